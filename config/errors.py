@@ -1,0 +1,34 @@
+"""Errors whose message is written for the owner: what happened, to what, and what to do."""
+
+
+class EverthreadError(Exception):
+    """A problem that the owner can put right. Interfaces show it as one line."""
+
+
+class SettingsError(EverthreadError):
+    """A setting is misspelt, or has a value that cannot work."""
+
+
+class InputError(EverthreadError):
+    """A file, name or text that the owner gave cannot be used."""
+
+
+class StorageError(EverthreadError):
+    """The home folder cannot be read or written."""
+
+
+class ModelError(EverthreadError):
+    """A model could not be loaded or reached, or it refused the request."""
+
+
+class ContextOverflowError(ModelError):
+    """The request is larger than the model's context."""
+
+
+class Veto(EverthreadError):
+    """Raised by a blocking hook to stop the turn or tool call that is about to start."""
+
+
+def one_line(error: object, width: int = 300) -> str:
+    """Another library's message, made fit to stand inside one of ours."""
+    return " ".join(str(error).split())[:width] or type(error).__name__

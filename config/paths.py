@@ -1,0 +1,93 @@
+"""Where things are kept."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from .errors import InputError, StorageError
+from .limits import checked_file_name
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Home:
+    """The folder that holds all of one agent's data."""
+
+    root: Path
+    parent: "Home | None" = None
+    """For a forked agent, the home whose settings it inherits."""
+
+    @classmethod
+    def locate(cls, path: StrPath | None = None, agent: str | None = None) -> "Home":
+        chosen = (
+            path
+            or os.environ.get("EVERTHREAD_HOME")
+            or platformdirs.user_data_path("everthread", appauthor=False)
+        )
+        home = cls(Path(chosen).expanduser().absolute())
+        if agent is None:
+            return home
+        fork = home.fork(agent)
+        if not fork.root.is_dir():
+            raise InputError(f"There is no agent named {agent!r}. See `everthread agents list`.")
+        return fork
+
+    def fork(self, name: str) -> "Home":
+        return Home(self.agents / checked_file_name(name, "forked agent"), self.parent or self)
+
+    def create(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.workspace.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise StorageError(f"{self.root}: cannot be a home folder: {error.strerror}.") from error
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.toml"
+
+    @property
+    def record(self) -> Path:
+        return self.root / "record.db"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.root / "checkpoints.db"
+
+    @property
+    def chroma(self) -> Path:
+        return self.root / "chroma"
+
+    @property
+    def personalities(self) -> Path:
+        return self.root / "personalities"
+
+    @property
+    def workspace(self) -> Path:
+        return self.root / "workspace"
+
+    @property
+    def agents(self) -> Path:
+        return (self.parent or self).root / "agents"
+
+
+def cache_folder() -> Path:
+    """Prepared models live here, apart from the owner's data."""
+    chosen = os.environ.get("EVERTHREAD_CACHE")
+    return Path(chosen) if chosen else platformdirs.user_cache_path("everthread", appauthor=False)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, readable by the owner alone."""
+    path = path.resolve()  # A file linked from a dotfiles folder stays linked.
+    with tempfile.NamedTemporaryFile(
+        "w", encoding="utf-8", dir=path.parent, prefix=".", delete=False
+    ) as draft:
+        draft.write(text)
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(path)

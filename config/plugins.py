@@ -1,0 +1,29 @@
+"""Finds a pluggable part by its built-in name, its entry point or its import path."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import TypeVar
+
+from .errors import SettingsError, one_line
+
+Part = TypeVar("Part")
+
+
+def resolve(name: str, group: str, built_in: Mapping[str, Part]) -> Part:
+    """The part called `name`; `group` is its entry-point group after `everthread.`."""
+    if name in built_in:
+        return built_in[name]
+    from importlib.metadata import entry_points
+
+    offered = {point.name: point.value for point in entry_points(group=f"everthread.{group}")}
+    path = offered.get(name, name)
+    if ":" not in path:
+        known = "".join(f"{choice}, " for choice in (*built_in, *offered))
+        raise SettingsError(
+            f"{name!r} is not among the {group}. Choose {known}"
+            f"{'or ' if known else ''}an import path like my_module:my_function."
+        )
+    try:
+        return pkgutil.resolve_name(path)
+    except Exception as error:
+        raise SettingsError(f"{path} could not be loaded: {one_line(error)}.") from error

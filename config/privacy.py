@@ -1,0 +1,14 @@
+"""Keeps libraries from reporting home."""
+
+import os
+
+_SWITCHES = {
+    "ANONYMIZED_TELEMETRY": "False",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+
+
+def disable_telemetry() -> None:
+    """Call before the libraries are imported: they read these once. Child processes inherit them."""
+    os.environ.update(_SWITCHES)

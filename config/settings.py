@@ -1,0 +1,138 @@
+"""Every setting, with its default. `loading` reads them; docs/settings.md explains them."""
+
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
+from tzlocal import get_localzone
+
+HookEvent = Literal["before_turn", "after_turn", "before_tool", "after_tool", "thread_idle"]
+
+
+def _url(value: str) -> str:
+    if not value.startswith(("http://", "https://")):
+        raise ValueError("it must start with http:// or https://")
+    return value
+
+
+def _zone(value: str) -> str:
+    try:
+        ZoneInfo(value)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{value!r} is not a time zone; write one like Europe/Berlin") from None
+    return value
+
+
+def _header_safe(key: SecretStr) -> SecretStr:
+    value = key.get_secret_value().strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("it holds characters that no key has; copy it again")
+    return SecretStr(value)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Endpoint(Section):
+    """One model on one OpenAI-compatible server."""
+
+    name: str | None = None
+    base_url: Annotated[str, AfterValidator(_url)] | None = None
+    api_key: Annotated[SecretStr, AfterValidator(_header_safe)] | None = None
+    context_tokens: Annotated[int, Field(ge=1024)] | None = None
+    timeout_seconds: PositiveFloat = 120
+    retries: NonNegativeInt = 3
+    temperature: float | None = None
+    tools: bool = True
+    cache_markers: bool | None = None
+
+
+class ModelSettings(Endpoint):
+    fallbacks: tuple[Endpoint, ...] = ()
+
+
+class LocalModelSettings(Section):
+    name: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    context_tokens: Annotated[int, Field(ge=1024)] = 4096
+    reply_tokens: PositiveInt = 400
+    idle_seconds: PositiveFloat = 300
+    background: bool = False
+
+
+class RecallSettings(Section):
+    enabled: bool = True
+    arms: tuple[str, ...] = ("semantic", "keyword", "temporal")
+    keyword_backend: str = "fts5"
+    embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+    rerank: bool = True
+    budget_tokens: PositiveInt = 1200
+
+
+class MemorySettings(Section):
+    compressor: str = "observations"
+    observer: str = "default"
+    reflector: str = "default"
+    personalities: bool = True
+    observe_every_tokens: PositiveInt = 6_000
+    compress_after_tokens: PositiveInt = 30_000
+    recent_tokens: PositiveInt = 8_000
+    reflect_after_tokens: PositiveInt = 40_000
+    background_tokens_per_day: NonNegativeInt = 300_000
+    idle_seconds: PositiveFloat = 900
+
+    @model_validator(mode="after")
+    def _leave_room_to_compress(self) -> Self:
+        if {"recent_tokens", "compress_after_tokens"} <= self.model_fields_set and (
+            self.recent_tokens >= self.compress_after_tokens
+        ):
+            raise ValueError("recent_tokens must be less than compress_after_tokens")
+        return self
+
+
+class HookSettings(Section):
+    event: HookEvent
+    call: str
+    background: bool = False
+
+
+class Settings(Section):
+    preset: Literal["standard", "frugal"] = "standard"
+    topology: str = "standard"
+    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    model: ModelSettings = ModelSettings()
+    fast_model: ModelSettings = ModelSettings()
+    deep_model: ModelSettings = ModelSettings()
+    local_model: LocalModelSettings = LocalModelSettings()
+    recall: RecallSettings = RecallSettings()
+    memory: MemorySettings = MemorySettings()
+    nodes: dict[str, str] = {}
+    hooks: tuple[HookSettings, ...] = ()
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone) if self.timezone else get_localzone()
+
+
+PRESETS: dict[str, dict[str, dict[str, int]]] = {
+    "frugal": {
+        "recall": {"budget_tokens": 1_000},
+        "memory": {
+            "observe_every_tokens": 2_000,
+            "compress_after_tokens": 7_000,
+            "recent_tokens": 2_500,
+            "reflect_after_tokens": 6_000,
+        },
+    }
+}
