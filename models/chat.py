@@ -1,0 +1,106 @@
+"""What a chat model is asked and what it answers, whichever model it is.
+
+Messages are kept in the wire format of the Chat Completions API. A long history is then encoded
+once, not on every turn, and fields that only some providers know pass through untouched.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from ..config.errors import ModelError
+from .tokens import count_tokens
+
+Wire = dict[str, Any]
+Delta = Callable[[Literal["text", "reasoning", "restart"], str], None]
+"""Told each piece of a reply. After `restart`, whose text is the cause, the reply starts over."""
+
+
+def ignore_delta(kind: str, text: str) -> None:
+    """For callers that want only the finished answer."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Wire]
+    tools: Sequence[Wire] = ()
+    may_call_tools: bool = True
+    stable_messages: int = 0
+    """How many of the messages the next request is expected to start with."""
+    tokens: int | None = None
+
+    @property
+    def estimated_tokens(self) -> int:
+        return self.tokens or count_tokens(json.dumps(self.messages, ensure_ascii=False))
+
+
+@dataclass(frozen=True)
+class Usage:
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int = 0
+    reported: bool = True
+    """False if the provider gave no counts, and these are estimates."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON as the model wrote it, valid or not."""
+    extra: Wire = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Answer:
+    model: str
+    text: str
+    tool_calls: Sequence[ToolCall] = ()
+    extra: Wire = field(default_factory=dict)
+    """Reasoning that the provider wants back together with the tool calls."""
+    truncated: bool = False
+    usage: Usage | None = None
+
+    def as_tool_round(self) -> Wire:
+        """The assistant message that must come before the calls' results."""
+        calls = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": _valid_json(call.arguments)},
+                **call.extra,
+            }
+            for call in self.tool_calls
+        ]
+        message = {"role": "assistant", "content": self.text, "tool_calls": calls}
+        return {**message, **self.extra, "model": self.model}
+
+
+def _valid_json(arguments: str) -> str:
+    """Servers reject a history with broken arguments, even when their own model wrote them."""
+    try:
+        return arguments if isinstance(json.loads(arguments), dict) else "{}"
+    except (ValueError, RecursionError):
+        return "{}"
+
+
+class TransientModelError(ModelError):
+    """The same request may work if it is sent again."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ChatModel(Protocol):
+    name: str
+    context_tokens: int
+    retries: int
+    has_tools: bool
+
+    async def complete(self, request: Request, on_delta: Delta) -> Answer: ...
+
+    async def close(self) -> None: ...

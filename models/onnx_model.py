@@ -1,0 +1,124 @@
+"""Runs a transformer as int8 ONNX, preparing and caching it on first use."""
+
+import hashlib
+import json
+import logging
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from ..config.errors import ModelError, one_line
+from ..config.paths import cache_folder
+from ..config.privacy import disable_telemetry
+from .download import model_folder
+
+Kind = Literal["embedder", "reranker"]
+Floats = NDArray[np.float32]
+
+log = logging.getLogger(__name__)
+
+_BATCH_TOKENS = 512
+
+
+class OnnxModel:
+    def __init__(self, folder: Path) -> None:
+        disable_telemetry()
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        description = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+        self.query_prefix: str = description["query_prefix"]
+        self.text_prefix: str = description["text_prefix"]
+        self._pad_id: int = description["pad_id"]
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(description["max_tokens"])
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        # Spinning threads burn a core between queries.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+
+    def run(self, texts: Sequence[str] | Sequence[tuple[str, str]]) -> Floats:
+        """One row of output for each text or pair, in the order given."""
+        encodings = [
+            self._tokenizer.encode(text) if isinstance(text, str) else self._tokenizer.encode(*text)
+            for text in texts
+        ]
+        rows: dict[int, Floats] = {}
+        for batch in _batches_by_length([len(encoding) for encoding in encodings]):
+            shape = (len(batch), len(encodings[batch[-1]]))
+            feed = {
+                "input_ids": np.full(shape, self._pad_id, np.int64),
+                "attention_mask": np.zeros(shape, np.int64),
+                "token_type_ids": np.zeros(shape, np.int64),
+            }
+            for row, index in enumerate(batch):
+                encoding = encodings[index]
+                feed["input_ids"][row, : len(encoding)] = encoding.ids
+                feed["attention_mask"][row, : len(encoding)] = 1
+                feed["token_type_ids"][row, : len(encoding)] = encoding.type_ids
+            output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+            rows.update(zip(batch, np.asarray(output), strict=True))
+        return np.stack([rows[index] for index in range(len(texts))])
+
+
+def _batches_by_length(lengths: list[int]) -> Iterator[list[int]]:
+    """Groups of indexes with similar lengths, so that little work goes into padding."""
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[index] > _BATCH_TOKENS:
+            yield batch
+            batch = []
+        batch.append(index)
+    yield batch
+
+
+def prepared_folder(kind: Kind, name: str) -> Path:
+    digest = hashlib.sha256(name.encode()).hexdigest()[:12]
+    return cache_folder() / "onnx-1" / f"{kind}-{Path(name).name}-{digest}"
+
+
+def load(kind: Kind, name: str) -> OnnxModel:
+    """The model, shared by every agent in this process."""
+    folder = prepared_folder(kind, name)
+    if not folder.is_dir():
+        _prepare(kind, name, folder)
+    try:
+        return _open(folder)
+    except Exception as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise ModelError(
+            f"The cached copy of {name} was damaged and will be prepared again: {one_line(error)}"
+        ) from error
+
+
+@cache
+def _open(folder: Path) -> OnnxModel:
+    return OnnxModel(folder)
+
+
+def _prepare(kind: Kind, name: str, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if folder.is_dir():
+            return
+        log.info("Preparing the %s %s. This happens once.", kind, name)
+        source, draft = model_folder(name), Path(f"{folder}.draft")
+        draft.mkdir(exist_ok=True)
+        command = [sys.executable, "-P", "-m", f"{__package__}.export", kind, source, draft]
+        result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+        if result.returncode:
+            cause = result.stderr.strip().rpartition("\n")[2] or f"exit code {result.returncode}"
+            raise ModelError(f"{name} could not be prepared as the {kind}: {one_line(cause)}")
+        draft.rename(folder)
