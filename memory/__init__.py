@@ -1,0 +1,1 @@
+"""The record, its indexes, and everything that is remembered."""

@@ -1,0 +1,70 @@
+"""How the model's context is shared out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ..config.settings import Settings
+
+_RULES_AND_TOOLS = 900
+_PERSONALITIES = 6_000
+_TOOL_RESULTS = 8_000
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """All in tokens. They are the settings' values, scaled down together if those do not fit."""
+
+    prompt: int
+    window: int
+    recent: int
+    observe_every: int
+    reflect_after: int
+    recall: int
+    personalities: int
+    tool_results: int
+
+    @classmethod
+    def of(cls, settings: Settings, context_tokens: int) -> Self:
+        memory = settings.memory
+        prompt = context_tokens - min(context_tokens // 5, 8_000)  # The rest is for the reply.
+        room = max(prompt - _RULES_AND_TOOLS, prompt // 3)
+        recall = min(settings.recall.budget_tokens, room // 4)
+        personalities = min(_PERSONALITIES, room // 8)
+        tool_results = min(_TOOL_RESULTS, room // 6)
+        wanted = memory.compress_after_tokens + _log_ceiling(memory.reflect_after_tokens)
+        scale = min(1.0, (room - recall - personalities - tool_results) / wanted)
+        window = max(int(memory.compress_after_tokens * scale), 1)
+        recent = int(memory.recent_tokens * scale)
+        recent = recent if recent < window else window // 4
+        return cls(
+            prompt=prompt,
+            window=window,
+            recent=recent,
+            # Any later, and no observations would be ready when the window is full.
+            observe_every=max(
+                1, min(int(memory.observe_every_tokens * scale), (window - recent) // 2)
+            ),
+            reflect_after=int(memory.reflect_after_tokens * scale),
+            recall=recall,
+            personalities=personalities,
+            tool_results=tool_results,
+        )
+
+    @property
+    def message(self) -> int:
+        """A longer message is shown as an excerpt."""
+        return max(self.window * 3 // 4, 100)
+
+    @property
+    def result(self) -> int:
+        """A longer tool result is shown as an excerpt."""
+        return min(self.tool_results, 1_500)
+
+    @property
+    def log(self) -> int:
+        """While the reflector is behind, the log grows this far; then old parts are left out."""
+        return _log_ceiling(self.reflect_after)
+
+
+def _log_ceiling(reflect_after: int) -> int:
+    return reflect_after * 5 // 4

@@ -1,0 +1,104 @@
+"""Checks a home's stored data, and changes none of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from ..config.errors import StorageError
+from ..config.paths import Home
+from .index import keywords, vectors
+from .index.chroma import intact_seal
+from .index.semantic import chroma_identity, chroma_is_open
+from .jobs import JobQueue
+from .record.database import Record
+from .record.schema import items
+
+_REINDEX = "Run `everthread reindex`."
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "note", "fault"]
+    detail: str
+
+
+def check_storage(home: Home, space: str) -> Iterator[Check]:
+    if not home.record.exists():
+        yield Check("record", "ok", f"nothing is stored in {home.root} yet")
+        return
+    record = None
+    try:
+        record = Record(home.record, read_only=True)
+        with record.read() as db:
+            yield _check_record(db)
+            yield _check_vectors(db, space)
+            last_change = vectors.last_change(db)
+        yield _check_keywords(record)
+        yield _check_chroma(home, chroma_identity(record, space), last_change)
+        yield _check_jobs(record)
+    except StorageError as error:
+        yield Check("record", "fault", str(error))
+    finally:
+        if record:
+            record.close()
+
+
+def _count(db: Connection, *conditions: ColumnElement[bool]) -> int:
+    return db.execute(select(func.count()).select_from(items).where(*conditions)).scalar_one()
+
+
+def _check_record(db: Connection) -> Check:
+    verdict = db.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
+    if verdict != "ok" or db.exec_driver_sql("PRAGMA foreign_key_check").first():
+        return Check("record", "fault", "the database is damaged. Restore it from a copy.")
+    messages = _count(db, items.c.kind == "message", items.c.space.is_not(None))
+    return Check("record", "ok", f"{messages:,} messages")
+
+
+def _check_keywords(record: Record) -> Check:
+    try:
+        with record.read() as db:
+            expected = _count(db, items.c.space.is_not(None))
+            if (
+                keywords.is_current(db)
+                and keywords.size(db) == expected
+                and keywords.is_readable(db)
+            ):
+                return Check("keywords", "ok", f"{expected:,} texts indexed")
+    except StorageError:
+        return Check("keywords", "fault", f"the index is damaged. {_REINDEX}")
+    return Check("keywords", "fault", f"the index does not match the record. {_REINDEX}")
+
+
+def _check_vectors(db: Connection, space: str) -> Check:
+    if lost := _count(db, vectors.LOST):
+        return Check("vectors", "fault", f"{lost:,} texts have lost theirs. {_REINDEX}")
+    if waiting := len(vectors.unembedded(db, space)):
+        return Check("vectors", "note", f"{waiting:,} texts wait for theirs. {_REINDEX}")
+    return Check("vectors", "ok", "every text has one")
+
+
+def _check_chroma(home: Home, identity: str, last_change: int) -> Check:
+    seal = intact_seal(home.chroma, identity)
+    if seal and seal.sequence <= last_change:
+        behind = f", {last_change - seal.sequence:,} more to follow" * (seal.sequence < last_change)
+        return Check("chroma", "ok", f"{seal.count:,} vectors{behind}")
+    if chroma_is_open(home.chroma):
+        return Check("chroma", "ok", "being written by a running Everthread")
+    if not home.chroma.exists():
+        return Check("chroma", "note" if last_change else "ok", "not built yet; recall builds it")
+    return Check("chroma", "fault", f"its files are damaged or out of date. {_REINDEX}")
+
+
+def _check_jobs(record: Record) -> Check:
+    jobs = JobQueue(record).all()
+    for job in jobs:
+        if job.error:
+            status = "fault" if job.parked and job.attempts else "note"
+            return Check(
+                "jobs", status, f"{job.key}: {job.error.rstrip('.')}. See `everthread jobs`."
+            )
+    return Check("jobs", "ok", f"{len(jobs)} waiting")

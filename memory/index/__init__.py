@@ -1,0 +1,1 @@
+"""Projections of the record that make it searchable."""

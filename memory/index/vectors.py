@@ -1,0 +1,172 @@
+"""Vectors as the record keeps them: one for each piece of an item, in half precision."""
+
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from ...models.encoders import Embedder
+from ...models.onnx_model import Floats
+from ..record.database import Record, in_batches
+from ..record.schema import changes, items, vectors
+from .pieces import Span, pieces_of
+
+PIECE_BITS = 20
+"""A vector's id is its item's id shifted by this much, plus the number of the piece."""
+
+LOST = (items.c.space > "") & ~(
+    select(vectors.c.id).where(vectors.c.id == items.c.id * 2**PIECE_BITS).exists()
+)
+"""True of items that count as embedded but have no vector."""
+
+_OF_ITEM = vectors.c.id.between(bindparam("low"), bindparam("high"))
+_OF_ITEMS = (
+    select(vectors.c.id, vectors.c.vector, vectors.c.start, vectors.c.stop)
+    .select_from(items)
+    .join(
+        vectors,
+        vectors.c.id.between(items.c.id * 2**PIECE_BITS, (items.c.id + 1) * 2**PIECE_BITS - 1),
+    )
+    .where(items.c.id.in_(bindparam("ids", expanding=True)), vectors.c.space == bindparam("space"))
+)
+_IN_SPACE = select(vectors.c.id, vectors.c.vector).where(vectors.c.space == bindparam("space"))
+_LAST_CHANGE = select(func.coalesce(func.max(changes.c.sequence), 0))
+_CHANGED = (
+    select(changes.c.sequence, changes.c.vector_id)
+    .where(changes.c.sequence > bindparam("after"))
+    .order_by(changes.c.sequence)
+    .limit(bindparam("limit"))
+)
+# Two ranges where `!=` would do, because these can use the index.
+_STALE = (items.c.space < bindparam("space")) | (items.c.space > bindparam("space"))
+_STALE_AMONG = select(items.c.id, items.c.text).where(
+    items.c.id.in_(bindparam("ids", expanding=True)), items.c.space != bindparam("space")
+)
+
+
+@dataclass(frozen=True)
+class VectorBatch:
+    ids: NDArray[np.int64]
+    matrix: Floats
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "VectorBatch":
+        flat = np.frombuffer(b"".join(row.vector for row in rows), np.dtype("<f2"))
+        matrix = flat.astype(np.float32).reshape(len(rows), -1 if rows else 0)
+        return cls(np.array([row.id for row in rows], np.int64), matrix)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What an index must do to catch up to `sequence`."""
+
+    sequence: int
+    touched: list[int]
+    present: VectorBatch
+
+
+@dataclass(frozen=True)
+class Match:
+    similarity: float
+    span: Span
+
+
+def last_change(db: Connection) -> int:
+    return db.execute(_LAST_CHANGE).scalar_one()
+
+
+def changes_after(db: Connection, space: str, sequence: int, limit: int) -> Changes | None:
+    rows = db.execute(_CHANGED, {"after": sequence, "limit": limit}).all()
+    if not rows:
+        return None
+    touched = sorted({row.vector_id for row in rows})
+    present = db.execute(_IN_SPACE.where(vectors.c.id.in_(touched)), {"space": space}).all()
+    return Changes(rows[-1].sequence, touched, VectorBatch.of(present))
+
+
+def everything(db: Connection, space: str) -> Iterator[VectorBatch]:
+    for rows in db.execute(_IN_SPACE, {"space": space}).partitions(10_000):
+        yield VectorBatch.of(rows)
+
+
+def best_pieces(
+    db: Connection, space: str, ids: Collection[int], query: Floats
+) -> dict[int, Match]:
+    """For each of the items that has vectors, the piece that is closest to the query."""
+    best: dict[int, Match] = {}
+    for batch in in_batches(list(ids)):
+        if rows := db.execute(_OF_ITEMS, {"ids": batch, "space": space}).all():
+            # Row by row, a sum does not depend on which other rows are in the batch.
+            similarities = (VectorBatch.of(rows).matrix * query).sum(axis=1).tolist()
+            for row, similarity in zip(rows, similarities, strict=True):
+                item_id = row.id >> PIECE_BITS
+                if item_id not in best or similarity > best[item_id].similarity:
+                    best[item_id] = Match(similarity, (row.start, row.stop))
+    return best
+
+
+def remove(db: Connection, item_ids: Sequence[int]) -> None:
+    ranges = [{"low": key << PIECE_BITS, "high": (key + 1 << PIECE_BITS) - 1} for key in item_ids]
+    if ranges:
+        doomed = select(vectors.c.id).where(_OF_ITEM)
+        db.execute(changes.insert().from_select(["vector_id"], doomed), ranges)
+        db.execute(vectors.delete().where(_OF_ITEM), ranges)
+
+
+def unembedded(db: Connection, space: str) -> list[int]:
+    """Ids of searchable items with no vector in this space, newest first."""
+    ids = db.scalars(select(items.c.id).where(_STALE), {"space": space})
+    return sorted(ids, reverse=True)
+
+
+def any_unembedded(db: Connection, space: str) -> bool:
+    return db.scalar(select(items.c.id).where(_STALE).limit(1), {"space": space}) is not None
+
+
+def forget_missing(db: Connection) -> None:
+    """Mark the items whose vectors are lost as waiting for new ones."""
+    db.execute(items.update().where(LOST).values(space=""))
+
+
+def embed(record: Record, embedder: Embedder, ids: Sequence[int], stop: threading.Event) -> None:
+    """Give the items their vectors. The slow part runs outside any transaction."""
+    among = {"ids": ids, "space": embedder.space}
+    with record.read() as db:
+        texts = {row.id: row.text for row in db.execute(_STALE_AMONG, among)}
+    pieces = [
+        (item_id, number, span)
+        for item_id, text in texts.items()
+        for number, span in enumerate(pieces_of(text))
+    ]
+    if not pieces:
+        return
+    matrix: list[NDArray[np.float16]] = []
+    for batch in in_batches(pieces, 128):
+        if stop.is_set():
+            return
+        matrix.extend(
+            embedder.embed([texts[key][slice(*span)] for key, _, span in batch]).astype("<f2")
+        )
+    with record.write() as db:
+        # Meanwhile another process may have embedded or erased some of them.
+        waiting = {row.id for row in db.execute(_STALE_AMONG, among)} & texts.keys()
+        if not waiting:
+            return
+        remove(db, list(waiting))
+        rows = [
+            {
+                "id": item_id << PIECE_BITS | number,
+                "space": embedder.space,
+                "start": span[0],
+                "stop": span[1],
+                "vector": vector.tobytes(),
+            }
+            for (item_id, number, span), vector in zip(pieces, matrix, strict=True)
+            if item_id in waiting
+        ]
+        db.execute(vectors.insert(), rows)
+        db.execute(changes.insert(), [{"vector_id": row["id"]} for row in rows])
+        db.execute(items.update().where(items.c.id.in_(waiting)).values(space=embedder.space))

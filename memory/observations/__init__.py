@@ -1,0 +1,1 @@
+"""The observation log, and the two writers that keep it."""

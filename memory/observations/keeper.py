@@ -1,0 +1,172 @@
+"""The background work that keeps a thread's log ahead of its window."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from ...config.plugins import resolve
+from ...config.settings import Settings
+from ...models.chat import Answer, Request
+from ...models.tiers import Models
+from ..branches import Branch
+from ..budgets import Budgets
+from ..jobs import JobQueue, NotNow
+from ..record.database import Record
+from ..record.items import Item
+from ..record.schema import threads
+from ..usage import UsageLedger
+from ..window import cost_of
+from . import log
+from .entries import Entry, InvalidOutput
+from .log import Observation, Part
+from .writers import OBSERVERS, REFLECTORS, Desk
+
+OBSERVE_JOB = "observe"
+REFLECT_JOB = "reflect"
+
+_MOST_READING_TOKENS = 10_000
+_PAGE_MESSAGES = 2_000
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    after: int
+    messages: list[Item]
+    earlier: list[Observation]
+
+
+class LogKeeper:
+    def __init__(
+        self, settings: Settings, record: Record, jobs: JobQueue, usage: UsageLedger, models: Models
+    ) -> None:
+        self._settings, self._record, self._jobs = settings, record, jobs
+        self._usage, self._models = usage, models
+        permitted = not models.fast.is_local or settings.local_model.background
+        observer = resolve(settings.memory.observer, "observers", OBSERVERS)
+        reflector = resolve(settings.memory.reflector, "reflectors", REFLECTORS)
+        self._observer = observer if permitted else None
+        self._reflector = reflector if permitted else None
+        self._observed_through: dict[int, Part] = {}
+
+    def request_observing(self, thread_id: int, branch: Branch, window: Sequence[Item]) -> bool:
+        """Queue the observer if enough of the window is unobserved."""
+        if self._observer is None:
+            return False
+        budgets = self._budgets()
+
+        def is_due(part: Part | None) -> bool:
+            through = part.through if part else 0
+            if window and window[0].position > through + 1:
+                return True
+            unobserved = window[through + 1 - window[0].position :] if window else ()
+            return sum(cost_of(each, budgets) for each in unobserved) >= budgets.observe_every
+
+        # Most turns can tell from what the last one learned that nothing is due.
+        known = self._observed_through.get(thread_id)
+        if known and known.through <= branch.length and not is_due(known):
+            return False
+        with self._record.read() as db:
+            parts = log.cover(db, branch, branch.length)
+        if parts:
+            self._observed_through[thread_id] = parts[-1]
+        if due := is_due(parts[-1] if parts else None):
+            self._jobs.enqueue(OBSERVE_JOB, thread=thread_id)
+        return due
+
+    async def observe(self, thread: int) -> None:
+        """Observe the thread's unobserved messages, a stretch at a time."""
+        if self._observer is None:
+            raise NotNow("the observer is off, or has no model")
+        desk = self._desk(OBSERVE_JOB)
+        while stretch := await asyncio.to_thread(self._next_stretch, thread, desk):
+            readable = [each for each in stretch.messages if each.text is not None]
+            entries = await self._observer(desk, readable, stretch.earlier)
+            through_id = stretch.messages[-1].id
+            await asyncio.to_thread(self._store, entries, readable, stretch.after, through_id, 0)
+        await asyncio.to_thread(self._request_reflecting, thread)
+
+    async def reflect(self, thread: int) -> None:
+        """Rewrite the thread's log more densely, if it is long enough to need it."""
+        if self._reflector is None:
+            raise NotNow("the reflector is off, or has no model")
+        if not (parts := await asyncio.to_thread(self._parts_to_reflect, thread)):
+            return
+        entries = await asyncio.to_thread(self.entries_of, parts)
+        # Stopping at the cap halfway would waste the slices already paid for.
+        await asyncio.to_thread(
+            self._usage.require_allowance, sum(part.tokens for part in parts) * 2
+        )
+        rewritten = await self._reflector(self._desk(REFLECT_JOB), entries)
+        cited = [each.item for each in entries]
+        generation = parts[0].generation + 1
+        await asyncio.to_thread(self._store, rewritten, cited, 0, parts[-1].through_id, generation)
+        await asyncio.to_thread(self._request_reflecting, thread)
+
+    def entries_of(self, parts: Sequence[Part]) -> list[Observation]:
+        with self._record.read() as db:
+            return log.read(db, [part.id for part in parts])
+
+    def _budgets(self) -> Budgets:
+        return Budgets.of(self._settings, self._models.main.context_tokens)
+
+    def _desk(self, purpose: str) -> Desk:
+        async def ask(request: Request) -> Answer:
+            await asyncio.to_thread(self._usage.require_allowance, request.estimated_tokens)
+            return await self._models.fast.complete(request, purpose)
+
+        reading = min(_MOST_READING_TOKENS, self._models.fast.context_tokens // 4)
+        return Desk(ask, self._settings.zone, reading)
+
+    def _cover(self, thread_id: int) -> tuple[Branch, list[Part]]:
+        with self._record.read() as db:
+            head_id = db.scalar(select(threads.c.head_id).where(threads.c.id == thread_id))
+            branch = Branch.ending_at(db, head_id)
+            return branch, log.cover(db, branch, branch.length)
+
+    def _next_stretch(self, thread_id: int, desk: Desk) -> _Stretch | None:
+        branch, parts = self._cover(thread_id)
+        after = parts[-1].through if parts else 0
+        budgets = self._budgets()
+        enough = min(budgets.observe_every, desk.reading_tokens // 2)
+        messages: list[Item] = []
+        tokens = 0
+        for start in range(after, branch.length, _PAGE_MESSAGES):
+            with self._record.read() as db:
+                page = branch.messages(db, start, start + _PAGE_MESSAGES)
+            for message in page:
+                messages.append(message)
+                tokens += cost_of(message, budgets)
+                # A question stays with its answer, unless that would make the stretch too long.
+                if tokens >= enough and (message.role != "user" or tokens >= enough * 5 // 4):
+                    return _Stretch(after, messages, self.entries_of(parts[-1:]))
+        return None
+
+    def _parts_to_reflect(self, thread_id: int) -> list[Part]:
+        budgets = self._budgets()
+        parts = self._cover(thread_id)[1]
+        if sum(part.tokens for part in parts) < budgets.reflect_after:
+            return []
+        # The newest parts stay apart: a reflection can be swapped in only once the window has
+        # moved past its end.
+        parts = parts[: max(1, len(parts) - 1 - budgets.recent // budgets.observe_every)]
+        while len(parts) > 2 and sum(part.tokens for part in parts) > budgets.log:
+            parts.pop()
+        return parts
+
+    def _request_reflecting(self, thread_id: int) -> None:
+        if self._reflector and self._parts_to_reflect(thread_id):
+            self._jobs.enqueue(REFLECT_JOB, thread=thread_id)
+
+    def _store(
+        self, entries: list[Entry], cited: list[Item], after: int, through_id: int, generation: int
+    ) -> None:
+        # A writer may be the owner's own code, so what storing relies on is checked here.
+        known = set(range(len(cited)))
+        if not entries or not all(each.cites and known.issuperset(each.cites) for each in entries):
+            raise InvalidOutput("There must be an entry, and every entry must cite a source.")
+        with self._record.write() as db:
+            log.add_part(
+                db, entries, cited, after=after, through_id=through_id, generation=generation
+            )

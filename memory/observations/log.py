@@ -1,0 +1,138 @@
+"""The observation log in the record.
+
+The log is made of parts. Each covers a stretch of a branch, so a fork shares the parts that end
+before it branches off. A reflection is a part of a later generation that starts at the beginning.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from sqlalchemy import Connection, select
+
+from ...models.tokens import count_tokens
+from ..branches import Branch
+from ..quoting import as_one_line, author, stamp
+from ..record.items import SELECT_ITEMS, Item, derived_from, least_trusted, load_item, load_items
+from ..record.schema import items, log_parts, observations
+from ..storing import Draft, store
+from .entries import Entry
+
+_PARTS = select(
+    log_parts.c.id,
+    log_parts.c.after,
+    items.c.position,
+    log_parts.c.through_id,
+    log_parts.c.generation,
+    log_parts.c.tokens,
+).join(items, items.c.id == log_parts.c.through_id)
+_DATE_AND_PRIORITY_TOKENS = 10
+
+
+@dataclass(frozen=True)
+class Part:
+    id: int
+    after: int
+    through: int
+    """It covers the positions past `after`, up to this one."""
+    through_id: int
+    generation: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Observation:
+    item: Item
+    priority: str
+    refers_to: str | None
+    sources: list[int]
+
+    def render(self, zone: tzinfo) -> str:
+        statement, *details = (self.item.text or "").split("\n- ")
+        about = f", about {self.refers_to}" if self.refers_to else ""
+        caveat = author(self.item).removeprefix("Note")
+        head = f"[{stamp(self.item.time, zone)}, {self.priority}{about}]{caveat} {statement}"
+        return "\n  - ".join(as_one_line(line) for line in (head, *details))
+
+
+def cover(db: Connection, branch: Branch, through: int) -> list[Part]:
+    """The densest unbroken run of parts from the branch's start, ending at or before `through`."""
+    usable = _PARTS.where(items.c.position <= through)
+    parts: list[Part] = []
+    while True:
+        starting_here = usable.where(log_parts.c.after == (parts[-1].through if parts else 0))
+        best = starting_here.order_by(log_parts.c.generation.desc(), items.c.position.desc())
+        if not (row := db.execute(best.where(branch.condition()).limit(1)).first()):
+            return parts
+        parts.append(Part(*row))
+
+
+def load_parts(db: Connection, ids: Sequence[int]) -> list[Part]:
+    query = _PARTS.where(log_parts.c.id.in_(ids)).order_by(log_parts.c.after)
+    return [Part(*row) for row in db.execute(query)] if ids else []
+
+
+def read(db: Connection, part_ids: Sequence[int]) -> list[Observation]:
+    """The entries of these parts, in the order they were written."""
+    query = (
+        SELECT_ITEMS.add_columns(observations.c.priority, observations.c.refers_to)
+        .join(observations, observations.c.item_id == items.c.id)
+        .join(log_parts, log_parts.c.id == observations.c.part_id)
+        .where(observations.c.part_id.in_(part_ids), ~items.c.replaced)
+        .order_by(log_parts.c.after, items.c.id)
+    )
+    rows = db.execute(query).all()
+    sources = derived_from(db, [row.id for row in rows])
+    return [
+        Observation(Item(*tuple(row)[:-2]), row.priority, row.refers_to, sources[row.id])
+        for row in rows
+    ]
+
+
+def size(texts: Sequence[str]) -> int:
+    """The tokens that entries with these texts take up in a prompt."""
+    return sum(count_tokens(text) + _DATE_AND_PRIORITY_TOKENS for text in texts)
+
+
+def add_part(
+    db: Connection,
+    entries: Sequence[Entry],
+    cited: Sequence[Item],
+    *,
+    after: int,
+    through_id: int,
+    generation: int,
+) -> None:
+    """Store validated entries, unless what they rest on was withdrawn while they were written."""
+    current = load_items(db, [item.id for item in cited])
+    through = load_item(db, through_id)
+    if through.replaced or any(item.replaced or item.text is None for item in current.values()):
+        return
+    drafts = []
+    for entry in entries:
+        sources = [cited[index] for index in entry.cites]
+        drafts.append(
+            Draft(
+                "observation",
+                entry.text,
+                least_trusted(source.origin for source in sources),
+                # The code dates an entry; a model would make times up.
+                time=max(source.time for source in sources),
+                thread_id=through.thread_id,
+                audience=through.audience,
+                derived_from=[source.id for source in sources],
+            )
+        )
+    tokens = size([entry.text for entry in entries])
+    part = {"after": after, "through_id": through_id, "generation": generation, "tokens": tokens}
+    part_id = db.execute(log_parts.insert().returning(log_parts.c.id), part).scalar_one()
+    rows = [
+        {
+            "item_id": key,
+            "part_id": part_id,
+            "priority": entry.priority,
+            "refers_to": entry.refers_to,
+        }
+        for key, entry in zip(store(db, drafts), entries, strict=True)
+    ]
+    db.execute(observations.insert(), rows)

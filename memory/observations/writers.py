@@ -1,0 +1,105 @@
+"""The observer and the reflector: they ask a model for entries, and store nothing themselves."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from pathlib import Path
+
+from ...models.chat import Answer, Request
+from ...models.tokens import count_tokens, head_within
+from ..quoting import as_one_line, author, stamp
+from ..record.items import Item
+from .entries import Entry, InvalidOutput, read_entries
+from .log import Observation, size
+
+_OBSERVER_PROMPT = Path(__file__).with_name("observer.md").read_text(encoding="utf-8")
+_REFLECTOR_PROMPT = Path(__file__).with_name("reflector.md").read_text(encoding="utf-8")
+_PRESSURES = (
+    "Aim for half the length.",
+    "A first try was too long. Aim for 40% of the length: drop all low entries.",
+    "Two tries were too long. Aim for 30% of the length: drop details unless a task needs them.",
+    "This is the last try. Aim for 20% of the length: one short line for each lasting subject.",
+)
+_SMALLER = 0.8
+
+
+@dataclass(frozen=True)
+class Desk:
+    """What a writer works with."""
+
+    ask: Callable[[Request], Awaitable[Answer]]
+    zone: tzinfo
+    reading_tokens: int
+    """How much material fits in one request."""
+
+
+Observer = Callable[[Desk, Sequence[Item], Sequence[Observation]], Awaitable[list[Entry]]]
+Reflector = Callable[[Desk, Sequence[Observation]], Awaitable[list[Entry]]]
+
+
+async def observe(
+    desk: Desk, messages: Sequence[Item], earlier: Sequence[Observation]
+) -> list[Entry]:
+    """Entries that stand for the messages. `earlier` is the end of the log so far."""
+    texts = [_excerpt(message.text or "", desk.reading_tokens // 2) for message in messages]
+    lines = [
+        f"[{stamp(message.time, desk.zone)}] {author(message, 'Assistant')}: {as_one_line(text)}"
+        for message, text in zip(messages, texts, strict=True)
+    ]
+    recap = head_within(
+        "\n".join(each.render(desk.zone) for each in earlier)[::-1], desk.reading_tokens // 8
+    )
+    task = f"<messages>\n{_numbered(lines)}\n</messages>\n\nWrite the entries."
+    if recap:
+        task = f"The log so far ends:\n<log>\n{recap[::-1]}\n</log>\n\n{task}"
+    entries = await _ask_for_entries(desk, _OBSERVER_PROMPT, task, texts)
+    if size([entry.text for entry in entries]) > max(count_tokens("\n".join(lines)), 100):
+        raise InvalidOutput("The entries are longer than the messages.")
+    return entries
+
+
+async def reflect(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
+    """A denser log. It is rewritten in slices, because a model writes far less than it reads."""
+    entries: list[Entry] = []
+    start = 0
+    while start < len(log):
+        stop, tokens = start, 0
+        while stop < len(log) and (stop == start or tokens < desk.reading_tokens):
+            tokens += size([log[stop].item.text or ""])
+            stop += 1
+        if size([each.item.text or "" for each in log[stop:]]) < desk.reading_tokens // 4:
+            stop = len(log)  # A few entries alone have nothing to be merged with.
+        for entry in await _condense(desk, log[start:stop]):
+            entries.append(replace(entry, cites=[start + index for index in entry.cites]))
+        start = stop
+    return entries
+
+
+async def _condense(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
+    texts = [each.item.text or "" for each in log]
+    listing = f"<log>\n{_numbered([each.render(desk.zone) for each in log])}\n</log>"
+    for pressure in _PRESSURES:
+        entries = await _ask_for_entries(desk, _REFLECTOR_PROMPT, f"{listing}\n\n{pressure}", texts)
+        if size([entry.text for entry in entries]) <= size(texts) * _SMALLER:
+            return entries
+    raise InvalidOutput("The rewritten log was no smaller, even under the most pressure.")
+
+
+async def _ask_for_entries(
+    desk: Desk, instructions: str, task: str, texts: list[str]
+) -> list[Entry]:
+    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": task}]
+    return read_entries(await desk.ask(Request(messages)), texts, instructions)
+
+
+def _numbered(lines: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1))
+
+
+def _excerpt(text: str, tokens: int) -> str:
+    head = head_within(text, tokens)
+    return text if head == text else f"{head}… ({len(text) - len(head):,} more characters)"
+
+
+OBSERVERS: dict[str, Observer | None] = {"default": observe, "off": None}
+REFLECTORS: dict[str, Reflector | None] = {"default": reflect, "off": None}

@@ -1,0 +1,202 @@
+"""Personalities: Markdown files that both the owner and the model edit. Every version is kept."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock
+from merge3 import Merge3
+from sqlalchemy import Connection, select
+
+from ..config.errors import InputError
+from ..config.limits import PERSONALITY_CHARS, checked_file_name, storable
+from ..config.paths import write_private
+from .record.database import Record
+from .record.items import Origin
+from .record.schema import items, personality_versions
+from .storing import Draft, store
+
+log = logging.getLogger(__name__)
+
+COMMON = "common"
+
+_FIRST_COMMON = Path(__file__).with_name("common.md")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_DESCRIPTION = re.compile(r"^description[ \t]*:[ \t]*[>|]?-?(.*(?:\n[ \t]+.*)*)", re.M | re.I)
+
+
+@dataclass(frozen=True)
+class Personality:
+    name: str
+    source: str
+    """The whole file."""
+
+    @property
+    def body(self) -> str:
+        head = _FRONT_MATTER.match(self.source)
+        return self.source[head.end() if head else 0 :].strip()
+
+    @property
+    def description(self) -> str:
+        head = _FRONT_MATTER.match(self.source)
+        stated = _DESCRIPTION.search(head[1]) if head else None
+        text = stated[1] if stated else self.body.partition("\n")[0].lstrip("# ")
+        return " ".join(text.split()).strip("\"'")[:200]
+
+
+@dataclass(frozen=True)
+class Version:
+    id: str
+    time: datetime
+    author: Origin
+    source: str
+
+
+class Personalities:
+    def __init__(self, record: Record, folder: Path) -> None:
+        self._record, self._folder = record, folder
+        self._kept: dict[str, str] = {}
+
+    def all(self) -> dict[str, Personality]:
+        """Every personality as its file is now. An edit by the owner is noticed, and kept, here."""
+        if not self._path(COMMON).exists():
+            with self._lock():
+                if not self._path(COMMON).exists():
+                    write_private(self._path(COMMON), _FIRST_COMMON.read_text(encoding="utf-8"))
+        found = {}
+        for path in _files(self._folder):
+            try:
+                if (source := _read(path)) != self._kept.get(name := path.stem.casefold()):
+                    with self._lock():
+                        source = self._current(name)
+                found[name] = Personality(name, source)
+            except InputError as error:
+                log.warning("%s It is left out.", error)
+        return found
+
+    def get(self, name: str) -> Personality:
+        found = self.all()
+        if personality := found.get(_key(name)):
+            return personality
+        raise InputError(f"There is no personality {name!r}. There are: {', '.join(found)}.")
+
+    def update(self, name: str, new_text: str, old_text: str = "", description: str = "") -> None:
+        """The model's edit: replace `old_text`, or append, in the file as it is at this moment."""
+        self.all()
+        with self._lock():
+            source = self._current(_key(name))
+            if not old_text:
+                source = f"{source.rstrip()}\n{new_text.strip()}\n".lstrip()
+            elif source.count(old_text) == 1:
+                source = source.replace(old_text, new_text)
+            else:
+                raise InputError(
+                    f"old_text must occur exactly once in {name}, which the owner may have edited. "
+                    f"It now reads:\n{source}"
+                )
+            self._write(_key(name), _described(source, description), "agent")
+
+    def save(self, name: str, source: str, *, edited_from: str | None = None) -> None:
+        """The owner's edit. Changes made since `edited_from` was read are merged in."""
+        with self._lock():
+            current = self._current(_key(name))
+            merged = source if edited_from is None else _merge(edited_from, source, current)
+            self._write(_key(name), merged, "owner")
+
+    def versions(self, name: str) -> list[Version]:
+        """Oldest first."""
+        self.all()
+        with self._record.read() as db:
+            return _versions(db, _key(name))
+
+    def _lock(self) -> FileLock:
+        self._folder.mkdir(exist_ok=True)
+        return FileLock(f"{self._folder}.lock")
+
+    def _path(self, name: str) -> Path:
+        existing = (path for path in _files(self._folder) if path.stem.casefold() == name)
+        return next(existing, None) or self._folder / f"{checked_file_name(name, 'personality')}.md"
+
+    def _current(self, name: str) -> str:
+        path = self._path(name)
+        if not path.exists():
+            return ""
+        self._keep(name, source := _read(path), "owner")
+        return source
+
+    def _write(self, name: str, source: str, author: Origin) -> None:
+        if len(source) > PERSONALITY_CHARS:
+            raise InputError(f"A personality holds at most {PERSONALITY_CHARS:,} characters.")
+        source = storable(source).replace("\r\n", "\n")
+        self._keep(name, source, author)
+        write_private(self._path(name), source)
+
+    def _keep(self, name: str, source: str, author: Origin) -> None:
+        with self._record.write() as db:
+            if [version.source for version in _versions(db, name, last=1)] != [source]:
+                (item_id,) = store(db, [Draft("personality", source, author)])
+                db.execute(personality_versions.insert(), {"item_id": item_id, "name": name})
+        self._kept[name] = source
+
+
+def unreadable_files(folder: Path) -> Iterator[str]:
+    """What is wrong with each file that cannot be used."""
+    for path in _files(folder):
+        try:
+            _read(path)
+        except InputError as error:
+            yield str(error)
+
+
+def _files(folder: Path) -> list[Path]:
+    paths = folder.glob("[!.]*.[mM][dD]")
+    return sorted((path for path in paths if path.is_file()), key=lambda path: path.stem.casefold())
+
+
+def _key(name: str) -> str:
+    return name.strip().casefold().removesuffix(".md")
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > PERSONALITY_CHARS * 8:
+            raise InputError(f"{path}: is longer than {PERSONALITY_CHARS:,} characters.")
+        return storable(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def _versions(db: Connection, name: str, last: int | None = None) -> list[Version]:
+    query = (
+        select(items.c.id, items.c.time, items.c.origin, items.c.text)
+        .join(personality_versions)
+        .where(personality_versions.c.name == name, items.c.text.is_not(None))
+        .order_by(personality_versions.c.item_id.desc())
+        .limit(last)
+    )
+    return [Version(str(row.id), *row[1:]) for row in db.execute(query)][::-1]
+
+
+def _described(source: str, description: str) -> str:
+    if not description.strip():
+        return source
+    line = f"description: {' '.join(description.split())}"
+    if not (head := _FRONT_MATTER.match(source)):
+        return f"---\n{line}\n---\n{source}"
+    others = _DESCRIPTION.sub("", head[1]).strip()
+    return "\n".join(filter(None, ["---", line, others, "---"])) + source[head.end() :]
+
+
+def _merge(base: str, ours: str, theirs: str) -> str:
+    """Both sides' changes, line by line. Where they changed the same lines, both versions stay."""
+    lines: list[str] = []
+    for kind, *sides in Merge3(
+        base.splitlines(), ours.splitlines(), theirs.splitlines()
+    ).merge_groups():
+        lines += sides[0] if kind != "conflict" else dict.fromkeys([*sides[1], *sides[2]])
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,87 @@
+"""An item is one remembered text: a message, or something derived from messages."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import Connection, bindparam, select
+
+from ...config.errors import InputError
+from .database import in_batches
+from .schema import items, sources
+
+Kind = Literal["message", "observation", "fact", "entity", "document", "tool_result", "personality"]
+Role = Literal["user", "assistant", "other"]
+Origin = Literal["owner", "agent", "other", "external"]
+
+PRIVATE = "private"
+ORIGIN_OF_ROLE: dict[Role, Origin] = {"user": "owner", "assistant": "agent", "other": "other"}
+_BY_TRUST: tuple[Origin, ...] = ("owner", "agent", "other", "external")
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: int
+    kind: Kind
+    text: str | None
+    """None once it is erased."""
+    time: datetime
+    origin: Origin
+    tokens: int
+    thread_id: int
+    parent_id: int | None
+    position: int
+    role: Role | None
+    speaker: str | None
+    audience: str
+    replaced: bool
+    external_id: str | None
+    detail: Any
+
+
+SELECT_ITEMS = select(*(items.c[field.name] for field in fields(Item)))
+_BY_ID = SELECT_ITEMS.where(items.c.id.in_(bindparam("ids", expanding=True)))
+
+
+def load_items(db: Connection, ids: Collection[int]) -> dict[int, Item]:
+    return {
+        row[0]: Item(*row)
+        for batch in in_batches(list(ids))
+        for row in db.execute(_BY_ID, {"ids": batch})
+    }
+
+
+def load_item(db: Connection, item_id: int) -> Item:
+    if found := load_items(db, [item_id]):
+        return found[item_id]
+    raise InputError(f"Nothing has the id {item_id}.")
+
+
+def link_sources(db: Connection, item_id: int, source_ids: Iterable[int], *, derived: bool) -> None:
+    rows = [{"item_id": item_id, "source_id": each, "derived": derived} for each in set(source_ids)]
+    if rows:
+        db.execute(sources.insert(), rows)
+
+
+def derived_from(db: Connection, ids: Collection[int]) -> dict[int, list[int]]:
+    """For each of `ids` that was made from other items, those items' ids."""
+    found: dict[int, list[int]] = {}
+    query = select(sources.c.item_id, sources.c.source_id).where(
+        sources.c.item_id.in_(ids), sources.c.derived
+    )
+    for item_id, source_id in db.execute(query) if ids else ():
+        found.setdefault(item_id, []).append(source_id)
+    return found
+
+
+def least_trusted(origins: Iterable[Origin]) -> Origin:
+    return max(origins, key=_BY_TRUST.index)
+
+
+def parse_id(text: str | int) -> int:
+    """Ids are text outside the record, and the model sees them as `#12`."""
+    digits = str(text).strip().removeprefix("#")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+        raise InputError(f"{text!r} is not an id. Ids are the numbers that `recall` shows.")
+    return int(digits)

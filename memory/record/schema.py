@@ -1,0 +1,203 @@
+"""The record's tables. A change here needs a migration in `migrations/versions`."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+REVISION = "0001"
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Instant(TypeDecorator[datetime]):
+    """An aware time, stored as microseconds since 1970 so that every database orders it alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * _MICROSECOND
+
+
+metadata = MetaData()
+
+properties = Table(
+    "properties",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+threads = Table(
+    "threads",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    # A deleted thread has no name; its row stays for the tombstones that point to it.
+    Column("name", Text, unique=True),
+    Column("audience", Text, nullable=False),
+    Column("head_id", Integer),
+    Column("forked_from_id", ForeignKey("threads.id")),
+    Column("created", Instant, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# Messages and all that is derived from them share one table, so that indexes, sources and
+# erasure work the same way for every kind.
+items = Table(
+    "items",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("thread_id", ForeignKey("threads.id")),
+    Column("parent_id", ForeignKey("items.id")),
+    # A message's depth in the tree, from 1.
+    Column("position", Integer),
+    Column("role", Text),
+    Column("speaker", Text),
+    Column("origin", Text, nullable=False),
+    Column("audience", Text, nullable=False),
+    Column("time", Instant, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    # Set on a branch that a retry replaced.
+    Column("replaced", Boolean, nullable=False),
+    # The vector space it is embedded in: '' until then, NULL if it is not to be searched.
+    Column("space", Text),
+    Column("external_id", Text),
+    # Keyed hashes of where an imported message came from, and of what it says.
+    Column("import_key", LargeBinary),
+    Column("fingerprint", LargeBinary),
+    Column("detail", JSON(none_as_null=True)),
+    # NULL makes the row a tombstone.
+    Column("text", Text),
+    Index("items_by_position", "thread_id", "position"),
+    Index("items_by_time", "time"),
+    Index("items_by_space", "space"),
+    Index("items_by_import_key", "import_key", unique=True),
+    Index("items_by_fingerprint", "fingerprint"),
+    sqlite_autoincrement=True,
+)
+
+# `derived`: the item was made from the source. `recalled`: the source was in a reply's prompt.
+sources = Table(
+    "sources",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("source_id", ForeignKey("items.id"), primary_key=True),
+    Column("derived", Boolean, nullable=False),
+    Index("sources_by_source", "source_id"),
+    sqlite_with_rowid=False,
+)
+
+vectors = Table(
+    "vectors",
+    metadata,
+    # The item's id and the piece's number in one integer: see `index.vectors`.
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("space", Text, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("vector", LargeBinary, nullable=False),
+)
+
+# Which vectors were added or removed, in order. Indexes in other processes follow it.
+changes = Table(
+    "changes",
+    metadata,
+    Column("sequence", Integer, primary_key=True),
+    Column("vector_id", BigInteger, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# One run of the observer or reflector: it covers a branch from `after` to the message `through_id`.
+log_parts = Table(
+    "log_parts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("after", Integer, nullable=False),
+    Column("through_id", ForeignKey("items.id"), nullable=False),
+    Column("generation", Integer, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Index("log_parts_by_start", "after"),
+    Index("log_parts_by_end", "through_id"),
+    sqlite_autoincrement=True,
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("part_id", ForeignKey("log_parts.id"), nullable=False),
+    Column("priority", Text, nullable=False),
+    Column("refers_to", Text),
+    Index("observations_by_part", "part_id"),
+)
+
+personality_versions = Table(
+    "personality_versions",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("name", Text, nullable=False),
+    Index("personality_versions_by_name", "name", "item_id"),
+)
+
+traces = Table(
+    "traces",
+    metadata,
+    Column("message_id", ForeignKey("items.id"), primary_key=True),
+    Column("thread_id", ForeignKey("threads.id"), nullable=False),
+    Column("requests", JSON, nullable=False),
+    Index("traces_by_thread", "thread_id", "message_id"),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("purpose", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("calls", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("cached_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("due", Float, nullable=False),
+    # Counts requests for the job, so that one made while it runs makes it run again.
+    Column("requests", Integer, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("parked", Boolean, nullable=False),
+    Column("error", Text),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("until", Float, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""Recall: plan, search by arms, fuse, rerank, fit."""

@@ -1,0 +1,103 @@
+"""The stages of recall. `run` calls them in order; the recall graph calls them as nodes."""
+
+import logging
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime, tzinfo
+
+from ...config.errors import ModelError, one_line
+from ...config.paths import Home
+from ...config.plugins import resolve
+from ...config.recall import RecallSettings
+from ...models.encoders import Embedder, Reranker
+from ..index.bm25 import KEYWORD_BACKENDS
+from ..index.indexer import Indexer
+from ..record.database import Record
+from . import hits, ranking
+from .arms import ARMS, Arm, Indexes
+from .hits import Hit
+from .planning import Planner
+from .query import Query
+from .ranking import Candidate
+from .scope import Scope
+
+log = logging.getLogger(__name__)
+
+_DEPTH = 50
+
+
+class Search:
+    def __init__(
+        self,
+        record: Record,
+        home: Home,
+        settings: RecallSettings,
+        zone: tzinfo,
+        more_arms: Mapping[str, Arm],
+    ) -> None:
+        """`more_arms` are those that other layers of memory bring."""
+        keywords = resolve(settings.keyword_backend, "keyword_backends", KEYWORD_BACKENDS)
+        self.arms = {name: resolve(name, "arms", {**ARMS, **more_arms}) for name in settings.arms}
+        self.embedder = Embedder(settings.embedder)
+        self.indexer = Indexer(record, home, self.embedder)
+        self._indexes = Indexes(record, self.embedder, self.indexer.semantic, keywords(record))
+        self._zone = zone
+        self._reranker = Reranker(settings.reranker) if settings.rerank else None
+        self._planner = Planner(record)
+        self._pool = ThreadPoolExecutor(thread_name_prefix="everthread-recall")
+        self._warm = False
+
+    def run(
+        self, text: str, now: datetime, scope: Scope, budget: int, limit: int | None
+    ) -> list[Hit]:
+        query = self.plan(text, now, scope, limit)
+        searches = {name: self._pool.submit(self.search_arm, name, query) for name in self.arms}
+        fused = ranking.fuse({name: search.result() for name, search in searches.items()})
+        return self.fit(query, self.rerank(query, fused), budget, limit)
+
+    def plan(self, text: str, now: datetime, scope: Scope, limit: int | None = None) -> Query:
+        depth = max(_DEPTH, 2 * (limit or 0))
+        return self._planner.plan(text, now.astimezone(self._zone), scope, depth)
+
+    def search_arm(self, name: str, query: Query) -> list[int]:
+        """The arm's ranking. One that fails finds nothing, and the others still answer."""
+        if not query.text or not self._anything_to_find(query):
+            return []
+        self._warm_up()
+        try:
+            return [int(item_id) for item_id in self.arms[name](self._indexes, query)]
+        except Exception as error:  # noqa: BLE001
+            log.warning("Recall goes on without the %s arm: %s", name, one_line(error))
+            return []
+
+    def rerank(self, query: Query, fused: list[Candidate]) -> list[Candidate]:
+        return ranking.rerank(self._indexes, self._reranker, query, fused)
+
+    def fit(
+        self, query: Query, ranked: list[Candidate], budget: int, limit: int | None
+    ) -> list[Hit]:
+        with self._indexes.record.read() as db:
+            return hits.fit(db, query, ranked, self._zone, budget, limit)
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        self.indexer.semantic.close()
+
+    def _warm_up(self) -> None:
+        """Load the reranker while the arms are still searching."""
+        if not self._warm:
+            self._warm = True
+            self._pool.submit(self._load_reranker)
+
+    def _load_reranker(self) -> None:
+        with suppress(ModelError):  # Reported when the reranker is used.
+            if self._reranker:
+                self._reranker.load()
+
+    def _anything_to_find(self, query: Query) -> bool:
+        """A new owner's first turns need no model loaded: all they have said is in the prompt."""
+        if self._warm:
+            return True
+        with self._indexes.record.read() as db:
+            return query.scope.permits_any(db)

@@ -1,0 +1,162 @@
+"""Turns ranked candidates into the hits that callers get, within a token budget."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, tzinfo
+from typing import Any
+
+from sqlalchemy import Connection, bindparam
+
+from ...models.tokens import count_tokens, head_within
+from ..quoting import Excerpt, quote, thread_names
+from ..record.items import SELECT_ITEMS, Item, Kind, Origin, load_items
+from ..record.schema import items
+from .layers import describe
+from .query import Query
+from .ranking import Candidate
+
+_WHOLE_TOKENS = 250
+_NEIGHBOUR_TOKENS = 60
+_SHORT_TOKENS = 10
+_SAME_EXCHANGE = timedelta(hours=12)
+_QUESTION_MARKS = ("?", "？", "؟")
+# Below both of these a candidate is only the least bad of an irrelevant lot.
+_RELEVANT_LOGIT = -4.0
+_RELEVANT_SIMILARITY = 0.35
+
+_NEXT = SELECT_ITEMS.where(
+    items.c.thread_id == bindparam("thread"),
+    items.c.position == bindparam("position"),
+    ~items.c.replaced,
+)
+
+
+@dataclass(frozen=True)
+class Hit:
+    id: str
+    kind: Kind
+    text: str
+    time: datetime
+    speaker: str | None
+    thread: str | None
+    external_id: str | None
+    score: float
+    sources: list[str]
+    """Ids of the messages or observations it was made from; for a message, its own id."""
+    arms: dict[str, int]
+    """Its rank, from 1, in each arm that found it."""
+    details: dict[str, Any]
+    """What only its kind has, such as a fact's validity or a document's page."""
+    origin: Origin
+    signals: dict[str, float]
+    """What the score was made of."""
+    excerpts: list[Excerpt] = field(repr=False)
+    """What the model is shown: the matching part, with a neighbour where it needs one."""
+
+
+def fit(
+    db: Connection,
+    query: Query,
+    ranked: list[Candidate],
+    zone: tzinfo,
+    budget: int,
+    limit: int | None,
+) -> list[Hit]:
+    """The first `limit` candidates or, with no limit, the relevant ones that fit the budget."""
+    if limit is None:
+        ranked = [each for each in ranked if _is_relevant(each)]
+    ids = [each.id for each in ranked]
+    found = load_items(db, ids)
+    layered = describe(db, found.values())
+    names = thread_names(db, found.values())
+    hits: list[Hit] = []
+    shown: set[int] = set()
+    said: set[int] = set()
+    for candidate, item in _distinct(ranked, found):
+        excerpts = [
+            each for each in _passage(db, query, item, candidate) if each[0].id not in shown
+        ]
+        about = layered[item.id]
+        if limit is None:
+            if not said.isdisjoint(about.says):
+                continue
+            said.update(about.says)
+            cost = sum(
+                count_tokens(quote(part, span, names.get(part.thread_id), zone))
+                for part, span in excerpts
+            )
+            if cost > budget:
+                break
+            budget -= cost
+        shown.update(part.id for part, _ in excerpts)
+        hits.append(
+            Hit(
+                id=str(item.id),
+                kind=item.kind,
+                text=item.text or "",
+                time=item.time.astimezone(zone),
+                speaker=item.speaker,
+                thread=names.get(item.thread_id),
+                external_id=item.external_id,
+                score=round(candidate.score, 4),
+                sources=[str(source) for source in about.sources],
+                details=about.details,
+                arms=candidate.arms,
+                origin=item.origin,
+                signals={name: round(value, 4) for name, value in candidate.signals.items()},
+                excerpts=[[part.id, *span] for part, span in excerpts],
+            )
+        )
+        if len(hits) == limit:
+            break
+    return hits
+
+
+def _is_relevant(candidate: Candidate) -> bool:
+    signal = candidate.signals.get
+    return (
+        signal("cross_encoder", _RELEVANT_LOGIT) > _RELEVANT_LOGIT
+        or signal("similarity", 0) > _RELEVANT_SIMILARITY
+        or signal("period", 0) > 0
+        or any(rank <= 3 for arm, rank in candidate.arms.items() if arm != "semantic")
+    )
+
+
+def _distinct(ranked: list[Candidate], found: dict[int, Item]) -> Iterator[tuple[Candidate, Item]]:
+    """One history imported under two names must not fill the hits with twins."""
+    seen = set()
+    for candidate in ranked:
+        item = found[candidate.id]
+        said = (item.time, item.speaker, item.external_id, item.text)
+        if item.text is not None and said not in seen:
+            seen.add(said)
+            yield candidate, item
+
+
+def _passage(
+    db: Connection, query: Query, item: Item, candidate: Candidate
+) -> list[tuple[Item, list[int]]]:
+    text = item.text or ""
+    start, stop = (0, len(text)) if item.tokens <= _WHOLE_TOKENS else candidate.span
+    if item.tokens > _WHOLE_TOKENS:  # The pieces on either side often finish the thought.
+        margin = (stop - start) // 2
+        start, stop = max(0, start - margin), min(len(text), stop + margin)
+    passage = [(item, [start, stop])]
+    if item.kind != "message":
+        return passage
+    before = load_items(db, [item.parent_id]).popitem()[1] if item.parent_id else None
+    if before and (tail := head_within((before.text or "")[::-1], _NEIGHBOUR_TOKENS)):
+        answers = start == 0 and any(mark in tail for mark in _QUESTION_MARKS)
+        if (answers or item.tokens <= _SHORT_TOKENS) and _adjoins(db, query, item, before):
+            length = len(before.text or "")
+            passage.insert(0, (before, [length - len(tail), length]))
+    if text.rstrip().endswith(_QUESTION_MARKS):
+        row = db.execute(_NEXT, {"thread": item.thread_id, "position": item.position + 1}).first()
+        if row and _adjoins(db, query, item, after := Item(*row)):
+            passage.append((after, [0, len(head_within(after.text or "", _NEIGHBOUR_TOKENS))]))
+    return passage
+
+
+def _adjoins(db: Connection, query: Query, item: Item, neighbour: Item) -> bool:
+    close = abs(item.time - neighbour.time) <= _SAME_EXCHANGE
+    return close and bool(query.scope.permitted(db, [neighbour.id]))

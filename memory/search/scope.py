@@ -1,0 +1,54 @@
+"""What a search may return."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from ..branches import Branch
+from ..record.database import in_batches
+from ..record.items import PRIVATE
+from ..record.schema import items, observations
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Times are POSIX timestamps, so that a checkpoint can hold a scope as it is."""
+
+    audience: str = PRIVATE
+    since: float | None = None
+    until: float | None = None
+    head: int | None = None
+    window_after: int = 0
+    """The branch that ends at `head` is in the prompt past this position, so it is left out."""
+    log: list[int] = field(default_factory=list)
+    """Parts of the observation log that are in the prompt, and so left out."""
+
+    def conditions(self, db: Connection) -> list[ColumnElement[bool]]:
+        conditions: list[ColumnElement[bool]] = [items.c.space.is_not(None)]
+        if self.audience != PRIVATE:  # The owner may read what a group said, never the reverse.
+            conditions.append(items.c.audience == self.audience)
+        if self.since is not None:
+            conditions.append(items.c.time >= datetime.fromtimestamp(self.since, UTC))
+        if self.until is not None:
+            conditions.append(items.c.time <= datetime.fromtimestamp(self.until, UTC))
+        if self.head is not None:
+            shown = Branch.ending_at(db, self.head).condition(self.window_after)
+            conditions.append(items.c.position.is_(None) | ~shown)
+        if self.log:
+            logged = (observations.c.item_id == items.c.id, observations.c.part_id.in_(self.log))
+            conditions.append(~select(observations.c.item_id).where(*logged).exists())
+        return conditions
+
+    def permits_any(self, db: Connection) -> bool:
+        return db.scalar(select(items.c.id).where(*self.conditions(db)).limit(1)) is not None
+
+    def permitted(self, db: Connection, ids: list[int]) -> list[int]:
+        """Those of `ids` that the search may return, in the same order."""
+        query = select(items.c.id).where(*self.conditions(db))
+        allowed = {
+            item_id
+            for batch in in_batches(ids)
+            for item_id in db.scalars(query.where(items.c.id.in_(batch)))
+        }
+        return [item_id for item_id in ids if item_id in allowed]

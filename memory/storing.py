@@ -1,0 +1,84 @@
+"""The one way in which items enter the record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from ..config.limits import storable
+from ..models.tokens import count_tokens
+from .index import keywords
+from .record.items import PRIVATE, Kind, Origin, Role, link_sources
+from .record.schema import items
+
+_SEARCHED: tuple[Kind, ...] = ("message", "observation", "fact", "entity", "document")
+_LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
+
+
+@dataclass(slots=True)
+class Draft:
+    """An item that has no id yet."""
+
+    kind: Kind
+    text: str
+    origin: Origin
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    role: Role | None = None
+    speaker: str | None = None
+    thread_id: int | None = None
+    audience: str = PRIVATE
+    external_id: str | None = None
+    import_key: bytes | None = None
+    fingerprint: bytes | None = None
+    detail: Any = None
+    derived_from: Sequence[int] = ()
+    recalled: Sequence[int] = ()
+
+
+def store(
+    db: Connection, drafts: Sequence[Draft], chain: tuple[int | None, int] | None = None
+) -> list[int]:
+    """Insert and keyword-index the drafts; their vectors follow later.
+
+    With `chain`, a parent's id and position, each draft becomes the child of the one before.
+    """
+    # Rows are never deleted and writers take turns, so the next ids are known in advance.
+    first = db.execute(_LAST_ID).scalar_one() + 1
+    ids = list(range(first, first + len(drafts)))
+    rows = [_row(item_id, draft) for item_id, draft in zip(ids, drafts, strict=True)]
+    if chain is not None:
+        parent_id, position = chain
+        for row in rows:
+            position += 1
+            row.update(parent_id=parent_id, position=position)
+            parent_id = row["id"]
+    db.execute(items.insert(), rows)
+    keywords.add(db, [(row["id"], row["text"]) for row in rows if row["space"] is not None])
+    for item_id, draft in zip(ids, drafts, strict=True):
+        link_sources(db, item_id, draft.derived_from, derived=True)
+        link_sources(db, item_id, draft.recalled, derived=False)
+    return ids
+
+
+def _row(item_id: int, draft: Draft) -> dict[str, Any]:
+    text = storable(draft.text)
+    return {
+        "id": item_id,
+        "kind": draft.kind,
+        "text": text,
+        "tokens": count_tokens(text),
+        "origin": draft.origin,
+        "time": draft.time,
+        "role": draft.role,
+        "speaker": draft.speaker,
+        "thread_id": draft.thread_id,
+        "audience": draft.audience,
+        "external_id": draft.external_id,
+        "import_key": draft.import_key,
+        "fingerprint": draft.fingerprint,
+        "detail": draft.detail,
+        "replaced": False,
+        "space": "" if draft.kind in _SEARCHED else None,
+    }
