@@ -44,7 +44,9 @@ class Home:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.workspace.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            raise StorageError(f"{self.root}: cannot be a home folder: {error.strerror}.") from error
+            raise StorageError(
+                f"{self.root}: cannot be a home folder: {error.strerror}."
+            ) from error
 
     @property
     def config(self) -> Path:
@@ -65,6 +67,10 @@ class Home:
     @property
     def personalities(self) -> Path:
         return self.root / "personalities"
+
+    @property
+    def plugins(self) -> Path:
+        return self.root / "plugins"
 
     @property
     def workspace(self) -> Path:

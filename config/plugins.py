@@ -1,12 +1,20 @@
 """Finds a pluggable part by its built-in name, its entry point or its import path."""
 
 import pkgutil
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypeVar
 
 from .errors import SettingsError, one_line
 
 Part = TypeVar("Part")
+
+
+def add_plugin_folder(folder: Path) -> None:
+    """Let import paths name the owner's own modules, with no package to install."""
+    if folder.is_dir() and str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def resolve(name: str, group: str, built_in: Mapping[str, Part]) -> Part:

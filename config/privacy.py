@@ -10,5 +10,5 @@ _SWITCHES = {
 
 
 def disable_telemetry() -> None:
-    """Call before the libraries are imported: they read these once. Child processes inherit them."""
+    """Call before the libraries are imported, since they read these once."""
     os.environ.update(_SWITCHES)

@@ -5,24 +5,19 @@ from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    SecretStr,
     model_validator,
 )
 from tzlocal import get_localzone
 
+from .graph import Neo4jSettings
+from .recall import RecallSettings
+from .section import ApiKey, Section, Url
+
 HookEvent = Literal["before_turn", "after_turn", "before_tool", "after_tool", "thread_idle"]
-
-
-def _url(value: str) -> str:
-    if not value.startswith(("http://", "https://")):
-        raise ValueError("it must start with http:// or https://")
-    return value
 
 
 def _zone(value: str) -> str:
@@ -33,23 +28,12 @@ def _zone(value: str) -> str:
     return value
 
 
-def _header_safe(key: SecretStr) -> SecretStr:
-    value = key.get_secret_value().strip()
-    if not (value.isascii() and value.isprintable()):
-        raise ValueError("it holds characters that no key has; copy it again")
-    return SecretStr(value)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
 class Endpoint(Section):
     """One model on one OpenAI-compatible server."""
 
     name: str | None = None
-    base_url: Annotated[str, AfterValidator(_url)] | None = None
-    api_key: Annotated[SecretStr, AfterValidator(_header_safe)] | None = None
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
     context_tokens: Annotated[int, Field(ge=1024)] | None = None
     timeout_seconds: PositiveFloat = 120
     retries: NonNegativeInt = 3
@@ -68,16 +52,6 @@ class LocalModelSettings(Section):
     reply_tokens: PositiveInt = 400
     idle_seconds: PositiveFloat = 300
     background: bool = False
-
-
-class RecallSettings(Section):
-    enabled: bool = True
-    arms: tuple[str, ...] = ("semantic", "keyword", "temporal")
-    keyword_backend: str = "fts5"
-    embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
-    rerank: bool = True
-    budget_tokens: PositiveInt = 1200
 
 
 class MemorySettings(Section):
@@ -116,8 +90,9 @@ class Settings(Section):
     deep_model: ModelSettings = ModelSettings()
     local_model: LocalModelSettings = LocalModelSettings()
     recall: RecallSettings = RecallSettings()
+    neo4j: Neo4jSettings = Neo4jSettings()
     memory: MemorySettings = MemorySettings()
-    nodes: dict[str, str] = {}
+    nodes: dict[str, str] = Field(default_factory=dict)
     hooks: tuple[HookSettings, ...] = ()
 
     @property

@@ -1,0 +1,64 @@
+"""Checks everything an agent depends on, without opening it."""
+
+from collections.abc import Iterator
+
+from ..config.errors import EverthreadError
+from ..config.loading import load_settings
+from ..config.paths import Home
+from ..config.plugins import add_plugin_folder, resolve
+from ..config.settings import Settings
+from ..memory.compression import COMPRESSORS
+from ..memory.health import Check, check_storage
+from ..memory.index.bm25 import KEYWORD_BACKENDS
+from ..memory.observations.writers import OBSERVERS, REFLECTORS
+from ..memory.personalities import unreadable_files
+from ..memory.search.arms import ARMS
+from ..models.encoders import Embedder
+from ..models.providers import served_models
+from ..models.tiers import endpoints_of, is_configured, model_name
+from ..tools.hooks import Hooks
+
+
+def examine(home: Home) -> Iterator[Check]:
+    try:
+        settings = load_settings(home)
+        _load_named_parts(home, settings)
+    except EverthreadError as error:
+        yield Check("settings", "fault", str(error))
+        return
+    yield Check("settings", "ok", f"home is {home.root}")
+    yield from check_storage(home, Embedder(settings.recall.embedder).space)
+    for problem in unreadable_files(home.personalities):
+        yield Check("personalities", "fault", problem)
+    yield from _check_models(settings)
+
+
+def _load_named_parts(home: Home, settings: Settings) -> None:
+    from ..graphs.turn import build_turn
+
+    add_plugin_folder((home.parent or home).plugins)
+    build_turn(settings)
+    Hooks(settings.hooks)
+    resolve(settings.memory.compressor, "compressors", COMPRESSORS)
+    resolve(settings.memory.observer, "observers", OBSERVERS)
+    resolve(settings.memory.reflector, "reflectors", REFLECTORS)
+    resolve(settings.recall.keyword_backend, "keyword_backends", KEYWORD_BACKENDS)
+    for arm in settings.recall.arms:
+        resolve(arm, "arms", ARMS)
+
+
+def _check_models(settings: Settings) -> Iterator[Check]:
+    if not is_configured(settings.model):
+        yield Check(
+            "model", "note", "none is set, so a weak local one answers. Run `everthread setup`."
+        )
+    for tier in ("model", "fast_model", "deep_model"):
+        if is_configured(chosen := getattr(settings, tier)):
+            endpoint = endpoints_of(chosen, settings)[0]
+            try:
+                name = model_name(endpoint)
+                served_models(endpoint)
+            except EverthreadError as error:
+                yield Check(tier, "fault", str(error))
+            else:
+                yield Check(tier, "ok", f"the server of {name} answers")

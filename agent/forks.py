@@ -1,0 +1,53 @@
+"""Forked agents: each has a home of its own inside the first agent's."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Literal, get_args
+
+from ..config.errors import InputError
+from ..config.paths import Home
+from ..memory.record.database import Record, copy_database
+from ..memory.record.schema import leases, usage
+
+Clone = Literal["nothing", "personalities", "everything"]
+
+
+def fork_names(home: Home) -> list[str]:
+    return sorted(path.name for path in home.agents.glob("[!.]*") if path.is_dir())
+
+
+def fork_agent(home: Home, name: str, clone: Clone) -> Home:
+    if clone not in get_args(Clone):
+        raise InputError(f"{clone!r} is not one of {', '.join(get_args(Clone))}.")
+    fork = home.fork(name)
+    if fork.root.exists():
+        raise InputError(f"There is already an agent named {name!r}.")
+    home.agents.mkdir(exist_ok=True)
+    # Built aside and moved into place, so that a crash leaves no half of an agent.
+    with tempfile.TemporaryDirectory(prefix=".", dir=home.agents) as scratch:
+        draft = Home(Path(scratch) / "home")
+        draft.create()
+        if clone != "nothing" and home.personalities.exists():
+            shutil.copytree(home.personalities, draft.personalities)
+        if clone == "everything":
+            _copy_memory(home, draft)
+        draft.root.rename(fork.root)
+    return fork
+
+
+def delete_agent(home: Home, name: str) -> None:
+    shutil.rmtree(Home.locate((home.parent or home).root, name).root)
+
+
+def _copy_memory(home: Home, draft: Home) -> None:
+    # Checkpoints first: one that is newer than the record would describe messages it lacks.
+    if home.checkpoints.exists():
+        copy_database(home.checkpoints, draft.checkpoints)
+    copy_database(home.record, draft.record)
+    shutil.copytree(home.workspace, draft.workspace, symlinks=True, dirs_exist_ok=True)
+    record = Record(draft.record)
+    with record.write() as db:
+        db.execute(leases.delete())
+        db.execute(usage.delete())
+    record.close()

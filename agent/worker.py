@@ -1,0 +1,101 @@
+"""Works off the job queue, wherever an agent is open."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+
+from ..config.errors import EverthreadError, one_line
+from ..memory.index.indexer import INDEX_JOB
+from ..memory.jobs import Job, NotNow
+from ..memory.leases import Lease
+from ..memory.memory import Memory
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[..., Awaitable[None]]
+
+_POLL_SECONDS = 2.0
+_JOBS_AT_ONCE = 4
+
+
+class Worker:
+    def __init__(self, memory: Memory, handlers: Mapping[str, Handler]) -> None:
+        self._memory, self._handlers = memory, handlers
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._woken = asyncio.Event()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def wake(self) -> None:
+        """Look for work now. Safe from any thread."""
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._woken.set)
+
+    async def run_forever(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._woken.wait()
+            self._woken.clear()
+            try:
+                await self._start_due()
+            except EverthreadError as error:
+                log.warning("Background work is waiting: %s", error)
+
+    async def drain(self, seconds: float | None) -> None:
+        """Work until nothing is due, or for this long. What is still running then goes on."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while await self._start_due():
+                    await asyncio.wait(self._running.values(), return_when=asyncio.FIRST_COMPLETED)
+
+    async def stop(self) -> None:
+        self._loop = None
+        running = list(self._running.values())
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+    async def _start_due(self) -> bool:
+        """True if anything is running."""
+        for job in await asyncio.to_thread(self._due):
+            known = job.kind in self._handlers
+            if known and job.key not in self._running and len(self._running) < _JOBS_AT_ONCE:
+                self._running[job.key] = asyncio.create_task(self._run(job.key))
+        return bool(self._running)
+
+    def _due(self) -> list[Job]:
+        jobs = self._memory.jobs
+        # Catches what no turn asked for: a crash, a new embedder, another process's vectors.
+        if self._memory.indexer.is_behind() and all(job.kind != INDEX_JOB for job in jobs.all()):
+            jobs.enqueue(INDEX_JOB)
+        return jobs.due()
+
+    async def _run(self, key: str) -> None:
+        try:
+            async with Lease(self._memory.record, f"job {key}").held(wait=False) as ours:
+                if not ours:
+                    await asyncio.sleep(0.25)
+                # Read again under the lease: another process may have just finished it.
+                for job in await asyncio.to_thread(self._memory.jobs.due, key) if ours else ():
+                    await self._attempt(job)
+                    self.wake()
+        except EverthreadError as error:
+            log.warning("Background work is waiting: %s", error)
+            await asyncio.sleep(_POLL_SECONDS)
+        finally:
+            del self._running[key]
+
+    async def _attempt(self, job: Job) -> None:
+        jobs = self._memory.jobs
+        try:
+            await self._handlers[job.kind](**job.payload)
+        except NotNow as why:
+            await asyncio.to_thread(jobs.put_off, job, why)
+        except Exception as error:
+            expected = isinstance(error, EverthreadError)
+            log.debug("The job %s failed: %s", job.key, error, exc_info=not expected)
+            await asyncio.to_thread(jobs.fail, job, one_line(error))
+        else:
+            await asyncio.to_thread(jobs.finish, job)

@@ -1,0 +1,1 @@
+"""Where graph state is saved, and how long it is kept."""

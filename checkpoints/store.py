@@ -1,0 +1,79 @@
+"""Which checkpoints are kept.
+
+Each turn runs as a LangGraph thread of its own, checkpointed step by step; only the last few are
+kept. What lasts is one closing checkpoint a turn, of ids only, filed under the message that ended
+it. A turn starts from its parent's, which is all that a fork or a retry needs.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import empty_checkpoint
+
+from .saver import Saver
+
+TURNS_WITH_STEPS = 3
+
+_STEPS = "turn-"
+_RECENT = "recent_turns"
+
+
+def steps_of(message_id: int) -> RunnableConfig:
+    """Addresses the steps of the turn that this message began."""
+    return {"configurable": {"thread_id": f"{_STEPS}{message_id}"}}
+
+
+def closing_of(message_id: int) -> RunnableConfig:
+    return {"configurable": {"thread_id": f"after-{message_id}", "checkpoint_ns": ""}}
+
+
+class Checkpoints:
+    def __init__(self, path: Path) -> None:
+        self.saver = Saver.open(path)
+
+    def state_after(self, message_id: int | None) -> dict[str, Any]:
+        """The state to go on from. Empty for a message that was imported."""
+        found = self.saver.get(closing_of(message_id)) if message_id else None
+        return dict(found["channel_values"]) if found else {}
+
+    def open_turn(self, message_id: int, parent_id: int | None) -> dict[str, Any]:
+        """The state that the turn starts from, filed at once in case the turn never ends."""
+        state = self.state_after(message_id) or self.state_after(parent_id)
+        recent = [*(each for each in state.pop(_RECENT, []) if each != message_id), message_id]
+        self.drop_steps([*recent[:-TURNS_WITH_STEPS], message_id])
+        self._file(message_id, {**state, _RECENT: recent[-TURNS_WITH_STEPS:]})
+        return state
+
+    def close_turn(self, message_id: int, last_id: int, state: Mapping[str, Any]) -> None:
+        """File the state under the turn's last message: its reply, if it got one."""
+        opened = self.state_after(message_id)
+        self._delete(closing_of(message_id))
+        self._file(last_id, {**opened, **state})
+
+    def leave_branch(self, head_id: int | None, kept_head_id: int | None) -> None:
+        """Drop the steps of the turns that a retry replaced."""
+        recent = self.state_after(head_id).get(_RECENT, [])
+        self.drop_steps(each for each in recent if each > (kept_head_id or 0))
+
+    def drop_steps(self, message_ids: Iterable[int]) -> None:
+        for message_id in message_ids:
+            self._delete(steps_of(message_id))
+
+    def drop_all_steps(self) -> None:
+        """Steps hold text, and any of them may quote what has just been erased."""
+        self.saver.delete_threads_starting(_STEPS)
+
+    def close(self) -> None:
+        with self.saver.lock:
+            self.saver.conn.close()
+
+    def _file(self, message_id: int, state: dict[str, Any]) -> None:
+        checkpoint = empty_checkpoint()
+        checkpoint["channel_values"] = state
+        checkpoint["channel_versions"] = dict.fromkeys(state, 1)
+        self.saver.put(closing_of(message_id), checkpoint, {"source": "update", "step": 0}, {})
+
+    def _delete(self, config: RunnableConfig) -> None:
+        self.saver.delete_thread(config.get("configurable", {})["thread_id"])

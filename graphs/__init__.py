@@ -1,0 +1,1 @@
+"""Topologies: how nodes are wired."""

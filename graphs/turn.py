@@ -1,0 +1,64 @@
+"""The topologies: what happens in a turn, and in what order."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langgraph.graph import START, StateGraph
+
+from ..config.errors import SettingsError
+from ..config.plugins import resolve
+from ..config.settings import Settings
+from ..nodes.compress import compress
+from ..nodes.personality_inject import personality_inject
+from ..nodes.post_process import post_process
+from ..nodes.services import Services
+from ..nodes.state import TurnState
+from .act import act_graph
+from .recall import recall_graph
+
+TurnBuilder = StateGraph[TurnState, Services, TurnState, TurnState]
+Nodes = dict[str, Any]
+Topology = Callable[[Nodes], TurnBuilder]
+
+
+def standard(nodes: Nodes) -> TurnBuilder:
+    """Remember, make room, take on a personality, act, then learn from the turn."""
+    return chain(nodes, "recall", "compress", "personality_inject", "act", "post_process")
+
+
+def on_demand(nodes: Nodes) -> TurnBuilder:
+    """The model searches its memory itself, when it sees the need."""
+    return chain(nodes, "compress", "personality_inject", "act", "post_process")
+
+
+def window(nodes: Nodes) -> TurnBuilder:
+    """No observation log: old messages slide out of the prompt, and recall brings them back."""
+    return chain(nodes, "recall", "personality_inject", "act", "post_process")
+
+
+TOPOLOGIES: dict[str, Topology] = {"standard": standard, "on-demand": on_demand, "window": window}
+
+
+def chain(nodes: Nodes, *names: str) -> TurnBuilder:
+    """The named nodes, one after another. Recall is left out if it is switched off."""
+    steps = [(name, nodes[name]) for name in names if nodes[name] is not None]
+    return StateGraph(TurnState, Services).add_sequence(steps).add_edge(START, steps[0][0])
+
+
+def build_turn(settings: Settings) -> TurnBuilder:
+    """The topology that the settings name, with the owner's own nodes in place of ours."""
+    nodes: Nodes = {
+        "recall": recall_graph(settings.recall.arms) if settings.recall.enabled else None,
+        "compress": compress,
+        "personality_inject": personality_inject,
+        "act": act_graph(),
+        "post_process": post_process,
+    }
+    own = {name: resolve(path, "nodes", nodes) for name, path in settings.nodes.items()}
+    try:
+        builder = resolve(settings.topology, "topologies", TOPOLOGIES)(nodes | own)
+    except KeyError as error:
+        raise SettingsError(f"The topology {settings.topology} needs a node {error}.") from error
+    if unused := own.keys() - nodes.keys() - builder.nodes.keys():
+        raise SettingsError(f"The topology {settings.topology} has no node {unused.pop()!r}.")
+    return builder

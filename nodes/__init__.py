@@ -1,0 +1,1 @@
+"""The steps of a turn: small functions of state and services."""

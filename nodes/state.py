@@ -1,0 +1,44 @@
+"""A turn's state. It stays small, because history is read from the record."""
+
+from typing import NotRequired, TypedDict
+
+from ..models.chat import Wire
+
+
+class TurnUpdate(TypedDict, total=False):
+    """What a node returns."""
+
+    head: int
+    window_after: int
+    log: list[int]
+    personalities: list[str]
+    persona: str
+    recalled: list[list[int]]
+    notes: list[str]
+    messages: list[Wire]
+
+
+class TurnState(TypedDict):
+    thread: int
+    audience: str
+    message: int
+    """The id of the owner's message."""
+    head: int
+    """The newest message: the owner's until the reply is stored."""
+    window_after: int
+    """Messages past this position are in the prompt word for word."""
+    log: list[int]
+    """The parts of the observation log that are in the prompt."""
+    personalities: list[str]
+    """Loaded besides `common`."""
+    persona: NotRequired[str]
+    recalled: NotRequired[list[list[int]]]
+    """Excerpts: each an item's id, a start and a stop."""
+    notes: NotRequired[list[str]]
+    """Lines that a node wants the model to see in this turn only."""
+    messages: NotRequired[list[Wire]]
+    """This turn's tool calls, and for each result the id under which it is stored."""
+
+
+CARRIED = ("window_after", "log", "personalities")
+"""What one turn hands to the next."""
