@@ -1,0 +1,1 @@
+"""The everthread command."""

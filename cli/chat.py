@@ -1,0 +1,122 @@
+"""The terminal conversation and its slash commands."""
+
+import difflib
+import re
+import sys
+from collections.abc import Callable, Iterator
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.history import InMemoryHistory
+
+from ..agent import Agent, Event, EverthreadError, Hit
+from ..config.errors import InputError
+from . import views
+from .output import is_interactive, show, table, tell
+from .replies import show_turn
+
+_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class Chat:
+    def __init__(self, agent: Agent, thread: str) -> None:
+        self._agent, self._thread = agent, agent.memory.threads.ensure(thread).name
+        self._recalled: list[Hit] = []
+        self._commands: dict[str, tuple[str, str, Callable[[str], None]]] = {
+            "recall": ("QUERY", "search memory", self._recall),
+            "why": ("", "the memories that the last reply was given", self._why),
+            "history": ("", "this thread's last messages", self._history),
+            "retry": ("", "answer your last message again", self._retry),
+            "edit": ("TEXT", "reword your last message, and answer it again", self._retry),
+            "threads": ("", "list the threads", self._threads),
+            "thread": ("NAME", "go to a thread, new or old", self._switch),
+            "fork": ("NAME", "branch this thread, and go to the branch", self._fork),
+            "personalities": ("", "list the personalities", self._personalities),
+            "trace": ("", "what the last prompt was made of", self._trace),
+            "help": ("", "this list", self._help),
+            "quit": ("", "leave; Ctrl-D does too", self._quit),
+        }
+
+    def run(self) -> None:
+        failed = False
+        try:
+            for line in self._typed() if is_interactive() else sys.stdin:
+                try:
+                    self._handle(line.strip())
+                except KeyboardInterrupt:
+                    tell("Stopped.")
+                except EverthreadError as error:
+                    tell(str(error))
+                    failed = True
+        except EOFError:
+            pass
+        if failed and not is_interactive():
+            raise SystemExit(1)
+
+    def _typed(self) -> Iterator[str]:
+        past = self._agent.threads.history(self._thread, 400)
+        # The up arrow reads the record, so there is no second file of everything that was typed.
+        history = InMemoryHistory([message.text for message in past if message.role == "user"])
+        commands = WordCompleter([f"/{name}" for name in self._commands], sentence=True)
+        session = PromptSession[str](
+            history=history, completer=commands, complete_while_typing=False
+        )
+        if past:
+            show(views.messages(past[-4:], width=300))
+        tell("/help lists the commands. Ctrl-C stops a reply; Ctrl-D leaves.")
+        while True:
+            try:
+                yield session.prompt(f"\n{self._thread}> ")
+            except KeyboardInterrupt:
+                continue
+
+    def _handle(self, line: str) -> None:
+        if not (command := _COMMAND.fullmatch(line)):
+            if line:
+                self._show(self._agent.stream(line, self._thread))
+            return
+        name, argument = command[1], command[2] or ""
+        if name not in self._commands:
+            nearest = difflib.get_close_matches(name, self._commands, 1) or ["help"]
+            raise InputError(f"There is no /{name}. Try /{nearest[0]}.")
+        needs, _, action = self._commands[name]
+        if needs and not argument:
+            raise InputError(f"Write /{name} {needs}.")
+        action(argument)
+
+    def _show(self, events: Iterator[Event]) -> None:
+        self._recalled = show_turn(events).recalled
+
+    def _recall(self, query: str) -> None:
+        show(views.hits(self._agent.memory.recall(query)))
+
+    def _why(self, _: str) -> None:
+        show(views.hits(self._recalled, explain=True))
+
+    def _history(self, _: str) -> None:
+        show(views.messages(self._agent.threads.history(self._thread, 20)))
+
+    def _retry(self, text: str) -> None:
+        self._show(self._agent.stream_retry(text or None, self._thread))
+
+    def _threads(self, _: str) -> None:
+        show(views.threads(self._agent.threads.all(), self._agent.memory.zone))
+
+    def _switch(self, name: str) -> None:
+        self._thread = self._agent.memory.threads.ensure(name).name
+
+    def _fork(self, name: str) -> None:
+        self._thread = self._agent.threads.fork(self._thread, name).name
+
+    def _personalities(self, _: str) -> None:
+        show(views.personalities(self._agent.memory.personalities.all().values()))
+
+    def _trace(self, _: str) -> None:
+        show(views.trace(self._agent.threads.trace(self._thread)))
+
+    def _help(self, _: str) -> None:
+        rows = ((f"/{name} {needs}", does) for name, (needs, does, _) in self._commands.items())
+        show(table(("command", "does"), rows))
+
+    def _quit(self, _: str) -> None:
+        raise EOFError

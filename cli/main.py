@@ -1,0 +1,68 @@
+"""The `everthread` command."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..config.errors import EverthreadError
+from ..config.privacy import disable_telemetry
+from . import agents, care, demo, insight, memory, personalities, settings, setup, talk, threads
+from .output import show, show_logs, tell
+
+app = typer.Typer(
+    help="A personal AI agent that has no sessions and does not forget.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(version("everthread"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    home: Annotated[Path | None, typer.Option(help="The folder that holds all your data.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Work on this forked agent.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log details.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    show_logs(verbose)
+
+
+for command in (demo.demo, setup.setup, talk.chat, talk.ask, talk.retry, memory.recall):
+    app.command()(command)
+app.command("import")(memory.import_)
+for command in (insight.log, insight.trace, insight.usage, care.doctor, care.reindex, care.worker):
+    app.command()(command)
+for group in (threads, personalities, agents, settings):
+    app.add_typer(group.app)
+app.add_typer(care.jobs)
+
+
+def main() -> None:
+    disable_telemetry()
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        sys.exit(app(standalone_mode=False))
+    except (EverthreadError, OSError) as error:
+        tell(str(error))
+        sys.exit(1)
+    except typer.Abort:
+        sys.exit(130)
+    except typer.TyperException as error:
+        tell(error.format_message())
+        sys.exit(2)
