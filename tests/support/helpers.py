@@ -1,0 +1,55 @@
+"""What many tests need."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "cli" / "example.jsonl"
+COMMAND = [sys.executable, "-P", "-c", "from everthread.cli.main import main; main()"]
+
+
+def write_history(path, *messages):
+    """Each message is a text, or the fields in which it differs from an ordinary one."""
+    with path.open("w", encoding="utf-8") as file:
+        for number, message in enumerate(messages, 1):
+            fields = {"text": message} if isinstance(message, str) else message
+            line = {"id": f"m{number}", "time": "2024-03-15T14:30:00Z", "speaker": "user", **fields}
+            print(json.dumps(line, ensure_ascii=False), file=file)
+    return path
+
+
+def run_process(*arguments, **options):
+    """The command in a process of its own."""
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+        **options,
+    )
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def files_holding(folder, text):
+    """Files under the folder whose bytes hold the text, in any case."""
+    needle = text.lower().encode()
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [path.name for path in files if needle in path.read_bytes().lower()]
+
+
+def missing(reason):
+    """A newcomer is told what to install; CI must have it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
