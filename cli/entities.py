@@ -1,0 +1,95 @@
+"""`everthread entities`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .output import JsonOption, report, table
+from .session import opened
+
+if TYPE_CHECKING:
+    from ..memory.entities.entities import Entity
+
+app = typer.Typer(name="entities", help="List, read, merge and split people, places and things.")
+
+EntityArgument = Annotated[str, typer.Argument(help="Any of its names, or its id, such as e12.")]
+LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show.")]
+
+_LISTED = 100
+_EXCERPT_CHARS = 100
+
+
+def _listing(found: "list[Entity]") -> str:
+    rows = ((f"e{e.id}", e.full_name, e.type, ", ".join(e.aliases)) for e in found)
+    return table(["id", "name", "type", "also"], rows) if found else "No entities yet."
+
+
+@app.callback(invoke_without_command=True)
+def _most_mentioned_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
+    if not context.invoked_subcommand:
+        list_(context, as_json=as_json)
+
+
+@app.command("list")
+def list_(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="Only those that go by this name.")] = None,
+    limit: LimitOption = _LISTED,
+    as_json: JsonOption = False,
+) -> None:
+    """List the entities, the most mentioned first."""
+    with opened(context) as agent:
+        entities = agent.memory.entities
+        found = (entities.find(name) if name else entities.all())[:limit]
+        report(as_json, found, _listing(found) if found or not name else f"No {name!r} is known.")
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    entity: EntityArgument,
+    limit: LimitOption = 10,
+    as_json: JsonOption = False,
+) -> None:
+    """Show an entity's names, its ties and its newest mentions."""
+    with opened(context) as agent:
+        seen, zone = agent.memory.entities.overview(entity, limit), agent.memory.zone
+        ties = [(f"e{tie.entity.id}", tie.entity.full_name, tie.strength) for tie in seen.ties]
+        newest = [
+            (str(item.id), item.time.astimezone(zone), item.kind, _excerpt(item.text or ""))
+            for item in seen.newest
+        ]
+        parts = [
+            _listing([seen.entity]),
+            ties and table(["id", "named with", "sources"], ties),
+            table(["item", "time", "kind", f"newest of {seen.mentions:,}"], newest),
+        ]
+        report(as_json, seen, "\n\n".join(part for part in parts if part))
+
+
+def _excerpt(text: str) -> str:
+    return " ".join(text[:_EXCERPT_CHARS].split()) + "…" * (len(text) > _EXCERPT_CHARS)
+
+
+@app.command()
+def merge(
+    context: typer.Context, one: EntityArgument, other: EntityArgument, as_json: JsonOption = False
+) -> None:
+    """Say that two entities are one."""
+    with opened(context) as agent:
+        merged = agent.memory.entities.merge(one, other)
+        report(as_json, merged, _listing([merged]))
+
+
+@app.command()
+def split(
+    context: typer.Context,
+    entity: EntityArgument,
+    names: Annotated[list[str] | None, typer.Argument(help="Names of someone else.")] = None,
+    item: Annotated[list[str] | None, typer.Option(help="An item about a namesake.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take names, or items, out of an entity and make another of them."""
+    with opened(context) as agent:
+        parts = agent.memory.entities.split(entity, names or (), item or ())
+        report(as_json, parts, _listing(parts))

@@ -1,0 +1,1 @@
+"""People, places and things, and the graph that links them to what is remembered."""

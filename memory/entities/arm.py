@@ -1,0 +1,94 @@
+"""The entity arm: spreads from the entities in a question and in its best keyword hits."""
+
+import math
+from collections import defaultdict
+from datetime import UTC, datetime
+
+from ...config.errors import ModelError
+from ..index import vectors
+from ..search.arms import Indexes, keyword
+from ..search.query import Query
+from ..search.scope import Scope
+from . import lookup, strength
+from .graph import Graph, Window
+
+# An entity with this many items is a hub: only its newest are read, and only if it is named.
+HUB_ITEMS = 60
+_SEED_HITS = 5
+_MOST_ASSOCIATES = 6
+_MOST_COMPARED = 150
+# What is left of an item's or entity's weight after one step away from it.
+_BY_ENTITY, _BY_CAUSE = 0.4, 0.7
+# A gain of 0.1 in similarity is worth about a doubling of weight.
+_SIMILARITY = 7.0
+
+Weights = dict[int, float]
+
+
+def expand(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
+    with indexes.record.read() as db:
+        named = {key: 1 / len(ids) for ids in lookup.named_in(db, query.text) for key in ids}
+    hits = keyword(indexes, query)
+    seeds = {item_id: 1 / rank for rank, item_id in enumerate(hits[:_SEED_HITS], 1)}
+    window = _window(query.scope)
+    items_of = graph.newest_items(named, window, HUB_ITEMS)
+    direct = {item_id for found in items_of.values() for item_id in found}
+    entities_of = graph.entities_of({*direct, *hits})
+
+    weights = defaultdict[int, float](float)
+    for item_id, entity_ids in entities_of.items():
+        for key in named.keys() & entity_ids:
+            weights[item_id] += named[key] * _rarity(len(items_of.get(key, ())))
+
+    with indexes.record.read() as db:
+        ties = strength.ties(db, {key: entities_of.get(key, []) for key in direct}, named)
+    associates = {key: count / (count + 1) for key, count in ties.items()}
+    for item_id, weight in seeds.items():
+        for key in set(entities_of.get(item_id, ())) - named.keys():
+            associates[key] = associates.get(key, 0) + weight
+    closest = _heaviest(associates, _MOST_ASSOCIATES)
+    for key, found in graph.newest_items(closest, window, HUB_ITEMS).items():
+        for item_id in found if len(found) < HUB_ITEMS else ():
+            weights[item_id] += _BY_ENTITY * min(associates[key], 1) * _rarity(len(found))
+
+    origins = {key: weights[key] for key in _heaviest(weights, _SEED_HITS)} | seeds
+    for link in graph.causal_links(origins):
+        for near, far in (link, link[::-1]):
+            if near in origins:
+                weights[far] += _BY_CAUSE * origins[near]
+    return _rank(indexes, query, weights)
+
+
+def _rank(indexes: Indexes, query: Query, weights: Weights) -> list[int]:
+    """The graph says what is connected; meaning says which of it the question is about."""
+    with indexes.record.read() as db:
+        ids = query.scope.permitted(db, _heaviest(weights, len(weights)))
+    ids = ids[: max(_MOST_COMPARED, query.depth)]
+    similarity = _similarities(indexes, query, ids) if ids else {}
+    usual = sum(similarity.values()) / max(len(similarity), 1)
+    scores = {key: math.log(weights[key]) + _SIMILARITY * similarity.get(key, usual) for key in ids}
+    return _heaviest(scores, query.depth)
+
+
+def _similarities(indexes: Indexes, query: Query, ids: list[int]) -> Weights:
+    try:
+        vector = indexes.embedder.embed_query(query.subject)
+    except ModelError:  # The semantic arm reports it.
+        return {}
+    with indexes.record.read() as db:
+        matches = vectors.best_pieces(db, indexes.embedder.space, ids, vector)
+    return {item_id: match.similarity for item_id, match in matches.items()}
+
+
+def _rarity(item_count: int) -> float:
+    return 1 / math.log2(item_count + 2)
+
+
+def _heaviest(weights: Weights, count: int) -> list[int]:
+    return sorted(weights, key=lambda key: (-weights[key], -key))[:count]
+
+
+def _window(scope: Scope) -> Window:
+    ends = {"since": scope.since, "until": scope.until}
+    given = {end: datetime.fromtimestamp(at, UTC) for end, at in ends.items() if at is not None}
+    return Window(scope.audience, **given)
