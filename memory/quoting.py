@@ -62,4 +62,4 @@ def quote_all(db: Connection, excerpts: Sequence[Excerpt], zone: tzinfo) -> list
 def thread_names(db: Connection, among: Iterable[Item]) -> dict[int, str]:
     ids = {item.thread_id for item in among}
     rows = db.execute(select(threads.c.id, threads.c.name).where(threads.c.id.in_(ids)))
-    return dict(rows.tuples().all())
+    return {row.id: row.name for row in rows}

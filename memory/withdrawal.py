@@ -41,8 +41,8 @@ def _withdraw(db: Connection, message_ids: Collection[int]) -> list[int]:
     ids = _with_derived(db, {*message_ids, *_logged_through(db, list(message_ids))})
     for batch in in_batches(ids):
         searched = (items.c.id.in_(batch), items.c.space.is_not(None))
-        rows = db.execute(select(items.c.id, items.c.text).where(*searched)).tuples().all()
-        keywords.remove(db, rows)
+        rows = db.execute(select(items.c.id, items.c.text).where(*searched)).all()
+        keywords.remove(db, [(row.id, row.text) for row in rows])
         vectors.remove(db, [item_id for item_id, _ in rows])
         db.execute(items.update().where(*searched).values(space=None))
     mark_changed(db)

@@ -8,6 +8,7 @@ import json
 import logging
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
+from contextlib import suppress
 
 from ..config.errors import ContextOverflowError, ModelError
 from ..config.settings import LocalModelSettings
@@ -102,7 +103,10 @@ class LocalModel:
         await self._unload()
 
     async def _unload(self) -> None:
-        process, self._process = self._process, None
-        if process and process.returncode is None:
-            process.kill()
-            await process.wait()
+        if process := self._process:
+            with suppress(ProcessLookupError):
+                process.kill()
+            try:
+                await process.communicate(b"\n")  # With input, it closes every pipe.
+            finally:
+                self._process = None

@@ -61,8 +61,8 @@ def tool_message(result: Wire, content: str) -> Wire:
 
 
 class History:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, memory: Memory, *, dated: bool) -> None:
+        self._memory, self._dated = memory, dated
         self._written: dict[int, Written] = {}
         self._written_for: object = None
         self.log = lru_cache(maxsize=32)(self._log)
@@ -88,7 +88,8 @@ class History:
             return Written([*rounds, {"role": "assistant", "content": text}], calls + text)
         if item.role == "other":
             text = f"{author(item)}: {as_one_line(text)}"
-        text = f"[{stamp(item.time, self._memory.zone)}] {text}"
+        if self._dated:
+            text = f"[{stamp(item.time, self._memory.zone)}] {text}"
         return Written([{"role": "user", "content": text}], text)
 
     def _log(self, part_ids: tuple[int, ...], revision: int) -> WrittenLog:

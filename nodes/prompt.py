@@ -18,6 +18,7 @@ from .services import Services
 from .state import TurnState
 
 _RULES = Path(__file__).with_name("rules.md").read_text(encoding="utf-8").strip()
+_LOCAL_RULES = Path(__file__).with_name("rules_local.md").read_text(encoding="utf-8").strip()
 _RECALL_RULE = (
     "\n\nWhen the past matters and you do not see the answer, call memory_recall before you say "
     "that you do not know. Try other words if the first search finds nothing."
@@ -43,19 +44,22 @@ def build_prompt(state: TurnState, services: Services) -> Prompt:
     log = _log_section(state, services, window)
     context = _context_section(state, services, budgets)
     rounds, room_for_results = _tool_rounds(state, services, budgets)
+    last = [("message", newest.text), ("context", f"\n\n{context}")]
+    if services.models.main.is_local:
+        # A small model goes on with whatever it read last, and nobody caches its prompt.
+        rules, last = _LOCAL_RULES, [("context", f"{context}\n\n"), last[0]]
 
     messages: list[Wire] = [{"role": "system", "content": rules + persona + log}]
     _extend(messages, (message for each in earlier for message in each.messages))
     stable = len(messages) - (messages[-1]["role"] == "user")
-    _extend(messages, [{"role": "user", "content": newest.text + context}])
+    _extend(messages, [{"role": "user", "content": "".join(text for _, text in last)}])
     sections = [
         ("rules", rules),
         ("tools", json.dumps(schemas) if schemas else ""),
         ("personalities", persona),
         ("log", log),
         ("history", "".join(each.text for each in earlier)),
-        ("message", newest.text),
-        ("context", context),
+        *last,
         ("tool_calls", json.dumps(rounds, ensure_ascii=False) if rounds else ""),
     ]
     calls = sum(each["role"] == "tool" for each in rounds)
@@ -100,7 +104,7 @@ def _context_section(state: TurnState, services: Services, budgets: Budgets) -> 
         while sum(map(count_tokens, memories)) > budgets.recall:
             memories.pop()
         lines += ["Memories, best match first:", *memories] if memories else ["No memory matched."]
-    return "\n\n<context>\n{}\n</context>".format("\n".join(lines))
+    return "<context>\n{}\n</context>".format("\n".join(lines))
 
 
 def _tool_rounds(state: TurnState, services: Services, budgets: Budgets) -> tuple[list[Wire], bool]:

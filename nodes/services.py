@@ -33,7 +33,7 @@ class Services:
         self.models = Models(settings, memory.usage.add)
         self.compressor = resolve(settings.memory.compressor, "compressors", COMPRESSORS)
         self.keeper = LogKeeper(settings, memory.record, memory.jobs, memory.usage, self.models)
-        self.history = History(memory)
+        self.history = History(memory, dated=not self.models.main.is_local)
         self._recall_tools = [Tool(memory_read), *[Tool(memory_recall)] * settings.recall.enabled]
         self._personality_tools = [Tool(personality_load), Tool(personality_update)]
 

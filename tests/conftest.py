@@ -115,3 +115,9 @@ def cli(monkeypatch, capsys):
     yield run
     logger = logging.getLogger("everthread")
     logger.handlers, logger.propagate = [], True
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--update-snapshots", action="store_true", help="rewrite the prompt's snapshot"
+    )

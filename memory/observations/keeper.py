@@ -139,7 +139,7 @@ class LogKeeper:
                 messages.append(message)
                 tokens += cost_of(message, budgets)
                 # A question stays with its answer, unless that would make the stretch too long.
-                if tokens >= enough and (message.role != "user" or tokens >= enough * 5 // 4):
+                if tokens >= enough and (message.role != "user" or tokens >= enough * 2):
                     return _Stretch(after, messages, self.entries_of(parts[-1:]))
         return None
 

@@ -2,9 +2,12 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
+import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -53,3 +56,29 @@ def files_holding(folder, text):
 def missing(reason):
     """A newcomer is told what to install; CI must have it."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def answers(url):
+    try:
+        with urllib.request.urlopen(url, timeout=5):
+            return True
+    except OSError:
+        return False
+
+
+@contextmanager
+def running(command, folder):
+    """A server, stopped at the end of the block. Its output is in server.log in the folder."""
+    with (folder / "server.log").open("w") as log:
+        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log)
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.wait()

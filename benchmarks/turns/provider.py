@@ -1,0 +1,64 @@
+"""The scripted model, in a process of its own so that its time is not counted as ours."""
+
+import json
+import multiprocessing
+import sys
+import time
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from everthread.models.tokens import count_tokens
+
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
+from scripted import ScriptedModel, numbered_lines, summarise, text_of
+
+OBSERVER_SECONDS = 3.0
+
+Request = dict[str, Any]
+
+
+def _serve(replies: list[str], pipe: Connection) -> None:
+    server, next_reply = ScriptedModel(keep_requests=False), cycle(replies)
+    sizes: list[tuple[int, int]] = []
+    last = ""
+
+    def chat(request: Request) -> str:
+        nonlocal last
+        text = json.dumps(request.get("tools")) + text_of(request)
+        shared = bisect_left(range(len(last)), True, key=lambda n: text[: n + 1] != last[: n + 1])
+        sizes.append((count_tokens(text), count_tokens(text[shared:])))
+        last = text
+        return next(next_reply)
+
+    def observe(request: Request) -> str:
+        """About a fifth of the length, as the prompt asks, and as slowly as a real model."""
+        time.sleep(OBSERVER_SECONDS)
+        words = sum(len(text.split()) for _, text in numbered_lines(request))
+        return summarise(
+            request, group=max(1, len(numbered_lines(request)) * 100 // words), words=20
+        )
+
+    server.default |= {"chat": chat, "observe": observe, "reflect": lambda r: summarise(r, 2, 20)}
+    pipe.send(server.url)
+    pipe.recv()
+    pipe.send(sizes)
+
+
+@contextmanager
+def provider(replies: list[str]) -> Iterator[tuple[str, list[tuple[int, int]]]]:
+    """Its URL, and a list that ends up holding each request's tokens: all, and not in the prefix."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(
+        target=_serve, args=(replies, theirs), daemon=True
+    )
+    process.start()
+    sizes: list[tuple[int, int]] = []
+    yield ours.recv(), sizes
+    ours.send("stop")
+    sizes += ours.recv()
+    process.join()

@@ -1,0 +1,105 @@
+"""One long conversation, held by Everthread or by a stock LangGraph agent."""
+
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+
+from everthread.agent import Agent, Failed, Recalled
+from everthread.config.editing import update_settings
+from everthread.config.paths import Home
+
+from .provider import provider
+
+
+@dataclass
+class Talk:
+    messages: list[str]
+    replies: list[str]
+
+
+@dataclass
+class Run:
+    cpu: list[float] = field(default_factory=list)
+    """CPU seconds of each turn without recall, background work included."""
+    recall_cpu: list[float] = field(default_factory=list)
+    wall: list[float] = field(default_factory=list)
+    disk: dict[int, int] = field(default_factory=dict)
+    requests: list[tuple[int, int]] = field(default_factory=list)
+    background_tokens: int = 0
+
+
+def everthread(talk: Talk, turns: int, preset: str = "standard") -> Run:
+    run = Run()
+    with provider(talk.replies) as (url, run.requests), tempfile.TemporaryDirectory() as folder:
+        settings = {
+            "preset": preset,
+            "model.name": "scripted",
+            "model.base_url": url,
+            # The cross-encoder changes neither the prompt's size nor the time that is compared.
+            "recall.rerank": False,
+            # The run holds months of talk in one day.
+            "memory.background_tokens_per_day": 10**9,
+        }
+        update_settings(Home(Path(folder)), settings)
+        messages = cycle(talk.messages)
+        for end in sorted({min(1_000, turns), max(turns // 2, min(1_000, turns)), turns}):
+            # Closed between stages, so that write-ahead logs are folded in before it is weighed.
+            with Agent.open(folder) as agent:
+                _converse(agent, list(islice(messages, end - len(run.cpu))), run)
+                agent.work()
+                spent = (row for row in agent.memory.usage.by_day() if row.purpose != "chat")
+                run.background_tokens = sum(row.input_tokens + row.output_tokens for row in spent)
+            run.disk[end] = _bytes_in(folder)
+    return run
+
+
+def _converse(agent: Agent, messages: list[str], run: Run) -> None:
+    plan, recall_began = agent.memory.search.plan, 0.0
+
+    def timed_plan(*arguments: Any, **options: Any) -> Any:
+        nonlocal recall_began
+        recall_began = time.process_time()
+        return plan(*arguments, **options)
+
+    agent.memory.search.plan = timed_plan
+    for number, message in enumerate(messages):
+        cpu, wall = time.process_time(), time.perf_counter()
+        for event in agent.stream(message):
+            if isinstance(event, Recalled):
+                run.recall_cpu.append(time.process_time() - recall_began)
+            elif isinstance(event, Failed):
+                raise event.error
+        run.cpu.append(time.process_time() - cpu - run.recall_cpu[-1])
+        if number > 1:  # The first turns of a process load libraries and models.
+            run.wall.append(time.perf_counter() - wall)
+
+
+def stock(talk: Talk, turns: int) -> Run:
+    run = Run()
+    with provider(talk.replies) as (url, run.requests), tempfile.TemporaryDirectory() as folder:
+        model = ChatOpenAI(model="scripted", base_url=url, api_key="none")
+        graph = StateGraph(MessagesState).add_edge(START, "model")
+        graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+        with closing(sqlite3.connect(Path(folder) / "stock.db", check_same_thread=False)) as db:
+            agent = graph.compile(SqliteSaver(db))
+            for message in islice(cycle(talk.messages), turns):
+                cpu = time.process_time()
+                agent.invoke(
+                    {"messages": [("user", message)]}, {"configurable": {"thread_id": "1"}}
+                )
+                run.cpu.append(time.process_time() - cpu)
+        run.disk[turns] = _bytes_in(folder)
+    return run
+
+
+def _bytes_in(folder: str) -> int:
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
