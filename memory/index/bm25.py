@@ -57,7 +57,7 @@ class Fts5Search:
                 " ORDER BY score DESC, rowid DESC",
                 (" OR ".join(telling or phrases),),
             )
-            return iter(rows.tuples().all())
+            return iter(rows.all())
 
 
 class RankBm25Search:

@@ -55,7 +55,7 @@ def rebuild(db: Connection) -> None:
     db.exec_driver_sql(
         "CREATE VIRTUAL TABLE keywords USING fts5(terms, content='', tokenize=ascii)"
     )
-    for batch in db.execute(SEARCHED_TEXTS).tuples().partitions(2_000):
+    for batch in db.execute(SEARCHED_TEXTS).partitions(2_000):
         add(db, batch)
     set_property(db, "keyword_terms", VERSION)
 
