@@ -1,28 +1,46 @@
 """One agent's entities, put together."""
 
+import logging
+import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from sqlalchemy import func, select
 
-from ...config.errors import InputError
+from ...config.errors import InputError, ModelError
 from ...config.graph import Neo4jSettings
 from ...config.limits import storable
 from ...config.paths import Home
 from ...models.encoders import Embedder
-from ..health import Check
 from ..record.database import Record
 from ..record.items import Item, load_items, parse_id
 from ..search.arms import Indexes
 from ..search.query import Query
-from . import corrections, decisions, judging, labels, links, lookup, scanning, strength, tables
+from . import (
+    corrections,
+    decisions,
+    judging,
+    labels,
+    links,
+    lookup,
+    meaning,
+    scanning,
+    strength,
+    tables,
+)
 from .arm import expand
-from .graph import RecordGraph
+from .bolt import Neo4jDown
+from .graph import Graph, RecordGraph
+from .health import check
 from .labels import Entity, load_entities
+from .projection import Projection
 
 __all__ = ["Entities", "Entity", "check"]
 
+log = logging.getLogger(__name__)
+
 _SHOWN_TIES = 10
+_RETRY_EMBEDDER_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -46,16 +64,32 @@ class Entities:
     ) -> None:
         self._record, self._embedder = record, embedder
         self._embedded = RecordGraph(record)
+        self._projection = Projection(record, home, settings) if settings.uri else None
+        self._embed_after = 0.0
+        self._reported = ""
+
+    def graph(self) -> Graph:
+        """Neo4j if it is set, though the record answers while Neo4j lags. Raises if it is down."""
+        if self._projection and self._projection.backlog() == 0:
+            return self._projection.graph
+        return self._embedded
 
     def arm(self, indexes: Indexes, query: Query) -> list[int]:
-        return expand(self._embedded, indexes, query)
+        return expand(self.graph(), indexes, query)
 
     def is_behind(self) -> bool:
         with self._record.read() as db:
-            return scanning.backlog(db) > 0
+            if scanning.backlog(db):
+                return True
+            if self._may_embed() and meaning.unembedded(db, self._embedder.space, 1):
+                return True
+        return bool(self._projection and self._projection.is_behind())
 
     def steps(self) -> Iterator[tuple[int, int]]:
-        """Catch up in short steps, yielding how much is done and the total."""
+        """Catch up in short steps, yielding how many items are done and the total.
+
+        What needs a missing embedder or Neo4j is left for later, and is no error.
+        """
         with self._record.read() as db:
             done, total = 0, scanning.backlog(db)
         while done < total:
@@ -64,16 +98,37 @@ class Entities:
                 # Nothing is left if another process has done the rest.
                 done += scanning.scan_next(db) or total
         yield total, total
+        try:
+            while self._may_embed() and meaning.compare_next(self._record, self._embedder):
+                yield total, total
+        except ModelError:  # The indexer reports it.
+            self._embed_after = time.monotonic() + _RETRY_EMBEDDER_SECONDS
+        try:
+            for _ in self._projection.steps() if self._projection else ():
+                yield total, total
+            self._reported = ""
+        except Neo4jDown as error:
+            if str(error) != self._reported:
+                log.warning("%s The graph will catch up when it is back.", error)
+            self._reported = str(error)
 
     def rebuild(self) -> None:
         """Make anew what is derived from the graph. Merges and splits are kept."""
         with self._record.write() as db:
             labels.rebuild_keys(db)
+        if self._projection:
+            self._projection.mark_stale()
         for _ in self.steps():
             pass
 
+    def drop_projection(self) -> None:
+        """Delete this home's part of Neo4j, before the home itself is deleted."""
+        if self._projection:
+            self._projection.drop()
+
     def close(self) -> None:
-        pass
+        if self._projection:
+            self._projection.close()
 
     def find(self, name: str) -> list[Entity]:
         """The entities that go by this name, in any spelling, or have this id, such as e12."""
@@ -141,7 +196,5 @@ class Entities:
         """Put the close calls to a model. Those that it fails to answer stay queued."""
         await judging.judge(self._record, ask, run_id)
 
-
-def check(home: Home, settings: Neo4jSettings) -> Check:
-    """For `doctor`. It changes nothing."""
-    return Check("entities", "ok", "kept in the record")
+    def _may_embed(self) -> bool:
+        return time.monotonic() >= self._embed_after

@@ -141,8 +141,8 @@ def undo_merges(db: Connection, run_id: int) -> None:
 def withdraw(db: Connection, item_ids: Collection[int]) -> None:
     """Take the items out of the graph, with every name that only they support."""
     linked, causal = linked_labels(db, item_ids), causal_links(db, item_ids)
-    touched = {*linked, *(end for ends in causal for end in ends)} & set(item_ids)
-    for batch in in_batches(list(touched)):
+    touched = {*linked, *(end for ends in causal for end in ends)}
+    for batch in in_batches(list(touched.intersection(item_ids))):
         db.execute(mentions.delete().where(mentions.c.item_id.in_(batch)))
         db.execute(
             causes.delete().where(causes.c.cause_id.in_(batch) | causes.c.effect_id.in_(batch))
