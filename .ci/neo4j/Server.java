@@ -2,6 +2,7 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Map;
 import org.neo4j.dbms.api.DatabaseManagementServiceBuilder;
 
@@ -13,16 +14,17 @@ public class Server {
         try (var probe = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
             address = "127.0.0.1:" + probe.getLocalPort();
         }
+        Path settings = Files.write(folder.resolve("neo4j.conf"), List.of(
+                "server.bolt.enabled=true",
+                "server.bolt.listen_address=" + address,
+                "server.bolt.advertised_address=" + address,
+                "server.bolt.telemetry.enabled=false",
+                "dbms.usage_report.enabled=false",
+                "dbms.security.auth_enabled=true",
+                "db.tx_log.preallocate=false",
+                "server.memory.pagecache.size=512m"));
         var server = new DatabaseManagementServiceBuilder(folder)
-                .setConfigRaw(Map.of(
-                        "server.bolt.enabled", "true",
-                        "server.bolt.listen_address", address,
-                        "server.bolt.advertised_address", address,
-                        "server.bolt.telemetry.enabled", "false",
-                        "dbms.usage_report.enabled", "false",
-                        "dbms.security.auth_enabled", "true",
-                        "db.tx_log.preallocate", "false",
-                        "server.memory.pagecache.size", "512m"))
+                .loadPropertiesFromFile(settings)
                 .build();
         Runtime.getRuntime().addShutdownHook(new Thread(server::shutdown));
         server.database("system").executeTransactionally(

@@ -38,7 +38,8 @@ def expand(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
     weights = defaultdict[int, float](float)
     for item_id, entity_ids in entities_of.items():
         for key in named.keys() & entity_ids:
-            weights[item_id] += named[key] * _rarity(len(items_of.get(key, ())))
+            weight = named[key] * _rarity(len(items_of.get(key, ())))
+            weights[item_id] += weight * (1 + seeds.get(item_id, 0))
 
     with indexes.record.read() as db:
         ties = strength.ties(db, {key: entities_of.get(key, []) for key in direct}, named)

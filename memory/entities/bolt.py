@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from neo4j import Driver, Session
 
 CONNECT_SECONDS = 2.0
+IDLE_SECONDS = 0.2
 RETRY_SECONDS = 15.0
 _READ_SECONDS = 5.0
 _WRITE_SECONDS = 60.0
@@ -74,15 +75,15 @@ class Bolt:
     def _connect(self) -> "Driver":
         from neo4j import GraphDatabase
 
-        settings = self._settings
+        settings, password = self._settings, self._settings.password
         with self._lock:
             self._driver = self._driver or GraphDatabase.driver(
                 settings.uri or "",
-                auth=settings.password and (settings.user, settings.password.get_secret_value()),
+                auth=(settings.user, password.get_secret_value()) if password else None,
                 connection_timeout=CONNECT_SECONDS,
                 connection_acquisition_timeout=CONNECT_SECONDS,
                 # An idle connection is tested first, or a frozen server would hold up a turn.
-                liveness_check_timeout=0.2,
+                liveness_check_timeout=IDLE_SECONDS,
                 notifications_min_severity="OFF",
                 telemetry_disabled=True,
             )

@@ -38,11 +38,10 @@ def compare_names(one: Name, other: Name) -> Match | None:
         return None
     if len(one.words) > len(other.words):
         return _mirrored(compare_names(other, one))
-    match = _align(one, other)
-    if match is None:
-        if one.joined != other.joined or len(one.words) == len(other.words):
-            return None
+    if len(one.words) < len(other.words) and one.joined == other.joined:
         match = Match.CLOSE if one.is_han and other.is_han else Match.SAME
+    elif (match := _align(one, other)) is None:
+        return Match.CLOSE if one.joined == other.acronym else None
     elif len(one.words) < len(other.words):
         return match | _as_part(one, other)
     # Many Chinese names share one romanisation.
@@ -81,7 +80,7 @@ def _is_bare_surname(label: Label, full: Name) -> bool:
     """Washington need not be a person, James may be another's given name, and 王 is anyone's."""
     name = label.parsed
     word, *more = name.words
-    if more or len(full.words) == 1:
+    if more or len(full.words) == 1 or name.joined == full.joined:
         return False
     first = next((each for each in full.words if each.given), full.words[0])
     if full.is_han:

@@ -9,7 +9,7 @@ from ..record.database import Record
 from . import labels, merging, tables
 from .labels import SELECT_LABELS, Label
 from .matching import Match, compare_names
-from .names import PERSON
+from .names import PERSON, Name
 from .words import script_of
 
 # On a scale from 0 for unrelated words to 1, so that they mean much the same for any embedder.
@@ -59,7 +59,7 @@ def _embedded(db: Connection, space: str, type: str) -> tuple[list[Label], Float
     query = SELECT_LABELS.add_columns(_vector).where(_space == space, tables.labels.c.type == type)
     rows = db.execute(query).all()
     matrix = np.frombuffer(b"".join(row.vector for row in rows), "<f2").reshape(len(rows), -1)
-    return [Label(*row[:-1]) for row in rows], matrix.astype(np.float32)
+    return [Label(*columns) for *columns, _ in rows], matrix.astype(np.float32)
 
 
 def _join_translation(db: Connection, label: Label, known: list[Label], likeness: Floats) -> None:
@@ -68,7 +68,7 @@ def _join_translation(db: Connection, label: Label, known: list[Label], likeness
         other = known[index]
         if script_of(_text(other)) == script_of(_text(label)):
             continue
-        if label.type == PERSON and compare_names(label.parsed, other.parsed) is not Match.SAME:
+        if label.type == PERSON and not _are_namesakes(label.parsed, other.parsed):
             continue
         qualified = label.type != PERSON and label.qualifier and other.qualifier
         if likeness[index] < SAME or qualified or _digits(label) != _digits(other):
@@ -76,6 +76,10 @@ def _join_translation(db: Connection, label: Label, known: list[Label], likeness
         elif merging.join(db, label.id, other.id, "meaning", None):
             merging.reconsider(db, [label, other])
         return
+
+
+def _are_namesakes(one: Name, other: Name) -> bool:
+    return compare_names(one, other) not in (None, Match.CLOSE)
 
 
 def _digits(label: Label) -> list[str]:

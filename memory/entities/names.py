@@ -29,6 +29,11 @@ class Name:
         return "".join(word.latin for word in self.words)
 
     @property
+    def acronym(self) -> str | None:
+        initials = [word.latin[0] for word in self.words if word.text not in vocabulary.NOT_NAMES]
+        return "".join(initials) if len(initials) > 1 and not self.personal else None
+
+    @property
     def is_han(self) -> bool:
         return any(word.script == "han" for word in self.words)
 
@@ -38,8 +43,11 @@ class Name:
         whole = self._whole_words
         if len(whole) == 1:
             return {f"={key}" for key in whole[0].keys}
-        run_together = read_word(self.joined, personal=False, inflected=False)
-        return {f"={key}" for key in run_together.keys} | {
+        as_one_word = (
+            read_word(text, personal=False, inflected=False)
+            for text in filter(None, [self.joined, self.acronym])
+        )
+        return {f"={key}" for word in as_one_word for key in word.keys} | {
             " ".join(sorted(keys))
             for one, other in combinations(whole, 2)
             for keys in product(one.keys, other.keys)
@@ -77,6 +85,8 @@ def read_name(text: str, type: str) -> Name:
     """A name of unknown type was found in a sentence, so it may be inflected."""
     texts = _WORD.findall(_APOSTROPHE.sub("", fold(unicodedata.normalize("NFKC", text))))
     title = ""
+    if texts[:1] == ["st"]:
+        texts[0] = "saint"
     may_be_person = type == PERSON or (
         type == UNKNOWN and (vocabulary.IMPERSONAL | vocabulary.LEGAL_FORMS).isdisjoint(texts)
     )

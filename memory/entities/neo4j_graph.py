@@ -17,7 +17,8 @@ RETURN collect(id), collect(coalesce(first.id, label.id))
 # Read backwards from the index, because following a hub's edges would visit every one of them.
 _NEWEST = """
 UNWIND $ids AS id
-MATCH (:EverthreadEntity {home: $home, id: id})<-[:SAME_AS*0..1]-(label)
+MATCH (first:EverthreadEntity {home: $home, id: id}) WHERE NOT (first)-[:SAME_AS]->()
+MATCH (first)<-[:SAME_AS*0..1]-(label)
 CALL (label) {
     MATCH ()-[m:MENTIONS]->()
     USING INDEX SEEK m:MENTIONS(home, label, time, item)
@@ -47,12 +48,12 @@ def audience_key(record: Record, audience: str) -> str:
 
 class Neo4jGraph:
     def __init__(self, record: Record, bolt: Bolt, home_key: str) -> None:
-        self._record, self._bolt, self._home = record, bolt, home_key
+        self._record, self._bolt, self.home_key = record, bolt, home_key
 
     def entities_of(self, item_ids: Collection[int]) -> dict[int, list[int]]:
         if not item_ids:
             return {}
-        (columns,) = self._bolt.run(_ENTITIES, home=self._home, ids=list(item_ids))
+        (columns,) = self._bolt.run(_ENTITIES, home=self.home_key, ids=list(item_ids))
         found: dict[int, list[int]] = {}
         for item_id, entity_id in sorted(set(zip(*columns, strict=True))):
             found.setdefault(item_id, []).append(entity_id)
@@ -66,7 +67,7 @@ class Neo4jGraph:
         private = window.audience == PRIVATE
         rows = self._bolt.run(
             _NEWEST,
-            home=self._home,
+            home=self.home_key,
             ids=list(entity_ids),
             since=as_number(window.since),
             until=as_number(window.until),
@@ -76,5 +77,5 @@ class Neo4jGraph:
         return {row[0]: row[1] for row in rows}
 
     def causal_links(self, item_ids: Collection[int]) -> list[tuple[int, int]]:
-        rows = self._bolt.run(_CAUSES, home=self._home, ids=list(item_ids)) if item_ids else []
+        rows = self._bolt.run(_CAUSES, home=self.home_key, ids=list(item_ids)) if item_ids else []
         return [(cause, effect) for cause, effect in rows]

@@ -1,6 +1,7 @@
 """Keeps a home's part of Neo4j in step with its record. It writes ids and times, never text."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import LiteralString
 
 from sqlalchemy import Connection, select
 
@@ -143,14 +144,15 @@ class Projection:
         label_ids = {change.label_id for change in batch if change.label_id}
         present = labels.by_id(db, label_ids)
         merged = [(key, one.entity_id) for key, one in present.items() if key != one.entity_id]
-        for query, rows in (
+        writes: list[tuple[LiteralString, Collection[object]]] = [
             (_DELETE_ITEMS, item_ids),
             (_DELETE_LABELS, label_ids - present.keys()),
             (_PART_LABELS, present),
             (_JOIN_LABELS, merged),
             (_ADD_MENTIONS, self._mentions(db, item_ids)),
             (_ADD_CAUSES, links.causal_links(db, item_ids)),
-        ):
+        ]
+        for query, rows in writes:
             if rows:
                 cypher(query, home=self._home, rows=list(rows))
         return Position(batch[-1].sequence, batch[-1].stamp) if batch else position

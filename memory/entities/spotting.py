@@ -48,7 +48,8 @@ class Spotted(NamedTuple):
 
 def spot(text: str) -> Iterator[Spotted]:
     text = _NOT_PROSE.sub(" . ", text[:_SCANNED_CHARS])
-    for run in _RUN.finditer(text):
+    shouted = text.isupper() and " " in text and not HAN_RUN.search(text)
+    for run in () if shouted else _RUN.finditer(text):
         opens = not _INSIDE_SENTENCE.match(text, run.start())
         for parts in _between_ordinary_words(run[0]):
             if spotted := _as_name(run[0], parts, opens and parts[0].start() == 0):
@@ -63,8 +64,8 @@ def spot(text: str) -> Iterator[Spotted]:
 def _between_ordinary_words(run: str) -> Iterator[list[regex.Match[str]]]:
     parts: list[regex.Match[str]] = []
     for part in _PART.finditer(run):
-        shouted = len(part[0]) > 5 and part[0].isupper()
-        if not shouted and fold(part[0]) not in vocabulary.NOT_NAMES:
+        stressed = len(part[0]) > 5 and part[0].isupper()
+        if not stressed and fold(part[0]) not in vocabulary.NOT_NAMES:
             parts.append(part)
         elif parts:
             yield parts

@@ -52,7 +52,7 @@ _CASES = {
     "я": ["й", "ь"],
     "ой": ["а", "ая"],
     "ей": ["я", "а"],
-    "ем": ["й", "ь", ""],
+    "ем": ["й", "ь", "", "ий"],
     "ую": ["ая"],
     "ого": ["ий", "ой"],
     "ому": ["ий", "ой"],
@@ -103,7 +103,9 @@ def read_word(text: str, *, personal: bool, inflected: bool, masculine: bool = F
     given = _given(text, script) if personal else frozenset[str]()
     if inflected and script == "cyrillic" and not given:
         forms |= _dictionary_forms(text)
-        if known := {form for form in forms if personal and _given(form, script)}:
+        # Павлом and Львом have lost the last vowel of Павел and Лев.
+        restored = {f"{form[:-1].rstrip('ь')}е{form[-1]}" for form in forms - {text}}
+        if known := {form for form in forms | restored if personal and _given(form, script)}:
             forms, given = known, frozenset[str]().union(*(_given(f, script) for f in known))
         elif not masculine and _FEMININE_SURNAME.search(text):
             forms = {text}
