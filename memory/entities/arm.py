@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 from ...config.errors import ModelError
 from ..index import vectors
-from ..search.arms import Indexes, keyword
+from ..search.arms import Indexes
 from ..search.query import Query
 from ..search.scope import Scope
 from . import lookup, strength
 from .graph import Graph, Window
+from .seeds import hits_on_rare_terms
 
 # An entity with this many items is a hub: only its newest are read, and only if it is named.
 HUB_ITEMS = 60
@@ -28,7 +29,7 @@ Weights = dict[int, float]
 def expand(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
     with indexes.record.read() as db:
         named = {key: 1 / len(ids) for ids in lookup.named_in(db, query.text) for key in ids}
-    hits = keyword(indexes, query)
+    hits = hits_on_rare_terms(indexes, query)
     seeds = {item_id: 1 / rank for rank, item_id in enumerate(hits[:_SEED_HITS], 1)}
     window = _window(query.scope)
     items_of = graph.newest_items(named, window, HUB_ITEMS)

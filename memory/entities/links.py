@@ -87,7 +87,7 @@ def _as_labels(named: Named) -> list[Label]:
     qualifier = _tidy(named.qualifier or "")
     found = [Label(each, _TYPES.get(type, type), qualifier, "model") for each in names]
     # A full name leads, or everyone who shares the short one would be given it.
-    main = next((each for each in found if compare(found[0], each) is Match.VAGUER), found[0])
+    main = next((each for each in found[1:] if compare(found[0], each) is Match.VAGUER), found[0])
     return [main, *(each for each in found if each != main)]
 
 

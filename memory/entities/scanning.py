@@ -98,12 +98,18 @@ def _scan(db: Connection, which: ColumnElement[bool]) -> None:
         (item, label)
         for item, found in zip(batch, _labels_in(db, batch), strict=True)
         for label in found
-        # Extraction knows better which Anna an item is about.
-        if all(compare(label, other) is None for other in linked.get(item.id, ()))
+        if not _is_among(label, linked.get(item.id, []))
     ]
     stored, new = labels.obtain(db, [label for _, label in wanted])
     add_mentions(db, ((item, stored[label]) for item, label in wanted))
     merging.settle(db, new)
+
+
+def _is_among(label: Label, linked: list[Label]) -> bool:
+    """Extraction knows better than a scan which Anna an item is about."""
+    return any(label.name == other.name for other in linked) or any(
+        compare(label, other) is not None for other in linked
+    )
 
 
 def _labels_in(db: Connection, batch: Sequence[Item]) -> Iterable[list[Label]]:

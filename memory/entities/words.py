@@ -113,10 +113,12 @@ def read_word(text: str, *, personal: bool, inflected: bool, masculine: bool = F
     return Word(text, script, _latin(text), frozenset(forms), sounds, given)
 
 
+@lru_cache(maxsize=50_000)
 def romanised(text: str) -> str:
     return _rewrite(_latin(text), _ROMANISATIONS)
 
 
+@lru_cache(maxsize=50_000)
 def outline(sound: str) -> str:
     """A long word's consonants, since vowels are what transcriptions and typos get wrong."""
     consonants = sound[:1] + re.sub("[aeiou]", "", sound[1:])

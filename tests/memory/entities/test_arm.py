@@ -55,6 +55,13 @@ def test_a_hub_is_followed_only_when_it_is_named(world, ask):
     assert set(ask("What about Miro?")) & set(routine)
 
 
+def test_a_hit_on_common_words_alone_leads_nowhere(world, ask, monkeypatch):
+    *_, office = world.say("Anna joined Miro.", "Tom joined too.", "Miro is in Amsterdam.")
+    assert office in ask("who joined")
+    monkeypatch.setattr("everthread.memory.entities.seeds.COMMON_TERM_TEXTS", 1)
+    assert ask("who joined") == []
+
+
 def test_an_old_item_of_a_hub_is_still_found_by_its_words(world, ask):
     old, *_ = world.say("Anna is allergic to hazelnuts.", *["Anna came by."] * HUB_ITEMS * 2)
     assert old in ask("Is Anna allergic?")
