@@ -7,9 +7,11 @@ from typing import Self
 
 from ..config.errors import EverthreadError
 from ..config.paths import Home, StrPath
+from ..memory.erasure.plans import Preview, Target
 from ..memory.threads import MAIN, Thread
 from ..memory.turns import Retry, checked_message
 from ..nodes.events import Event, Failed, Finished, Reply
+from . import forgetting
 from .core import Core
 from .forks import Clone, fork_agent
 from .loop import PrivateLoop
@@ -68,6 +70,23 @@ class Agent:
     def fork(self, name: str, clone: Clone = "nothing") -> Home:
         """Make another agent with its own memory and workspace. `open(agent=name)` opens it."""
         return fork_agent(self.home, name, clone)
+
+    def preview_forgetting(
+        self,
+        *ids: str,
+        matching: str | None = None,
+        entity: str | None = None,
+        thread: str | None = None,
+        document: str | None = None,
+    ) -> Preview:
+        """All that forgetting these would erase. Nothing is changed."""
+        return self.memory.preview_forgetting(
+            Target([*map(str, ids)], matching, entity, thread, document)
+        )
+
+    def forget(self, preview: Preview) -> None:
+        """Erase what the preview lists, here and in clones. The text is gone when this returns."""
+        forgetting.forget(self._core, preview)
 
     def work(self, seconds: float | None = None) -> None:
         """Run the jobs that are due until none is left, or for this long."""

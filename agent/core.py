@@ -11,18 +11,16 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder
 from ..config.privacy import disable_telemetry
-from ..memory.index.indexer import INDEX_JOB
 from ..memory.leases import Lease
 from ..memory.memory import Memory
-from ..memory.observations.keeper import OBSERVE_JOB, REFLECT_JOB
-from ..tools.hooks import HookCall, Hooks
+from ..tools.hooks import Hooks
+from .chores import Chores
+from .forgetting import finish_erasures
 from .worker import Worker
 
 if TYPE_CHECKING:
     from ..checkpoints.store import Checkpoints
     from .turns import Turns
-
-IDLE_JOB = "idle"
 
 _HOOKS_GRACE_SECONDS = 3
 
@@ -35,19 +33,19 @@ class Core:
         add_plugin_folder((home.parent or home).plugins)
         self.hooks = Hooks(self.settings.hooks)
         self.memory = Memory(home, self.settings)
-        self.worker = Worker(
-            self.memory,
-            {
-                INDEX_JOB: self._index,
-                OBSERVE_JOB: self._observe,
-                REFLECT_JOB: self._reflect,
-                IDLE_JOB: self._announce_idle,
-            },
-        )
+        self._handlers = Chores(self).handlers()
+        self.worker = Worker(self.memory, self._handlers)
         self._building = threading.RLock()
         self._checkpoints: Checkpoints | None = None
         self._turns: Turns | None = None
         self._queues: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        finish_erasures(self)
+
+    def request(self, job: str, **payload: int) -> None:
+        """Queue a job, if it is of a kind that this agent's settings ever run."""
+        if job in self._handlers:
+            self.memory.jobs.enqueue(job, **payload)
+            self.worker.wake()
 
     # LangGraph and the model client take seconds to import, and recall and import need neither.
 
@@ -77,6 +75,7 @@ class Core:
 
     async def stop(self) -> None:
         """End all that runs on the event loop."""
+        await asyncio.to_thread(self.memory.upkeep.wait)
         self.memory.indexer.interrupt()
         await self.worker.stop()
         await self.hooks.finish(_HOOKS_GRACE_SECONDS)
@@ -87,19 +86,3 @@ class Core:
         if self._checkpoints:
             self._checkpoints.close()
         self.memory.close()
-
-    async def _index(self) -> None:
-        steps = self.memory.indexer.steps()
-        while await asyncio.to_thread(next, steps, None):
-            pass
-
-    async def _observe(self, thread: int) -> None:
-        await (await self.turns()).services.keeper.observe(thread)
-
-    async def _reflect(self, thread: int) -> None:
-        await (await self.turns()).services.keeper.reflect(thread)
-
-    async def _announce_idle(self, thread: int) -> None:
-        for each in await asyncio.to_thread(self.memory.threads.all):
-            if each.id == thread:
-                await self.hooks.run(HookCall("thread_idle", each.name))

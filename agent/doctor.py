@@ -8,6 +8,7 @@ from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, resolve
 from ..config.settings import Settings
 from ..memory.compression import COMPRESSORS
+from ..memory.entities.entities import check as check_entities
 from ..memory.health import Check, check_storage
 from ..memory.index.bm25 import KEYWORD_BACKENDS
 from ..memory.observations.writers import OBSERVERS, REFLECTORS
@@ -28,6 +29,7 @@ def examine(home: Home) -> Iterator[Check]:
         return
     yield Check("settings", "ok", f"home is {home.root}")
     yield from check_storage(home, Embedder(settings.recall.embedder).space)
+    yield check_entities(home, settings.neo4j)
     for problem in unreadable_files(home.personalities):
         yield Check("personalities", "fault", problem)
     yield from _check_models(settings)
@@ -44,7 +46,7 @@ def _load_named_parts(home: Home, settings: Settings) -> None:
     resolve(settings.memory.reflector, "reflectors", REFLECTORS)
     resolve(settings.recall.keyword_backend, "keyword_backends", KEYWORD_BACKENDS)
     for arm in settings.recall.arms:
-        resolve(arm, "arms", ARMS)
+        resolve(arm, "arms", {**ARMS, "entities": None})
 
 
 def _check_models(settings: Settings) -> Iterator[Check]:

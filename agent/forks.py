@@ -13,6 +13,9 @@ from ..memory.record.schema import leases, usage
 Clone = Literal["nothing", "personalities", "everything"]
 
 
+_CLONED_FROM = "cloned-from"
+
+
 def fork_names(home: Home) -> list[str]:
     return sorted(path.name for path in home.agents.glob("[!.]*") if path.is_dir())
 
@@ -30,14 +33,36 @@ def fork_agent(home: Home, name: str, clone: Clone) -> Home:
         draft.create()
         if clone != "nothing" and home.personalities.exists():
             shutil.copytree(home.personalities, draft.personalities)
+        if clone != "nothing":
+            (draft.root / _CLONED_FROM).write_text(_name(home), encoding="utf-8")
         if clone == "everything":
             _copy_memory(home, draft)
         draft.root.rename(fork.root)
     return fork
 
 
+def clones_of(home: Home) -> list[Home]:
+    """The agents that started as a copy of this one, which erasure must reach too."""
+    notes = home.agents.glob(f"[!.]*/{_CLONED_FROM}")
+    return [
+        home.fork(note.parent.name)
+        for note in notes
+        if note.read_text(encoding="utf-8") == _name(home)
+    ]
+
+
 def delete_agent(home: Home, name: str) -> None:
-    shutil.rmtree(Home.locate((home.parent or home).root, name).root)
+    fork = Home.locate((home.parent or home).root, name)
+    origin = fork.root / _CLONED_FROM
+    for clone in clones_of(fork):  # They now descend from its own origin.
+        (clone.root / _CLONED_FROM).unlink()
+        if origin.exists():
+            shutil.copy(origin, clone.root)
+    shutil.rmtree(fork.root)
+
+
+def _name(home: Home) -> str:
+    return home.root.name if home.parent else ""
 
 
 def _copy_memory(home: Home, draft: Home) -> None:

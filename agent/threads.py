@@ -9,6 +9,7 @@ from ..memory.record.items import Role
 from ..memory.threads import MAIN, Thread
 from ..memory.traces import KEPT_TURNS, TurnTrace
 from .core import Core
+from .forgetting import tidy_up
 from .loop import PrivateLoop
 
 
@@ -61,7 +62,7 @@ class ThreadManager:
         async def when_free() -> int:
             async with self._core.holding(thread.id):
                 erased = await asyncio.to_thread(self._threads.delete, thread.id)
-                await asyncio.to_thread(lambda: self._core.checkpoints().drop_all_steps())
+                await asyncio.to_thread(tidy_up, self._core)
                 return len(erased)
 
         return self._loop.run(when_free())

@@ -12,6 +12,7 @@ from langsmith import tracing_context
 
 from ..checkpoints.store import steps_of
 from ..config.errors import EverthreadError, SettingsError, one_line
+from ..graphs.extraction import extraction_graph
 from ..graphs.turn import build_turn
 from ..memory import threads
 from ..memory.record.database import get_property, set_property
@@ -22,7 +23,8 @@ from ..nodes.events import Event, Finished, Notice, Recalled, Reply, Restarted, 
 from ..nodes.services import Services
 from ..nodes.state import CARRIED, TurnState
 from ..tools.hooks import HookCall
-from .core import IDLE_JOB, Core
+from .chores import IDLE_JOB
+from .core import Core
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ class Turns:
         self._checkpoints = core.checkpoints()
         self.services = Services(core.memory, core.hooks, core.worker.wake)
         self.graph = build_turn(core.settings).compile(self._checkpoints.saver)
+        self._extraction = extraction_graph()
 
     async def run(
         self,
@@ -93,6 +96,10 @@ class Turns:
                 Reply(reply_text, str(reply_id), str(progress.state["message"]), thread.name, hits)
             )
         )
+
+    async def extract(self, ids: list[int]) -> None:
+        with tracing_context(enabled=False):
+            await self._extraction.ainvoke({"ids": ids}, context=self.services)
 
     async def _run_graph(
         self, progress: _Progress, emit: Emit, subgraph: CompiledStateGraph | None
@@ -152,7 +159,7 @@ class Turns:
         self._checkpoints.close_turn(
             state["message"], state["head"], {key: state[key] for key in CARRIED}
         )
-        if self._core.hooks.listens_to("thread_idle"):
+        if self._memory.extracts or self._core.hooks.listens_to("thread_idle"):
             delay = self._core.settings.memory.idle_seconds
             self._memory.jobs.enqueue(IDLE_JOB, delay=delay, thread=state["thread"])
         with self._memory.record.read() as db:

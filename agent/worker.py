@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from ..config.errors import EverthreadError, one_line
-from ..memory.index.indexer import INDEX_JOB
 from ..memory.jobs import Job, NotNow
 from ..memory.leases import Lease
 from ..memory.memory import Memory
@@ -33,12 +32,16 @@ class Worker:
 
     async def run_forever(self) -> None:
         self._loop = asyncio.get_running_loop()
+        next_look = self._loop.time() + _POLL_SECONDS
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS):
+                async with asyncio.timeout_at(next_look):
                     await self._woken.wait()
             self._woken.clear()
             try:
+                if (now := asyncio.get_running_loop().time()) >= next_look:
+                    next_look = now + _POLL_SECONDS
+                    await asyncio.to_thread(self._request_catching_up)
                 await self._start_due()
             except EverthreadError as error:
                 log.warning("Background work is waiting: %s", error)
@@ -47,7 +50,11 @@ class Worker:
         """Work until nothing is due, or for this long. What is still running then goes on."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while await self._start_due():
+                while True:
+                    if not self._running:
+                        await asyncio.to_thread(self._request_catching_up)
+                    if not await self._start_due():
+                        return
                     await asyncio.wait(self._running.values(), return_when=asyncio.FIRST_COMPLETED)
 
     async def stop(self) -> None:
@@ -59,18 +66,17 @@ class Worker:
 
     async def _start_due(self) -> bool:
         """True if anything is running."""
-        for job in await asyncio.to_thread(self._due):
+        for job in await asyncio.to_thread(self._memory.jobs.due):
             known = job.kind in self._handlers
             if known and job.key not in self._running and len(self._running) < _JOBS_AT_ONCE:
                 self._running[job.key] = asyncio.create_task(self._run(job.key))
         return bool(self._running)
 
-    def _due(self) -> list[Job]:
+    def _request_catching_up(self) -> None:
         jobs = self._memory.jobs
-        # Catches what no turn asked for: a crash, a new embedder, another process's vectors.
-        if self._memory.indexer.is_behind() and all(job.kind != INDEX_JOB for job in jobs.all()):
-            jobs.enqueue(INDEX_JOB)
-        return jobs.due()
+        for kind in self._memory.upkeep.jobs_needed():
+            if all(job.kind != kind or job.parked for job in jobs.all()):
+                jobs.enqueue(kind)
 
     async def _run(self, key: str) -> None:
         try:

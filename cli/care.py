@@ -2,11 +2,15 @@
 
 import threading
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import typer
 
 from .output import JsonOption, progress_bar, report, table, tell
 from .session import home_of, opened
+
+if TYPE_CHECKING:
+    from ..agent import Agent
 
 jobs = typer.Typer(name="jobs", help="Background work that is waiting.")
 
@@ -26,6 +30,7 @@ def reindex(context: typer.Context, as_json: JsonOption = False) -> None:
     with opened(context) as agent:
         with progress_bar() as progress:
             whole = agent.memory.indexer.rebuild(progress)
+            agent.memory.entities.rebuild()
         rest = "" if whole else " Chroma is in use by a running Everthread, which keeps it in step."
         report(as_json, {"keywords": True, "chroma": whole}, f"The indexes are rebuilt.{rest}")
 
@@ -65,8 +70,12 @@ def list_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
 def run_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
     """Run all that is due or has failed, however long it takes."""
     with opened(context) as agent:
-        agent.memory.jobs.retry_now()
-        agent.work()
-        stuck = [job for job in agent.memory.jobs.all() if job.error]
-        report(as_json, stuck, "\n".join(f"{job.key}: {job.error}" for job in stuck) or "All done.")
+        run_and_report(agent, as_json)
+
+
+def run_and_report(agent: "Agent", as_json: bool) -> None:
+    agent.memory.jobs.retry_now()
+    agent.work()
+    stuck = [job for job in agent.memory.jobs.all() if job.error]
+    report(as_json, stuck, "\n".join(f"{job.key}: {job.error}" for job in stuck) or "All done.")
     raise typer.Exit(bool(stuck))

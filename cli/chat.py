@@ -4,7 +4,9 @@ import difflib
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+import typer
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import InMemoryHistory
@@ -12,6 +14,7 @@ from prompt_toolkit.history import InMemoryHistory
 from ..agent import Agent, Event, EverthreadError, Hit
 from ..config.errors import InputError
 from . import views
+from .facts import erase_after_asking
 from .output import is_interactive, show, table, tell
 from .replies import show_turn
 
@@ -24,7 +27,9 @@ class Chat:
         self._recalled: list[Hit] = []
         self._commands: dict[str, tuple[str, str, Callable[[str], None]]] = {
             "recall": ("QUERY", "search memory", self._recall),
-            "why": ("", "the memories that the last reply was given", self._why),
+            "why": ("", "what the last reply recalled; with an id, its sources", self._why),
+            "remember": ("TEXT", "store a fact", self._remember),
+            "forget": ("TEXT", "erase everything that holds this text", self._forget),
             "history": ("", "this thread's last messages", self._history),
             "retry": ("", "answer your last message again", self._retry),
             "edit": ("TEXT", "reword your last message, and answer it again", self._retry),
@@ -90,8 +95,23 @@ class Chat:
     def _recall(self, query: str) -> None:
         show(views.hits(self._agent.memory.recall(query)))
 
-    def _why(self, _: str) -> None:
-        show(views.hits(self._recalled, explain=True))
+    def _why(self, memory_id: str) -> None:
+        memory = self._agent.memory
+        show(
+            views.explanation(memory.why(memory_id))
+            if memory_id
+            else views.hits(self._recalled, explain=True)
+        )
+
+    def _remember(self, text: str) -> None:
+        show(views.hits([self._agent.memory.remember(text)]))
+
+    def _forget(self, text: str) -> None:
+        with suppress(typer.Abort):
+            erase_after_asking(
+                self._agent, self._agent.preview_forgetting(matching=text), yes=False, as_json=False
+            )
+            self._recalled = []
 
     def _history(self, _: str) -> None:
         show(views.messages(self._agent.threads.history(self._thread, 20)))

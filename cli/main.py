@@ -9,7 +9,20 @@ import typer
 
 from ..config.errors import EverthreadError
 from ..config.privacy import disable_telemetry
-from . import agents, care, demo, insight, memory, personalities, settings, setup, talk, threads
+from . import (
+    agents,
+    care,
+    demo,
+    entities,
+    facts,
+    insight,
+    memory,
+    personalities,
+    settings,
+    setup,
+    talk,
+    threads,
+)
 from .output import show, show_logs, tell
 
 app = typer.Typer(
@@ -44,9 +57,19 @@ def options(
 for command in (demo.demo, setup.setup, talk.chat, talk.ask, talk.retry, memory.recall):
     app.command()(command)
 app.command("import")(memory.import_)
+for command in (
+    memory.extract,
+    facts.remember,
+    facts.facts,
+    facts.why,
+    facts.correct,
+    facts.undo,
+    facts.forget,
+):
+    app.command()(command)
 for command in (insight.log, insight.trace, insight.usage, care.doctor, care.reindex, care.worker):
     app.command()(command)
-for group in (threads, personalities, agents, settings):
+for group in (threads, entities, personalities, agents, settings):
     app.add_typer(group.app)
 app.add_typer(care.jobs)
 

@@ -7,38 +7,53 @@ from typing import Annotated
 
 import typer
 
-from .output import JsonOption, progress_bar, report
+from .output import JsonOption, YesOption, confirm, is_interactive, progress_bar, report, tell
 from .session import opened
 
 
 def import_(
     context: typer.Context,
-    paths: Annotated[list[Path], typer.Argument(help="JSON Lines files, or folders of them.")],
+    paths: Annotated[
+        list[Path], typer.Argument(help="JSON Lines, text, Markdown, PDF, DOCX, HTML, or folders.")
+    ],
     me: Annotated[str | None, typer.Option(help="Your own name among the speakers.")] = None,
+    extract: Annotated[
+        bool | None, typer.Option(help="Whether to mine a large import for facts.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Import histories. Repeating or resuming an import adds nothing twice."""
+    """Import histories and documents. Repeating or resuming an import adds nothing twice."""
+    from . import views
+
     with opened(context) as agent:
         with progress_bar() as progress:
             reports = agent.memory.import_files(paths, me=me, progress=progress)
-        lines = []
-        for each in reports:
-            skipped = {
-                "already stored": each.already_stored,
-                "erased before": each.erased,
-                "empty": each.empty,
-            }
-            counts = [
-                f"{each.imported:,} imported",
-                *(f"{n:,} {why}" for why, n in skipped.items() if n),
-            ]
-            place = (
-                f"thread {each.threads[0]}"
-                if len(each.threads) == 1
-                else f"{len(each.threads)} threads"
+        report(as_json, reports, "\n".join(map(views.imported, reports)))
+        if not (estimate := agent.memory.extraction_estimate()).texts:
+            return
+        tell(views.estimate(estimate))
+        asking = extract is None and agent.memory.extracts and is_interactive()
+        if extract or (asking and typer.confirm("Mine them in the background?", err=True)):
+            agent.memory.permit_extraction()
+        else:
+            tell("They are searchable as they are. `everthread extract` mines them.")
+
+
+def extract(context: typer.Context, yes: YesOption = False, as_json: JsonOption = False) -> None:
+    """Mine all that waits for facts now, large imports included."""
+    from ..config.errors import SettingsError
+    from . import views
+    from .care import run_and_report
+
+    with opened(context) as agent:
+        if not agent.memory.extracts:
+            raise SettingsError(
+                "Extraction needs memory.facts and a model. Run `everthread setup`."
             )
-            lines.append(f"{each.path}: {', '.join(counts)} ({place}).")
-        report(as_json, reports, "\n".join(lines))
+        if (estimate := agent.memory.extraction_estimate()).texts:
+            confirm(f"{views.estimate(estimate)} Go on?", yes)
+        agent.memory.permit_extraction()
+        run_and_report(agent, as_json)
 
 
 def recall(

@@ -6,10 +6,18 @@ from datetime import tzinfo
 
 from ..agent import Hit
 from ..agent.threads import Message
+from ..memory.erasure.plans import Preview
+from ..memory.explaining import Explanation
+from ..memory.facts.backlog import Estimate
+from ..memory.facts.facts import Revision
+from ..memory.importers.importer import ImportReport
 from ..memory.personalities import Personality
 from ..memory.threads import Thread
 from ..memory.traces import TurnTrace
 from .output import table
+
+_SHOWN_CHARS = 2_000
+_PREVIEWED = 30
 
 
 def hits(found: Sequence[Hit], *, explain: bool = False) -> str:
@@ -17,14 +25,29 @@ def hits(found: Sequence[Hit], *, explain: bool = False) -> str:
 
 
 def _hit(hit: Hit, explain: bool) -> str:
-    whole = [int(hit.id), 0, len(hit.text)]
+    whole = [int(hit.id), 0, min(len(hit.text), _SHOWN_CHARS)]
     _, start, stop = next((each for each in hit.excerpts if each[0] == whole[0]), whole)
     text = "…" * (start > 0) + hit.text[start:stop] + "…" * (stop < len(hit.text))
-    place = " ".join(filter(None, [hit.thread, hit.external_id]))
-    lines = [
-        f"#{hit.id}  {hit.time:%Y-%m-%d %H:%M}  {hit.speaker or hit.kind}  ({place})",
-        _indent(text),
+    details = hit.details
+    notes = [
+        hit.thread,
+        hit.external_id,
+        details.get("file"),
+        "page" in details and f"page {details['page']}",
     ]
+    if ended := details.get("valid_to"):
+        notes.append(
+            "corrected"
+            if ended == hit.time
+            else f"until {ended.astimezone(hit.time.tzinfo):%Y-%m-%d}"
+        )
+    who = (
+        hit.speaker
+        if hit.kind == "message"
+        else hit.kind + f" ({hit.origin})" * (hit.origin != "owner")
+    )
+    place = ", ".join(filter(None, notes))
+    lines = [f"#{hit.id}  {hit.time:%Y-%m-%d %H:%M}  {who}  {place}".rstrip(), _indent(text)]
     if explain:
         ranks = ", ".join(f"{arm} #{rank}" for arm, rank in hit.arms.items())
         signals = ", ".join(f"{name} {value:.2f}" for name, value in hit.signals.items() if value)
@@ -32,6 +55,82 @@ def _hit(hit: Hit, explain: bool) -> str:
             f"    score {hit.score:.2f} · found by {ranks or 'its neighbours'} · {signals}"
         )
     return "\n".join(lines)
+
+
+def explanation(why: Explanation) -> str:
+    parts = [_hit(why.memory, False) + "\n  It is withdrawn from recall." * why.withdrawn]
+    if why.memory.kind == "fact" and not why.sources:
+        parts.append("You stated it yourself.")
+    lists = {"Sources": why.sources, "Recalled into it": why.recalled, "Made from it": why.derived}
+    parts += (f"{title}:\n{_indent(hits(found))}" for title, found in lists.items() if found)
+    if why.revisions:
+        parts.append(revisions(why.revisions, why.memory.time.tzinfo))
+    return "\n\n".join(parts)
+
+
+def revisions(found: Sequence[Revision], zone: tzinfo | None) -> str:
+    changes = {
+        "add": "added #{fact}",
+        "confirm": "#{other} confirmed #{fact}",
+        "close": "#{other} ended #{fact}",
+        "correct": "#{other} corrected #{fact}",
+    }
+    rows = (
+        (
+            each.id,
+            each.run,
+            each.time.astimezone(zone),
+            each.by,
+            changes[each.action].format(**vars(each)) + " (undone)" * each.undone,
+        )
+        for each in found
+    )
+    return table(("revision", "run", "time", "by", "change"), rows)
+
+
+def preview(plan: Preview) -> str:
+    lines = [
+        f"#{hit.id}  {hit.kind}  {' '.join(hit.text[:200].split())[:100]}"
+        for hit in plan.items[:_PREVIEWED]
+    ]
+    if len(plan.items) > _PREVIEWED:
+        lines.append(f"…and {len(plan.items) - _PREVIEWED:,} more")
+    return "\n".join([*lines, *(f"personality  {line}" for line in plan.personality_lines)])
+
+
+def counts(plan: Preview) -> str:
+    found = {**plan.counts, "personality line": len(plan.personality_lines)}
+    return (
+        ", ".join(f"{kind}: {count:,}" for kind, count in found.items() if count)
+        or "an empty thread"
+    )
+
+
+def imported(report: ImportReport) -> str:
+    others = {
+        "already stored": report.already_stored,
+        "erased before": report.erased,
+        "replaced": report.replaced,
+        "empty": report.empty,
+    }
+    unit = "messages" if report.kind == "history" else "passages"
+    parts = [
+        f"{report.imported:,} {unit} imported",
+        *(f"{n:,} {why}" for why, n in others.items() if n),
+    ]
+    place = (
+        f"thread {report.threads[0]}"
+        if len(report.threads) == 1
+        else f"{len(report.threads)} threads"
+    )
+    return f"{report.path}: {', '.join(parts)}{f' ({place})' if report.threads else ''}."
+
+
+def estimate(cost: Estimate) -> str:
+    return (
+        f"Mining {cost.texts:,} imported texts for facts would take about {cost.calls:,} model "
+        f"calls and {round(cost.tokens, -3):,} tokens."
+    )
 
 
 def messages(found: Sequence[Message], width: int | None = None) -> str:

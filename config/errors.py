@@ -25,6 +25,10 @@ class ContextOverflowError(ModelError):
     """The request is larger than the model's context."""
 
 
+class InvalidOutput(ModelError):
+    """The model's answer is not fit to be stored."""
+
+
 class Veto(EverthreadError):
     """Raised by a blocking hook to stop the turn or tool call that is about to start."""
 

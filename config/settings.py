@@ -59,6 +59,8 @@ class MemorySettings(Section):
     observer: str = "default"
     reflector: str = "default"
     personalities: bool = True
+    facts: bool = True
+    extract_every_tokens: PositiveInt = 3_000
     observe_every_tokens: PositiveInt = 6_000
     compress_after_tokens: PositiveInt = 30_000
     recent_tokens: PositiveInt = 8_000

@@ -2,37 +2,58 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import combinations
-from pathlib import Path
 
 from ..config.errors import InputError, ModelError
 from ..config.limits import RECALL_HITS
 from ..config.paths import Home, StrPath
 from ..config.settings import Settings
+from .background import has_background_model
 from .branches import Branch
-from .importers.importer import Import, ImportReport
-from .importers.jsonl import JsonLines
+from .entities.entities import Entities
+from .erasure.plans import Preview, Target, preview
+from .explaining import Explanation, as_hits, explain
+from .facts import backlog
+from .facts.backlog import EXTRACT_JOB, Estimate
+from .facts.facts import Facts, Revision, checked_fact
+from .facts.policy import Proposal
+from .facts.portraits import PORTRAITS_JOB, portrait_id
+from .importers.files import check_files
+from .importers.importer import ImportReport
 from .index.indexer import INDEX_JOB, Progress, no_progress
 from .jobs import JobQueue
 from .observations import log
 from .observations.log import Observation
 from .personalities import Personalities
 from .record.database import Record
+from .record.items import is_entity_id, parse_id
+from .search.arms import Indexes
 from .search.engine import Search
 from .search.hits import Hit
+from .search.query import Query
 from .search.scope import Scope
+from .storing import LAST_ID
 from .threads import MAIN, Threads
 from .traces import Traces
+from .upkeep import Upkeep
 from .usage import UsageLedger
 from .window import Windows
+
+# An import that costs less than this to mine for facts is mined without asking.
+_UNASKED_TOKENS = 6_000
 
 
 class Memory:
     def __init__(self, home: Home, settings: Settings) -> None:
         self.settings, self.zone = settings, settings.zone
         self.record = Record(home.record)
-        self.search = Search(self.record, home, settings.recall, self.zone, more_arms={})
+        self.search = Search(
+            self.record, home, settings.recall, self.zone, {"entities": self._entity_arm}
+        )
         self.indexer = self.search.indexer
+        self.entities = Entities(self.record, home, self.search.embedder, settings.neo4j)
+        self.upkeep = Upkeep(self.record, self.indexer, self.entities)
+        self.facts = Facts(self.record)
+        self.extracts = settings.memory.facts and has_background_model(settings)
         self.threads = Threads(self.record)
         self.windows = Windows(self.record)
         self.personalities = Personalities(self.record, home.personalities)
@@ -53,42 +74,107 @@ class Memory:
         """What is remembered about the query, best first.
 
         `limit` replaces the token budget and the relevance cut. Relative dates in the query count
-        from `now`. `as_of` answers as of that moment: nothing said later is returned.
+        from `now`. `as_of` answers from what had been said, and held, at that moment.
         """
         if limit is not None and not 1 <= limit <= RECALL_HITS:
             raise InputError(f"The limit must be from 1 to {RECALL_HITS}.")
-        if any(moment and moment.tzinfo is None for moment in (now, since, until, as_of)):
-            raise InputError("Give times with their zone, such as datetime.now(UTC).")
+        _require_zones(now, since, until, as_of)
+        self.upkeep.wait()
         ends = [moment.timestamp() for moment in (until, as_of) if moment]
-        scope = Scope(since=since and since.timestamp(), until=min(ends, default=None))
+        scope = Scope(
+            since=since and since.timestamp(),
+            until=min(ends, default=None),
+            as_of=as_of and as_of.timestamp(),
+        )
         now = now or as_of or datetime.now(UTC)
         return self.search.run(query, now, scope, self.settings.recall.budget_tokens, limit)
 
     def import_file(
         self, path: StrPath, *, me: str | None = None, progress: Progress = no_progress
     ) -> ImportReport:
-        """Import a history, in which the owner is named `me`. It is indexed on return."""
+        """Import a document, or a history whose owner is named `me`. It is indexed on return."""
         return self.import_files([path], me=me, progress=progress)[0]
 
     def import_files(
         self, paths: Sequence[StrPath], *, me: str | None = None, progress: Progress = no_progress
     ) -> list[ImportReport]:
         """Import files, and folders of them. All are checked before any is stored."""
-        imports = {
-            file: Import(self.record, JsonLines(file, self.zone, me))
-            for path in paths
-            for file in _files_at(Path(path).expanduser())
-        }
-        _check_together(imports, me)
-        reports = [each.store(progress) for each in imports.values()]
+        imports = check_files(self.record, paths, self.zone, me)
+        with self.record.read() as db:
+            before = db.execute(LAST_ID).scalar_one()
+        reports = [each.store(progress) for each in imports]
+        with self.record.write() as db:
+            lanes = backlog.permit(db, before, _UNASKED_TOKENS)
+        self._request_extraction(lanes)
+        self.upkeep.find_entities(progress)
         try:
             self.indexer.catch_up(progress)
         except ModelError as error:
             self.jobs.enqueue(INDEX_JOB)
             raise ModelError(
-                f"The messages are stored and can be found by keyword; vectors will follow. {error}"
+                f"The texts are stored and can be found by keyword; vectors will follow. {error}"
             ) from error
         return reports
+
+    def extraction_estimate(self) -> Estimate:
+        """What it would cost to mine the large imports that wait for the owner's consent."""
+        with self.record.read() as db:
+            return backlog.estimate(db, self.settings.memory.extract_every_tokens)
+
+    def permit_extraction(self) -> None:
+        """Consent to mining everything that waits, and make it due now."""
+        with self.record.write() as db:
+            lanes = backlog.permit_all(db)
+        self._request_extraction(lanes)
+
+    def next_to_extract(self, lane: int) -> list[int]:
+        chosen = self.settings.memory
+        with self.record.read() as db:
+            return backlog.next_batch(db, lane, chosen.extract_every_tokens, chosen.idle_seconds)
+
+    def remember(self, text: str, at: datetime | None = None, replaces: str | None = None) -> Hit:
+        """Store the owner's own fact, true since `at`. It ends the fact `replaces`, if given."""
+        _require_zones(at)
+        old = [parse_id(replaces)] if replaces else []
+        proposal = Proposal(checked_fact(text), "owner", at or datetime.now(UTC), replaces=old)
+        return self.publish(self.facts.add(proposal))
+
+    def correct(self, fact_id: str, text: str) -> Hit:
+        """Put right a fact that was never true."""
+        return self.publish(self.facts.correct(parse_id(fact_id), checked_fact(text)))
+
+    def publish(self, fact_id: int) -> Hit:
+        """Bring the indexes and portraits up to date with a fact that was just stored."""
+        self.upkeep.index_soon([fact_id])
+        self._request_portraits()
+        with self.record.read() as db:
+            return as_hits(db, [fact_id], self.zone)[0]
+
+    def known(self, limit: int = 50, *, past: bool = False) -> list[Hit]:
+        """The facts that hold, most recently learned first; with `past`, ended ones too."""
+        ids = self.facts.ids(limit, past=past)
+        with self.record.read() as db:
+            return as_hits(db, ids, self.zone)
+
+    def why(self, memory_id: str) -> Explanation:
+        """The sources and revisions of a memory, or of the portrait of an entity such as e12."""
+        entity = self.entities.get(memory_id) if is_entity_id(str(memory_id)) else None
+        with self.record.read() as db:
+            item_id = portrait_id(db, entity.id) if entity else parse_id(memory_id)
+            if item_id is None:
+                raise InputError(f"No portrait yet. See `everthread entities show {memory_id}`.")
+            return explain(db, item_id, self.zone)
+
+    def undo(self, reference: str) -> list[Revision]:
+        """Revert a revision (`r7`), a whole run (`run3`), or a fact's latest revision (its id)."""
+        undone = self.facts.undo(str(reference))
+        self._request_portraits()
+        return undone
+
+    def preview_forgetting(self, target: Target) -> Preview:
+        self.personalities.all()  # Keeps any edit of the owner's, so that it is searched too.
+        self.upkeep.find_entities()
+        return preview(self.record, self.threads, self.entities, target, self.zone)
 
     def observations(self, thread: str = MAIN) -> list[Observation]:
         """The thread's observation log, in its densest generation."""
@@ -98,30 +184,23 @@ class Memory:
             return log.read(db, [part.id for part in log.cover(db, branch, branch.length)])
 
     def close(self) -> None:
+        self.upkeep.close()
+        self.entities.close()
         self.search.close()
         self.record.close()
 
+    def _entity_arm(self, indexes: Indexes, query: Query) -> list[int]:
+        return self.entities.arm(indexes, query)
 
-def _files_at(path: Path) -> list[Path]:
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        raise InputError(f"{path}: is read twice, so it must be a file. Nothing was imported.")
-    if not path.is_dir():
-        return [path]
-    if found := sorted(path.rglob("[!.]*.jsonl")):
-        return found
-    raise InputError(f"{path}: holds no .jsonl files. Nothing was imported.")
+    def _request_extraction(self, lanes: Sequence[int]) -> None:
+        for lane in lanes if self.settings.memory.facts else ():
+            self.jobs.enqueue(EXTRACT_JOB, lane=lane)
+
+    def _request_portraits(self) -> None:
+        if self.extracts:
+            self.jobs.enqueue(PORTRAITS_JOB)
 
 
-def _check_together(imports: dict[Path, Import], me: str | None) -> None:
-    for (one, first), (other, second) in combinations(imports.items(), 2):
-        if first.clashes_with(second):
-            raise InputError(
-                f"{one} and {other} give different messages the same thread and id. "
-                "Nothing was imported."
-            )
-    speakers = {speaker for each in imports.values() for speaker in each.speakers}
-    if me and me.strip().casefold() not in {speaker.casefold() for speaker in speakers}:
-        raise InputError(
-            f"No speaker is named {me!r}; there are {', '.join(sorted(speakers)[:10])}. "
-            "Nothing was imported."
-        )
+def _require_zones(*moments: datetime | None) -> None:
+    if any(moment and moment.tzinfo is None for moment in moments):
+        raise InputError("Give times with their zone, such as datetime.now(UTC).")

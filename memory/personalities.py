@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -105,6 +106,26 @@ class Personalities:
             current = self._current(_key(name))
             merged = source if edited_from is None else _merge(edited_from, source, current)
             self._write(_key(name), merged, "owner")
+
+    def remove_lines(self, is_doomed: Callable[[str], bool]) -> None:
+        """Take lines out of every file and out of every version that was kept."""
+
+        def without(source: str) -> str:
+            return "".join(
+                line for line in source.splitlines(True) if not is_doomed(line.splitlines()[0])
+            )
+
+        with self._lock():
+            for path in _files(self._folder):
+                with suppress(InputError):  # Unreadable, it was never kept or shown either.
+                    if (kept := without(source := _read(path))) != source:
+                        write_private(path, kept)
+            with self._record.write() as db:
+                versions = select(items.c.id, items.c.text).join(personality_versions)
+                for item_id, source in db.execute(versions.where(items.c.text.is_not(None))).all():
+                    db.execute(
+                        items.update().where(items.c.id == item_id).values(text=without(source))
+                    )
 
     def versions(self, name: str) -> list[Version]:
         """Oldest first."""

@@ -14,7 +14,7 @@ Excerpt = list[int]
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:context|log|messages|personality)\b)", re.IGNORECASE)
-_UNTRUSTED = {"other": "from someone else's words", "external": "from an outside source"}
+_KINDS = {"fact": "Fact", "entity": "Portrait", "document": "Document"}
 
 
 def stamp(time: datetime, zone: tzinfo) -> str:
@@ -27,26 +27,49 @@ def as_one_line(text: str) -> str:
     return _OUR_TAGS.sub("‹", " ⏎ ".join(line for line in text.splitlines() if line.strip()))
 
 
+def caveat(item: Item) -> str:
+    """What a reader must know of where a text that is no message came from."""
+    detail = item.detail or {}
+    if "file" in detail:
+        page = f", page {detail['page']}" if "page" in detail else ""
+        return as_one_line(f" (from the file {detail['file']}{page})")
+    if item.origin == "agent" and item.kind == "fact":
+        return " (your own inference)"
+    if item.origin == "other" and item.speaker:
+        return as_one_line(f" (according to {item.speaker!r}, not the owner)")
+    untrusted = {"other": " (from someone else's words)", "external": " (from an outside source)"}
+    return untrusted.get(item.origin, "")
+
+
+def _validity(item: Item, zone: tzinfo) -> str:
+    detail = item.detail or {}
+    if "until" in detail:
+        end = datetime.fromisoformat(detail["until"]).astimezone(zone)
+        return f", true only until {end:%Y-%m-%d}"
+    return ", since changed" if detail.get("past") else ""
+
+
 def author(item: Item, assistant: str = "You") -> str:
     if item.kind != "message":
-        return f"Note ({_UNTRUSTED[item.origin]})" if item.origin in _UNTRUSTED else "Note"
+        return _KINDS.get(item.kind, "Note") + caveat(item)
     if item.role == "assistant":
         return assistant
     name = as_one_line(item.speaker or "")
     if item.role == "user":
         return "Owner" if name.casefold() == "user" else f"{name} (the owner)"
-    poses = re.search(r"\b(owner|user|you|assistant|note)\b", name, re.IGNORECASE)
+    poses = re.search(
+        r"\b(owner|user|you|assistant|note|fact|portrait|document)\b", name, re.IGNORECASE
+    )
     return f"Someone else named {name!r}" if poses else name
 
 
 def quote(item: Item, span: Sequence[int], thread: str | None, zone: tzinfo) -> str:
     text, (start, stop) = item.text or "", span
     shown = f"{'…' if start else ''}{text[start:stop]}{'…' if stop < len(text) else ''}"
+    when = stamp(item.time, zone) + _validity(item, zone)
     place = f", thread {thread}" if thread else ""
     offset = f", from character {start}" if start else ""
-    return as_one_line(
-        f"[#{item.id}, {stamp(item.time, zone)}{place}{offset}] {author(item)}: {shown}"
-    )
+    return as_one_line(f"[#{item.id}, {when}{place}{offset}] {author(item)}: {shown}")
 
 
 def quote_all(db: Connection, excerpts: Sequence[Excerpt], zone: tzinfo) -> list[str]:

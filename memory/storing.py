@@ -9,12 +9,13 @@ from sqlalchemy import Connection, func, select
 
 from ..config.limits import storable
 from ..models.tokens import count_tokens
+from .facts import backlog
 from .index import keywords
 from .record.items import PRIVATE, Kind, Origin, Role, link_sources
 from .record.schema import items
 
 _SEARCHED: tuple[Kind, ...] = ("message", "observation", "fact", "entity", "document")
-_LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
+LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
 
 
 @dataclass(slots=True)
@@ -45,7 +46,7 @@ def store(
     With `chain`, a parent's id and position, each draft becomes the child of the one before.
     """
     # Rows are never deleted and writers take turns, so the next ids are known in advance.
-    first = db.execute(_LAST_ID).scalar_one() + 1
+    first = db.execute(LAST_ID).scalar_one() + 1
     ids = list(range(first, first + len(drafts)))
     rows = [_row(item_id, draft) for item_id, draft in zip(ids, drafts, strict=True)]
     if chain is not None:
@@ -56,6 +57,7 @@ def store(
             parent_id = row["id"]
     db.execute(items.insert(), rows)
     keywords.add(db, [(row["id"], row["text"]) for row in rows if row["space"] is not None])
+    backlog.add(db, rows)
     for item_id, draft in zip(ids, drafts, strict=True):
         link_sources(db, item_id, draft.derived_from, derived=True)
         link_sources(db, item_id, draft.recalled, derived=False)

@@ -114,11 +114,13 @@ class Threads:
     def delete(self, thread_id: int) -> list[int]:
         """Erase the thread's messages, but for those a fork stands on. Returns their ids."""
         with self._record.write() as db:
-            db.execute(_UPDATE, {"thread": thread_id, "name": None, "head_id": None})
+            remove_name(db, thread_id)
             _hand_over_to_forks(db, thread_id, after=0)
             own = select(items.c.id).where(items.c.thread_id == thread_id, items.c.position > 0)
             ids = list(db.scalars(own))
-            withdrawal.erase(db, ids)
+            # Retired first, so that a fact which another thread also states stays.
+            withdrawal.retire(db, ids)
+            withdrawal.erase(db, [*ids, *withdrawal.logged_through(db, ids)])
         self._record.flush_log()
         return ids
 
@@ -137,6 +139,10 @@ def by_id(db: Connection, thread_id: int) -> Thread:
 def create(db: Connection, name: str, audience: str = PRIVATE) -> Thread:
     row = {"name": _unused(db, name), "audience": audience, "created": datetime.now(UTC)}
     return by_id(db, db.execute(threads.insert().returning(threads.c.id), row).scalar_one())
+
+
+def remove_name(db: Connection, thread_id: int) -> None:
+    db.execute(_UPDATE, {"thread": thread_id, "name": None, "head_id": None})
 
 
 def append(db: Connection, thread_id: int, messages: Sequence[Draft]) -> list[int]:

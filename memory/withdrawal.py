@@ -1,30 +1,56 @@
 """Takes items, and all that was derived from them, out of recall or out of existence."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from sqlalchemy import Connection, select
 
+from .entities import links
+from .facts import backlog, history
 from .index import keywords, vectors
 from .record.database import get_property, in_batches, set_property
-from .record.schema import items, log_parts, observations, sources, traces
+from .record.items import derived_from
+from .record.schema import (
+    documents,
+    facts,
+    items,
+    log_parts,
+    observations,
+    passages,
+    portraits,
+    sources,
+    traces,
+)
 
 
-def retire(db: Connection, message_ids: Collection[int]) -> None:
-    """Keep the messages in the record, but in no history and no search."""
-    for batch in in_batches(_withdraw(db, message_ids)):
+def retire(db: Connection, ids: Collection[int]) -> None:
+    """Keep the items in the record, but in no history and no search."""
+    _detach_facts_with_other_sources(db, ids)
+    for batch in in_batches(_withdraw(db, {*ids, *logged_through(db, ids)})):
         db.execute(items.update().where(items.c.id.in_(batch)).values(replaced=True))
 
 
-def erase(db: Connection, message_ids: Collection[int]) -> None:
+def erase(db: Connection, ids: Collection[int]) -> None:
     """Leave only tombstones, which keep the tree whole and stop a repeated import."""
-    for batch in in_batches(_withdraw(db, message_ids)):
+    for batch in in_batches(_withdraw(db, ids)):
         db.execute(
             items.update()
             .where(items.c.id.in_(batch))
             .values(text=None, detail=None, speaker=None, external_id=None, tokens=0)
         )
-        db.execute(observations.delete().where(observations.c.item_id.in_(batch)))
+        db.execute(
+            observations.update().where(observations.c.item_id.in_(batch)).values(refers_to=None)
+        )
         db.execute(traces.delete().where(traces.c.message_id.in_(batch)))
+    has_text = (
+        select(passages.c.item_id)
+        .join(items)
+        .where(passages.c.document_id == documents.c.id, items.c.text.is_not(None))
+    )
+    db.execute(
+        documents.update()
+        .where(documents.c.path.is_not(None), ~has_text.exists())
+        .values(path=None)
+    )
     keywords.compact(db)
 
 
@@ -37,32 +63,20 @@ def mark_changed(db: Connection) -> None:
     set_property(db, "items_revision", str(revision(db) + 1))
 
 
-def _withdraw(db: Connection, message_ids: Collection[int]) -> list[int]:
-    ids = _with_derived(db, {*message_ids, *_logged_through(db, list(message_ids))})
-    for batch in in_batches(ids):
-        searched = (items.c.id.in_(batch), items.c.space.is_not(None))
-        rows = db.execute(select(items.c.id, items.c.text).where(*searched)).all()
-        keywords.remove(db, [(row.id, row.text) for row in rows])
-        vectors.remove(db, [item_id for item_id, _ in rows])
-        db.execute(items.update().where(*searched).values(space=None))
-    mark_changed(db)
-    return ids
-
-
-def _logged_through(db: Connection, message_ids: Sequence[int]) -> list[int]:
-    """A part of the log stands or falls whole: its writer read every message in it."""
+def logged_through(db: Connection, message_ids: Collection[int]) -> list[int]:
+    """The entries of the log's parts that end at these messages, and so are of their branch."""
     entries = select(observations.c.item_id).join(log_parts)
     return [
         item_id
-        for batch in in_batches(message_ids)
+        for batch in in_batches(list(message_ids))
         for item_id in db.scalars(entries.where(log_parts.c.through_id.in_(batch)))
     ]
 
 
-def _with_derived(db: Connection, ids: set[int]) -> list[int]:
-    frontier = set(ids)
+def with_derived(db: Connection, roots: Collection[int]) -> list[int]:
+    ids, frontier = set(roots), set(roots)
+    made_from = select(sources.c.item_id).where(sources.c.derived)
     while frontier:
-        made_from = select(sources.c.item_id).where(sources.c.derived)
         frontier = {
             item_id
             for batch in in_batches(list(frontier))
@@ -70,3 +84,31 @@ def _with_derived(db: Connection, ids: set[int]) -> list[int]:
         } - ids
         ids |= frontier
     return sorted(ids)
+
+
+def _withdraw(db: Connection, roots: Collection[int]) -> list[int]:
+    ids = with_derived(db, roots)
+    history.withdraw(db, ids)
+    links.withdraw(db, ids)
+    backlog.remove(db, ids)
+    for batch in in_batches(ids):
+        searched = (items.c.id.in_(batch), items.c.space.is_not(None))
+        rows = db.execute(select(items.c.id, items.c.text).where(*searched)).all()
+        keywords.remove(db, [(row.id, row.text) for row in rows])
+        vectors.remove(db, [row.id for row in rows])
+        db.execute(items.update().where(*searched).values(space=None))
+        db.execute(portraits.delete().where(portraits.c.item_id.in_(batch)))
+    mark_changed(db)
+    return ids
+
+
+def _detach_facts_with_other_sources(db: Connection, ids: Collection[int]) -> None:
+    """A fact outlives one of its sources if another still states it."""
+    leaving = set(ids)
+    stated = select(facts.c.item_id).join(sources, sources.c.item_id == facts.c.item_id)
+    for batch in in_batches(list(ids)):
+        fact_ids = set(db.scalars(stated.where(sources.c.source_id.in_(batch))))
+        for fact_id, source_ids in derived_from(db, fact_ids).items():
+            if not leaving.issuperset(source_ids):
+                gone = sources.c.source_id.in_(leaving.intersection(source_ids))
+                db.execute(sources.delete().where(sources.c.item_id == fact_id, gone))

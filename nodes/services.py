@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..config.plugins import resolve
 from ..memory import turns
+from ..memory.background import Desk
 from ..memory.budgets import Budgets
 from ..memory.compression import COMPRESSORS
 from ..memory.memory import Memory
@@ -15,7 +16,7 @@ from ..memory.window import Window
 from ..models.tiers import Models
 from ..tools.hooks import Hooks
 from ..tools.personality import personality_load, personality_update
-from ..tools.remembering import memory_read, memory_recall
+from ..tools.remembering import memory_read, memory_recall, memory_remember
 from ..tools.tool import Tool
 from .history import History, remembered_rounds
 from .state import TurnState, TurnUpdate
@@ -34,18 +35,22 @@ class Services:
         self.compressor = resolve(settings.memory.compressor, "compressors", COMPRESSORS)
         self.keeper = LogKeeper(settings, memory.record, memory.jobs, memory.usage, self.models)
         self.history = History(memory, dated=not self.models.main.is_local)
-        self._recall_tools = [Tool(memory_read), *[Tool(memory_recall)] * settings.recall.enabled]
+        self._memory_tools = [Tool(memory_read), *[Tool(memory_recall)] * settings.recall.enabled]
+        self._memory_tools += [Tool(memory_remember)] * settings.memory.facts
         self._personality_tools = [Tool(personality_load), Tool(personality_update)]
 
     @property
     def budgets(self) -> Budgets:
         return Budgets.of(self.settings, self.models.main.context_tokens)
 
+    def desk(self, purpose: str) -> Desk:
+        return Desk.of(self.models.fast, self.memory.usage, self.memory.zone, purpose)
+
     def tools(self, state: TurnState) -> dict[str, Tool]:
         """What the model is offered, by name, in an order that never changes."""
         if not self.models.main.models[0].has_tools:
             return {}
-        tools = self._recall_tools + self._personality_tools * self.has_personalities(state)
+        tools = self._memory_tools + self._personality_tools * self.has_personalities(state)
         return {tool.name: tool for tool in sorted(tools, key=lambda tool: tool.name)}
 
     def has_personalities(self, state: TurnState) -> bool:
@@ -62,6 +67,7 @@ class Services:
 
     def scope(self, state: TurnState) -> Scope:
         """What this turn may recall: what its audience may read, less what is in the prompt."""
+        self.memory.upkeep.wait()
         window, budgets = self.window(state), self.budgets
         after, log = state["window_after"], state["log"]
         if (

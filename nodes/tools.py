@@ -28,7 +28,9 @@ async def tools(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     for call in rounds[-1]["tool_calls"]:
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         runtime.stream_writer(ToolCalled(call["id"], name, arguments))
-        context = ToolContext(services.memory, scope, services.budgets.result, personalities)
+        context = ToolContext(
+            services.memory, scope, state["message"], services.budgets.result, personalities
+        )
         try:
             if sum("item" in each for each in rounds) >= TOOL_CALLS:
                 raise InputError("This turn has no tool calls left. Answer with what you have.")

@@ -1,9 +1,13 @@
-"""Tools that read memory."""
+"""Tools that read and write memory."""
 
 from datetime import UTC, datetime
 
 from ..config.errors import InputError
-from ..memory.quoting import quote, quote_all
+from ..memory import quoting
+from ..memory.facts.claims import is_supported, start_of
+from ..memory.facts.facts import checked_fact
+from ..memory.facts.policy import Proposal
+from ..memory.index.terms import subject_terms, terms_of
 from ..memory.record.items import PRIVATE, load_item, parse_id
 from ..models.tokens import head_within
 from .tool import ToolContext
@@ -22,7 +26,9 @@ def memory_recall(context: ToolContext, query: str) -> str:
     excerpts = [excerpt for hit in hits for excerpt in hit.excerpts]
     context.sources += (excerpt[0] for excerpt in excerpts)
     with memory.record.read() as db:
-        return "\n".join(quote_all(db, excerpts, memory.zone)) or "Nothing relevant was found."
+        return (
+            "\n".join(quoting.quote_all(db, excerpts, memory.zone)) or "Nothing relevant was found."
+        )
 
 
 def memory_read(context: ToolContext, id: int | str, offset: int = 0) -> str:
@@ -36,12 +42,40 @@ def memory_read(context: ToolContext, id: int | str, offset: int = 0) -> str:
     context.sources.append(item.id)
     page_tokens = max(context.result_tokens - _FRAME_TOKENS, _FRAME_TOKENS) * 3 // 4
     stop = offset + len(head_within(item.text[offset:], page_tokens))
-    page = quote(item, (offset, stop), None, context.memory.zone)
+    page = quoting.quote(item, (offset, stop), None, context.memory.zone)
     return (
         page
         if stop == len(item.text)
         else f"{page}\n{how_to_read_on(item.id, stop, len(item.text))}"
     )
+
+
+def memory_remember(
+    context: ToolContext, text: str, quote: str = "", since: str = "", replaces: int | str = ""
+) -> str:
+    """Store a lasting fact at once, when the owner asks you to remember or corrects you.
+
+    text is one sentence that makes sense alone. quote is the words of the owner's newest message
+    that state it, copied exactly. since is the date it became true, as YYYY-MM-DD, if that is not
+    now. replaces is the #id of a Fact that it ends.
+    """
+    memory = context.memory
+    with memory.record.read() as db:
+        message = load_item(db, context.message_id)
+    text = checked_fact(text)
+    # Without a quote, a fact is the owner's word only if most of its words are.
+    terms = subject_terms(text)
+    echoes = len(set(terms_of(message.text or "")).intersection(terms)) * 2 >= len(terms)
+    stated = is_supported(text, quote, message) if quote else echoes
+    start = start_of(since, message.time, memory.zone)
+    old = [parse_id(replaces)] if replaces else []
+    fact = memory.publish(
+        memory.facts.add(
+            Proposal(text, "owner" if stated else "agent", start, message, replaces=old)
+        )
+    )
+    caveat = "" if stated else ", as your own inference: the owner's message does not state it"
+    return f"Stored as #{fact.id}{caveat}."
 
 
 def how_to_read_on(item_id: int, offset: int, length: int) -> str:

@@ -21,6 +21,8 @@ class ToolContext:
 
     memory: Memory
     scope: Scope
+    message_id: int
+    """The owner's message that began the turn."""
     result_tokens: int
     """A longer result is shown as an excerpt."""
     personalities: list[str]

@@ -51,7 +51,7 @@ def _serve(replies: list[str], pipe: Connection) -> None:
 
 @contextmanager
 def provider(replies: list[str]) -> Iterator[tuple[str, list[tuple[int, int]]]]:
-    """Its URL, and a list that ends up holding each request's tokens: all, and not in the prefix."""
+    """Its URL, and a list that ends up with each request's tokens: all, and those that are new."""
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(
         target=_serve, args=(replies, theirs), daemon=True

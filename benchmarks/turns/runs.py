@@ -31,6 +31,8 @@ class Run:
     cpu: list[float] = field(default_factory=list)
     """CPU seconds of each turn without recall, background work included."""
     recall_cpu: list[float] = field(default_factory=list)
+    indexing_cpu: list[float] = field(default_factory=list)
+    """Spent on the turn's vectors and names after it has ended."""
     wall: list[float] = field(default_factory=list)
     disk: dict[int, int] = field(default_factory=dict)
     requests: list[tuple[int, int]] = field(default_factory=list)
@@ -79,6 +81,9 @@ def _converse(agent: Agent, messages: list[str], run: Run) -> None:
             elif isinstance(event, Failed):
                 raise event.error
         run.cpu.append(time.process_time() - cpu - run.recall_cpu[-1])
+        cpu = time.process_time()
+        agent.memory.upkeep.wait()  # An owner takes longer than this to read the reply.
+        run.indexing_cpu.append(time.process_time() - cpu)
         if number > 1:  # The first turns of a process load libraries and models.
             run.wall.append(time.perf_counter() - wall)
 

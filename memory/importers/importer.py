@@ -1,6 +1,6 @@
 """Checks a whole history, then stores it in batches. A repeat adds only what is new."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -10,7 +10,7 @@ from ...config.errors import InputError
 from .. import threads, withdrawal
 from ..index.indexer import Progress
 from ..record import schema
-from ..record.database import Record
+from ..record.database import Record, in_batches
 from ..record.items import ORIGIN_OF_ROLE
 from ..record.schema import items
 from ..storing import Draft
@@ -21,11 +21,16 @@ _BATCH_LINES = 500
 
 @dataclass
 class ImportReport:
+    """It counts a history's messages, or a document's passages."""
+
     path: str
+    kind: str = "history"
     imported: int = 0
     already_stored: int = 0
     erased: int = 0
-    """Messages that the owner had erased, and that stay so."""
+    """Those that the owner had erased, and that stay so."""
+    replaced: int = 0
+    """Passages of the file's last version that this one no longer has."""
     empty: int = 0
     threads: list[str] = field(default_factory=list)
 
@@ -83,10 +88,7 @@ class Import:
     def _store_batch(self, db: Connection, batch: list[tuple[bytes, Line]]) -> None:
         stored = _stored(db, batch)
         drafts = [self._draft(key, line) for key, line in batch]
-        tombstones = select(items.c.fingerprint).where(
-            items.c.fingerprint.in_([draft.fingerprint for draft in drafts]), items.c.text.is_(None)
-        )
-        erased = set(db.scalars(tombstones))
+        erased = erased_among(db, drafts)
         new: dict[str, dict[bytes, Draft]] = {}
         for (key, line), draft in zip(batch, drafts, strict=True):
             row = stored.get(key)
@@ -128,6 +130,16 @@ class Import:
                 line.id, f"{line.time:%Y-%m-%d %H:%M}", line.speaker, line.text
             ),
         )
+
+
+def erased_among(db: Connection, drafts: Sequence[Draft]) -> set[bytes]:
+    """The fingerprints of those drafts that the owner has erased before."""
+    tombstones = select(items.c.fingerprint).where(items.c.text.is_(None))
+    return {
+        fingerprint
+        for batch in in_batches([draft.fingerprint for draft in drafts])
+        for fingerprint in db.scalars(tombstones.where(items.c.fingerprint.in_(batch)))
+    }
 
 
 def _stored(db: Connection, batch: list[tuple[bytes, Line]]) -> dict[bytes, Row]:

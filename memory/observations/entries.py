@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
-from ...config.errors import ModelError
+from ...config.errors import InvalidOutput
 from ...models.chat import Answer
 from ..index.terms import subject_terms
 
@@ -20,10 +20,6 @@ _ENTRY = re.compile(
 _DETAIL = re.compile(r"\s*[-*•]\s+(.+)")
 _NUMBERS = re.compile(r"(\d{1,6})(?:\s*[-–]\s*#?(\d{1,6}))?")
 _DATE = re.compile(r"\d{4}(-\d\d){0,2}")
-
-
-class InvalidOutput(ModelError):
-    """The model's answer is not fit to be stored."""
 
 
 @dataclass

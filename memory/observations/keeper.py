@@ -8,8 +8,8 @@ from sqlalchemy import select
 
 from ...config.plugins import resolve
 from ...config.settings import Settings
-from ...models.chat import Answer, Request
 from ...models.tiers import Models
+from ..background import Desk, has_background_model
 from ..branches import Branch
 from ..budgets import Budgets
 from ..jobs import JobQueue, NotNow
@@ -19,14 +19,15 @@ from ..record.schema import threads
 from ..usage import UsageLedger
 from ..window import cost_of
 from . import log
-from .entries import Entry, InvalidOutput
+from .entries import Entry
 from .log import Observation, Part
-from .writers import OBSERVERS, REFLECTORS, Desk
+from .rebuilding import rebuild
+from .writers import OBSERVERS, REFLECTORS, checked
 
 OBSERVE_JOB = "observe"
 REFLECT_JOB = "reflect"
+REBUILD_JOB = "rebuild"
 
-_MOST_READING_TOKENS = 10_000
 _PAGE_MESSAGES = 2_000
 
 
@@ -43,7 +44,7 @@ class LogKeeper:
     ) -> None:
         self._settings, self._record, self._jobs = settings, record, jobs
         self._usage, self._models = usage, models
-        permitted = not models.fast.is_local or settings.local_model.background
+        permitted = has_background_model(settings)
         observer = resolve(settings.memory.observer, "observers", OBSERVERS)
         reflector = resolve(settings.memory.reflector, "reflectors", REFLECTORS)
         self._observer = observer if permitted else None
@@ -78,7 +79,7 @@ class LogKeeper:
     async def observe(self, thread: int) -> None:
         """Observe the thread's unobserved messages, a stretch at a time."""
         if self._observer is None:
-            raise NotNow("the observer is off, or has no model")
+            raise NotNow("the observer is off")
         desk = self._desk(OBSERVE_JOB)
         while stretch := await asyncio.to_thread(self._next_stretch, thread, desk):
             readable = [each for each in stretch.messages if each.text is not None]
@@ -90,7 +91,7 @@ class LogKeeper:
     async def reflect(self, thread: int) -> None:
         """Rewrite the thread's log more densely, if it is long enough to need it."""
         if self._reflector is None:
-            raise NotNow("the reflector is off, or has no model")
+            raise NotNow("the reflector is off")
         if not (parts := await asyncio.to_thread(self._parts_to_reflect, thread)):
             return
         entries = await asyncio.to_thread(self.entries_of, parts)
@@ -104,6 +105,10 @@ class LogKeeper:
         await asyncio.to_thread(self._store, rewritten, cited, 0, parts[-1].through_id, generation)
         await asyncio.to_thread(self._request_reflecting, thread)
 
+    async def rebuild_erased(self) -> None:
+        if self._observer:
+            await rebuild(self._record, self._desk(OBSERVE_JOB), self._observer)
+
     def entries_of(self, parts: Sequence[Part]) -> list[Observation]:
         with self._record.read() as db:
             return log.read(db, [part.id for part in parts])
@@ -112,12 +117,7 @@ class LogKeeper:
         return Budgets.of(self._settings, self._models.main.context_tokens)
 
     def _desk(self, purpose: str) -> Desk:
-        async def ask(request: Request) -> Answer:
-            await asyncio.to_thread(self._usage.require_allowance, request.estimated_tokens)
-            return await self._models.fast.complete(request, purpose)
-
-        reading = min(_MOST_READING_TOKENS, self._models.fast.context_tokens // 4)
-        return Desk(ask, self._settings.zone, reading)
+        return Desk.of(self._models.fast, self._usage, self._settings.zone, purpose)
 
     def _cover(self, thread_id: int) -> tuple[Branch, list[Part]]:
         with self._record.read() as db:
@@ -162,10 +162,7 @@ class LogKeeper:
     def _store(
         self, entries: list[Entry], cited: list[Item], after: int, through_id: int, generation: int
     ) -> None:
-        # A writer may be the owner's own code, so what storing relies on is checked here.
-        known = set(range(len(cited)))
-        if not entries or not all(each.cites and known.issuperset(each.cites) for each in entries):
-            raise InvalidOutput("There must be an entry, and every entry must cite a source.")
+        checked(entries, cited)
         with self._record.write() as db:
             log.add_part(
                 db, entries, cited, after=after, through_id=through_id, generation=generation

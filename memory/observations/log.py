@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 
 from ...models.tokens import count_tokens
 from ..branches import Branch
-from ..quoting import as_one_line, author, stamp
+from ..quoting import as_one_line, caveat, stamp
 from ..record.items import SELECT_ITEMS, Item, derived_from, least_trusted, load_item, load_items
 from ..record.schema import items, log_parts, observations
 from ..storing import Draft, store
@@ -50,8 +50,8 @@ class Observation:
     def render(self, zone: tzinfo) -> str:
         statement, *details = (self.item.text or "").split("\n- ")
         about = f", about {self.refers_to}" if self.refers_to else ""
-        caveat = author(self.item).removeprefix("Note")
-        head = f"[{stamp(self.item.time, zone)}, {self.priority}{about}]{caveat} {statement}"
+        said = stamp(self.item.time, zone)
+        head = f"[{said}, {self.priority}{about}]{caveat(self.item)} {statement}"
         return "\n  - ".join(as_one_line(line) for line in (head, *details))
 
 
@@ -78,7 +78,7 @@ def read(db: Connection, part_ids: Sequence[int]) -> list[Observation]:
         SELECT_ITEMS.add_columns(observations.c.priority, observations.c.refers_to)
         .join(observations, observations.c.item_id == items.c.id)
         .join(log_parts, log_parts.c.id == observations.c.part_id)
-        .where(observations.c.part_id.in_(part_ids), ~items.c.replaced)
+        .where(observations.c.part_id.in_(part_ids), items.c.space.is_not(None))
         .order_by(log_parts.c.after, items.c.id)
     )
     rows = db.execute(query).all()
@@ -94,6 +94,11 @@ def size(texts: Sequence[str]) -> int:
     return sum(count_tokens(text) + _DATE_AND_PRIORITY_TOKENS for text in texts)
 
 
+def all_live(db: Connection, cited: Sequence[Item]) -> bool:
+    current = load_items(db, [item.id for item in cited]).values()
+    return all(item.text is not None and not item.replaced for item in current)
+
+
 def add_part(
     db: Connection,
     entries: Sequence[Entry],
@@ -104,10 +109,18 @@ def add_part(
     generation: int,
 ) -> None:
     """Store validated entries, unless what they rest on was withdrawn while they were written."""
-    current = load_items(db, [item.id for item in cited])
-    through = load_item(db, through_id)
-    if through.replaced or any(item.replaced or item.text is None for item in current.values()):
+    if load_item(db, through_id).replaced or not all_live(db, cited):
         return
+    tokens = size([entry.text for entry in entries])
+    part = {"after": after, "through_id": through_id, "generation": generation, "tokens": tokens}
+    part_id = db.execute(log_parts.insert().returning(log_parts.c.id), part).scalar_one()
+    add_entries(db, part_id, entries, cited)
+
+
+def add_entries(
+    db: Connection, part_id: int, entries: Sequence[Entry], cited: Sequence[Item]
+) -> list[int]:
+    through = load_item(db, load_parts(db, [part_id])[0].through_id)
     drafts = []
     for entry in entries:
         sources = [cited[index] for index in entry.cites]
@@ -123,9 +136,7 @@ def add_part(
                 derived_from=[source.id for source in sources],
             )
         )
-    tokens = size([entry.text for entry in entries])
-    part = {"after": after, "through_id": through_id, "generation": generation, "tokens": tokens}
-    part_id = db.execute(log_parts.insert().returning(log_parts.c.id), part).scalar_one()
+    ids = store(db, drafts)
     rows = [
         {
             "item_id": key,
@@ -133,6 +144,7 @@ def add_part(
             "priority": entry.priority,
             "refers_to": entry.refers_to,
         }
-        for key, entry in zip(store(db, drafts), entries, strict=True)
+        for key, entry in zip(ids, entries, strict=True)
     ]
     db.execute(observations.insert(), rows)
+    return ids

@@ -1,15 +1,15 @@
 """The observer and the reflector: they ask a model for entries, and store nothing themselves."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import tzinfo
+from dataclasses import replace
 from pathlib import Path
 
-from ...models.chat import Answer, Request
+from ...config.errors import InvalidOutput
 from ...models.tokens import count_tokens, head_within
+from ..background import Desk, numbered
 from ..quoting import as_one_line, author, stamp
 from ..record.items import Item
-from .entries import Entry, InvalidOutput, read_entries
+from .entries import Entry, read_entries
 from .log import Observation, size
 
 _OBSERVER_PROMPT = Path(__file__).with_name("observer.md").read_text(encoding="utf-8")
@@ -21,16 +21,6 @@ _PRESSURES = (
     "This is the last try. Aim for 20% of the length: one short line for each lasting subject.",
 )
 _SMALLER = 0.8
-
-
-@dataclass(frozen=True)
-class Desk:
-    """What a writer works with."""
-
-    ask: Callable[[Request], Awaitable[Answer]]
-    zone: tzinfo
-    reading_tokens: int
-    """How much material fits in one request."""
 
 
 Observer = Callable[[Desk, Sequence[Item], Sequence[Observation]], Awaitable[list[Entry]]]
@@ -49,7 +39,7 @@ async def observe(
     recap = head_within(
         "\n".join(each.render(desk.zone) for each in earlier)[::-1], desk.reading_tokens // 8
     )
-    task = f"<messages>\n{_numbered(lines)}\n</messages>\n\nWrite the entries."
+    task = f"<messages>\n{numbered(lines)}\n</messages>\n\nWrite the entries."
     if recap:
         task = f"The log so far ends:\n<log>\n{recap[::-1]}\n</log>\n\n{task}"
     entries = await _ask_for_entries(desk, _OBSERVER_PROMPT, task, texts)
@@ -77,7 +67,7 @@ async def reflect(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
 
 async def _condense(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
     texts = [each.item.text or "" for each in log]
-    listing = f"<log>\n{_numbered([each.render(desk.zone) for each in log])}\n</log>"
+    listing = f"<log>\n{numbered([each.render(desk.zone) for each in log])}\n</log>"
     for pressure in _PRESSURES:
         entries = await _ask_for_entries(desk, _REFLECTOR_PROMPT, f"{listing}\n\n{pressure}", texts)
         if size([entry.text for entry in entries]) <= size(texts) * _SMALLER:
@@ -88,12 +78,15 @@ async def _condense(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
 async def _ask_for_entries(
     desk: Desk, instructions: str, task: str, texts: list[str]
 ) -> list[Entry]:
-    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": task}]
-    return read_entries(await desk.ask(Request(messages)), texts, instructions)
+    return read_entries(await desk.instruct(instructions, task), texts, instructions)
 
 
-def _numbered(lines: Sequence[str]) -> str:
-    return "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1))
+def checked(entries: list[Entry], cited: Sequence[Item]) -> list[Entry]:
+    """A writer may be the owner's own code, so what storing relies on is checked again."""
+    known = set(range(len(cited)))
+    if not entries or not all(each.cites and known.issuperset(each.cites) for each in entries):
+        raise InvalidOutput("There must be an entry, and every entry must cite a source.")
+    return entries
 
 
 def _excerpt(text: str, tokens: int) -> str:

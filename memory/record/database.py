@@ -84,7 +84,11 @@ class Record:
     def flush_log(self) -> None:
         """Empty the write-ahead log, which still holds the old form of changed pages."""
         with self._writer, self._engine.connect() as db:
-            db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise StorageError(
+                    f"{self.path}: another program keeps reading it, so erased text stays in its "
+                    "log for now. Close that program and run any command."
+                )
 
     def close(self) -> None:
         self._engine.dispose()

@@ -67,16 +67,19 @@ def link_sources(db: Connection, item_id: int, source_ids: Iterable[int], *, der
 def derived_from(db: Connection, ids: Collection[int]) -> dict[int, list[int]]:
     """For each of `ids` that was made from other items, those items' ids."""
     found: dict[int, list[int]] = {}
-    query = select(sources.c.item_id, sources.c.source_id).where(
-        sources.c.item_id.in_(ids), sources.c.derived
-    )
-    for item_id, source_id in db.execute(query) if ids else ():
-        found.setdefault(item_id, []).append(source_id)
+    links = select(sources.c.item_id, sources.c.source_id).where(sources.c.derived)
+    for batch in in_batches(list(ids)):
+        for item_id, source_id in db.execute(links.where(sources.c.item_id.in_(batch))):
+            found.setdefault(item_id, []).append(source_id)
     return found
 
 
 def least_trusted(origins: Iterable[Origin]) -> Origin:
     return max(origins, key=_BY_TRUST.index)
+
+
+def is_entity_id(text: str) -> bool:
+    return text[:1] in ("e", "E") and text[1:].isdigit()
 
 
 def parse_id(text: str | int) -> int:

@@ -151,6 +151,85 @@ observations = Table(
     Index("observations_by_part", "part_id"),
 )
 
+# A fact holds from its item's time until `valid_to`; `known` is when it was learned.
+facts = Table(
+    "facts",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("valid_to", Instant),
+    Column("closed_by", ForeignKey("items.id")),
+    Column("known", Instant, nullable=False),
+    Column("wording", LargeBinary, nullable=False),
+    Index("facts_by_wording", "wording"),
+    Index("facts_by_successor", "closed_by"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("time", Instant, nullable=False),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", ForeignKey("runs.id"), nullable=False),
+    Column("action", Text, nullable=False),
+    Column("fact_id", ForeignKey("items.id"), nullable=False),
+    Column("other_id", ForeignKey("items.id")),
+    Column("undone", Boolean, nullable=False),
+    Index("revisions_by_run", "run_id"),
+    Index("revisions_by_fact", "fact_id"),
+    Index("revisions_by_other", "other_id"),
+)
+
+unmined = Table(
+    "unmined",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("lane", Integer, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("permitted", Boolean, nullable=False),
+    Column("queued", Float, nullable=False),
+    Index("unmined_by_lane", "lane", "permitted", "item_id"),
+)
+
+portraits = Table(
+    "portraits",
+    metadata,
+    Column("entity_id", Integer, primary_key=True),
+    Column("item_id", ForeignKey("items.id"), nullable=False),
+    # Of the entity's name and facts when it was written.
+    Column("digest", BigInteger, nullable=False),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    # NULL once all of its passages are erased.
+    Column("path", Text, unique=True),
+)
+
+passages = Table(
+    "passages",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("document_id", ForeignKey("documents.id"), nullable=False),
+    Index("passages_by_document", "document_id"),
+)
+
+# Erasures that were begun and are not finished.
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("intent", JSON, nullable=False),
+)
+
 personality_versions = Table(
     "personality_versions",
     metadata,

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select
 from ..branches import Branch
 from ..record.database import in_batches
 from ..record.items import PRIVATE
-from ..record.schema import items, observations
+from ..record.schema import facts, items, observations
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,9 @@ class Scope:
     audience: str = PRIVATE
     since: float | None = None
     until: float | None = None
+    as_of: float | None = None
+    """Leaves out the facts that had ended by then."""
+    kind: str | None = None
     head: int | None = None
     window_after: int = 0
     """The branch that ends at `head` is in the prompt past this position, so it is left out."""
@@ -32,6 +35,15 @@ class Scope:
             conditions.append(items.c.time >= datetime.fromtimestamp(self.since, UTC))
         if self.until is not None:
             conditions.append(items.c.time <= datetime.fromtimestamp(self.until, UTC))
+        if self.kind:
+            conditions.append(items.c.kind == self.kind)
+        # A fact that ended as it began was corrected: it never held.
+        ended = facts.c.valid_to <= items.c.time
+        if self.as_of is not None:
+            ended |= facts.c.valid_to <= datetime.fromtimestamp(self.as_of, UTC)
+        conditions.append(
+            ~select(facts.c.item_id).where(facts.c.item_id == items.c.id, ended).exists()
+        )
         if self.head is not None:
             shown = Branch.ending_at(db, self.head).condition(self.window_after)
             conditions.append(items.c.position.is_(None) | ~shown)

@@ -21,7 +21,8 @@ def key_of(endpoint):
 
 def test_the_environment_is_laid_over_the_file_and_the_file_over_the_preset(home, monkeypatch):
     monkeypatch.setenv("EVERTHREAD_MODEL__NAME", "from-environment")
-    toml = 'preset = "frugal"\r\n[model]\r\nname = "x"\r\nretries = 7\r\n[memory]\r\nrecent_tokens = 900'
+    toml = 'preset = "frugal"\r\n[model]\r\nname = "x"\r\nretries = 7\r\n'
+    toml += "[memory]\r\nrecent_tokens = 900"
     settings = load(home, toml, "utf-8-sig")
     assert (settings.model.name, settings.model.retries) == ("from-environment", 7)
     assert (settings.memory.recent_tokens, settings.memory.compress_after_tokens) == (900, 7_000)

@@ -17,7 +17,7 @@ ACTIONS = st.lists(
 
 @given(ACTIONS)
 def test_threads_behave_like_independent_lists(memory, actions):
-    """However forks, retries and deletions are mixed, and exactly what they hold stays searchable."""
+    """However forks, retries and deletions are mixed. Exactly what they hold is searchable."""
     threads, record = memory.threads, memory.record
     for thread in threads.all():
         threads.delete(thread.id)

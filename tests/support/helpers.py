@@ -82,3 +82,11 @@ def running(command, folder):
         finally:
             process.kill()
             process.wait()
+
+
+def mine(agent):
+    """Extract facts from all that waits, without waiting for the thread to go idle."""
+    agent.memory.permit_extraction()
+    agent.memory.jobs.retry_now()
+    agent.work()
+    return [fact.text for fact in reversed(agent.memory.known(past=True))]

@@ -48,12 +48,24 @@ def summarise(request, group=6, words=8):
     )
 
 
+def portray(request):
+    facts = numbered_lines(request)
+    return json.dumps(
+        {
+            "sentences": [
+                {"text": text.partition(": ")[2], "facts": [number]} for number, text in facts
+            ]
+        }
+    )
+
+
 def purpose_of(request):
     task = content_of(request["messages"][0])
     marks = {
         "observe": "your entries are what it will have",
         "reflect": "The log has grown too long",
         "extract": "You find the lasting facts",
+        "relate": "You compare new facts",
         "portrait": "You write the portrait",
     }
     return next((purpose for purpose, mark in marks.items() if mark in task), "chat")
@@ -79,7 +91,8 @@ class ScriptedModel(ThreadingHTTPServer):
             "observe": summarise,
             "reflect": summarise,
             "extract": '{"facts": []}',
-            "portrait": Refuse(400),
+            "relate": '{"relations": []}',
+            "portrait": portray,
         }
         self.script = {purpose: deque() for purpose in self.default}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -196,3 +209,37 @@ def _fault_in(messages):
         else:
             owed = {call["id"] for call in message.get("tool_calls", ())}
     return None
+
+
+def finds(*facts):
+    """An extraction answer. Each fact is (evidence, text) or (evidence, text, other fields).
+
+    Its source is the line that holds the evidence; a fact with no such line is left out.
+    """
+
+    def answer(request):
+        found = [
+            {"text": text, "source": number, "evidence": evidence, **dict(*more)}
+            for number, line in numbered_lines(request)
+            for evidence, text, *more in facts
+            if evidence in line
+        ]
+        return json.dumps({"facts": found})
+
+    return answer
+
+
+def relates(**replaced_by_word):
+    """A comparison in which the new fact that holds one word replaces those that hold another."""
+
+    def answer(request):
+        lines = numbered_lines(request)
+        relations = [
+            {"fact": number, "replaces": [other for other, text in lines if old in text]}
+            for new, old in replaced_by_word.items()
+            for number, line in lines
+            if new in line
+        ]
+        return json.dumps({"relations": relations})
+
+    return answer

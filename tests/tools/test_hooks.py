@@ -52,10 +52,10 @@ def test_slow_background_hooks_and_failing_late_ones_cost_the_turn_nothing(agent
     release.set()
 
 
-def test_an_idle_thread_is_announced_once_even_after_a_restart(model, open_agent, home):
+def test_an_idle_thread_is_announced_once_even_after_a_restart(model, open_agent, home, caplog):
     (home / "plugins").mkdir(parents=True)
-    note = home / "idle.txt"
-    source = f"def note(call):\n    with open({str(note)!r}, 'a') as file:\n        file.write(call.thread)"
+    note = home / "idle-"
+    source = f"import os\ndef note(call): os.mkdir({str(note)!r} + call.thread)"
     (home / "plugins" / "idle_hook.py").write_text(source)
     agent = open_agent(
         hooks=[{"event": "thread_idle", "call": "idle_hook:note"}], memory__idle_seconds=0.2
@@ -64,5 +64,5 @@ def test_an_idle_thread_is_announced_once_even_after_a_restart(model, open_agent
     agent.ask("Two")
     agent.close()
     agent = open_agent(background=True)
-    eventually(lambda: note.exists() and not agent.memory.jobs.all())
-    assert note.read_text() == "main"
+    eventually(lambda: (home / "idle-main").exists() and not agent.memory.jobs.all())
+    assert "failed" not in caplog.text  # A second call would find the folder there.

@@ -16,6 +16,19 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "documents",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("path"),
+    )
+    op.create_table(
+        "erasures",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("intent", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "jobs",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -39,6 +52,13 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "threads",
@@ -104,6 +124,19 @@ def upgrade() -> None:
     op.create_index("items_by_space", "items", ["space"])
     op.create_index("items_by_time", "items", ["time"])
     op.create_table(
+        "facts",
+        sa.Column("item_id", sa.Integer(), nullable=False),
+        sa.Column("valid_to", sa.BigInteger(), nullable=True),
+        sa.Column("closed_by", sa.Integer(), nullable=True),
+        sa.Column("known", sa.BigInteger(), nullable=False),
+        sa.Column("wording", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["closed_by"], ["items.id"]),
+        sa.ForeignKeyConstraint(["item_id"], ["items.id"]),
+        sa.PrimaryKeyConstraint("item_id"),
+    )
+    op.create_index("facts_by_successor", "facts", ["closed_by"])
+    op.create_index("facts_by_wording", "facts", ["wording"])
+    op.create_table(
         "log_parts",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("after", sa.Integer(), nullable=False),
@@ -117,6 +150,15 @@ def upgrade() -> None:
     op.create_index("log_parts_by_end", "log_parts", ["through_id"])
     op.create_index("log_parts_by_start", "log_parts", ["after"])
     op.create_table(
+        "passages",
+        sa.Column("item_id", sa.Integer(), nullable=False),
+        sa.Column("document_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["document_id"], ["documents.id"]),
+        sa.ForeignKeyConstraint(["item_id"], ["items.id"]),
+        sa.PrimaryKeyConstraint("item_id"),
+    )
+    op.create_index("passages_by_document", "passages", ["document_id"])
+    op.create_table(
         "personality_versions",
         sa.Column("item_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -124,6 +166,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("item_id"),
     )
     op.create_index("personality_versions_by_name", "personality_versions", ["name", "item_id"])
+    op.create_table(
+        "portraits",
+        sa.Column("entity_id", sa.Integer(), nullable=False),
+        sa.Column("item_id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["item_id"], ["items.id"]),
+        sa.PrimaryKeyConstraint("entity_id"),
+    )
+    op.create_table(
+        "revisions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("fact_id", sa.Integer(), nullable=False),
+        sa.Column("other_id", sa.Integer(), nullable=True),
+        sa.Column("undone", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["fact_id"], ["items.id"]),
+        sa.ForeignKeyConstraint(["other_id"], ["items.id"]),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("revisions_by_fact", "revisions", ["fact_id"])
+    op.create_index("revisions_by_other", "revisions", ["other_id"])
+    op.create_index("revisions_by_run", "revisions", ["run_id"])
     op.create_table(
         "sources",
         sa.Column("item_id", sa.Integer(), nullable=False),
@@ -145,6 +211,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("message_id"),
     )
     op.create_index("traces_by_thread", "traces", ["thread_id", "message_id"])
+    op.create_table(
+        "unmined",
+        sa.Column("item_id", sa.Integer(), nullable=False),
+        sa.Column("lane", sa.Integer(), nullable=False),
+        sa.Column("tokens", sa.Integer(), nullable=False),
+        sa.Column("permitted", sa.Boolean(), nullable=False),
+        sa.Column("queued", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(["item_id"], ["items.id"]),
+        sa.PrimaryKeyConstraint("item_id"),
+    )
+    op.create_index("unmined_by_lane", "unmined", ["lane", "permitted", "item_id"])
     op.create_table(
         "observations",
         sa.Column("item_id", sa.Integer(), nullable=False),

@@ -1,0 +1,63 @@
+"""Erasure across the parts: memory, checkpoints, and the agents cloned from this one."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from ..memory.erasure import erasing
+from ..memory.erasure.erasing import COMPACT_JOB, Intent
+from ..memory.erasure.plans import Preview, preview_of
+from ..memory.facts.portraits import PORTRAITS_JOB
+from ..memory.observations.keeper import REBUILD_JOB
+from .forks import clones_of
+
+if TYPE_CHECKING:
+    from .core import Core
+
+
+def forget(core: "Core", plan: Preview) -> None:
+    erasing.declare(core.memory.record, plan)
+    finish_erasures(core)
+
+
+def finish_erasures(core: "Core") -> None:
+    """Runs whenever an agent is opened, before it can recall anything."""
+    memory = core.memory
+    if not erasing.unfinished(memory.record):
+        return
+    with FileLock(core.home.root / "erasing.lock"):
+        for erasure_id, intent in erasing.unfinished(memory.record).items():
+            # Clones first: finding the copies takes the texts.
+            for home in clones_of(core.home):
+                with closing(type(core)(home)) as clone:
+                    _forget_in_clone(core, clone, intent)
+            erasing.carry_out(memory.record, memory.personalities, intent)
+            tidy_up(core)
+            erasing.settle(memory.record, erasure_id)
+
+
+def tidy_up(core: "Core") -> None:
+    """What follows any erasure from the record."""
+    if core.home.checkpoints.exists():
+        core.checkpoints().drop_all_steps()
+    for job in (COMPACT_JOB, REBUILD_JOB, PORTRAITS_JOB):
+        core.request(job)
+
+
+def _forget_in_clone(core: "Core", clone: "Core", intent: Intent) -> None:
+    record, personalities = core.memory.record, clone.memory.personalities
+    known = {
+        line
+        for name in personalities.all()
+        for v in personalities.versions(name)
+        for line in v.source.splitlines()
+    }
+    lines = {line for line in known if record.keyed_hash(line).hex() in intent.lines}
+    with record.read() as original, clone.memory.record.read() as db:
+        plan = preview_of(
+            db, erasing.copies_in(db, original, intent.roots), None, clone.memory.zone
+        )
+    plan.personality_lines.extend(lines)
+    if plan:
+        forget(clone, plan)

@@ -1,0 +1,19 @@
+"""read → extract → relate → apply"""
+
+from typing import Any, Literal
+
+from langgraph.graph import START, StateGraph
+
+from ..nodes.extraction import ExtractionState, apply, extract, read, relate
+from ..nodes.services import Services
+
+
+def _after_extract(state: ExtractionState) -> Literal["relate", "apply"]:
+    return "relate" if state["findings"] else "apply"
+
+
+def extraction_graph() -> Any:
+    graph = StateGraph(ExtractionState, Services)
+    graph.add_sequence([read, extract]).add_sequence([relate, apply])
+    graph.add_edge(START, "read").add_conditional_edges("extract", _after_extract)
+    return graph.compile(name="extraction")

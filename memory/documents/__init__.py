@@ -1,0 +1,1 @@
+"""Files, cut into passages that can be recalled."""

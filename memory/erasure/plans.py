@@ -1,0 +1,88 @@
+"""What `forget` would erase, worked out before anything is touched."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+from sqlalchemy import Connection, select
+
+from ...config.errors import InputError
+from ..documents.library import passages_of
+from ..entities import links
+from ..entities.entities import Entities
+from ..explaining import as_hits
+from ..record.database import Record
+from ..record.items import is_entity_id, load_item, parse_id
+from ..record.schema import items
+from ..search.hits import Hit
+from ..threads import Threads
+from .reach import matching, reach_of
+
+_SHORTEST_NEEDLE = 2
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the owner wants forgotten. Any of these may be given together."""
+
+    ids: Sequence[str] = ()
+    matching: str | None = None
+    entity: str | None = None
+    thread: str | None = None
+    document: str | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    items: list[Hit]
+    """All that will be erased: what was named, its sources, and what was made of or quotes it."""
+    personality_lines: list[str]
+    roots: list[int] = field(repr=False)
+    thread_id: int | None = field(default=None, repr=False)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(hit.kind for hit in self.items))
+
+    def __bool__(self) -> bool:
+        return bool(self.items or self.personality_lines or self.thread_id)
+
+
+def preview(
+    record: Record, threads: Threads, entities: Entities, target: Target, zone: tzinfo
+) -> Preview:
+    if target.matching is not None and len(target.matching.strip()) < _SHORTEST_NEEDLE:
+        raise InputError(f"The text to forget must have at least {_SHORTEST_NEEDLE} characters.")
+    if not (target.ids or target.matching or target.entity or target.thread or target.document):
+        raise InputError("Say what to forget: ids, --matching, --entity, --thread or --document.")
+    names = [each for each in target.ids if is_entity_id(each)]
+    entity_ids = [entities.get(name).id for name in filter(None, [*names, target.entity])]
+    thread = threads.get(target.thread) if target.thread else None
+    with record.read() as db:
+        named = {load_item(db, parse_id(each)).id for each in target.ids if each not in names}
+        named.update(key for entity_id in entity_ids for key in links.items_of(db, entity_id))
+        if target.document:
+            named.update(passages_of(db, target.document))
+        if thread:
+            # Not what a fork inherited: that belongs to the thread it was said in.
+            named.update(
+                db.scalars(
+                    select(items.c.id).where(items.c.thread_id == thread.id, items.c.position > 0)
+                )
+            )
+        return preview_of(db, named, target.matching, zone, thread.id if thread else None)
+
+
+def preview_of(
+    db: Connection, named: set[int], needle: str | None, zone: tzinfo, thread_id: int | None = None
+) -> Preview:
+    reaches = [reach_of(db, named)] if named else []
+    if needle:
+        reaches.append(reach_of(db, matching(db, needle), needle))
+    return Preview(
+        as_hits(db, sorted({key for each in reaches for key in each.items}), zone),
+        sorted({line for each in reaches for line in each.personality_lines}),
+        sorted({key for each in reaches for key in each.roots}),
+        thread_id,
+    )

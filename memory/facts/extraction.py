@@ -1,0 +1,163 @@
+"""The steps that turn a batch of texts into facts. The extraction graph puts them in order."""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ...models.structured import read_list
+from ...models.tokens import count_tokens, head_within
+from ..background import Desk, numbered
+from ..entities import links
+from ..quoting import as_one_line, author, stamp
+from ..record.database import Record
+from ..record.items import Item, load_items
+from ..search.engine import Search
+from ..search.scope import Scope
+from . import backlog, history, policy
+from .claims import Claim, as_proposal, can_hold_facts
+from .facts import wording_of
+from .policy import Proposal
+
+_EXTRACT_PROMPT = Path(__file__).with_name("extract.md").read_text(encoding="utf-8")
+_RELATE_PROMPT = Path(__file__).with_name("relate.md").read_text(encoding="utf-8")
+_NEIGHBOURS = 6
+_MOST_FACTS_AN_ANSWER = 60
+
+
+@dataclass
+class Finding:
+    proposal: Proposal
+    caused_by: list["Finding"] = field(default_factory=list)
+    same_as: "Finding | Item | None" = None
+    replaces: "list[Finding | Item]" = field(default_factory=list)
+    id: int | None = None
+    """Of the fact that holds it, once it is stored."""
+
+
+class Relation(BaseModel):
+    fact: int
+    same_as: int | None = None
+    replaces: list[int] = []
+
+
+def read(record: Record, ids: list[int]) -> list[Item]:
+    """The batch, after the message that came before it, which may be the question it answers."""
+    with record.read() as db:
+        texts = sorted(load_items(db, ids).values(), key=lambda item: item.id)
+        before = load_items(db, [texts[0].parent_id] if texts[0].parent_id else []).values()
+    return [each for each in (*(b for b in before if b.role == "assistant"), *texts) if each.text]
+
+
+async def find_claims(desk: Desk, texts: list[Item]) -> list[Finding]:
+    """What the model finds and the texts bear out."""
+    findings: list[Finding] = []
+    for page in _pages(texts, desk.reading_tokens):
+        if not any(can_hold_facts(item) for item, _ in page):
+            continue
+        lines = [
+            f"[{stamp(item.time, desk.zone)}] {author(item, 'Assistant')}: {text}"
+            for item, text in page
+        ]
+        answer = await desk.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
+        claims = dict(enumerate(read_list(answer, "facts", Claim)[:_MOST_FACTS_AN_ANSWER], 1))
+        standing = {
+            position: (claim, Finding(proposal))
+            for position, claim in claims.items()
+            if claim and 1 <= claim.source <= len(page)
+            if (proposal := as_proposal(claim, page[claim.source - 1][0], desk.zone))
+        }
+        for claim, finding in standing.values():
+            finding.caused_by = [
+                standing[cause][1] for cause in claim.caused_by if cause in standing
+            ]
+            findings.append(finding)
+    return findings
+
+
+async def relate(desk: Desk, record: Record, search: Search, findings: list[Finding]) -> None:
+    """Note which findings repeat or contradict a known fact, or an earlier finding."""
+    known = await asyncio.to_thread(_neighbours, record, search, findings, desk.reading_tokens)
+    everything: list[Finding | Item] = [*known, *findings]
+    if len(everything) < 2:
+        return
+    old = [f"[{stamp(each.time, desk.zone)}] {as_one_line(each.text or '')}" for each in known]
+    new = [
+        f"[{stamp(f.proposal.valid_from, desk.zone)}] {as_one_line(f.proposal.text)}"
+        for f in findings
+    ]
+    task = f"Known:\n{numbered(old)}\n\nNew:\n{numbered(new, len(old) + 1)}"
+    for relation in filter(
+        None, read_list(await desk.instruct(_RELATE_PROMPT, task), "relations", Relation)
+    ):
+        if len(known) < relation.fact <= len(everything):
+            finding = findings[relation.fact - len(known) - 1]
+            earlier = dict(enumerate(everything[: relation.fact - 1], 1))
+            finding.same_as = earlier.get(relation.same_as or 0)
+            finding.replaces = [
+                earlier[number] for number in relation.replaces if number in earlier
+            ]
+
+
+def apply(record: Record, ids: list[int], findings: list[Finding]) -> None:
+    """Store the findings as one run, and count the batch as mined, all or nothing."""
+    with record.write() as db:
+        backlog.remove(db, ids)
+        sources = load_items(
+            db, {each.proposal.source.id for each in findings if each.proposal.source}
+        )
+        # A source may have been erased or replaced while the model was reading it.
+        live = {key for key, source in sources.items() if source.text and not source.replaced}
+        findings = [
+            each for each in findings if each.proposal.source and each.proposal.source.id in live
+        ]
+        if not findings:
+            return
+        run_id = history.begin_run(db, "extract")
+        for each in findings:
+            proposal = replace(
+                each.proposal,
+                same_as=each.same_as.id if each.same_as else None,
+                replaces=[other.id for other in each.replaces if other.id],
+            )
+            each.id = policy.apply(db, run_id, proposal, wording_of(record, proposal.text))
+        for each in findings:
+            for cause in each.caused_by:
+                if cause.id and each.id:
+                    links.add_cause(db, cause.id, each.id)
+
+
+def _pages(texts: list[Item], tokens: int) -> list[list[tuple[Item, str]]]:
+    """The texts as lines, in requests that fit. A long message goes on over several."""
+    pages: list[list[tuple[Item, str]]] = [[]]
+    room = tokens
+    for item in texts:
+        text = item.text or ""
+        if item.role == "assistant":
+            text = head_within(text[::-1], backlog.REPLY_TOKENS)[::-1]
+        start = 0
+        while start < len(text):
+            part = head_within(text[start : start + tokens * 4], tokens)
+            if (size := count_tokens(part)) > room:
+                pages.append([])
+                room = tokens
+            pages[-1].append((item, as_one_line(part)))
+            start, room = start + len(part), room - size
+    return pages
+
+
+def _neighbours(record: Record, search: Search, findings: list[Finding], tokens: int) -> list[Item]:
+    """The facts most like the findings: the closest to each first, for as many as fit."""
+    ranks: dict[int, int] = {}
+    for each in findings:
+        source = each.proposal.source
+        scope = Scope(source.audience, kind="fact") if source else Scope(kind="fact")
+        hits = search.run(each.proposal.text, datetime.now(UTC), scope, 0, _NEIGHBOURS)
+        for rank, hit in enumerate(hits):
+            ranks[int(hit.id)] = min(rank, ranks.get(int(hit.id), rank))
+    with record.read() as db:
+        found = load_items(db, ranks)
+    closest = [found[key] for key in sorted(ranks, key=ranks.__getitem__)]
+    return [fact for fact in closest if (tokens := tokens - fact.tokens - 10) > 0]

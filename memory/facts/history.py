@@ -1,0 +1,79 @@
+"""Every change to a fact is a revision in a run. This is the only code that makes one."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from sqlalchemy import Connection, select
+
+from ..record.database import in_batches
+from ..record.items import Item, derived_from, load_item, load_items
+from ..record.schema import facts, items, revisions, runs, sources
+
+Action = Literal["add", "confirm", "close", "correct"]
+
+
+def begin_run(db: Connection, kind: str) -> int:
+    row = {"kind": kind, "time": datetime.now(UTC)}
+    return db.execute(runs.insert().returning(runs.c.id), row).scalar_one()
+
+
+def note(
+    db: Connection, run_id: int, action: Action, fact_id: int, other_id: int | None = None
+) -> None:
+    """`other_id` is the source that confirms the fact, or the fact that takes its place."""
+    row = {"run_id": run_id, "action": action, "fact_id": fact_id, "other_id": other_id}
+    db.execute(revisions.insert(), {**row, "undone": False})
+
+
+def close(
+    db: Connection, run_id: int, fact: Item, successor: Item, *, was_wrong: bool = False
+) -> None:
+    """The fact held until its successor began or, if it was wrong, never."""
+    set_end(db, fact.id, fact.time if was_wrong else successor.time, successor.id)
+    note(db, run_id, "correct" if was_wrong else "close", fact.id, successor.id)
+
+
+def set_end(db: Connection, fact_id: int, valid_to: datetime | None, closed_by: int | None) -> None:
+    db.execute(
+        facts.update()
+        .where(facts.c.item_id == fact_id)
+        .values(valid_to=valid_to, closed_by=closed_by)
+    )
+    until = {"past": True, "until": valid_to.isoformat()} if valid_to else {}
+    _set_detail(db, load_item(db, fact_id), until)
+    mark_outdated_sources(db, derived_from(db, [fact_id]).get(fact_id, []))
+
+
+def mark_outdated_sources(db: Connection, source_ids: Collection[int]) -> None:
+    """A message all of whose facts have ended is itself of the past, and is ranked and shown so."""
+    for source in load_items(db, source_ids).values():
+        ends = select(facts.c.valid_to).join(sources, sources.c.item_id == facts.c.item_id)
+        found = db.scalars(ends.where(sources.c.source_id == source.id, sources.c.derived)).all()
+        if source.text is not None:
+            _set_detail(db, source, {"past": True} if found and all(found) else {})
+
+
+def withdraw(db: Connection, item_ids: Collection[int]) -> None:
+    """Drop the facts among these items. One that they had ended holds on in their place."""
+    for batch in in_batches(list(item_ids)):
+        for fact_id in db.scalars(select(facts.c.item_id).where(facts.c.item_id.in_(batch))).all():
+            own = facts.c.item_id == fact_id
+            valid_to, closed_by = db.execute(
+                select(facts.c.valid_to, facts.c.closed_by).where(own)
+            ).one()
+            for earlier in db.scalars(
+                select(facts.c.item_id).where(facts.c.closed_by == fact_id)
+            ).all():
+                set_end(db, earlier, valid_to, closed_by)
+            db.execute(facts.delete().where(own))
+            mark_outdated_sources(db, derived_from(db, [fact_id]).get(fact_id, []))
+
+
+def _set_detail(db: Connection, item: Item, validity: dict[str, Any]) -> None:
+    kept = {
+        key: value for key, value in (item.detail or {}).items() if key not in ("past", "until")
+    }
+    db.execute(
+        items.update().where(items.c.id == item.id).values(detail={**kept, **validity} or None)
+    )

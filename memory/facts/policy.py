@@ -1,0 +1,130 @@
+"""Decides what a proposed fact changes. A model may propose; only this applies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, select
+
+from .. import withdrawal
+from ..entities import links
+from ..entities.links import Named
+from ..record.items import (
+    PRIVATE,
+    Item,
+    Origin,
+    derived_from,
+    least_trusted,
+    link_sources,
+    load_item,
+)
+from ..record.schema import facts, items, portraits, sources
+from ..storing import Draft, store
+from . import history
+
+_MOST_REPLACED = 3
+
+
+@dataclass
+class Proposal:
+    text: str
+    origin: Origin
+    valid_from: datetime
+    source: Item | None = None
+    entities: Sequence[Named] = ()
+    same_as: int | None = None
+    """The id of a fact that says the same."""
+    replaces: list[int] = field(default_factory=list)
+
+
+def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> int:
+    """The id of the fact that now holds it, new or old. `wording` is a hash of its text."""
+    audience = proposal.source.audience if proposal.source else PRIVATE
+    fact = _same_fact(db, proposal, wording, audience)
+    if fact is None:
+        fact = _add(db, run_id, proposal, wording, audience)
+    elif proposal.source and proposal.origin == fact.origin:
+        _confirm(db, run_id, fact, proposal.source)
+    links.link(db, fact.id, proposal.entities, run_id)
+    for old_id in proposal.replaces[:_MOST_REPLACED]:
+        if old_id != fact.id and (old := holding(db, old_id)) and old.audience == audience:
+            # History may be learned in any order: whichever began later ends the other.
+            earlier, later = (old, fact) if old.time <= fact.time else (fact, old)
+            if _may_end(later, earlier) and holding(db, earlier.id):
+                end(db, run_id, earlier, later)
+    return fact.id
+
+
+def end(
+    db: Connection, run_id: int, fact: Item, successor: Item, *, was_wrong: bool = False
+) -> None:
+    history.close(db, run_id, fact, successor, was_wrong=was_wrong)
+    withhold_portraits(db, fact.id)
+
+
+def withhold_portraits(db: Connection, fact_id: int) -> None:
+    """A portrait that cites a fact which has changed is out of recall until it is rewritten."""
+    citing = select(portraits.c.item_id).join(sources, sources.c.item_id == portraits.c.item_id)
+    if stale := db.scalars(citing.where(sources.c.source_id == fact_id)).all():
+        withdrawal.retire(db, stale)
+
+
+def holding(db: Connection, fact_id: int) -> Item | None:
+    """The fact, if nothing has ended it."""
+    is_open = select(facts.c.item_id).where(facts.c.item_id == fact_id, facts.c.valid_to.is_(None))
+    return load_item(db, fact_id) if db.scalar(is_open) else None
+
+
+def _may_end(later: Item, earlier: Item) -> bool:
+    """Nobody else's word, and no guess of the agent's, overrules the owner's."""
+    return least_trusted([later.origin, earlier.origin]) == earlier.origin
+
+
+def _same_fact(db: Connection, proposal: Proposal, wording: bytes, audience: str) -> Item | None:
+    """A fact that says the same and held at that time. Coming back to an old job is a new fact."""
+    alike = facts.c.wording == wording
+    query = (
+        select(items.c.id)
+        .join(facts, facts.c.item_id == items.c.id)
+        .where(alike | (facts.c.item_id == proposal.same_as) if proposal.same_as else alike)
+        .where(items.c.audience == audience)
+        .where(facts.c.valid_to.is_(None) | (facts.c.valid_to > proposal.valid_from))
+    )
+    for fact in (load_item(db, fact_id) for fact_id in db.scalars(query).all()):
+        # The owner's word for what only hearsay held, or for an earlier time, is news.
+        at_least_as_trusted = least_trusted([fact.origin, proposal.origin]) == proposal.origin
+        if at_least_as_trusted and fact.time.date() <= proposal.valid_from.date():
+            return fact
+    return None
+
+
+def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audience: str) -> Item:
+    source = proposal.source
+    cited = (
+        {key: value for key, value in (source.detail or {}).items() if key in ("file", "page")}
+        if source
+        else {}
+    )
+    draft = Draft(
+        "fact",
+        proposal.text,
+        proposal.origin,
+        time=proposal.valid_from,
+        speaker=source.speaker if source else "user",
+        thread_id=source.thread_id if source else None,
+        audience=audience,
+        detail=cited or None,
+        derived_from=[source.id] if source else [],
+    )
+    (fact_id,) = store(db, [draft])
+    db.execute(facts.insert(), {"item_id": fact_id, "known": datetime.now(UTC), "wording": wording})
+    history.note(db, run_id, "add", fact_id)
+    history.mark_outdated_sources(db, draft.derived_from)
+    return load_item(db, fact_id)
+
+
+def _confirm(db: Connection, run_id: int, fact: Item, source: Item) -> None:
+    if source.id not in derived_from(db, [fact.id]).get(fact.id, []):
+        link_sources(db, fact.id, [source.id], derived=True)
+        history.note(db, run_id, "confirm", fact.id, source.id)
+        history.mark_outdated_sources(db, [source.id])

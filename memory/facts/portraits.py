@@ -1,0 +1,135 @@
+"""A portrait sums up what holds of one entity, and cites the facts it rests on."""
+
+import asyncio
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, select
+
+from ...config.errors import InvalidOutput
+from ...models.structured import read_list
+from .. import withdrawal
+from ..background import Desk, numbered
+from ..entities import links
+from ..index.terms import subject_terms
+from ..quoting import as_one_line, author, stamp
+from ..record.database import Record
+from ..record.items import PRIVATE, Item, least_trusted, load_items
+from ..record.schema import facts, items, portraits
+from ..storing import Draft, store
+from . import policy
+
+PORTRAITS_JOB = "portraits"
+
+_PROMPT = Path(__file__).with_name("portrait.md").read_text(encoding="utf-8")
+_FEWEST_FACTS = 2  # A single fact is its own portrait.
+_MOST_SENTENCES = 8
+
+
+class Sentence(BaseModel):
+    text: str
+    facts: list[int]
+
+
+@dataclass(frozen=True)
+class Subject:
+    entity_id: int
+    name: str
+    fact_ids: list[int]
+
+    @property
+    def digest(self) -> int:
+        return zlib.crc32(repr((self.name, self.fact_ids)).encode())
+
+
+async def rewrite(record: Record, desk: Desk, subjects: list[Subject]) -> None:
+    failure = None
+    for subject in subjects:
+        shown = await asyncio.to_thread(_newest_facts, record, subject, desk.reading_tokens)
+        lines = [
+            f"[{stamp(f.time, desk.zone)}] {author(f)}: {as_one_line(f.text or '')}" for f in shown
+        ]
+        answer = await desk.instruct(
+            _PROMPT, f"Facts about {as_one_line(subject.name)}:\n{numbered(lines)}"
+        )
+        try:
+            sentences = _supported(read_list(answer, "sentences", Sentence), shown)
+        except InvalidOutput as error:  # It must not hold up the other entities.
+            failure = error
+        else:
+            await asyncio.to_thread(_store, record, subject, sentences)
+    if failure:
+        raise failure
+
+
+def portrait_id(db: Connection, entity_id: int) -> int | None:
+    return db.scalar(select(portraits.c.item_id).where(portraits.c.entity_id == entity_id))
+
+
+def stale_subjects(record: Record) -> list[Subject]:
+    """The entities whose facts are not those that their portraits were made from."""
+    holding = select(facts.c.item_id).join(items, items.c.id == facts.c.item_id)
+    with record.read() as db:
+        fact_ids = db.scalars(
+            holding.where(facts.c.valid_to.is_(None), items.c.audience == PRIVATE)
+        ).all()
+        about: dict[int, list[int]] = {}
+        for fact_id, entity_ids in sorted(links.entities_of(db, fact_ids).items()):
+            for entity_id in entity_ids:
+                about.setdefault(entity_id, []).append(fact_id)
+        about = {key: ids for key, ids in about.items() if len(ids) >= _FEWEST_FACTS}
+        entities = links.load_entities(db, about)
+        written = {row.entity_id: row for row in db.execute(select(portraits))}
+    if orphans := [row.item_id for key, row in written.items() if key not in about]:
+        with record.write() as db:
+            withdrawal.retire(db, orphans)
+    subjects = (Subject(key, entities[key].name, ids) for key, ids in about.items())
+    return [
+        s for s in subjects if s.entity_id not in written or written[s.entity_id].digest != s.digest
+    ]
+
+
+def _newest_facts(record: Record, subject: Subject, tokens: int) -> list[Item]:
+    with record.read() as db:
+        newest = sorted(
+            load_items(db, subject.fact_ids).values(), key=lambda f: f.time, reverse=True
+        )
+    return [fact for fact in newest if (tokens := tokens - fact.tokens - 12) > 0][::-1]
+
+
+def _supported(sentences: list[Sentence | None], shown: list[Item]) -> list[tuple[str, list[Item]]]:
+    kept = []
+    for sentence in filter(None, sentences[:_MOST_SENTENCES]):
+        cited = [
+            shown[number - 1] for number in sorted(set(sentence.facts)) if 1 <= number <= len(shown)
+        ]
+        terms = set(subject_terms(" ".join(fact.text or "" for fact in cited)))
+        if not terms.isdisjoint(subject_terms(sentence.text)):
+            kept.append((sentence.text.strip(), cited))
+    if not kept:
+        raise InvalidOutput("No sentence of the portrait rests on a fact.")
+    return kept
+
+
+def _store(record: Record, subject: Subject, sentences: list[tuple[str, list[Item]]]) -> None:
+    cited = {fact.id: fact for _, facts_cited in sentences for fact in facts_cited}
+    body = " ".join(f"{text} [{', '.join(f'#{f.id}' for f in cites)}]" for text, cites in sentences)
+    draft = Draft(
+        "entity",
+        f"{subject.name}: {body}",
+        least_trusted(fact.origin for fact in cited.values()),
+        detail={"entity": f"e{subject.entity_id}"},
+        derived_from=list(cited),
+    )
+    with record.write() as db:
+        if not all(policy.holding(db, fact_id) for fact_id in subject.fact_ids):
+            return  # They changed while it was written, which has asked for this job again.
+        if old_id := portrait_id(db, subject.entity_id):
+            withdrawal.retire(db, [old_id])
+        (item_id,) = store(db, [draft])
+        db.execute(
+            portraits.insert(),
+            {"entity_id": subject.entity_id, "item_id": item_id, "digest": subject.digest},
+        )

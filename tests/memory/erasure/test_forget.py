@@ -1,0 +1,173 @@
+import sqlite3
+from contextlib import closing, suppress
+
+import numpy as np
+import pytest
+from helpers import eventually, files_holding, mine, run_process, write_history
+from scripted import Say, finds, numbered_lines
+
+from everthread.agent import Agent
+from everthread.memory.erasure import erasing
+
+SECRET = "quokka7731"
+TOLD = f"My sister Anna keeps her safe code {SECRET} on paper"
+KEPT = "My sister Anna plays the cello"
+ANNA = {"entities": [{"name": "Anna", "type": "person"}]}
+
+
+def one_entry(request):
+    lines = numbered_lines(request)
+    owners = [text for _, text in lines if "Anna" in text] or [lines[0][1]]
+    return f"high | 1-{len(lines)} | - | {' '.join(owners)[:150]}"
+
+
+@pytest.fixture
+def spread(model, open_agent, tmp_path):
+    """An agent in which the secret has reached every layer, and the id of its message."""
+    agent = open_agent(
+        memory__observe_every_tokens=60, memory__compress_after_tokens=400, memory__recent_tokens=50
+    )
+    model.default |= {
+        "observe": one_entry,
+        "extract": finds(
+            (f"safe code {SECRET}", f"Anna's safe code is {SECRET}.", ANNA),
+            ("plays the cello", "Anna plays the cello.", ANNA),
+        ),
+    }
+    agent.ask(KEPT)
+    calls = [("personality_update", {"name": "common", "new_text": f"Never say {SECRET} aloud."})]
+    model.will(Say(calls=calls, reasoning=f"So it is {SECRET}."), "I will be careful.")
+    message_id = agent.ask(TOLD).message_id
+    for _ in range(4):
+        agent.ask("Tell me about the weather, at length please. " * 10)
+        agent.work()
+    mine(agent)
+    model.will(Say(calls=[("memory_recall", {"query": "safe code"})]), f"It is {SECRET.upper()}.")
+    agent.ask("What was that again?", "other")
+    agent.fork("twin", "everything")
+    agent.fork("cousin", "personalities")
+    with open_agent(agent="twin") as twin:
+        model.will(f"Easy: {SECRET}!")
+        twin.ask("Remind me?")
+    kinds = {
+        hit.kind for hit in agent.memory.recall(SECRET, limit=20) if SECRET in hit.text.lower()
+    }
+    assert kinds == {"message", "fact", "observation", "entity"}
+    return agent, message_id
+
+
+@pytest.mark.parametrize("by", ["text", "message", "fact"])
+def test_a_secret_that_reached_every_layer_is_in_no_file(spread, home, model, cli, by):
+    agent, message_id = spread
+    fact_id = next(fact.id for fact in agent.memory.known() if SECRET in fact.text)
+    target = {"text": ["--matching", SECRET.upper()], "message": [message_id], "fact": [fact_id]}[
+        by
+    ]
+    preview = cli("forget", *target)
+    assert (preview.code, TOLD in preview.err, files_holding(home, SECRET) != []) == (1, True, True)
+
+    assert cli("forget", *target, "--yes").code == 0
+    assert files_holding(home, SECRET) == []
+    agent.work()
+    assert [fact.text for fact in agent.memory.known()] == ["Anna plays the cello."]
+    assert "cello" in str(agent.memory.observations())
+    agent.ask("What is the safe code?")
+    assert SECRET not in str(model.asked()[-1]).lower()
+    assert files_holding(home, SECRET) == []
+    assert "Be warm" in agent.memory.personalities.get("common").body
+    assert cli("doctor").code == 0
+
+
+def test_a_summary_with_other_sources_is_withheld_until_it_is_rebuilt(spread):
+    agent, message_id = spread
+    agent.forget(agent.preview_forgetting(message_id))
+    assert "cello" not in str(agent.memory.observations())
+    agent.work()
+    assert "cello" in str(agent.memory.observations())
+
+
+def test_an_erasure_that_a_crash_cut_short_is_finished_at_the_next_start(spread, home):
+    agent, _ = spread
+    erasing.declare(agent.memory.record, agent.preview_forgetting(matching=SECRET))
+    agent.close()
+    with Agent.open(background=False):
+        assert files_holding(home, SECRET) == []
+
+
+def test_vectors_are_unreachable_at_once_and_compacted_away_by_the_owner_of_chroma(
+    open_agent, home, tmp_path
+):
+    agent = open_agent(background=True)
+    agent.memory.import_file(
+        write_history(tmp_path / "h.jsonl", TOLD, *(f"Note {n}" for n in range(20)))
+    )
+    with closing(sqlite3.connect(home / "record.db")) as db:
+        (stored,) = db.execute("SELECT vector FROM vectors ORDER BY id").fetchone()
+    as_chroma_has_it = np.frombuffer(stored, "<f2").astype("<f4").tobytes()
+
+    def in_chroma():
+        with suppress(FileNotFoundError):
+            return any(
+                as_chroma_has_it in path.read_bytes() for path in (home / "chroma").rglob("*.*")
+            )
+        return True
+
+    assert in_chroma()
+    assert run_process("forget", "--matching", SECRET, "--yes").returncode == 0
+    assert stored not in (home / "record.db").read_bytes()
+    assert SECRET not in str(agent.memory.recall("safe code", limit=30))
+    eventually(lambda: not in_chroma())
+
+
+def test_a_repeated_import_brings_nothing_back(cli, home, tmp_path):
+    (tmp_path / "diary.txt").write_text(f"Dear diary, {SECRET}.")
+    files = [write_history(tmp_path / "h.jsonl", TOLD, KEPT), tmp_path / "diary.txt"]
+    cli("import", *files)
+    cli("forget", "--matching", SECRET, "--yes")
+    assert [
+        (each["imported"], each["erased"]) for each in cli("import", *files, "--json").json
+    ] == [(0, 1)] * 2
+    assert files_holding(home, SECRET) == []
+    assert KEPT in cli("recall", "cello").out
+
+
+def test_an_entity_a_thread_and_a_document_can_each_be_forgotten(cli, home, tmp_path):
+    (tmp_path / "payslip.txt").write_text("Salary: 98765.")
+    people = write_history(
+        tmp_path / "people.jsonl", "I had lunch with Bartholomew", "I like plums"
+    )
+    cli(
+        "import",
+        people,
+        write_history(tmp_path / "therapy.jsonl", "I dreamt of wasps"),
+        tmp_path / "payslip.txt",
+    )
+    for option, name, trace in [
+        ("--entity", "Bartholomew", "artholome"),
+        ("--thread", "therapy", "wasps"),
+        ("--document", "payslip.txt", "98765"),
+    ]:
+        assert files_holding(home, trace)
+        assert cli("forget", option, name, "--yes").code == 0
+        assert files_holding(home, trace) + files_holding(home, name) == []
+    assert [message["text"] for message in cli("threads", "show", "people", "--json").json] == [
+        "I like plums"
+    ]
+
+
+def test_replies_that_do_not_quote_it_are_left_alone(agent, model):
+    model.default["chat"] = "That is a good thing to know about today."
+    agent.ask("Today is a good day")
+    secret = agent.ask(f"A good thing to know: {SECRET}")
+    agent.ask("Anything else today?")
+    plan = agent.preview_forgetting(secret.message_id)
+    assert [hit.id for hit in plan.items] == [secret.message_id, secret.id]
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["--matching", " "], ["999"], ["--thread", "absent"]], ids=str
+)
+def test_forgetting_nothing_in_particular_is_refused(cli, arguments):
+    cli("remember", "I like plums")
+    assert cli("forget", *arguments, "--yes").code == 1
+    assert len(cli("facts", "--json").json) == 1
