@@ -10,7 +10,7 @@ from . import decisions, labels
 from .decisions import Reason
 from .labels import Label
 from .matching import Match, compare
-from .names import UNKNOWN
+from .names import PERSON, UNKNOWN
 from .tables import mentions
 
 _CLOSE_CALLS_A_LABEL = 3
@@ -76,10 +76,9 @@ def join(db: Connection, one: int, other: int, reason: Reason, run_id: int | Non
     ours, theirs = sides
     if any(each.same is False for each in _decided(db, ours, theirs)):
         return False
-    if reason == "model":
-        if _have_rival_names(ours, theirs, {one, other}):
-            return False
-    elif _types_differ(ours, theirs) or _talk_to_each_other(db, ours, theirs):
+    if reason != "owner" and _have_rival_names(ours, theirs, {one, other}):
+        return False
+    if reason not in ("owner", "model") and _seem_different(db, ours, theirs, reason):
         return False
     decisions.decide(db, one, other, True, reason, run_id)
     return True
@@ -104,13 +103,15 @@ def _decided(db: Connection, ours: list[Label], theirs: list[Label]) -> list[dec
     return decisions.between(db, {each.id for each in ours}, {each.id for each in theirs})
 
 
-def _types_differ(ours: list[Label], theirs: list[Label]) -> bool:
+def _seem_different(db: Connection, ours: list[Label], theirs: list[Label], reason: Reason) -> bool:
     one, other = ({label.type for label in side} - {UNKNOWN} for side in (ours, theirs))
-    return bool(one and other) and one.isdisjoint(other)
+    if reason == "only fit" and any(each.parsed.personal for each in theirs):
+        other = other or {PERSON}  # The city of Victoria is not Victoria Hale.
+    return bool(one and other and one.isdisjoint(other)) or _talk_to_each_other(db, ours, theirs)
 
 
 def _have_rival_names(ours: list[Label], theirs: list[Label], judged: set[int]) -> bool:
-    """Two verdicts on "Anna" must not make Anna Petrova and Anna Smirnova one person."""
+    """Two merges with "Anna" must not make Anna Petrova and Anna Smirnova one person."""
     full = [
         [each for each in side if each.parsed.personal and len(each.parsed.words) > 1]
         for side in (ours, theirs)

@@ -13,7 +13,7 @@ from .words import fold, read_word
 _SCANNED_CHARS = 50_000
 _NOT_PROSE = regex.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|https?://\S+", regex.DOTALL)
 _LETTER = r"[\p{Lu}\p{Ll}\p{M}\d]"
-_CAPITALISED = rf"\p{{Ll}}?\p{{Lu}}{_LETTER}*+(?:[-'’]\p{{Lu}}{_LETTER}++)*+"
+_CAPITALISED = rf"\p{{Ll}}?\p{{Lu}}{_LETTER}*+(?:[-'’]\p{{Lu}}{_LETTER}++){{0,3}}+"
 _ABBREVIATED = r"(?:Mrs?|Ms|Dr|Prof|St|\p{Lu})\."
 _RUN = regex.compile(
     rf"(?<![\p{{Lu}}\p{{Ll}}\d_/\\])(?:{_ABBREVIATED} ?(?=\p{{Lu}})|{_CAPITALISED} (?=\p{{Lu}}))*"

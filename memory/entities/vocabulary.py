@@ -53,7 +53,8 @@ sometimes sorry sounds still such sure take tell text thank thanks that the thei
 these they this those though to today told tomorrow tonight too try tv two under until us use very
 visit wait was we well went were what when where which while who whoa why with woah would wow yay
 yeah yep yes yesterday yet yo you your yup
-monday tuesday wednesday thursday friday saturday sunday january february march april may june
+monday tuesday wednesday thursday friday saturday sunday mon tue tues wed thu thurs fri
+january february march april may june
 july august september october november december
 а без будет в вам вас ваш ваша ведь вечером во вот все всем вчера вы где да давай даже для до
 добрый доброе дорогая дорогой его ее если есть еще же за завтра зато зачем здесь здравствуй

@@ -77,6 +77,13 @@ def test_two_verdicts_cannot_make_one_person_of_two_surnames(world, model, judge
     assert world.groups() == [["Anna", "Anna Smirnova"], ["Anna Petrova"]]
 
 
+def test_a_verdict_does_not_lead_the_rules_to_join_two_surnames(world, model, judge, close_call):
+    model.will("1: same")
+    judge()
+    world.fact("Anna Petrova paints.", Named("Anna Petrova", "person", qualifier="sister"))
+    assert world.groups() == [["Anna", "Anna Smirnova"], ["Anna Petrova"]]
+
+
 def test_names_that_were_only_imported_ask_nothing_of_the_model(world):
     world.say("I met Jon Snell and John Snell at Acme, near Acme Labs.")
     assert (len(world.groups()), world.entities.has_close_calls()) == (4, False)

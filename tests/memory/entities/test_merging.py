@@ -53,6 +53,12 @@ def test_a_shared_alias_does_not_join_two_people(world):
     assert world.groups() == [["Anna", "Anna Petrova"], ["Anna", "Anna Smirnova"]]
 
 
+def test_a_place_is_not_joined_to_a_person_through_their_shared_name(world):
+    world.fact("…", Named("Victoria", "place"))
+    world.say("I flew to Victoria.", "I met Victoria Hale.")
+    assert world.groups() == [["Victoria"], ["Victoria Hale"]]
+
+
 def test_a_nickname_that_extraction_reports_is_recognised_afterwards(world):
     fact = world.fact("Robert sails.", person("Robert Hale", aliases=["Skipper"]))
     (later,) = world.say("Lunch with Skipper.")
