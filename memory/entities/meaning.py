@@ -1,5 +1,7 @@
 """Merges what only the embedder can see is the same: Germany and 德国, sister and сестра."""
 
+from functools import lru_cache
+
 import numpy as np
 from sqlalchemy import Connection, bindparam
 
@@ -33,8 +35,7 @@ def compare_next(record: Record, embedder: Embedder) -> bool:
     if not new:
         return False
     vectors = embedder.embed([_text(label) for label in new])
-    unrelated = embedder.embed(_UNRELATED)
-    floor = float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean())
+    floor = _similarity_of_unrelated_words(embedder)
     rows = [
         {"label": label.id, "space": embedder.space, "vector": vector.astype("<f2").tobytes()}
         for label, vector in zip(new, vectors, strict=True)
@@ -48,6 +49,12 @@ def compare_next(record: Record, embedder: Embedder) -> bool:
                 if label.type == type and label.id in present:
                     _join_translation(db, label, known, (matrix @ vector - floor) / (1 - floor))
     return True
+
+
+@lru_cache(maxsize=1)
+def _similarity_of_unrelated_words(embedder: Embedder) -> float:
+    unrelated = embedder.embed(_UNRELATED)
+    return float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean())
 
 
 def _text(label: Label) -> str:

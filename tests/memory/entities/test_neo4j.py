@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from helpers import write_history
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from neo4j_server import Line, neo4j_settings
@@ -162,3 +163,18 @@ def test_an_address_that_cannot_work_is_refused(uri):
 def test_the_driver_is_not_imported_until_it_is_needed():
     code = "import sys, everthread.memory.entities.entities; sys.exit('neo4j' in sys.modules)"
     assert subprocess.run([sys.executable, "-P", "-c", code]).returncode == 0
+
+
+def test_recall_goes_on_without_neo4j_and_says_so(open_agent, line, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(bolt, "RETRY_SECONDS", 0)
+    password = neo4j_settings().password.get_secret_value()
+    recall = {"recall__arms": ["semantic", "entities"], "recall__rerank": False}
+    memory = open_agent(neo4j__uri=line.uri, neo4j__password=password, **recall).memory
+    memory.import_file(write_history(tmp_path / "chat.jsonl", "Вчера видел Аню."))
+    assert isinstance(memory.entities.graph(), Neo4jGraph)
+    assert "entities" in memory.recall("How is Anna?", limit=1)[0].arms
+    line.state = "cut"
+    assert "entities" not in memory.recall("How is Anna?", limit=1)[0].arms
+    assert f"Neo4j at {line.uri} cannot be used" in caplog.text
+    line.state = "up"
+    memory.entities.drop_projection()
