@@ -52,18 +52,21 @@ class Saver(SqliteSaver):
         with self.cursor(transaction=False) as cursor:
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    # A step's checkpoint is a few kilobytes and does not wait for the disk, so writing it takes
+    # less time than handing it to another thread would.
+
     async def aget_tuple(self, *args: Any, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
+        return self.get_tuple(*args, **kwargs)
+
+    async def aput(self, *args: Any, **kwargs: Any) -> Any:
+        return self.put(*args, **kwargs)
+
+    async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
+        self.put_writes(*args, **kwargs)
 
     async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         for checkpoint in await asyncio.to_thread(lambda: [*self.list(*args, **kwargs)]):
             yield checkpoint
-
-    async def aput(self, *args: Any, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(self.put, *args, **kwargs)
-
-    async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
-        await asyncio.to_thread(self.put_writes, *args, **kwargs)
 
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)

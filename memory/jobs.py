@@ -14,6 +14,12 @@ FIRST_RETRY_SECONDS = 5.0
 _LONGEST_RETRY_SECONDS = 3600
 
 
+_new = insert(jobs).values(requests=1, attempts=0, parked=False)
+_again = {"requests": jobs.c.requests + 1, "parked": False}
+_REQUEST = _new.on_conflict_do_update([jobs.c.key], set_=_again)
+_PUT_OFF = _new.on_conflict_do_update([jobs.c.key], set_={**_again, "due": _new.excluded.due})
+
+
 class NotNow(Exception):
     """Raised by a job that cannot run yet, through no fault of its own."""
 
@@ -43,17 +49,9 @@ class JobQueue:
     def enqueue(self, kind: str, *, delay: float | None = None, **payload: int) -> None:
         """Request a job. Equal requests are one job; each `delay` puts it off anew."""
         key = " ".join([kind, *(f"{name}={value}" for name, value in sorted(payload.items()))])
-        due = time.time() + (delay or 0)
-        again = {
-            "requests": jobs.c.requests + 1,
-            "parked": False,
-            **({"due": due} if delay else {}),
-        }
-        statement = insert(jobs).values(
-            key=key, kind=kind, payload=payload, due=due, requests=1, attempts=0, parked=False
-        )
-        with self._record.write() as db:
-            db.execute(statement.on_conflict_do_update(index_elements=[jobs.c.key], set_=again))
+        job = {"key": key, "kind": kind, "payload": payload, "due": time.time() + (delay or 0)}
+        with self._record.write(durable=False) as db:
+            db.execute(_PUT_OFF if delay else _REQUEST, job)
 
     def all(self) -> list[Job]:
         with self._record.read() as db:
@@ -67,7 +65,7 @@ class JobQueue:
             ]
 
     def finish(self, job: Job) -> None:
-        with self._record.write() as db:
+        with self._record.write(durable=False) as db:
             db.execute(jobs.delete().where(jobs.c.key == job.key, jobs.c.requests == job.requests))
             db.execute(jobs.update().where(jobs.c.key == job.key).values(attempts=0, error=None))
 
@@ -87,10 +85,10 @@ class JobQueue:
 
     def retry_now(self) -> None:
         """Make every job that failed or was put off due at once."""
-        with self._record.write() as db:
+        with self._record.write(durable=False) as db:
             stuck = jobs.update().where(jobs.c.error.is_not(None))
             db.execute(stuck.values(due=time.time(), parked=False))
 
     def _update(self, job: Job, **values: object) -> None:
-        with self._record.write() as db:
+        with self._record.write(durable=False) as db:
             db.execute(jobs.update().where(jobs.c.key == job.key).values(**values))

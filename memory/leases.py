@@ -33,12 +33,12 @@ class Lease:
     def take(self) -> bool:
         """Take or renew the lease. False if someone else holds it."""
         now = time.time()
-        with self._record.write() as db:
+        with self._record.write(durable=False) as db:
             values = {**self._key, "until": now + LEASE_SECONDS, "now": now}
             return db.execute(_TAKE, values).rowcount == 1
 
     def release(self) -> None:
-        with self._record.write() as db:
+        with self._record.write(durable=False) as db:
             db.execute(_RELEASE, self._key)
 
     @asynccontextmanager

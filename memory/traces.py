@@ -55,7 +55,7 @@ class Traces:
             running.update(text)
             length, tokens = length + len(text), tokens + size
             marks.append([length, tokens, running.hexdigest()[:12]])
-        with self._record.write() as db:
+        with self._record.write(durable=False) as db:
             last = db.execute(_NEWEST, {"thread": thread_id, "skip": 0}).first()
             unchanged = (
                 tokens

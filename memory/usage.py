@@ -41,7 +41,7 @@ class UsageLedger:
         day = datetime.now(self._zone).date().isoformat()
         counts = (1, spent.input_tokens, spent.cached_tokens, spent.output_tokens)
         row = dict(zip(_COUNTERS, counts, strict=True), day=day, purpose=purpose, model=spent.model)
-        with self._record.write() as db:
+        with self._record.write(durable=False) as db:
             db.execute(_ADD, row)
 
     def by_day(self, days: int = 30) -> list[DailyUsage]:

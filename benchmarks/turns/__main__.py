@@ -29,6 +29,9 @@ def growth(texts: list[str], turns: int) -> None:
         end="",
     )
     print(f"{stock_cpu / at_middle:.1f}x")
+    indexing = mean(ours.indexing_cpu[middle - 50 : middle])
+    print(f"then, after the turn, {indexing * 1e3:.0f} ms of indexing: ", end="")
+    print(f"{stock_cpu / (at_middle + indexing):.1f}x with it")
     print(f"disk at turn {middle}: ours {ours.disk[middle] / 1e6:.1f} MB, ", end="")
     print(f"stock {stock.disk[middle] / 1e6:.0f} MB: {stock.disk[middle] / ours.disk[middle]:.0f}x")
     print("KB a turn:", {turn: round(size / turn / 1e3, 1) for turn, size in ours.disk.items()})

@@ -45,7 +45,7 @@ class Record:
     def _configure(self, connection: sqlite3.Connection, _: Any) -> None:
         connection.isolation_level = None
         connection.executescript(
-            "PRAGMA foreign_keys=1; PRAGMA secure_delete=1; PRAGMA synchronous=FULL;"
+            "PRAGMA foreign_keys=1; PRAGMA secure_delete=1;"
             f"PRAGMA journal_size_limit=4000000; PRAGMA query_only={int(self._read_only)};"
         )
 
@@ -56,15 +56,21 @@ class Record:
             yield db
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """All of the block's changes, or none. Keep it short: other processes wait for it."""
-        with self._writer, self._transaction("BEGIN IMMEDIATE") as db:
+    def write(self, *, durable: bool = True) -> Iterator[Connection]:
+        """All of the block's changes, or none. Keep it short: other processes wait for it.
+
+        Bookkeeping is not `durable`: it does not wait for the disk, and a power cut may undo it.
+        """
+        with self._writer, self._transaction("BEGIN IMMEDIATE", durable) as db:
             yield db
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def _transaction(self, begin: str, durable: bool | None = None) -> Iterator[Connection]:
         try:
             with self._engine.begin() as db:
+                if durable is not None and db.info.get("durable") != durable:
+                    db.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                    db.info["durable"] = durable
                 db.exec_driver_sql(begin)
                 yield db
         except IntegrityError:

@@ -49,14 +49,15 @@ def test_every_message_is_in_the_prompt_as_itself_or_as_an_observation(agent, mo
 
 def test_an_entry_has_its_time_priority_date_details_and_sources(agent, model, cli):
     model.will(
-        "Here you are:\n```\nHigh | #1, #3 | 2031-05 | And so on, the trip\n  - by train\n```",
+        "Here you are:\n```\nHigh | #1, #3 | 2031-05 | Owner talks of a trip\n  - by train\n```",
         purpose="observe",
     )
+    agent.ask("A trip!")
     talk(agent, 3)
     messages, entry = agent.threads.history(), cli("log", "--json").json[0]
     assert (entry["priority"], entry["refers_to"], entry["origin"]) == ("high", "2031-05", "owner")
     assert (entry["text"], entry["time"]) == (
-        "And so on, the trip\n- by train",
+        "Owner talks of a trip\n- by train",
         messages[2].time.isoformat(),
     )
     assert entry["sources"] == [messages[0].id, messages[2].id]
