@@ -1,0 +1,29 @@
+import re
+
+import pytest
+from helpers import ROOT
+
+from everthread.config.loading import flatten
+from everthread.config.settings import Settings
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_the_python_examples_run(example, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(example, {})
+    assert bool(model.asked()) is ("agent.ask" in example)
+
+
+def test_every_setting_is_documented():
+    manual = "\n".join(page.read_text("utf-8") for page in PAGES)
+    names = {key.rpartition(".")[2] for key, _ in flatten(Settings().model_dump())}
+    assert {name for name in names if not re.search(rf"[`.]{name}`|\b{name} = ", manual)} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_between_pages_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
