@@ -2,11 +2,14 @@
 
 import shutil
 import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal, get_args
 
-from ..config.errors import InputError
+from ..config.errors import EverthreadError, InputError
+from ..config.loading import load_settings
 from ..config.paths import Home
+from ..memory.memory import Memory
 from ..memory.record.database import Record, copy_database
 from ..memory.record.schema import leases, usage
 
@@ -58,6 +61,9 @@ def delete_agent(home: Home, name: str) -> None:
         (clone.root / _CLONED_FROM).unlink()
         if origin.exists():
             shutil.copy(origin, clone.root)
+    # What stays behind in a Neo4j that cannot be reached is only ids.
+    with suppress(EverthreadError), closing(Memory(fork, load_settings(fork))) as memory:
+        memory.entities.drop_projection()
     shutil.rmtree(fork.root)
 
 

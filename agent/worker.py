@@ -97,6 +97,11 @@ class Worker:
         jobs = self._memory.jobs
         try:
             await self._handlers[job.kind](**job.payload)
+        except asyncio.CancelledError:
+            # Or every short command would pay for the same request, and never see it answered.
+            if job.kind in self._memory.usage.abandoned:
+                jobs.fail(job, "the command ended before the model answered; use `jobs run`")
+            raise
         except NotNow as why:
             await asyncio.to_thread(jobs.put_off, job, why)
         except Exception as error:

@@ -5,15 +5,9 @@ from typing import Annotated, Literal
 import typer
 
 from .output import JsonOption, YesOption, confirm, report
-from .session import home_of, opened
+from .session import command_group, home_of, opened
 
-app = typer.Typer(name="agents", help="Forked agents, each with a memory of its own.")
-
-
-@app.callback(invoke_without_command=True)
-def _list_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
-    if not context.invoked_subcommand:
-        list_(context, as_json)
+app = command_group(name="agents", help="Forked agents, each with a memory of its own.")
 
 
 @app.command("list")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import typer
 
 from .output import JsonOption, progress_bar, report, table, tell
-from .session import home_of, opened
+from .session import command_group, home_of, opened
 
 if TYPE_CHECKING:
     from ..agent import Agent
 
-jobs = typer.Typer(name="jobs", help="Background work that is waiting.")
+jobs = command_group(name="jobs", help="Background work that is waiting.")
 
 
 def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
@@ -41,12 +41,6 @@ def worker(context: typer.Context) -> None:
         tell("Working. Ctrl-C stops.")
         while not threading.Event().wait(3600):
             pass
-
-
-@jobs.callback(invoke_without_command=True)
-def _list_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
-    if not context.invoked_subcommand:
-        list_jobs(context, as_json)
 
 
 @jobs.command("list")

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .output import JsonOption, report, table
-from .session import opened
+from .session import command_group, opened
 
 if TYPE_CHECKING:
     from ..memory.entities.entities import Entity
 
-app = typer.Typer(name="entities", help="List, read, merge and split people, places and things.")
+app = command_group(name="entities", help="List, read, merge and split people, places and things.")
 
 EntityArgument = Annotated[str, typer.Argument(help="Any of its names, or its id, such as e12.")]
 LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show.")]
@@ -22,12 +22,6 @@ _EXCERPT_CHARS = 100
 def _listing(found: "list[Entity]") -> str:
     rows = ((f"e{e.id}", e.full_name, e.type, ", ".join(e.aliases)) for e in found)
     return table(["id", "name", "type", "also"], rows) if found else "No entities yet."
-
-
-@app.callback(invoke_without_command=True)
-def _most_mentioned_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
-    if not context.invoked_subcommand:
-        list_(context, as_json=as_json)
 
 
 @app.command("list")

@@ -11,17 +11,11 @@ import typer
 
 from ..config.errors import InputError
 from .output import JsonOption, is_interactive, report, tell
-from .session import opened
+from .session import command_group, opened
 
-app = typer.Typer(name="personalities", help="Read, edit and restore personalities.")
+app = command_group(name="personalities", help="Read, edit and restore personalities.")
 
 Name = Annotated[str, typer.Argument()]
-
-
-@app.callback(invoke_without_command=True)
-def _list_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
-    if not context.invoked_subcommand:
-        list_(context, as_json)
 
 
 @app.command("list")

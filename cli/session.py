@@ -1,4 +1,4 @@
-"""Opens the agent that a command works on.
+"""What commands share: the agent that they work on, and how they are grouped.
 
 Commands import the rest of Everthread inside their bodies, so that `--help` stays quick.
 """
@@ -9,11 +9,25 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from .output import JsonOption
+
 if TYPE_CHECKING:
     from ..agent import Agent
     from ..config.paths import Home
 
 _AFTERWARDS_SECONDS = 3
+
+
+def command_group(name: str, help: str) -> typer.Typer:
+    """A group that, given no verb, runs its first."""
+    group = typer.Typer(name=name, help=help)
+
+    @group.callback(invoke_without_command=True)
+    def first_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
+        if not context.invoked_subcommand and (first := group.registered_commands[0].callback):
+            first(context, as_json=as_json)
+
+    return group
 
 
 def home_of(context: typer.Context) -> "Home":

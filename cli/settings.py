@@ -6,15 +6,9 @@ from typing import Any
 import typer
 
 from .output import JsonOption, report
-from .session import home_of
+from .session import command_group, home_of
 
-app = typer.Typer(name="config", help="Show and change settings.")
-
-
-@app.callback(invoke_without_command=True)
-def _show_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
-    if not context.invoked_subcommand:
-        show(context, as_json)
+app = command_group(name="config", help="Show and change settings.")
 
 
 @app.command()

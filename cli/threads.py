@@ -5,15 +5,9 @@ from typing import Annotated
 import typer
 
 from .output import JsonOption, YesOption, confirm, report
-from .session import opened
+from .session import command_group, opened
 
-app = typer.Typer(name="threads", help="List, read, fork, rename and delete threads.")
-
-
-@app.callback(invoke_without_command=True)
-def _list_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
-    if not context.invoked_subcommand:
-        list_(context, as_json)
+app = command_group(name="threads", help="List, read, fork, rename and delete threads.")
 
 
 @app.command("list")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from ..config.settings import Settings
-from ..models.chat import Answer, Request
+from ..models.chat import Answer, Request, Usage
 from ..models.tiers import Tier, is_configured
 from .usage import UsageLedger
 
@@ -26,7 +26,13 @@ class Desk:
     def of(cls, tier: Tier, usage: UsageLedger, zone: tzinfo, purpose: str) -> "Desk":
         async def ask(request: Request) -> Answer:
             await asyncio.to_thread(usage.require_allowance, request.estimated_tokens)
-            return await tier.complete(request, purpose)
+            try:
+                return await tier.complete(request, purpose)
+            except asyncio.CancelledError:
+                usage.add_abandoned(
+                    purpose, Usage(tier.models[0].name, request.estimated_tokens, 0)
+                )
+                raise
 
         return cls(ask, zone, min(_MOST_READING_TOKENS, tier.context_tokens // 4))
 

@@ -36,6 +36,13 @@ class DailyUsage:
 class UsageLedger:
     def __init__(self, record: Record, zone: ZoneInfo, background_cap: int) -> None:
         self._record, self._zone, self._cap = record, zone, background_cap
+        self.abandoned: set[str] = set()
+        """The purposes of the requests that this process stopped waiting for."""
+
+    def add_abandoned(self, purpose: str, spent: Usage) -> None:
+        """A provider charges for a request even if nobody reads the answer."""
+        self.abandoned.add(purpose)
+        self.add(purpose, spent)
 
     def add(self, purpose: str, spent: Usage) -> None:
         day = datetime.now(self._zone).date().isoformat()

@@ -50,6 +50,8 @@ class JsonLines:
             # Files joined end to end keep each one's byte order mark.
             if not (line := line.strip().lstrip("\ufeff")):
                 continue
+            if line.startswith("["):
+                raise self.fault(number, "it starts a JSON array. Write one message on each line")
             try:
                 line.encode()
                 fields = json.loads(line, strict=False)

@@ -71,8 +71,9 @@ def test_other_dates_in_the_file_settle_the_order_of_day_and_month(tmp_path):
     ("broken", "cause"),
     [
         (GOOD[:40].encode(), "not one whole JSON object"),
-        (b"[1]", "not a JSON object"),
-        (b"[" * 100_000, "nested too deeply"),
+        (b"[1]", "JSON array"),
+        (b"1", "not a JSON object"),
+        (b'{"a":' * 100_000, "nested too deeply"),
         (GOOD.replace('"time"', '"tiem"').encode(), 'no "time"'),
         (GOOD.replace("Привет", "Пока").encode(), "another message with the id 'm1'"),
         (GOOD.replace("}", ', "role": "boss"}').encode(), '"role"'),

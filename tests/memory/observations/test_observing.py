@@ -193,3 +193,11 @@ def test_the_fast_model_does_the_observing(model, new_model, open_agent):
     talk(open_agent(**SMALL, fast_model__base_url=fast.url, fast_model__name="fast"), 3)
     assert model.asked("observe") == []
     assert numbered_lines(fast.asked("observe")[0])[0][1].startswith(" Owner: About")
+
+
+def test_a_request_that_a_short_command_abandons_is_counted_and_backs_off(agent, model, cli):
+    model.default["observe"] = Say(hold=threading.Event())
+    talk(agent, 3, work=False)
+    cli("threads")
+    assert observe_jobs(agent)[0].attempts == len(model.asked("observe")) == 1
+    assert "observe" in {row.purpose for row in agent.memory.usage.by_day()}
