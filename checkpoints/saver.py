@@ -45,11 +45,12 @@ class Saver(SqliteSaver):
         return saver
 
     def delete_threads_starting(self, prefix: str) -> None:
-        """Delete them, and leave no trace of them in the write-ahead log."""
+        """Delete them, and leave no trace of them in the file or its write-ahead log."""
         with self.cursor() as cursor:
             cursor.execute("DELETE FROM checkpoints WHERE thread_id GLOB ?", (f"{prefix}*",))
             cursor.execute("DELETE FROM writes WHERE thread_id GLOB ?", (f"{prefix}*",))
         with self.cursor(transaction=False) as cursor:
+            cursor.execute("VACUUM")
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     # A step's checkpoint is a few kilobytes and does not wait for the disk, so writing it takes

@@ -121,7 +121,7 @@ class Threads:
             # Retired first, so that a fact which another thread also states stays.
             withdrawal.retire(db, ids)
             withdrawal.erase(db, [*ids, *withdrawal.logged_through(db, ids)])
-        self._record.flush_log()
+        self._record.scrub()
         return ids
 
 

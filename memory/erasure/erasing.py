@@ -48,7 +48,7 @@ def carry_out(record: Record, personalities: Personalities, intent: Intent) -> N
 
 
 def settle(record: Record, erasure_id: int) -> None:
-    record.flush_log()
+    record.scrub()
     with record.write() as db:
         db.execute(erasures.delete().where(erasures.c.id == erasure_id))
 

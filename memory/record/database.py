@@ -87,9 +87,12 @@ class Record:
         with self.read() as db:
             return bytes.fromhex(get_property(db, "hash_key"))
 
-    def flush_log(self) -> None:
-        """Empty the write-ahead log, which still holds the old form of changed pages."""
-        with self._writer, self._engine.connect() as db:
+    def scrub(self) -> None:
+        """Rewrite the file and empty its write-ahead log, so that neither holds erased text.
+
+        `secure_delete` is not enough: a row that moved to another page leaves a copy behind.
+        """
+        with self._writer, self._transaction("VACUUM") as db:
             if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 raise StorageError(
                     f"{self.path}: another program keeps reading it, so erased text stays in its "

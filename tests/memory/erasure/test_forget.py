@@ -1,3 +1,4 @@
+import random
 import sqlite3
 from contextlib import closing, suppress
 
@@ -7,7 +8,10 @@ from helpers import eventually, files_holding, mine, run_process, write_history
 from scripted import Say, finds, numbered_lines
 
 from everthread.agent import Agent
+from everthread.memory import threads
 from everthread.memory.erasure import erasing
+from everthread.memory.record.schema import items
+from everthread.memory.storing import Draft
 
 SECRET = "quokka7731"
 TOLD = f"My sister Anna keeps her safe code {SECRET} on paper"
@@ -171,3 +175,17 @@ def test_forgetting_nothing_in_particular_is_refused(cli, arguments):
     cli("remember", "I like plums")
     assert cli("forget", *arguments, "--yes").code == 1
     assert len(cli("facts", "--json").json) == 1
+
+
+def test_no_stale_copy_stays_in_pages_that_sqlite_has_reshuffled(open_agent, home):
+    agent, chance = open_agent(), random.Random(1)
+    record, thread = agent.memory.record, agent.threads.create("long")
+    texts = [f"{SECRET * (n % 7 == 0)} {'filler ' * chance.randrange(90)}" for n in range(3_000)]
+    with record.write() as db:
+        drafts = [Draft("message", text, "owner", role="user", speaker="user") for text in texts]
+        ids = threads.append(db, thread.id, drafts)
+    with record.write() as db:  # Rows grow when they are embedded, and move to other pages.
+        for item_id in chance.sample(ids, len(ids)):
+            db.execute(items.update().where(items.c.id == item_id).values(space="0" * 8))
+    agent.forget(agent.preview_forgetting(matching=SECRET))
+    assert files_holding(home, SECRET) == []
