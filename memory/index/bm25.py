@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, Protocol
 
 from sqlalchemy import func, select
@@ -11,19 +12,25 @@ from ...config.errors import StorageError
 from ..record.database import Record, get_property
 from ..record.schema import items
 from . import keywords
-from .terms import terms_of
+from .terms import indexed_terms
 
 log = logging.getLogger(__name__)
 
 Scored = tuple[int, float]
 
-# A term in more texts than this says little, and scoring it is what makes a query slow.
-_COMMON_TERM_TEXTS = 2_500
+# Scoring is what makes a query slow, so the commonest terms are left out past this many texts.
+_MOST_SCORED = 2_500
+_IN_RANGE = "FROM keywords WHERE keywords MATCH ? AND rowid BETWEEN ? AND ?"
+_COUNT = f"SELECT count(*) FROM (SELECT 1 {_IN_RANGE} LIMIT {_MOST_SCORED + 1})"
+_SCORE_NEWEST = (
+    f"SELECT rowid, -bm25(keywords) {_IN_RANGE} ORDER BY rowid DESC LIMIT {_MOST_SCORED}"
+)
+_ALL_IDS = (0, 2**62)
 
 
 class KeywordSearch(Protocol):
-    def search(self, terms: Sequence[str]) -> Iterator[Scored]:
-        """Ids of the items that hold any of the terms, with their scores, best first."""
+    def search(self, terms: Sequence[str], between: tuple[int, int] = _ALL_IDS) -> Iterator[Scored]:
+        """Ids in the range whose items hold any of the terms, with their scores, best first."""
         ...
 
 
@@ -31,33 +38,32 @@ class Fts5Search:
     def __init__(self, record: Record) -> None:
         self._record = record
 
-    def search(self, terms: Sequence[str]) -> Iterator[Scored]:
+    def search(self, terms: Sequence[str], between: tuple[int, int] = _ALL_IDS) -> Iterator[Scored]:
         try:
-            return self._search(terms)
+            return self._search(terms, between)
         except StorageError as error:
             log.warning("Rebuilding the keyword index: %s", error)
             with self._record.write() as db:
                 keywords.rebuild(db)
-            return self._search(terms)
+            return self._search(terms, between)
 
-    def _search(self, terms: Sequence[str]) -> Iterator[Scored]:
-        if not terms:
-            return iter(())
+    def _search(self, terms: Sequence[str], between: tuple[int, int]) -> Iterator[Scored]:
         # Terms hold only letters and digits; quoted, even OR and NEAR are plain words.
         phrases = [f'"{term}"' for term in terms]
-        count = "SELECT count(*) FROM (SELECT 1 FROM keywords WHERE keywords MATCH ? LIMIT ?)"
         with self._record.read() as db:
-            texts_with = {
-                phrase: db.exec_driver_sql(count, (phrase, _COMMON_TERM_TEXTS)).scalar_one()
-                for phrase in phrases
-            }
-            telling = [phrase for phrase in phrases if 0 < texts_with[phrase] < _COMMON_TERM_TEXTS]
-            rows = db.exec_driver_sql(
-                "SELECT rowid, -bm25(keywords) AS score FROM keywords WHERE keywords MATCH ?"
-                " ORDER BY score DESC, rowid DESC",
-                (" OR ".join(telling or phrases),),
-            )
-            return iter(rows.all())
+            counts = {p: db.exec_driver_sql(_COUNT, (p, *between)).scalar_one() for p in phrases}
+            held = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)
+            totals = accumulate(counts[phrase] for phrase in held)
+            rarest = held[: sum(total <= _MOST_SCORED for total in totals)]
+            # Where every term is common, only the texts that hold them all stand out.
+            for match in [" OR ".join(rarest)] if rarest else [" ".join(held), " OR ".join(held)]:
+                if match and (rows := db.exec_driver_sql(_SCORE_NEWEST, (match, *between)).all()):
+                    return _best_first((item_id, score) for item_id, score in rows)
+        return iter(())
+
+
+def _best_first(found: Iterable[Scored]) -> Iterator[Scored]:
+    return iter(sorted(found, key=lambda pair: (-pair[1], -pair[0])))
 
 
 class RankBm25Search:
@@ -70,12 +76,12 @@ class RankBm25Search:
         self._ids: list[int] = []
         self._index: Any = None
 
-    def search(self, terms: Sequence[str]) -> Iterator[Scored]:
+    def search(self, terms: Sequence[str], between: tuple[int, int] = _ALL_IDS) -> Iterator[Scored]:
         with self._lock:
             self._refresh()
             scores = self._index.get_scores(terms).tolist() if self._index else []
             found = [pair for pair in zip(self._ids, scores, strict=False) if pair[1] > 0]
-        return iter(sorted(found, key=lambda pair: (-pair[1], -pair[0])))
+        return _best_first(pair for pair in found if between[0] <= pair[0] <= between[1])
 
     def _refresh(self) -> None:
         from rank_bm25 import BM25Okapi
@@ -85,7 +91,7 @@ class RankBm25Search:
             if state == self._state:
                 return
             rows = db.execute(keywords.SEARCHED_TEXTS).all()
-        corpus = [terms_of(text) for _, text in rows]
+        corpus = [indexed_terms(text) for _, text in rows]
         self._state, self._ids, self._index = state, [item_id for item_id, _ in rows], None
         if any(corpus):
             # FTS5's constants, and its floor for terms that are in more than half the texts.

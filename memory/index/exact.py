@@ -25,8 +25,7 @@ class ExactIndex:
             batches = [batch for batch in self._batches if len(batch.ids)]
         if not batches:
             return []
-        # einsum stays on one thread; BLAS would leave every core spinning after each query.
-        distances = -np.concatenate([np.einsum("ij,j->i", b.matrix, query) for b in batches])
+        distances = -np.concatenate([vectors.similarities(b.matrix, query) for b in batches])
         best = np.argpartition(distances, min(count, len(distances)) - 1)[:count]
         return np.concatenate([batch.ids for batch in batches])[best].tolist()
 

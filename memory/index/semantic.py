@@ -13,6 +13,7 @@ from ...config.errors import StorageError, one_line
 from ...models.onnx_model import Floats
 from ..record.database import Record
 from . import vectors
+from .cache import VectorCache
 from .chroma import ChromaIndex
 from .exact import ExactIndex
 
@@ -21,7 +22,8 @@ log = logging.getLogger(__name__)
 # A write to Chroma costs the same for one vector as for dozens, so the newest wait in a tail that
 # is searched exactly.
 TAIL_VECTORS = 128
-_FOLLOW_BATCH = 1_000
+# Each write also saves a map of all ids, so a large index takes large batches.
+_LEAST_BATCH, _MOST_BATCH = 1_000, 5_000
 
 
 def _chroma_lock(folder: Path) -> FileLock:
@@ -46,6 +48,7 @@ def chroma_identity(record: Record, space: str) -> str:
 class SemanticIndex:
     def __init__(self, record: Record, folder: Path, space: str) -> None:
         self._record, self._folder, self._space = record, folder, space
+        self.cache = VectorCache(record, space)
         self._ownership = _chroma_lock(folder)
         self._lock = threading.RLock()
         self._chroma: ChromaIndex | None = None
@@ -74,8 +77,9 @@ class SemanticIndex:
         """Apply one batch of the change log to Chroma. False once there is nothing to do."""
         with self._lock, self._discarding_on_error():
             if chroma := self._own():
+                batch = min(_LEAST_BATCH + chroma.sequence // 20, _MOST_BATCH)
                 with self._record.read() as db:
-                    changed = vectors.changes_after(db, self._space, chroma.sequence, _FOLLOW_BATCH)
+                    changed = vectors.changes_after(db, self._space, chroma.sequence, batch)
                 if changed:
                     chroma.apply(changed)
                     self._tail = None

@@ -7,15 +7,17 @@ from functools import lru_cache
 import regex
 import Stemmer
 
-VERSION = f"1/{Stemmer.version()}"
+from .languages import COMMONEST_WORDS, likely_languages
+
+VERSION = f"2/{Stemmer.version()}"
 """An index made with another version is rebuilt."""
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_RUNS = regex.compile(
-    rf"([{_UNSPACED}&&[\p{{L}}\p{{M}}\p{{N}}]]+)|([\p{{L}}\p{{N}}--{_UNSPACED}]"
-    rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]{{0,63}})",
-    regex.VERSION1,
-)
+_SPACED_PART = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
+_WORD = rf"[\p{{L}}\p{{N}}--{_UNSPACED}]{_SPACED_PART}{{0,63}}"
+_RUNS = regex.compile(rf"([{_UNSPACED}&&[\p{{L}}\p{{M}}\p{{N}}]]+)|({_WORD})", regex.VERSION1)
+_WHOLE_WORD = regex.compile(rf"(?<!{_SPACED_PART}){_WORD}", regex.VERSION1)
+_ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]\p{M}*|\p{Latin}\p{M}+", regex.VERSION1)
 _STEMMER_OF_SCRIPT = {
     "LATIN": "english",
     "CYRILLIC": "russian",
@@ -25,7 +27,9 @@ _STEMMER_OF_SCRIPT = {
     "ARMENIAN": "armenian",
     "TAMIL": "tamil",
 }
-_STEMMERS = {script: Stemmer.Stemmer(name, 0) for script, name in _STEMMER_OF_SCRIPT.items()}
+_STEMMERS = {
+    name: Stemmer.Stemmer(name, 0) for name in (*_STEMMER_OF_SCRIPT.values(), *COMMONEST_WORDS)
+}
 _stemming = threading.Lock()  # A stemmer keeps state between calls.
 
 # Words that shape a question and say nothing of its subject.
@@ -33,15 +37,69 @@ _FUNCTION_WORDS = """
 a about am an and any are as at be been but by can could d did do does for from had has have he her
 him his how i if in into is it its ll m me my of on or our re s she should so t that the their them
 there they this to us ve was we were what when where which who whom why will with would you your
+both get kind like likely many mention much said say some sort tell thing told type
 а без бы был была были было в во вы где да для до его ее если есть же за и из или их к как какая
 какие какой когда кто ли меня мне мой моя мы на не но о об он она они от по почему с сколько со то
-ты у что чем это я
+ты у что чем это я мою мои моей моего нас наш наша наши каком какого какую каких кем кого чего куда
 """
 
 
 def terms_of(text: str) -> list[str]:
+    """A word gives the same term wherever it stands: its script alone picks the stemmer."""
+    return _terms(_runs(text))
+
+
+def indexed_terms(text: str) -> list[str]:
+    """The terms, and the stems that the text's own language adds."""
+    runs = _runs(text)
+    words = [word for _, word in runs]
+    return _terms(runs) + _native_stems(words, likely_languages(words))
+
+
+def subject_terms(text: str) -> list[str]:
+    """The distinct terms of a text, without function words unless it has nothing else."""
+    return telling_terms(text) or list(dict.fromkeys(terms_of(text)))
+
+
+def telling_terms(text: str) -> list[str]:
+    runs = _runs(text)
+    languages = likely_languages(word for _, word in runs)
+    if "english" not in languages:
+        runs = [run for run in runs if not any(run[1] in COMMONEST_WORDS[x] for x in languages)]
+    return [term for term in dict.fromkeys(_terms(runs)) if term not in _FUNCTION_TERMS]
+
+
+def native_stems(question: str) -> list[str]:
+    """What `indexed_terms` may have added for its words. A few bare words may be any language."""
+    words = [word for _, word in _runs(question)]
+    languages = likely_languages(words) or list(COMMONEST_WORDS)
+    return list(dict.fromkeys(_native_stems(words, languages)))
+
+
+def folded(text: str) -> str:
+    """The text spelt as terms are, so that the start of a term can be looked for in it."""
+    if text.isascii():
+        return text.lower()
+    return _without_accents(unicodedata.normalize("NFKC", text).casefold()).replace("ё", "е")
+
+
+def word_at(text: str, start: int) -> str:
+    """The word of a spaced script that starts there, or nothing."""
+    match = _WHOLE_WORD.match(text, start)
+    return match[0] if match else ""
+
+
+def is_unspaced(term: str) -> bool:
+    return not word_at(term, 0)
+
+
+def _runs(text: str) -> list[tuple[str, str]]:
+    return _RUNS.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def _terms(runs: list[tuple[str, str]]) -> list[str]:
     found: list[str] = []
-    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):
+    for unspaced, word in runs:
         if word:
             found.append(_stem(word))
         else:
@@ -51,23 +109,37 @@ def terms_of(text: str) -> list[str]:
     return found
 
 
-def subject_terms(text: str) -> list[str]:
-    """The distinct terms of a text, without function words unless it has nothing else."""
-    distinct = list(dict.fromkeys(terms_of(text)))
-    return [term for term in distinct if term not in _FUNCTION_TERMS] or distinct
+def _native_stems(words: list[str], languages: list[str]) -> list[str]:
+    if "english" in languages and len(languages) < len(COMMONEST_WORDS):
+        return []
+    return [
+        stem
+        for word in words
+        if len(word) > 3 and _script(word) == "LATIN"
+        for stem in sorted({_stem_in(language, word) for language in languages} - {_stem(word)})
+    ]
 
 
 @lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
-    script = unicodedata.name(word[0], "").partition(" ")[0]
-    if script == "LATIN" and not word.isascii():
-        word = "".join(
-            c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c)
-        )
-    if stemmer := _STEMMERS.get(script):
-        with _stemming:
-            return stemmer.stemWord(word.replace("ё", "е")) or word
-    return word
+    language = _STEMMER_OF_SCRIPT.get(_script(word))
+    return _stem_in(language, _without_accents(word).replace("ё", "е")) if language else word
+
+
+def _stem_in(language: str, word: str) -> str:
+    with _stemming:
+        return _without_accents(_STEMMERS[language].stemWord(word) or word)
+
+
+def _script(word: str) -> str:
+    return unicodedata.name(word[0], "").partition(" ")[0]
+
+
+def _without_accents(text: str) -> str:
+    """Only Latin letters lose theirs: in other scripts a mark makes another letter."""
+    if text.isascii():
+        return text
+    return _ACCENTED.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], text)
 
 
 _FUNCTION_TERMS = frozenset(terms_of(_FUNCTION_WORDS))

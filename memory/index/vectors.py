@@ -12,6 +12,7 @@ from ...models.encoders import Embedder
 from ...models.onnx_model import Floats
 from ..record.database import Record, in_batches
 from ..record.schema import changes, items, vectors
+from .names import names_around, without_names
 from .pieces import Span, pieces_of
 
 PIECE_BITS = 20
@@ -42,7 +43,7 @@ _CHANGED = (
 )
 # Two ranges where `!=` would do, because these can use the index.
 _STALE = (items.c.space < bindparam("space")) | (items.c.space > bindparam("space"))
-_STALE_AMONG = select(items.c.id, items.c.text).where(
+_STALE_AMONG = select(*items.c["id", "text", "thread_id", "position"]).where(
     items.c.id.in_(bindparam("ids", expanding=True)), items.c.space != bindparam("space")
 )
 
@@ -54,9 +55,10 @@ class VectorBatch:
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "VectorBatch":
-        flat = np.frombuffer(b"".join(row.vector for row in rows), np.dtype("<f2"))
+        """Each row starts with an id and a vector."""
+        flat = np.frombuffer(b"".join([row[1] for row in rows]), np.dtype("<f2"))
         matrix = flat.astype(np.float32).reshape(len(rows), -1 if rows else 0)
-        return cls(np.array([row.id for row in rows], np.int64), matrix)
+        return cls(np.array([row[0] for row in rows], np.int64), matrix)
 
 
 @dataclass(frozen=True)
@@ -92,19 +94,30 @@ def everything(db: Connection, space: str) -> Iterator[VectorBatch]:
         yield VectorBatch.of(rows)
 
 
+def pieces_of_items(db: Connection, space: str, ids: Collection[int]) -> Sequence[Row]:
+    return [
+        row
+        for batch in in_batches(list(ids))
+        for row in db.execute(_OF_ITEMS, {"ids": batch, "space": space}).all()
+    ]
+
+
+def similarities(matrix: Floats, query: Floats) -> Floats:
+    """On one thread, and row by row, so that a sum does not depend on the other rows."""
+    return np.einsum("ij,j->i", matrix, query)
+
+
 def best_pieces(
     db: Connection, space: str, ids: Collection[int], query: Floats
 ) -> dict[int, Match]:
     """For each of the items that has vectors, the piece that is closest to the query."""
     best: dict[int, Match] = {}
-    for batch in in_batches(list(ids)):
-        if rows := db.execute(_OF_ITEMS, {"ids": batch, "space": space}).all():
-            # Row by row, a sum does not depend on which other rows are in the batch.
-            similarities = (VectorBatch.of(rows).matrix * query).sum(axis=1).tolist()
-            for row, similarity in zip(rows, similarities, strict=True):
-                item_id = row.id >> PIECE_BITS
-                if item_id not in best or similarity > best[item_id].similarity:
-                    best[item_id] = Match(similarity, (row.start, row.stop))
+    if rows := pieces_of_items(db, space, ids):
+        likeness = similarities(VectorBatch.of(rows).matrix, query).tolist()
+        for (vector_id, _, start, stop), similarity in zip(rows, likeness, strict=True):
+            item_id = vector_id >> PIECE_BITS
+            if item_id not in best or similarity > best[item_id].similarity:
+                best[item_id] = Match(similarity, (start, stop))
     return best
 
 
@@ -135,7 +148,10 @@ def embed(record: Record, embedder: Embedder, ids: Sequence[int], stop: threadin
     """Give the items their vectors. The slow part runs outside any transaction."""
     among = {"ids": ids, "space": embedder.space}
     with record.read() as db:
-        texts = {row.id: row.text for row in db.execute(_STALE_AMONG, among)}
+        stale = db.execute(_STALE_AMONG, among).all()
+        names = names_around(db, [(row.thread_id, row.position) for row in stale])
+    texts = {row.id: row.text for row in stale}
+    names_for = {row.id: names.get(row.thread_id, frozenset()) for row in stale}
     pieces = [
         (item_id, number, span)
         for item_id, text in texts.items()
@@ -147,9 +163,8 @@ def embed(record: Record, embedder: Embedder, ids: Sequence[int], stop: threadin
     for batch in in_batches(pieces, 128):
         if stop.is_set():
             return
-        matrix.extend(
-            embedder.embed([texts[key][slice(*span)] for key, _, span in batch]).astype("<f2")
-        )
+        said = [without_names(texts[key][slice(*span)], names_for[key]) for key, _, span in batch]
+        matrix.extend(embedder.embed(said).astype("<f2"))
     with record.write() as db:
         # Meanwhile another process may have embedded or erased some of them.
         waiting = {row.id for row in db.execute(_STALE_AMONG, among)} & texts.keys()

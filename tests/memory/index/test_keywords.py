@@ -54,14 +54,18 @@ def record_of(tmp_path):
         ("我用Python写代码", "Python"),
         ("我用Python写代码", "代码"),
         ("東京でラーメンを食べた", "ラーメン"),
+        ("Wir haben die Kinder abgeholt", "Wo ist das Kind?"),
+        ("Ayer compramos fruta en el mercado", "comprar"),
         ("She was running late", "runs"),
         ("Meet me at the café", "CAFE"),
     ],
 )
 def test_another_form_of_a_word_is_found_by_keyword(open_agent, tmp_path, backend, stored, asked):
-    memory = open_agent(recall__keyword_backend=backend, recall__arms=["keyword"]).memory
+    memory = open_agent(
+        recall__keyword_backend=backend, recall__arms=["keyword"], recall__effort="fast"
+    ).memory
     memory.import_file(write_history(tmp_path / "h.jsonl", "Buy milk", stored, "It may rain"))
-    best = memory.recall(asked)[0]
+    best = memory.recall(asked, limit=1)[0]
     assert (best.text, best.arms) == (stored, {"keyword": 1})
 
 

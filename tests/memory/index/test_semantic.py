@@ -10,7 +10,7 @@ from everthread.memory.index.exact import ExactIndex
 from everthread.memory.record import schema
 
 OTHER_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-QUESTION, ANSWER = "Which food makes me ill?", "hazelnuts"
+QUESTION, ANSWER = "What am I allergic to?", "hazelnuts"
 PEOPLE = ["My sister", "The landlord", "Our coach", "A neighbour", "The vet", "My boss"]
 DEEDS = ["sold", "painted", "lost", "repaired", "borrowed", "photographed"]
 THINGS = ["a bicycle", "the piano", "two kayaks", "the roof", "a telescope", "the oven", "a tent"]
@@ -65,7 +65,7 @@ def test_a_new_embedder_rebuilds_the_vectors_and_never_meets_the_old_ones(open_a
     assert memory.indexer.is_behind()
     meanwhile = memory.recall(ANSWER, limit=5)
     assert ANSWER in meanwhile[0].text
-    assert not any("semantic" in hit.arms or hit.signals["similarity"] for hit in meanwhile)
+    assert not any("semantic" in hit.arms or "meaning" in hit.signals for hit in meanwhile)
     memory.indexer.catch_up()
     assert ANSWER in memory.recall(QUESTION)[0].text
     with memory.record.read() as db:
