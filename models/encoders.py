@@ -1,68 +1,143 @@
 """The embedder and the reranker. Each loads its model when it is first used."""
 
 import hashlib
+import logging
 import threading
 import time
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Protocol
 
 import numpy as np
 
 from ..config.errors import ModelError
+from ..config.recall import Device, RecallSettings
 from . import onnx_model
-from .onnx_model import Floats, Kind, OnnxModel
+from .onnx_model import Floats, Kind, Texts
+from .original import OriginalModel, gpu
+from .served_embedder import ServedEmbedder
 
-_RETRY_LOADING_SECONDS = 60
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 60
+# Fewer texts than this are embedded sooner than torch starts.
+_WORTH_A_GPU = 128
+_UNRELATED = ["The invoice is overdue.", "Owls hunt at night.", "Суп остыл.", "火山爆发了。"]
 
 
-class _Encoder:
-    kind: Kind
+class Model(Protocol):
+    query_prefix: str
+    text_prefix: str
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def run(self, texts: Texts) -> Floats:
+        """One row of output for each text or pair, in the order given."""
+        ...
+
+
+class _Lazy:
+    """A model that is loaded on first use, and left alone for a while after it has failed."""
+
+    def __init__(self, loader: Callable[[], Model]) -> None:
+        self._loader = loader
         self._lock = threading.Lock()
-        self._loaded: OnnxModel | None = None
+        self._loaded: Model | None = None
         self._failure: tuple[float, ModelError] | None = None
 
-    def load(self) -> OnnxModel:
+    def load(self) -> Model:
         with self._lock:
-            if self._loaded is None:
-                # Offline, a download fails slowly; every step of a turn must not wait for it.
-                if self._failure and time.monotonic() < self._failure[0]:
-                    raise self._failure[1]
-                try:
-                    self._loaded = onnx_model.load(self.kind, self.name)
-                except ModelError as error:
-                    self._failure = (time.monotonic() + _RETRY_LOADING_SECONDS, error)
-                    raise
+            # A download or a dead server fails slowly; every step of a turn must not wait for it.
+            if self._failure and time.monotonic() < self._failure[0]:
+                raise ModelError(str(self._failure[1]))
+            try:
+                self._loaded = self._loaded or self._loader()
+            except ModelError as error:
+                raise self._noted(error) from error.__cause__
             return self._loaded
 
+    def run(self, texts: Texts) -> Floats:
+        model = self.load()
+        try:
+            return model.run(texts)
+        except ModelError as error:
+            raise self._noted(error) from error.__cause__
 
-class Embedder(_Encoder):
-    kind = "embedder"
+    def _noted(self, error: ModelError) -> ModelError:
+        self._failure = (time.monotonic() + _RETRY_SECONDS, error)
+        return error
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+
+def _local(kind: Kind, name: str, device: Device) -> Model:
+    if device != "gpu":
+        return onnx_model.load(kind, name)
+    if found := gpu():
+        return OriginalModel(kind, name, found)
+    raise ModelError('Torch finds no GPU. Set recall.device to "auto".')
+
+
+class Embedder:
+    def __init__(
+        self, name: str, device: Device = "auto", server: Callable[[], Model] | None = None
+    ) -> None:
+        self.name = name
         self.space = hashlib.sha256(name.encode()).hexdigest()[:8]
         """Names the vector space. Vectors of different spaces are never compared."""
-        # Several arms want the same query's vector.
-        self.embed_query = lru_cache(maxsize=16)(self._embed_query)
+        self._model = _Lazy(server or (lambda: _local("embedder", name, device)))
+        use_gpu = device == "auto" and not server
+        self._bulk = _Lazy(lambda: _local("embedder", name, "gpu")) if use_gpu else None
+        # Several arms want the same query's vector at the same moment.
+        self._one_query_at_a_time = threading.Lock()
+        self._query_vector = lru_cache(maxsize=16)(self._embed_query)
+
+    @classmethod
+    def of(cls, settings: RecallSettings) -> "Embedder":
+        name, url = settings.embedder, settings.embedder_url
+        if not url:
+            return cls(name, settings.device)
+        key = settings.embedder_api_key and settings.embedder_api_key.get_secret_value()
+        return cls(name, server=lambda: ServedEmbedder(name, url, key or None))
+
+    @cached_property
+    def floor(self) -> float:
+        """The similarity of unrelated texts: near 0 for some models, and 0.7 for others."""
+        vectors = self.embed(_UNRELATED)
+        return min(float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean()), 0.99)
+
+    def load(self) -> None:
+        self._model.load()
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        prefix = self.load().text_prefix
-        return self._unit_vectors([prefix + text for text in texts])
+        if self._bulk and len(texts) >= _WORTH_A_GPU and gpu():
+            try:
+                return _embed_texts(self._bulk, texts)
+            except ModelError as error:
+                log.warning("Embedding goes on without the GPU: %s", error)
+                self._bulk = None
+        return _embed_texts(self._model, texts)
+
+    def embed_query(self, text: str) -> Floats:
+        with self._one_query_at_a_time:
+            return self._query_vector(text)
 
     def _embed_query(self, text: str) -> Floats:
-        return self._unit_vectors([self.load().query_prefix + text])[0]
-
-    def _unit_vectors(self, texts: list[str]) -> Floats:
-        vectors = self.load().run(texts)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        return _unit(self._model.run([self._model.load().query_prefix + text]))[0]
 
 
-class Reranker(_Encoder):
-    kind = "reranker"
+def _embed_texts(model: _Lazy, texts: Sequence[str]) -> Floats:
+    prefix = model.load().text_prefix
+    return _unit(model.run([prefix + text for text in texts]))
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+
+
+class Reranker:
+    def __init__(self, name: str, device: Device = "auto") -> None:
+        self._model = _Lazy(lambda: _local("reranker", name, device))
+
+    def load(self) -> None:
+        self._model.load()
 
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
         """For each text, the logit that it answers the query."""
-        return self.load().run([(query, text) for text in texts]).reshape(len(texts)).tolist()
+        return self._model.run([(query, text) for text in texts]).reshape(len(texts)).tolist()

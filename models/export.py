@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
-from sentence_transformers import CrossEncoder, SentenceTransformer
+
+from .original import OriginalModel
 
 
 class _Pipeline(torch.nn.Module):
@@ -25,19 +26,14 @@ class _Pipeline(torch.nn.Module):
         return self.model(dict(zip(self.inputs, tensors, strict=True)))[self.output]
 
 
-def export(kind: str, source: str, target: Path) -> None:
-    options: Any = {"device": "cpu", "model_kwargs": {"attn_implementation": "eager"}}
-    if kind == "embedder":
-        model: Any = SentenceTransformer(source, **options)
-        network, output = model, "sentence_embedding"
-    else:
-        model = CrossEncoder(source, **options)
-        network, output = model, "scores"
+def export(kind: Any, source: str, target: Path) -> None:
+    original = OriginalModel(kind, source, "cpu")
+    model, output = original.network, "sentence_embedding" if kind == "embedder" else "scores"
     sample = model.tokenizer(["A sample.", "A longer sample."], padding=True, return_tensors="pt")
     inputs = list(sample)
     full = target / "full.onnx"
     torch.onnx.export(
-        _Pipeline(network, inputs, output).eval(),
+        _Pipeline(model, inputs, output).eval(),
         tuple(sample.values()),
         full,
         input_names=inputs,
@@ -59,12 +55,11 @@ def export(kind: str, source: str, target: Path) -> None:
     )
     full.unlink()
     model.tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"), pretty=False)
-    prompts = model.prompts or {}
     description = {
         "max_tokens": min(model.max_seq_length or 512, 512),
         "pad_id": model.tokenizer.pad_token_id,
-        "query_prefix": prompts.get("query") or "",
-        "text_prefix": prompts.get("document") or prompts.get("passage") or "",
+        "query_prefix": original.query_prefix,
+        "text_prefix": original.text_prefix,
     }
     (target / "model.json").write_text(json.dumps(description), encoding="utf-8")
 

@@ -3,13 +3,16 @@
 import hashlib
 import json
 import logging
+import os
 import shutil
 import subprocess
 import sys
+import threading
+import zlib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from filelock import FileLock
@@ -20,8 +23,12 @@ from ..config.paths import cache_folder
 from ..config.privacy import disable_telemetry
 from .download import model_folder
 
+if TYPE_CHECKING:
+    from tokenizers import Encoding, Tokenizer
+
 Kind = Literal["embedder", "reranker"]
 Floats = NDArray[np.float32]
+Texts = Sequence[str] | Sequence[tuple[str, str]]
 
 log = logging.getLogger(__name__)
 
@@ -32,29 +39,25 @@ class OnnxModel:
     def __init__(self, folder: Path) -> None:
         disable_telemetry()
         import onnxruntime
-        from tokenizers import Tokenizer
 
         description = json.loads((folder / "model.json").read_text(encoding="utf-8"))
         self.query_prefix: str = description["query_prefix"]
         self.text_prefix: str = description["text_prefix"]
         self._pad_id: int = description["pad_id"]
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(description["max_tokens"])
+        self._max_tokens: int = description["max_tokens"]
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         # Spinning threads burn a core between queries.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+            options.intra_op_num_threads = int(threads)
         self._session = onnxruntime.InferenceSession(folder / "model.onnx", options)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
+        self._tokenizer = _tokenizer(folder / "tokenizer.json")
 
-    def run(self, texts: Sequence[str] | Sequence[tuple[str, str]]) -> Floats:
-        """One row of output for each text or pair, in the order given."""
-        encodings = [
-            self._tokenizer.encode(text) if isinstance(text, str) else self._tokenizer.encode(*text)
-            for text in texts
-        ]
+    def run(self, texts: Texts) -> Floats:
+        encodings = [self._encode([text] if isinstance(text, str) else text) for text in texts]
         rows: dict[int, Floats] = {}
         for batch in _batches_by_length([len(encoding) for encoding in encodings]):
             shape = (len(batch), len(encodings[batch[-1]]))
@@ -71,6 +74,32 @@ class OnnxModel:
             output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
             rows.update(zip(batch, np.asarray(output), strict=True))
         return np.stack([rows[index] for index in range(len(texts))])
+
+    def _encode(self, parts: Sequence[str]) -> "Encoding":
+        """Cut to the model's length here, since the tokenizer may serve another model too."""
+        encoded = [self._tokenizer.encode(part, add_special_tokens=False) for part in parts]
+        room = self._max_tokens - self._tokenizer.num_special_tokens_to_add(len(parts) > 1)
+        for waiting, each in zip((len(parts), 1), sorted(encoded, key=len), strict=False):
+            each.truncate(room // waiting)
+            room -= len(each)
+        return self._tokenizer.post_process(*encoded)
+
+
+_tokenizers: dict[int, "Tokenizer"] = {}
+_loading_tokenizer = threading.Lock()
+
+
+def _tokenizer(path: Path) -> "Tokenizer":
+    """A multilingual one is the slowest part of a cold start, and both models have the same."""
+    from tokenizers import Tokenizer
+
+    source = path.read_bytes()
+    with _loading_tokenizer:
+        if (key := zlib.crc32(source)) not in _tokenizers:
+            _tokenizers[key] = tokenizer = Tokenizer.from_buffer(source)
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+        return _tokenizers[key]
 
 
 def _batches_by_length(lengths: list[int]) -> Iterator[list[int]]:
