@@ -1,16 +1,18 @@
 """The nodes of the recall graph. The work itself is `memory.search`'s."""
 
 import operator
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Annotated, Any
+from weakref import WeakKeyDictionary
 
 from langgraph.runtime import Runtime
 
-from ..memory.search import ranking
+from ..memory.search.candidate import Candidate
+from ..memory.search.engine import Search
 from ..memory.search.query import Query
-from ..memory.search.ranking import Candidate
 from ..memory.search.scope import Scope
 from .events import Recalled
 from .services import Services
@@ -18,55 +20,62 @@ from .state import TurnState, TurnUpdate
 
 Update = dict[str, Any]
 
+# A query holds text, so it stays out of checkpoints. A resumed turn plans it again.
+_latest: WeakKeyDictionary[Search, tuple[object, Query]] = WeakKeyDictionary()
+
 
 class RecallState(TurnState):
-    """Plain data only, since every step is checkpointed."""
+    """Ids and numbers only, since every step is checkpointed."""
 
-    query: dict[str, Any]
+    asked_at: float
+    scope: dict[str, Any]
     rankings: Annotated[dict[str, list[int]], operator.or_]
+    fused: list[int]
     candidates: list[dict[str, Any]]
 
 
 def plan(state: RecallState, runtime: Runtime[Services]) -> Update:
     """Read the message for names, dates and terms."""
-    services = runtime.context
-    text = services.message(state).text or ""
-    return {
-        "query": asdict(services.memory.search.plan(text, datetime.now(UTC), services.scope(state)))
-    }
+    update: Any = {"asked_at": time.time(), "scope": asdict(runtime.context.scope(state))}
+    _query(state | update, runtime.context)
+    return update
 
 
 def arm(name: str) -> Callable[..., Update]:
     def search(state: RecallState, runtime: Runtime[Services]) -> Update:
-        return {"rankings": {name: runtime.context.memory.search.search_arm(name, _query(state))}}
+        query = _query(state, runtime.context)
+        return {"rankings": {name: runtime.context.memory.search.search_arm(name, query)}}
 
     return search
 
 
-def fuse(state: RecallState) -> Update:
-    """Merge the arms' rankings."""
-    return {"candidates": [vars(each) for each in ranking.fuse(state["rankings"])]}
+def fuse(state: RecallState, runtime: Runtime[Services]) -> Update:
+    """Pick the candidates from the arms' rankings."""
+    query = _query(state, runtime.context)
+    return {"fused": runtime.context.memory.search.fuse(query, state["rankings"])}
 
 
 def rerank(state: RecallState, runtime: Runtime[Services]) -> Update:
-    """Put the candidates in their final order."""
-    ranked = runtime.context.memory.search.rerank(_query(state), _candidates(state))
+    """Put the relevant candidates in their final order."""
+    ranker, query = runtime.context.memory.search.ranker, _query(state, runtime.context)
+    ranked = ranker.rank(query, state["rankings"], state["fused"], None)
     return {"candidates": [vars(each) for each in ranked]}
 
 
 def fit(state: RecallState, runtime: Runtime[Services]) -> TurnUpdate:
-    """Keep what is relevant and fits the budget."""
+    """Keep what fits the budget."""
     services = runtime.context
-    hits = services.memory.search.fit(
-        _query(state), _candidates(state), services.budgets.recall, None
-    )
+    ranked = [Candidate(**each) for each in state["candidates"]]
+    query = _query(state, services)
+    hits = services.memory.search.fit(query, ranked, services.budgets.recall, None)
     runtime.stream_writer(Recalled(hits))
     return {"recalled": [excerpt for hit in hits for excerpt in hit.excerpts]}
 
 
-def _query(state: RecallState) -> Query:
-    return Query(**{**state["query"], "scope": Scope(**state["query"]["scope"])})
-
-
-def _candidates(state: RecallState) -> list[Candidate]:
-    return [Candidate(**{**each, "signals": {**each["signals"]}}) for each in state["candidates"]]
+def _query(state: RecallState, services: Services) -> Query:
+    search, turn = services.memory.search, (state["message"], state["asked_at"])
+    planned = _latest.get(search)
+    if planned is None or planned[0] != turn:
+        text, now = services.message(state).text or "", datetime.fromtimestamp(turn[1], UTC)
+        planned = _latest[search] = (turn, search.plan(text, now, Scope(**state["scope"])))
+    return planned[1]

@@ -35,4 +35,5 @@ def default(folder: Path, **recall: object) -> Iterator[Everthread]:
         yield Everthread(agent)
 
 
-fast = partial(default, rerank=False)
+fast = partial(default, effort="fast")
+light = partial(default, effort="light")

@@ -1,14 +1,14 @@
 """The search arms. Each takes a query and returns ids of items, best first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import chain, islice, zip_longest
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from ...models.encoders import Embedder
-from ..index import vectors
+from ..entities.links import causal_neighbours
 from ..index.bm25 import KeywordSearch
 from ..index.semantic import SemanticIndex
 from ..record.database import Record
@@ -17,7 +17,10 @@ from .query import Query
 
 # People often tell of a day on one of the days after it.
 TELLING_DELAY = timedelta(days=2)
-_MOST_IN_PERIOD = 3_000
+_MOST_IN_PERIOD = 400
+_SPREAD_FROM = 3
+_SPREAD_TIME = timedelta(hours=1)
+_SPREAD_ITEMS = 4
 
 
 @dataclass(frozen=True)
@@ -36,50 +39,97 @@ Arm = Callable[[Indexes, Query], list[int]]
 def semantic(indexes: Indexes, query: Query) -> list[int]:
     """Closest in meaning. The index only nominates, so every process ranks by the same numbers."""
     vector = indexes.embedder.embed_query(query.subject)
-    for widening in (3, 30):
+    for widening in (2, 30):
         nearest = indexes.semantic.nearest(vector, query.depth * widening)
+        found = _closest(indexes, query, list(nearest))
+        if len(found) == query.depth or len(nearest) < query.depth:
+            break
+    if len(found) < query.depth:  # So little is permitted that it is quicker to compare all of it.
         with indexes.record.read() as db:
-            permitted = query.scope.permitted(db, list(nearest))
-        if len(permitted) >= query.depth:
-            return _by_similarity(indexes, query, permitted)
-    # So little is permitted that it is quicker to compare all of it.
-    return _by_similarity(indexes, query, _newest(indexes, query, None))
+            permitted = _newest(db, query, None)
+        found = _closest(indexes, query, permitted)
+    return _theirs_first(_closest(indexes, query, query.spoken), found, query.depth)
 
 
 def keyword(indexes: Indexes, query: Query) -> list[int]:
     """Best by BM25."""
-    ranked = (item_id for item_id, _ in indexes.keywords.search(query.terms))
-    found: list[int] = []
-    with indexes.record.read() as db:
-        while len(found) < query.depth and (batch := list(islice(ranked, query.depth * 4))):
-            found += query.scope.permitted(db, batch)
-    return found[: query.depth]
+    found = _permitted(indexes, query, (key for key, _ in indexes.keywords.search(query.terms)))
+    if not query.spoken:
+        return found
+    terms, spoken = [term for term in query.terms if term not in query.names], set(query.spoken)
+    scored = indexes.keywords.search(terms, (query.spoken[0], query.spoken[-1]))
+    theirs = _permitted(indexes, query, (key for key, _ in scored if key in spoken))
+    return _theirs_first(theirs, found, query.depth)
 
 
 def temporal(indexes: Indexes, query: Query) -> list[int]:
-    """Said in the period that the query asks about, closest in meaning first."""
+    """Said in the period asked about, closest in meaning first; then what led to it or followed."""
     if query.period is None:
         return []
     start, end = (datetime.fromtimestamp(moment, UTC) for moment in query.period)
     during = items.c.time.between(start, end + TELLING_DELAY)
-    return _by_similarity(indexes, query, _newest(indexes, query, _MOST_IN_PERIOD, during))
+    with indexes.record.read() as db:
+        said = set(_newest(db, query, _MOST_IN_PERIOD, during))
+    theirs = said.intersection(query.spoken)
+    if len(said) == _MOST_IN_PERIOD:  # Too many to compare, so the indexes nominate.
+        vector = indexes.embedder.embed_query(query.subject)
+        nominated = [*indexes.semantic.nearest(vector, _MOST_IN_PERIOD), *query.spoken]
+        with indexes.record.read() as db:
+            times = db.execute(select(items.c.id, during).where(items.c.id.in_(nominated))).all()
+        said.update(item_id for item_id, is_during in times if is_during)
+        theirs = said.intersection(query.spoken)
+    found = _theirs_first(
+        _closest(indexes, query, list(theirs)), _closest(indexes, query, list(said)), query.depth
+    )
+    best, rest = found[:_SPREAD_FROM], found[_SPREAD_FROM:]
+    with indexes.record.read() as db:
+        causes = query.scope.permitted(db, causal_neighbours(db, best))
+        around = [each for item_id in best for each in _said_around(db, query, item_id)]
+    return list(dict.fromkeys([*best, *causes, *_in_turns(rest, around)]))[: query.depth]
 
 
 ARMS: dict[str, Arm] = {"semantic": semantic, "keyword": keyword, "temporal": temporal}
 
 
+def _said_around(db: Connection, query: Query, item_id: int) -> list[int]:
+    """Just before and after the item, in any thread."""
+    time = db.execute(select(items.c.time).where(items.c.id == item_id)).scalar_one()
+    before = items.c.time.between(time - _SPREAD_TIME, time), items.c.id != item_id
+    after = (items.c.time > time, items.c.time <= time + _SPREAD_TIME)
+    later = select(items.c.id).where(*query.scope.conditions(db), *after)
+    return [
+        *_newest(db, query, _SPREAD_ITEMS // 2, *before),
+        *db.scalars(later.order_by(items.c.time, items.c.id).limit(_SPREAD_ITEMS // 2)),
+    ]
+
+
 def _newest(
-    indexes: Indexes, query: Query, limit: int | None, *conditions: ColumnElement[bool]
+    db: Connection, query: Query, limit: int | None, *conditions: ColumnElement[bool]
 ) -> list[int]:
-    with indexes.record.read() as db:
-        matching = select(items.c.id).where(*query.scope.conditions(db), *conditions)
-        return list(db.scalars(matching.order_by(items.c.time.desc()).limit(limit)))
+    matching = select(items.c.id).where(*query.scope.conditions(db), *conditions)
+    return list(db.scalars(matching.order_by(items.c.time.desc(), items.c.id.desc()).limit(limit)))
 
 
-def _by_similarity(indexes: Indexes, query: Query, ids: list[int]) -> list[int]:
+def _closest(indexes: Indexes, query: Query, ids: list[int]) -> list[int]:
     if not ids:
         return []
     vector = indexes.embedder.embed_query(query.subject)
+    return _permitted(indexes, query, iter(indexes.semantic.cache.closest_first(ids, vector)))
+
+
+def _permitted(indexes: Indexes, query: Query, ranked: Iterator[int]) -> list[int]:
+    found: list[int] = []
     with indexes.record.read() as db:
-        matches = vectors.best_pieces(db, indexes.embedder.space, ids, vector)
-    return sorted(matches, key=lambda key: (-matches[key].similarity, -key))[: query.depth]
+        while len(found) < query.depth and (batch := list(islice(ranked, query.depth * 2))):
+            found += query.scope.permitted(db, batch)
+    return found[: query.depth]
+
+
+def _theirs_first(theirs: list[int], anyones: list[int], depth: int) -> list[int]:
+    """The words of the people asked about get two places in three, however much others say."""
+    return _in_turns(theirs[::2], anyones, theirs[1::2])[:depth]
+
+
+def _in_turns(*rankings: list[int]) -> list[int]:
+    mixed = chain.from_iterable(zip_longest(*rankings))
+    return list(dict.fromkeys(each for each in mixed if each is not None))

@@ -14,12 +14,14 @@ from ...models.encoders import Embedder, Reranker
 from ..index.bm25 import KEYWORD_BACKENDS
 from ..index.indexer import Indexer
 from ..record.database import Record
-from . import hits, ranking
+from . import cues, fusion, hits
 from .arms import ARMS, Arm, Indexes
+from .candidate import Candidate
+from .fusion import Rankings
 from .hits import Hit
 from .planning import Planner
 from .query import Query
-from .ranking import Candidate
+from .ranking import Ranker
 from .scope import Scope
 
 log = logging.getLogger(__name__)
@@ -39,11 +41,12 @@ class Search:
         """`more_arms` are those that other layers of memory bring."""
         keywords = resolve(settings.keyword_backend, "keyword_backends", KEYWORD_BACKENDS)
         self.arms = {name: resolve(name, "arms", {**ARMS, **more_arms}) for name in settings.arms}
-        self.embedder = Embedder(settings.embedder)
+        self.embedder = Embedder.of(settings)
         self.indexer = Indexer(record, home, self.embedder)
         self._indexes = Indexes(record, self.embedder, self.indexer.semantic, keywords(record))
         self._zone = zone
-        self._reranker = Reranker(settings.reranker) if settings.rerank else None
+        reranker = Reranker(settings.reranker, settings.device)
+        self.ranker = Ranker(self._indexes, zone, reranker, settings.pairs)
         self._planner = Planner(record)
         self._pool = ThreadPoolExecutor(thread_name_prefix="everthread-recall")
         self._warm = False
@@ -52,13 +55,19 @@ class Search:
         self, text: str, now: datetime, scope: Scope, budget: int, limit: int | None
     ) -> list[Hit]:
         query = self.plan(text, now, scope, limit)
-        searches = {name: self._pool.submit(self.search_arm, name, query) for name in self.arms}
-        fused = ranking.fuse({name: search.result() for name, search in searches.items()})
-        return self.fit(query, self.rerank(query, fused), budget, limit)
+        rankings = self.search_arms(query)
+        ranked = self.ranker.rank(query, rankings, self.fuse(query, rankings), limit)
+        return self.fit(query, ranked, budget, limit)
 
     def plan(self, text: str, now: datetime, scope: Scope, limit: int | None = None) -> Query:
+        if limit is None and cues.is_pleasantry(text):
+            text = ""
         depth = max(_DEPTH, 2 * (limit or 0))
         return self._planner.plan(text, now.astimezone(self._zone), scope, depth)
+
+    def search_arms(self, query: Query) -> Rankings:
+        searches = {name: self._pool.submit(self.search_arm, name, query) for name in self.arms}
+        return {name: search.result() for name, search in searches.items()}
 
     def search_arm(self, name: str, query: Query) -> list[int]:
         """The arm's ranking. One that fails finds nothing, and the others still answer."""
@@ -71,8 +80,8 @@ class Search:
             log.warning("Recall goes on without the %s arm: %s", name, one_line(error))
             return []
 
-    def rerank(self, query: Query, fused: list[Candidate]) -> list[Candidate]:
-        return ranking.rerank(self._indexes, self._reranker, query, fused)
+    def fuse(self, query: Query, rankings: Rankings) -> list[int]:
+        return fusion.fuse(rankings, query.depth)
 
     def fit(
         self, query: Query, ranked: list[Candidate], budget: int, limit: int | None
@@ -92,8 +101,8 @@ class Search:
 
     def _load_reranker(self) -> None:
         with suppress(ModelError):  # Reported when the reranker is used.
-            if self._reranker:
-                self._reranker.load()
+            if self.ranker.pairs:
+                self.ranker.reranker.load()
 
     def _anything_to_find(self, query: Query) -> bool:
         """A new owner's first turns need no model loaded: all they have said is in the prompt."""

@@ -11,18 +11,15 @@ from ...models.tokens import count_tokens, head_within
 from ..quoting import Excerpt, quote, thread_names
 from ..record.items import SELECT_ITEMS, Item, Kind, Origin, load_items
 from ..record.schema import items
+from .candidate import Candidate
+from .cues import QUESTION_MARKS
 from .layers import describe
 from .query import Query
-from .ranking import Candidate
 
 _WHOLE_TOKENS = 250
 _NEIGHBOUR_TOKENS = 60
 _SHORT_TOKENS = 10
 _SAME_EXCHANGE = timedelta(hours=12)
-_QUESTION_MARKS = ("?", "？", "؟")
-# Below both of these a candidate is only the least bad of an irrelevant lot.
-_RELEVANT_LOGIT = -4.0
-_RELEVANT_SIMILARITY = 0.35
 
 _NEXT = SELECT_ITEMS.where(
     items.c.thread_id == bindparam("thread"),
@@ -49,7 +46,7 @@ class Hit:
     """What only its kind has, such as a fact's validity or a document's page."""
     origin: Origin
     signals: dict[str, float]
-    """What the score was made of."""
+    """What each signal adds to the score."""
     excerpts: list[Excerpt] = field(repr=False)
     """What the model is shown: the matching part, with a neighbour where it needs one."""
 
@@ -62,9 +59,7 @@ def fit(
     budget: int,
     limit: int | None,
 ) -> list[Hit]:
-    """The first `limit` candidates or, with no limit, the relevant ones that fit the budget."""
-    if limit is None:
-        ranked = [each for each in ranked if _is_relevant(each)]
+    """The first `limit` candidates or, with no limit, those that fit the budget."""
     ids = [each.id for each in ranked]
     found = load_items(db, ids)
     layered = describe(db, found.values())
@@ -112,16 +107,6 @@ def fit(
     return hits
 
 
-def _is_relevant(candidate: Candidate) -> bool:
-    signal = candidate.signals.get
-    return (
-        signal("cross_encoder", _RELEVANT_LOGIT) > _RELEVANT_LOGIT
-        or signal("similarity", 0) > _RELEVANT_SIMILARITY
-        or signal("period", 0) > 0
-        or any(rank <= 3 for arm, rank in candidate.arms.items() if arm != "semantic")
-    )
-
-
 def _distinct(ranked: list[Candidate], found: dict[int, Item]) -> Iterator[tuple[Candidate, Item]]:
     """One history imported under two names must not fill the hits with twins."""
     seen = set()
@@ -146,11 +131,11 @@ def _passage(
         return passage
     before = load_items(db, [item.parent_id]).popitem()[1] if item.parent_id else None
     if before and (tail := head_within((before.text or "")[::-1], _NEIGHBOUR_TOKENS)):
-        answers = start == 0 and any(mark in tail for mark in _QUESTION_MARKS)
+        answers = start == 0 and any(mark in tail for mark in QUESTION_MARKS)
         if (answers or item.tokens <= _SHORT_TOKENS) and _adjoins(db, query, item, before):
             length = len(before.text or "")
             passage.insert(0, (before, [length - len(tail), length]))
-    if text.rstrip().endswith(_QUESTION_MARKS):
+    if text.rstrip().endswith(QUESTION_MARKS):
         row = db.execute(_NEXT, {"thread": item.thread_id, "position": item.position + 1}).first()
         if row and _adjoins(db, query, item, after := Item(*row)):
             passage.append((after, [0, len(head_within(after.text or "", _NEIGHBOUR_TOKENS))]))

@@ -34,7 +34,12 @@ _WEEKDAYS = [
     "saturday|субботу",
     "sunday|воскресенье",
 ]
-_SEASONS = ["spring|весной", "summer|летом", "autumn|fall|осенью", "winter|зимой"]
+_SEASONS = [
+    "spring|весной|春天",
+    "summer|летом|夏天",
+    "autumn|fall|осенью|秋天",
+    "winter|зимой|冬天",
+]
 _UNITS = {
     "days": "days?|день|дня|дней|天",
     "weeks": "weeks?|weekend|недел[юиье]|выходных|周|星期",
@@ -52,7 +57,9 @@ _COUNTS = [
 _DAYS_BACK = {
     "the day before yesterday|позавчера|前天": 2,
     "yesterday|last night|вчера|昨天|昨晚": 1,
-    "today|this morning|сегодня|今天": 0,
+    "the day after tomorrow|послезавтра|后天": -2,
+    "tomorrow|завтра|明天": -1,
+    "today|tonight|this morning|сегодня|今天": 0,
 }
 _PARTS = {
     "MONTH": f"(?P<month>{'|'.join(_MONTHS)})",
@@ -113,6 +120,8 @@ def _relative(found: dict[str, str], today: datetime) -> Period:
     unit = list(_UNITS)[_index(found["unit"], list(_UNITS.values()))]
     count = found.get("count", "0" if "this" in found else "1")
     back = int(count) if count.isdigit() else _index(count, _COUNTS) + 1
+    if "next" in found:
+        back = -back
     if "within" in found:
         return today - _step(unit, back), today + timedelta(1)
     current = {
@@ -149,8 +158,9 @@ _PHRASES = [
         (r"MONTH\.? (?:the )?DATE(?:,? ?YEAR)?", _calendar),
         (r"MONTH,? (?:of )?YEAR", _calendar),
         (r"(?:in|during|this|early|late|mid|end of|в|начале|конце|LAST) MONTH", _calendar),
-        (r"SEASON (?:of )?YEAR", _season),
+        (r"SEASON,? (?:of )?YEAR", _season),
         (r"(?:this|in the|in|during the|over the|этой|этим|LAST) SEASON", _season),
+        (r"(?P<last>去年)?(?P<season>весной|летом|осенью|зимой|[春夏秋冬]天)", _season),
         (r"(?:in|during|в) YEAR", _calendar),
         (r"YEAR年", _calendar),
         *((words, _days_back(back, back)) for words, back in _DAYS_BACK.items()),
@@ -158,6 +168,7 @@ _PHRASES = [
         (r"(?P<within>the (?:last|past)|последн(?:ие|юю|ий)) (?:COUNT )?UNIT", _relative),
         (r"(?:COUNT ?个?)?UNIT(?: ago| назад|前)", _relative),
         (r"(?:LAST |上个?|去)UNIT", _relative),
+        (r"(?P<next>next |следующ(?:ей|ем|их) |下个?|明)UNIT", _relative),
         (r"(?P<this>this |эт(?:ой|ом|их) |这个?|本|今)UNIT", _relative),
         (r"recently|lately|недавно|на днях|最近", _days_back(14, 0)),
     ]

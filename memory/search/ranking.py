@@ -1,115 +1,114 @@
-"""Fuses the arms' rankings, then puts the best candidates in their final order."""
+"""Puts the candidates in their final order, and says which of them are relevant at all."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
 
 from ...config.errors import ModelError
 from ...models.encoders import Reranker
-from ..index import vectors
-from ..index.pieces import Span, pieces_of
-from ..record.items import Item, load_items
-from .arms import TELLING_DELAY, Indexes
+from . import passages, succession
+from .arms import ARMS, Indexes
+from .candidate import Candidate
+from .fusion import Rankings
 from .query import Query
+from .sheet import WEIGHTS, Sheet, fill_in
+from .weights import CROSS_ENCODER
 
 log = logging.getLogger(__name__)
 
-Rankings = dict[str, list[int]]
-
-_RRF_K = 20
-_CROSS_ENCODED = 20
-# A hit's score is the weighted sum of these signals.
-WEIGHTS = {"fusion": 40.0, "speaker": 2.0, "period": 2.0, "cross_encoder": 0.35}
-
-
-@dataclass
-class Candidate:
-    id: int
-    arms: dict[str, int]
-    """Its rank, from 1, in each arm that found it."""
-    signals: dict[str, float]
-    span: list[int] = field(default_factory=list)
-    """Start and stop of the piece of its text that matches best."""
-    score: float = 0.0
+USUAL_HITS = 10
+_KEPT = 30
+# The cross-encoder seldom overturns a lead of this size.
+_SAFE_LEAD = 3.0
+# A hit this far behind the best only pads the prompt.
+_FAR_BEHIND = 6.5
+# With none of these, a candidate is only the least bad of an irrelevant lot.
+_RELEVANT_LOGIT = -1.0
+_RELEVANT_CLOSENESS = 0.3
+_RELEVANT_WORDS = 0.4
+_VOUCHED_RANK = 3
 
 
-def fuse(rankings: Rankings) -> list[Candidate]:
-    """Reciprocal rank fusion."""
-    ranks: dict[int, dict[str, int]] = {}
-    for arm, ids in sorted(rankings.items()):
-        for rank, item_id in enumerate(ids, 1):
-            ranks.setdefault(item_id, {}).setdefault(arm, rank)
-    fused = [
-        Candidate(item_id, arms, {"fusion": sum(1 / (_RRF_K + rank) for rank in arms.values())})
-        for item_id, arms in ranks.items()
-    ]
-    return _best_first(fused)
+@dataclass(frozen=True)
+class Ranker:
+    indexes: Indexes
+    zone: tzinfo
+    reranker: Reranker
+    pairs: int
+    """The most candidates that the cross-encoder may read."""
 
+    def rank(
+        self, query: Query, rankings: Rankings, fused: list[int], limit: int | None
+    ) -> list[Candidate]:
+        """Best first. With no limit, only the relevant ones."""
+        sheet = fill_in(self.indexes, query, rankings, fused, self.zone)
+        if sheet is None:
+            return []
+        scores = sheet.scores()
+        rows = np.lexsort((-sheet.talk.ids, -scores))[: max(_KEPT, 2 * (limit or 0))].tolist()
+        ranked = [self._candidate(query, sheet, row) for row in rows]
+        doubtful = in_doubt([each.score for each in ranked], limit or USUAL_HITS, self.pairs)
+        logits = self._read(query, sheet, [(rows[at], ranked[at].span) for at in doubtful])
+        if logits:
+            for each, logit in zip(ranked, spread(logits, doubtful, len(ranked)), strict=True):
+                each.signals["cross_encoder"] = CROSS_ENCODER * logit
+        if limit is None:
+            read = dict(zip((rows[at] for at in doubtful), logits, strict=False))
+            ranked = _relevant(sheet, dict(zip(rows, ranked, strict=True)), read)
+        with self.indexes.record.read() as db:
+            ranked = succession.put_current_first(db, query, sheet.talk, ranked)
+        return sorted(ranked, key=lambda each: (-each.score, -each.id))
 
-def rerank(
-    indexes: Indexes, reranker: Reranker | None, query: Query, candidates: list[Candidate]
-) -> list[Candidate]:
-    with indexes.record.read() as db:
-        # Checked here as well as in the arms, because an arm may be anyone's code.
-        found = load_items(db, query.scope.permitted(db, [each.id for each in candidates]))
-    candidates = [each for each in candidates if each.id in found]
-    matches = _closest_pieces(indexes, query, list(found))
-    for each in candidates:
-        item, match = found[each.id], matches.get(each.id)
-        each.signals["speaker"] = float(item.speaker in query.speakers)
-        each.signals["period"] = float(_said_during(item, query))
-        each.signals["similarity"] = match.similarity if match else 0.0
-        each.span = list(_best_span(item.text or "", query, match.span if match else None))
-    candidates = _best_first(candidates)
-    head, tail = candidates[:_CROSS_ENCODED], candidates[_CROSS_ENCODED:]
-    if reranker and head:
-        texts = [_as_passage(found[each.id], each.span) for each in head]
+    def _candidate(self, query: Query, sheet: Sheet, row: int) -> Candidate:
+        said = sheet.talk.said[row]
+        parts = {name: weight * float(sheet.signals[name][row]) for name, weight in WEIGHTS.items()}
+        return Candidate(
+            said.id,
+            sheet.arms.get(said.id, {}),
+            {name: part for name, part in parts.items() if part},
+            list(passages.best_span(self.indexes, query, said)),
+        )
+
+    def _read(self, query: Query, sheet: Sheet, spans: list[tuple[int, list[int]]]) -> list[float]:
+        texts = [passages.to_read(sheet.talk, row, span) for row, span in spans]
         try:
-            logits = reranker.score(query.text, texts)
+            return self.reranker.score(query.text, texts) if texts else []
         except ModelError as error:
             log.warning("Recall goes on without the reranker: %s", error)
-            return candidates
-        for each, logit in zip(head, logits, strict=True):
-            each.signals["cross_encoder"] = logit
-        for each in tail:  # Unread, they are taken to be no better than the worst that was read.
-            each.score += WEIGHTS["cross_encoder"] * min(logits)
-    return _best_first(head) + tail
+            return []
 
 
-def _best_first(candidates: list[Candidate]) -> list[Candidate]:
-    for each in candidates:
-        each.score = sum(weight * each.signals.get(name, 0.0) for name, weight in WEIGHTS.items())
-    return sorted(candidates, key=lambda each: (-each.score, -each.id))
+def in_doubt(scores: list[float], hits: int, pairs: int) -> range:
+    """The places, among scores that are best first, that are worth the cross-encoder's time."""
+    edge = min(hits, len(scores)) - 1
+    first = 0
+    while first < edge and scores[first] - scores[first + 1] > _SAFE_LEAD:
+        first += 1
+    stop = sum(score >= scores[edge] - _SAFE_LEAD for score in scores)
+    # With too few pairs for all, they go to those on either side of the last place.
+    first = max(first, min(edge + 1 - pairs // 2, stop - pairs))
+    return range(first, min(stop, first + pairs))
 
 
-def _closest_pieces(indexes: Indexes, query: Query, ids: list[int]) -> dict[int, vectors.Match]:
-    try:
-        vector = indexes.embedder.embed_query(query.subject) if ids else None
-    except ModelError:  # The semantic arm has reported it.
-        vector = None
-    if vector is None:
-        return {}
-    with indexes.record.read() as db:
-        return vectors.best_pieces(db, indexes.embedder.space, ids, vector)
+def spread(logits: list[float], read: range, count: int) -> list[float]:
+    """The unread keep their places: leaders count as the best that was read, the rest as worst."""
+    return [max(logits)] * read.start + logits + [min(logits)] * (count - read.stop)
 
 
-def _said_during(item: Item, query: Query) -> bool:
-    if query.period is None:
-        return False
-    return (
-        query.period[0] <= item.time.timestamp() < query.period[1] + TELLING_DELAY.total_seconds()
+def _relevant(
+    sheet: Sheet, ranked: dict[int, Candidate], logits: dict[int, float]
+) -> list[Candidate]:
+    convincing = (
+        (sheet.closeness > _RELEVANT_CLOSENESS)
+        | (sheet.signals["words"] >= _RELEVANT_WORDS)
+        | (sheet.signals["said_in_period"] + sheet.signals["refers_to_period"] > 0)
     )
-
-
-def _best_span(text: str, query: Query, closest: Span | None) -> Span:
-    """The piece with most of the query's terms; among equals, the closest in meaning."""
-
-    def worth(span: Span) -> tuple[int, bool]:
-        piece = text[slice(*span)].casefold()
-        return sum(len(term) for term in query.terms if term in piece), span == closest
-
-    return max(pieces_of(text), key=worth)
-
-
-def _as_passage(item: Item, span: list[int]) -> str:
-    piece = (item.text or "")[slice(*span)]
-    return piece if item.speaker in (None, "user", "assistant") else f"{item.speaker}: {piece}"
+    for row, each in ranked.items():
+        vouched = any(rank <= _VOUCHED_RANK for arm, rank in each.arms.items() if arm not in ARMS)
+        convincing[row] |= vouched or logits.get(row, -np.inf) > _RELEVANT_LOGIT
+    # An answer often shares nothing with the question but its neighbours.
+    relevant = sheet.talk.best_within(convincing, 2, 1) > 0
+    least = max(each.score for each in ranked.values()) - _FAR_BEHIND
+    return [each for row, each in ranked.items() if relevant[row] and each.score >= least]
