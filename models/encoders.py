@@ -93,8 +93,8 @@ class Embedder:
         name, url = settings.embedder, settings.embedder_url
         if not url:
             return cls(name, settings.device)
-        key = settings.embedder_api_key and settings.embedder_api_key.get_secret_value()
-        return cls(name, server=lambda: ServedEmbedder(name, url, key or None))
+        key = settings.embedder_api_key.get_secret_value() if settings.embedder_api_key else None
+        return cls(name, server=lambda: ServedEmbedder(name, url, key))
 
     @cached_property
     def floor(self) -> float:

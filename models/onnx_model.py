@@ -82,7 +82,7 @@ class OnnxModel:
         for waiting, each in zip((len(parts), 1), sorted(encoded, key=len), strict=False):
             each.truncate(room // waiting)
             room -= len(each)
-        return self._tokenizer.post_process(*encoded)
+        return self._tokenizer.post_process(encoded[0], encoded[1] if encoded[1:] else None)
 
 
 _tokenizers: dict[int, "Tokenizer"] = {}

@@ -10,6 +10,7 @@ import numpy as np
 
 from everthread.config.recall import RecallSettings
 from everthread.memory.search import weights as weights_module
+from everthread.memory.search.ranking import conviction
 from everthread.memory.search.sheet import CHOSEN
 from everthread.models.encoders import Reranker
 
@@ -23,8 +24,8 @@ def read_by_cross_encoder(example: Example, weights: dict[str, float]) -> Exampl
     scores = example.scores(weights)
     rows = np.argsort(-scores)[:_READ]
     texts = [example.passages[row] for row in rows]
-    logits = np.array(Reranker(RecallSettings().reranker).score(example.question, texts))
-    signals = {"signals": scores[rows], "cross_encoder": logits}
+    logits = Reranker(RecallSettings().reranker).score(example.question, texts)
+    signals = {"signals": scores[rows], "cross_encoder": np.array(list(map(conviction, logits)))}
     return Example(example.question, signals, example.worth[rows], texts)
 
 

@@ -14,7 +14,7 @@ from ...models.onnx_model import Floats
 from ..record.database import Record
 from . import vectors
 from .cache import VectorCache
-from .chroma import ChromaIndex
+from .chroma import ChromaIndex, intact_seal
 from .exact import ExactIndex
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 TAIL_VECTORS = 128
 # Each write also saves a map of all ids, so a large index takes large batches.
 _LEAST_BATCH, _MOST_BATCH = 1_000, 5_000
+# Opening Chroma takes longer than reading this many vectors, and a command may ask only once.
+_QUICKER_TO_READ = 20_000
+_FIRST_SEARCHES = 3
 
 
 def _chroma_lock(folder: Path) -> FileLock:
@@ -55,12 +58,14 @@ class SemanticIndex:
         self._tail: ExactIndex | None = None
         self._exact = ExactIndex(record, space)
         self._closed = False
+        self._searches = 0
 
     def nearest(self, query: Floats, count: int) -> set[int]:
         """Ids of items that include those with the `count` closest pieces."""
         found = None
         with self._lock, self._discarding_on_error():
-            if chroma := self._own():
+            self._searches += 1
+            if not self._can_stay_shut() and (chroma := self._own()):
                 self._tail = self._tail or ExactIndex(self._record, self._space, chroma.sequence)
                 found = chroma.nearest(query, count) + self._tail.nearest(query, count)
         if found is None:
@@ -101,6 +106,14 @@ class SemanticIndex:
                 self._chroma.close()
             self._chroma = None
             self._ownership.release(force=True)
+
+    def _can_stay_shut(self) -> bool:
+        """Not when it is damaged, since opening it is what mends it."""
+        if self._chroma or self._searches > _FIRST_SEARCHES:
+            return False
+        seal = intact_seal(self._folder, chroma_identity(self._record, self._space))
+        with self._record.read() as db:
+            return seal is not None and seal.sequence <= vectors.last_change(db) < _QUICKER_TO_READ
 
     def _acquire(self) -> bool:
         try:

@@ -83,7 +83,7 @@ def temporal(indexes: Indexes, query: Query) -> list[int]:
     )
     best, rest = found[:_SPREAD_FROM], found[_SPREAD_FROM:]
     with indexes.record.read() as db:
-        causes = query.scope.permitted(db, causal_neighbours(db, best))
+        causes = query.sieve.keep(db, causal_neighbours(db, best))
         around = [each for item_id in best for each in _said_around(db, query, item_id)]
     return list(dict.fromkeys([*best, *causes, *_in_turns(rest, around)]))[: query.depth]
 
@@ -96,7 +96,7 @@ def _said_around(db: Connection, query: Query, item_id: int) -> list[int]:
     time = db.execute(select(items.c.time).where(items.c.id == item_id)).scalar_one()
     before = items.c.time.between(time - _SPREAD_TIME, time), items.c.id != item_id
     after = (items.c.time > time, items.c.time <= time + _SPREAD_TIME)
-    later = select(items.c.id).where(*query.scope.conditions(db), *after)
+    later = select(items.c.id).where(*query.sieve.conditions, *after)
     return [
         *_newest(db, query, _SPREAD_ITEMS // 2, *before),
         *db.scalars(later.order_by(items.c.time, items.c.id).limit(_SPREAD_ITEMS // 2)),
@@ -106,7 +106,7 @@ def _said_around(db: Connection, query: Query, item_id: int) -> list[int]:
 def _newest(
     db: Connection, query: Query, limit: int | None, *conditions: ColumnElement[bool]
 ) -> list[int]:
-    matching = select(items.c.id).where(*query.scope.conditions(db), *conditions)
+    matching = select(items.c.id).where(*query.sieve.conditions, *conditions)
     return list(db.scalars(matching.order_by(items.c.time.desc(), items.c.id.desc()).limit(limit)))
 
 
@@ -121,7 +121,7 @@ def _permitted(indexes: Indexes, query: Query, ranked: Iterator[int]) -> list[in
     found: list[int] = []
     with indexes.record.read() as db:
         while len(found) < query.depth and (batch := list(islice(ranked, query.depth * 2))):
-            found += query.scope.permitted(db, batch)
+            found += query.sieve.keep(db, batch)
     return found[: query.depth]
 
 

@@ -60,17 +60,16 @@ def fit(
     limit: int | None,
 ) -> list[Hit]:
     """The first `limit` candidates or, with no limit, those that fit the budget."""
-    ids = [each.id for each in ranked]
-    found = load_items(db, ids)
+    found = load_items(db, [each.id for each in ranked])
+    parents = load_items(db, [item.parent_id for item in found.values() if item.parent_id])
     layered = describe(db, found.values())
     names = thread_names(db, found.values())
     hits: list[Hit] = []
     shown: set[int] = set()
     said: set[int] = set()
     for candidate, item in _distinct(ranked, found):
-        excerpts = [
-            each for each in _passage(db, query, item, candidate) if each[0].id not in shown
-        ]
+        passage = _passage(db, query, item, parents.get(item.parent_id or 0), candidate)
+        excerpts = [each for each in passage if each[0].id not in shown]
         about = layered[item.id]
         if limit is None:
             if not said.isdisjoint(about.says):
@@ -119,7 +118,7 @@ def _distinct(ranked: list[Candidate], found: dict[int, Item]) -> Iterator[tuple
 
 
 def _passage(
-    db: Connection, query: Query, item: Item, candidate: Candidate
+    db: Connection, query: Query, item: Item, before: Item | None, candidate: Candidate
 ) -> list[tuple[Item, list[int]]]:
     text = item.text or ""
     start, stop = (0, len(text)) if item.tokens <= _WHOLE_TOKENS else candidate.span
@@ -129,7 +128,6 @@ def _passage(
     passage = [(item, [start, stop])]
     if item.kind != "message":
         return passage
-    before = load_items(db, [item.parent_id]).popitem()[1] if item.parent_id else None
     if before and (tail := head_within((before.text or "")[::-1], _NEIGHBOUR_TOKENS)):
         answers = start == 0 and any(mark in tail for mark in QUESTION_MARKS)
         if (answers or item.tokens <= _SHORT_TOKENS) and _adjoins(db, query, item, before):
@@ -144,4 +142,4 @@ def _passage(
 
 def _adjoins(db: Connection, query: Query, item: Item, neighbour: Item) -> bool:
     close = abs(item.time - neighbour.time) <= _SAME_EXCHANGE
-    return close and bool(query.scope.permitted(db, [neighbour.id]))
+    return close and bool(query.sieve.keep(db, [neighbour.id]))

@@ -16,6 +16,7 @@ from .periods import period_asked
 from .query import Query
 from .roster import Roster
 from .scope import Scope
+from .sieve import Sieve
 
 _MOST_TERMS = 64
 _CONTEXT_MESSAGES = 6
@@ -34,6 +35,7 @@ class Planner:
         period = period_asked(text, now)
         with self._record.read() as db:
             self._roster.catch_up(db)
+            sieve = Sieve(db, scope)
             if text and scope.head is not None and cues.is_follow_up(text):
                 text = " ".join([*_lead_up(db, scope.head), text])
         subject, named = self._take_out_speakers(text)
@@ -50,6 +52,7 @@ class Planner:
             period=period and [moment.timestamp() for moment in period],
             depth=depth,
             scope=scope,
+            sieve=sieve,
             spoken=self._roster.spoken_by(speakers, role),
         )
 

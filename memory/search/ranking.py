@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 USUAL_HITS = 10
 _KEPT = 30
 # The cross-encoder seldom overturns a lead of this size.
-_SAFE_LEAD = 3.0
+_SAFE_LEAD = 1.0
+# Below this logit the cross-encoder's differences are mostly noise.
+_NOISE_LOGIT = -5.0
 # A hit this far behind the best only pads the prompt.
 _FAR_BEHIND = 6.5
 # With none of these, a candidate is only the least bad of an irrelevant lot.
@@ -53,7 +55,7 @@ class Ranker:
         logits = self._read(query, sheet, [(rows[at], ranked[at].span) for at in doubtful])
         if logits:
             for each, logit in zip(ranked, spread(logits, doubtful, len(ranked)), strict=True):
-                each.signals["cross_encoder"] = CROSS_ENCODER * logit
+                each.signals["cross_encoder"] = CROSS_ENCODER * conviction(logit)
         if limit is None:
             read = dict(zip((rows[at] for at in doubtful), logits, strict=False))
             ranked = _relevant(sheet, dict(zip(rows, ranked, strict=True)), read)
@@ -90,6 +92,10 @@ def in_doubt(scores: list[float], hits: int, pairs: int) -> range:
     # With too few pairs for all, they go to those on either side of the last place.
     first = max(first, min(edge + 1 - pairs // 2, stop - pairs))
     return range(first, min(stop, first + pairs))
+
+
+def conviction(logit: float) -> float:
+    return float(np.logaddexp(0, logit - _NOISE_LOGIT))
 
 
 def spread(logits: list[float], read: range, count: int) -> list[float]:

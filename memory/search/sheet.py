@@ -34,7 +34,7 @@ def fill_in(
     indexes: Indexes, query: Query, rankings: Rankings, fused: list[int], zone: tzinfo
 ) -> Sheet | None:
     with indexes.record.read() as db:
-        talk = Stretches(db, query.scope, list({*fused, *ids_around(db, fused)}))
+        talk = Stretches(db, query.sieve, list({*fused, *ids_around(db, fused)}))
     if not talk.said:
         return None
     arms, likeness = ranks_by_item(rankings), compare(indexes, query, talk.ids.tolist())

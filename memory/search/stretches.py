@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, Connection, bindparam, case, select, type_coe
 
 from ..record.items import Kind, Role
 from ..record.schema import items
-from .scope import Scope
+from .sieve import Sieve
 
 Column = NDArray[Any]
 
@@ -55,9 +55,9 @@ def ids_around(db: Connection, ids: Sequence[int]) -> list[int]:
 
 
 class Stretches:
-    def __init__(self, db: Connection, scope: Scope, ids: Sequence[int]) -> None:
+    def __init__(self, db: Connection, sieve: Sieve, ids: Sequence[int]) -> None:
         """Only what the scope permits is read, whichever arm's code the ids came from."""
-        rows = db.execute(_SAID.where(*scope.conditions(db)), {"ids": ids}).all()
+        rows = db.execute(_SAID, {"ids": sieve.keep(db, ids)}).all()
         self.said = sorted(map(Said._make, rows), key=_place)
         self.ids = np.array([each.id for each in self.said], np.int64)
         self.times = np.array([each.microseconds / 1e6 for each in self.said])

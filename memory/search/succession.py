@@ -29,7 +29,7 @@ def put_current_first(
     for old in ranked:
         if old.id not in past or _held_when_asked(db, query, old.id, past[old.id]):
             continue
-        successors = query.scope.permitted(db, _successors(db, old.id)[-1:])
+        successors = query.sieve.keep(db, _successors(db, old.id)[-1:])
         sources = derived_from(db, [old.id, *successors])
         # The message that the fact came from is as outdated, unless it was found for more.
         outdated = [old] + [

@@ -21,4 +21,4 @@ FITTED = {
     "is_question": -0.54,
     "tells_detail": 1.29,
 }
-CROSS_ENCODER = 0.5
+CROSS_ENCODER = 0.45

@@ -157,7 +157,7 @@ def test_the_cross_encoder_keeps_to_its_allowance_and_skips_the_hopeless(scores,
     scores.sort(reverse=True)
     places = in_doubt(scores, hits, pairs)
     assert len(places) <= pairs
-    assert all(scores[place] >= scores[:hits][-1] - 3 for place in places)
+    assert all(scores[place] >= scores[:hits][-1] - 1 for place in places)
 
 
 def test_a_clear_leader_is_not_read():
