@@ -6,6 +6,7 @@ each change, says what the files looked like and how far into the change log the
 
 import json
 import shutil
+import struct
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from ...models.onnx_model import Floats
 from .vectors import Changes
 
 _SEAL = "seal.json"
+# The start of hnswlib's header: how many vectors the files hold, and the bytes of each.
+_COUNT_AND_SIZE = struct.Struct("<20x2Q")
 
 
 @dataclass
@@ -42,6 +45,20 @@ def _describe(folder: Path) -> dict[str, list[int]]:
             sketch = [path.stat().st_size, zlib.crc32(file.read(65_536))]
         described[path.relative_to(folder).as_posix()] = sketch
     return described
+
+
+def _blank_unused_bytes(folder: Path) -> None:
+    """Chroma fills them from uninitialised memory, which can hold any text this process has seen.
+
+    They are the room for vectors to come, and the vectors' lengths, which inner products never use.
+    """
+    for header in folder.glob("*/header.bin"):
+        count, size = _COUNT_AND_SIZE.unpack_from(header.read_bytes())
+        for name, used in (("data_level0.bin", count * size), ("length.bin", 0)):
+            path = header.with_name(name)
+            with path.open("r+b") as file:
+                file.seek(used)
+                file.write(bytes(max(path.stat().st_size - used, 0)))
 
 
 class ChromaIndex:
@@ -95,5 +112,6 @@ class ChromaIndex:
         self._client.close()
 
     def _write_seal(self) -> None:
+        _blank_unused_bytes(self._folder)
         self._seal.files = _describe(self._folder)
         (self._folder / _SEAL).write_text(json.dumps(asdict(self._seal)), encoding="utf-8")

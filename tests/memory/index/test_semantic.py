@@ -71,3 +71,11 @@ def test_a_new_embedder_rebuilds_the_vectors_and_never_meets_the_old_ones(open_a
     with memory.record.read() as db:
         spaces = set(db.scalars(select(schema.vectors.c.space)))
     assert spaces == {memory.search.embedder.space}
+
+
+def test_chroma_keeps_no_stray_bytes_of_the_process(memory, home):
+    memory.import_file(EXAMPLE)
+    (segment,) = {path.parent for path in Home(home).chroma.glob("*/header.bin")}
+    # So few vectors are still in Chroma's log, so these files are nothing but spare room.
+    assert not any((segment / "length.bin").read_bytes())
+    assert not any((segment / "data_level0.bin").read_bytes())
