@@ -47,13 +47,15 @@ class Figures:
     """For each history, the score of each question."""
     query_seconds: float
     messages_a_second: float
+    every: int
 
     @property
     def recall(self) -> float:
         return mean(score for scores in self.scores.values() for score in scores)
 
 
-def measure(factory: Factory, chosen: list[History]) -> Figures:
+def measure(factory: Factory, folder: Path, every: int) -> Figures:
+    chosen = histories(folder, every)
     scores: dict[str, list[float]] = {}
     storing = asking = 0.0
     for history in chosen:
@@ -70,7 +72,7 @@ def measure(factory: Factory, chosen: list[History]) -> Figures:
             ]
             asking += clock() - start
     stored = sum(len(history.messages) for history in chosen)
-    return Figures(scores, asking / sum(map(len, scores.values())), stored / storing)
+    return Figures(scores, asking / sum(map(len, scores.values())), stored / storing, every)
 
 
 def measure_apart(python: Path | str, factory: str, folder: Path, every: int = 1) -> Figures:
@@ -85,5 +87,5 @@ def measure_apart(python: Path | str, factory: str, folder: Path, every: int = 1
 
 if __name__ == "__main__":
     name, data, step, target = sys.argv[1:]
-    figures = measure(pkgutil.resolve_name(name), histories(Path(data), int(step)))
+    figures = measure(pkgutil.resolve_name(name), Path(data), int(step))
     Path(target).write_text(json.dumps(asdict(figures)), encoding="utf-8")
