@@ -10,17 +10,11 @@ from ...config.limits import FACT_CHARS, storable
 from ..entities.links import Named
 from ..index.terms import subject_terms
 from ..record.items import Item
+from ..search.cues import is_pleasantry
 from .policy import Proposal
 
 _ABOUT_OWNER = re.compile(
     r"^\W*(the )?(owner|user)\b|^\W*(владел|хозя|пользовател|主人|用户)", re.IGNORECASE
-)
-_PLEASANTRIES = frozenset(
-    subject_terms(
-        "hi hello hey good morning afternoon evening night thanks thank bye goodbye ok okay yes no "
-        "привет здравствуйте доброе добрый утро день вечер спасибо пока да нет "
-        "你好 谢谢 再见 早上好"
-    )
 )
 
 
@@ -43,15 +37,14 @@ class Claim(BaseModel, coerce_numbers_to_str=True):
 
 def can_hold_facts(item: Item) -> bool:
     """The agent's own words never can: a memory it repeats would otherwise vouch for itself."""
-    return item.role != "assistant" and not _PLEASANTRIES.issuperset(subject_terms(item.text or ""))
+    return item.role != "assistant" and not is_pleasantry(item.text or "")
 
 
 def is_supported(text: str, evidence: str, source: Item) -> bool:
     """Whether the evidence is in the source, and has anything to do with the fact."""
     in_source = _plain(evidence) in _plain(source.text or "")
-    return in_source and bool(
-        set(subject_terms(evidence)) & set(subject_terms(text)) - _PLEASANTRIES
-    )
+    related = not set(subject_terms(evidence)).isdisjoint(subject_terms(text))
+    return in_source and related and not is_pleasantry(evidence)
 
 
 def as_proposal(claim: Claim, source: Item, zone: tzinfo) -> Proposal | None:
