@@ -28,7 +28,7 @@ def examine(home: Home) -> Iterator[Check]:
         yield Check("settings", "fault", str(error))
         return
     yield Check("settings", "ok", f"home is {home.root}")
-    yield from check_storage(home, Embedder(settings.recall.embedder).space)
+    yield from check_storage(home, Embedder.of(settings.recall).space)
     yield check_entities(home, settings.neo4j)
     for problem in unreadable_files(home.personalities):
         yield Check("personalities", "fault", problem)

@@ -76,13 +76,17 @@ def _local(kind: Kind, name: str, device: Device) -> Model:
 
 class Embedder:
     def __init__(
-        self, name: str, device: Device = "auto", server: Callable[[], Model] | None = None
+        self, name: str, device: Device = "auto", url: str | None = None, key: str | None = None
     ) -> None:
+        """With `url`, the model of that name on that server."""
         self.name = name
-        self.space = hashlib.sha256(name.encode()).hexdigest()[:8]
+        # Some servers ignore the name, so the same one may mean another model on another server.
+        self.space = hashlib.sha256(f"{url or ''}{name}".encode()).hexdigest()[:8]
         """Names the vector space. Vectors of different spaces are never compared."""
-        self._model = _Lazy(server or (lambda: _local("embedder", name, device)))
-        use_gpu = device == "auto" and not server
+        self._model = _Lazy(
+            lambda: ServedEmbedder(name, url, key) if url else _local("embedder", name, device)
+        )
+        use_gpu = device == "auto" and not url
         self._bulk = _Lazy(lambda: _local("embedder", name, "gpu")) if use_gpu else None
         # Several arms want the same query's vector at the same moment.
         self._one_query_at_a_time = threading.Lock()
@@ -90,20 +94,14 @@ class Embedder:
 
     @classmethod
     def of(cls, settings: RecallSettings) -> "Embedder":
-        name, url = settings.embedder, settings.embedder_url
-        if not url:
-            return cls(name, settings.device)
         key = settings.embedder_api_key.get_secret_value() if settings.embedder_api_key else None
-        return cls(name, server=lambda: ServedEmbedder(name, url, key))
+        return cls(settings.embedder, settings.device, settings.embedder_url, key)
 
     @cached_property
     def floor(self) -> float:
         """The similarity of unrelated texts: near 0 for some models, and 0.7 for others."""
         vectors = self.embed(_UNRELATED)
         return min(float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean()), 0.99)
-
-    def load(self) -> None:
-        self._model.load()
 
     def embed(self, texts: Sequence[str]) -> Floats:
         if self._bulk and len(texts) >= _WORTH_A_GPU and gpu():

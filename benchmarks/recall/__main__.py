@@ -23,6 +23,8 @@ PEERS = {
     "mem0, our embedder": ("peers:mem0_with_our_embedder", report.SAMPLED),
     "LangChain, cross-encoder": ("peers:langchain_reranked", report.SAMPLED),
 }
+CONTROLS = ("Everthread, not int8", "mem0, our embedder")
+"""In the table, but not in the plot."""
 
 
 def arguments() -> argparse.Namespace:
@@ -49,6 +51,7 @@ def main(options: argparse.Namespace) -> None:
         return Figures(**json.loads(saved.read_text(encoding="utf-8")))
 
     results = {name: run(factory, "check") for name, factory in OURS.items()}
+    results["Everthread, not int8"] = run("ours:original", "check", report.SAMPLED)
     for name, (factory, every) in () if options.alone else PEERS.items():
         results[name] = run(factory, "check", every, "peers.txt")
     if options.hindsight:
@@ -61,7 +64,7 @@ def main(options: argparse.Namespace) -> None:
     }
     tables = f"{report.comparison(results)}\n\n{report.by_history(languages)}\n"
     (options.out / "recall.md").write_text(tables, encoding="utf-8")
-    report.plot(results, options.out / "recall.png")
+    report.plot({n: results[n] for n in results if n not in CONTROLS}, options.out / "recall.png")
     print(tables)
 
 

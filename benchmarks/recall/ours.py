@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from everthread.agent import Agent
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
+from everthread.models import encoders
 
 from .data import HITS, History
 
@@ -33,6 +35,13 @@ def default(folder: Path, **recall: object) -> Iterator[Everthread]:
         agent.memory.search.embedder.embed(["Load the model."])
         agent.memory.indexer.catch_up()
         yield Everthread(agent)
+
+
+@contextmanager
+def original(folder: Path) -> Iterator[Everthread]:
+    """The models as published, in place of int8: the GPU's path, run on the processor."""
+    with patch.object(encoders, "gpu", lambda: "cpu"), default(folder, device="gpu") as system:
+        yield system
 
 
 fast = partial(default, effort="fast")

@@ -42,9 +42,9 @@ def semantic(indexes: Indexes, query: Query) -> list[int]:
     for widening in (2, 30):
         nearest = indexes.semantic.nearest(vector, query.depth * widening)
         found = _closest(indexes, query, list(nearest))
-        if len(found) == query.depth or len(nearest) < query.depth:
+        if len(found) == query.depth:
             break
-    if len(found) < query.depth:  # So little is permitted that it is quicker to compare all of it.
+    else:  # So little is permitted that it is quicker to compare all of it.
         with indexes.record.read() as db:
             permitted = _newest(db, query, None)
         found = _closest(indexes, query, permitted)

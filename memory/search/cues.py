@@ -2,10 +2,11 @@
 
 import re
 
-from ..index.terms import telling_terms
+from ..index.terms import is_unspaced, telling_terms
 from ..record.items import Role
 
 QUESTION_MARKS = ("?", "？", "؟")
+_PLEASANTRY_CHARS = 200
 
 
 def _any_of(words: str, unspaced: str = "") -> re.Pattern[str]:
@@ -64,14 +65,13 @@ TELLS_DETAIL = re.compile(r"[a-zа-яё,] [\"«A-ZА-ЯЁ]\w|\d")
 
 def is_pleasantry(text: str) -> bool:
     """A greeting, thanks or a bare emoji."""
-    return not any(each.isalnum() for each in _PLEASANTRY.sub("", text))
+    return len(text) < _PLEASANTRY_CHARS and not any(map(str.isalnum, _PLEASANTRY.sub("", text)))
 
 
 def is_follow_up(text: str) -> bool:
     """Whether it cannot be understood without what came before it."""
-    told = len(telling_terms(text))
-    if not text.isascii() and " " not in text:  # Each character gives two terms.
-        told //= 5
+    # Without spaces, a word and the particles around it give about six terms.
+    told = sum(1 / 6 if is_unspaced(term) else 1 for term in telling_terms(text))
     leans = bool(_CARRIES_ON.match(text) or _POINTS_BACK.search(text))
     return not is_pleasantry(text) and told <= 2 * leans
 

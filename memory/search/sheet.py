@@ -33,6 +33,8 @@ class Sheet:
 def fill_in(
     indexes: Indexes, query: Query, rankings: Rankings, fused: list[int], zone: tzinfo
 ) -> Sheet | None:
+    if not fused:
+        return None
     with indexes.record.read() as db:
         talk = Stretches(db, query.sieve, list({*fused, *ids_around(db, fused)}))
     if not talk.said:

@@ -5,6 +5,7 @@ from helpers import EXAMPLE, ROOT, write_history
 from hypothesis import given
 from hypothesis import strategies as st
 
+from everthread.memory.entities.links import add_cause
 from everthread.memory.search.ranking import in_doubt
 
 OWNER_CHAT = ROOT / "benchmarks" / "recall" / "owner" / "english.jsonl"
@@ -88,6 +89,15 @@ def test_the_temporal_arm_spreads_to_what_was_said_around_its_hits(fast, tell):
     tell(fast, said("Long before", day(1, 1)), said("Eve", late, thread="other"), said("Go", early))
     found = {hit.text for hit in fast.recall("в марте", 9, day(6, 1)) if "temporal" in hit.arms}
     assert found == {"Go", "Eve"}
+
+
+def test_the_temporal_arm_spreads_to_causes(fast):
+    facts = {"The pipe froze.": day(1, 5), "I bought a hat.": day(1, 6), "I moved out.": day(3, 9)}
+    cause, _, effect = (int(fast.remember(text, when).id) for text, when in facts.items())
+    with fast.record.write() as db:
+        add_cause(db, cause, effect)
+    hits = fast.recall("What happened in March?", 9, day(6, 1))
+    assert {int(hit.id) for hit in hits if "temporal" in hit.arms} == {cause, effect}
 
 
 def test_the_matching_piece_of_a_long_message_is_shown(either, tell):

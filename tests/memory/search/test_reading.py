@@ -57,7 +57,13 @@ def test_whose_words_are_asked_for(text, role):
 
 def test_only_a_question_that_leans_on_the_last_is_a_follow_up():
     leaning = ["Why?", "And where does she work?", "А сколько это стоило?", "那是什么时候？"]
-    standing = ["Where does Anna work?", "Thanks!", "Is it true that my dentist moved to Leeds?"]
+    standing = [
+        "Where does Anna work?",
+        "Thanks!",
+        "аллергия",
+        "钥匙",
+        "Is it true that my dentist moved to Leeds?",
+    ]
     assert list(filter(cues.is_follow_up, leaning + standing)) == leaning
 
 
