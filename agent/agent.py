@@ -1,7 +1,7 @@
 """The Python API."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from typing import Self
 
@@ -78,11 +78,11 @@ class Agent:
         entity: str | None = None,
         thread: str | None = None,
         document: str | None = None,
+        keep: Sequence[str] = (),
     ) -> Preview:
         """All that forgetting these would erase. Nothing is changed."""
-        return self.memory.preview_forgetting(
-            Target([*map(str, ids)], matching, entity, thread, document)
-        )
+        target = Target([*map(str, ids)], matching, entity, thread, document, keep)
+        return forgetting.preview(self._core, target)
 
     def forget(self, preview: Preview) -> None:
         """Erase what the preview lists, here and in clones. The text is gone when this returns."""

@@ -7,17 +7,35 @@ from filelock import FileLock
 
 from ..memory.erasure import erasing
 from ..memory.erasure.erasing import COMPACT_JOB, Intent
-from ..memory.erasure.plans import Preview, preview_of
+from ..memory.erasure.plans import Preview, Target, preview_of
 from ..memory.facts.portraits import PORTRAITS_JOB
 from ..memory.observations.keeper import REBUILD_JOB
+from ..memory.storing import LAST_ID
 from .forks import clones_of
 
 if TYPE_CHECKING:
     from .core import Core
 
 
+def preview(core: "Core", target: Target) -> Preview:
+    plan = core.memory.preview_forgetting(target)
+    # A clone may hold the text though this agent no longer does.
+    for home in clones_of(core.home) if target.matching else ():
+        with closing(type(core)(home)) as clone:
+            if found := preview(clone, Target(matching=target.matching)):
+                plan.clones[home.root.name] = found
+    return plan
+
+
 def forget(core: "Core", plan: Preview) -> None:
+    with core.memory.record.read() as db:
+        is_stale = db.execute(LAST_ID).scalar_one() != plan.last_id
+    if is_stale and plan.target:  # What was said since the preview may quote it too.
+        plan = preview(core, plan.target)
     erasing.declare(core.memory.record, plan)
+    for name, in_clone in plan.clones.items():
+        with closing(type(core)(core.home.fork(name))) as clone:
+            forget(clone, in_clone)
     finish_erasures(core)
 
 
@@ -55,9 +73,7 @@ def _forget_in_clone(core: "Core", clone: "Core", intent: Intent) -> None:
     }
     lines = {line for line in known if record.keyed_hash(line).hex() in intent.lines}
     with record.read() as original, clone.memory.record.read() as db:
-        plan = preview_of(
-            db, erasing.copies_in(db, original, intent.roots), None, clone.memory.zone
-        )
+        plan = preview_of(db, erasing.copies_in(db, original, intent.roots), clone.memory.zone)
     plan.personality_lines.extend(lines)
     if plan:
         forget(clone, plan)

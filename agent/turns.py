@@ -18,7 +18,8 @@ from ..memory import threads
 from ..memory.record.database import get_property, set_property
 from ..memory.record.items import load_item
 from ..memory.threads import Thread
-from ..memory.turns import Retry, store_message
+from ..memory.turns import WITHHELD, Retry, store_message
+from ..memory.withdrawal import erasures_so_far
 from ..nodes.events import Event, Finished, Notice, Recalled, Reply, Restarted, Text
 from ..nodes.services import Services
 from ..nodes.state import CARRIED, TurnState
@@ -136,11 +137,14 @@ class Turns:
         if self.services.models.main.is_local:
             self._say_once_that_the_model_is_weak(emit)
         carried = self._checkpoints.open_turn(message.id, message.parent_id)
+        with record.read() as db:
+            erasures = erasures_so_far(db)
         return TurnState(
             thread=thread.id,
             audience=thread.audience,
             message=message.id,
             head=message.id,
+            erasures=erasures,
             window_after=carried.get("window_after", 0),
             log=carried.get("log", []),
             personalities=carried.get("personalities", []),
@@ -163,7 +167,10 @@ class Turns:
             delay = self._core.settings.memory.idle_seconds
             self._memory.jobs.enqueue(IDLE_JOB, delay=delay, thread=state["thread"])
         with self._memory.record.read() as db:
-            return state["head"], load_item(db, state["head"]).text or ""
+            text = load_item(db, state["head"]).text or ""
+        if text == WITHHELD:
+            self._checkpoints.drop_all_steps()
+        return state["head"], text
 
     def _say_once_that_the_model_is_weak(self, emit: Emit) -> None:
         with self._memory.record.write() as db:

@@ -78,13 +78,21 @@ def forget(
     entity: Annotated[str | None, typer.Option(help="Everything that names this entity.")] = None,
     thread: Annotated[str | None, typer.Option(help="Everything said in this thread.")] = None,
     document: Annotated[str | None, typer.Option(help="This imported file.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="Spare a reply that only seems to quote it.")
+    ] = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Erase something, with all that was made from it. It shows what, and asks first."""
     with opened(context) as agent:
         plan = agent.preview_forgetting(
-            *ids or (), matching=matching, entity=entity, thread=thread, document=document
+            *ids or (),
+            matching=matching,
+            entity=entity,
+            thread=thread,
+            document=document,
+            keep=keep or (),
         )
         erase_after_asking(agent, plan, yes=yes, as_json=as_json)
 

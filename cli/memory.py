@@ -20,6 +20,9 @@ def import_(
     extract: Annotated[
         bool | None, typer.Option(help="Whether to mine a large import for facts.")
     ] = None,
+    include_erased: Annotated[
+        bool, typer.Option("--include-erased", help="Bring back what you erased from these.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Import histories and documents. Repeating or resuming an import adds nothing twice."""
@@ -27,7 +30,9 @@ def import_(
 
     with opened(context) as agent:
         with progress_bar() as progress:
-            reports = agent.memory.import_files(paths, me=me, progress=progress)
+            reports = agent.memory.import_files(
+                paths, me=me, include_erased=include_erased, progress=progress
+            )
         report(as_json, reports, "\n".join(map(views.imported, reports)))
         if not (estimate := agent.memory.extraction_estimate()).texts:
             return

@@ -48,7 +48,13 @@ def set_(context: typer.Context, key: str, value: str, as_json: JsonOption = Fal
 def unset(context: typer.Context, key: str, as_json: JsonOption = False) -> None:
     """Take a setting out of config.toml."""
     from ..config.editing import update_settings
+    from ..config.errors import SettingsError
+    from ..config.loading import flatten, read_file
 
+    if not any(
+        f"{each}.".startswith(f"{key}.") for each, _ in flatten(read_file(home_of(context).config))
+    ):
+        raise SettingsError(f"config.toml does not set {key}.")
     update_settings(home_of(context), {key: None})
     report(as_json, {"unset": key}, f"Unset {key}.")
 

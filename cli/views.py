@@ -95,11 +95,19 @@ def preview(plan: Preview) -> str:
     ]
     if len(plan.items) > _PREVIEWED:
         lines.append(f"…and {len(plan.items) - _PREVIEWED:,} more")
-    return "\n".join([*lines, *(f"personality  {line}" for line in plan.personality_lines)])
+    lines += (f"personality  {line}" for line in plan.personality_lines)
+    lines += (
+        f"In the agent {name}:\n{_indent(preview(each))}" for name, each in plan.clones.items()
+    )
+    return "\n".join(lines)
 
 
 def counts(plan: Preview) -> str:
-    found = {**plan.counts, "personality line": len(plan.personality_lines)}
+    found = {
+        **plan.counts,
+        "personality line": len(plan.personality_lines),
+        "cloned agent": len(plan.clones),
+    }
     return (
         ", ".join(f"{kind}: {count:,}" for kind, count in found.items() if count)
         or "an empty thread"

@@ -1,5 +1,6 @@
 """Changes config.toml, keeping the owner's comments and layout."""
 
+import logging
 import tomllib
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,8 @@ import tomlkit
 
 from .loading import overlay, read_file, validate
 from .paths import Home, write_private
+
+log = logging.getLogger(__name__)
 
 
 def parse_value(typed: str) -> Any:
@@ -29,6 +32,14 @@ def update_settings(home: Home, changes: Mapping[str, Any]) -> None:
             if not isinstance(table.get(section), Mapping):
                 table[section] = tomlkit.table()
             table = table[section]
+        # A key goes only to the server it was given for.
+        moves = last == "base_url" and table.get(last, value) != value
+        if (
+            moves
+            and f"{key.removesuffix(last)}api_key" not in changes
+            and table.pop("api_key", None)
+        ):
+            log.warning("The old server's api_key was removed. Set the new one's.")
         if value is None:
             table.pop(last, None)
         else:

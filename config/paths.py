@@ -13,6 +13,11 @@ from .limits import checked_file_name
 StrPath = str | os.PathLike[str]
 
 
+def user_path(path: StrPath) -> Path:
+    """With `~` filled in. Unlike pathlib's way, it leaves an unknown `~name` as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @dataclass(frozen=True)
 class Home:
     """The folder that holds all of one agent's data."""
@@ -28,7 +33,7 @@ class Home:
             or os.environ.get("EVERTHREAD_HOME")
             or platformdirs.user_data_path("everthread", appauthor=False)
         )
-        home = cls(Path(chosen).expanduser().absolute())
+        home = cls(user_path(chosen).absolute())
         if agent is None:
             return home
         fork = home.fork(agent)

@@ -96,13 +96,18 @@ class Memory:
         return self.import_files([path], me=me, progress=progress)[0]
 
     def import_files(
-        self, paths: Sequence[StrPath], *, me: str | None = None, progress: Progress = no_progress
+        self,
+        paths: Sequence[StrPath],
+        *,
+        me: str | None = None,
+        include_erased: bool = False,
+        progress: Progress = no_progress,
     ) -> list[ImportReport]:
         """Import files, and folders of them. All are checked before any is stored."""
         imports = check_files(self.record, paths, self.zone, me)
         with self.record.read() as db:
             before = db.execute(LAST_ID).scalar_one()
-        reports = [each.store(progress) for each in imports]
+        reports = [each.store(progress, include_erased) for each in imports]
         with self.record.write() as db:
             lanes = backlog.permit(db, before, _UNASKED_TOKENS)
         self._request_extraction(lanes)
@@ -202,5 +207,5 @@ class Memory:
 
 
 def _require_zones(*moments: datetime | None) -> None:
-    if any(moment and moment.tzinfo is None for moment in moments):
+    if any(moment and not getattr(moment, "tzinfo", None) for moment in moments):
         raise InputError("Give times with their zone, such as datetime.now(UTC).")

@@ -1,15 +1,20 @@
 """Stores the two ends of a turn: the owner's message and the reply."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection, select
 
 from ..config.errors import InputError
 from ..config.limits import MESSAGE_CHARS, storable
 from . import threads
+from .branches import Branch
 from .record.database import Record
 from .record.items import Item, load_item
+from .record.schema import items
 from .storing import Draft
+from .withdrawal import erasures_so_far
+
+WITHHELD = "[This reply was not kept: something was erased while it was being written.]"
 
 
 @dataclass(frozen=True)
@@ -48,25 +53,21 @@ def store_message(record: Record, thread_id: int, text: str | None, retry: Retry
 
 
 def store_reply(
-    record: Record,
-    thread_id: int,
-    message_id: int,
-    text: str,
-    recalled: Sequence[int],
-    detail: Any = None,
+    record: Record, thread_id: int, message_id: int, reply: Draft, erasures: int
 ) -> int:
-    """The reply's id. A turn that is stopped just as it ends still gets only one."""
+    """The reply's id. A turn that is stopped just as it ends still gets only one.
+
+    `erasures` is how many there had been when the turn began.
+    """
     with record.write() as db:
         head = load_item(db, threads.by_id(db, thread_id).head_id or message_id)
         if head.role == "assistant" and head.parent_id == message_id:
             return head.id
-        reply = Draft(
-            "message",
-            text,
-            "agent",
-            role="assistant",
-            speaker="assistant",
-            detail=detail,
-            recalled=recalled,
-        )
+        if erasures != erasures_so_far(db) and _read_what_is_erased(db, head, reply):
+            reply = replace(reply, text=WITHHELD, detail=None)
         return threads.append(db, thread_id, [reply])[0]
+
+
+def _read_what_is_erased(db: Connection, head: Item, reply: Draft) -> bool:
+    in_prompt = Branch.ending_at(db, head.id).condition() | items.c.id.in_(reply.recalled)
+    return bool(db.scalar(select(items.c.id).where(in_prompt, items.c.text.is_(None)).limit(1)))

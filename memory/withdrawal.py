@@ -8,7 +8,7 @@ from .entities import links
 from .facts import backlog, history
 from .index import keywords, vectors
 from .record.database import get_property, in_batches, set_property
-from .record.items import derived_from
+from .record.items import derived_from, is_own_statement, load_item
 from .record.schema import (
     documents,
     facts,
@@ -31,7 +31,8 @@ def retire(db: Connection, ids: Collection[int]) -> None:
 
 def erase(db: Connection, ids: Collection[int]) -> None:
     """Leave only tombstones, which keep the tree whole and stop a repeated import."""
-    for batch in in_batches(_withdraw(db, ids)):
+    set_property(db, "erasures", str(erasures_so_far(db) + 1))
+    for batch in in_batches(_withdraw(db, ids, erasing=True)):
         db.execute(
             items.update()
             .where(items.c.id.in_(batch))
@@ -52,6 +53,10 @@ def erase(db: Connection, ids: Collection[int]) -> None:
         .values(path=None)
     )
     keywords.compact(db)
+
+
+def erasures_so_far(db: Connection) -> int:
+    return int(get_property(db, "erasures") or 0)
 
 
 def revision(db: Connection) -> int:
@@ -86,9 +91,9 @@ def with_derived(db: Connection, roots: Collection[int]) -> list[int]:
     return sorted(ids)
 
 
-def _withdraw(db: Connection, roots: Collection[int]) -> list[int]:
+def _withdraw(db: Connection, roots: Collection[int], *, erasing: bool = False) -> list[int]:
     ids = with_derived(db, roots)
-    history.withdraw(db, ids)
+    history.withdraw(db, ids, keep_corrections=erasing)
     links.withdraw(db, ids)
     backlog.remove(db, ids)
     for batch in in_batches(ids):
@@ -103,12 +108,12 @@ def _withdraw(db: Connection, roots: Collection[int]) -> list[int]:
 
 
 def _detach_facts_with_other_sources(db: Connection, ids: Collection[int]) -> None:
-    """A fact outlives one of its sources if another still states it."""
+    """A fact outlives one of its sources if another, or the owner, still states it."""
     leaving = set(ids)
     stated = select(facts.c.item_id).join(sources, sources.c.item_id == facts.c.item_id)
     for batch in in_batches(list(ids)):
         fact_ids = set(db.scalars(stated.where(sources.c.source_id.in_(batch))))
         for fact_id, source_ids in derived_from(db, fact_ids).items():
-            if not leaving.issuperset(source_ids):
+            if not leaving.issuperset(source_ids) or is_own_statement(load_item(db, fact_id)):
                 gone = sources.c.source_id.in_(leaving.intersection(source_ids))
                 db.execute(sources.delete().where(sources.c.item_id == fact_id, gone))

@@ -12,6 +12,7 @@ from ..memory.memory import Memory
 from ..memory.observations.keeper import LogKeeper
 from ..memory.record.items import PRIVATE, Item, derived_from, load_item
 from ..memory.search.scope import Scope
+from ..memory.storing import Draft
 from ..memory.window import Window
 from ..models.tiers import Models
 from ..tools.hooks import Hooks
@@ -83,9 +84,19 @@ class Services:
             quoted = derived_from(db, [each["item"] for each in rounds if "item" in each])
         recalled = [excerpt[0] for excerpt in state.get("recalled", [])]
         recalled += (source for sources in quoted.values() for source in sources)
-        record, detail = self.memory.record, remembered_rounds(rounds)
+        detail = remembered_rounds(rounds)
+        reply = Draft(
+            "message",
+            text,
+            "agent",
+            role="assistant",
+            speaker="assistant",
+            detail=detail,
+            recalled=recalled,
+        )
+        thread_id, message_id = state["thread"], state["message"]
         return {
             "head": turns.store_reply(
-                record, state["thread"], state["message"], text, recalled, detail
+                self.memory.record, thread_id, message_id, reply, state["erasures"]
             )
         }

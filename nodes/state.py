@@ -31,6 +31,8 @@ class TurnState(TypedDict):
     """The parts of the observation log that are in the prompt."""
     personalities: list[str]
     """Loaded besides `common`."""
+    erasures: int
+    """How many there had been when the turn began."""
     persona: NotRequired[str]
     recalled: NotRequired[list[list[int]]]
     """Excerpts: each an item's id, a start and a stop."""

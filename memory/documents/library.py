@@ -1,6 +1,8 @@
 """Stores a document as passages. Importing a changed file replaces its old version."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,17 +10,19 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
 from ...config.limits import storable
+from ...config.paths import user_path
 from ...models.tokens import count_tokens
 from .. import withdrawal
 from ..importers.importer import ImportReport, erased_among
 from ..index.indexer import Progress
 from ..index.pieces import pieces_of
-from ..record.database import Record
-from ..record.schema import documents, items, passages
+from ..record.database import Record, in_batches
+from ..record.schema import barred_sentences, documents, items, passages
 from ..storing import Draft, store
 from .loaders import Format, read_pages
 
 _PASSAGE_TOKENS = 130
+_SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[\n。！？])")
 
 
 class DocumentImport:
@@ -41,26 +45,27 @@ class DocumentImport:
             for text in filter(None, _passages(page.text))
         ]
 
-    def store(self, progress: Progress) -> ImportReport:
+    def store(self, progress: Progress, include_erased: bool) -> ImportReport:
         report = ImportReport(str(self._path), kind="document")
         with self._record.write() as db:
-            document_id = _document_id(db, storable(str(self._path.resolve())))
+            path = storable(str(self._path.resolve()))
+            document_id, drafts = _document_id(db, path), self._drafts
+            if not include_erased:
+                drafts = self._without_erased(db, path, report)
             live = (
                 select(items.c.fingerprint, items.c.id)
                 .join(passages)
                 .where(passages.c.document_id == document_id, items.c.space.is_not(None))
             )
             old = {row.fingerprint: row.id for row in db.execute(live)}
-            erased, new = erased_among(db, self._drafts), []
-            for fingerprint, draft in {each.fingerprint: each for each in self._drafts}.items():
+            new = []
+            for fingerprint, draft in {each.fingerprint: each for each in drafts}.items():
                 if item_id := old.pop(fingerprint, None):
                     # Unchanged, it keeps its id and its facts, but may have moved to another page.
                     report.already_stored += 1
                     db.execute(
                         items.update().where(items.c.id == item_id).values(detail=draft.detail)
                     )
-                elif fingerprint in erased:
-                    report.erased += 1
                 else:
                     new.append(draft)
             if new:
@@ -72,11 +77,49 @@ class DocumentImport:
         progress(f"Storing {self._path.name}", 1, 1)
         return report
 
+    def _without_erased(self, db: Connection, path: str, report: ImportReport) -> list[Draft]:
+        erased, barred = (
+            erased_among(db, self._drafts),
+            set(db.scalars(select(barred_sentences.c.hash))),
+        )
+        kept = []
+        for draft in self._drafts:
+            allowed = [
+                each
+                for each, key in _sentences(self._record, path, draft.text)
+                if key not in barred
+            ]
+            text = "" if draft.fingerprint in erased else "".join(allowed).strip()
+            report.erased += text != draft.text
+            if text:
+                kept.append(replace(draft, text=text, fingerprint=self._record.keyed_hash(text)))
+        return kept
+
+
+def bar_sentences(record: Record, db: Connection, item_ids: Sequence[int]) -> None:
+    """An edit elsewhere in a file changes its passages, so what is erased is noted by sentence."""
+    erased = select(documents.c.path, items.c.text).select_from(
+        passages.join(documents).join(items)
+    )
+    keys = {
+        key
+        for batch in in_batches(item_ids)
+        for path, text in db.execute(erased.where(items.c.id.in_(batch), items.c.text.is_not(None)))
+        for sentence, key in _sentences(record, path, text)
+        if sentence.strip()
+    }
+    if keys := keys.difference(db.scalars(select(barred_sentences.c.hash))):
+        db.execute(barred_sentences.insert(), [{"hash": key} for key in keys])
+
+
+def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:
+    return [(each, record.keyed_hash(path, *each.split())) for each in _SENTENCE_END.split(text)]
+
 
 def passages_of(db: Connection, name: str) -> list[int]:
     """Of the document with this path or file name, earlier versions included."""
     paths = {row.id: Path(row.path) for row in db.execute(select(documents)) if row.path}
-    wanted = Path(name).expanduser().resolve()
+    wanted = user_path(name).resolve()
     found = [key for key, path in paths.items() if path == wanted]
     found = found or [key for key, path in paths.items() if path.name == name]
     if not found:

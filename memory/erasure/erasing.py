@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import Connection, select
 
 from .. import threads, withdrawal
+from ..documents.library import bar_sentences
 from ..personalities import Personalities
 from ..record.database import Record
 from ..record.items import load_items
@@ -42,6 +43,7 @@ def carry_out(record: Record, personalities: Personalities, intent: Intent) -> N
     if intent.lines:
         personalities.remove_lines(lambda line: record.keyed_hash(line).hex() in intent.lines)
     with record.write() as db:
+        bar_sentences(record, db, intent.items)
         withdrawal.erase(db, intent.items)
         if intent.thread_id:
             threads.remove_name(db, intent.thread_id)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 
 from sqlalchemy import Connection, select
@@ -16,6 +16,7 @@ from ..record.database import Record
 from ..record.items import is_entity_id, load_item, parse_id
 from ..record.schema import items
 from ..search.hits import Hit
+from ..storing import LAST_ID
 from ..threads import Threads
 from .reach import matching, reach_of
 
@@ -31,6 +32,8 @@ class Target:
     entity: str | None = None
     thread: str | None = None
     document: str | None = None
+    keep: Sequence[str] = ()
+    """Ids of items that only seem to quote it, and are to stay."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,19 @@ class Preview:
     """All that will be erased: what was named, its sources, and what was made of or quotes it."""
     personality_lines: list[str]
     roots: list[int] = field(repr=False)
+    last_id: int = field(repr=False)
+    """The newest item at the time."""
     thread_id: int | None = field(default=None, repr=False)
+    target: Target | None = field(default=None, repr=False)
+    clones: "dict[str, Preview]" = field(default_factory=dict)
+    """What a matching text finds in each agent that was cloned from this one."""
 
     @property
     def counts(self) -> dict[str, int]:
         return dict(Counter(hit.kind for hit in self.items))
 
     def __bool__(self) -> bool:
-        return bool(self.items or self.personality_lines or self.thread_id)
+        return bool(self.items or self.personality_lines or self.thread_id or self.clones)
 
 
 def preview(
@@ -71,18 +79,25 @@ def preview(
                     select(items.c.id).where(items.c.thread_id == thread.id, items.c.position > 0)
                 )
             )
-        return preview_of(db, named, target.matching, zone, thread.id if thread else None)
+        plan = preview_of(
+            db, named, zone, target.matching, [parse_id(each) for each in target.keep]
+        )
+    return replace(plan, thread_id=thread.id if thread else None, target=target)
 
 
 def preview_of(
-    db: Connection, named: set[int], needle: str | None, zone: tzinfo, thread_id: int | None = None
+    db: Connection,
+    named: set[int],
+    zone: tzinfo,
+    needle: str | None = None,
+    keep: Sequence[int] = (),
 ) -> Preview:
-    reaches = [reach_of(db, named)] if named else []
+    reaches = [reach_of(db, named, None, keep)] if named else []
     if needle:
-        reaches.append(reach_of(db, matching(db, needle), needle))
+        reaches.append(reach_of(db, matching(db, needle), needle, keep))
     return Preview(
         as_hits(db, sorted({key for each in reaches for key in each.items}), zone),
         sorted({line for each in reaches for line in each.personality_lines}),
         sorted({key for each in reaches for key in each.roots}),
-        thread_id,
+        db.execute(LAST_ID).scalar_one(),
     )

@@ -88,11 +88,13 @@ class Facts:
             valid_to, closed_by = db.execute(ending).one()
             if valid_to == old.time:
                 raise InputError(f"Fact {old.id} was already put right by {closed_by}.")
+            if text == old.text:
+                raise InputError(f"Fact {old.id} already says that.")
+            # Ended first, or a fix of its capitals would count as a repeat of it.
+            history.set_end(db, old.id, old.time, None)
             run_id = history.begin_run(db, "correct")
             proposal = Proposal(text, "owner", old.time)
             new = load_item(db, policy.apply(db, run_id, proposal, wording_of(self._record, text)))
-            if new.id == old.id:
-                raise InputError(f"Fact {old.id} already says that.")
             if valid_to:
                 history.set_end(db, new.id, valid_to, closed_by)
             policy.end(db, run_id, old, new, was_wrong=True)

@@ -54,17 +54,23 @@ def mark_outdated_sources(db: Connection, source_ids: Collection[int]) -> None:
             _set_detail(db, source, {"past": True} if found and all(found) else {})
 
 
-def withdraw(db: Connection, item_ids: Collection[int]) -> None:
-    """Drop the facts among these items. One that they had ended holds on in their place."""
+def withdraw(db: Connection, item_ids: Collection[int], *, keep_corrections: bool) -> None:
+    """Drop the facts among these items. One that they had ended holds on in their place.
+
+    With `keep_corrections`, one that they had shown to be false stays false.
+    """
     for batch in in_batches(list(item_ids)):
         for fact_id in db.scalars(select(facts.c.item_id).where(facts.c.item_id.in_(batch))).all():
             own = facts.c.item_id == fact_id
             valid_to, closed_by = db.execute(
                 select(facts.c.valid_to, facts.c.closed_by).where(own)
             ).one()
-            for earlier in db.scalars(
-                select(facts.c.item_id).where(facts.c.closed_by == fact_id)
-            ).all():
+            ended = select(facts.c.item_id).where(facts.c.closed_by == fact_id)
+            if keep_corrections:
+                ended = ended.join(items, items.c.id == facts.c.item_id).where(
+                    facts.c.valid_to > items.c.time
+                )
+            for earlier in db.scalars(ended).all():
                 set_end(db, earlier, valid_to, closed_by)
             db.execute(facts.delete().where(own))
             mark_outdated_sources(db, derived_from(db, [fact_id]).get(fact_id, []))

@@ -45,6 +45,8 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
         fact = _add(db, run_id, proposal, wording, audience)
     elif proposal.source and proposal.origin == fact.origin:
         _confirm(db, run_id, fact, proposal.source)
+    elif not proposal.source:  # The owner's own statement outlives the thread it was found in.
+        db.execute(items.update().where(items.c.id == fact.id).values(thread_id=None))
     links.link(db, fact.id, proposal.entities, run_id)
     for old_id in proposal.replaces[:_MOST_REPLACED]:
         if old_id != fact.id and (old := holding(db, old_id)) and old.audience == audience:

@@ -6,7 +6,7 @@ from itertools import combinations
 from pathlib import Path
 
 from ...config.errors import InputError
-from ...config.paths import StrPath
+from ...config.paths import StrPath, user_path
 from ..documents.library import DocumentImport
 from ..documents.loaders import SUFFIXES, format_of, refusal
 from ..record.database import Record
@@ -18,7 +18,7 @@ def check_files(
     record: Record, paths: Sequence[StrPath], zone: tzinfo, me: str | None
 ) -> list[Import | DocumentImport]:
     imports: dict[Path, Import | DocumentImport] = {}
-    for file in (file for path in paths for file in _files_at(Path(path).expanduser())):
+    for file in (file for path in paths for file in _files_at(user_path(path))):
         if (form := format_of(file)) == "history":
             imports[file] = Import(record, JsonLines(file, zone, me))
         else:

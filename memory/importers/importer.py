@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, select
 
 from ...config.errors import InputError
 from .. import threads, withdrawal
+from ..facts import backlog
 from ..index.indexer import Progress
 from ..record import schema
 from ..record.database import Record, in_batches
@@ -73,11 +74,11 @@ class Import:
         mine, theirs = self._text_hashes, other._text_hashes
         return any(mine[key] != theirs[key] for key in mine.keys() & theirs.keys())
 
-    def store(self, progress: Progress) -> ImportReport:
+    def store(self, progress: Progress, include_erased: bool) -> ImportReport:
         done = 0
         for batch in self._batches(self._source):
             with self._record.write() as db:
-                self._store_batch(db, batch)
+                self._store_batch(db, batch, include_erased)
             done += len(batch)
             progress(f"Storing {self._source.path.name}", done, self._total)
         with self._record.read() as db:
@@ -85,10 +86,12 @@ class Import:
             self._report.threads = list(dict.fromkeys(names))
         return self._report
 
-    def _store_batch(self, db: Connection, batch: list[tuple[bytes, Line]]) -> None:
+    def _store_batch(
+        self, db: Connection, batch: list[tuple[bytes, Line]], include_erased: bool
+    ) -> None:
         stored = _stored(db, batch)
         drafts = [self._draft(key, line) for key, line in batch]
-        erased = erased_among(db, drafts)
+        erased = set() if include_erased else erased_among(db, drafts)
         new: dict[str, dict[bytes, Draft]] = {}
         for (key, line), draft in zip(batch, drafts, strict=True):
             row = stored.get(key)
@@ -154,4 +157,6 @@ def _stored(db: Connection, batch: list[tuple[bytes, Line]]) -> dict[bytes, Row]
 def _claim_for_owner(db: Connection, item_id: int) -> None:
     """The owner forgot `--me` the first time, and has repeated the import with it."""
     db.execute(items.update().where(items.c.id == item_id).values(role="user", origin="owner"))
+    backlog.remove(db, [item_id])  # To be mined again, since it can now speak for the owner.
+    backlog.add(db, [dict(db.execute(select(items).where(items.c.id == item_id)).mappings().one())])
     withdrawal.mark_changed(db)

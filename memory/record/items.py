@@ -74,6 +74,11 @@ def derived_from(db: Connection, ids: Collection[int]) -> dict[int, list[int]]:
     return found
 
 
+def is_own_statement(item: Item) -> bool:
+    """A fact that the owner typed in belongs to no thread, and needs no source."""
+    return (item.kind, item.origin, item.thread_id) == ("fact", "owner", None)
+
+
 def least_trusted(origins: Iterable[Origin]) -> Origin:
     return max(origins, key=_BY_TRUST.index)
 

@@ -222,6 +222,11 @@ passages = Table(
     Index("passages_by_document", "document_id"),
 )
 
+# Keyed hashes of a file's path with each sentence that was erased from it.
+barred_sentences = Table(
+    "barred_sentences", metadata, Column("hash", LargeBinary, primary_key=True)
+)
+
 # Erasures that were begun and are not finished.
 erasures = Table(
     "erasures",

@@ -86,3 +86,10 @@ def test_config_set_refuses_what_would_not_load(cli, home):
     result = cli("config", "set", "recall.budget_token", "5")
     assert (result.code, "recall.budget_tokens" in result.err) == (1, True)
     assert not (home / "config.toml").exists()
+
+
+def test_changing_the_server_drops_the_old_servers_key(cli, home):
+    load(home, '[model]\nbase_url = "http://127.0.0.1:1"\napi_key = "sk-first"')
+    assert "api_key was removed" in cli("config", "set", "model.base_url", "http://127.0.0.1:2").err
+    assert load_settings(Home(home)).model.api_key is None
+    assert cli("config", "unset", "model.nmae").code == 1

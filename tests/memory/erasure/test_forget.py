@@ -1,4 +1,5 @@
 import random
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 
@@ -189,3 +190,76 @@ def test_no_stale_copy_stays_in_pages_that_sqlite_has_reshuffled(open_agent, hom
             db.execute(items.update().where(items.c.id == item_id).values(space="0" * 8))
     agent.forget(agent.preview_forgetting(matching=SECRET))
     assert files_holding(home, SECRET) == []
+
+
+@pytest.mark.parametrize(
+    ("told", "unrelated"),
+    [
+        (
+            "I went to the clinic today, my test was positive and I need help",
+            "Sunny today. Happy to help!",
+        ),
+        ("我今天去医院了，医生说我可能有抑郁症", "今天北京是晴天，可能很热。"),
+    ],
+    ids=["English", "Chinese"],
+)
+def test_everyday_words_do_not_make_a_reply_a_quotation(model, open_agent, told, unrelated):
+    agent = open_agent(recall__enabled=False)
+    agent.ask(told, "therapy")
+    model.will(unrelated)
+    agent.ask("And the weather?")
+    assert [hit.text for hit in agent.preview_forgetting(thread="therapy").items] == [
+        told,
+        "Noted.",
+    ]
+
+
+def test_a_plain_word_counts_in_an_answer_on_the_same_subject_unless_it_is_spared(agent, model):
+    told = agent.ask("my password is swordfish")
+    model.will("It is swordfish.")
+    reply = agent.ask("What is my password?")
+    assert reply.id in [hit.id for hit in agent.preview_forgetting(told.message_id).items]
+    assert len(agent.preview_forgetting(told.message_id, keep=[reply.id]).items) == 2
+
+
+def test_the_draft_that_a_retry_replaced_goes_too(agent, home):
+    agent.ask("my password is swordfish")
+    agent.forget(agent.preview_forgetting(agent.retry().message_id))
+    assert files_holding(home, "swordfish") == []
+
+
+def test_replies_written_during_or_just_before_an_erasure_do_not_keep_the_secret(
+    agent, model, home
+):
+    agent.memory.remember(f"My locker code is {SECRET}")
+    plan = agent.preview_forgetting(matching=SECRET)
+    model.will(f"It is {SECRET}.", lambda _: agent.forget(plan) or f"As I said, {SECRET}.")
+    agent.ask("What is my locker code?", "one")
+    assert "not kept" in agent.ask("What is my locker code?", "two").text
+    assert files_holding(home, SECRET) == []
+
+
+def test_an_erased_sentence_stays_out_when_its_file_is_edited_or_renamed(cli, home, tmp_path):
+    note = tmp_path / "note.md"
+    note.write_text(f"The safe code is {SECRET}.")
+    cli("import", note, shutil.copy(note, tmp_path / "copy.md"))
+    cli("forget", "--document", "note.md", "--yes")
+    note.write_text(f"The safe code is {SECRET}. Buy bread.")
+    cli("import", note)
+    assert (files_holding(home, SECRET), "Buy bread." in cli("recall", "bread").out) == ([], True)
+    cli("import", note, "--include-erased")
+    assert SECRET in cli("recall", "safe code").out
+
+
+def test_a_clone_is_searched_even_if_the_original_no_longer_holds_the_text(agent, home):
+    agent.ask("Пётр's card is 4417 1234 5678", "t")
+    agent.fork("twin", "everything")
+    agent.threads.delete("t")
+    agent.forget(agent.preview_forgetting(matching="петр's card is 441712345678"))
+    assert files_holding(home, "4417 1234") == []
+
+
+def test_forgetting_a_correction_does_not_make_the_mistake_true(agent):
+    wrong = agent.memory.remember("My sister is Olga")
+    agent.forget(agent.preview_forgetting(agent.memory.correct(wrong.id, "My sister is Vera").id))
+    assert agent.memory.known() == []

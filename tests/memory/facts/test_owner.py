@@ -1,7 +1,7 @@
 """The owner states, questions, corrects and undoes."""
 
 import pytest
-from helpers import mine
+from helpers import mine, write_history
 from scripted import Say, finds
 
 from everthread.agent import ToolReturned
@@ -111,3 +111,31 @@ def test_the_model_remembers_at_once_but_its_guesses_are_not_the_owners_word(age
     )
     assert [each.failed for each in agent.stream("Hm") if isinstance(each, ToolReturned)] == [True]
     assert len(agent.memory.known()) == 2
+
+
+@pytest.mark.parametrize("typed", ["before", "after"])
+def test_a_fact_the_owner_typed_outlives_a_thread_that_also_states_it(agent, model, typed):
+    fact = "The owner is allergic to penicillin"
+    model.default["extract"] = finds(("allergic to penicillin", fact))
+    if typed == "before":
+        agent.memory.remember(fact)
+    agent.ask("I am allergic to penicillin", "t")
+    mine(agent)
+    if typed == "after":
+        agent.memory.remember(fact)
+    agent.threads.delete("t")
+    assert mine(agent) == [fact]
+
+
+def test_naming_the_owner_on_a_repeated_import_mines_it_again(agent, model, tmp_path):
+    model.default["extract"] = finds(("I work at Acme", "The owner works at Acme."))
+    path = write_history(tmp_path / "h.jsonl", {"speaker": "Anna", "text": "I work at Acme"})
+    agent.memory.import_file(path)
+    assert mine(agent) == []
+    agent.memory.import_file(path, me="Anna")
+    assert mine(agent) == ["The owner works at Acme."]
+
+
+def test_capitals_alone_can_be_corrected(memory):
+    memory.correct(memory.remember("My code is abc").id, "My code is ABC")
+    assert [fact.text for fact in memory.known()] == ["My code is ABC"]

@@ -9,6 +9,11 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "barred_sentences",
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
         "changes",
         sa.Column("sequence", sa.Integer(), nullable=False),
         sa.Column("vector_id", sa.BigInteger(), nullable=False),

@@ -1,0 +1,124 @@
+"""Tells which of the agent's texts give an erased text away.
+
+A phrase, or a name or number that nobody else used, is enough. An ordinary word that nobody else
+happened to use counts only in a text that was written with the erased one in view.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import regex
+from sqlalchemy import Connection, select
+
+from ..index.terms import is_unspaced, subject_terms, terms_of
+from ..record.database import in_batches
+from ..record.items import SELECT_ITEMS, Item, is_own_statement, load_items
+from ..record.schema import items, sources, threads
+
+_PHRASE_TERMS = 6
+# A word with a digit in it, or with a capital that does not just start a sentence.
+_NAME_OR_NUMBER = regex.compile(r"\w*\d\w*|(?<=[\w,;:] )\p{Lu}\w+|\w+\p{Lu}\w*")
+
+
+class Secret:
+    def __init__(self, db: Connection, root_ids: Collection[int], erased: Collection[int]) -> None:
+        roots = [item for item in load_items(db, root_ids).values() if item.text]
+        # The agent's own wording gives nothing away, unless that is all the owner named.
+        roots = [item for item in roots if _is_first_hand(item)] or roots
+        texts = [item.text or "" for item in roots]
+        self._since = min((item.id for item in roots), default=0)
+        self._phrases = {phrase for text in texts for phrase in _phrases(terms_of(text))}
+        self._subjects = {item.id: set(subject_terms(item.text or "")) for item in roots}
+        self._subject = set[str]().union(*self._subjects.values())
+        self._rare = {term for term in self._subject if len(term) > (2 if term.isascii() else 1)}
+        self._suspects: list[Item] = []
+        for item in everything(db) if roots else ():
+            if item.id in erased or item.kind == "personality":
+                continue
+            if item.replaced or not (_is_first_hand(item) or item.id < self._since):
+                self._suspects.append(item)
+            elif self._rare:
+                self._rare.difference_update(terms_of(item.text or ""))
+        named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
+        self._telltale = self._rare.intersection(terms_of(" ".join(named)))
+        self._threads = _with_forks(db, {item.thread_id for item in roots})
+        self._recalled = _recalled_into(db, erased)
+
+    def quoted_by(self, db: Connection) -> set[int]:
+        return {item.id for item in self._suspects if self._is_quoted_by(db, item)}
+
+    def is_in(self, text: str, *, in_view: bool) -> bool:
+        terms = terms_of(text)
+        words = self._rare if in_view else self._telltale
+        return not (words.isdisjoint(terms) and self._phrases.isdisjoint(_phrases(terms)))
+
+    def _is_quoted_by(self, db: Connection, item: Item) -> bool:
+        text, recalled = all_text(item), self._recalled.get(item.id, ())
+        nearby = item.thread_id in self._threads
+        # What a retry or a new version of a file replaced is a draft of the same text.
+        if self.is_in(text, in_view=bool(recalled) or (item.replaced and nearby)):
+            return True
+        terms = set(terms_of(text))
+        for subject in (self._subjects[key] for key in recalled if key in self._subjects):
+            shared = subject & terms
+            if len(shared) * 2 > len(subject) or any(len(t) > 2 and t.isdigit() for t in shared):
+                return True
+        if not (nearby and (rare := self._rare & terms)):
+            return False
+        # Character pairs overlap, so it takes more of them to make two words.
+        if sum(0.7 if is_unspaced(term) else 1 for term in rare) >= 2:
+            return True
+        asked = load_items(db, [item.parent_id] if item.parent_id else []).values()
+        return any(self._subject.intersection(subject_terms(each.text or "")) for each in asked)
+
+
+def everything(db: Connection) -> Iterator[Item]:
+    return (Item(*row) for row in db.execute(SELECT_ITEMS.where(items.c.text.is_not(None))))
+
+
+def all_text(item: Item) -> str:
+    """With the arguments and reasoning of a reply's tool calls, and a passage's file name."""
+    detail = item.detail or {}
+    named = [item.speaker if item.role == "other" else None, detail.get("file")]
+    return "\n".join(
+        [item.text or "", *filter(None, named), *_written_in(detail.get("rounds", []))]
+    )
+
+
+def _written_in(rounds: list[dict[str, Any]]) -> Iterator[str]:
+    for each in rounds:
+        yield from (each[key] for key in ("reasoning", "reasoning_content") if key in each)
+        for call in each.get("tool_calls", ()):
+            yield from map(str, json.loads(call["function"]["arguments"]).values())
+
+
+def _is_first_hand(item: Item) -> bool:
+    if item.kind == "message":
+        return item.role != "assistant"
+    return item.kind == "document" or is_own_statement(item)
+
+
+def _phrases(terms: list[str]) -> Iterator[int]:
+    starts = range(len(terms) - _PHRASE_TERMS + 1)
+    return (hash(tuple(terms[at : at + _PHRASE_TERMS])) for at in starts)
+
+
+def _with_forks(db: Connection, thread_ids: Iterable[int | None]) -> set[int | None]:
+    found = set(thread_ids)
+    for thread_id, parent_id in db.execute(
+        select(threads.c.id, threads.c.forked_from_id).order_by(threads.c.id)
+    ):
+        if parent_id and parent_id in found:
+            found.add(thread_id)
+    return found
+
+
+def _recalled_into(db: Connection, ids: Collection[int]) -> dict[int, list[int]]:
+    """For each reply that had any of these in its prompt, which."""
+    links = select(sources.c.item_id, sources.c.source_id).where(~sources.c.derived)
+    found: dict[int, list[int]] = {}
+    for batch in in_batches(list(ids)):
+        for reply_id, source_id in db.execute(links.where(sources.c.source_id.in_(batch))):
+            found.setdefault(reply_id, []).append(source_id)
+    return found
