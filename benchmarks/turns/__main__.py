@@ -21,15 +21,11 @@ def growth(texts: list[str], turns: int) -> None:
     print(f"CPU a turn without recall: {early * 1e3:.0f} ms in turns 100-200, ", end="")
     print(f"{late * 1e3:.0f} ms in the last 100: {late / early:.2f}x")
     print(
-        f"recall without the cross-encoder: {mean(ours.recall_cpu[100:200]) * 1e3:.0f} ms, ", end=""
-    )
-    print(f"then {mean(ours.recall_cpu[-100:]) * 1e3:.0f} ms")
-    print(
         f"CPU at turn {middle}: ours {at_middle * 1e3:.0f} ms, stock {stock_cpu * 1e3:.0f} ms: ",
         end="",
     )
     print(f"{stock_cpu / at_middle:.1f}x")
-    indexing = mean(ours.indexing_cpu[middle - 50 : middle])
+    indexing = mean(ours.indexing_cpu[100:200])  # Before the talk starts to repeat.
     print(f"then, after the turn, {indexing * 1e3:.0f} ms of indexing: ", end="")
     print(f"{stock_cpu / (at_middle + indexing):.1f}x with it")
     print(f"disk at turn {middle}: ours {ours.disk[middle] / 1e6:.1f} MB, ", end="")

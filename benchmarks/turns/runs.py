@@ -1,14 +1,18 @@
 """One long conversation, held by Everthread or by a stock LangGraph agent."""
 
 import sqlite3
+import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -16,6 +20,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from everthread.agent import Agent, Failed, Recalled
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
+from everthread.models.encoders import Embedder
+from everthread.models.onnx_model import Floats
 
 from .provider import provider
 
@@ -46,8 +52,9 @@ def everthread(talk: Talk, turns: int, preset: str = "standard") -> Run:
             "preset": preset,
             "model.name": "scripted",
             "model.base_url": url,
-            # The cross-encoder changes neither the prompt's size nor the time that is compared.
+            # Recall's time is set aside. One arm fills the same budget, and the run ends sooner.
             "recall.rerank": False,
+            "recall.arms": ["keyword"],
             # The run holds months of talk in one day.
             "memory.background_tokens_per_day": 10**9,
         }
@@ -56,6 +63,7 @@ def everthread(talk: Talk, turns: int, preset: str = "standard") -> Run:
         for end in sorted({min(1_000, turns), max(turns // 2, min(1_000, turns)), turns}):
             # Closed between stages, so that write-ahead logs are folded in before it is weighed.
             with Agent.open(folder) as agent:
+                agent.memory.indexer.catch_up()  # Opens Chroma, which is then kept up to date.
                 _converse(agent, list(islice(messages, end - len(run.cpu))), run)
                 agent.work()
                 spent = (row for row in agent.memory.usage.by_day() if row.purpose != "chat")
@@ -73,6 +81,7 @@ def _converse(agent: Agent, messages: list[str], run: Run) -> None:
         return plan(*arguments, **options)
 
     agent.memory.search.plan = timed_plan
+    _remember_vectors(agent.memory.search.embedder)
     for number, message in enumerate(messages):
         cpu, wall = time.process_time(), time.perf_counter()
         for event in agent.stream(message):
@@ -84,8 +93,23 @@ def _converse(agent: Agent, messages: list[str], run: Run) -> None:
         cpu = time.process_time()
         agent.memory.upkeep.wait()  # An owner takes longer than this to read the reply.
         run.indexing_cpu.append(time.process_time() - cpu)
+        if len(run.cpu) % 500 == 0:
+            print(f"turn {len(run.cpu)}", file=sys.stderr)
         if number > 1:  # The first turns of a process load libraries and models.
             run.wall.append(time.perf_counter() - wall)
+
+
+def _remember_vectors(embedder: Embedder) -> None:
+    """The talk repeats, and embedding it again would be most of the run's time."""
+    embed, known = embedder.embed, dict[str, Floats]()
+
+    def embed_once(texts: Sequence[str]) -> Floats:
+        if new := [text for text in texts if text not in known]:
+            known.update(zip(new, embed(new), strict=True))
+        return np.stack([known[text] for text in texts])
+
+    embedder.embed = embed_once
+    embedder.embed_query = cache(embedder.embed_query)
 
 
 def stock(talk: Talk, turns: int) -> Run:
