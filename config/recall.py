@@ -8,7 +8,7 @@ from .section import ApiKey, Section, Url
 
 Device = Literal["auto", "cpu", "gpu"]
 
-_PAIRS = {"fast": 0, "light": 8, "full": 30}
+_MOST_PAIRS = 30
 
 
 class RecallSettings(Section):
@@ -21,10 +21,10 @@ class RecallSettings(Section):
     device: Device = "auto"
     reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
     rerank: bool = True
-    effort: Literal["fast", "light", "full"] = "full"
+    effort: Literal["fast", "full"] = "full"
     budget_tokens: PositiveInt = 1200
 
     @property
     def pairs(self) -> int:
         """The most candidates that the cross-encoder reads for one query."""
-        return _PAIRS[self.effort] if self.rerank else 0
+        return _MOST_PAIRS if self.rerank and self.effort == "full" else 0

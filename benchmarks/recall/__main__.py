@@ -13,7 +13,6 @@ from .measure import Figures, measure_apart
 
 OURS = {
     "Everthread": "ours:default",
-    "Everthread, light": "ours:light",
     "Everthread, fast": "ours:fast",
 }
 PEERS = {
@@ -23,7 +22,7 @@ PEERS = {
     "mem0, our embedder": ("peers:mem0_with_our_embedder", report.SAMPLED),
     "LangChain, cross-encoder": ("peers:langchain_reranked", report.SAMPLED),
 }
-CONTROLS = ("Everthread, not int8", "mem0, our embedder")
+CONTROLS = ("mem0, our embedder",)
 """In the table, but not in the plot."""
 
 
@@ -51,7 +50,6 @@ def main(options: argparse.Namespace) -> None:
         return Figures(**json.loads(saved.read_text(encoding="utf-8")))
 
     results = {name: run(factory, "check") for name, factory in OURS.items()}
-    results["Everthread, not int8"] = run("ours:original", "check", report.SAMPLED)
     for name, (factory, every) in () if options.alone else PEERS.items():
         results[name] = run(factory, "check", every, "peers.txt")
     if options.hindsight:

@@ -5,12 +5,10 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 from everthread.agent import Agent
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
-from everthread.models import encoders
 
 from .data import HITS, History
 
@@ -37,12 +35,4 @@ def default(folder: Path, **recall: object) -> Iterator[Everthread]:
         yield Everthread(agent)
 
 
-@contextmanager
-def original(folder: Path) -> Iterator[Everthread]:
-    """The models as published, in place of int8: the GPU's path, run on the processor."""
-    with patch.object(encoders, "gpu", lambda: "cpu"), default(folder, device="gpu") as system:
-        yield system
-
-
 fast = partial(default, effort="fast")
-light = partial(default, effort="light")
