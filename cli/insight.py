@@ -41,7 +41,7 @@ def trace(
     with opened(context) as agent:
         turn = agent.threads.trace(thread, at)
         requests = [{**asdict(each), "reused_share": each.reused_share} for each in turn.requests]
-        report(as_json, {"message_id": turn.message_id, "requests": requests}, views.trace(turn))
+        report(as_json, {**vars(turn), "requests": requests}, views.trace(turn))
 
 
 def usage(

@@ -167,7 +167,7 @@ def personalities(found: Iterable[Personality]) -> str:
 
 
 def trace(turn: TurnTrace) -> str:
-    parts = []
+    parts = [f"Recall went without the {arm} arm, which failed." for arm in turn.failed_arms]
     for number, request in enumerate(turn.requests, 1):
         usage = request.usage
         counted = (

@@ -20,11 +20,10 @@ class RecallSettings(Section):
     embedder_api_key: ApiKey | None = None
     device: Device = "auto"
     reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
-    rerank: bool = True
     effort: Literal["fast", "full"] = "full"
     budget_tokens: PositiveInt = 1200
 
     @property
     def pairs(self) -> int:
         """The most candidates that the cross-encoder reads for one query."""
-        return _MOST_PAIRS if self.rerank and self.effort == "full" else 0
+        return _MOST_PAIRS if self.effort == "full" else 0

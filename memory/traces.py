@@ -37,6 +37,8 @@ class RequestTrace:
 class TurnTrace:
     message_id: str
     requests: list[RequestTrace]
+    failed_arms: list[str]
+    """The search arms that recall had to do without."""
 
 
 class Traces:
@@ -44,7 +46,12 @@ class Traces:
         self._record = record
 
     def add(
-        self, thread_id: int, message_id: int, sections: Sequence[tuple[str, str]], usage: Usage
+        self,
+        thread_id: int,
+        message_id: int,
+        sections: Sequence[tuple[str, str]],
+        usage: Usage,
+        failed_arms: Sequence[str],
     ) -> None:
         """Note one request, given as its sections' names and texts."""
         sizes = {name: count_tokens(text) for name, text in sections if text}
@@ -67,6 +74,7 @@ class Traces:
                 "marks": marks,
                 "reused": next(unchanged, 0),
                 "usage": asdict(usage),
+                "failed_arms": list(failed_arms),
             }
             if last and last.message_id == message_id:
                 this_turn = traces.update().where(traces.c.message_id == message_id)
@@ -95,6 +103,7 @@ class Traces:
                 )
                 for each in row.requests
             ],
+            row.requests[0]["failed_arms"],
         )
 
 

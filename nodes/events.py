@@ -19,6 +19,8 @@ class Reply:
 @dataclass(frozen=True)
 class Recalled:
     hits: list[Hit]
+    failed_arms: dict[str, str]
+    """The search arms that could not answer, each with the cause."""
 
 
 @dataclass(frozen=True)

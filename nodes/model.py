@@ -58,4 +58,10 @@ def _fitted_prompt(state: TurnState, services: Services, update: TurnUpdate) -> 
 
 def _trace(state: TurnState, services: Services, prompt: Prompt, answer: Answer) -> None:
     assert answer.usage
-    services.memory.traces.add(state["thread"], state["message"], prompt.sections, answer.usage)
+    services.memory.traces.add(
+        state["thread"],
+        state["message"],
+        prompt.sections,
+        answer.usage,
+        state.get("failed_arms", []),
+    )

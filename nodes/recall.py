@@ -30,6 +30,7 @@ class RecallState(TurnState):
     asked_at: float
     scope: dict[str, Any]
     rankings: Annotated[dict[str, list[int]], operator.or_]
+    failures: Annotated[dict[str, str], operator.or_]
     fused: list[int]
     candidates: list[dict[str, Any]]
 
@@ -44,7 +45,9 @@ def plan(state: RecallState, runtime: Runtime[Services]) -> Update:
 def arm(name: str) -> Callable[..., Update]:
     def search(state: RecallState, runtime: Runtime[Services]) -> Update:
         query = _query(state, runtime.context)
-        return {"rankings": {name: runtime.context.memory.search.search_arm(name, query)}}
+        failures: dict[str, str] = {}
+        ranking = runtime.context.memory.search.search_arm(name, query, failures)
+        return {"rankings": {name: ranking}, "failures": failures}
 
     return search
 
@@ -68,8 +71,9 @@ def fit(state: RecallState, runtime: Runtime[Services]) -> TurnUpdate:
     ranked = [Candidate(**each) for each in state["candidates"]]
     query = _query(state, services)
     hits = services.memory.search.fit(query, ranked, services.budgets.recall, None)
-    runtime.stream_writer(Recalled(hits))
-    return {"recalled": [excerpt for hit in hits for excerpt in hit.excerpts]}
+    runtime.stream_writer(Recalled(hits, state["failures"]))
+    excerpts = [excerpt for hit in hits for excerpt in hit.excerpts]
+    return {"recalled": excerpts, "failed_arms": sorted(state["failures"])}
 
 
 def _query(state: RecallState, services: Services) -> Query:

@@ -14,6 +14,7 @@ class TurnUpdate(TypedDict, total=False):
     personalities: list[str]
     persona: str
     recalled: list[list[int]]
+    failed_arms: list[str]
     notes: list[str]
     messages: list[Wire]
 
@@ -36,6 +37,7 @@ class TurnState(TypedDict):
     persona: NotRequired[str]
     recalled: NotRequired[list[list[int]]]
     """Excerpts: each an item's id, a start and a stop."""
+    failed_arms: NotRequired[list[str]]
     notes: NotRequired[list[str]]
     """Lines that a node wants the model to see in this turn only."""
     messages: NotRequired[list[Wire]]

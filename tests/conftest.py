@@ -57,7 +57,7 @@ def model(new_model, monkeypatch):
 
 @pytest.fixture
 def configure(home):
-    """Writes config.toml: `configure(recall__rerank=False)`."""
+    """Writes config.toml: `configure(recall__effort="fast")`."""
     return lambda **changes: update_settings(
         Home(home), {key.replace("__", "."): value for key, value in changes.items()}
     )

@@ -153,7 +153,7 @@ def timed_arm(stack: ExitStack, home: Home, neo4j: Neo4jSettings) -> Callable[[s
         return timings.pop()
 
     record = stack.enter_context(closing(Record(home.record)))
-    settings = RecallSettings(arms=("entities",), rerank=False)
+    settings = RecallSettings(arms=("entities",), effort="fast")
     search = stack.enter_context(closing(Search(record, home, settings, UTC, {"entities": arm})))
     entities = stack.enter_context(closing(Entities(record, home, search.embedder, neo4j)))
     began = time.perf_counter()

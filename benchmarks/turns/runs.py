@@ -53,7 +53,7 @@ def everthread(talk: Talk, turns: int, preset: str = "standard") -> Run:
             "model.name": "scripted",
             "model.base_url": url,
             # Recall's time is set aside. One arm fills the same budget, and the run ends sooner.
-            "recall.rerank": False,
+            "recall.effort": "fast",
             "recall.arms": ["keyword"],
             # The run holds months of talk in one day.
             "memory.background_tokens_per_day": 10**9,

@@ -69,8 +69,10 @@ class Search:
         searches = {name: self._pool.submit(self.search_arm, name, query) for name in self.arms}
         return {name: search.result() for name, search in searches.items()}
 
-    def search_arm(self, name: str, query: Query) -> list[int]:
-        """The arm's ranking. One that fails finds nothing, and the others still answer."""
+    def search_arm(
+        self, name: str, query: Query, failures: dict[str, str] | None = None
+    ) -> list[int]:
+        """The arm's ranking. One that fails finds nothing, and says why in `failures`."""
         if not query.text or not self._anything_to_find(query):
             return []
         self._warm_up()
@@ -78,6 +80,8 @@ class Search:
             return [int(item_id) for item_id in self.arms[name](self._indexes, query)]
         except Exception as error:  # noqa: BLE001
             log.warning("Recall goes on without the %s arm: %s", name, one_line(error))
+            if failures is not None:
+                failures[name] = one_line(error)
             return []
 
     def fuse(self, query: Query, rankings: Rankings) -> list[int]:

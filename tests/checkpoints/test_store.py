@@ -13,7 +13,7 @@ def checkpoints(home):
 
 
 def test_old_turns_keep_one_small_checkpoint_without_text(model, open_agent, home):
-    agent = open_agent(recall__rerank=False)
+    agent = open_agent(recall__effort="fast")
     model.will(Say("Thinking of walruses", calls=[("memory_recall", {"query": "walruses"})]))
     for number in range(8):
         agent.ask(f"Message {number}")

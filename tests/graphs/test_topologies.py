@@ -19,7 +19,7 @@ def topology(request, monkeypatch, home, configure):
     (home / "plugins").mkdir(parents=True)
     shutil.copy(ROOT / "tests/graphs/own_parts.py", home / "plugins")
     monkeypatch.setenv("EVERTHREAD_TOPOLOGY", request.param)
-    configure(recall__rerank=False)
+    configure(recall__effort="fast")
 
 
 def searches_if_it_must(request):

@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 from pathlib import Path
 
 from helpers import write_history
@@ -118,3 +119,15 @@ def test_quoted_text_cannot_forge_the_prompts_structure(parts):
     line = as_one_line("".join(parts))
     assert len(line.splitlines()) <= 1
     assert "<" not in line
+
+
+def test_with_neo4j_down_the_other_arms_answer_and_the_trace_says_so(model, open_agent, cli):
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        agent = open_agent(
+            neo4j__uri=f"bolt://127.0.0.1:{dead.getsockname()[1]}", neo4j__password="x"
+        )
+        agent.ask("My sister Anna lives in Rome", "family")
+        assert "lives in Rome" in agent.ask("Where does Anna live?").recalled[0].text
+        assert agent.threads.trace().failed_arms == ["entities"]
+        assert "without the entities arm" in cli("trace").out

@@ -168,7 +168,7 @@ def test_the_driver_is_not_imported_until_it_is_needed():
 def test_recall_goes_on_without_neo4j_and_says_so(open_agent, line, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(bolt, "RETRY_SECONDS", 0)
     password = neo4j_settings().password.get_secret_value()
-    recall = {"recall__arms": ["semantic", "entities"], "recall__rerank": False}
+    recall = {"recall__arms": ["semantic", "entities"], "recall__effort": "fast"}
     memory = open_agent(neo4j__uri=line.uri, neo4j__password=password, **recall).memory
     memory.import_file(write_history(tmp_path / "chat.jsonl", "Вчера видел Аню."))
     assert isinstance(memory.entities.graph(), Neo4jGraph)

@@ -128,7 +128,7 @@ def test_the_reflector_presses_harder_until_the_log_is_smaller(model, open_agent
     model.default["observe"] = lambda request: summarise(request, group=2)
     model.will(*[lambda request: summarise(request, 1, 50)] * 3, purpose="reflect")
     agent = open_agent(
-        **{**SMALL, "recall__enabled": True, "recall__rerank": False},
+        **{**SMALL, "recall__enabled": True, "recall__effort": "fast"},
         memory__reflect_after_tokens=250,
     )
     said = talk(agent, 24)
