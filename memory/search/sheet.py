@@ -14,8 +14,8 @@ from .signals import Signals
 from .stretches import Column, Stretches, ids_around
 from .weights import FITTED
 
-# The fitting data has no strangers' chats, no other arms and no facts, so these are set by design.
-CHOSEN = {"strangers": -3.0, "other_arms": 0.35, "distilled": 1.0}
+# The fitting data has no strangers' chats, other arms, facts or codes, so these are set by design.
+CHOSEN = {"strangers": -3.0, "other_arms": 0.35, "distilled": 1.0, "code": 4.0}
 WEIGHTS = FITTED | CHOSEN
 
 

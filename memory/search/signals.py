@@ -19,6 +19,8 @@ _WEEK = 7 * 86_400
 _READ_CHARS = 600
 _USUAL_TOKENS = 35
 _UNSEEN_TEXTS = 30
+_CODE = re.compile(r"\d{3}|[a-z]\d")
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def word_signals(talk: Stretches, query: Query) -> Signals:
@@ -28,8 +30,11 @@ def word_signals(talk: Stretches, query: Query) -> Signals:
     rarity = np.log1p((len(talk.said) + _UNSEEN_TEXTS - texts_with) / (texts_with + 0.5))
     of_all, of_found = rarity / (rarity.sum() or 1), rarity / (rarity[texts_with > 0].sum() + 1)
     asks = [any(mark in each.text for mark in cues.QUESTION_MARKS) for each in talk.said]
+    codes = [bool(_CODE.search(term)) and not _YEAR.fullmatch(term) for term in query.topic]
     return {
         "words": of_all @ held,
+        # To an embedder, order 4417 and order 4418 mean the same.
+        "code": held[np.array(codes, bool)].any(axis=0),
         "kindred_words": of_all @ (akin & ~held),
         "question_answered": talk.shifted(of_found @ held * asks, -1),
         "words_in_exchange": of_found @ talk.best_within(held, 2, 0),

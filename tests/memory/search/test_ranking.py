@@ -172,3 +172,9 @@ def test_the_cross_encoder_keeps_to_its_allowance_and_skips_the_hopeless(scores,
 
 def test_a_clear_leader_is_not_read():
     assert in_doubt([9, 2, 1.5, 1, -8], hits=3, pairs=30) == range(1, 4)
+
+
+def test_the_very_number_asked_about_beats_its_look_alikes(either, tmp_path):
+    orders = (f"Order {number} has been shipped" for number in range(4410, 4430))
+    either.import_file(write_history(tmp_path / "h.jsonl", *orders))
+    assert either.recall("order 4417", limit=3)[0].text == "Order 4417 has been shipped"
