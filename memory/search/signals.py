@@ -34,7 +34,7 @@ def word_signals(talk: Stretches, query: Query) -> Signals:
     return {
         "words": of_all @ held,
         # To an embedder, order 4417 and order 4418 mean the same.
-        "code": held[np.array(codes, bool)].any(axis=0),
+        "code": np.array(codes, bool) @ held,
         "kindred_words": of_all @ (akin & ~held),
         "question_answered": talk.shifted(of_found @ held * asks, -1),
         "words_in_exchange": of_found @ talk.best_within(held, 2, 0),
