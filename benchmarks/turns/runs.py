@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -59,10 +58,11 @@ def everthread(talk: Talk, turns: int, preset: str = "standard") -> Run:
             "memory.background_tokens_per_day": 10**9,
         }
         update_settings(Home(Path(folder)), settings)
-        messages = cycle(talk.messages)
+        messages, vectors = cycle(talk.messages), dict[tuple[str, str], Floats]()
         for end in sorted({min(1_000, turns), max(turns // 2, min(1_000, turns)), turns}):
             # Closed between stages, so that write-ahead logs are folded in before it is weighed.
             with Agent.open(folder) as agent:
+                _remember_vectors(agent.memory.search.embedder, vectors)
                 agent.memory.indexer.catch_up()  # Opens Chroma, which is then kept up to date.
                 _converse(agent, list(islice(messages, end - len(run.cpu))), run)
                 agent.work()
@@ -81,7 +81,6 @@ def _converse(agent: Agent, messages: list[str], run: Run) -> None:
         return plan(*arguments, **options)
 
     agent.memory.search.plan = timed_plan
-    _remember_vectors(agent.memory.search.embedder)
     for number, message in enumerate(messages):
         cpu, wall = time.process_time(), time.perf_counter()
         for event in agent.stream(message):
@@ -99,17 +98,21 @@ def _converse(agent: Agent, messages: list[str], run: Run) -> None:
             run.wall.append(time.perf_counter() - wall)
 
 
-def _remember_vectors(embedder: Embedder) -> None:
+def _remember_vectors(embedder: Embedder, known: dict[tuple[str, str], Floats]) -> None:
     """The talk repeats, and embedding it again would be most of the run's time."""
-    embed, known = embedder.embed, dict[str, Floats]()
+    embed, embed_query = embedder.embed, embedder.embed_query
 
-    def embed_once(texts: Sequence[str]) -> Floats:
-        if new := [text for text in texts if text not in known]:
-            known.update(zip(new, embed(new), strict=True))
-        return np.stack([known[text] for text in texts])
+    def texts_once(texts: Sequence[str]) -> Floats:
+        if new := [text for text in texts if ("text", text) not in known]:
+            known.update(zip((("text", text) for text in new), embed(new), strict=True))
+        return np.stack([known["text", text] for text in texts])
 
-    embedder.embed = embed_once
-    embedder.embed_query = cache(embedder.embed_query)
+    def query_once(text: str) -> Floats:
+        if ("query", text) not in known:
+            known["query", text] = embed_query(text)
+        return known["query", text]
+
+    embedder.embed, embedder.embed_query = texts_once, query_once
 
 
 def stock(talk: Talk, turns: int) -> Run:

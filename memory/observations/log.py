@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from ...models.tokens import count_tokens
 from ..branches import Branch
@@ -26,6 +26,11 @@ _PARTS = select(
     log_parts.c.generation,
     log_parts.c.tokens,
 ).join(items, items.c.id == log_parts.c.through_id)
+_STARTING_AFTER = (
+    _PARTS.add_columns(items.c.thread_id)
+    .where(log_parts.c.after == bindparam("after"), ~items.c.replaced)
+    .order_by(log_parts.c.generation.desc(), items.c.position.desc())
+)
 _DATE_AND_PRIORITY_TOKENS = 10
 
 
@@ -57,14 +62,18 @@ class Observation:
 
 def cover(db: Connection, branch: Branch, through: int) -> list[Part]:
     """The densest unbroken run of parts from the branch's start, ending at or before `through`."""
-    usable = _PARTS.where(items.c.position <= through)
     parts: list[Part] = []
     while True:
-        starting_here = usable.where(log_parts.c.after == (parts[-1].through if parts else 0))
-        best = starting_here.order_by(log_parts.c.generation.desc(), items.c.position.desc())
-        if not (row := db.execute(best.where(branch.condition()).limit(1)).first()):
+        # The branch is tested here: in SQL, the search would start from its many messages.
+        rows = db.execute(_STARTING_AFTER, {"after": parts[-1].through if parts else 0}).all()
+        usable = (
+            row
+            for row in rows
+            if row.position <= through and branch.holds(row.thread_id, row.position)
+        )
+        if not (row := next(usable, None)):
             return parts
-        parts.append(Part(*row))
+        parts.append(Part(*tuple(row)[:-1]))
 
 
 def load_parts(db: Connection, ids: Sequence[int]) -> list[Part]:
