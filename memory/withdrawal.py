@@ -8,7 +8,7 @@ from .entities import links
 from .facts import backlog, history
 from .index import keywords, vectors
 from .record.database import get_property, in_batches, set_property
-from .record.items import derived_from, is_own_statement, load_item
+from .record.items import derived_from, is_own_statement, load_item, reachable
 from .record.schema import (
     documents,
     facts,
@@ -79,16 +79,8 @@ def logged_through(db: Connection, message_ids: Collection[int]) -> list[int]:
 
 
 def with_derived(db: Connection, roots: Collection[int]) -> list[int]:
-    ids, frontier = set(roots), set(roots)
     made_from = select(sources.c.item_id).where(sources.c.derived)
-    while frontier:
-        frontier = {
-            item_id
-            for batch in in_batches(list(frontier))
-            for item_id in db.scalars(made_from.where(sources.c.source_id.in_(batch)))
-        } - ids
-        ids |= frontier
-    return sorted(ids)
+    return sorted(reachable(db, roots, made_from, sources.c.source_id))
 
 
 def _withdraw(db: Connection, roots: Collection[int], *, erasing: bool = False) -> list[int]:

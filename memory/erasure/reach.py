@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from ..index.terms import folded
 from ..record.database import in_batches
-from ..record.items import SELECT_ITEMS, Item, load_items
+from ..record.items import SELECT_ITEMS, Item, load_items, reachable
 from ..record.schema import items, personality_versions, sources
 from ..withdrawal import with_derived
 from .quotes import Secret, all_text, everything
@@ -56,15 +56,7 @@ def _with_sources(db: Connection, ids: set[int]) -> set[int]:
     """A fact is not forgotten while the message that states it is remembered."""
     summaries = select(sources.c.source_id).join(items, items.c.id == sources.c.item_id)
     summaries = summaries.where(sources.c.derived, items.c.kind.in_(["fact", "observation"]))
-    frontier = ids
-    while frontier:
-        frontier = {
-            source_id
-            for batch in in_batches(list(frontier))
-            for source_id in db.scalars(summaries.where(sources.c.item_id.in_(batch)))
-        } - ids
-        ids = ids | frontier
-    return ids
+    return reachable(db, ids, summaries, sources.c.item_id)
 
 
 def _with_twins(db: Connection, ids: set[int]) -> set[int]:

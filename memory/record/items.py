@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Column, Connection, Select, bindparam, select
 
 from ...config.errors import InputError
 from .database import in_batches
@@ -71,6 +71,18 @@ def derived_from(db: Connection, ids: Collection[int]) -> dict[int, list[int]]:
     for batch in in_batches(list(ids)):
         for item_id, source_id in db.execute(links.where(sources.c.item_id.in_(batch))):
             found.setdefault(item_id, []).append(source_id)
+    return found
+
+
+def reachable(db: Connection, ids: Collection[int], step: Select, start: Column[int]) -> set[int]:
+    """The ids, and all that `step` selects when it is repeated with them in the column `start`."""
+    found, frontier = set(ids), set(ids)
+    while frontier:
+        batches = in_batches(list(frontier))
+        frontier = {
+            key for batch in batches for key in db.scalars(step.where(start.in_(batch)))
+        } - found
+        found |= frontier
     return found
 
 
