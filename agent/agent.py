@@ -14,7 +14,6 @@ from ..nodes.events import Event, Failed, Finished, Reply
 from . import forgetting
 from .core import Core
 from .forks import Clone, fork_agent
-from .loop import PrivateLoop
 from .threads import ThreadManager
 
 
@@ -23,13 +22,21 @@ class Agent:
 
     def __init__(self, home: Home, *, background: bool = True) -> None:
         self._core = Core(home)
-        self._loop = PrivateLoop()
+        self._loop = self._core.loop
         self._arrivals = asyncio.Lock()
         self.home, self.settings = home, self._core.settings
         self.memory, self.hooks = self._core.memory, self._core.hooks
         self.threads = ThreadManager(self._core, self._loop)
+        self.outside = self._core.outside
+        self.sandbox = self._core.sandbox
+        self.schedules = self._core.schedules
+        self.shelf = self._core.shelf
+        self.night = self._core.night
+        self.transfer = self._core.transfer
         if background:
             self._loop.start(self._core.worker.run_forever())
+            for part in self._core.parts:
+                self._loop.start(part.attend())
 
     @classmethod
     def open(

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -16,6 +17,14 @@ from ..memory.memory import Memory
 from ..tools.hooks import Hooks
 from .chores import Chores
 from .forgetting import finish_erasures
+from .loop import PrivateLoop
+from .night import Night
+from .outside import Outside
+from .part import Part
+from .sandboxing import Sandboxing
+from .scheduling import Scheduling
+from .shelving import Shelving
+from .transfer import Transfer
 from .worker import Worker
 
 if TYPE_CHECKING:
@@ -23,6 +32,8 @@ if TYPE_CHECKING:
     from .turns import Turns
 
 _HOOKS_GRACE_SECONDS = 3
+
+PARTS: tuple[type[Part], ...] = (Outside, Sandboxing, Scheduling, Shelving, Night, Transfer)
 
 
 class Core:
@@ -33,13 +44,27 @@ class Core:
         add_plugin_folder((home.parent or home).plugins)
         self.hooks = Hooks(self.settings.hooks)
         self.memory = Memory(home, self.settings)
+        self.outside = Outside(self)
+        self.sandbox = Sandboxing(self)
+        self.schedules = Scheduling(self)
+        self.shelf = Shelving(self)
+        self.night = Night(self)
+        self.transfer = Transfer(self)
+        self.parts = [each for each in vars(self).values() if isinstance(each, Part)]
         self._handlers = Chores(self).handlers()
+        for part in self.parts:
+            self._handlers |= part.jobs()
         self.worker = Worker(self.memory, self._handlers)
         self._building = threading.RLock()
         self._checkpoints: Checkpoints | None = None
         self._turns: Turns | None = None
         self._queues: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         finish_erasures(self)
+
+    @cached_property
+    def loop(self) -> PrivateLoop:
+        """Where callers from plain code have async work done."""
+        return PrivateLoop()
 
     def request(self, job: str, **payload: int) -> None:
         """Queue a job, if it is of a kind that this agent's settings ever run."""
@@ -78,6 +103,8 @@ class Core:
         await asyncio.to_thread(self.memory.upkeep.wait)
         self.memory.indexer.interrupt()
         await self.worker.stop()
+        for part in self.parts:
+            await part.stop()
         await self.hooks.finish(_HOOKS_GRACE_SECONDS)
         if self._turns:
             await self._turns.services.models.close()

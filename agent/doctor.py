@@ -18,6 +18,7 @@ from ..models.encoders import Embedder
 from ..models.providers import served_models
 from ..models.tiers import endpoints_of, is_configured, model_name
 from ..tools.hooks import Hooks
+from .core import PARTS
 
 
 def examine(home: Home) -> Iterator[Check]:
@@ -32,6 +33,8 @@ def examine(home: Home) -> Iterator[Check]:
     yield check_entities(home, settings.neo4j)
     for problem in unreadable_files(home.personalities):
         yield Check("personalities", "fault", problem)
+    for part in PARTS:
+        yield from part.examine(home, settings)
     yield from _check_models(settings)
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 def preview(core: "Core", target: Target) -> Preview:
     plan = core.memory.preview_forgetting(target)
+    for part in core.parts:
+        part.preview_forgetting(plan)
     # A clone may hold the text though this agent no longer does.
     for home in clones_of(core.home) if target.matching else ():
         with closing(type(core)(home)) as clone:
@@ -50,6 +52,8 @@ def finish_erasures(core: "Core") -> None:
             for home in clones_of(core.home):
                 with closing(type(core)(home)) as clone:
                     _forget_in_clone(core, clone, intent)
+            for part in core.parts:
+                part.erase(intent)
             erasing.carry_out(memory.record, memory.personalities, intent)
             tidy_up(core)
             erasing.settle(memory.record, erasure_id)
@@ -59,6 +63,8 @@ def tidy_up(core: "Core") -> None:
     """What follows any erasure from the record."""
     if core.home.checkpoints.exists():
         core.checkpoints().drop_all_steps()
+    for part in core.parts:
+        part.tidy_up()
     for job in (COMPACT_JOB, REBUILD_JOB, PORTRAITS_JOB):
         core.request(job)
 

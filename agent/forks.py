@@ -72,6 +72,8 @@ def _name(home: Home) -> str:
 
 
 def _copy_memory(home: Home, draft: Home) -> None:
+    from .core import PARTS
+
     # Checkpoints first: one that is newer than the record would describe messages it lacks.
     if home.checkpoints.exists():
         copy_database(home.checkpoints, draft.checkpoints)
@@ -82,3 +84,5 @@ def _copy_memory(home: Home, draft: Home) -> None:
         db.execute(leases.delete())
         db.execute(usage.delete())
     record.close()
+    for part in PARTS:
+        part.clone(home, draft)

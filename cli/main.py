@@ -17,11 +17,19 @@ from . import (
     facts,
     insight,
     memory,
+    night,
+    outside,
     personalities,
+    sandbox,
+    schedules,
+    serving,
     settings,
     setup,
+    sharing,
+    shelf,
     talk,
     threads,
+    transfer,
 )
 from .output import show, show_logs, tell
 
@@ -72,6 +80,8 @@ for command in (insight.log, insight.trace, insight.usage, care.doctor, care.rei
 for group in (threads, entities, personalities, agents, settings):
     app.add_typer(group.app)
 app.add_typer(care.jobs)
+for module in (serving, schedules, shelf, night, sandbox, outside, transfer, sharing):
+    module.register(app)
 
 
 def main() -> None:

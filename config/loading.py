@@ -18,9 +18,8 @@ from .settings import PRESETS, Endpoint, HookSettings, Settings
 Tree = dict[str, Any]
 
 _PREFIX = "EVERTHREAD_"
-# These belong to paths and to other interfaces, so they are not misspellings.
+# These belong to paths, so they are not misspellings.
 _OTHER_VARIABLES = ("EVERTHREAD_HOME", "EVERTHREAD_CACHE")
-_OTHER_SECTIONS = ("EVERTHREAD_WEB__", "EVERTHREAD_TELEGRAM__")
 
 
 class _Environment(BaseSettings):
@@ -114,7 +113,7 @@ def _from_environment() -> Tree:
         if not variable.startswith(_PREFIX) or variable in _OTHER_VARIABLES:
             continue
         key = variable.removeprefix(_PREFIX).lower().replace("__", ".")
-        if not (key in known or key.startswith("nodes.") or variable.startswith(_OTHER_SECTIONS)):
+        if not (key in known or key.startswith("nodes.")):
             names = [_PREFIX + name.upper().replace(".", "__") for name in known]
             nearest = difflib.get_close_matches(variable, [*names, *_OTHER_VARIABLES], 1, 0)[0]
             raise SettingsError(f"{variable} is not a setting. Did you mean {nearest}?")

@@ -14,8 +14,15 @@ from pydantic import (
 from tzlocal import get_localzone
 
 from .graph import Neo4jSettings
+from .night import EventSettings, NightSettings, ThinkingSettings
+from .outside import ImageSettings, McpServer, SearchSettings, SpeechSettings
 from .recall import RecallSettings
+from .sandbox import SandboxSettings, WebhookSettings
 from .section import ApiKey, Section, Url
+from .sharing import McpSettings
+from .shelf import ShelfSettings
+from .telegram import ProactiveSettings, TelegramSettings
+from .web import WebSettings
 
 HookEvent = Literal["before_turn", "after_turn", "before_tool", "after_tool", "thread_idle"]
 
@@ -94,6 +101,20 @@ class Settings(Section):
     recall: RecallSettings = RecallSettings()
     neo4j: Neo4jSettings = Neo4jSettings()
     memory: MemorySettings = MemorySettings()
+    search: SearchSettings = SearchSettings()
+    images: ImageSettings = ImageSettings()
+    speech: SpeechSettings = SpeechSettings()
+    web: WebSettings = WebSettings()
+    telegram: TelegramSettings = TelegramSettings()
+    proactive: ProactiveSettings = ProactiveSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    webhook: WebhookSettings = WebhookSettings()
+    shelf: ShelfSettings = ShelfSettings()
+    night: NightSettings = NightSettings()
+    thinking: ThinkingSettings = ThinkingSettings()
+    events: EventSettings = EventSettings()
+    mcp: McpSettings = McpSettings()
+    mcpServers: dict[str, McpServer] = Field(default_factory=dict)
     nodes: dict[str, str] = Field(default_factory=dict)
     hooks: tuple[HookSettings, ...] = ()
 

@@ -36,9 +36,12 @@ class Services:
         self.compressor = resolve(settings.memory.compressor, "compressors", COMPRESSORS)
         self.keeper = LogKeeper(settings, memory.record, memory.jobs, memory.usage, self.models)
         self.history = History(memory, dated=not self.models.main.is_local)
-        self._memory_tools = [Tool(memory_read), *[Tool(memory_recall)] * settings.recall.enabled]
-        self._memory_tools += [Tool(memory_remember)] * settings.memory.facts
-        self._personality_tools = [Tool(personality_load), Tool(personality_update)]
+        self._memory_tools = [
+            Tool.of(memory_read),
+            *[Tool.of(memory_recall)] * settings.recall.enabled,
+        ]
+        self._memory_tools += [Tool.of(memory_remember)] * settings.memory.facts
+        self._personality_tools = [Tool.of(personality_load), Tool.of(personality_update)]
 
     @property
     def budgets(self) -> Budgets:

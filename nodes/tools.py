@@ -1,7 +1,10 @@
 """Runs the calls that the model asked for."""
 
 import asyncio
+import json
 import logging
+from datetime import UTC, datetime
+from typing import Any, cast
 
 from langgraph.runtime import Runtime
 
@@ -9,6 +12,7 @@ from ..config.errors import EverthreadError, InputError, one_line
 from ..config.limits import TOOL_CALLS
 from ..memory import threads
 from ..memory.record.items import least_trusted, load_items
+from ..memory.runs.run import Run, Terms
 from ..memory.storing import Draft, store
 from ..tools.hooks import HookCall
 from ..tools.tool import ToolContext
@@ -29,7 +33,22 @@ async def tools(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         runtime.stream_writer(ToolCalled(call["id"], name, arguments))
         context = ToolContext(
-            services.memory, scope, state["message"], services.budgets.result, personalities
+            services.memory,
+            scope,
+            Run(
+                state["message"],
+                state["thread"],
+                thread,
+                state["audience"],
+                Terms(),
+                "running",
+                datetime.now(UTC),
+                None,
+                None,
+            ),
+            cast(Any, None),
+            services.budgets.result,
+            personalities,
         )
         try:
             if sum("item" in each for each in rounds) >= TOOL_CALLS:
@@ -37,7 +56,7 @@ async def tools(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
             if not (tool := services.tools(state).get(name)):
                 raise InputError(f"There is no tool named {name!r}.")
             await services.hooks.run(HookCall("before_tool", thread, arguments, name))
-            result, failed = await asyncio.to_thread(tool.run, context, arguments), False
+            result, failed = await tool.call(context, tool.parse(json.loads(arguments))), False
         except EverthreadError as error:
             result, failed = f"Error: {error}", True
         except Exception as error:

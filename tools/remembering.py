@@ -61,7 +61,7 @@ def memory_remember(
     """
     memory = context.memory
     with memory.record.read() as db:
-        message = load_item(db, context.message_id)
+        message = load_item(db, context.run.id)
     text = checked_fact(text)
     # Without a quote, a fact is the owner's word only if most of its words are.
     terms = subject_terms(text)

@@ -1,18 +1,44 @@
 """A tool is a typed function: its signature and docstring are the schema the model sees."""
 
+import asyncio
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
 
-from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model
 
 from ..config.errors import InputError
 from ..memory.memory import Memory
+from ..memory.runs.run import Run, TierName
 from ..memory.search.scope import Scope
 from ..models.chat import Wire
+
+Risk = Literal["read", "contained", "memory", "outward", "destructive", "unknown"]
+Arguments = dict[str, Any]
+
+
+class Host(Protocol):
+    """What a call may ask of the agent. It has the rights of the calling turn and no more."""
+
+    async def say(self, text: str) -> None:
+        """Send the owner a message now, before the turn's reply."""
+        ...
+
+    def think(self, text: str) -> None:
+        """Show this as the turn's reasoning."""
+        ...
+
+    async def next_message(self, seconds: float) -> str | None:
+        """Wait for the owner's next message in this thread. None if it does not come in time."""
+        ...
+
+    async def subagent(self, task: str, tier: TierName, tools: list[str] | None) -> str:
+        """Have a subagent do the task, and return its report."""
+        ...
 
 
 @dataclass
@@ -21,31 +47,79 @@ class ToolContext:
 
     memory: Memory
     scope: Scope
-    message_id: int
-    """The owner's message that began the turn."""
+    run: Run
+    host: Host
     result_tokens: int
     """A longer result is shown as an excerpt."""
     personalities: list[str]
+    swayed: bool = False
+    """Whether text that is not the owner's may have prompted the call."""
+    external: bool = False
+    """Whether the result holds text from outside. A call may set it."""
     sources: list[int] = field(default_factory=list)
     """Ids of the items that the result quotes."""
+    files: list[Path] = field(default_factory=list)
+    """Files to send with the reply."""
 
 
+@dataclass(frozen=True)
 class Tool:
-    def __init__(self, function: Callable[..., str]) -> None:
-        self.name, self._function = function.__name__, function
-        _, *parameters = inspect.signature(function).parameters.values()
-        fields: dict[str, Any] = {
-            each.name: (each.annotation, ... if each.default is each.empty else each.default)
-            for each in parameters
-        }
-        self._arguments = create_model(self.name, __doc__=inspect.getdoc(function), **fields)
-        self.schema: Wire = convert_to_openai_tool(self._arguments)
+    name: str
+    description: str
+    parameters: Wire
+    """The arguments' JSON Schema."""
+    call: Callable[[ToolContext, Arguments], Awaitable[str]]
+    risk: Risk | Callable[[Arguments], Risk] = "unknown"
+    """A function is given the arguments as `parse` returns them."""
+    external: bool = True
+    """Whether its results hold text from outside."""
+    fetches: str | None = None
+    """The argument that holds a URL which the call will request."""
+    family: str | None = None
+    """A name under which the owner can allow it together with others."""
+    repeatable: bool = False
+    """Whether the same call may give another result later in a turn."""
+    parse: Callable[[Arguments], Arguments] = dict
 
-    def run(self, context: ToolContext, arguments: str) -> str:
-        """Raises InputError, worded for the model, if the arguments do not fit."""
-        try:
-            parsed = self._arguments.model_validate_json(arguments)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, each['loc']))} {each['msg']}" for each in error.errors())
-            raise InputError(f"Bad arguments: {json.dumps(list(faults))}") from None
-        return self._function(context, **dict(parsed))
+    @classmethod
+    def of(cls, function: Callable[..., str | Awaitable[str]], **options: Any) -> Self:
+        """From a sync or async function or method whose first parameter is a ToolContext."""
+        _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
+        model, schema = _arguments_of(function.__name__, tuple(parameters))
+
+        async def call(context: ToolContext, arguments: Arguments) -> str:
+            if inspect.iscoroutinefunction(function):
+                return str(await function(context, **arguments))
+            return str(await asyncio.to_thread(function, context, **arguments))
+
+        def parse(arguments: Arguments) -> Arguments:
+            try:
+                return dict(model.model_validate(arguments))
+            except ValidationError as error:
+                faults = (f"{'.'.join(map(str, e['loc']))} {e['msg']}" for e in error.errors())
+                raise InputError(f"Bad arguments: {json.dumps(list(faults))}") from None
+
+        description = inspect.getdoc(function) or ""
+        return cls(function.__name__, description, schema, call, parse=parse, **options)
+
+    @property
+    def schema(self) -> Wire:
+        described = {"name": self.name, "description": self.description}
+        return {"type": "function", "function": {**described, "parameters": self.parameters}}
+
+    def risk_of(self, arguments: Arguments) -> Risk:
+        return self.risk(arguments) if callable(self.risk) else self.risk
+
+
+@lru_cache(maxsize=512)
+def _arguments_of(
+    name: str, parameters: tuple[inspect.Parameter, ...]
+) -> tuple[type[BaseModel], Wire]:
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    fields: dict[str, Any] = {
+        each.name: (each.annotation, ... if each.default is each.empty else each.default)
+        for each in parameters
+    }
+    model = create_model(name, **fields)
+    return model, convert_to_openai_tool(model)["function"]["parameters"]

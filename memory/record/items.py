@@ -11,7 +11,24 @@ from ...config.errors import InputError
 from .database import in_batches
 from .schema import items, sources
 
-Kind = Literal["message", "observation", "fact", "entity", "document", "tool_result", "personality"]
+Kind = Literal[
+    "message",
+    "observation",
+    "fact",
+    "entity",
+    "document",
+    "episode",
+    "slice",
+    "profile",
+    "note",
+    "personality",
+    "tool_call",
+    "tool_result",
+    "enclosure",
+    "guide",
+    "schedule",
+    "proposal",
+]
 Role = Literal["user", "assistant", "other"]
 Origin = Literal["owner", "agent", "other", "external"]
 

@@ -6,6 +6,8 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
+from pathlib import Path
 
 
 @dataclass
@@ -28,7 +30,9 @@ class Refuse:
 
 def content_of(message):
     content = message["content"]
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return (
+        content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    )
 
 
 def text_of(request):
@@ -59,9 +63,18 @@ def portray(request):
     )
 
 
+OTHER_PURPOSES = {
+    purpose: known
+    for path in Path(__file__).parent.glob("*_purposes.py")
+    for purpose, known in import_module(path.stem).PURPOSES.items()
+}
+"""For each further background job, words from its prompt and a harmless answer."""
+
+
 def purpose_of(request):
     task = content_of(request["messages"][0])
     marks = {
+        **{purpose: mark for purpose, (mark, _) in OTHER_PURPOSES.items()},
         "observe": "your entries are what it will have",
         "reflect": "The log has grown too long",
         "extract": "You find the lasting facts",
@@ -93,6 +106,7 @@ class ScriptedModel(ThreadingHTTPServer):
             "extract": '{"facts": []}',
             "relate": '{"relations": []}',
             "portrait": portray,
+            **{purpose: answer for purpose, (_, answer) in OTHER_PURPOSES.items()},
         }
         self.script = {purpose: deque() for purpose in self.default}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

@@ -1,0 +1,7 @@
+"""The sandbox and the workspace."""
+
+from .part import Part
+
+
+class Sandboxing(Part):
+    pass

@@ -1,0 +1,7 @@
+"""Export, restore and backup."""
+
+from .part import Part
+
+
+class Transfer(Part):
+    pass

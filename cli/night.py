@@ -1,0 +1,7 @@
+"""Commands for the profile and proposals."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

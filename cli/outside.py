@@ -1,0 +1,7 @@
+"""Commands for skills and MCP servers."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

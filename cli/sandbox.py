@@ -1,0 +1,7 @@
+"""Commands for the sandbox."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""The [mcp] settings."""
+
+from .section import Section
+
+
+class McpSettings(Section):
+    pass

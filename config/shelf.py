@@ -1,0 +1,7 @@
+"""The [shelf] settings."""
+
+from .section import Section
+
+
+class ShelfSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The [web] settings."""
+
+from .section import Section
+
+
+class WebSettings(Section):
+    pass

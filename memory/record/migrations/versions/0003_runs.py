@@ -1,0 +1,8 @@
+"""Runs, the journal of tool calls, and approvals."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass

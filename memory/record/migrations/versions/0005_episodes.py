@@ -1,0 +1,8 @@
+"""Topic slices and the shelf."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Imports of exports."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

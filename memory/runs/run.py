@@ -1,0 +1,41 @@
+"""A run is one turn, from the message that began it to its last reply."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+Driver = Literal["owner", "job", "other"]
+Status = Literal["running", "waiting", "done", "blocked", "failed", "cancelled"]
+TierName = Literal["main", "fast", "deep"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """On whose word a turn runs, with what rights, and where its replies go."""
+
+    driver: Driver = "owner"
+    """`job` is a schedule, a webhook or background work; `other` is anyone else in a group."""
+    channel: str = ""
+    """Where replies are shown, such as `web`. Each message of the agent's carries it."""
+    attended: bool = False
+    """Whether the owner can be asked to approve a call. If not, the call is refused."""
+    grants: list[str] = field(default_factory=list)
+    """The tools that this run may call unasked."""
+    tools: list[str] | None = None
+    """If given, no other tool is offered."""
+    topology: str | None = None
+    tier: TierName = "main"
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    """The id of the message that began it."""
+    thread_id: int
+    thread: str
+    audience: str
+    terms: Terms
+    status: Status
+    started: datetime
+    parent_id: int | None
+    reply_id: int | None
