@@ -1,0 +1,26 @@
+"""What the owner decides about an import."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Literal
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+@dataclass(frozen=True)
+class Choices:
+    zone: tzinfo
+    """Of times that name none."""
+    me: str | None = None
+    date_order: DateOrder | None = None
+    """For a file whose own dates do not show it."""
+    include_erased: bool = False
+    trust: bool = False
+    """Whether a restored export may bring skills and plug-ins."""
+
+    def is_me(self, speaker: str) -> bool:
+        return bool(self.me) and _plain(speaker) == _plain(self.me or "")
+
+
+def _plain(name: str) -> list[str]:
+    return name.casefold().split()
