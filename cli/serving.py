@@ -1,7 +1,84 @@
-"""Commands for `everthread serve`."""
+"""`everthread serve`."""
+
+import asyncio
+import logging
+import signal
+import socket
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
+from ..config.errors import EverthreadError
+from .output import show, tell
+from .session import home_of
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+    from ..ui.listening import Server
+
+log = logging.getLogger(__name__)
+
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(serve)
+
+
+def serve(
+    context: typer.Context,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
+) -> None:
+    """Run the dashboard, the API, the scheduler, the jobs and the Telegram bot."""
+    from ..agent import Agent
+    from ..ui.access import owner_token
+    from ..ui.listening import Server, listen
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with listen(host, port) as listener, suppress(KeyboardInterrupt):
+        announced = None
+        while True:
+            with Agent(home_of(context)) as agent:
+                server, token = Server(agent), owner_token(agent)
+                if token != announced:
+                    _announce(listener, announced := token)
+                # A copy, so that visitors wait through a restart and are not turned away.
+                asyncio.run(_run(agent, server, listener.dup()))
+            if not server.restarting:
+                return
+
+
+def _announce(listener: socket.socket, token: str) -> None:
+    from ipaddress import ip_address
+
+    host, port, *_ = listener.getsockname()
+    address = ip_address(host)
+    if not address.is_loopback:
+        tell("Other machines can reach this port, unencrypted. See docs/dashboard.md, Remote use.")
+    if address.is_unspecified:
+        host = "::1" if address.version == 6 else "127.0.0.1"
+    tell("Open this link to sign in. Ctrl-C stops the server.")
+    show(f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={quote(token, safe='')}")
+
+
+async def _run(agent: "Agent", server: "Server", listener: socket.socket) -> None:
+    bot = asyncio.create_task(_run_bot(agent))
+    try:
+        await server.serve([listener])
+    finally:
+        bot.cancel()
+        await asyncio.wait([bot])
+
+
+async def _run_bot(agent: "Agent") -> None:
+    if not getattr(agent.settings.telegram, "token", None):
+        return
+    from ..telegram_bot.bot import run_bot
+
+    try:
+        await run_bot(agent)
+    except EverthreadError as error:
+        log.error("The Telegram bot has stopped: %s", error)
+    except Exception:
+        log.exception("The Telegram bot has stopped.")

@@ -1,0 +1,75 @@
+"""The owner's token, the cookie that stands for it, and the limit on guessing."""
+
+import hashlib
+import hmac
+import secrets
+import time
+from collections import OrderedDict
+
+from filelock import FileLock
+
+from ..agent import Agent
+from ..config.paths import write_private
+
+COOKIE_SECONDS = 90 * 24 * 3600
+GUESSES = 10
+GUESS_SECONDS = 60
+_REMEMBERED_CLIENTS = 10_000
+
+
+def owner_token(agent: Agent) -> str:
+    """`web.token`, or else the one generated for this home."""
+    chosen = agent.settings.web.token
+    return (chosen and chosen.get_secret_value()) or _home_secret(agent)
+
+
+def _home_secret(agent: Agent) -> str:
+    path = (agent.home.parent or agent.home).root / "web-token"
+    with FileLock(path.with_suffix(".lock")):
+        if not (path.exists() and path.read_text(encoding="utf-8-sig").strip()):
+            write_private(path, secrets.token_urlsafe(32))
+        return path.read_text(encoding="utf-8-sig").strip()
+
+
+class Keys:
+    def __init__(self, agent: Agent) -> None:
+        self._token = owner_token(agent)
+        # With the home's secret in the key, a forged cookie is no way to try out tokens.
+        self._key = f"{_home_secret(agent)} {self._token}".encode()
+        # Browsers share cookies between ports, so each home needs a name of its own.
+        self.cookie_name = f"everthread-{self._sign('name')[:8]}"
+
+    def is_token(self, offered: str) -> bool:
+        return hmac.compare_digest(offered.strip().encode(), self._token.encode())
+
+    def new_cookie(self) -> str:
+        expiry = str(int(time.time()) + COOKIE_SECONDS)
+        return f"{expiry}.{self._sign(expiry)}"
+
+    def is_cookie(self, offered: str) -> bool:
+        expiry, _, signature = offered.partition(".")
+        signed = hmac.compare_digest(signature.encode(), self._sign(expiry).encode())
+        return signed and int(expiry) > time.time()
+
+    def _sign(self, text: str) -> str:
+        return hmac.new(self._key, text.encode(), hashlib.sha256).hexdigest()
+
+
+class Guesses:
+    """Counts different wrong tokens, so a program that repeats an old one locks nobody out."""
+
+    def __init__(self) -> None:
+        self._wrong: OrderedDict[str, dict[int, float]] = OrderedDict()
+
+    def exhausted(self, client: str) -> bool:
+        return len(self._recent(client)) >= GUESSES
+
+    def note(self, client: str, token: str) -> None:
+        self._wrong[client] = self._recent(client) | {hash(token): time.monotonic()}
+        self._wrong.move_to_end(client)
+        if len(self._wrong) > _REMEMBERED_CLIENTS:
+            self._wrong.popitem(last=False)
+
+    def _recent(self, client: str) -> dict[int, float]:
+        since = time.monotonic() - GUESS_SECONDS
+        return {token: at for token, at in self._wrong.get(client, {}).items() if at > since}

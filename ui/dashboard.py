@@ -1,0 +1,72 @@
+"""The Gradio app, with a tab for each module in `tabs`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from ..agent import EverthreadError
+from . import tabs
+from .agents import Agents
+from .discovery import modules_in
+from .markup import escape
+from .page import Page
+
+UPLOAD_BYTES = 4_000_000_000
+_UPLOAD_SECONDS = 3600
+_STATIC = Path(__file__).parent / "static"
+
+
+class _Dashboard(gr.Blocks):
+    async def call_function(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return await super().call_function(*arguments, **options)
+        except EverthreadError as error:
+            raise gr.Error(str(escape(error)), print_exception=False) from None
+
+
+def mount_dashboard(
+    app: FastAPI, agents: Agents, uploads: Path, restart: Callable[[], None]
+) -> None:
+    os.environ["GRADIO_TEMP_DIR"] = str(uploads)
+    with (
+        _Dashboard(
+            title="Everthread",
+            analytics_enabled=False,
+            fill_width=True,
+            delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS),
+        ) as blocks,
+        gr.Tabs(elem_id="et-tabs"),
+    ):
+        for module in sorted(modules_in(tabs), key=lambda module: module.ORDER):
+            name = module.TITLE.lower()
+            with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
+                module.build(Page(agents, tab, restart))
+    blocks.queue(default_concurrency_limit=4)
+    _calm(blocks)
+    app.mount("/ui/static", StaticFiles(directory=_STATIC))
+    gr.mount_gradio_app(
+        app,
+        blocks,
+        "/",
+        footer_links=[],
+        run_history=False,
+        show_error=False,
+        max_file_size=UPLOAD_BYTES,
+        ssr_mode=False,
+        enable_monitoring=False,
+        mcp_server=False,
+        theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+        css_paths=sorted(_STATIC.glob("*.css")),
+    )
+
+
+def _calm(blocks: gr.Blocks) -> None:
+    """Left alone, Gradio's queue polls every millisecond and runs pandas after every event."""
+    queue = blocks._queue
+    queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.06, 0.5
+    queue.ANAYLTICS_CACHE_FREQUENCY = 10**9

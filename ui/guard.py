@@ -1,0 +1,145 @@
+"""Stands before every route: checks `Host`, `Origin` and the owner's token."""
+
+from collections.abc import Collection
+from urllib.parse import parse_qs
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from .access import COOKIE_SECONDS, GUESS_SECONDS, Guesses, Keys
+from .markup import render
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_FORM_BYTES = 4096
+# Gradio would build its addresses from these, which `Host` is checked to prevent.
+_DROPPED = (b"x-forwarded-host", b"x-gradio-server")
+_HEADERS = {
+    # Gradio needs inline scripts and eval. What matters here is that nothing loads from elsewhere.
+    "Content-Security-Policy": (
+        "default-src 'self' data: blob:; script-src 'self' 'unsafe-inline' 'unsafe-eval' blob:; "
+        "style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'self'; "
+        "form-action 'self'; frame-ancestors 'self'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_CACHEABLE = ("/assets/", "/static/", "/ui/static/")
+
+
+class Guard:
+    def __init__(
+        self, app: ASGIApp, keys: Keys, hosts: Collection[str], unguarded: Collection[str]
+    ) -> None:
+        self._app, self._keys, self._unguarded = app, keys, unguarded
+        self._hosts = {*_LOOPBACK, *hosts}
+        self._guesses = Guesses()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        scope["headers"] = [pair for pair in scope["headers"] if pair[0] not in _DROPPED]
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                # A copy in the browser's cache would outlive `forget`.
+                if not scope["path"].startswith(_CACHEABLE):
+                    headers["Cache-Control"] = "no-store"
+            await send(message)
+
+        answer = await self._intercept(HTTPConnection(scope), receive)
+        if answer and scope["type"] == "websocket":
+            answer = WebSocketClose(1008)
+        return await (answer or self._app)(scope, receive, send_with_headers)
+
+    async def _intercept(self, visit: HTTPConnection, receive: Receive) -> ASGIApp | None:
+        """The answer to a request that goes no further."""
+        if not self._is_our_host(visit):
+            return _refusal(403, "This host name is not served. Add it to the setting web.hosts.")
+        if _is_from_another_site(visit):
+            return _refusal(403, "Requests from other sites are refused.")
+        route = visit.scope.get("method"), visit.scope["path"]
+        if visit.scope["path"] in self._unguarded:
+            return None
+        if route == ("GET", "/") and "token" in visit.query_params:
+            return self._sign_in(visit, visit.query_params["token"])
+        if route == ("POST", "/sign-in"):
+            return self._sign_in(visit, await _typed_token(Request(visit.scope, receive)))
+        if self._keys.is_cookie(visit.cookies.get(self._keys.cookie_name, "")):
+            return self._sign_out() if route == ("POST", "/sign-out") else None
+        scheme, _, token = visit.headers.get("authorization", "").partition(" ")
+        return self._check(visit, token if scheme.lower() == "bearer" else "")
+
+    def _is_our_host(self, visit: HTTPConnection) -> bool:
+        host = visit.headers.get("host", "").lower()
+        name, _, port = host.rpartition(":")
+        name = (name if port.isdecimal() else host).strip("[]")
+        return name in self._hosts or name == (visit.scope.get("server") or [None])[0]
+
+    def _check(self, visit: HTTPConnection, token: str) -> Response | None:
+        if not token:
+            return _ask_to_sign_in(visit, 401, "")
+        client = visit.client.host if visit.client else ""
+        if self._guesses.exhausted(client):
+            refusal = _ask_to_sign_in(visit, 429, "Too many wrong tokens. Try again in a minute.")
+            refusal.headers["Retry-After"] = str(GUESS_SECONDS)
+            return refusal
+        if self._keys.is_token(token):
+            return None
+        self._guesses.note(client, token)
+        return _ask_to_sign_in(visit, 401, "That is not the token.")
+
+    def _sign_in(self, visit: HTTPConnection, token: str) -> Response:
+        if refusal := self._check(visit, token):
+            return refusal
+        query = visit.url.remove_query_params("token").query
+        welcome = RedirectResponse(f"/?{query}" if query else "/", 303)
+        welcome.set_cookie(
+            self._keys.cookie_name,
+            self._keys.new_cookie(),
+            max_age=COOKIE_SECONDS,
+            httponly=True,
+            samesite="lax",
+            secure=visit.scope["scheme"] == "https",
+        )
+        return welcome
+
+    def _sign_out(self) -> Response:
+        farewell = RedirectResponse("/", 303)
+        farewell.delete_cookie(self._keys.cookie_name)
+        return farewell
+
+
+def _is_from_another_site(visit: HTTPConnection) -> bool:
+    """Another port of this machine counts as another site, though it is sent the cookie."""
+    headers = visit.headers
+    if "origin" in headers:
+        return headers["origin"].lower().partition("://")[2] != headers["host"].lower()
+    follows_a_link = headers.get("sec-fetch-dest") == "document" and visit.scope["path"] == "/"
+    return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not follows_a_link
+
+
+async def _typed_token(request: Request) -> str:
+    body = b""
+    async for piece in request.stream():
+        body += piece
+        if len(body) > _FORM_BYTES:
+            return ""
+    return parse_qs(body.decode(errors="replace")).get("token", [""])[0]
+
+
+def _ask_to_sign_in(visit: HTTPConnection, status: int, problem: str) -> Response:
+    if "text/html" in visit.headers.get("accept", ""):
+        return HTMLResponse(render("sign_in", problem=problem), status)
+    refusal = _refusal(status, problem or "Send the token as 'Authorization: Bearer'.")
+    refusal.headers["WWW-Authenticate"] = "Bearer"
+    return refusal
+
+
+def _refusal(status: int, message: str) -> Response:
+    return JSONResponse({"error": {"message": message}}, status)

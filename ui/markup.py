@@ -1,0 +1,74 @@
+"""HTML for `gr.HTML`. Every value is escaped, unless it is already `Markup` made here."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from .prose import code, markdown, plain
+
+__all__ = [
+    "Markup",
+    "button",
+    "card",
+    "code",
+    "empty",
+    "escape",
+    "join",
+    "markdown",
+    "plain",
+    "render",
+    "table",
+]
+
+
+def render(template: str, **values: Any) -> Markup:
+    """Fill in `templates/<template>.html`."""
+    return Markup(_TEMPLATES.get_template(f"{template}.html").render(values))
+
+
+def join(pieces: Iterable[object]) -> Markup:
+    return Markup().join(map(escape, pieces))
+
+
+def empty(text: str) -> Markup:
+    """What stands where there is nothing to list."""
+    return Markup('<p class="et-empty">{}</p>').format(text)
+
+
+def button(label: str, action: str, *, style: str = "", ask: str = "", **values: object) -> Markup:
+    """A button for `page.panel`. `style` is `primary` or `danger`; `ask` is a question first."""
+    return Markup(
+        '<button type="button" class="et-button {}" data-action="{}" data-ask="{}">{}</button>'
+    ).format(style, json.dumps({"action": action, **values}), ask, label)
+
+
+def card(title: object, body: object = "", *, meta: object = "", buttons: Iterable = ()) -> Markup:
+    return render("card", title=title, body=body, meta=meta, buttons=join(buttons))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+    return render("table", header=header, rows=list(rows))
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    return "" if value is None else value
+
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
+_TEMPLATES.globals.update(button=button, empty=empty, table=table)

@@ -1,0 +1,64 @@
+"""Markdown and code as HTML in which nothing runs and nothing is fetched."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pygments
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markupsafe import Markup
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import TextLexer, get_lexer_by_name
+from pygments.util import ClassNotFound
+
+FORMATTED_CHARS = 100_000
+"""Longer text is shown plain."""
+
+_FORMATTER = HtmlFormatter(nowrap=True)
+_CODE = Markup(
+    '<div class="et-code"><div class="et-code-head"><span>{}</span>'
+    '<button type="button" data-copy="code">Copy</button></div>'
+    '<pre tabindex="0"><code>{}</code></pre></div>'
+)
+
+
+def plain(text: str) -> Markup:
+    """Text with its line breaks kept."""
+    return Markup('<div class="et-plain" dir="auto">{}</div>').format(text)
+
+
+def code(text: str, language: str = "") -> Markup:
+    """A highlighted block. `diff` is a language too."""
+    try:
+        lexer = get_lexer_by_name(language if len(text) <= FORMATTED_CHARS else "text")
+    except ClassNotFound:
+        lexer = TextLexer()
+    return _CODE.format(language, Markup(pygments.highlight(text, lexer, _FORMATTER)))
+
+
+def markdown(text: str) -> Markup:
+    if len(text) > FORMATTED_CHARS:
+        return plain(text)
+    return Markup('<div class="et-prose" dir="auto">{}</div>').format(Markup(_PARSER.render(text)))
+
+
+def _fence(_: RendererHTML, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    return str(code(tokens[at].content, *tokens[at].info.split()[:1]))
+
+
+def _image(_: RendererHTML, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    """An image's address can carry stolen text, so it is a link and is never loaded unasked."""
+    link = Markup('<a class="et-image" href="{0}" title="{0}" target="_blank" rel="noreferrer">')
+    return str(link.format(tokens[at].attrs["src"]) + (tokens[at].content or "image")) + "</a>"
+
+
+def _link(renderer: RendererHTML, tokens: Sequence[Token], at: int, *rest: Any) -> str:
+    tokens[at].attrs |= {"target": "_blank", "rel": "noreferrer"}
+    return renderer.renderToken(tokens, at, *rest)
+
+
+_PARSER = MarkdownIt("js-default", {"breaks": True})
+_PARSER.add_render_rule("fence", _fence)
+_PARSER.add_render_rule("image", _image)
+_PARSER.add_render_rule("link_open", _link)

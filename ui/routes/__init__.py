@@ -1,0 +1,5 @@
+"""One module a group of HTTP routes, each with `add(app, agent)`.
+
+A module may also have `lifespan(agent)`, an async context manager that is held while serving, and
+`OWN_SECRET`, the paths that check a secret of their own in place of the owner's token.
+"""

@@ -1,0 +1,1 @@
+"""One module a tab, each with `TITLE`, `ORDER` and `build(page)`."""
