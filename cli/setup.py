@@ -66,23 +66,14 @@ def offer_a_model(home: "Home") -> None:
 def _connect(
     home: "Home", choice: str | None, url: str | None, name: str | None, key: str | None
 ) -> str:
-    import asyncio
+    from ..agent.connecting import CHOICES, connect_model
 
-    from ..config.editing import update_settings
-    from ..config.loading import validate
-    from ..models.providers import PROVIDERS, Provider, served_models
-    from ..models.tiers import try_model
-
-    providers = {
-        **PROVIDERS,
-        "other": Provider("another OpenAI-compatible server", "", None, False),
-    }
     asking = is_interactive()
     if not choice and not url and asking:
-        choice = _choose({each: provider.title for each, provider in providers.items()})
-    if not (choice or url) or (choice := (choice or "other").lower()) not in providers:
-        raise InputError(f"Give --provider, one of {', '.join(providers)}; or --base-url.")
-    provider = providers[choice]
+        choice = _choose({each: provider.title for each, provider in CHOICES.items()})
+    if not (choice or url) or (choice := (choice or "other").lower()) not in CHOICES:
+        raise InputError(f"Give --provider, one of {', '.join(CHOICES)}; or --base-url.")
+    provider = CHOICES[choice]
     if not url and not provider.needs_key and asking:
         url = typer.prompt("Server", default=provider.base_url or None, err=True)
     if key is None and asking and (provider.needs_key or choice == "other"):
@@ -93,16 +84,11 @@ def _connect(
         raise InputError(
             f"{provider.title} needs a key. Type it in a terminal, or use --key-stdin."
         )
-    chosen = {"base_url": url or provider.base_url, "api_key": key or None, "retries": 1}
-    served = served_models(validate({"model": chosen}, "setup").model)
-    if not name:
-        name = provider.model or next(iter(served), None)
-        name = typer.prompt("Model", default=name, err=True) if asking else name
-    chosen |= {"name": name, "context_tokens": served.get(name or "") or provider.context_tokens}
-    asyncio.run(try_model(validate({"model": chosen}, "setup").model))
-    del chosen["retries"]
-    update_settings(home, {f"model.{setting}": value for setting, value in chosen.items()})
-    return str(name)
+
+    def choose(suggested: str | None) -> str | None:
+        return name or (typer.prompt("Model", default=suggested, err=True) if asking else suggested)
+
+    return connect_model(home, provider, url, key, choose)
 
 
 def _choose(choices: dict[str, str]) -> str:

@@ -1,0 +1,167 @@
+"""What lets an interface look inside an agent: its graph, its checkpoints and its recall."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+
+from ..config.errors import InputError
+from ..config.paths import Home
+from ..memory import withdrawal
+from ..memory.explaining import as_hits
+from ..memory.record.items import parse_id
+from ..memory.record.schema import facts, items
+from ..memory.search.candidate import Candidate
+from ..memory.search.fusion import Rankings, ranks_by_item
+from ..memory.search.hits import Hit
+from ..memory.search.scope import Scope
+from ..memory.storing import LAST_ID
+from .part import Part
+from .topology import Drawing, drawing_of
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """It differs whenever any process has stored, withdrawn or erased something."""
+
+    newest: int
+    revision: int
+    erasures: int
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The state between two steps of a turn."""
+
+    id: str
+    graph: str
+    """The subgraph it belongs to; empty for the topology itself."""
+    before: list[str]
+    """The nodes that ran next."""
+    time: datetime
+    state: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """One candidate's way through recall. Ranks count from 1."""
+
+    hit: Hit
+    arms: dict[str, int]
+    fused: int | None
+    """None for a neighbour of what the arms found."""
+    final: int | None
+    """None if it was judged irrelevant."""
+    signals: dict[str, float]
+    in_prompt: bool
+
+
+class Inspection(Part):
+    def stamp(self) -> Stamp:
+        with self.core.memory.record.read() as db:
+            newest = db.execute(LAST_ID).scalar_one()
+            return Stamp(newest, withdrawal.revision(db), withdrawal.erasures_so_far(db))
+
+    def topology(self) -> Drawing:
+        """The compiled turn graph, with its subgraphs."""
+        return drawing_of(self.core.loop.run(self.core.turns()).graph)
+
+    def warm_up(self) -> None:
+        """Load now what the first turn would otherwise wait for."""
+        self.core.loop.run(self.core.turns())
+
+    def items(self, ids: Iterable[str | int]) -> list[Hit]:
+        """Those of the items that have not been erased."""
+        memory = self.core.memory
+        with memory.record.read() as db:
+            return as_hits(db, [parse_id(str(each)) for each in ids], memory.zone)
+
+    def facts_as_of(self, moment: datetime, limit: int) -> list[Hit]:
+        """The facts that held at that moment, the most recently learned first."""
+        held = (items.c.time <= moment, facts.c.valid_to.is_(None) | (facts.c.valid_to > moment))
+        query = select(items.c.id).join(facts, facts.c.item_id == items.c.id).where(*held)
+        with self.core.memory.record.read() as db:
+            ids = db.scalars(query.order_by(items.c.id.desc()).limit(limit)).all()
+        return self.items(ids)
+
+    def state_after(self, message_id: str) -> dict[str, Any]:
+        """The closing checkpoint of the turn that ended with this message, if it has one."""
+        return self.core.checkpoints().state_after(parse_id(message_id))
+
+    def checkpoints(self, message_id: str) -> list[Checkpoint]:
+        """The steps of the turn that this message began, oldest first. Only recent turns keep them."""
+        from ..checkpoints.store import steps_of
+
+        found = []
+        for each in list(self.core.checkpoints().saver.list(steps_of(parse_id(message_id)))):
+            values = each.checkpoint["channel_values"]
+            namespace = each.config.get("configurable", {})["checkpoint_ns"]
+            if each.metadata.get("source") != "input":
+                found.append(
+                    Checkpoint(
+                        each.checkpoint["id"],
+                        "/".join(part.partition(":")[0] for part in namespace.split("|")),
+                        _next_nodes(values),
+                        datetime.fromisoformat(each.checkpoint["ts"]),
+                        {key: value for key, value in values.items() if ":" not in key},
+                    )
+                )
+        return sorted(found, key=lambda each: each.time)
+
+    def recall(self, query: str) -> list[Ranked]:
+        """Recall as a turn does it, stage by stage."""
+        memory, search = self.core.memory, self.core.memory.search
+        memory.upkeep.wait()
+        planned = search.plan(query, datetime.now(UTC), Scope())
+        rankings = search.search_arms(planned)
+        fused = search.fuse(planned, rankings)
+        ranked = search.ranker.rank(planned, rankings, fused, None)
+        kept = search.fit(planned, ranked, memory.settings.recall.budget_tokens, None)
+        return self._stages(rankings, fused, ranked, {int(hit.id) for hit in kept})
+
+    def recall_of_turn(self, message_id: str) -> list[Ranked]:
+        """The stages of the recall that a recent turn really made."""
+        states = [each.state for each in self.checkpoints(message_id) if "candidates" in each.state]
+        if not states:
+            raise InputError("That turn made no recall, or its steps are no longer kept.")
+        state = states[-1]
+        ranked = [Candidate(**each) for each in state["candidates"]]
+        shown = {excerpt[0] for excerpt in state.get("recalled", ())}
+        return self._stages(state["rankings"], state["fused"], ranked, shown)
+
+    def tidy_up(self) -> None:
+        shutil.rmtree(uploads_of(self.core.home), ignore_errors=True)
+
+    def _stages(
+        self, rankings: Rankings, fused: list[int], ranked: list[Candidate], shown: set[int]
+    ) -> list[Ranked]:
+        arms, signals = ranks_by_item(rankings), {each.id: each.signals for each in ranked}
+        by_fusion = {key: rank for rank, key in enumerate(fused, 1)}
+        final = {key: rank for rank, key in enumerate(signals, 1)}
+        return [
+            Ranked(
+                hit,
+                arms.get(key := int(hit.id), {}),
+                by_fusion.get(key),
+                final.get(key),
+                signals.get(key, {}),
+                key in shown,
+            )
+            for hit in self.items(final | by_fusion)
+        ]
+
+
+def uploads_of(home: Home) -> Path:
+    """Where the dashboard's uploads wait to be read. Any erasure empties it."""
+    return (home.parent or home).root / "uploads"
+
+
+def _next_nodes(channels: dict[str, Any]) -> list[str]:
+    """LangGraph starts a node by writing to a channel that is named after it."""
+    started = [key.removeprefix("branch:to:") for key in channels if key.startswith("branch:to:")]
+    joined = [key.rpartition(":")[2] for key in channels if key[:5] == "join:" and channels[key]]
+    return started + joined
