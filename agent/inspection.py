@@ -93,7 +93,7 @@ class Inspection(Part):
         return self.core.checkpoints().state_after(parse_id(message_id))
 
     def checkpoints(self, message_id: str) -> list[Checkpoint]:
-        """The steps of the turn that this message began, oldest first. Only recent turns keep them."""
+        """The steps of the turn that this message began, oldest first, if it is recent."""
         from ..checkpoints.store import steps_of
 
         found = []

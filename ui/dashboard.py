@@ -1,7 +1,6 @@
 """The Gradio app, with a tab for each module in `tabs`."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +28,7 @@ class _Dashboard(gr.Blocks):
             raise gr.Error(str(escape(error)), print_exception=False) from None
 
 
-def mount_dashboard(
-    app: FastAPI, agents: Agents, uploads: Path, restart: Callable[[], None]
-) -> None:
+def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
     with (
         _Dashboard(
@@ -45,7 +42,7 @@ def mount_dashboard(
         for module in sorted(modules_in(tabs), key=lambda module: module.ORDER):
             name = module.TITLE.lower()
             with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
-                module.build(Page(agents, tab, restart))
+                module.build(Page(agents, tab))
     blocks.queue(default_concurrency_limit=4)
     _calm(blocks)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))

@@ -16,26 +16,32 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _FORM_BYTES = 4096
 # Gradio would build its addresses from these, which `Host` is checked to prevent.
 _DROPPED = (b"x-forwarded-host", b"x-gradio-server")
-_HEADERS = {
-    # Gradio needs inline scripts and eval. What matters here is that nothing loads from elsewhere.
-    "Content-Security-Policy": (
-        "default-src 'self' data: blob:; script-src 'self' 'unsafe-inline' 'unsafe-eval' blob:; "
-        "style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'self'; "
-        "form-action 'self'; frame-ancestors 'self'"
-    ),
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
-_CACHEABLE = ("/assets/", "/static/", "/ui/static/")
+# Gradio needs inline scripts and eval. What matters here is that nothing loads from elsewhere.
+_POLICY = (
+    "default-src 'self' data: blob:; script-src 'self' 'unsafe-inline' 'unsafe-eval' blob:; "
+    "style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'self'; "
+    "form-action 'self'; frame-ancestors 'self'; frame-src 'self'"
+)
+_CACHEABLE = ("/assets/", "/static/")
 
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, keys: Keys, hosts: Collection[str], unguarded: Collection[str]
+        self,
+        app: ASGIApp,
+        keys: Keys,
+        hosts: Collection[str],
+        unguarded: Collection[str],
+        frames: Collection[str],
     ) -> None:
         self._app, self._keys, self._unguarded = app, keys, unguarded
         self._hosts = {*_LOOPBACK, *hosts}
         self._guesses = Guesses()
+        self._headers = {
+            "Content-Security-Policy": " ".join([_POLICY, *frames]),
+            "Referrer-Policy": "same-origin",
+            "X-Content-Type-Options": "nosniff",
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -45,7 +51,7 @@ class Guard:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
+                for name, value in self._headers.items():
                     headers.setdefault(name, value)
                 # A copy in the browser's cache would outlive `forget`.
                 if not scope["path"].startswith(_CACHEABLE):

@@ -24,8 +24,6 @@ class Page:
 
     agents: Agents
     tab: gr.Tab
-    restart: Callable[[], None]
-    """Opens the agents anew, with the settings as they now are."""
 
     def agent(self, request: gr.Request) -> Agent:
         """The agent that this visitor has switched to."""

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from ..agent import Agent, EverthreadError
+from ..agent.inspection import uploads_of
 from . import routes
 from .access import Keys
 from .agents import Agents
@@ -23,7 +24,7 @@ def _cannot_restart() -> None:
 
 def create_app(agent: Agent, restart: Callable[[], None] = _cannot_restart) -> FastAPI:
     agents, modules = Agents(agent), modules_in(routes)
-    uploads = (agent.home.parent or agent.home).root / "uploads"
+    uploads = uploads_of(agent.home)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -36,7 +37,7 @@ def create_app(agent: Agent, restart: Callable[[], None] = _cannot_restart) -> F
             yield
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.state.agents = agents
+    app.state.agents, app.state.restart = agents, restart
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -48,7 +49,14 @@ def create_app(agent: Agent, restart: Callable[[], None] = _cannot_restart) -> F
 
     for module in modules:
         module.add(app, agent)
-    mount_dashboard(app, agents, uploads, restart)
+    mount_dashboard(app, agents, uploads)
     own_secret = [path for module in modules for path in getattr(module, "OWN_SECRET", ())]
-    app.add_middleware(Guard, Keys(agent), agent.settings.web.hosts, {"/healthz", *own_secret})
+    frames = [
+        url for module in modules if hasattr(module, "frames") for url in module.frames(agent)
+    ]
+    unguarded = {"/healthz", *own_secret}
+    app.add_middleware(Guard, Keys(agent), agent.settings.web.hosts, unguarded, frames)
+    for module in modules:
+        if hasattr(module, "wrap"):
+            app.add_middleware(module.wrap, agent)
     return app
