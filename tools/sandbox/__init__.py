@@ -1,0 +1,1 @@
+"""Where the model's code runs, and the files that it works on."""

@@ -1,0 +1,201 @@
+"""One running sandbox, seen from the host. Nothing that it says is trusted."""
+
+import asyncio
+import json
+import socket
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ...config.errors import one_line
+from .backend import HOME, RUNTIME, WORKSPACE, Launch, Plan, SandboxError
+from .guest.wire import CHUNK, ERRORS, Channel, Wire, splice
+
+_START_SECONDS = 300
+_ANSWER_SECONDS = 20
+_BOOT = f"import sys; sys.path.append({RUNTIME!r}); from guest.supervisor import main; main()"
+_ENVIRONMENT = {
+    "PATH": f"{HOME}/.local/bin:{RUNTIME}/bin",
+    "HOME": HOME,
+    "LANG": "C.UTF-8",
+    "PYTHONPATH": f"{RUNTIME}/guest/lib",
+    "PYTHONUNBUFFERED": "1",
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_ROOT_USER_ACTION": "ignore",
+    "NPM_CONFIG_PREFIX": f"{HOME}/.local",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "GIT_AUTHOR_NAME": "Everthread",
+    "GIT_AUTHOR_EMAIL": "agent@localhost",
+    "GIT_COMMITTER_NAME": "Everthread",
+    "GIT_COMMITTER_EMAIL": "agent@localhost",
+}
+_STOPPED = {
+    "time": "Stopped: it ran out of time.",
+    "output": "Stopped: it printed too much.",
+    "memory": "Stopped: it used too much memory.",
+    "processes": "Stopped: the sandbox had too many processes.",
+    "lost": "Stopped: the sandbox ended. The next command starts it again.",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    output: bytes
+    errors: bytes
+    code: int | None
+    stopped: str | None = None
+    """`time`, `output`, `memory`, `processes` or `lost`, if it did not end by itself."""
+
+    @classmethod
+    def of(cls, channel: Channel, output: bytes, errors: bytes, stopped: str | None) -> Self:
+        code, cap = channel.outcome.get("code"), str(channel.outcome.get("cap"))
+        if error := channel.outcome.get("error"):
+            return cls(output, str(error).encode(errors="replace"), 127)
+        if not isinstance(code, int):
+            return cls(output, errors, None, stopped or "lost")
+        return cls(output, errors, code, stopped or (cap if cap in _STOPPED else None))
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.stopped
+
+    @property
+    def ending(self) -> str:
+        return _STOPPED[self.stopped] if self.stopped else f"Exit code {self.code}."
+
+    @property
+    def text(self) -> str:
+        """What it printed and, unless all went well, how it ended."""
+        printed = (self.output + self.errors).decode(errors="replace").rstrip()
+        return printed if self.ok else f"{printed}\n[{self.ending}]".lstrip("\n")
+
+
+class Box:
+    def __init__(self, process: Process, launch: Launch) -> None:
+        assert process.stdin and process.stdout
+        self._process, self._launch = process, launch
+        self._wire = Wire(process.stdout, process.stdin.write)
+        self._listening = asyncio.create_task(self._wire.listen())
+        self._complaint = asyncio.create_task(self._last_words())
+        self._tunnels: set[asyncio.Task[None]] = set()
+
+    @classmethod
+    async def start(cls, launch: Launch, plan: Plan, zone: str) -> Self:
+        caps = {"memory_mb": plan.memory_mb, "processes": plan.processes}
+        options = json.dumps({**caps, "environment": {**_ENVIRONMENT, "TZ": zone}})
+        command = [*launch.command, "-I", "-S", "-c", _BOOT, options]
+        # In a session of its own, so that Ctrl+C in a terminal stops the turn and not the sandbox.
+        process = await asyncio.create_subprocess_exec(
+            *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
+        )
+        box = cls(process, launch)
+        try:
+            await box._ask(_START_SECONDS, do="ports")
+        except BaseException as error:
+            await box.stop()
+            if isinstance(error, SandboxError):
+                reason = one_line(await box._complaint or error)
+                raise SandboxError(f"The sandbox could not start: {reason}") from None
+            raise
+        return box
+
+    @property
+    def is_running(self) -> bool:
+        return self._wire.is_open
+
+    def open(
+        self, argv: Sequence[str], cwd: str = WORKSPACE, env: Mapping[str, str] | None = None
+    ) -> Channel:
+        """Start a program. Closing the channel kills it, with all that it started."""
+        return self._wire.open(do="run", argv=list(argv), cwd=cwd, env=dict(env or {}))
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        seconds: float,
+        limit: int,
+        stdin: bytes = b"",
+        cwd: str = WORKSPACE,
+        env: Mapping[str, str] | None = None,
+    ) -> Result:
+        channel = self.open(argv, cwd, env)
+        feeding = asyncio.create_task(_feed(channel, stdin))
+        output, errors, stopped = bytearray(), bytearray(), None
+        try:
+            async with asyncio.timeout(seconds):
+                async for kind, data in channel.frames():
+                    room = limit - len(output) - len(errors)
+                    (errors if kind == ERRORS else output).extend(data[:room])
+                    if len(data) > room:
+                        stopped = "output"
+                        break
+        except TimeoutError:
+            stopped = "time"
+        finally:
+            feeding.cancel()
+            channel.close()
+        if stopped:
+            await self.check()
+        return Result.of(channel, bytes(output), bytes(errors), stopped)
+
+    async def background(self, argv: Sequence[str]) -> tuple[str, str]:
+        """The process's id, and the file that its output goes to."""
+        answer = await self._ask(do="background", argv=list(argv), cwd=WORKSPACE)
+        return str(answer.get("pid")), str(answer.get("log"))
+
+    async def ports(self) -> list[int]:
+        return [int(port) for port in (await self._ask(do="ports")).get("ports", ())]
+
+    async def connect(self, port: int) -> socket.socket:
+        """A socket that leads to a port in the sandbox. Any thread or loop may use it."""
+        ours, theirs = socket.socketpair()
+        streams = await asyncio.open_connection(sock=ours)
+        tunnel = asyncio.create_task(splice(self._wire.open(do="connect", port=port), *streams))
+        self._tunnels.add(tunnel)
+        tunnel.add_done_callback(self._tunnels.discard)
+        return theirs
+
+    async def check(self) -> None:
+        """A sandbox that no longer answers may not have obeyed a kill, so it is ended whole."""
+        with suppress(SandboxError):
+            await self.ports()
+
+    async def stop(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+        self._wire.is_open = False
+        try:
+            await asyncio.wait_for(self._process.wait(), _ANSWER_SECONDS)
+        except TimeoutError:
+            if kill := self._launch.kill:
+                killer = await asyncio.create_subprocess_exec(*kill, stdout=DEVNULL, stderr=DEVNULL)
+                await killer.wait()
+            with suppress(ProcessLookupError):
+                self._process.kill()
+        self._listening.cancel()
+
+    async def _ask(self, seconds: float = _ANSWER_SECONDS, **request: Any) -> dict[str, Any]:
+        channel = self._wire.open(**request)
+        try:
+            await asyncio.wait_for(channel.closed.wait(), seconds)
+        except TimeoutError:
+            await self.stop()
+        if "error" in channel.outcome or not channel.outcome:
+            raise SandboxError(one_line(channel.outcome.get("error", _STOPPED["lost"])))
+        return channel.outcome
+
+    async def _last_words(self) -> str:
+        assert self._process.stderr
+        words = b""
+        while data := await self._process.stderr.read(CHUNK):
+            words = (words + data)[-300:]
+        return words.decode(errors="replace")
+
+
+async def _feed(channel: Channel, data: bytes) -> None:
+    await channel.send(data)
+    channel.send_end()

@@ -1,0 +1,103 @@
+"""The back end that needs no image: the host's own programs, read-only."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
+
+from ...config.errors import one_line
+from ...config.paths import Home, write_private
+from .backend import HOME, RUNTIME, Launch, Plan, private_paths, state_folder
+
+_PYTHON = "/usr/bin/python3"
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_PUBLIC = (
+    "alternatives",
+    "ca-certificates/extracted",
+    "fonts",
+    "ld.so.cache",
+    "mime.types",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "ssl/cert.pem",
+    "ssl/certs",
+)
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self, home: Home) -> None:
+        self._home, self._program = home, shutil.which("bwrap") or ""
+
+    def problem(self) -> str | None:
+        if not self._program:
+            return "bubblewrap is not installed"
+        if not Path(_PYTHON).exists():
+            return f"bubblewrap needs {_PYTHON}"
+        tried = subprocess.run([*self.bare(), "true"], capture_output=True, errors="replace")
+        return f"bubblewrap cannot start ({one_line(tried.stderr)})" if tried.returncode else None
+
+    def bare(self) -> list[str]:
+        """The command that runs a program with the system's files and nothing else."""
+        command = [self._program, "--unshare-all", "--die-with-parent", "--new-session"]
+        command += ["--clearenv", "--setenv", "PATH", "/usr/local/bin:/usr/bin:/bin"]
+        command += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
+        for path in map(Path, _SYSTEM):
+            if path.is_symlink():
+                command += ["--symlink", str(path.readlink()), str(path)]
+            elif path.exists():
+                command += ["--ro-bind", str(path), str(path)]
+        return command
+
+    def launch(self, plan: Plan) -> Launch:
+        command = [*self.bare(), "--as-pid-1", "--hostname", "sandbox"]
+        if "--disable-userns" in self._options:
+            command += ["--unshare-user", "--disable-userns"]
+        for private in private_paths(self._home):
+            if any(private.is_relative_to(system) for system in _SYSTEM) and private.exists():
+                cover = ["--tmpfs"] if private.is_dir() else ["--ro-bind", os.devnull]
+                command += [*cover, str(private)]
+        for name in [*_PUBLIC, *["resolv.conf"] * plan.network]:
+            command += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+        for path in self._own_etc():
+            command += ["--ro-bind", str(path), f"/etc/{path.name}"]
+        size = ["--size", str(plan.scratch_bytes)] * ("--size" in self._options)
+        command += [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"]
+        command += ["--share-net"] * plan.network
+        for mount in plan.mounts:
+            command += [
+                "--bind" if mount.writable else "--ro-bind",
+                str(mount.source),
+                mount.target,
+            ]
+        command += ["--symlink", _PYTHON, f"{RUNTIME}/bin/python"]
+        return Launch([*command, "--remount-ro", "/dev", "--remount-ro", "/", _PYTHON])
+
+    def how_to_install(self, package: str) -> str:
+        return f"Install {package} on this machine: bubblewrap uses its programs."
+
+    def reset(self) -> None:
+        """Its system is the host's, which it cannot change."""
+
+    @cached_property
+    def _options(self) -> str:
+        return subprocess.run([self._program, "--help"], capture_output=True, text=True).stdout
+
+    def _own_etc(self) -> list[Path]:
+        """Stand-ins for the files that name the host's users and neighbours."""
+        assert sys.platform != "win32"
+        folder = state_folder(self._home) / "etc"
+        folder.mkdir(parents=True, exist_ok=True)
+        texts = {
+            folder / "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+            folder / "passwd": f"agent:x:{os.getuid()}:{os.getgid()}::{HOME}:/bin/sh\n",
+            folder / "group": f"agent:x:{os.getgid()}:\n",
+        }
+        for path, text in texts.items():
+            # Replacing one would unmount it in a sandbox that is running.
+            if not path.exists() or path.read_text(encoding="utf-8") != text:
+                write_private(path, text)
+        return list(texts)

@@ -1,0 +1,73 @@
+"""What is running in the sandbox, read from /proc."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_PROC = Path("/proc")
+_LISTENING = "0A"
+
+
+class Process(NamedTuple):
+    parent: int
+    threads: int
+    kilobytes: int
+
+
+def processes() -> dict[int, Process]:
+    """Every process but the supervisor."""
+    found = {}
+    for folder in _PROC.iterdir():
+        if folder.name.isdigit() and folder.name != "1":
+            with suppress(OSError, KeyError):  # It has just ended.
+                found[int(folder.name)] = _described(folder)
+    return found
+
+
+def command_of(pid: int, running: dict[int, Process], commands: Collection[int]) -> int | None:
+    """The command that this process descends from, if that is still running."""
+    for _ in running:
+        if pid in commands:
+            return pid
+        if pid not in running:
+            break
+        pid = running[pid].parent
+    return None
+
+
+def listening() -> dict[int, str]:
+    """The ports of the sandbox's own servers, each with the loopback address that it answers on."""
+    own = set()
+    for pid in processes():
+        with suppress(OSError):
+            for descriptor in (_PROC / str(pid) / "fd").iterdir():
+                with suppress(OSError):
+                    own.add(os.readlink(descriptor))  # noqa: PTH115
+    ports = {}
+    for table in ("tcp6", "tcp"):
+        with suppress(FileNotFoundError):
+            for line in (_PROC / "net" / table).read_text().splitlines()[1:]:
+                fields = line.split()
+                if fields[3] == _LISTENING and f"socket:[{fields[9]}]" in own:
+                    address, port = fields[1].split(":")
+                    is_ipv4 = table == "tcp" or address.startswith("0000000000000000FFFF")
+                    ports[int(port, 16)] = "127.0.0.1" if is_ipv4 else "::1"
+    return ports
+
+
+def _described(folder: Path) -> Process:
+    status = _status(folder)
+    threads = int(status[b"Threads"])
+    if b"RssAnon" not in status and threads > 1:  # Its first thread has ended, but not the rest.
+        status = _status(max((folder / "task").iterdir(), key=lambda t: t.name != folder.name))
+    kilobytes = sum(int(status.get(key, b"0").split()[0]) for key in (b"RssAnon", b"RssShmem"))
+    return Process(int(status[b"PPid"]), threads, kilobytes)
+
+
+def _status(folder: Path) -> dict[bytes, bytes]:
+    lines = (folder / "status").read_bytes().split(b"\n")
+    return dict(line.partition(b":")[::2] for line in lines)

@@ -1,0 +1,119 @@
+"""Starts commands, holds them to the caps, and leaves nothing of them behind."""
+
+from __future__ import annotations
+
+import asyncio
+import ctypes
+import os
+import resource
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from . import census
+
+_SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
+_WATCH_SECONDS = 0.1
+_NICENESS = 5
+
+_prctl = ctypes.CDLL(None).prctl
+
+
+class Command:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.process = process
+        self.ended = asyncio.Event()
+        self.cap: str | None = None
+        """The cap that it was stopped for passing."""
+
+    def kill(self) -> None:
+        if not self.ended.is_set():
+            _kill(self.process.pid)
+
+
+class Commands:
+    def __init__(self, memory_mb: int, processes: int) -> None:
+        self._memory_mb, self._processes = memory_mb, processes
+        self._running: dict[int, Command] = {}
+        self._busy = asyncio.Event()
+        # Outside a user namespace, the kernel would count the owner's other processes too.
+        self._counted_apart = "4294967295" not in Path("/proc/self/uid_map").read_text()
+        # As process 1 it gets no signal that it does not handle; now it cannot be traced either.
+        _prctl(_SET_DUMPABLE, 0, 0, 0, 0)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
+
+    def start(self, argv: list[str], **options: Any) -> Command:
+        process = subprocess.Popen(
+            argv, start_new_session=True, preexec_fn=self._confine, **options
+        )
+        command = self._running[process.pid] = Command(process)
+        self._busy.set()
+        return command
+
+    async def watch(self) -> None:
+        """The kernel limits each process; the sum is checked here, while anything runs."""
+        while await self._busy.wait():
+            await asyncio.sleep(_WATCH_SECONDS)
+            running = self._sweep()
+            if not running:
+                self._busy.clear()
+            elif sum(each.threads for each in running.values()) >= self._processes:
+                for command in self._running.values():
+                    command.cap = "processes"
+                _kill(-1)  # All at once, which no chain of forks can outrun.
+            elif sum(each.kilobytes for each in running.values()) > self._memory_mb * 1024:
+                self._stop_the_largest(running)
+
+    def _confine(self) -> None:
+        # Orphans go to the command, not to process 1, so all that it starts stays below it.
+        _prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        os.nice(_NICENESS)
+        _limit(resource.RLIMIT_CORE, 0)
+        _limit(resource.RLIMIT_DATA, self._memory_mb << 20)
+        if self._counted_apart:
+            _limit(resource.RLIMIT_NPROC, self._processes + 1)
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if command := self._running.pop(ended[0], None):
+                    command.process.returncode = os.waitstatus_to_exitcode(ended[1])
+                    command.ended.set()
+        if not self._running:
+            _kill(-1)
+        else:
+            self._sweep()
+
+    def _sweep(self) -> dict[int, census.Process]:
+        """Kill what has outlived its command."""
+        running = census.processes()
+        for pid in running:
+            # A parent that ended during the count leaves a gap, so only adopted ones are judged.
+            if running[pid].parent == 1 and pid not in self._running:
+                _kill(pid)
+                _kill(-pid)
+        return running
+
+    def _stop_the_largest(self, running: dict[int, census.Process]) -> None:
+        sizes = dict.fromkeys(self._running, 0)
+        for pid, process in running.items():
+            if owner := census.command_of(pid, running, sizes):
+                sizes[owner] += process.kilobytes
+        if sizes:
+            largest = self._running[max(sizes, key=sizes.__getitem__)]
+            largest.cap = "memory"
+            largest.kill()
+
+
+def _limit(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(kind, (value, value))
+
+
+def _kill(pid: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, signal.SIGKILL)

@@ -1,0 +1,117 @@
+"""The sandbox's first process. It does what the host asks, and ends when the host has gone."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import Any
+
+from . import census
+from .commands import Commands
+from .wire import CHUNK, ERRORS, Channel, Wire, pour_in, pour_out, splice
+
+_LOGS = Path("/tmp/background")
+_LOG_BYTES = 1_000_000
+
+
+class Supervisor:
+    def __init__(self, memory_mb: int, processes: int, environment: dict[str, str]) -> None:
+        self.commands = Commands(memory_mb, processes)
+        path = f"{environment['PATH']}:{os.environ.get('PATH', '/usr/bin')}"
+        self._environment = {**environment, "PATH": path}
+        self._tasks: set[asyncio.Future[None]] = set()
+
+    def on_open(self, channel: Channel, request: dict[str, Any]) -> None:
+        task = asyncio.ensure_future(self._answer(channel, request))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, channel: Channel, request: dict[str, Any]) -> None:
+        try:
+            await getattr(self, request.pop("do"))(channel, **request)
+        except Exception as error:  # noqa: BLE001 - the host is told, and other channels go on
+            channel.close(error=str(error))
+
+    async def run(self, channel: Channel, argv: list[str], cwd: str, env: dict[str, str]) -> None:
+        command = self.commands.start(
+            argv, cwd=cwd, env={**self._environment, **env}, stdin=PIPE, stdout=PIPE, stderr=PIPE
+        )
+        process = command.process
+        abandoned = asyncio.ensure_future(channel.closed.wait())
+        abandoned.add_done_callback(lambda _: command.kill())
+        feeding = asyncio.ensure_future(pour_in(channel, await _writer(process.stdin)))
+        await asyncio.gather(
+            _pour_pipe(process.stdout, channel),
+            _pour_pipe(process.stderr, channel, ERRORS),
+            command.ended.wait(),
+        )
+        channel.close(code=process.returncode, cap=command.cap)
+        await asyncio.gather(feeding, abandoned)
+
+    async def background(self, channel: Channel, argv: list[str], cwd: str) -> None:
+        _LOGS.mkdir(exist_ok=True)
+        command = self.commands.start(
+            argv, cwd=cwd, env=self._environment, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
+        )
+        path = _LOGS / f"{command.process.pid}.log"
+        output, _ = await _reader(command.process.stdout)
+        # "x" opens nothing that was put there, such as a pipe that would block this process.
+        with path.open("xb", buffering=0) as log:
+            channel.close(pid=command.process.pid, log=str(path))
+            while data := await output.read(CHUNK):
+                if log.tell() > _LOG_BYTES:
+                    log.truncate(log.seek(0))
+                log.write(data)
+            await command.ended.wait()
+            cap = f", stopped for its use of {command.cap}" if command.cap else ""
+            log.write(f"\n[ended with code {command.process.returncode}{cap}]\n".encode())
+
+    async def ports(self, channel: Channel) -> None:
+        channel.close(ports=sorted(census.listening()))
+
+    async def connect(self, channel: Channel, port: int) -> None:
+        # With the network on, loopback may be the host's, whose servers are not ours to reach.
+        await splice(channel, *await asyncio.open_connection(census.listening()[port], port))
+
+
+async def _reader(pipe: Any) -> tuple[asyncio.StreamReader, asyncio.ReadTransport]:
+    reader = asyncio.StreamReader()
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), pipe
+    )
+    return reader, transport
+
+
+async def _writer(pipe: Any) -> asyncio.StreamWriter:
+    loop = asyncio.get_running_loop()
+    transport, protocol = await loop.connect_write_pipe(
+        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), pipe
+    )
+    return asyncio.StreamWriter(transport, protocol, None, loop)
+
+
+async def _pour_pipe(pipe: Any, channel: Channel, *kind: int) -> None:
+    reader, transport = await _reader(pipe)
+    try:
+        await pour_out(reader, channel, *kind)
+    finally:
+        transport.close()
+
+
+async def _serve() -> None:
+    supervisor = Supervisor(**json.loads(sys.argv[1]))
+    (reader, _), writer = await _reader(sys.stdin.buffer), await _writer(sys.stdout.buffer)
+    duties = [Wire(reader, writer.write).listen(supervisor.on_open), supervisor.commands.watch()]
+    await asyncio.wait(map(asyncio.ensure_future, duties), return_when=asyncio.FIRST_COMPLETED)
+    os._exit(0)  # The kernel ends every other process with this one.
+
+
+def main() -> None:
+    # It signals "every process", which must never mean those of the host.
+    if os.getpid() != 1:
+        sys.exit("The supervisor must be the first process of a sandbox.")
+    asyncio.run(_serve())

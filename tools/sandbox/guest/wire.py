@@ -1,0 +1,138 @@
+"""Many channels over one pair of pipes. The host and the supervisor both use it.
+
+Standard input and output are all that a container engine passes through on every platform.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import struct
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+OPEN, DATA, ERRORS, END_OF_DATA, TAKEN, CLOSE = range(6)
+CHUNK = 64 * 1024
+
+_HEADER = struct.Struct("!IBI")
+_LARGEST_FRAME = 1024 * 1024
+# A sender waits once this many frames are unread, so a slow reader holds up only its own channel.
+_WINDOW = 8
+
+
+class Channel:
+    def __init__(self, wire: Wire, number: int) -> None:
+        self._wire, self._number = wire, number
+        self._frames: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue(_WINDOW + 2)
+        self._room = asyncio.Semaphore(_WINDOW)
+        self.closed = asyncio.Event()
+        self.outcome: dict[str, Any] = {}
+        """What the other side said when it closed the channel."""
+
+    async def send(self, data: bytes, kind: int = DATA) -> None:
+        for start in range(0, len(data), CHUNK):
+            await self._room.acquire()
+            if self.closed.is_set():
+                self._room.release()
+                return
+            self._wire.write(self._number, kind, data[start : start + CHUNK])
+
+    def send_end(self) -> None:
+        self._wire.write(self._number, END_OF_DATA)
+
+    async def frames(self) -> AsyncIterator[tuple[int, bytes]]:
+        """What the other side sends, until it closes the channel."""
+        while (frame := await self._frames.get())[0] != CLOSE:
+            yield frame
+            self._wire.write(self._number, TAKEN)
+
+    def close(self, **outcome: Any) -> None:
+        if not self.closed.is_set():
+            self._wire.write(self._number, CLOSE, json.dumps(outcome).encode())
+            self.accept(CLOSE, b"{}")
+
+    def accept(self, kind: int, data: bytes) -> None:
+        if kind == TAKEN:
+            self._room.release()
+        elif kind == CLOSE:
+            self.outcome = dict(json.loads(data))
+            del self._wire.channels[self._number]
+            self.closed.set()
+            self._room.release()
+            self._frames.put_nowait((CLOSE, b""))
+        elif self._frames.qsize() > _WINDOW:
+            raise ValueError("more was sent than there is room for")
+        else:
+            self._frames.put_nowait((kind, data))
+
+
+class Wire:
+    def __init__(self, reader: asyncio.StreamReader, write: Callable[[bytes], object]) -> None:
+        self._reader, self._write = reader, write
+        self._opened = 0
+        self.channels: dict[int, Channel] = {}
+        self.is_open = True
+
+    def open(self, **request: Any) -> Channel:
+        self._opened += 1
+        channel = self.channels[self._opened] = Channel(self, self._opened)
+        self.write(self._opened, OPEN, json.dumps(request).encode())
+        if not self.is_open:
+            channel.close()
+        return channel
+
+    def write(self, number: int, kind: int, data: bytes = b"") -> None:
+        if self.is_open:
+            self._write(_HEADER.pack(number, kind, len(data)) + data)
+
+    async def listen(self, on_open: Callable[[Channel, Any], object] | None = None) -> None:
+        """Returns when the other side has gone, or has broken the protocol."""
+        try:
+            while True:
+                number, kind, size = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
+                if size > _LARGEST_FRAME:
+                    return
+                data = await self._reader.readexactly(size)
+                if kind == OPEN and on_open:
+                    self.channels[number] = Channel(self, number)
+                    on_open(self.channels[number], json.loads(data))
+                elif channel := self.channels.get(number):
+                    channel.accept(kind, data)
+        except (EOFError, OSError, ValueError, TypeError, RecursionError):
+            return
+        finally:
+            self.is_open = False
+            for channel in list(self.channels.values()):
+                channel.close()
+
+
+async def pour_out(reader: asyncio.StreamReader, channel: Channel, kind: int = DATA) -> None:
+    while not channel.closed.is_set() and (data := await reader.read(CHUNK)):
+        await channel.send(data, kind)
+
+
+async def pour_in(channel: Channel, writer: asyncio.StreamWriter) -> None:
+    try:
+        async for kind, data in channel.frames():
+            if kind == END_OF_DATA:
+                break
+            writer.write(data)
+            await writer.drain()
+    except OSError:
+        return  # The reader has left, which is its right.
+    finally:
+        writer.close()
+
+
+async def splice(
+    channel: Channel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """Join a channel to a socket until either ends."""
+    inward = asyncio.ensure_future(pour_in(channel, writer))
+    try:
+        await pour_out(reader, channel)
+    except OSError:
+        pass  # A reset ends the connection like a close.
+    finally:
+        channel.close()
+        await inward

@@ -1,0 +1,184 @@
+"""The workspace's files, for the host. No path or link leads out, even one made meanwhile."""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from ...config.errors import InputError
+from .backend import WORKSPACE
+
+TEXT_BYTES = 5_000_000
+DEEPEST = 40
+
+_UNLISTED = {".git", ".venv", "node_modules", "__pycache__"}
+# Windows cannot open a file relative to a folder, so there the resolved path is the only check.
+_BY_DESCRIPTOR = os.open in os.supports_dir_fd
+_PLAINLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    size: int
+    changed: int
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: Path
+    descriptor: int | None
+
+    def at(self, name: str) -> str:
+        return str(self.path / name) if self.descriptor is None else name
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def relative(self, path: str) -> str:
+        """Where the path really leads, from the workspace."""
+        return "/".join(self._parts(path))
+
+    def open(self, path: str) -> BinaryIO:
+        with _explained(path):
+            *folders, name = self._parts(path) or ["."]
+            with self._folder(folders) as folder:
+                opened = os.open(folder.at(name), os.O_RDONLY | _PLAINLY, dir_fd=folder.descriptor)
+        if not stat.S_ISREG(os.fstat(opened).st_mode):
+            os.close(opened)
+            raise InputError(f"{path} is not a file.")
+        return os.fdopen(opened, "rb")
+
+    def read_bytes(self, path: str, limit: int) -> bytes:
+        with self.open(path) as file:
+            if (size := os.fstat(file.fileno()).st_size) > limit:
+                raise InputError(f"{path} is larger than {limit:,} bytes.")
+            return file.read(size)
+
+    def read(self, path: str, limit: int = TEXT_BYTES) -> str:
+        data = self.read_bytes(path, limit)
+        with suppress(UnicodeDecodeError):
+            if b"\0" not in data:
+                return data.decode("utf-8")
+        raise InputError(f"{path} is not UTF-8 text.")
+
+    def write(self, path: str, text: str) -> None:
+        """Replace or make a file in one step, with its folders."""
+        if len(data := text.encode("utf-8", "replace")) > TEXT_BYTES:
+            raise InputError(f"A text file may have {TEXT_BYTES:,} bytes. Nothing was written.")
+        with _explained(path):
+            *folders, name = self._parts(path) or ["."]
+            with self._folder(folders, create=True) as folder:
+                _replace(folder, name, data)
+
+    def delete(self, path: str) -> None:
+        with _explained(path):
+            *folders, name = self._parts(path) or ["."]
+            with self._folder(folders) as folder:
+                os.unlink(folder.at(name), dir_fd=folder.descriptor)
+
+    def files(self, under: str = "", depth: int = DEEPEST) -> Iterator[Entry]:
+        """The files below a folder, in order. Links, git's files and libraries are left out."""
+        with _explained(under):
+            parts = self._parts(under)
+        return self._walk(parts, depth)
+
+    def _walk(self, parts: Sequence[str], depth: int) -> Iterator[Entry]:
+        try:
+            with self._folder(parts) as folder:
+                where = folder.path if folder.descriptor is None else folder.descriptor
+                found = []
+                for each in list(os.scandir(where)):
+                    with suppress(FileNotFoundError):
+                        found.append((each.name, each.stat(follow_symlinks=False)))
+        except OSError:
+            return  # It is not a folder, or no longer one.
+        for name, about in sorted(found):
+            if stat.S_ISREG(about.st_mode) and name.isprintable():
+                yield Entry("/".join([*parts, name]), about.st_size, about.st_ctime_ns)
+            elif stat.S_ISDIR(about.st_mode) and depth > 1 and _is_listed(name):
+                yield from self._walk([*parts, name], depth - 1)
+
+    def _parts(self, path: str) -> tuple[str, ...]:
+        root = self._root.resolve()
+        inside = f"{path}/".removeprefix(f"{WORKSPACE}/").lstrip("/")
+        is_rooted = path.startswith("/") and not f"{path}/".startswith(f"{WORKSPACE}/")
+        # Windows would contact the server that a path like \\host\share names, to resolve it.
+        if is_rooted or Path(inside).anchor:
+            raise _outside(path)
+        if not (real := Path(os.path.realpath(root / inside))).is_relative_to(root):
+            raise _outside(path)
+        return real.relative_to(root).parts
+
+    @contextmanager
+    def _folder(self, parts: Sequence[str], create: bool = False) -> Iterator[_Folder]:
+        """Opens one step at a time and follows no link, so that none can be swapped in."""
+        folder = _Folder(self._root.resolve(), None)
+        with ExitStack() as opened:
+            for name in [".", *parts]:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(folder.at(name), dir_fd=folder.descriptor)
+                descriptor = None
+                if _BY_DESCRIPTOR:
+                    flags = os.O_RDONLY | os.O_DIRECTORY | _PLAINLY
+                    descriptor = os.open(folder.at(name), flags, dir_fd=folder.descriptor)
+                    opened.callback(os.close, descriptor)
+                folder = _Folder(folder.path / name, descriptor)
+            yield folder
+
+
+def copy_folder(source: Path, target: Path) -> None:
+    """Copy a folder that sandboxed code writes: links stay links, pipes and sockets are left."""
+
+    def copy_if_regular(path: str, copy: str) -> None:
+        if stat.S_ISREG(os.lstat(path).st_mode):
+            shutil.copy2(path, copy, follow_symlinks=False)
+
+    shutil.copytree(
+        source, target, symlinks=True, copy_function=copy_if_regular, dirs_exist_ok=True
+    )
+
+
+def _replace(folder: _Folder, name: str, data: bytes) -> None:
+    here, mode = folder.descriptor, 0o644
+    with suppress(FileNotFoundError):
+        mode = os.stat(folder.at(name), dir_fd=here, follow_symlinks=False).st_mode & 0o777
+    draft = folder.at(f".{secrets.token_hex(8)}")
+    opened = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _PLAINLY, mode, dir_fd=here)
+    try:
+        with os.fdopen(opened, "wb") as file:
+            file.write(data)
+        os.replace(draft, folder.at(name), src_dir_fd=here, dst_dir_fd=here)
+    except OSError:
+        os.unlink(draft, dir_fd=here)
+        raise
+
+
+def _is_listed(folder: str) -> bool:
+    return folder.isprintable() and folder not in _UNLISTED
+
+
+def _outside(path: str) -> InputError:
+    return InputError(f"{path} leads out of {WORKSPACE}.")
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    """The system's own message would name the host's folders."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise _outside(path) from None
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except ValueError:
+        raise InputError(f"{path!r} cannot name a file.") from None
