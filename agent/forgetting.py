@@ -26,6 +26,7 @@ def preview(core: "Core", target: Target) -> Preview:
         with closing(type(core)(home)) as clone:
             if found := preview(clone, Target(matching=target.matching)):
                 plan.clones[home.root.name] = found
+                plan.warnings.extend(each for each in found.warnings if each not in plan.warnings)
     return plan
 
 
@@ -81,5 +82,7 @@ def _forget_in_clone(core: "Core", clone: "Core", intent: Intent) -> None:
     with record.read() as original, clone.memory.record.read() as db:
         plan = preview_of(db, erasing.copies_in(db, original, intent.roots), clone.memory.zone)
     plan.personality_lines.extend(lines)
+    for part in clone.parts:
+        part.preview_forgetting(plan)
     if plan:
         forget(clone, plan)

@@ -102,11 +102,13 @@ def erase_after_asking(agent: "Agent", plan: "Preview", *, yes: bool, as_json: b
 
     if plan:
         if not yes:
-            tell(views.preview(plan))
+            tell("\n".join([views.preview(plan), *plan.warnings]))
         confirm(f"Erase these ({views.counts(plan)}) for good?", yes)
         agent.forget(plan)
     erased = {
         "erased": [hit.id for hit in plan.items],
         "personality_lines": len(plan.personality_lines),
+        "warnings": plan.warnings,
     }
-    report(as_json, erased, f"Erased ({views.counts(plan)})." if plan else "Nothing holds that.")
+    outcome = f"Erased ({views.counts(plan)})." if plan else "Nothing holds that."
+    report(as_json, erased, "\n".join([outcome, *plan.warnings]))

@@ -96,6 +96,7 @@ def preview(plan: Preview) -> str:
     if len(plan.items) > _PREVIEWED:
         lines.append(f"…and {len(plan.items) - _PREVIEWED:,} more")
     lines += (f"personality  {line}" for line in plan.personality_lines)
+    lines += plan.copies.values()
     lines += (
         f"In the agent {name}:\n{_indent(preview(each))}" for name, each in plan.clones.items()
     )
@@ -106,6 +107,7 @@ def counts(plan: Preview) -> str:
     found = {
         **plan.counts,
         "personality line": len(plan.personality_lines),
+        "other copy": len(plan.copies),
         "cloned agent": len(plan.clones),
     }
     return (

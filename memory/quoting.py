@@ -13,8 +13,15 @@ Excerpt = list[int]
 """An item's id, and the start and stop of a stretch of its text."""
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-_OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:context|log|messages|personality)\b)", re.IGNORECASE)
-_KINDS = {"fact": "Fact", "entity": "Portrait", "document": "Document"}
+_TAGS = "context|log|messages|outside|personality|profile|result|shelf|task"
+_OUR_TAGS = re.compile(rf"<(?=\s*(?:/\s*)?(?:{_TAGS})\b)", re.IGNORECASE)
+_KINDS = {
+    "fact": "Fact",
+    "entity": "Portrait",
+    "document": "Document",
+    "episode": "Episode",
+    "slice": "Topic",
+}
 
 
 def stamp(time: datetime, zone: tzinfo) -> str:
@@ -24,7 +31,12 @@ def stamp(time: datetime, zone: tzinfo) -> str:
 
 def as_one_line(text: str) -> str:
     """Prompts are structured by lines and a few tags, so quoted text may contain neither."""
-    return _OUR_TAGS.sub("‹", " ⏎ ".join(line for line in text.splitlines() if line.strip()))
+    return defused(" ⏎ ".join(line for line in text.splitlines() if line.strip()))
+
+
+def defused(text: str) -> str:
+    """The text, unable to open or close one of the prompt's tags."""
+    return _OUR_TAGS.sub("‹", text)
 
 
 def caveat(item: Item) -> str:
@@ -58,7 +70,7 @@ def author(item: Item, assistant: str = "You") -> str:
     if item.role == "user":
         return "Owner" if name.casefold() == "user" else f"{name} (the owner)"
     poses = re.search(
-        r"\b(owner|user|you|assistant|note|fact|portrait|document)\b", name, re.IGNORECASE
+        rf"\b(owner|user|you|assistant|note|{'|'.join(_KINDS.values())})\b", name, re.IGNORECASE
     )
     return f"Someone else named {name!r}" if poses else name
 

@@ -10,11 +10,20 @@ from sqlalchemy import Connection, func, select
 from ..config.limits import storable
 from ..models.tokens import count_tokens
 from .facts import backlog
-from .index import keywords
-from .record.items import PRIVATE, Kind, Origin, Role, link_sources
+from .index import keywords, vectors
+from .record.items import PRIVATE, Kind, Origin, Role, derived_from, link_sources
 from .record.schema import items
+from .withdrawal import mark_changed
 
-_SEARCHED: tuple[Kind, ...] = ("message", "observation", "fact", "entity", "document")
+_SEARCHED: tuple[Kind, ...] = (
+    "message",
+    "observation",
+    "fact",
+    "entity",
+    "document",
+    "episode",
+    "slice",
+)
 LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
 
 
@@ -36,6 +45,8 @@ class Draft:
     detail: Any = None
     derived_from: Sequence[int] = ()
     recalled: Sequence[int] = ()
+    searched: bool = True
+    """Whether recall may find it, if it is of a kind that recall finds."""
 
 
 def store(
@@ -64,6 +75,22 @@ def store(
     return ids
 
 
+def revise(db: Connection, item_id: int, draft: Draft) -> None:
+    """Put the draft in an item's place. It keeps its id, its sources and what was made of it."""
+    own = items.c.id == item_id
+    text, space = db.execute(select(items.c.text, items.c.space).where(own)).one()
+    if space is not None:
+        keywords.remove(db, [(item_id, text)])
+        vectors.remove(db, [item_id])
+    row = _row(item_id, draft)
+    db.execute(items.update().where(own), row)
+    if row["space"] is not None:
+        keywords.add(db, [(item_id, row["text"])])
+    linked = derived_from(db, [item_id]).get(item_id, ())
+    link_sources(db, item_id, set(draft.derived_from).difference(linked), derived=True)
+    mark_changed(db)
+
+
 def _row(item_id: int, draft: Draft) -> dict[str, Any]:
     text = storable(draft.text)
     return {
@@ -82,5 +109,5 @@ def _row(item_id: int, draft: Draft) -> dict[str, Any]:
         "fingerprint": draft.fingerprint,
         "detail": draft.detail,
         "replaced": False,
-        "space": "" if draft.kind in _SEARCHED else None,
+        "space": "" if draft.searched and draft.kind in _SEARCHED else None,
     }

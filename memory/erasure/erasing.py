@@ -1,7 +1,7 @@
 """Carries a preview out. The intent is stored first, so that a crash only delays it."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from sqlalchemy import Connection, select
 
@@ -24,11 +24,13 @@ class Intent:
     roots: list[int]
     lines: list[str]
     thread_id: int | None
+    copies: list[str] = field(default_factory=list)
 
 
 def declare(record: Record, plan: Preview) -> None:
     lines = [record.keyed_hash(line).hex() for line in plan.personality_lines]
-    intent = Intent([int(hit.id) for hit in plan.items], plan.roots, lines, plan.thread_id)
+    ids = [int(hit.id) for hit in plan.items]
+    intent = Intent(ids, plan.roots, lines, plan.thread_id, [*plan.copies])
     with record.write() as db:
         db.execute(erasures.insert(), {"intent": asdict(intent)})
 

@@ -48,13 +48,17 @@ class Preview:
     target: Target | None = field(default=None, repr=False)
     clones: "dict[str, Preview]" = field(default_factory=dict)
     """What a matching text finds in each agent that was cloned from this one."""
+    copies: dict[str, str] = field(default_factory=dict)
+    """What will be erased outside the record: a key that holds no text, and a line to show."""
+    warnings: list[str] = field(default_factory=list)
+    """What the owner must know, such as a copy that is out of reach."""
 
     @property
     def counts(self) -> dict[str, int]:
         return dict(Counter(hit.kind for hit in self.items))
 
     def __bool__(self) -> bool:
-        return bool(self.items or self.personality_lines or self.thread_id or self.clones)
+        return any((self.items, self.personality_lines, self.thread_id, self.clones, self.copies))
 
 
 def preview(

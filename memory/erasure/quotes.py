@@ -6,6 +6,7 @@ happened to use counts only in a text that was written with the erased one in vi
 
 import json
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import regex
@@ -19,13 +20,17 @@ from ..record.schema import items, sources, threads
 _PHRASE_TERMS = 6
 # A word with a digit in it, or with a capital that does not just start a sentence.
 _NAME_OR_NUMBER = regex.compile(r"\w*\d\w*|(?<=[\w,;:] )\p{Lu}\w+|\w+\p{Lu}\w*")
+_YEAR = regex.compile(r"(19|20)\d\d")
+_WORDS_IN_DETAIL = ("tool_call", "enclosure", "guide", "schedule", "note", "proposal", "profile")
 
 
 class Secret:
     def __init__(self, db: Connection, root_ids: Collection[int], erased: Collection[int]) -> None:
         roots = [item for item in load_items(db, root_ids).values() if item.text]
         # The agent's own wording gives nothing away, unless that is all the owner named.
-        roots = [item for item in roots if _is_first_hand(item)] or roots
+        given = [item for item in roots if _is_first_hand(item) or _is_handed_in(item)]
+        roots = [*(given or roots), *_enclosures(db, erased)]
+        only_summaries = all(item.kind in ("episode", "slice") for item in roots)
         texts = [item.text or "" for item in roots]
         self._since = min((item.id for item in roots), default=0)
         self._phrases = {phrase for text in texts for phrase in _phrases(terms_of(text))}
@@ -35,6 +40,9 @@ class Secret:
         self._suspects: list[Item] = []
         for item in everything(db) if roots else ():
             if item.id in erased or item.kind == "personality":
+                continue
+            # Episodes on one subject share their wording, and none is a copy of another.
+            if item.kind in ("episode", "slice") and only_summaries:
                 continue
             if item.replaced or not (_is_first_hand(item) or item.id < self._since):
                 self._suspects.append(item)
@@ -56,6 +64,11 @@ class Secret:
     def _is_quoted_by(self, db: Connection, item: Item) -> bool:
         text, recalled = all_text(item), self._recalled.get(item.id, ())
         nearby = item.thread_id in self._threads
+        if _is_handed_in(item) and not item.replaced:  # People use the same names unprompted.
+            terms = terms_of(text)
+            numbers = (term for term in self._telltale.intersection(terms) if not term.isalpha())
+            is_code = any(not _YEAR.fullmatch(term) for term in numbers)
+            return is_code or not self._phrases.isdisjoint(_phrases(terms))
         # What a retry or a new version of a file replaced is a draft of the same text.
         if self.is_in(text, in_view=bool(recalled) or (item.replaced and nearby)):
             return True
@@ -81,9 +94,20 @@ def all_text(item: Item) -> str:
     """With the arguments and reasoning of a reply's tool calls, and a passage's file name."""
     detail = item.detail or {}
     named = [item.speaker if item.role == "other" else None, detail.get("file")]
-    return "\n".join(
-        [item.text or "", *filter(None, named), *_written_in(detail.get("rounds", []))]
-    )
+    more = [*filter(None, named), *_written_in(detail.get("rounds", []))]
+    if item.kind in _WORDS_IN_DETAIL:
+        more += _values_in(detail)
+        with suppress(ValueError, RecursionError):  # JSON hides words behind its escapes.
+            more += _values_in(json.loads(item.text or ""))
+    return "\n".join([item.text or "", *more])
+
+
+def _values_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _values_in(each)
 
 
 def _written_in(rounds: list[dict[str, Any]]) -> Iterator[str]:
@@ -97,6 +121,15 @@ def _is_first_hand(item: Item) -> bool:
     if item.kind == "message":
         return item.role != "assistant"
     return item.kind == "document" or is_own_statement(item)
+
+
+def _is_handed_in(item: Item) -> bool:
+    return item.kind in ("enclosure", "episode", "note", "schedule") and item.origin != "agent"
+
+
+def _enclosures(db: Connection, among: Collection[int]) -> list[Item]:
+    """What came with a message, such as a file's text, is as much a part of it as its words."""
+    return [item for item in load_items(db, among).values() if item.kind == "enclosure"]
 
 
 def _phrases(terms: list[str]) -> Iterator[int]:

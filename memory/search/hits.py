@@ -20,6 +20,8 @@ _WHOLE_TOKENS = 250
 _NEIGHBOUR_TOKENS = 60
 _SHORT_TOKENS = 10
 _SAME_EXCHANGE = timedelta(hours=12)
+# The kinds of a hit are fixed, and a slice is one more summary of messages.
+_PUBLIC_KINDS: dict[Kind, Kind] = {"slice": "observation"}
 
 _NEXT = SELECT_ITEMS.where(
     items.c.thread_id == bindparam("thread"),
@@ -86,7 +88,7 @@ def fit(
         hits.append(
             Hit(
                 id=str(item.id),
-                kind=item.kind,
+                kind=_PUBLIC_KINDS.get(item.kind, item.kind),
                 text=item.text or "",
                 time=item.time.astimezone(zone),
                 speaker=item.speaker,
