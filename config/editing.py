@@ -1,24 +1,52 @@
 """Changes config.toml, keeping the owner's comments and layout."""
 
+import json
 import logging
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import ConvertError
 
-from .loading import overlay, read_file, validate
+from .errors import SettingsError
+from .loading import flatten, overlay, read_file, validate
+from .pasting import pasted_servers
 from .paths import Home, write_private
 
 log = logging.getLogger(__name__)
 
 
 def parse_value(typed: str) -> Any:
-    """A value typed on a command line: TOML if it is that, otherwise plain text."""
+    """A value typed on a command line: TOML or a JSON object if it is that, otherwise text."""
+    if typed.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(typed, object_hook=_without_nulls)
     try:
         return tomllib.loads(f"value = {typed}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (tomllib.TOMLDecodeError, RecursionError):
         return typed
+
+
+def set_typed(home: Home, key: str, typed: str) -> None:
+    """Set a key to a value as it was typed. Servers given as `mcpServers` join those there are."""
+    if key == "mcpServers":
+        add_servers(home, typed)
+    else:
+        update_settings(home, {key: parse_value(typed)})
+
+
+def add_servers(home: Home, pasted: str | bytes) -> list[str]:
+    servers = pasted_servers(pasted)
+    update_settings(home, {f"mcpServers.{name}": server for name, server in servers.items()})
+    return list(servers)
+
+
+def unset(home: Home, key: str) -> None:
+    if not any(f"{each}.".startswith(f"{key}.") for each, _ in flatten(read_file(home.config))):
+        raise SettingsError(f"config.toml does not set {key}.")
+    update_settings(home, {key: None})
 
 
 def update_settings(home: Home, changes: Mapping[str, Any]) -> None:
@@ -40,13 +68,28 @@ def update_settings(home: Home, changes: Mapping[str, Any]) -> None:
             and table.pop("api_key", None)
         ):
             log.warning("The old server's api_key was removed. Set the new one's.")
+        if sections[:1] == ["mcpServers"] and last == "url" and table.get(last, value) != value:
+            _drop_headers(table)
         if value is None:
             table.pop(last, None)
         else:
-            table[last] = value
+            try:
+                table[last] = value
+            except ConvertError:
+                raise SettingsError(f"Nothing was changed: {key} cannot hold null.") from None
     tree = document.unwrap()
     for_forks = tree.pop("fork_agent", {})
     validate(tree, "Nothing was changed")
     validate(overlay(tree, for_forks), "Nothing was changed")
     home.create()
     write_private(home.config, tomlkit.dumps(document))
+
+
+def _drop_headers(server: Any) -> None:
+    if server.pop("headers", None):
+        log.warning("The old server's headers were removed. Set the new one's.")
+
+
+def _without_nulls(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML has no null."""
+    return {key: value for key, value in table.items() if value is not None}

@@ -1,19 +1,62 @@
-"""The [search], [images], [speech] settings."""
+"""The [search], [images], [speech] and [mcpServers] settings."""
 
-from .section import Section
+from typing import Literal, Self
+
+from pydantic import Field, IPvAnyNetwork, PositiveFloat, SecretStr, model_validator
+
+from .section import ApiKey, Section, Url
+
+Engine = Literal["duckduckgo", "brave", "searxng"]
 
 
 class SearchSettings(Section):
-    pass
+    engine: Engine | Literal["auto", "off"] = "auto"
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
+    fetch: bool = True
+    private_networks: tuple[IPvAnyNetwork, ...] = ()
+
+    @property
+    def chosen(self) -> Engine | None:
+        if self.engine == "auto":
+            return "searxng" if self.base_url else "brave" if self.api_key else "duckduckgo"
+        return None if self.engine == "off" else self.engine
 
 
-class ImageSettings(Section):
-    pass
+class Served(Section):
+    """A model for one task, on an OpenAI-compatible server."""
+
+    name: str | None = None
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
 
 
-class SpeechSettings(Section):
-    pass
+class ImageSettings(Served):
+    vision: Served = Served()
+
+
+class SpeechSettings(Served):
+    language: str | None = None
 
 
 class McpServer(Section):
-    pass
+    """Arguments and addresses count as secrets, since many servers take their keys there."""
+
+    command: str | None = None
+    args: tuple[SecretStr, ...] = ()
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    cwd: str | None = None
+    url: SecretStr | None = None
+    headers: dict[str, ApiKey] = Field(default_factory=dict)
+    type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    disabled: bool = False
+    tools: tuple[str, ...] | None = None
+    timeout_seconds: PositiveFloat = 60
+
+    @model_validator(mode="after")
+    def _is_reached_one_way(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give it either a command or a url")
+        if self.url and not self.url.get_secret_value().startswith(("http://", "https://", "${")):
+            raise ValueError("its url must start with http:// or https://")
+        return self

@@ -4,9 +4,11 @@ Messages are kept in the wire format of the Chat Completions API. A long history
 once, not on every turn, and fields that only some providers know pass through untouched.
 """
 
+import base64
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from ..config.errors import ModelError
@@ -15,6 +17,15 @@ from .tokens import count_tokens
 Wire = dict[str, Any]
 Delta = Callable[[Literal["text", "reasoning", "restart"], str], None]
 """Told each piece of a reply. After `restart`, whose text is the cause, the reply starts over."""
+
+IMAGE_TOKENS = 1_600
+
+
+def image_part(path: Path) -> Wire:
+    """A JPEG or PNG file as one part of a message's content."""
+    kind = "png" if path.suffix == ".png" else "jpeg"
+    url = f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def ignore_delta(kind: str, text: str) -> None:
@@ -29,10 +40,33 @@ class Request:
     stable_messages: int = 0
     """How many of the messages the next request is expected to start with."""
     tokens: int | None = None
+    needs_images: bool = False
+    """If not, a model that refuses the images is asked again without them."""
+
+    @property
+    def images(self) -> int:
+        parted = (each["content"] for each in self.messages if _has_parts(each))
+        return sum(part["type"] == "image_url" for parts in parted for part in parts)
 
     @property
     def estimated_tokens(self) -> int:
-        return self.tokens or count_tokens(json.dumps(self.messages, ensure_ascii=False))
+        if self.tokens:
+            return self.tokens
+        text = json.dumps(self.without_images().messages, ensure_ascii=False)
+        return count_tokens(text) + self.images * IMAGE_TOKENS
+
+    def without_images(self) -> "Request":
+        messages = [
+            {**each, "content": "\n".join(p["text"] for p in each["content"] if "text" in p)}
+            if _has_parts(each)
+            else each
+            for each in self.messages
+        ]
+        return replace(self, messages=messages)
+
+
+def _has_parts(message: Wire) -> bool:
+    return isinstance(message.get("content"), list)
 
 
 @dataclass(frozen=True)

@@ -102,9 +102,12 @@ class RemoteModel:
         ]
         if self._markers:
             for index in {0, max(request.stable_messages - 1, 0)}:
-                if text := messages[index]["content"]:
-                    part = {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
-                    messages[index] = {**messages[index], "content": [part]}
+                if said := messages[index]["content"]:
+                    *parts, last = (
+                        [{"type": "text", "text": said}] if isinstance(said, str) else said
+                    )
+                    parts.append({**last, "cache_control": {"type": "ephemeral"}})
+                    messages[index] = {**messages[index], "content": parts}
         if not self.has_tools:
             return [
                 each for each in messages if each["role"] != "tool" and "tool_calls" not in each

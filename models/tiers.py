@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from ..config.errors import ContextOverflowError, ModelError, SettingsError
+from ..config.outside import Served
 from ..config.settings import Endpoint, ModelSettings, Settings
 from .chat import Answer, ChatModel, Delta, Request, TransientModelError, Usage, ignore_delta
 from .local import LocalModel
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 60
 _SMALLEST_CONTEXT = 1024
+_PLACE = set(Served.model_fields)
 
 Meter = Callable[[str, Usage], None]
 """Told the purpose and the cost of each answer."""
@@ -39,7 +41,7 @@ class Tier:
             if failures:
                 log.warning("%s Falling back to %s.", failures[-1], model.name)
             try:
-                answer = await _with_retries(model, request, on_delta)
+                answer = await _seeing_if_able(model, request, on_delta)
             except ContextOverflowError:
                 refused = min(self.context_tokens, request.estimated_tokens)
                 self.context_tokens = max(_SMALLEST_CONTEXT, refused * 3 // 4)
@@ -54,6 +56,16 @@ class Tier:
             await asyncio.to_thread(self._meter, purpose, usage)
             return replace(answer, usage=usage)
         raise ModelError(" ".join(map(str, failures))) from failures[-1]
+
+
+async def _seeing_if_able(model: ChatModel, request: Request, on_delta: Delta) -> Answer:
+    """Servers have no common way to say that a model is blind, so any refusal is taken for it."""
+    try:
+        return await _with_retries(model, request, on_delta)
+    except ModelError:
+        if request.needs_images or not request.images:
+            raise
+    return await _with_retries(model, request.without_images(), on_delta)
 
 
 async def _with_retries(model: ChatModel, request: Request, on_delta: Delta) -> Answer:
@@ -89,7 +101,7 @@ class Models:
 
     def __init__(self, settings: Settings, meter: Meter) -> None:
         def tier(chosen: ModelSettings) -> Tier:
-            return Tier([_remote(each) for each in endpoints_of(chosen, settings)], meter)
+            return Tier([remote_model(each) for each in endpoints_of(chosen, settings)], meter)
 
         if is_configured(settings.model):
             self.main = tier(settings.model)
@@ -114,6 +126,12 @@ def endpoints_of(tier: ModelSettings, settings: Settings) -> list[Endpoint]:
     return [first, *(_inherit(fallback, first) for fallback in tier.fallbacks)]
 
 
+def endpoint_of(served: Served, settings: Settings) -> Endpoint:
+    return _inherit(
+        Endpoint(**served.model_dump(exclude_unset=True, include=_PLACE)), settings.model
+    )
+
+
 def model_name(endpoint: Endpoint) -> str:
     url = (endpoint.base_url or OPENAI_URL).rstrip("/")
     usual = next((each.model for each in PROVIDERS.values() if each.base_url == url), None)
@@ -131,14 +149,14 @@ def model_name(endpoint: Endpoint) -> str:
 
 async def try_model(endpoint: Endpoint) -> None:
     """Raises ModelError unless the model answers."""
-    model = _remote(endpoint)
+    model = remote_model(endpoint)
     try:
         await _with_retries(model, Request([{"role": "user", "content": "Say OK."}]), ignore_delta)
     finally:
         await model.close()
 
 
-def _remote(endpoint: Endpoint) -> ChatModel:
+def remote_model(endpoint: Endpoint) -> ChatModel:
     from .remote import RemoteModel
 
     return RemoteModel(endpoint, model_name(endpoint))

@@ -1,0 +1,37 @@
+"""Reads a document that arrives as bytes: attached to a message, or fetched."""
+
+import io
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ...config.errors import InputError
+from ..storing import Draft
+from .loaders import Page, read_pages
+
+ATTACHED_CHARS = 1_000_000
+
+
+def pages_in(name: str, data: bytes) -> list[Page]:
+    from ..importers.entries import Entry
+
+    # Like a member of an archive, it has no file of its own.
+    entry = Entry(Path(name), len(data), datetime.now(UTC), lambda: io.BytesIO(data), depth=1)
+    try:
+        return read_pages(entry)
+    except InputError as error:
+        problem = str(error).removeprefix(f"{entry.path}: ").removesuffix(" Nothing was imported.")
+        raise InputError(f"It {problem}") from None
+
+
+def passages_in(name: str, data: bytes) -> list[Draft]:
+    from .library import cut_into_passages
+
+    pages = pages_in(name, data)
+    if sum(len(page.text) for page in pages) > ATTACHED_CHARS:
+        raise InputError(f"It has over {ATTACHED_CHARS:,} characters. Use `everthread import`.")
+    return [
+        Draft("document", text, "external", detail={"file": name} | place)
+        for page in pages
+        for place in [{"page": page.number} if page.number else {}]
+        for text in filter(None, cut_into_passages(page.text))
+    ]

@@ -1,0 +1,54 @@
+"""Speech to text, by a server if one is set and by a local Whisper if not."""
+
+import asyncio
+import logging
+from pathlib import PurePath
+
+from ..config.errors import ModelError
+from ..config.outside import SpeechSettings
+from ..config.settings import Settings
+from . import whisper
+from .aside import Aside
+from .download import cached_folder, model_folder
+from .served import client_of
+
+log = logging.getLogger(__name__)
+
+LOCAL_MODEL = "openai/whisper-small"
+_SERVED_MODEL = "whisper-1"
+_LOCAL_SECONDS = 1800
+
+_listener = Aside()
+
+
+async def transcribe(settings: Settings, data: bytes, name: str) -> str:
+    """What is said in a recording or a video. Empty if nothing is."""
+    chosen = settings.speech
+    if chosen.base_url or chosen.api_key:
+        return await _on_server(chosen, data, name)
+    folder = await asyncio.to_thread(_downloaded, chosen.name or LOCAL_MODEL)
+    return await _listener.call(
+        whisper.listen, folder, data, chosen.language, seconds=_LOCAL_SECONDS
+    )
+
+
+def _downloaded(name: str) -> str:
+    if not cached_folder(name):
+        log.info("Downloading %s. This happens once.", name)
+    return str(model_folder(name))
+
+
+async def _on_server(chosen: SpeechSettings, data: bytes, name: str) -> str:
+    from openai import omit
+
+    # Servers go by the suffix, and not all know Telegram's .oga.
+    suffix = ".ogg" if data.startswith(b"OggS") else PurePath(name).suffix.lower()
+    async with client_of(chosen, "speech") as client:
+        heard = await client.audio.transcriptions.create(
+            model=chosen.name or _SERVED_MODEL,
+            file=(f"speech{suffix}", data),
+            language=chosen.language or omit,
+        )
+    if not isinstance(text := getattr(heard, "text", None), str):
+        raise ModelError("The speech server did not answer with a transcript.")
+    return text.strip()

@@ -1,0 +1,1 @@
+PURPOSES = {"vision": ("You write down what an image shows", "A plain picture.")}

@@ -1,0 +1,1 @@
+"""Images: kept, described, made and edited."""

@@ -1,0 +1,63 @@
+"""Makes and edits images on an OpenAI-compatible server."""
+
+import asyncio
+import base64
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...config.errors import InputError, ModelError
+from ...config.outside import Served
+from ...config.settings import Settings
+from ...models.served import client_of
+from ...models.tiers import endpoint_of
+from ..tool import ToolContext
+from ..web.addresses import Gate
+from ..web.download import download
+from .album import Album
+
+SOURCE_IMAGES = 8
+
+
+@dataclass(frozen=True)
+class Painter:
+    settings: Settings
+    album: Album
+
+    async def image_create(
+        self, context: ToolContext, prompt: str, edit: tuple[str, ...] = (), size: str = ""
+    ) -> str:
+        """Make an image for the owner. To change or combine kept images, put their names in edit.
+
+        size is optional, such as 1536x1024.
+        """
+        if len(edit) > SOURCE_IMAGES:
+            raise InputError(f"At most {SOURCE_IMAGES} images can be combined.")
+        sources = [self.album.find(name) for name in edit]
+        place = endpoint_of(self.settings.images, self.settings)
+        served = Served(name=place.name, base_url=place.base_url, api_key=place.api_key)
+        options: Any = {"model": served.name, "prompt": prompt, **({"size": size} if size else {})}
+        async with client_of(served, "images") as client:
+            if sources:
+                image = sources if len(sources) > 1 else sources[0]
+                made = await client.images.edit(image=image, **options)
+            else:
+                made = await client.images.generate(**options)
+        data = await self._image_in(made, served)
+        about = f"Made{' from ' * bool(edit)}{', '.join(edit)} for the request: {prompt}"
+        return await asyncio.to_thread(self.album.send, context, data, about)
+
+    async def _image_in(self, answer: Any, served: Served) -> bytes:
+        try:
+            image = answer.data[0]
+            if image.b64_json:
+                return base64.b64decode(image.b64_json)
+            # A link may lead to the owner's own server, but to no other private address.
+            is_own = urlsplit(image.url)[:2] == urlsplit(served.base_url or "")[:2]
+        except (AttributeError, IndexError, TypeError, ValueError):
+            raise ModelError("The images server sent no image.") from None
+        gate = None if is_own else Gate(self.settings.search.private_networks)
+        fetched = await download(image.url or "", gate)
+        if fetched.status != 200:
+            raise ModelError(f"The link to the image answered {fetched.status}.")
+        return fetched.body

@@ -1,0 +1,104 @@
+"""Reaches an MCP server through the official SDK, and explains why it could not."""
+
+import logging
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import IO, Any
+
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from pydantic import SecretStr
+
+from ...config.errors import SettingsError, one_line
+from ...config.outside import McpServer
+from ...config.paths import user_path
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_SHORTEST_SECRET = 8
+_EVENT_BYTES = 30_000_000
+
+# The SDK logs a traceback for each stray line that a server prints.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+class Transport:
+    def __init__(self, settings: McpServer) -> None:
+        self._settings = settings
+        self._secrets: set[str] = set()
+        self._last_words = ""
+        self._status = 0
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[Client]:
+        async with AsyncExitStack() as stack:
+            streams = await self._over_http(stack) if self._settings.url else self._as_child(stack)
+            client = Client(streams, cache=None, validate_tool_results=False)
+            yield await stack.enter_async_context(client)
+
+    def explain(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        said = "it did not answer in time" if isinstance(error, TimeoutError) else str(error)
+        if self._status in (401, 403):
+            said = f"it answered {self._status}, so check its headers"
+        if self._last_words:
+            said = f"{said.rstrip('.')}. It printed: {self._last_words}"
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            said = said.replace(secret, "…")
+        return one_line(said or type(error).__name__, 400).rstrip(".") + "."
+
+    def _as_child(self, stack: AsyncExitStack) -> Any:
+        """The SDK passes on only PATH, HOME and the like, so the server gets none of our keys."""
+        chosen = self._settings
+        command = _filled_in(chosen.command or "")
+        parameters = StdioServerParameters(
+            command=str(user_path(command)) if command.startswith("~") else command,
+            args=[self._revealed(each) for each in chosen.args],
+            env={name: self._revealed(value) for name, value in chosen.env.items()},
+            cwd=chosen.cwd and user_path(_filled_in(chosen.cwd)),
+        )
+        errors: Any = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        stack.callback(self._keep_last_words, errors)
+        return stdio_client(parameters, errors)
+
+    async def _over_http(self, stack: AsyncExitStack) -> Any:
+        assert self._settings.url
+        url = self._revealed(self._settings.url)
+        headers = {name: self._revealed(value) for name, value in self._settings.headers.items()}
+        if self._settings.type == "sse":
+            return sse_client(url, headers)
+        http = httpx2.AsyncClient(
+            headers=headers,
+            timeout=httpx2.Timeout(30, read=None),
+            event_hooks={"response": [self._keep_status]},
+        )
+        await stack.enter_async_context(http)
+        return streamable_http_client(url, http_client=http, max_sse_event_size=_EVENT_BYTES)
+
+    def _revealed(self, secret: SecretStr) -> str:
+        value = _filled_in(secret.get_secret_value())
+        pieces = (value, *re.split(r"[\s=&@]", value))
+        self._secrets.update(each for each in pieces if len(each) >= _SHORTEST_SECRET)
+        return value
+
+    def _keep_last_words(self, errors: IO[bytes]) -> None:
+        errors.seek(max(errors.seek(0, os.SEEK_END) - 10_000, 0))
+        self._last_words = errors.read().decode("utf-8", "replace").strip().rpartition("\n")[2]
+
+    async def _keep_status(self, response: httpx2.Response) -> None:
+        self._status = response.status_code
+
+
+def _filled_in(text: str) -> str:
+    def value_of(match: re.Match[str]) -> str:
+        if (value := os.environ.get(match[1], match[2])) is None:
+            raise SettingsError(f"the variable {match[1]} is not set")
+        return value
+
+    return _VARIABLE.sub(value_of, text)

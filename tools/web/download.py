@@ -1,0 +1,77 @@
+"""One request, within limits of size and time."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ...config.errors import InputError
+from .addresses import Gate
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
+DOWNLOAD_BYTES = 10_000_000
+DOWNLOAD_SECONDS = 20
+REDIRECTS = 8
+
+_HEADERS = {
+    "User-Agent": "Mozilla/5.0 (compatible; Everthread)",
+    "Accept-Encoding": "gzip, deflate",
+}
+_LONGEST_HEADER = 65_536
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    """Where it came from in the end."""
+    status: int
+    media_type: str
+    charset: str | None
+    body: bytes
+
+
+async def download(url: str, gate: Gate | None, method: str = "GET", **options: Any) -> Download:
+    """Without a gate it is the owner's own server: any address, through any proxy, no redirect."""
+    import aiohttp
+
+    if not url.lower().startswith(("http://", "https://")):
+        raise InputError("Only http:// and https:// addresses can be fetched.")
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(socket_factory=gate, resolver=aiohttp.ThreadedResolver()),
+        headers=_HEADERS,
+        timeout=aiohttp.ClientTimeout(total=DOWNLOAD_SECONDS),
+        max_field_size=_LONGEST_HEADER,
+        trust_env=gate is None,  # Through a proxy, the gate would see only the proxy's address.
+    )
+    options |= {"allow_redirects": gate is not None, "max_redirects": REDIRECTS + 1}
+    try:
+        async with session, session.request(method, url, **options) as response:
+            body = await _body_of(response)
+            kind, charset = response.content_type, response.charset
+            return Download(str(response.url), response.status, kind, charset, body)
+    except TimeoutError:
+        problem = f"did not finish answering within {DOWNLOAD_SECONDS} seconds"
+    except aiohttp.TooManyRedirects:
+        problem = f"redirects more than {REDIRECTS} times"
+    except aiohttp.ClientConnectorDNSError:
+        problem = "has a name that cannot be found"
+    except aiohttp.ClientSSLError:
+        problem = "has no valid certificate"
+    except aiohttp.ClientConnectorError:
+        refused = gate and gate.refused
+        problem = "leads to a private address, which is refused" if refused else "cannot be reached"
+    except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError, ValueError):
+        problem = "is, or leads to, no valid web address"
+    except aiohttp.ClientError as error:
+        problem = f"gave a broken answer ({type(error).__name__})"
+    raise InputError(f"The site {problem}.")
+
+
+async def _body_of(response: "ClientResponse") -> bytes:
+    """Counted as it is unpacked, which aiohttp does a piece at a time."""
+    body = bytearray()
+    async for piece in response.content.iter_chunked(65_536):
+        body += piece
+        if max(len(body), response.content_length or 0) > DOWNLOAD_BYTES:
+            raise InputError(f"The site's answer is larger than {DOWNLOAD_BYTES // 10**6} MB.")
+    return bytes(body)

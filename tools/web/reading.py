@@ -1,0 +1,49 @@
+"""The readable text of a download. It is called in a process of its own."""
+
+from ...config.errors import InputError
+from ...memory.documents.received import pages_in
+from .download import Download
+
+PAGE_CHARS = 500_000
+
+_HTML = ("text/html", "application/xhtml+xml")
+_DOCUMENTS = (b"%PDF-", b"PK\x03\x04")
+# With less than this, a page is a list or a form and no article, and all of its text is wanted.
+_ARTICLE_CHARS = 200
+
+
+def readable(page: Download) -> str:
+    text = _text_of(page).strip()
+    if not text:
+        raise InputError("The page has no text. It may need a browser to run its scripts.")
+    return text if len(text) <= PAGE_CHARS else f"{text[:PAGE_CHARS]}\n[The rest was cut off.]"
+
+
+def _text_of(page: Download) -> str:
+    from bs4 import UnicodeDammit
+
+    if page.body.startswith(_DOCUMENTS):
+        return "\n\n".join(each.text for each in pages_in("The document", page.body))
+    is_html = page.media_type in _HTML
+    stated = [page.charset] if page.charset else []
+    text = UnicodeDammit(page.body, stated, is_html=is_html).unicode_markup or ""
+    if "\0" in text[:4096] or page.media_type.startswith(("image/", "audio/", "video/")):
+        raise InputError(f"That is not text, but {page.media_type[:60]}.")
+    return _article(text, page.url) if is_html else text
+
+
+def _article(html: str, url: str) -> str:
+    import trafilatura
+
+    tree = trafilatura.load_html(html)
+    if tree is None:  # A fragment, which it does not take for a page.
+        tree = trafilatura.load_html(f"<html><body>{html}</body></html>")
+    if tree is None:
+        return ""
+    title = " ".join((tree.findtext(".//title") or "").split())
+    tree.make_links_absolute(url, handle_failures="discard")
+    options = {"output_format": "markdown", "include_links": True, "favor_recall": True}
+    text = trafilatura.extract(tree, url, **options) or ""  # pyright: ignore[reportArgumentType]
+    if len(text) < _ARTICLE_CHARS:
+        text = max(text, trafilatura.html2txt(tree), key=len)
+    return f"{title}\n\n{text}" if text and title not in text[:300] else text
