@@ -1,38 +1,67 @@
 """`Agent`: the one door to Everthread."""
 
-from ..config.errors import EverthreadError, Veto
+from ..config.errors import EverthreadError, Stopped, Veto
+from ..memory.messages import Message
+from ..memory.runs.approvals import Approval
+from ..memory.runs.run import Run, Terms
 from ..memory.search.hits import Hit
 from ..nodes.events import (
+    ApprovalNeeded,
     Event,
     Failed,
     Finished,
+    Listening,
     Notice,
     Reasoning,
     Recalled,
     Reply,
     Restarted,
+    Said,
+    Started,
+    Step,
     Text,
     ToolCalled,
     ToolReturned,
 )
 from ..tools.hooks import HookCall
+from ..tools.tool import Tool, ToolContext
 from .agent import Agent
+from .feed import Update
+from .incoming import Attachment, Incoming, Quoted
+from .part import Confirmation
 
 __all__ = [
     "Agent",
+    "Approval",
+    "ApprovalNeeded",
+    "Attachment",
+    "Confirmation",
     "Event",
     "EverthreadError",
     "Failed",
     "Finished",
     "Hit",
     "HookCall",
+    "Incoming",
+    "Listening",
+    "Message",
     "Notice",
+    "Quoted",
     "Reasoning",
     "Recalled",
     "Reply",
     "Restarted",
+    "Run",
+    "Said",
+    "Started",
+    "Step",
+    "Stopped",
+    "Terms",
     "Text",
+    "Tool",
     "ToolCalled",
+    "ToolContext",
     "ToolReturned",
+    "Update",
     "Veto",
 ]

@@ -5,15 +5,19 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from typing import Self
 
-from ..config.errors import EverthreadError
+from ..config.errors import InputError
 from ..config.paths import Home, StrPath
 from ..memory.erasure.plans import Preview, Target
-from ..memory.threads import MAIN, Thread
-from ..memory.turns import Retry, checked_message
-from ..nodes.events import Event, Failed, Finished, Reply
+from ..memory.runs.run import Terms
+from ..memory.threads import MAIN
+from ..memory.turns import Retry
+from ..nodes.events import Event, Reply, outcome_of
+from ..tools.tool import Risk, Tool
 from . import forgetting
 from .core import Core
 from .forks import Clone, fork_agent
+from .incoming import Incoming
+from .part import Confirmation, Part
 from .threads import ThreadManager
 
 
@@ -23,18 +27,21 @@ class Agent:
     def __init__(self, home: Home, *, background: bool = True) -> None:
         self._core = Core(home)
         self._loop = self._core.loop
-        self._arrivals = asyncio.Lock()
         self.home, self.settings = home, self._core.settings
         self.memory, self.hooks = self._core.memory, self._core.hooks
         self.threads = ThreadManager(self._core, self._loop)
+        self.runs, self.approvals = self._core.runs, self._core.approvals
+        self.say, self.watch = self._core.say, self._core.feed.watch
         self.outside = self._core.outside
         self.sandbox = self._core.sandbox
         self.schedules = self._core.schedules
         self.shelf = self._core.shelf
         self.night = self._core.night
         self.transfer = self._core.transfer
+        self.inspection = self._core.inspection
         if background:
             self._loop.start(self._core.worker.run_forever())
+            self._loop.start(self.runs.attend())
             for part in self._core.parts:
                 self._loop.start(part.attend())
 
@@ -48,31 +55,58 @@ class Agent:
         """
         return cls(Home.locate(home, agent), background=background)
 
-    def ask(self, text: str, thread: str = MAIN) -> Reply:
+    def ask(self, text: str | Incoming, thread: str = MAIN) -> Reply:
         """Say something, and wait for the reply."""
-        return _outcome(list(self.stream(text, thread)))
+        return outcome_of(list(self.stream(text, thread)))
 
-    async def aask(self, text: str, thread: str = MAIN) -> Reply:
-        return _outcome([event async for event in self.astream(text, thread)])
+    async def aask(self, text: str | Incoming, thread: str = MAIN) -> Reply:
+        return outcome_of([event async for event in self.astream(text, thread)])
 
-    def stream(self, text: str, thread: str = MAIN) -> Iterator[Event]:
+    def stream(self, text: str | Incoming, thread: str = MAIN) -> Iterator[Event]:
         """The turn's events, ending with `Finished` or `Failed`. Closing it stops the turn."""
-        return self._loop.iterate(partial(self._turn, thread, text, False, None))
+        return self._loop.iterate(partial(self._core.converse, _incoming(text), thread))
 
-    def astream(self, text: str, thread: str = MAIN) -> AsyncIterator[Event]:
-        return self._loop.aiterate(partial(self._turn, thread, text, False, None))
+    def astream(self, text: str | Incoming, thread: str = MAIN) -> AsyncIterator[Event]:
+        return self._loop.aiterate(partial(self._core.converse, _incoming(text), thread))
 
     def retry(self, text: str | None = None, thread: str = MAIN, at: str | None = None) -> Reply:
         """Answer the owner's message `at` (by default the last) again, edited to `text` if given.
 
         All that followed it leaves the thread and recall. To keep that, fork the thread first.
         """
-        return _outcome(list(self.stream_retry(text, thread, at)))
+        return outcome_of(list(self.stream_retry(text, thread, at)))
 
     def stream_retry(
-        self, text: str | None = None, thread: str = MAIN, at: str | None = None
+        self,
+        text: str | None = None,
+        thread: str = MAIN,
+        at: str | None = None,
+        terms: Terms | None = None,
     ) -> Iterator[Event]:
-        return self._loop.iterate(partial(self._turn, thread, text, True, at))
+        again = Incoming(text or "", terms=terms or Terms(), replaces=str(at) if at else None)
+        return self._loop.iterate(partial(self._core.converse, again, thread, retry=Retry()))
+
+    def add_tool(self, tool: Tool | Callable[..., object], risk: Risk = "unknown") -> None:
+        """Offer the model a typed function, for as long as this agent is open."""
+        self._core.toolbox.own.append(tool if isinstance(tool, Tool) else Tool.of(tool, risk=risk))
+
+    def tools(self) -> list[Tool]:
+        """All that an owner's turn may be offered."""
+        for part in self._core.parts:
+            self._loop.run(part.prepare())
+        off = self.settings.tools.off
+        return [tool for tool in self._core.toolbox.every() if tool.name not in off]
+
+    def confirmations(self) -> list[Confirmation]:
+        """The drafts that wait for the owner, such as episodes and proposals."""
+        return [each for part in self._core.parts for each in part.confirmations()]
+
+    def settle(self, key: str, accept: bool) -> str:
+        """Accept or reject one of those, and say what came of it."""
+        part = getattr(self._core, key.partition(":")[0], None)
+        if not isinstance(part, Part):
+            raise InputError(f"Nothing waits under {key!r}.")
+        return part.confirm_choice(key, accept)
 
     def fork(self, name: str, clone: Clone = "nothing") -> Home:
         """Make another agent with its own memory and workspace. `open(agent=name)` opens it."""
@@ -96,11 +130,17 @@ class Agent:
         forgetting.forget(self._core, preview)
 
     def work(self, seconds: float | None = None) -> None:
-        """Run the jobs that are due until none is left, or for this long."""
+        """Run the jobs that are due until none is left, or for this long.
+
+        With no time limit, it also goes on with tasks and with turns that were cut off.
+        """
+        if seconds is None:
+            self._loop.run(self.runs.drain())
         self._loop.run(self._core.worker.drain(seconds))
 
     def close(self) -> None:
         if not self._loop.is_closed:
+            self._core.is_closing = True
             self._loop.close(self._core.stop)
             self._core.close()
 
@@ -116,35 +156,6 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
-    async def _turn(
-        self,
-        name: str,
-        text: str | None,
-        again: bool,
-        at: str | None,
-        emit: Callable[[Event], None],
-    ) -> None:
-        try:
-            text = None if again and text is None else checked_message(text or "")
-            # One at a time, so that messages join the thread's queue in the order they came.
-            async with self._arrivals:
-                turns = await self._core.turns()
-                thread, retry = await asyncio.to_thread(self._address, name, again, at)
-            async with self._core.holding(thread.id):
-                await turns.run(thread, text, emit, retry)
-        except EverthreadError as error:
-            emit(Failed(error))
 
-    def _address(self, name: str, again: bool, at: str | None) -> tuple[Thread, Retry | None]:
-        threads = self.memory.threads
-        if not again:
-            return threads.ensure(name), None
-        return threads.get(name), Retry(threads.resolve_message(name, str(at)) if at else None)
-
-
-def _outcome(events: list[Event]) -> Reply:
-    last = events[-1]
-    if isinstance(last, Failed):
-        raise last.error
-    assert isinstance(last, Finished)
-    return last.reply
+def _incoming(text: str | Incoming) -> Incoming:
+    return text if isinstance(text, Incoming) else Incoming(text)

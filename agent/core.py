@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -12,15 +13,25 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder
 from ..config.privacy import disable_telemetry
+from ..memory import threads, turns
 from ..memory.leases import Lease
 from ..memory.memory import Memory
+from ..memory.messages import Message, file_names
+from ..memory.record.items import Origin, load_item
+from ..memory.threads import MAIN
+from ..nodes.events import Said
 from ..tools.hooks import Hooks
+from .approvals import Approvals
 from .chores import Chores
+from .conversation import Conversation
+from .feed import Feed, Update
 from .forgetting import finish_erasures
+from .inspection import Inspection
 from .loop import PrivateLoop
 from .night import Night
 from .outside import Outside
 from .part import Part
+from .runs import Runs
 from .sandboxing import Sandboxing
 from .scheduling import Scheduling
 from .shelving import Shelving
@@ -29,6 +40,7 @@ from .worker import Worker
 
 if TYPE_CHECKING:
     from ..checkpoints.store import Checkpoints
+    from ..tools.toolbox import Toolbox
     from .turns import Turns
 
 _HOOKS_GRACE_SECONDS = 3
@@ -44,18 +56,23 @@ class Core:
         add_plugin_folder((home.parent or home).plugins)
         self.hooks = Hooks(self.settings.hooks)
         self.memory = Memory(home, self.settings)
+        self.feed, self.conversation = Feed(), Conversation(self)
+        self.runs, self.approvals = Runs(self), Approvals(self)
+        self.converse = self.conversation.converse
         self.outside = Outside(self)
         self.sandbox = Sandboxing(self)
         self.schedules = Scheduling(self)
         self.shelf = Shelving(self)
         self.night = Night(self)
         self.transfer = Transfer(self)
+        self.inspection = Inspection(self)
         self.parts = [each for each in vars(self).values() if isinstance(each, Part)]
         self._handlers = Chores(self).handlers()
         for part in self.parts:
             self._handlers |= part.jobs()
         self.worker = Worker(self.memory, self._handlers)
         self._building = threading.RLock()
+        self.is_closing = False
         self._checkpoints: Checkpoints | None = None
         self._turns: Turns | None = None
         self._queues: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
@@ -65,6 +82,43 @@ class Core:
     def loop(self) -> PrivateLoop:
         """Where callers from plain code have async work done."""
         return PrivateLoop()
+
+    @cached_property
+    def toolbox(self) -> "Toolbox":
+        from ..tools.toolbox import Toolbox
+
+        return Toolbox(self.settings, [part.tools for part in self.parts])
+
+    def say(
+        self,
+        text: str,
+        thread: str = MAIN,
+        channel: str = "",
+        files: Sequence[Path] = (),
+        key: str | None = None,
+        *,
+        origin: Origin = "agent",
+        derived_from: Sequence[int] = (),
+    ) -> Message:
+        """Store a message of the agent's outside any turn, once for each `key`.
+
+        Any `origin` but the agent or the owner marks it as written while outside text was read.
+        """
+        record, names = self.memory.record, file_names(files, self.home.root)
+        exposed = origin in ("other", "external")
+        said = turns.from_agent(
+            turns.checked_message(text), channel=channel, files=names, exposed=exposed
+        )
+        said.import_key = record.keyed_hash("said", key) if key else None
+        said.derived_from = derived_from
+        thread_id = self.memory.threads.ensure(thread).id
+        with record.write() as db:
+            known = turns.keyed(db, said.import_key)
+            item = known or load_item(db, threads.append(db, thread_id, [said])[0])
+        (message,) = self.memory.messages([item])
+        if not known:
+            self.feed.send(Update(message.thread, None, channel, Said(message)))
+        return message
 
     def request(self, job: str, **payload: int) -> None:
         """Queue a job, if it is of a kind that this agent's settings ever run."""
@@ -100,6 +154,7 @@ class Core:
 
     async def stop(self) -> None:
         """End all that runs on the event loop."""
+        await self.runs.settle()
         await asyncio.to_thread(self.memory.upkeep.wait)
         self.memory.indexer.interrupt()
         await self.worker.stop()

@@ -12,6 +12,7 @@ from ..config.paths import Home
 from ..memory.memory import Memory
 from ..memory.record.database import Record, copy_database
 from ..memory.record.schema import leases, usage
+from ..memory.runs import ledger
 
 Clone = Literal["nothing", "personalities", "everything"]
 
@@ -72,17 +73,21 @@ def _name(home: Home) -> str:
 
 
 def _copy_memory(home: Home, draft: Home) -> None:
+    from ..tools.sandbox.workspace import copy_folder
     from .core import PARTS
 
     # Checkpoints first: one that is newer than the record would describe messages it lacks.
     if home.checkpoints.exists():
         copy_database(home.checkpoints, draft.checkpoints)
     copy_database(home.record, draft.record)
-    shutil.copytree(home.workspace, draft.workspace, symlinks=True, dirs_exist_ok=True)
+    copy_folder(home.workspace, draft.workspace)
     record = Record(draft.record)
     with record.write() as db:
         db.execute(leases.delete())
         db.execute(usage.delete())
+        # Or both agents would go on with the same calls.
+        for run in ledger.newest(db, 10_000, active=True):
+            ledger.abandon(db, run.id, "cancelled")
     record.close()
     for part in PARTS:
         part.clone(home, draft)

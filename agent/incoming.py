@@ -37,3 +37,7 @@ class Incoming:
     """By default `owner`, `agent` or `other`, as the driver is the owner, a job or someone else."""
     key: str | None = None
     """A message that comes again under the same key is stored and answered once."""
+    instructions: str = ""
+    """From the program that sends it. They are shown in this turn only, as outside text."""
+    replaces: str | None = None
+    """The id of the owner's message whose place it takes, with all that followed that."""

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ..config.errors import EverthreadError
+from ..config.errors import EverthreadError, Stopped
 
 T = TypeVar("T")
 Producer = Callable[[Callable[[T], None]], Coroutine[Any, Any, None]]
@@ -50,7 +50,7 @@ class PrivateLoop:
 
         def end(done: asyncio.Task[T]) -> None:
             self._tasks.discard(done)
-            if error := EverthreadError("Stopped.") if done.cancelled() else done.exception():
+            if error := Stopped() if done.cancelled() else done.exception():
                 result.set_exception(error)
             else:
                 result.set_result(done.result())

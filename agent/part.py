@@ -1,8 +1,10 @@
 """A part adds one ability to an agent: its tools, its jobs, and its share of erasure."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..config.errors import InputError
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..memory.erasure.erasing import Intent
@@ -14,6 +16,15 @@ from .worker import Handler
 if TYPE_CHECKING:
     from ..tools.tool import Tool
     from .core import Core
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """Something that the agent has drafted, and that takes effect only if the owner accepts it."""
+
+    key: str
+    title: str
+    text: str
 
 
 class Part:
@@ -41,6 +52,14 @@ class Part:
 
     async def attend(self) -> None:
         """Runs for as long as an agent with background work is open."""
+
+    def confirmations(self) -> list[Confirmation]:
+        """Each key starts with the part's name and a colon, such as `shelf:12`."""
+        return []
+
+    def confirm_choice(self, key: str, accept: bool) -> str:
+        """Settle one of those, and say what came of it."""
+        raise InputError(f"Nothing waits under {key!r}.")
 
     def preview_forgetting(self, plan: Preview) -> None:
         """Add to the plan what only this part knows of."""

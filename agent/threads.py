@@ -1,26 +1,17 @@
 """Threads, as interfaces manage them."""
 
 import asyncio
-from dataclasses import dataclass
-from datetime import datetime
 
 from ..config.errors import InputError
-from ..memory.record.items import Role
+from ..memory.messages import Message, replies_after
+from ..memory.record.items import PRIVATE
+from ..memory.runs import ledger
+from ..memory.storing import LAST_ID
 from ..memory.threads import MAIN, Thread
 from ..memory.traces import KEPT_TURNS, TurnTrace
 from .core import Core
 from .forgetting import tidy_up
 from .loop import PrivateLoop
-
-
-@dataclass(frozen=True)
-class Message:
-    id: str
-    time: datetime
-    role: Role | None
-    speaker: str | None
-    text: str
-    external_id: str | None
 
 
 class ThreadManager:
@@ -30,8 +21,13 @@ class ThreadManager:
         self._core, self._loop, self._threads = core, loop, core.memory.threads
 
     def all(self) -> list[Thread]:
-        """The most recently used first."""
-        return self._threads.all()
+        """The most recently used first. The threads of tasks and subagents are left out."""
+        with self._core.memory.record.read() as db:
+            inner = ledger.child_threads(db)
+        return [thread for thread in self._threads.all() if thread.id not in inner]
+
+    def ensure(self, name: str, audience: str = PRIVATE) -> Thread:
+        return self._threads.ensure(name, audience)
 
     def create(self, name: str) -> Thread:
         return self._threads.create(name)
@@ -47,13 +43,21 @@ class ThreadManager:
         self, name: str = MAIN, limit: int = 50, before: str | None = None
     ) -> list[Message]:
         """The last messages, oldest first. The first one's id, as `before`, turns the page."""
-        zone = self._core.memory.zone
-        return [
-            Message(
-                str(m.id), m.time.astimezone(zone), m.role, m.speaker, m.text or "", m.external_id
-            )
-            for m in self._threads.history(name, limit, self._resolve(name, before))
-        ]
+        found = self._threads.history(name, limit, self._resolve(name, before))
+        return self._core.memory.messages(found)
+
+    def message(self, message_id: int | str) -> Message:
+        return self._core.memory.message(message_id)
+
+    def replies_after(self, message_id: int | str, limit: int = 100) -> list[Message]:
+        """What the agent has said since, in any thread and any process, oldest first."""
+        with self._core.memory.record.read() as db:
+            found = replies_after(db, int(message_id), limit)
+        return self._core.memory.messages(found)
+
+    def newest_id(self) -> int:
+        with self._core.memory.record.read() as db:
+            return db.execute(LAST_ID).scalar_one()
 
     def delete(self, name: str) -> int:
         """Erase the thread's messages, and say how many. Its forks stay whole."""

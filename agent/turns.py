@@ -1,40 +1,46 @@
-"""Runs one turn: stores the message, runs the graph, and files its closing checkpoint."""
+"""Runs one turn's graph, from its start or from where it stood, and files its closing state."""
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
 from langsmith import tracing_context
 
 from ..checkpoints.store import steps_of
-from ..config.errors import EverthreadError, SettingsError, one_line
+from ..config.errors import EverthreadError, SettingsError, Stopped, one_line
 from ..graphs.extraction import extraction_graph
 from ..graphs.turn import build_turn
-from ..memory import threads
-from ..memory.record.database import get_property, set_property
-from ..memory.record.items import load_item
+from ..memory.runs.run import Run, Terms
 from ..memory.threads import Thread
-from ..memory.turns import WITHHELD, Retry, store_message
-from ..memory.withdrawal import erasures_so_far
-from ..nodes.events import Event, Finished, Notice, Recalled, Reply, Restarted, Text
+from ..memory.turns import Opening, from_owner, open_run
+from ..nodes.events import (
+    ApprovalNeeded,
+    Event,
+    Finished,
+    Recalled,
+    Reply,
+    Restarted,
+    Step,
+    Text,
+)
 from ..nodes.services import Services
-from ..nodes.state import CARRIED, TurnState
+from ..nodes.state import TurnState
 from ..tools.hooks import HookCall
-from .chores import IDLE_JOB
 from .core import Core
+from .ends import Ends
+from .host import CallHost
 
 log = logging.getLogger(__name__)
 
 Emit = Callable[[Event], None]
 
-_WEAK_MODEL = (
-    "No chat model is set, so a small local one ({name}) answers. It is weak and makes things up; "
-    "`everthread setup` connects a capable one."
-)
+_MOST_STEPS = 10_000
 
 
 @dataclass
@@ -44,6 +50,8 @@ class _Progress:
     state: TurnState
     text: list[str] = field(default_factory=list)
     recalled: Recalled | None = None
+    interrupted: bool = False
+    began: dict[str, float] = field(default_factory=dict)
 
     def note(self, event: Event) -> None:
         if isinstance(event, Text):
@@ -53,127 +61,122 @@ class _Progress:
         elif isinstance(event, Recalled):
             self.recalled = event
 
+    def step(self, namespace: tuple[str, ...], task: dict[str, Any]) -> Step:
+        path = (*(each.partition(":")[0] for each in namespace), task["name"])
+        seconds = time.monotonic() - self.began.setdefault(task["id"], time.monotonic())
+        return Step(path, "result" in task, max(seconds, 0), dict(task.get("result") or {}))
+
 
 class Turns:
     def __init__(self, core: Core) -> None:
         self._core, self._memory = core, core.memory
-        self._checkpoints = core.checkpoints()
-        self.services = Services(core.memory, core.hooks, core.worker.wake)
-        self.graph = build_turn(core.settings).compile(self._checkpoints.saver)
+        self.services = Services(
+            core.memory,
+            core.hooks,
+            core.worker.wake,
+            core.toolbox,
+            lambda calling: CallHost(core, calling),
+            lambda: (part.prompt() for part in core.parts),
+        )
+        self._ends = Ends(core, self.services)
+        self.graph_of = cache(self._compile)
+        self.graph = self.graph_of(None)
         self._extraction = extraction_graph()
 
-    async def run(
-        self,
-        thread: Thread,
-        text: str | None,
-        emit: Emit,
-        retry: Retry | None = None,
-        subgraph: CompiledStateGraph | None = None,
-    ) -> None:
-        """The caller holds the thread. With `subgraph`, the calling graph keeps the steps."""
-        await self._core.hooks.run(HookCall("before_turn", thread.name, text or ""))
-        progress = _Progress(await asyncio.to_thread(self._begin, thread, text, retry, emit))
+    async def run(self, run: Run, emit: Emit, *, instructions: str = "", resuming: bool) -> None:
+        """The caller holds the thread."""
+        for part in self._core.parts:
+            await part.prepare()
+        graph = (
+            await asyncio.to_thread(self.graph_of, run.terms.topology)
+            if run.terms.topology
+            else self.graph
+        )
+        saved = await graph.aget_state(steps_of(run.id)) if resuming else None
+        if saved and saved.next and saved.values:
+            start = Command(resume=True) if saved.interrupts else None
+            progress = _Progress(saved.values)
+        else:
+            progress = _Progress(await asyncio.to_thread(self._ends.begin, run, emit))
+            start = {**progress.state, **({"instructions": instructions} if instructions else {})}
         try:
-            await self._run_graph(progress, emit, subgraph)
+            await self._run_graph(graph, start, run, progress, emit)
         except asyncio.CancelledError:
-            await asyncio.to_thread(self._end, progress, stopped=True)
+            if not self._core.is_closing:  # Otherwise the next process goes on with it.
+                await asyncio.to_thread(
+                    self._ends.stop, run, progress.state, "".join(progress.text)
+                )
+            raise
+        except Stopped:
+            await asyncio.to_thread(self._ends.stop, run, progress.state, "")
             raise
         except Exception as error:
-            await asyncio.to_thread(self._end, progress)
-            if isinstance(error, EverthreadError):
-                raise type(error)(f"{error} Your message is saved.") from error
-            log.debug("The turn failed.", exc_info=True)
-            cause = f"{type(error).__name__}: {one_line(error)}"
-            raise EverthreadError(f"The turn failed ({cause}). Your message is saved.") from error
-        reply_id, reply_text = await asyncio.to_thread(self._end, progress)
-        if reply_id == progress.state["message"]:
-            raise SettingsError(f"The topology {self._core.settings.topology} gave no reply.")
-        if not progress.text:  # A node of the owner's own may reply without streaming.
-            emit(Text(reply_text))
-        await self._core.hooks.run(HookCall("after_turn", thread.name, reply_text))
+            failure = _as_ours(error)
+            await asyncio.to_thread(self._ends.fail, run, progress.state, failure)
+            raise failure from error
+        if progress.interrupted and not await asyncio.to_thread(self._ends.park, progress.state):
+            emit(Finished(Reply("", str(run.id), str(run.id), run.thread, [])))
+            return
+        if progress.state["head"] == run.id:
+            failure = SettingsError(f"The topology {self._core.settings.topology} gave no reply.")
+            await asyncio.to_thread(self._ends.fail, run, progress.state, failure)
+            raise failure
         hits = progress.recalled.hits if progress.recalled else []
-        emit(
-            Finished(
-                Reply(reply_text, str(reply_id), str(progress.state["message"]), thread.name, hits)
-            )
-        )
+        reply = await asyncio.to_thread(self._ends.finish, run, progress.state, hits)
+        # A node of the owner's own may reply without streaming, and code may add to a reply.
+        if (seen := "".join(progress.text)) != reply.text:
+            rest = reply.text.removeprefix(seen)
+            emit(Text(rest) if reply.text.startswith(seen) else Restarted("amended", reply.text))
+        for approval in reply.approvals:
+            emit(ApprovalNeeded(approval))
+        await self._core.hooks.run(HookCall("after_turn", run.thread, reply.text))
+        emit(Finished(reply))
+
+    def begin_hosted(self, thread: Thread, text: str, topology: str | None = None) -> TurnState:
+        """Begin a turn whose nodes run in someone else's graph, such as Studio's."""
+        opening = Opening(from_owner(text), Terms(topology=topology), status="waiting")
+        return self._ends.begin(open_run(self._memory.record, thread.id, opening), lambda _: None)
+
+    def end_hosted(self, state: TurnState) -> Reply:
+        return self._ends.finish(None, state, [])
 
     async def extract(self, ids: list[int]) -> None:
         with tracing_context(enabled=False):
             await self._extraction.ainvoke({"ids": ids}, context=self.services)
 
+    def _compile(self, topology: str | None) -> Any:
+        return build_turn(self._core.settings, topology).compile(self._core.checkpoints().saver)
+
     async def _run_graph(
-        self, progress: _Progress, emit: Emit, subgraph: CompiledStateGraph | None
+        self, graph: Any, start: Any, run: Run, progress: _Progress, emit: Emit
     ) -> None:
-        graph: Any = subgraph or self.graph
-        config = None if subgraph else steps_of(progress.state["message"])
+        feed = self._core.feed
         # LANGSMITH_TRACING, set for some other project, would send every memory to LangSmith.
         with tracing_context(enabled=False):
             stream = graph.astream(
-                {**progress.state},
-                config,
+                start,
+                {**steps_of(run.id), "recursion_limit": _MOST_STEPS},
                 context=self.services,
-                stream_mode=["custom", "values"],
+                stream_mode=["custom", "values", *["tasks"] * feed.wants_steps],
                 subgraphs=True,
             )
             async with aclosing(stream):
-                async for _, mode, data in stream:
+                async for namespace, mode, data in stream:
                     if mode == "values":
+                        progress.interrupted |= "__interrupt__" in data
                         progress.state.update(data)
+                    elif mode == "tasks":
+                        feed.publish(run, progress.step(namespace, data))
                     elif isinstance(data, Event):
                         progress.note(data)
                         emit(data)
 
-    def _begin(
-        self, thread: Thread, text: str | None, retry: Retry | None, emit: Emit
-    ) -> TurnState:
-        record = self._memory.record
-        if retry:
-            with record.read() as db:
-                thread = threads.by_id(db, thread.id)
-        message = store_message(record, thread.id, text, retry)
-        if retry:
-            self._checkpoints.leave_branch(thread.head_id, kept_head_id=message.parent_id)
-        if self.services.models.main.is_local:
-            self._say_once_that_the_model_is_weak(emit)
-        carried = self._checkpoints.open_turn(message.id, message.parent_id)
-        with record.read() as db:
-            erasures = erasures_so_far(db)
-        return TurnState(
-            thread=thread.id,
-            audience=thread.audience,
-            message=message.id,
-            head=message.id,
-            erasures=erasures,
-            window_after=carried.get("window_after", 0),
-            log=carried.get("log", []),
-            personalities=carried.get("personalities", []),
-        )
 
-    def _end(self, progress: _Progress, *, stopped: bool = False) -> tuple[int, str]:
-        """The id and text of the turn's last message."""
-        state = progress.state
-        # What the owner saw of a reply before stopping it is part of the conversation.
-        if (
-            stopped
-            and state["head"] == state["message"]
-            and (seen := "".join(progress.text).strip())
-        ):
-            state = {**state, **self.services.reply(state, f"{seen}…")}
-        self._checkpoints.close_turn(
-            state["message"], state["head"], {key: state[key] for key in CARRIED}
-        )
-        if self._memory.extracts or self._core.hooks.listens_to("thread_idle"):
-            delay = self._core.settings.memory.idle_seconds
-            self._memory.jobs.enqueue(IDLE_JOB, delay=delay, thread=state["thread"])
-        with self._memory.record.read() as db:
-            text = load_item(db, state["head"]).text or ""
-        if text == WITHHELD:
-            self._checkpoints.drop_all_steps()
-        return state["head"], text
-
-    def _say_once_that_the_model_is_weak(self, emit: Emit) -> None:
-        with self._memory.record.write() as db:
-            if not get_property(db, "weak_model_notice"):
-                set_property(db, "weak_model_notice", "given")
-                emit(Notice(_WEAK_MODEL.format(name=self._core.settings.local_model.name)))
+def _as_ours(error: Exception) -> EverthreadError:
+    if isinstance(error, ExceptionGroup):
+        return _as_ours(error.exceptions[0])
+    if isinstance(error, EverthreadError):
+        return type(error)(f"{error} Your message is saved.")
+    log.debug("The turn failed.", exc_info=error)
+    cause = f"{type(error).__name__}: {one_line(error)}"
+    return EverthreadError(f"The turn failed ({cause}). Your message is saved.")

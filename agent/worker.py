@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
@@ -94,7 +95,7 @@ class Worker:
             del self._running[key]
 
     async def _attempt(self, job: Job) -> None:
-        jobs = self._memory.jobs
+        jobs, began = self._memory.jobs, time.monotonic()
         try:
             await self._handlers[job.kind](**job.payload)
         except asyncio.CancelledError:
@@ -109,4 +110,5 @@ class Worker:
             log.debug("The job %s failed: %s", job.key, error, exc_info=not expected)
             await asyncio.to_thread(jobs.fail, job, one_line(error))
         else:
+            log.debug("The job %s took %.1f s.", job.kind, time.monotonic() - began)
             await asyncio.to_thread(jobs.finish, job)

@@ -6,6 +6,7 @@ it. A turn starts from its parent's, which is all that a fork or a retry needs.
 """
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,12 @@ class Checkpoints:
         found = self.saver.get(closing_of(message_id)) if message_id else None
         return dict(found["channel_values"]) if found else {}
 
-    def open_turn(self, message_id: int, parent_id: int | None) -> dict[str, Any]:
-        """The state that the turn starts from, filed at once in case the turn never ends."""
-        state = self.state_after(message_id) or self.state_after(parent_id)
+    def open_turn(self, message_id: int, earlier: Iterable[int]) -> dict[str, Any]:
+        """The state that the turn starts from, filed at once in case the turn never ends.
+
+        `earlier` is the messages before it, nearest first: a reminder has no state of its own.
+        """
+        state = self._nearest_state(chain([message_id], earlier))
         recent = [*(each for each in state.pop(_RECENT, []) if each != message_id), message_id]
         self.drop_steps([*recent[:-TURNS_WITH_STEPS], message_id])
         self._file(message_id, {**state, _RECENT: recent[-TURNS_WITH_STEPS:]})
@@ -51,6 +55,12 @@ class Checkpoints:
         opened = self.state_after(message_id)
         self._delete(closing_of(message_id))
         self._file(last_id, {**opened, **state})
+
+    def close_continuation(
+        self, reply_id: int, earlier: Iterable[int], state: Mapping[str, Any]
+    ) -> None:
+        """The thread went on while the turn waited, so `state` is only what the turn changes."""
+        self._file(reply_id, {**self._nearest_state(earlier), **state})
 
     def leave_branch(self, head_id: int | None, kept_head_id: int | None) -> None:
         """Drop the steps of the turns that a retry replaced."""
@@ -68,6 +78,9 @@ class Checkpoints:
     def close(self) -> None:
         with self.saver.lock:
             self.saver.conn.close()
+
+    def _nearest_state(self, message_ids: Iterable[int]) -> dict[str, Any]:
+        return next(filter(None, map(self.state_after, message_ids)), {})
 
     def _file(self, message_id: int, state: dict[str, Any]) -> None:
         checkpoint = empty_checkpoint()

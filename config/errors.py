@@ -33,6 +33,13 @@ class Veto(EverthreadError):
     """Raised by a blocking hook to stop the turn or tool call that is about to start."""
 
 
+class Stopped(EverthreadError):
+    """The owner stopped the turn."""
+
+    def __init__(self, message: str = "Stopped.") -> None:
+        super().__init__(message)
+
+
 def one_line(error: object, width: int = 300) -> str:
     """Another library's message, made fit to stand inside one of ours."""
     return " ".join(str(error).split())[:width] or type(error).__name__

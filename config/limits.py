@@ -1,5 +1,7 @@
 """Sizes past which input is refused or cut. docs/settings.md lists them for the owner."""
 
+from dataclasses import dataclass
+
 from .errors import InputError
 
 MESSAGE_CHARS = 2_000_000
@@ -11,8 +13,43 @@ NAME_CHARS = 200
 QUERY_CHARS = 2_000
 RECALL_HITS = 1_000
 PERSONALITY_CHARS = 16_000
-TOOL_ROUNDS = 8
-TOOL_CALLS = 16
+APPROVAL_HOURS = 24
+TASKS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class TurnLimits:
+    rounds: int
+    calls: int
+    result_chars: int
+    total_chars: int
+    """Of results. Past it a chat turn must answer, and a work run folds its older rounds away."""
+
+    @property
+    def account(self) -> str:
+        """As the model is told."""
+        return (
+            f"In one turn you have {self.rounds} rounds of tool calls and {self.calls} calls. You "
+            f"see {self.result_chars:,} characters of a result and {self.total_chars:,} in all; "
+            "memory_read shows the rest. Do not repeat a call."
+        )
+
+
+TURN_LIMITS = {
+    "chat": TurnLimits(8, 16, 4_000, 24_000),
+    "subagent": TurnLimits(20, 40, 8_000, 60_000),
+    "work": TurnLimits(150, 400, 12_000, 100_000),
+}
+
+
+def limits_table() -> str:
+    """As the docs show it."""
+    rows = (
+        f"| {kind} | {' | '.join(f'{value:,}' for value in vars(limits).values())} |"
+        for kind, limits in TURN_LIMITS.items()
+    )
+    head = "| run | rounds | calls | characters of a result | characters of all results |"
+    return "\n".join([head, "|---|---|---|---|---|", *rows])
 
 
 def checked_name(name: str, of: str) -> str:

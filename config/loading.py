@@ -108,12 +108,12 @@ def _nearest_key(key: str) -> str:
 
 
 def _from_environment() -> Tree:
-    known = _known_keys()
+    known = [key.lower() for key in _known_keys()]
     for variable in os.environ:
         if not variable.startswith(_PREFIX) or variable in _OTHER_VARIABLES:
             continue
         key = variable.removeprefix(_PREFIX).lower().replace("__", ".")
-        if not (key in known or key.startswith("nodes.")):
+        if not (key in known or key.startswith(("nodes.", "mcpservers."))):
             names = [_PREFIX + name.upper().replace(".", "__") for name in known]
             nearest = difflib.get_close_matches(variable, [*names, *_OTHER_VARIABLES], 1, 0)[0]
             raise SettingsError(f"{variable} is not a setting. Did you mean {nearest}?")

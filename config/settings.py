@@ -84,6 +84,12 @@ class MemorySettings(Section):
         return self
 
 
+class ToolSettings(Section):
+    own: tuple[str, ...] = ()
+    """Import paths of the owner's functions."""
+    off: tuple[str, ...] = ()
+
+
 class HookSettings(Section):
     event: HookEvent
     call: str
@@ -101,6 +107,7 @@ class Settings(Section):
     recall: RecallSettings = RecallSettings()
     neo4j: Neo4jSettings = Neo4jSettings()
     memory: MemorySettings = MemorySettings()
+    tools: ToolSettings = ToolSettings()
     search: SearchSettings = SearchSettings()
     images: ImageSettings = ImageSettings()
     speech: SpeechSettings = SpeechSettings()

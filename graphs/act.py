@@ -1,6 +1,6 @@
-"""model ⇄ tools"""
+"""model ⇄ tools, for a chat turn and for long work."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -9,13 +9,23 @@ from ..nodes.model import model
 from ..nodes.services import Services
 from ..nodes.state import TurnState
 from ..nodes.tools import tools
+from ..nodes.work import pause, take_on
 
 
 def _after_model(state: TurnState) -> Literal["tools", "__end__"]:
     return "tools" if state["head"] == state["message"] else "__end__"
 
 
-def act_graph() -> CompiledStateGraph:
+def _loop() -> Any:
     graph = StateGraph(TurnState, Services).add_node(model).add_node(tools)
-    graph.add_edge(START, "model").add_conditional_edges("model", _after_model)
-    return graph.add_edge("tools", "model").compile(name="act")  # pyright: ignore[reportReturnType]
+    return graph.add_conditional_edges("model", _after_model)
+
+
+def act_graph() -> CompiledStateGraph:
+    return _loop().add_edge(START, "model").add_edge("tools", "model").compile(name="act")
+
+
+def work_graph() -> CompiledStateGraph:
+    graph = _loop().add_node(take_on).add_node(pause)
+    graph.add_edge(START, "take_on").add_edge("take_on", "model")
+    return graph.add_edge("tools", "pause").add_edge("pause", "model").compile(name="work")

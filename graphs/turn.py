@@ -13,12 +13,14 @@ from ..nodes.personality_inject import personality_inject
 from ..nodes.post_process import post_process
 from ..nodes.services import Services
 from ..nodes.state import TurnState
-from .act import act_graph
+from .act import act_graph, work_graph
 from .recall import recall_graph
 
 TurnBuilder = StateGraph[TurnState, Services, TurnState, TurnState]
 Nodes = dict[str, Any]
 Topology = Callable[[Nodes], TurnBuilder]
+
+_OURS = {"recall", "compress", "personality_inject", "act", "work", "post_process"}
 
 
 def standard(nodes: Nodes) -> TurnBuilder:
@@ -36,7 +38,17 @@ def window(nodes: Nodes) -> TurnBuilder:
     return chain(nodes, "recall", "personality_inject", "act", "post_process")
 
 
-TOPOLOGIES: dict[str, Topology] = {"standard": standard, "on-demand": on_demand, "window": window}
+def work(nodes: Nodes) -> TurnBuilder:
+    """A long task: it keeps a plan, folds old steps away, and ends only through task_control."""
+    return chain(nodes, "recall", "compress", "personality_inject", "work", "post_process")
+
+
+TOPOLOGIES: dict[str, Topology] = {
+    "standard": standard,
+    "on-demand": on_demand,
+    "window": window,
+    "work": work,
+}
 
 
 def chain(nodes: Nodes, *names: str) -> TurnBuilder:
@@ -45,20 +57,27 @@ def chain(nodes: Nodes, *names: str) -> TurnBuilder:
     return StateGraph(TurnState, Services).add_sequence(steps).add_edge(START, steps[0][0])
 
 
-def build_turn(settings: Settings) -> TurnBuilder:
-    """The topology that the settings name, with the owner's own nodes in place of ours."""
+def nodes_of(settings: Settings) -> Nodes:
+    """Our nodes by name, with the owner's own in their place or beside them."""
     nodes: Nodes = {
         "recall": recall_graph(settings.recall.arms) if settings.recall.enabled else None,
         "compress": compress,
         "personality_inject": personality_inject,
         "act": act_graph(),
+        "work": work_graph(),
         "post_process": post_process,
     }
-    own = {name: resolve(path, "nodes", nodes) for name, path in settings.nodes.items()}
+    return nodes | {name: resolve(path, "nodes", nodes) for name, path in settings.nodes.items()}
+
+
+def build_turn(settings: Settings, name: str | None = None) -> TurnBuilder:
+    """The topology of that name; by default, the one in the settings."""
+    name = name or settings.topology
     try:
-        builder = resolve(settings.topology, "topologies", TOPOLOGIES)(nodes | own)
+        builder = resolve(name, "topologies", TOPOLOGIES)(nodes_of(settings))
     except KeyError as error:
-        raise SettingsError(f"The topology {settings.topology} needs a node {error}.") from error
-    if unused := own.keys() - nodes.keys() - builder.nodes.keys():
-        raise SettingsError(f"The topology {settings.topology} has no node {unused.pop()!r}.")
+        raise SettingsError(f"The topology {name} needs a node {error}.") from error
+    unused = settings.nodes.keys() - _OURS - builder.nodes.keys()
+    if unused and name == settings.topology:
+        raise SettingsError(f"The topology {name} has no node {unused.pop()!r}.")
     return builder

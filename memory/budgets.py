@@ -5,9 +5,11 @@ from typing import Self
 
 from ..config.settings import Settings
 
-_RULES_AND_TOOLS = 900
+_RULES = 450
+_TOOLS = 12_000
+_SECTIONS = 4_000
 _PERSONALITIES = 6_000
-_TOOL_RESULTS = 8_000
+_TOOL_RESULTS = 12_000
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,17 @@ class Budgets:
     recall: int
     personalities: int
     tool_results: int
+    tools: int
+    """For the tools' schemas."""
+    sections: int
+    """For the profile, the shelf's index and the list of skills."""
 
     @classmethod
     def of(cls, settings: Settings, context_tokens: int) -> Self:
         memory = settings.memory
         prompt = context_tokens - min(context_tokens // 5, 8_000)  # The rest is for the reply.
-        room = max(prompt - _RULES_AND_TOOLS, prompt // 3)
+        sections = min(_SECTIONS, prompt // 20)
+        room = max(prompt - _RULES - sections - min(_TOOLS, prompt // 5), prompt // 3)
         recall = min(settings.recall.budget_tokens, room // 4)
         personalities = min(_PERSONALITIES, room // 8)
         tool_results = min(_TOOL_RESULTS, room // 6)
@@ -36,6 +43,7 @@ class Budgets:
         window = max(int(memory.compress_after_tokens * scale), 1)
         recent = int(memory.recent_tokens * scale)
         recent = recent if recent < window else window // 4
+        others = recall + personalities + tool_results + int(wanted * scale)
         return cls(
             prompt=prompt,
             window=window,
@@ -48,17 +56,14 @@ class Budgets:
             recall=recall,
             personalities=personalities,
             tool_results=tool_results,
+            tools=prompt - _RULES - sections - others,
+            sections=sections,
         )
 
     @property
     def message(self) -> int:
         """A longer message is shown as an excerpt."""
         return max(self.window * 3 // 4, 100)
-
-    @property
-    def result(self) -> int:
-        """A longer tool result is shown as an excerpt."""
-        return min(self.tool_results, 1_500)
 
     @property
     def log(self) -> int:

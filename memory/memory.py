@@ -17,34 +17,32 @@ from .facts.backlog import EXTRACT_JOB, Estimate
 from .facts.facts import Facts, Revision, checked_fact
 from .facts.policy import Proposal
 from .facts.portraits import PORTRAITS_JOB, portrait_id
-from .importers.files import check_files
+from .importers.choices import Choices, DateOrder
 from .importers.importer import ImportReport
+from .importers.importing import import_paths
 from .index.indexer import INDEX_JOB, Progress, no_progress
 from .jobs import JobQueue
+from .messages import Message, as_messages
 from .observations import log
 from .observations.log import Observation
 from .personalities import Personalities
 from .record.database import Record
-from .record.items import is_entity_id, parse_id
+from .record.items import Item, is_entity_id, load_item, parse_id
 from .search.arms import Indexes
 from .search.engine import Search
 from .search.hits import Hit
 from .search.query import Query
 from .search.scope import Scope
-from .storing import LAST_ID
 from .threads import MAIN, Threads
 from .traces import Traces
 from .upkeep import Upkeep
 from .usage import UsageLedger
 from .window import Windows
 
-# An import that costs less than this to mine for facts is mined without asking.
-_UNASKED_TOKENS = 6_000
-
 
 class Memory:
     def __init__(self, home: Home, settings: Settings) -> None:
-        self.settings, self.zone = settings, settings.zone
+        self.home, self.settings, self.zone = home, settings, settings.zone
         self.record = Record(home.record)
         self.search = Search(
             self.record, home, settings.recall, self.zone, {"entities": self._entity_arm}
@@ -90,27 +88,40 @@ class Memory:
         return self.search.run(query, now, scope, self.settings.recall.budget_tokens, limit)
 
     def import_file(
-        self, path: StrPath, *, me: str | None = None, progress: Progress = no_progress
+        self,
+        path: StrPath,
+        *,
+        me: str | None = None,
+        date_order: DateOrder | None = None,
+        progress: Progress = no_progress,
     ) -> ImportReport:
         """Import a document, or a history whose owner is named `me`. It is indexed on return."""
-        return self.import_files([path], me=me, progress=progress)[0]
+        return self.import_files([path], me=me, date_order=date_order, progress=progress)[0]
 
     def import_files(
         self,
         paths: Sequence[StrPath],
         *,
         me: str | None = None,
+        date_order: DateOrder | None = None,
         include_erased: bool = False,
+        trust: bool = False,
+        wait: bool = True,
         progress: Progress = no_progress,
     ) -> list[ImportReport]:
-        """Import files, and folders of them. All are checked before any is stored."""
-        imports = check_files(self.record, paths, self.zone, me)
-        with self.record.read() as db:
-            before = db.execute(LAST_ID).scalar_one()
-        reports = [each.store(progress, include_erased) for each in imports]
-        with self.record.write() as db:
-            lanes = backlog.permit(db, before, _UNASKED_TOKENS)
+        """Import files, folders and archives. All are checked before any is stored.
+
+        Without `wait`, it returns once keywords find the texts; the worker does the rest.
+        """
+        choices = Choices(self.zone, me, date_order, include_erased, trust)
+        reports, lanes = import_paths(self.record, self.home, paths, choices, progress)
         self._request_extraction(lanes)
+        if wait:
+            self.finish_indexing(progress)
+        return reports
+
+    def finish_indexing(self, progress: Progress = no_progress) -> None:
+        """Find the names in all that is stored, and give it its vectors."""
         self.upkeep.find_entities(progress)
         try:
             self.indexer.catch_up(progress)
@@ -119,7 +130,6 @@ class Memory:
             raise ModelError(
                 f"The texts are stored and can be found by keyword; vectors will follow. {error}"
             ) from error
-        return reports
 
     def extraction_estimate(self) -> Estimate:
         """What it would cost to mine the large imports that wait for the owner's consent."""
@@ -187,6 +197,17 @@ class Memory:
         with self.record.read() as db:
             branch = Branch.ending_at(db, head_id)
             return log.read(db, [part.id for part in log.cover(db, branch, branch.length)])
+
+    def messages(self, found: Sequence[Item]) -> list[Message]:
+        with self.record.read() as db:
+            return as_messages(db, found, self.zone, self.home.root)
+
+    def message(self, message_id: int | str) -> Message:
+        with self.record.read() as db:
+            item = load_item(db, parse_id(message_id))
+        if item.kind != "message" or item.text is None:
+            raise InputError(f"There is no message {message_id}.")
+        return self.messages([item])[0]
 
     def close(self) -> None:
         self.upkeep.close()

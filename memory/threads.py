@@ -63,13 +63,13 @@ class Threads:
         with self._record.read() as db:
             return _named(db, name)
 
-    def ensure(self, name: str) -> Thread:
+    def ensure(self, name: str, audience: str = PRIVATE) -> Thread:
         """The thread of that name, made if there is none."""
         with self._record.read() as db:
             if thread := find(db, name):
                 return thread
         with self._record.write() as db:
-            return find(db, name) or create(db, name)
+            return find(db, name) or create(db, name, audience)
 
     def create(self, name: str, audience: str = PRIVATE) -> Thread:
         with self._record.write() as db:

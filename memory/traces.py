@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -76,9 +77,11 @@ class Traces:
                 "usage": asdict(usage),
                 "failed_arms": list(failed_arms),
             }
-            if last and last.message_id == message_id:
+            # A turn that waited for an approval is no longer the thread's last.
+            own = last and last.message_id >= message_id and _of(db, message_id)
+            if own:
                 this_turn = traces.update().where(traces.c.message_id == message_id)
-                db.execute(this_turn.values(requests=[*last.requests, request]))
+                db.execute(this_turn.values(requests=[*own.requests, request]))
             else:
                 row = {"message_id": message_id, "thread_id": thread_id, "requests": [request]}
                 db.execute(traces.insert(), row)
@@ -91,6 +94,7 @@ class Traces:
             if message_id:
                 message = load_item(db, message_id)
                 began = message.parent_id if message.role == "assistant" else message.id
+                began = (message.detail or {}).get("run", began)
                 query = select(traces).where(traces.c.message_id == began)
             row = db.execute(query, {"thread": thread_id, "skip": 0}).first()
         if row is None:
@@ -105,6 +109,10 @@ class Traces:
             ],
             row.requests[0]["failed_arms"],
         )
+
+
+def _of(db: Connection, message_id: int) -> Any:
+    return db.execute(select(traces).where(traces.c.message_id == message_id)).first()
 
 
 def _drop_oldest(db: Connection, thread_id: int) -> None:

@@ -1,6 +1,7 @@
-"""Stores the two ends of a turn: the owner's message and the reply."""
+"""Stores the ends of a turn, the message and the reply, and what the agent says unasked."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection, select
 
@@ -8,10 +9,13 @@ from ..config.errors import InputError
 from ..config.limits import MESSAGE_CHARS, storable
 from . import threads
 from .branches import Branch
+from .facts import backlog
 from .record.database import Record
-from .record.items import Item, load_item
+from .record.items import Item, load_item, load_items
 from .record.schema import items
-from .storing import Draft
+from .runs import ledger
+from .runs.run import INSIDE, TO_OWNER, Run, Status, Terms
+from .storing import Draft, store
 from .withdrawal import erasures_so_far
 
 WITHHELD = "[This reply was not kept: something was erased while it was being written.]"
@@ -25,6 +29,31 @@ class Retry:
     """By default, the last."""
 
 
+@dataclass(frozen=True)
+class Opening:
+    """What begins a run."""
+
+    message: Draft
+    terms: Terms = field(default_factory=Terms)
+    enclosures: Sequence[Draft] = ()
+    """Forwarded words and attachments. Only this turn's prompt holds them."""
+    retry: Retry | None = None
+    parent_id: int | None = None
+    status: Status = "running"
+    """No worker takes up a run that is `waiting` with nothing to wake it."""
+
+
+def from_owner(text: str) -> Draft:
+    return Draft("message", text, "owner", role="user", speaker="user")
+
+
+def from_agent(text: str, **detail: object) -> Draft:
+    kept = {name: value for name, value in detail.items() if value}
+    return Draft(
+        "message", text, "agent", role="assistant", speaker="assistant", detail=kept or None
+    )
+
+
 def checked_message(text: str) -> str:
     if len(text) > MESSAGE_CHARS:
         raise InputError(f"A message holds at most {MESSAGE_CHARS:,} characters.")
@@ -33,41 +62,92 @@ def checked_message(text: str) -> str:
     return text
 
 
-def store_message(record: Record, thread_id: int, text: str | None, retry: Retry | None) -> Item:
+def keyed(db: Connection, key: bytes | None) -> Item | None:
+    """The message that was stored under this key."""
+    found = key and db.scalar(select(items.c.id).where(items.c.import_key == key))
+    return load_item(db, found) if found else None
+
+
+def enclosed_in(db: Connection, message: Item) -> list[Item]:
+    found = load_items(db, (message.detail or {}).get("enclosed", ()))
+    return [found[key] for key in sorted(found) if found[key].text is not None]
+
+
+def open_run(record: Record, thread_id: int, opening: Opening) -> Run:
+    """Store the message and begin its run, or take up the run of the same message sent before."""
     with record.write() as db:
-        if retry:
-            replaced = threads.rewind(db, thread_id, retry.message_id)
-            text = text or replaced.text
-        elif head_id := threads.by_id(db, thread_id).head_id:
-            head = load_item(db, head_id)
-            # Sent again after a failure, it is still one message.
-            if (head.role, head.text, head.thread_id, head.external_id) == (
-                "user",
-                text,
-                thread_id,
-                None,
-            ):
-                return head
-        draft = Draft("message", text or "", "owner", role="user", speaker="user")
-        return load_item(db, threads.append(db, thread_id, [draft])[0])
+        if opening.retry:
+            opening = _said_again(db, thread_id, opening, opening.retry)
+        message = keyed(db, opening.message.import_key) or _unanswered(db, thread_id, opening)
+        message = message or store_message(db, thread_id, opening)
+        if not ledger.find(db, message.id):
+            return ledger.begin(db, message, opening.terms, opening.parent_id, opening.status)
+        ledger.update(db, message.id, status=opening.status, terms=ledger.stored(opening.terms))
+        return ledger.get(db, message.id)
 
 
-def store_reply(
-    record: Record, thread_id: int, message_id: int, reply: Draft, erasures: int
-) -> int:
+def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
+    (message_id,) = threads.append(db, thread_id, [opening.message])
+    if opening.terms.driver == "job":  # What a job is told to do says nothing about anyone.
+        backlog.remove(db, [message_id])
+    if opening.enclosures:
+        placed = {"thread_id": thread_id, "audience": opening.message.audience}
+        drafts = [replace(each, **placed, derived_from=[message_id]) for each in opening.enclosures]
+        this = items.update().where(items.c.id == message_id)
+        db.execute(this.values(detail={"enclosed": store(db, drafts)}))
+    return load_item(db, message_id)
+
+
+def store_reply(record: Record, run_id: int, reply: Draft, erasures: int, status: Status) -> int:
     """The reply's id. A turn that is stopped just as it ends still gets only one.
 
     `erasures` is how many there had been when the turn began.
     """
     with record.write() as db:
-        head = load_item(db, threads.by_id(db, thread_id).head_id or message_id)
-        if head.role == "assistant" and head.parent_id == message_id:
-            return head.id
-        if erasures != erasures_so_far(db) and _read_what_is_erased(db, head, reply):
+        run = ledger.get(db, run_id)
+        if run.reply_id and run.status in ("done", "blocked"):
+            return run.reply_id
+        if erasures != erasures_so_far(db) and _read_what_is_erased(db, run_id, reply):
             reply = replace(reply, text=WITHHELD, detail=None)
-        return threads.append(db, thread_id, [reply])[0]
+        reply_id = say_in_run(db, run, reply)
+        ledger.update(db, run_id, reply_id=reply_id, status=status if run.is_active else run.status)
+        return reply_id
 
 
-def _read_what_is_erased(db: Connection, head: Item, reply: Draft) -> bool:
-    in_prompt = Branch.ending_at(db, head.id).condition() | items.c.id.in_(reply.recalled)
+def say_in_run(db: Connection, run: Run, said: Draft) -> int:
+    """Append it to the run's thread and, for a task, to the thread that started it."""
+    detail = {**(said.detail or {}), "run": run.id}
+    channel = INSIDE if run.parent_id else run.terms.channel
+    here = replace(said, detail={**detail, "channel": channel} if channel else detail)
+    (said_id,) = threads.append(db, run.thread_id, [here])
+    if run.is_task and (origin := ledger.lineage(db, run)[-1]).thread:
+        shown = {name: detail.get(name) for name in ("files", "exposed", "supplied")}
+        text = f"Task {run.id}: {said.text}"
+        report = from_agent(text, channel=run.terms.channel or TO_OWNER, **shown)
+        threads.append(db, origin.thread_id, [replace(report, derived_from=[said_id])])
+    return said_id
+
+
+def _said_again(db: Connection, thread_id: int, opening: Opening, retry: Retry) -> Opening:
+    old = threads.rewind(db, thread_id, retry.message_id)
+    enclosures = [
+        Draft(e.kind, e.text or "", e.origin, detail=e.detail) for e in enclosed_in(db, old)
+    ]
+    ledger.abandon(db, old.id, "cancelled")
+    message = replace(opening.message, text=opening.message.text or old.text)
+    return replace(opening, message=message, enclosures=enclosures)
+
+
+def _unanswered(db: Connection, thread_id: int, opening: Opening) -> Item | None:
+    """Sent again after a failure, the owner's message is still one message."""
+    new, head_id = opening.message, threads.by_id(db, thread_id).head_id
+    if not head_id or opening.retry or opening.enclosures or new.import_key or new.role != "user":
+        return None
+    head = load_item(db, head_id)
+    same = (head.role, head.text, head.thread_id) == ("user", new.text, thread_id)
+    return head if same and head.external_id is None else None
+
+
+def _read_what_is_erased(db: Connection, message_id: int, reply: Draft) -> bool:
+    in_prompt = Branch.ending_at(db, message_id).condition() | items.c.id.in_(reply.recalled)
     return bool(db.scalar(select(items.c.id).where(in_prompt, items.c.text.is_(None)).limit(1)))

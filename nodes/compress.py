@@ -19,7 +19,7 @@ def compress(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
 
 
 def make_room(state: TurnState, services: Services, compressor: Compressor) -> TurnUpdate:
-    window, budgets = services.window(state), services.budgets
+    window, budgets = services.window(state), services.budgets_of(state)
     log = services.history.log(tuple(state["log"]), window.revision)
     if window.tokens <= budgets.window and log.tokens <= budgets.log:
         return {}

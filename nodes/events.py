@@ -1,8 +1,12 @@
 """What a turn reports as it goes. Every interface reads these and nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from ..config.errors import EverthreadError
+from ..memory.messages import Message
+from ..memory.runs.approvals import Approval
 from ..memory.search.hits import Hit
 
 
@@ -14,6 +18,17 @@ class Reply:
     """The owner's message that it answers."""
     thread: str
     recalled: list[Hit]
+    approvals: list[Approval] = field(default_factory=list)
+    """The calls that wait for the owner. Answering one continues the turn."""
+    files: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Started:
+    """The message is stored."""
+
+    run_id: int
+    thread: str
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,23 @@ class ToolReturned:
 
 
 @dataclass(frozen=True)
+class ApprovalNeeded:
+    approval: Approval
+
+
+@dataclass(frozen=True)
+class Said:
+    """A message of the agent's that is not the turn's reply."""
+
+    message: Message
+
+
+@dataclass(frozen=True)
+class Listening:
+    """A tool waits for the owner's next message in this thread."""
+
+
+@dataclass(frozen=True)
 class Notice:
     """Something the owner should know that is not part of the reply."""
 
@@ -80,5 +112,36 @@ class Finished:
 
 
 Event = (
-    Recalled | Text | Reasoning | Restarted | ToolCalled | ToolReturned | Notice | Failed | Finished
+    Started
+    | Recalled
+    | Text
+    | Reasoning
+    | Restarted
+    | ToolCalled
+    | ToolReturned
+    | ApprovalNeeded
+    | Said
+    | Listening
+    | Notice
+    | Failed
+    | Finished
 )
+
+
+@dataclass(frozen=True)
+class Step:
+    """A node of the graph begins or is done. Only watchers who ask for steps get these."""
+
+    path: tuple[str, ...]
+    done: bool
+    seconds: float
+    change: dict[str, Any]
+
+
+def outcome_of(events: list[Event]) -> Reply:
+    """The reply that a turn's events end with. If they end with a failure, it is raised."""
+    last = events[-1]
+    if isinstance(last, Failed):
+        raise last.error
+    assert isinstance(last, Finished)
+    return last.reply

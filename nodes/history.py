@@ -1,7 +1,6 @@
 """Writes the window and the log as prompt text. Neither changes often, so both are cached."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,7 +11,7 @@ from ..memory.quoting import as_one_line, author, stamp
 from ..memory.record.items import Item
 from ..memory.window import Window
 from ..models.chat import Wire
-from ..models.tokens import count_tokens, head_within
+from ..models.tokens import head_within
 from ..tools.remembering import how_to_read_on
 
 _CACHED_MESSAGES = 20_000
@@ -33,31 +32,28 @@ class WrittenLog:
     """The position of the last message it covers."""
 
 
-def excerpt(item: Item, tokens: int) -> str:
-    """The item's text or, if that is longer than `tokens`, both its ends and a way to read on."""
+def excerpt(item: Item, tokens: int, chars: int | None = None) -> str:
+    """The item's text or, if that is longer than either limit, its ends and a way to read on."""
     text = item.text or ""
-    if item.tokens <= tokens:
+    if chars and len(text) > chars:
+        tokens = min(tokens, item.tokens * chars // len(text))
+    elif item.tokens <= tokens:
         return text
-    head = head_within(text, tokens * 3 // 5)
-    tail = head_within(text[: -tokens * 4 : -1], tokens // 5)[::-1]
+    head = head_within(text, tokens * 3 // 5)[: chars and chars * 3 // 5]
+    tail = head_within(text[: -tokens * 4 : -1], tokens // 5)[: chars and chars // 5][::-1]
     return f"{head}\n{how_to_read_on(item.id, len(head), len(text))}\n…{tail}"
 
 
-def remembered_rounds(rounds: Sequence[Wire]) -> Wire | None:
-    """A turn's tool calls as later turns see them: each result is only a reference."""
-    if not rounds:
-        return None
-    kept = [
-        tool_message(each, f"Stored as #{each['item']}.")
-        if "item" in each
-        else {**each, "content": ""}
-        for each in rounds
-    ]
-    return {"rounds": kept, "tool_tokens": count_tokens(json.dumps(kept, ensure_ascii=False))}
+def is_kept_outside(message: Item) -> bool:
+    """A webhook's words are shown in their own turn only. A task's are the run's orders."""
+    return message.origin == "external" and "task" not in (message.detail or {})
 
 
-def tool_message(result: Wire, content: str) -> Wire:
-    return {"role": "tool", "tool_call_id": result["tool_call_id"], "content": content}
+def as_outside(item: Item, text: str, source: str) -> str:
+    """Every line is marked, whatever ended the one before, so none can pass for ours."""
+    lines = "\n".join(f"| {as_one_line(line)}" for line in text.splitlines())
+    named = json.dumps(as_one_line(source)[:100], ensure_ascii=False)
+    return f'<outside id="#{item.id}" from={named}>\n{lines}\n</outside>'
 
 
 class History:
@@ -79,15 +75,20 @@ class History:
         ]
 
     def _write(self, item: Item, tokens: int) -> Written:
-        text = excerpt(item, tokens)
+        text, detail = excerpt(item, tokens), item.detail or {}
         if item.role == "assistant":
             # Calls and their results belong to the reply, so no window's edge can part them.
-            fit = item.detail and item.tokens + item.detail["tool_tokens"] <= tokens
-            rounds = item.detail["rounds"] if fit else []
+            fit = item.tokens + detail.get("tool_tokens", 0) <= tokens
+            rounds = detail.get("rounds", []) if fit else []
             calls = json.dumps(rounds, ensure_ascii=False) if rounds else ""
             return Written([*rounds, {"role": "assistant", "content": text}], calls + text)
-        if item.role == "other":
+        if is_kept_outside(item):
+            text = f"[Text from outside, stored as #{item.id}.]"
+        elif item.role == "other":
             text = f"{author(item)}: {as_one_line(text)}"
+        if enclosed := detail.get("enclosed"):
+            last = f" to #{enclosed[-1]}" * (len(enclosed) > 1)
+            text += f"\n[Forwarded or attached, stored as #{enclosed[0]}{last}.]"
         if self._dated:
             text = f"[{stamp(item.time, self._memory.zone)}] {text}"
         return Written([{"role": "user", "content": text}], text)

@@ -6,13 +6,18 @@ from typing import Literal
 from langgraph.runtime import Runtime
 
 from ..config.errors import ContextOverflowError
+from ..memory import turns
 from ..memory.compression import slide
+from ..memory.runs import journal
+from ..memory.runs.journal import Call, Round
+from ..memory.runs.run import WORK, Run
 from ..memory.usage import CHAT
-from ..models.chat import Answer
+from ..memory.withdrawal import erasures_so_far
+from ..models.chat import Answer, Delta
 from .compress import make_room
-from .events import Notice, Reasoning, Restarted, Text
+from .events import Notice, Reasoning, Restarted, Said, Text
 from .prompt import Prompt, build_prompt
-from .services import Services
+from .services import Services, unsaid
 from .state import TurnState, TurnUpdate
 
 _OUT_OF_CALLS = "I ran out of tool calls before I had an answer. Ask again and I will go on."
@@ -20,48 +25,83 @@ _OUT_OF_CALLS = "I ran out of tool calls before I had an answer. Ask again and I
 
 async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     """Stream the model's answer. It is either calls for `tools`, or the reply, which is stored."""
-    services, rounds = runtime.context, state.get("messages", [])
-    said = "".join(f"{each['content']}\n\n" for each in rounds if each.get("content"))
+    services = runtime.context
+    run, rounds = await asyncio.to_thread(services.progress, state)
+    if rounds and rounds[-1].is_open:  # The model answered before the process was killed.
+        return {"rounds": [each.id for each in rounds]}
+    said = unsaid(state, run, rounds)
+    for call in rounds[-1].calls if rounds else ():
+        if call.ending in ("done", "blocked"):
+            runtime.stream_writer(Restarted("the task is over", f"{said}{call.result}"))
+            return await asyncio.to_thread(_end_with, call, said, state, services)
 
     def relay(kind: Literal["text", "reasoning", "restart"], text: str) -> None:
         event = Text(text) if kind == "text" else Reasoning(text)
         runtime.stream_writer(Restarted(text, said) if kind == "restart" else event)
 
-    update: TurnUpdate = {}
-    while True:
-        context_tokens = services.models.main.context_tokens
-        prompt = await asyncio.to_thread(_fitted_prompt, state, services, update)
-        try:
-            answer = await services.models.main.complete(prompt.request, CHAT, relay)
-            break
-        except ContextOverflowError:
-            if services.models.main.context_tokens == context_tokens:
-                raise
-    await asyncio.to_thread(_trace, state, services, prompt, answer)
-    if answer.tool_calls and prompt.request.may_call_tools:
+    update, prompt, answer = await _complete(state, services, run, rounds, relay)
+    is_work = state.get("kind") == WORK
+    report = rounds[-1].message if is_work and rounds and not rounds[-1].calls else None
+    # In work, plain text is a report on progress, unless it comes twice running.
+    goes_on = answer.tool_calls or (is_work and prompt.request.tools and not report)
+    if goes_on and prompt.request.may_call_tools:
         if answer.text:
-            relay("text", "\n\n")
-        return {**update, "messages": [*rounds, answer.as_tool_round()]}
+            runtime.stream_writer(Restarted("a step is over", "") if is_work else Text("\n\n"))
+        if report:
+            runtime.stream_writer(
+                await asyncio.to_thread(_report, report["content"], run, services)
+            )
+        round_id = await asyncio.to_thread(_journal, answer, run, services)
+        return {**update, "rounds": [*(each.id for each in rounds), round_id]}
     if answer.truncated:
         runtime.stream_writer(Notice("The reply was cut off at the model's length limit."))
     if not answer.text:
         relay("text", _OUT_OF_CALLS)
-    reply = said + (answer.text or _OUT_OF_CALLS)
-    return {**update, **await asyncio.to_thread(services.reply, state, reply)}
+    reply, status = said + (answer.text or _OUT_OF_CALLS), "blocked" if is_work else "done"
+    return {**update, **await asyncio.to_thread(services.reply, state, reply, status)}
 
 
-def _fitted_prompt(state: TurnState, services: Services, update: TurnUpdate) -> Prompt:
-    """Makes room if the topology has no `compress`, or the context proved smaller than assumed."""
-    update.update(make_room(state, services, services.compressor if state["log"] else slide))
-    return build_prompt({**state, **update}, services)
+async def _complete(
+    state: TurnState, services: Services, run: Run, rounds: list[Round], relay: Delta
+) -> tuple[TurnUpdate, Prompt, Answer]:
+    tier, update = services.tier(state), TurnUpdate()
 
+    def fitted_prompt() -> Prompt:
+        """Makes room if the topology has no `compress`, or the context proved smaller."""
+        update.update(make_room(state, services, services.compressor if state["log"] else slide))
+        return build_prompt({**state, **update}, services, run, rounds)
 
-def _trace(state: TurnState, services: Services, prompt: Prompt, answer: Answer) -> None:
+    while True:
+        context_tokens = tier.context_tokens
+        prompt = await asyncio.to_thread(fitted_prompt)
+        try:
+            answer = await tier.complete(prompt.request, CHAT, relay)
+            break
+        except ContextOverflowError:
+            if tier.context_tokens == context_tokens:
+                raise
     assert answer.usage
-    services.memory.traces.add(
-        state["thread"],
-        state["message"],
-        prompt.sections,
-        answer.usage,
-        state.get("failed_arms", []),
+    traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
+    await asyncio.to_thread(services.memory.traces.add, *traced)
+    return update, prompt, answer
+
+
+def _journal(answer: Answer, run: Run, services: Services) -> int:
+    plain = {"role": "assistant", "content": answer.text}
+    with services.memory.record.write() as db:
+        return journal.add_round(db, run, answer.as_tool_round() if answer.tool_calls else plain)
+
+
+def _report(text: str, run: Run, services: Services) -> Said:
+    with services.memory.record.write() as db:
+        said_id = turns.say_in_run(db, run, turns.from_agent(text, exposed=True))
+    return Said(services.memory.message(said_id))
+
+
+def _end_with(call: Call, said: str, state: TurnState, services: Services) -> TurnUpdate:
+    """Both texts were read after any erasure, so neither can hold what it removed."""
+    with services.memory.record.read() as db:
+        state = {**state, "erasures": erasures_so_far(db)}
+    return services.reply(
+        state, f"{said}{call.result}", "done" if call.ending == "done" else "blocked"
     )

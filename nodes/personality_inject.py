@@ -18,12 +18,12 @@ def personality_inject(state: TurnState, runtime: Runtime[Services]) -> TurnUpda
     loaded = [found[name] for name in (COMMON, *state["personalities"]) if name in found]
     parts = [f'<personality name="{each.name}">\n{each.body}\n</personality>' for each in loaded]
     others = [f"- {each.name}: {each.description}" for each in found.values() if each not in loaded]
-    if others and services.tools(state):
+    if others and services.has_tools(state):
         parts.append(
             "\n".join(["Other personalities, for personality_load when one fits:", *others])
         )
     whole = "\n\n".join(parts)
-    persona = head_within(whole, services.budgets.personalities)
+    persona = head_within(whole, services.budgets_of(state).personalities)
     if persona != whole:
         runtime.stream_writer(
             Notice("The personalities are too long for this model, and were cut.")

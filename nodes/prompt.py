@@ -3,29 +3,29 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
-from ..config.limits import TOOL_CALLS, TOOL_ROUNDS
-from ..memory.budgets import Budgets
-from ..memory.quoting import as_one_line, quote_all, stamp
-from ..memory.record.items import load_items
+from ..config.limits import TURN_LIMITS
+from ..memory.runs.journal import Round, calls_of
+from ..memory.runs.run import WORK, Run
 from ..memory.window import Window
 from ..models.chat import Request, Wire
 from ..models.tokens import count_tokens
-from .history import excerpt, tool_message
+from .context import context_of
+from .rounds import write_chat, write_work
 from .services import Services
 from .state import TurnState
 
-_RULES = Path(__file__).with_name("rules.md").read_text(encoding="utf-8").strip()
-_LOCAL_RULES = Path(__file__).with_name("rules_local.md").read_text(encoding="utf-8").strip()
+_RULES, _LOCAL_RULES, _TOOL_RULES, _WORK_RULES = (
+    Path(__file__).with_name(f"{name}.md").read_text(encoding="utf-8").strip()
+    for name in ("rules", "rules_local", "rules_tools", "rules_work")
+)
 _RECALL_RULE = (
     "\n\nWhen the past matters and you do not see the answer, call memory_recall before you say "
     "that you do not know. Try other words if the first search finds nothing."
 )
 _LOG_HEAD = "Your notes on the earlier part of this conversation, dated by when things were said:"
 _GAP = "\n\nSome earlier messages of this conversation are not shown here. They are in your memory."
-_LEAST_RESULT_TOKENS = 60
 
 
 @dataclass(frozen=True)
@@ -35,40 +35,47 @@ class Prompt:
     """The same words by section, for the trace."""
 
 
-def build_prompt(state: TurnState, services: Services) -> Prompt:
-    budgets, window, tools = services.budgets, services.window(state), services.tools(state)
+def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Round]) -> Prompt:
+    budgets, window = services.budgets_of(state), services.window(state)
+    kind, tools = state.get("kind", "chat"), services.tools(state, run)
+    limits = TURN_LIMITS[kind]
     *earlier, newest = services.history.write(window, budgets)
     schemas = [tool.schema for tool in tools.values()]
     rules = _RULES + _RECALL_RULE * ("memory_recall" in tools)
+    rules += f"\n\n{_TOOL_RULES} {limits.account}" * bool(tools)
+    rules += f"\n\n{_WORK_RULES}" * (kind == WORK)
     persona = f"\n\n{text}" if (text := state.get("persona")) else ""
+    standing = "".join(f"\n\n{each}" for each in services.sections(state, run))
     log = _log_section(state, services, window)
-    context = _context_section(state, services, budgets)
-    rounds, room_for_results = _tool_rounds(state, services, budgets)
+    written = (write_work if kind == WORK else write_chat)(rounds, limits, budgets.tool_results)
+    context, images = context_of(state, services, run, tools, written.folded)
     last = [("message", newest.text), ("context", f"\n\n{context}")]
-    if services.models.main.is_local:
+    if services.tier(state).is_local:
         # A small model goes on with whatever it read last, and nobody caches its prompt.
         rules, last = _LOCAL_RULES, [("context", f"{context}\n\n"), last[0]]
+        standing, images = "", []
 
-    messages: list[Wire] = [{"role": "system", "content": rules + persona + log}]
+    messages: list[Wire] = [{"role": "system", "content": rules + persona + standing + log}]
     _extend(messages, (message for each in earlier for message in each.messages))
     stable = len(messages) - (messages[-1]["role"] == "user")
     _extend(messages, [{"role": "user", "content": "".join(text for _, text in last)}])
+    if images:
+        messages[-1]["content"] = [{"type": "text", "text": messages[-1]["content"]}, *images]
     sections = [
         ("rules", rules),
         ("tools", json.dumps(schemas) if schemas else ""),
         ("personalities", persona),
+        ("profile_and_indexes", standing),
         ("log", log),
         ("history", "".join(each.text for each in earlier)),
         *last,
-        ("tool_calls", json.dumps(rounds, ensure_ascii=False) if rounds else ""),
+        ("tool_calls", json.dumps(written.messages, ensure_ascii=False) if rounds else ""),
     ]
-    calls = sum(each["role"] == "tool" for each in rounds)
+    within_limits = len(calls_of(rounds)) < limits.calls and len(rounds) < limits.rounds
     request = Request(
-        messages + rounds,
+        messages + written.messages,
         schemas,
-        may_call_tools=room_for_results
-        and calls < TOOL_CALLS
-        and len(rounds) - calls < TOOL_ROUNDS,
+        may_call_tools=written.has_room and within_limits,
         stable_messages=stable,
         tokens=sum(count_tokens(text) for _, text in sections),
     )
@@ -91,36 +98,3 @@ def _log_section(state: TurnState, services: Services, window: Window) -> str:
     log = services.history.log(tuple(state["log"]), window.revision)
     section = f"\n\n{_LOG_HEAD}\n<log>\n{log.text}\n</log>" if log.text else ""
     return section + _GAP * (log.through < state["window_after"])
-
-
-def _context_section(state: TurnState, services: Services, budgets: Budgets) -> str:
-    zone = services.memory.zone
-    lines = [f"Now: {stamp(datetime.now(UTC), zone)} ({zone})"]
-    lines += map(as_one_line, state.get("notes", []))
-    if "recalled" in state:
-        with services.memory.record.read() as db:
-            memories = quote_all(db, state["recalled"], zone)
-        # They were fitted to the budget, but the context may have turned out smaller since.
-        while sum(map(count_tokens, memories)) > budgets.recall:
-            memories.pop()
-        lines += ["Memories, best match first:", *memories] if memories else ["No memory matched."]
-    return "<context>\n{}\n</context>".format("\n".join(lines))
-
-
-def _tool_rounds(state: TurnState, services: Services, budgets: Budgets) -> tuple[list[Wire], bool]:
-    """This turn's calls with their results, and whether there is room for more."""
-    rounds = state.get("messages", [])
-    if not rounds:
-        return [], True
-    with services.memory.record.read() as db:
-        results = load_items(db, [each["item"] for each in rounds if "item" in each])
-    written, room = [], budgets.tool_results
-    for each in rounds:
-        if "item" in each:
-            shown = excerpt(
-                results[each["item"]], max(min(room, budgets.result), _LEAST_RESULT_TOKENS)
-            )
-            room -= count_tokens(shown)
-            each = tool_message(each, shown)
-        written.append(each)
-    return written, room > _LEAST_RESULT_TOKENS

@@ -70,7 +70,7 @@ def fit(state: RecallState, runtime: Runtime[Services]) -> TurnUpdate:
     services = runtime.context
     ranked = [Candidate(**each) for each in state["candidates"]]
     query = _query(state, services)
-    hits = services.memory.search.fit(query, ranked, services.budgets.recall, None)
+    hits = services.memory.search.fit(query, ranked, services.budgets_of(state).recall, None)
     runtime.stream_writer(Recalled(hits, state["failures"]))
     excerpts = [excerpt for hit in hits for excerpt in hit.excerpts]
     return {"recalled": excerpts, "failed_arms": sorted(state["failures"])}

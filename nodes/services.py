@@ -1,8 +1,11 @@
 """What nodes work with. It reaches them through LangGraph's runtime context."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
+from sqlalchemy import Connection
+
+from ..config.errors import Stopped
 from ..config.plugins import resolve
 from ..memory import turns
 from ..memory.background import Desk
@@ -10,17 +13,39 @@ from ..memory.budgets import Budgets
 from ..memory.compression import COMPRESSORS
 from ..memory.memory import Memory
 from ..memory.observations.keeper import LogKeeper
-from ..memory.record.items import PRIVATE, Item, derived_from, load_item
+from ..memory.record.items import PRIVATE, Item, derived_from, load_item, load_items
+from ..memory.runs import journal, ledger
+from ..memory.runs.journal import Call, Round
+from ..memory.runs.run import WORK, Run, Status
 from ..memory.search.scope import Scope
-from ..memory.storing import Draft
 from ..memory.window import Window
-from ..models.tiers import Models
+from ..models.tiers import Models, Tier
+from ..models.tokens import count_tokens, head_within
+from ..tools.exposure import Exposure, exposure_of, reads_outside
 from ..tools.hooks import Hooks
-from ..tools.personality import personality_load, personality_update
-from ..tools.remembering import memory_read, memory_recall, memory_remember
-from ..tools.tool import Tool
-from .history import History, remembered_rounds
+from ..tools.tool import Host, Tool, ToolContext
+from ..tools.toolbox import Toolbox
+from .events import Event
+from .history import History
+from .rounds import remembered
 from .state import TurnState, TurnUpdate
+
+_IN_DOUBT = (
+    "\n\nIn doubt: {tool} was cut off, and may or may not have taken effect. It was not run again; "
+    "`everthread runs show {run}` has the call."
+)
+
+
+@dataclass(frozen=True)
+class Calling:
+    """What a host is told of the call that it serves."""
+
+    call: Call
+    offered: Collection[str]
+    emit: Callable[[Event], None]
+    context: Callable[[], ToolContext]
+    sways: Callable[[str], bool]
+    """Whether outside text may have prompted these words."""
 
 
 @dataclass
@@ -28,6 +53,10 @@ class Services:
     memory: Memory
     hooks: Hooks
     wake_worker: Callable[[], None]
+    toolbox: Toolbox
+    host: Callable[[Calling], Host]
+    standing: Callable[[], Iterable[str]]
+    """The sections that stand in every private prompt."""
 
     def __post_init__(self) -> None:
         memory = self.memory
@@ -36,70 +65,108 @@ class Services:
         self.compressor = resolve(settings.memory.compressor, "compressors", COMPRESSORS)
         self.keeper = LogKeeper(settings, memory.record, memory.jobs, memory.usage, self.models)
         self.history = History(memory, dated=not self.models.main.is_local)
-        self._memory_tools = [
-            Tool.of(memory_read),
-            *[Tool.of(memory_recall)] * settings.recall.enabled,
-        ]
-        self._memory_tools += [Tool.of(memory_remember)] * settings.memory.facts
-        self._personality_tools = [Tool.of(personality_load), Tool.of(personality_update)]
 
-    @property
-    def budgets(self) -> Budgets:
-        return Budgets.of(self.settings, self.models.main.context_tokens)
+    def tier(self, state: TurnState) -> Tier:
+        return getattr(self.models, state.get("tier", "main"))
+
+    def budgets_of(self, state: TurnState) -> Budgets:
+        return Budgets.of(self.settings, self.tier(state).context_tokens)
 
     def desk(self, purpose: str) -> Desk:
         return Desk.of(self.models.fast, self.memory.usage, self.memory.zone, purpose)
 
-    def tools(self, state: TurnState) -> dict[str, Tool]:
-        """What the model is offered, by name, in an order that never changes."""
-        if not self.models.main.models[0].has_tools:
+    def has_tools(self, state: TurnState) -> bool:
+        return self.tier(state).models[0].has_tools
+
+    def tools(self, state: TurnState, run: Run) -> dict[str, Tool]:
+        """What the model is offered, by name."""
+        if not self.has_tools(state):
             return {}
-        tools = self._memory_tools + self._personality_tools * self.has_personalities(state)
-        return {tool.name: tool for tool in sorted(tools, key=lambda tool: tool.name)}
+        return self.toolbox.offered(run, state.get("kind", "chat"), self.budgets_of(state).tools)
+
+    def sections(self, state: TurnState, run: Run) -> list[str]:
+        """Those that are too long for a small context are cut, the longest first."""
+        is_private = run.audience == PRIVATE and run.terms.driver != "other"
+        whole = [each for each in self.standing() if each] if is_private else []
+        room, kept = self.budgets_of(state).sections, {}
+        for done, text in enumerate(sorted(whole, key=len)):
+            head = head_within(text, room // (len(whole) - done))
+            kept[text] = text if head == text else head.rpartition("\n")[0]
+            room -= count_tokens(kept[text])
+        return [kept[text] for text in whole if kept[text]]
 
     def has_personalities(self, state: TurnState) -> bool:
         return self.settings.memory.personalities and state["audience"] == PRIVATE
 
     def message(self, state: TurnState) -> Item:
-        """The owner's message that began the turn."""
+        """The message that began the turn."""
         with self.memory.record.read() as db:
             return load_item(db, state["message"])
 
+    def progress(self, state: TurnState) -> tuple[Run, list[Round]]:
+        """The run and its journal. This is where a run learns that another process stopped it."""
+        with self.memory.record.read() as db:
+            run, rounds = ledger.get(db, state["message"]), journal.read(db, state["message"])
+        if run.status == "cancelled":
+            raise Stopped
+        return run, rounds
+
     def window(self, state: TurnState) -> Window:
-        windows = self.memory.windows
-        return windows.read(state["thread"], state["head"], state["window_after"], self.budgets)
+        where = (state["thread"], state["head"], state["window_after"])
+        return self.memory.windows.read(*where, self.budgets_of(state))
 
     def scope(self, state: TurnState) -> Scope:
         """What this turn may recall: what its audience may read, less what is in the prompt."""
         self.memory.upkeep.wait()
-        window, budgets = self.window(state), self.budgets
+        window, budgets = self.window(state), self.budgets_of(state)
         after, log = state["window_after"], state["log"]
-        if (
-            window.tokens > budgets.window
-        ):  # It is about to be cut, and only its end is sure to stay.
+        # If it is about to be cut, only its end is sure to stay.
+        if window.tokens > budgets.window:
             after, log = window.start_keeping(budgets.recent, budgets), []
         return Scope(state["audience"], head=state["head"], window_after=after, log=log)
 
-    def reply(self, state: TurnState, text: str) -> TurnUpdate:
-        """Store the turn's reply, linked to all that was recalled into it."""
-        rounds = state.get("messages", [])
+    def exposure(self, state: TurnState, run: Run, rounds: list[Round]) -> Exposure:
+        window = self.window(state)
+        log = self.history.log(tuple(state["log"]), window.revision).text
         with self.memory.record.read() as db:
-            quoted = derived_from(db, [each["item"] for each in rounds if "item" in each])
+            shown = [*window.messages, *_recalled(db, state)]
+            return exposure_of(db, run, _reads_outside(db, state, run, rounds), shown, log)
+
+    def reply(self, state: TurnState, text: str, status: Status = "done") -> TurnUpdate:
+        """Store the turn's reply, linked to all that was recalled into it."""
+        with self.memory.record.read() as db:
+            run, rounds = ledger.get(db, state["message"]), journal.read(db, state["message"])
+            calls = journal.calls_of(rounds)
+            quoted = derived_from(db, [call.outcome.id for call in calls if call.outcome])
+            exposed = _reads_outside(db, state, run, rounds)
         recalled = [excerpt[0] for excerpt in state.get("recalled", [])]
-        recalled += (source for sources in quoted.values() for source in sources)
-        detail = remembered_rounds(rounds)
-        reply = Draft(
-            "message",
-            text,
-            "agent",
-            role="assistant",
-            speaker="assistant",
-            detail=detail,
-            recalled=recalled,
+        recalled += (
+            source for sources in quoted.values() for source in sources if source != run.id
         )
-        thread_id, message_id = state["thread"], state["message"]
-        return {
-            "head": turns.store_reply(
-                self.memory.record, thread_id, message_id, reply, state["erasures"]
-            )
-        }
+        unreported = [c for c in calls if c.outcome and c.outcome.id > (run.reply_id or 0)]
+        doubts = (call.tool for call in unreported if call.state == "in_doubt")
+        text += "".join(_IN_DOUBT.format(tool=tool, run=run.id) for tool in doubts)
+        files = [name for call in unreported for name in call.effects.get("files", ())]
+        is_short = status != "waiting" and state.get("kind") != WORK
+        made = remembered(rounds) if is_short else {}
+        reply = turns.from_agent(text, files=files, exposed=exposed, **made)
+        reply.recalled = recalled
+        record = self.memory.record
+        return {"head": turns.store_reply(record, run.id, reply, state["erasures"], status)}
+
+
+def unsaid(state: TurnState, run: Run, rounds: list[Round]) -> str:
+    """What the model wrote beside its calls since the run's last reply. It opens the next one."""
+    since = [each for each in rounds if each.id > (run.reply_id or 0) and state.get("kind") != WORK]
+    texts = (each.message["content"] for each in since if each.message)
+    return "".join(f"{text}\n\n" for text in texts if text)
+
+
+def _recalled(db: Connection, state: TurnState) -> Iterable[Item]:
+    return load_items(db, [excerpt[0] for excerpt in state.get("recalled", [])]).values()
+
+
+def _reads_outside(db: Connection, state: TurnState, run: Run, rounds: list[Round]) -> bool:
+    return bool(state.get("instructions")) or reads_outside(
+        db, run, journal.calls_of(rounds), _recalled(db, state)
+    )

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from ..models.chat import Wire
+from ..memory.runs.run import TierName
 
 
 class TurnUpdate(TypedDict, total=False):
@@ -16,7 +16,8 @@ class TurnUpdate(TypedDict, total=False):
     recalled: list[list[int]]
     failed_arms: list[str]
     notes: list[str]
-    messages: list[Wire]
+    kind: str
+    rounds: list[int]
 
 
 class TurnState(TypedDict):
@@ -40,8 +41,13 @@ class TurnState(TypedDict):
     failed_arms: NotRequired[list[str]]
     notes: NotRequired[list[str]]
     """Lines that a node wants the model to see in this turn only."""
-    messages: NotRequired[list[Wire]]
-    """This turn's tool calls, and for each result the id under which it is stored."""
+    instructions: NotRequired[str]
+    """From the program that sent the message. They count as outside text."""
+    tier: NotRequired[TierName]
+    kind: NotRequired[str]
+    """Which limits hold: those of a `chat` turn, a `subagent` or `work`."""
+    rounds: NotRequired[list[int]]
+    """The ids of this turn's rounds of tool calls, which are in the journal."""
 
 
 CARRIED = ("window_after", "log", "personalities")

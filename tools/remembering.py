@@ -8,11 +8,16 @@ from ..memory.facts.claims import is_supported, start_of
 from ..memory.facts.facts import checked_fact
 from ..memory.facts.policy import Proposal
 from ..memory.index.terms import subject_terms, terms_of
-from ..memory.record.items import PRIVATE, load_item, parse_id
+from ..memory.record.items import PRIVATE, Origin, load_item, parse_id
 from ..models.tokens import head_within
+from .exposure import states
 from .tool import ToolContext
 
 _FRAME_TOKENS = 60
+_CAVEATS = {
+    "agent": ", as your own inference: the owner's message does not state it",
+    "external": ", as coming from an outside source. If the owner said it, use their own words",
+}
 
 
 def memory_recall(context: ToolContext, query: str) -> str:
@@ -66,16 +71,26 @@ def memory_remember(
     # Without a quote, a fact is the owner's word only if most of its words are.
     terms = subject_terms(text)
     echoes = len(set(terms_of(message.text or "")).intersection(terms)) * 2 >= len(terms)
-    stated = is_supported(text, quote, message) if quote else echoes
+    stated = message.origin == "owner" and (is_supported(text, quote, message) if quote else echoes)
+    origin: Origin = "owner" if stated else "agent"
+    if context.swayed:
+        origin = "owner" if states(message, text) else "external"
     start = start_of(since, message.time, memory.zone)
     old = [parse_id(replaces)] if replaces else []
-    fact = memory.publish(
-        memory.facts.add(
-            Proposal(text, "owner" if stated else "agent", start, message, replaces=old)
-        )
-    )
-    caveat = "" if stated else ", as your own inference: the owner's message does not state it"
-    return f"Stored as #{fact.id}{caveat}."
+    fact = memory.publish(memory.facts.add(Proposal(text, origin, start, message, replaces=old)))
+    return f"Stored as #{fact.id}{_CAVEATS.get(origin, '')}."
+
+
+async def memory_forget(context: ToolContext, ids: list[int | str], matching: str = "") -> str:
+    """Erase memories for good, with all that was made of them, when the owner asks you to.
+
+    Give their #ids, or as matching an exact text such as a password. It ends your turn.
+    """
+    counts = await context.host.forget([str(each) for each in ids], matching or None)
+    if not counts:
+        raise InputError("Nothing in memory matches that.")
+    context.ending = "done"
+    return f"That is erased: {sum(counts.values())} stored items, with every copy and summary."
 
 
 def how_to_read_on(item_id: int, offset: int, length: int) -> str:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError, create_model
 
 from ..config.errors import InputError
 from ..memory.memory import Memory
+from ..memory.runs.journal import Ending
 from ..memory.runs.run import Run, TierName
 from ..memory.search.scope import Scope
 from ..models.chat import Wire
@@ -40,10 +41,20 @@ class Host(Protocol):
         """Have a subagent do the task, and return its report."""
         ...
 
+    async def start_task(self, task: str, tier: TierName, continues: int | None) -> int:
+        """Begin a work run in a thread of its own, and return its id."""
+        ...
+
+    async def cancel_task(self, run_id: int) -> None: ...
+
+    async def forget(self, ids: list[str], matching: str | None) -> dict[str, int]:
+        """Erase, and say how many items of each kind went."""
+        ...
+
 
 @dataclass
 class ToolContext:
-    """What a call may use, and what it leaves for the turn. It is every tool's first parameter."""
+    """What a call may use, and what it leaves for the turn."""
 
     memory: Memory
     scope: Scope
@@ -60,6 +71,8 @@ class ToolContext:
     """Ids of the items that the result quotes."""
     files: list[Path] = field(default_factory=list)
     """Files to send with the reply."""
+    ending: Ending | None = None
+    """Set by a call whose result is the turn's reply, or that makes the run wait."""
 
 
 @dataclass(frozen=True)
@@ -79,18 +92,23 @@ class Tool:
     """A name under which the owner can allow it together with others."""
     repeatable: bool = False
     """Whether the same call may give another result later in a turn."""
+    result_chars: int | None = None
+    """How much of its result the model sees, if that is more than of any other."""
     parse: Callable[[Arguments], Arguments] = dict
 
     @classmethod
-    def of(cls, function: Callable[..., str | Awaitable[str]], **options: Any) -> Self:
-        """From a sync or async function or method whose first parameter is a ToolContext."""
-        _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
-        model, schema = _arguments_of(function.__name__, tuple(parameters))
+    def of(cls, function: Callable[..., Any], **options: Any) -> Self:
+        """From a sync or async function or method. Its first parameter may be a ToolContext."""
+        parameters = [*inspect.signature(function, eval_str=True).parameters.values()]
+        skipped = bool(parameters) and (
+            parameters[0].annotation is ToolContext or parameters[0].name == "context"
+        )
+        model, schema = _arguments_of(function.__name__, _Signature(parameters[skipped:]))
 
         async def call(context: ToolContext, arguments: Arguments) -> str:
             if inspect.iscoroutinefunction(function):
-                return str(await function(context, **arguments))
-            return str(await asyncio.to_thread(function, context, **arguments))
+                return str(await function(*[context] * skipped, **arguments))
+            return str(await asyncio.to_thread(function, *[context] * skipped, **arguments))
 
         def parse(arguments: Arguments) -> Arguments:
             try:
@@ -111,14 +129,21 @@ class Tool:
         return self.risk(arguments) if callable(self.risk) else self.risk
 
 
+class _Signature(tuple[inspect.Parameter, ...]):
+    def __hash__(self) -> int:
+        """By names alone, since a default may be a list."""
+        return hash(tuple(each.name for each in self))
+
+
 @lru_cache(maxsize=512)
-def _arguments_of(
-    name: str, parameters: tuple[inspect.Parameter, ...]
-) -> tuple[type[BaseModel], Wire]:
+def _arguments_of(name: str, parameters: _Signature) -> tuple[type[BaseModel], Wire]:
     from langchain_core.utils.function_calling import convert_to_openai_tool
 
     fields: dict[str, Any] = {
-        each.name: (each.annotation, ... if each.default is each.empty else each.default)
+        each.name: (
+            str if each.annotation is each.empty else each.annotation,
+            ... if each.default is each.empty else each.default,
+        )
         for each in parameters
     }
     model = create_model(name, **fields)

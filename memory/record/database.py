@@ -61,6 +61,7 @@ class Record:
 
         Bookkeeping is not `durable`: it does not wait for the disk, and a power cut may undo it.
         """
+        self.reread_hash_key()
         with self._writer, self._transaction("BEGIN IMMEDIATE", durable) as db:
             yield db
 
@@ -81,6 +82,10 @@ class Record:
     def keyed_hash(self, *parts: str) -> bytes:
         """Recognises a text again without holding it. The key is this record's own."""
         return hmac.digest(self._hash_key, "\0".join(parts).encode(), "sha256")[:16]
+
+    def reread_hash_key(self) -> None:
+        """Restoring an export, perhaps in another process, brings that record's key."""
+        vars(self).pop("_hash_key", None)
 
     @cached_property
     def _hash_key(self) -> bytes:

@@ -105,7 +105,8 @@ def reachable(db: Connection, ids: Collection[int], step: Select, start: Column[
 
 def is_own_statement(item: Item) -> bool:
     """A fact that the owner typed in belongs to no thread, and needs no source."""
-    return (item.kind, item.origin, item.thread_id) == ("fact", "owner", None)
+    is_threadless = (item.kind, item.origin, item.thread_id) == ("fact", "owner", None)
+    return is_threadless and "file" not in (item.detail or {})
 
 
 def least_trusted(origins: Iterable[Origin]) -> Origin:

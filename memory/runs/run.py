@@ -8,6 +8,13 @@ Driver = Literal["owner", "job", "other"]
 Status = Literal["running", "waiting", "done", "blocked", "failed", "cancelled"]
 TierName = Literal["main", "fast", "deep"]
 
+ACTIVE: tuple[Status, ...] = ("running", "waiting")
+WORK = "work"
+TO_OWNER = "owner"
+"""The channel of a message that should reach the owner wherever they are."""
+INSIDE = "task"
+"""The channel of a message in a child thread, which is shown nowhere else."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
@@ -39,3 +46,14 @@ class Run:
     started: datetime
     parent_id: int | None
     reply_id: int | None
+    """Its latest reply. A run that waits has one that says what for."""
+    wake: float | None = None
+
+    @property
+    def is_task(self) -> bool:
+        """Whether it goes on by itself and reports to the thread that started it."""
+        return self.parent_id is not None and self.terms.topology == WORK
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE

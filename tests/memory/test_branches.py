@@ -28,13 +28,19 @@ def test_threads_behave_like_independent_lists(memory, actions):
         thread, said = threads.get(name), expected[name]
         place = where % len(said) if said else None
         if action == "say" or place is None:
-            said.append(turns.store_message(record, thread.id, f"m{step}", None).id)
+            said.append(
+                turns.open_run(record, thread.id, turns.Opening(turns.from_owner(f"m{step}"))).id
+            )
         elif action == "fork":
             threads.fork(name, f"t{step}", said[place])
             expected[f"t{step}"] = said[: place + 1]
         elif action == "retry":
             said[place:] = [
-                turns.store_message(record, thread.id, None, turns.Retry(said[place])).id
+                turns.open_run(
+                    record,
+                    thread.id,
+                    turns.Opening(turns.from_owner(""), retry=turns.Retry(said[place])),
+                ).id
             ]
         elif len(expected) > 1:
             threads.delete(thread.id)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scripted import Say, text_of
 
 from everthread.agent import ToolReturned
-from everthread.config.limits import TOOL_ROUNDS
+from everthread.config.limits import TURN_LIMITS
 from everthread.memory.quoting import as_one_line
 from everthread.models.tokens import count_tokens
 
@@ -109,7 +109,10 @@ def test_bad_calls_are_answered_with_errors_and_a_loop_of_calls_ends(agent, mode
     assert [each.failed for each in events if isinstance(each, ToolReturned)][:4] == [True] * 3 + [
         False
     ]
-    assert (events[-1].reply.text, len(model.asked())) == ("Enough.", TOOL_ROUNDS + 1)
+    assert (events[-1].reply.text, len(model.asked())) == (
+        "Enough.",
+        TURN_LIMITS["chat"].rounds + 1,
+    )
 
 
 @given(

@@ -1,0 +1,73 @@
+"""Approvals, as interfaces show and answer them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..config.errors import EverthreadError
+from ..config.limits import checked_name
+from ..memory.record.items import parse_id
+from ..memory.runs import approvals
+from ..memory.runs.approvals import ANYWHERE, Approval, Decision
+from ..nodes.events import Event, Failed, Reply, outcome_of
+from ..tools.policy import BY_OWNER
+
+if TYPE_CHECKING:
+    from .core import Core
+
+
+class Approvals:
+    def __init__(self, core: "Core") -> None:
+        self._core, self._record = core, core.memory.record
+
+    def pending(self) -> list[Approval]:
+        with self._record.read() as db:
+            return approvals.pending(db)
+
+    def get(self, approval_id: int | str) -> Approval:
+        with self._record.read() as db:
+            return approvals.get(db, parse_id(approval_id))
+
+    def answer(self, approval_id: int | str, decision: Decision = "once") -> Reply:
+        """Answer it, and wait for the turn's next reply."""
+        return outcome_of(list(self.stream(approval_id, decision)))
+
+    def stream(self, approval_id: int | str, decision: Decision) -> Iterator[Event]:
+        return self._core.loop.iterate(partial(self._answer, approval_id, decision))
+
+    def astream(self, approval_id: int | str, decision: Decision) -> AsyncIterator[Event]:
+        return self._core.loop.aiterate(partial(self._answer, approval_id, decision))
+
+    def allowed(self) -> list[str]:
+        """The tools, and families of tools, that are allowed for good."""
+        return sorted({name for name, _ in self.allowances()})
+
+    def allowances(self) -> list[tuple[str, str]]:
+        """Each of those with the situation in which it runs unasked."""
+        with self._record.read() as db:
+            return sorted(approvals.allowed(db))
+
+    def allow(self, name: str) -> None:
+        """Let a tool run unasked in the owner's turns, or `mcp:SERVER`'s read-only ones in any."""
+        name = checked_name(name, "tool")
+        with self._record.write() as db:
+            approvals.allow(db, name, ANYWHERE if name.startswith("mcp:") else BY_OWNER)
+
+    def revoke(self, name: str) -> None:
+        with self._record.write() as db:
+            approvals.revoke(db, name)
+
+    async def _answer(
+        self, approval_id: int | str, decision: Decision, emit: Callable[[Event], None]
+    ) -> None:
+        def decide() -> Approval:
+            with self._record.write() as db:
+                return approvals.decide(db, parse_id(approval_id), decision)
+
+        try:
+            approval = await asyncio.to_thread(decide)
+        except EverthreadError as error:
+            emit(Failed(error))
+            return
+        await self._core.runs.resume(approval.run_id, emit)

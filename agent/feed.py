@@ -1,0 +1,46 @@
+"""Shows every turn in this process to whoever watches, such as the dashboard."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..memory.runs.run import Run
+from ..nodes.events import Event, Step
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Update:
+    thread: str
+    run_id: int | None
+    channel: str
+    event: Event | Step
+
+
+Watcher = Callable[[Update], object]
+
+
+class Feed:
+    def __init__(self) -> None:
+        self._watchers: dict[object, tuple[Watcher, bool]] = {}
+
+    @property
+    def wants_steps(self) -> bool:
+        return any(steps for _, steps in list(self._watchers.values()))
+
+    def watch(self, watcher: Watcher, *, steps: bool = False) -> Callable[[], object]:
+        """The watcher must not block. Returns a function that ends the watching."""
+        self._watchers[key := object()] = (watcher, steps)
+        return lambda: self._watchers.pop(key, None)
+
+    def publish(self, run: Run, event: Event | Step) -> None:
+        self.send(Update(run.thread, run.id, run.terms.channel, event))
+
+    def send(self, update: Update) -> None:
+        for watcher, steps in list(self._watchers.values()):
+            try:
+                if steps or not isinstance(update.event, Step):
+                    watcher(update)
+            except Exception:
+                log.exception("A watcher failed.")

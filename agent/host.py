@@ -1,0 +1,123 @@
+"""What a running tool call may ask of the agent."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING
+
+from ..config.errors import InputError
+from ..config.limits import TASKS_AT_ONCE
+from ..memory import turns
+from ..memory.erasure.plans import Target
+from ..memory.record.items import load_item
+from ..memory.runs import ledger
+from ..memory.runs.run import INSIDE, WORK, Run, Terms, TierName
+from ..memory.storing import Draft
+from ..memory.turns import Opening, checked_message
+from ..nodes.events import Event, Listening, Reasoning, Said, outcome_of
+from ..nodes.services import Calling
+from . import forgetting
+
+if TYPE_CHECKING:
+    from .core import Core
+
+_SUBAGENTS_A_CALL = 16
+
+
+class CallHost:
+    def __init__(self, core: "Core", calling: Calling) -> None:
+        self._core, self._record, self._calling = core, core.memory.record, calling
+        self._children = count()
+
+    @property
+    def _run(self) -> Run:
+        return self._calling.context().run
+
+    async def say(self, text: str) -> None:
+        def store() -> Said:
+            said = turns.from_agent(checked_message(text), exposed=True)
+            with self._record.write() as db:
+                said_id = turns.say_in_run(db, self._run, said)
+            return Said(self._core.memory.message(said_id))
+
+        self._calling.emit(await asyncio.to_thread(store))
+
+    def think(self, text: str) -> None:
+        self._calling.emit(Reasoning(text))
+
+    async def next_message(self, seconds: float) -> str | None:
+        run = self._run
+        if run.terms.driver != "owner":
+            raise InputError("Only a turn that the owner began can wait for their next message.")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                listen = self._core.conversation.listen
+                return await listen(run.thread_id, lambda: self._calling.emit(Listening()))
+        return None
+
+    async def subagent(self, task: str, tier: TierName, tools: list[str] | None) -> str:
+        if "spawn_subagent" not in self._calling.offered:
+            raise InputError("This run cannot have subagents.")
+        if unknown := set(tools or ()).difference(self._calling.offered):
+            raise InputError(f"You have no tool {', '.join(sorted(unknown))} to pass on.")
+        terms = Terms(channel=INSIDE, tier=tier, tools=tools, topology="on-demand")
+        child = await asyncio.to_thread(self._begin_child, task, terms, None)
+        events: list[Event] = []
+        await self._core.runs.resume(child.id, events.append)
+        reply = outcome_of(events)
+        context = self._calling.context()
+        context.sources.append(int(reply.id))
+        context.external |= await asyncio.to_thread(self._is_exposed, int(reply.id))
+        return reply.text
+
+    async def start_task(self, task: str, tier: TierName, continues: int | None) -> int:
+        def begin() -> Run:
+            if sum(run.is_task for run in self._core.runs.all(1_000, True)) >= TASKS_AT_ONCE:
+                raise InputError(f"{TASKS_AT_ONCE} tasks are under way. Wait, or cancel one.")
+            own = self._run.terms
+            terms = Terms(channel=own.channel, attended=True, tier=tier, topology=WORK)
+            return self._begin_child(task, terms, self._task(continues) if continues else None)
+
+        child = await asyncio.to_thread(begin)
+        self._core.runs.wake()
+        return child.id
+
+    async def cancel_task(self, run_id: int) -> None:
+        await self._core.runs.acancel((await asyncio.to_thread(self._task, run_id)).id)
+
+    async def forget(self, ids: list[str], matching: str | None) -> dict[str, int]:
+        plan = await asyncio.to_thread(forgetting.preview, self._core, Target(ids, matching))
+        if plan:
+            await asyncio.to_thread(forgetting.forget, self._core, plan)
+        lines = {"line": len(plan.personality_lines)} if plan.personality_lines else {}
+        return plan.counts | lines
+
+    def _task(self, run_id: int) -> Run:
+        if not (run := self._core.runs.get(run_id)).is_task:
+            raise InputError(f"There is no task {run_id}.")
+        return run
+
+    def _is_exposed(self, message_id: int) -> bool:
+        with self._record.read() as db:
+            return "exposed" in (load_item(db, message_id).detail or {})
+
+    def _begin_child(self, task: str, terms: Terms, after: Run | None) -> Run:
+        """A child has its parent's tools at most, a job's rights, and any taint of its parent's."""
+        parent, context, record = self._run, self._calling.context(), self._record
+        if (number := next(self._children)) >= _SUBAGENTS_A_CALL:
+            raise InputError(f"One call may have at most {_SUBAGENTS_A_CALL} subagents.")
+        name = f"task-{parent.id}-{self._calling.call.number}" + f"-{number}" * bool(number)
+        key = record.keyed_hash(name)
+        with record.read() as db:
+            if begun := turns.keyed(db, key):  # The parent was killed, and has come here again.
+                return ledger.get(db, begun.id)
+            was_tainted = after and load_item(db, after.id).origin == "external"
+        tools = [*self._calling.offered] if terms.tools is None else terms.tools
+        terms = replace(terms, driver="job", grants=parent.terms.grants, tools=tools)
+        tainted = was_tainted or context.external or self._calling.sways(task)
+        message = Draft("message", checked_message(task), "external" if tainted else "agent")
+        message.role, message.speaker, message.detail = "other", "Task", {"task": True}
+        message.import_key, message.derived_from = key, [parent.id]
+        thread = self._core.memory.threads.ensure(after.thread if after else name, parent.audience)
+        return turns.open_run(record, thread.id, Opening(message, terms, parent_id=parent.id))
