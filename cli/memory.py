@@ -3,45 +3,95 @@
 import re
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .output import JsonOption, YesOption, confirm, is_interactive, progress_bar, report, tell
+from .output import (
+    JsonOption,
+    YesOption,
+    confirm,
+    inert,
+    is_interactive,
+    progress_bar,
+    report,
+    tell,
+)
 from .session import opened
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+    from ..memory.importers.report import ImportReport
+
+_LONG_WAIT_TEXTS = 5_000
 
 
 def import_(
     context: typer.Context,
     paths: Annotated[
-        list[Path], typer.Argument(help="JSON Lines, text, Markdown, PDF, DOCX, HTML, or folders.")
+        list[Path], typer.Argument(help="Exports, histories or documents: files, ZIPs or folders.")
     ],
     me: Annotated[str | None, typer.Option(help="Your own name among the speakers.")] = None,
+    date_order: Annotated[
+        str | None, typer.Option(help="dmy, mdy or ymd, where a file's dates do not show it.")
+    ] = None,
     extract: Annotated[
         bool | None, typer.Option(help="Whether to mine a large import for facts.")
     ] = None,
     include_erased: Annotated[
         bool, typer.Option("--include-erased", help="Bring back what you erased from these.")
     ] = False,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Restore an export's skills and plug-ins too.")
+    ] = False,
+    wait: Annotated[
+        bool, typer.Option(help="Whether to wait for vectors, or leave them to `serve`.")
+    ] = True,
     as_json: JsonOption = False,
 ) -> None:
-    """Import histories and documents. Repeating or resuming an import adds nothing twice."""
+    """Import histories and documents, or restore an export. A repeat adds nothing twice."""
+    from ..memory.importers.report import summary
+
+    options = {"me": me, "include_erased": include_erased, "trust": trust, "wait": False}
+    with opened(context) as agent:
+        reports = _import_asking(agent, paths, date_order, options)
+        report(as_json, reports, summary(reports))
+        if wait:
+            if sum(each.imported for each in reports) >= _LONG_WAIT_TEXTS:
+                tell("Keyword search works now. Vectors follow, newest first; Ctrl-C is safe.")
+            with progress_bar() as progress:
+                agent.memory.finish_indexing(progress)
+        _offer_extraction(agent, extract)
+
+
+def _import_asking(
+    agent: "Agent", paths: list[Path], date_order: Any, options: dict[str, Any]
+) -> "list[ImportReport]":
+    from ..memory.importers.times import DateOrderNeeded
+
+    try:
+        with progress_bar() as progress:
+            return agent.memory.import_files(
+                paths, date_order=date_order, progress=progress, **options
+            )
+    except DateOrderNeeded as error:
+        if date_order or not is_interactive():
+            raise
+        answer = typer.prompt(inert(f"{error.question}. Which is it"), err=True)
+        return _import_asking(agent, paths, answer.strip().lower(), options)
+
+
+def _offer_extraction(agent: "Agent", extract: bool | None) -> None:
     from . import views
 
-    with opened(context) as agent:
-        with progress_bar() as progress:
-            reports = agent.memory.import_files(
-                paths, me=me, include_erased=include_erased, progress=progress
-            )
-        report(as_json, reports, "\n".join(map(views.imported, reports)))
-        if not (estimate := agent.memory.extraction_estimate()).texts:
-            return
-        tell(views.estimate(estimate))
-        asking = extract is None and agent.memory.extracts and is_interactive()
-        if extract or (asking and typer.confirm("Mine them in the background?", err=True)):
-            agent.memory.permit_extraction()
-        else:
-            tell("They are searchable as they are. `everthread extract` mines them.")
+    if not (estimate := agent.memory.extraction_estimate()).texts:
+        return
+    tell(views.estimate(estimate))
+    asking = extract is None and agent.memory.extracts and is_interactive()
+    if extract or (asking and typer.confirm("Mine them in the background?", err=True)):
+        agent.memory.permit_extraction()
+    else:
+        tell("They are searchable as they are. `everthread extract` mines them.")
 
 
 def extract(context: typer.Context, yes: YesOption = False, as_json: JsonOption = False) -> None:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 from sqlalchemy import Connection, select
@@ -13,25 +14,33 @@ from ...config.limits import storable
 from ...config.paths import user_path
 from ...models.tokens import count_tokens
 from .. import withdrawal
-from ..importers.importer import ImportReport, erased_among
+from ..importers.batch import stored_alike
+from ..importers.choices import Choices
+from ..importers.entries import Entry
+from ..importers.report import ImportReport
+from ..importers.times import parse_time
 from ..index.indexer import Progress
 from ..index.pieces import pieces_of
 from ..record.database import Record, in_batches
 from ..record.schema import barred_sentences, documents, items, passages
 from ..storing import Draft, store
-from .loaders import Format, read_pages
+from .loaders import format_of, read_pages
 
 _PASSAGE_TOKENS = 130
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[\n。！？])")
+_FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
+_STATED_DATE = re.compile(r"""^(?:date|created) *: *["']?([^"'\n]+)""", re.I | re.M)
+_DAILY_NOTE = re.compile(r"\d{4}[-_]\d\d[-_]\d\d(?!\d)")
 
 
 class DocumentImport:
     """Making it reads the file; nothing is stored until `store`."""
 
-    def __init__(self, record: Record, path: Path, form: Format) -> None:
-        self._record, self._path = record, path
-        time = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-        name = storable(path.name)
+    def __init__(self, record: Record, entry: Entry, choices: Choices) -> None:
+        self._record, self._path, self._choices = record, entry.path, choices
+        self.report = ImportReport(str(entry.path), kind="document", format=format_of(entry))
+        pages, name = read_pages(entry), storable(entry.path.name)
+        time = _date_of(name, pages[0].text, choices.zone) or entry.modified
         self._drafts = [
             Draft(
                 "document",
@@ -41,59 +50,66 @@ class DocumentImport:
                 fingerprint=record.keyed_hash(text),
                 detail={"file": name, **({"page": page.number} if page.number else {})},
             )
-            for page in read_pages(path, form)
-            for text in filter(None, _passages(page.text))
+            for page in pages
+            for text in filter(None, cut_passages(page.text))
         ]
 
-    def store(self, progress: Progress, include_erased: bool) -> ImportReport:
-        report = ImportReport(str(self._path), kind="document")
+    def store(self, progress: Progress) -> ImportReport:
+        path, everything = storable(str(self._path.resolve())), self._choices.include_erased
         with self._record.write() as db:
-            path = storable(str(self._path.resolve()))
-            document_id, drafts = _document_id(db, path), self._drafts
-            if not include_erased:
-                drafts = self._without_erased(db, path, report)
-            live = (
-                select(items.c.fingerprint, items.c.id)
-                .join(passages)
-                .where(passages.c.document_id == document_id, items.c.space.is_not(None))
-            )
-            old = {row.fingerprint: row.id for row in db.execute(live)}
-            new = []
-            for fingerprint, draft in {each.fingerprint: each for each in drafts}.items():
-                if item_id := old.pop(fingerprint, None):
-                    # Unchanged, it keeps its id and its facts, but may have moved to another page.
-                    report.already_stored += 1
-                    db.execute(
-                        items.update().where(items.c.id == item_id).values(detail=draft.detail)
-                    )
-                else:
-                    new.append(draft)
-            if new:
-                rows = [{"item_id": key, "document_id": document_id} for key in store(db, new)]
-                db.execute(passages.insert(), rows)
-            if old:
-                withdrawal.retire(db, list(old.values()))
-            report.imported, report.replaced = len(new), len(old)
+            store_version(self._record, db, path, self._drafts, self.report, everything)
         progress(f"Storing {self._path.name}", 1, 1)
-        return report
+        return self.report
 
-    def _without_erased(self, db: Connection, path: str, report: ImportReport) -> list[Draft]:
-        erased, barred = (
-            erased_among(db, self._drafts),
-            set(db.scalars(select(barred_sentences.c.hash))),
-        )
-        kept = []
-        for draft in self._drafts:
-            allowed = [
-                each
-                for each, key in _sentences(self._record, path, draft.text)
-                if key not in barred
-            ]
-            text = "" if draft.fingerprint in erased else "".join(allowed).strip()
-            report.erased += text != draft.text
-            if text:
-                kept.append(replace(draft, text=text, fingerprint=self._record.keyed_hash(text)))
-        return kept
+
+def store_version(
+    record: Record,
+    db: Connection,
+    path: str,
+    drafts: list[Draft],
+    report: ImportReport,
+    include_erased: bool = False,
+) -> None:
+    """Make these the passages of the document at `path`, in place of those that it had."""
+    document_id = _document_id(db, path)
+    if not include_erased:
+        drafts = _without_erased(record, db, path, drafts, report)
+    live = (
+        select(items.c.fingerprint, items.c.id)
+        .join(passages)
+        .where(passages.c.document_id == document_id, items.c.space.is_not(None))
+    )
+    old = {row.fingerprint: row.id for row in db.execute(live)}
+    new = []
+    for fingerprint, draft in {each.fingerprint: each for each in drafts}.items():
+        if item_id := old.pop(fingerprint, None):
+            # Unchanged, it keeps its id and its facts, but may have moved to another page.
+            report.already_stored += 1
+            db.execute(items.update().where(items.c.id == item_id).values(detail=draft.detail))
+        else:
+            new.append(draft)
+    if new:
+        rows = [{"item_id": key, "document_id": document_id} for key in store(db, new)]
+        db.execute(passages.insert(), rows)
+    if old:
+        withdrawal.retire(db, list(old.values()))
+    report.imported, report.replaced = len(new), len(old)
+
+
+def _without_erased(
+    record: Record, db: Connection, path: str, drafts: list[Draft], report: ImportReport
+) -> list[Draft]:
+    alike = stored_alike(db, drafts)
+    erased = {key for key, rows in alike.items() if any(row.text is None for row in rows)}
+    barred = set(db.scalars(select(barred_sentences.c.hash)))
+    kept = []
+    for draft in drafts:
+        allowed = [each for each, key in _sentences(record, path, draft.text) if key not in barred]
+        text = "" if draft.fingerprint in erased else "".join(allowed).strip()
+        report.erased += text != draft.text
+        if text:
+            kept.append(replace(draft, text=text, fingerprint=record.keyed_hash(text)))
+    return kept
 
 
 def bar_sentences(record: Record, db: Connection, item_ids: Sequence[int]) -> None:
@@ -110,6 +126,15 @@ def bar_sentences(record: Record, db: Connection, item_ids: Sequence[int]) -> No
     }
     if keys := keys.difference(db.scalars(select(barred_sentences.c.hash))):
         db.execute(barred_sentences.insert(), [{"hash": key} for key in keys])
+
+
+def _date_of(name: str, text: str, zone: tzinfo) -> datetime | None:
+    """What a note says of itself. Copying a file changes the time that the disk has for it."""
+    head = _FRONT_MATTER.match(text)
+    for stated in [*_STATED_DATE.findall(head[1] if head else ""), *_DAILY_NOTE.findall(name)]:
+        with suppress(ValueError):
+            return parse_time(stated.replace("_", "-"), zone)
+    return None
 
 
 def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:
@@ -139,7 +164,7 @@ def _document_id(db: Connection, path: str) -> int:
     )
 
 
-def _passages(text: str) -> Iterator[str]:
+def cut_passages(text: str) -> Iterator[str]:
     """Cut at paragraphs first, so that an edit in one place leaves most passages as they were."""
     passage = ""
     for paragraph in text.split("\n\n"):

@@ -1,6 +1,5 @@
 """Reads a document's text through langchain-community's loaders. The format is told by content."""
 
-import json
 import logging
 import re
 import warnings
@@ -11,16 +10,16 @@ from typing import Any, Literal
 
 from ...config.errors import InputError, one_line
 from ...config.limits import DOCUMENT_BYTES, DOCUMENT_CHARS, storable
+from ..importers.entries import Entry, refusal
 
-Format = Literal["history", "pdf", "docx", "html", "text"]
+Format = Literal["pdf", "docx", "html", "text"]
 
-SUFFIXES = (".jsonl", ".txt", ".md", ".markdown", ".pdf", ".docx", ".html", ".htm")
+SUFFIXES = (".txt", ".md", ".markdown", ".pdf", ".docx", ".html", ".htm")
 """What is taken from a folder."""
 
 _HTML = re.compile(
     r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype html|html|head|body)\b", re.I | re.S
 )
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
 @dataclass(frozen=True)
@@ -30,30 +29,33 @@ class Page:
     text: str
 
 
-def refusal(path: Path, problem: str) -> InputError:
-    return InputError(f"{path}: {problem}. Nothing was imported.")
-
-
-def format_of(path: Path) -> Format:
-    head = _head(path)
-    if head.startswith(b"%PDF-"):
+def format_of(entry: Entry) -> Format:
+    if entry.head.startswith(b"%PDF-"):
         return "pdf"
-    if head.startswith(b"PK\x03\x04"):
+    if entry.head.startswith(b"PK\x03\x04"):
         return "docx"
-    text = head.decode(json.detect_encoding(head), "ignore")
-    if _JSON.match(text) or path.suffix.lower() in (".jsonl", ".ndjson"):
-        return "history"
-    if "\0" in text:
-        raise refusal(path, "is not JSON Lines, text, Markdown, HTML, PDF or DOCX")
-    return "html" if _HTML.match(text) or path.suffix.lower() in (".html", ".htm") else "text"
+    if entry.head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise refusal(entry.path, "is an encrypted or old Office file. Save it as a plain DOCX")
+    if re.search(r"\.crypt\d+$", entry.path.name):
+        raise refusal(entry.path, "is an encrypted WhatsApp backup. Use Export chat in the app")
+    if "\0" in (text := entry.start):
+        raise refusal(entry.path, "is not JSON Lines, text, Markdown, HTML, PDF, DOCX or a ZIP")
+    is_html = _HTML.match(text) or entry.path.suffix.lower() in (".html", ".htm")
+    return "html" if is_html else "text"
 
 
-def read_pages(path: Path, form: Format) -> list[Page]:
-    if _unpacked_size(path, form) > DOCUMENT_BYTES:
-        raise refusal(path, f"is larger than {DOCUMENT_BYTES // 10**6} MB")
+def read_pages(entry: Entry) -> list[Page]:
+    form = format_of(entry)
+    if entry.size > DOCUMENT_BYTES or (form == "docx" and _unpacked_size(entry) > DOCUMENT_BYTES):
+        raise refusal(entry.path, f"is larger than {DOCUMENT_BYTES // 10**6} MB")
+    with entry.on_disk() as file:
+        return _pages(entry.path, form, _loader(file, form, entry.encoding))
+
+
+def _pages(path: Path, form: Format, loader: Any) -> list[Page]:
     pages, length = [], 0
     try:
-        for each in _loader(path, form).lazy_load():
+        for each in loader.lazy_load():
             if (length := length + len(each.page_content)) > DOCUMENT_CHARS:
                 raise refusal(path, f"holds more than {DOCUMENT_CHARS:,} characters")
             number = each.metadata["page"] + 1 if form == "pdf" else None
@@ -70,36 +72,23 @@ def read_pages(path: Path, form: Format) -> list[Page]:
     return pages
 
 
-def _head(path: Path) -> bytes:
+def _unpacked_size(entry: Entry) -> int:
     try:
-        with path.open("rb") as file:
-            return file.read(4096)
-    except OSError as error:
-        raise refusal(path, str(error.strerror)) from None
-
-
-def _unpacked_size(path: Path, form: Format) -> int:
-    if form != "docx":
-        return path.stat().st_size
-    try:
-        with zipfile.ZipFile(path) as archive:
+        with entry.open() as file, zipfile.ZipFile(file) as archive:
             archive.getinfo("word/document.xml")
             return sum(
                 each.file_size for each in archive.infolist() if each.filename.endswith(".xml")
             )
     except KeyError:
-        raise refusal(path, "is an archive, but no Word document. Unpack it first") from None
-    except zipfile.BadZipFile:
-        raise refusal(path, "is cut off or damaged") from None
+        raise refusal(entry.path, "is no Word document. Save it as DOCX or PDF") from None
 
 
-def _loader(path: Path, form: Format) -> Any:
+def _loader(path: Path, form: Format, encoding: str) -> Any:
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # What matters is raised.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # It announces its own retirement on import.
         from langchain_community import document_loaders as loaders
 
-        encoding = json.detect_encoding(_head(path))
         if form == "pdf":
             return loaders.PyPDFLoader(path)
         if form == "docx":

@@ -1,57 +1,109 @@
-"""Finds the files to import, and checks them all before any is stored."""
+"""Sorts the files at a path into histories, documents, and what is left out."""
 
-from collections.abc import Sequence
-from datetime import tzinfo
-from itertools import combinations
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...config.errors import InputError
-from ...config.paths import StrPath, user_path
-from ..documents.library import DocumentImport
-from ..documents.loaders import SUFFIXES, format_of, refusal
-from ..record.database import Record
-from .importer import Import
+from ..documents.loaders import SUFFIXES
+from .choices import Choices
+from .entries import Entry, is_archive, members_of, refusal
+from .formats import is_json, reader_of
 from .jsonl import JsonLines
+from .source import Source
+
+_READ = (*SUFFIXES, ".json", ".jsonl", ".ndjson")
+# What services put beside a history. Other files there are its attachments, not the owner's notes.
+_COMPANIONS = ("user.json", "users.json", "chat.html", "export_results.html", "_chat.txt")
+_EXPORT_FOLDERS = ("chatexport", "dataexport", "whatsapp")
+_KNOWN = (
+    "an export of ChatGPT, Claude, Claude Code or Telegram, a list of messages with role and "
+    "content, or a history in JSON Lines"
+)
 
 
-def check_files(
-    record: Record, paths: Sequence[StrPath], zone: tzinfo, me: str | None
-) -> list[Import | DocumentImport]:
-    imports: dict[Path, Import | DocumentImport] = {}
-    for file in (file for path in paths for file in _files_at(user_path(path))):
-        if (form := format_of(file)) == "history":
-            imports[file] = Import(record, JsonLines(file, zone, me))
+@dataclass
+class Found:
+    histories: dict[tuple[Path, str], list[Source]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    """By the path and format that they are reported under."""
+    documents: list[Entry] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+def sort_out(path: Path, entries: list[Entry], choices: Choices, stack: ExitStack) -> Found:
+    found = Found()
+    if [entry.path for entry in entries] == [path]:
+        if reader := reader_of(entries[0]):
+            found.histories[path, reader.format].append(reader(entries[0], choices))
+        elif is_json(entries[0]):
+            raise refusal(path, f"is JSON, but holds no messages or is not {_KNOWN}")
         else:
-            imports[file] = DocumentImport(record, file, form)
-    if histories := {file: each for file, each in imports.items() if isinstance(each, Import)}:
-        _check_together(histories, me)
-    return list(imports.values())
-
-
-def _files_at(path: Path) -> list[Path]:
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        raise refusal(path, "is read twice, so it must be a file")
-    if not path.is_dir():
-        return [path]
-    found = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.suffix.lower() in SUFFIXES and file.is_file() and file.stat().st_size
-        # Hidden folders, and the lock files that Word leaves beside an open document.
-        if not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-    ]
-    if not found:
-        raise refusal(path, f"holds no {', '.join(SUFFIXES)} file")
+            found.documents += entries
+        return found
+    entries = _with_members(entries, stack)
+    readable = [each for each in entries if each.size and each.path.suffix.lower() in _READ]
+    readers = {each.path: _reader_among_others(each) for each in readable}
+    roots = _export_folders(entries, {key for key, each in readers.items() if each})
+    found.skipped["other files"] = len(entries) - len(readable)
+    for entry in readable:
+        if reader := readers[entry.path]:
+            under = entry.path if reader is JsonLines else path
+            found.histories[under, reader.format].append(reader(entry, choices))
+        elif roots.intersection(entry.path.parents) or "tool-results" in entry.path.parts[-2:]:
+            found.skipped["other files of the export"] += 1
+        elif is_json(entry):
+            found.skipped["other files"] += 1
+        elif entry.size < 1000 and not entry.start.strip():
+            found.skipped["empty files"] += 1
+        else:
+            found.documents.append(entry)
+    if not (found.histories or found.documents):
+        for entry in readable:
+            reader_of(entry)  # It may have a more exact cause to raise.
+        raise refusal(path, f"holds no history that can be read, and no {', '.join(SUFFIXES)} file")
     return found
 
 
-def _check_together(imports: dict[Path, Import], me: str | None) -> None:
-    for (one, first), (other, second) in combinations(imports.items(), 2):
-        if first.clashes_with(second):
-            raise refusal(other, f"and {one} give different messages the same thread and id")
-    speakers = {speaker for each in imports.values() for speaker in each.speakers}
-    if me and me.strip().casefold() not in {speaker.casefold() for speaker in speakers}:
-        raise InputError(
-            f"No speaker is named {me!r}; there are {', '.join(sorted(speakers)[:10])}. "
-            "Nothing was imported."
+def _reader_among_others(entry: Entry) -> type[Source] | None:
+    """A folder may hold any JSON, sound or not. Only a history's faults stop the import."""
+    try:
+        return reader_of(entry)
+    except InputError:
+        if entry.path.name.startswith(("conversations", "result")) or entry.path.suffix != ".json":
+            raise
+        return None
+
+
+def _with_members(entries: list[Entry], stack: ExitStack) -> list[Entry]:
+    """A service may put ZIPs in its ZIP. One that was sent in a chat is only an attachment."""
+    beside = [each for each in entries if each.path.suffix.lower() in (".json", ".txt", ".html")]
+    zips = [each for each in entries if each.path.suffix.lower() == ".zip"]
+    roots = (
+        _export_folders(entries, {x.path for x in beside if _reader_among_others(x)})
+        if zips
+        else set()
+    )
+    opened = {x.path for x in zips if not roots.intersection(x.path.parents) and is_archive(x)}
+    return [
+        each
+        for entry in entries
+        for each in (
+            _with_members(members_of(entry, stack), stack) if entry.path in opened else [entry]
         )
+    ]
+
+
+def _export_folders(entries: list[Entry], histories: set[Path]) -> set[Path]:
+    marked = {each.path.parent for each in entries if each.path.name in _COMPANIONS}
+    archived = {each.path for each in entries if each.depth and each.path.suffix != ".jsonl"}
+    return {
+        folder
+        for path in histories
+        for folder in path.parents
+        if folder in marked
+        or (folder == path.parent and path in archived)
+        or (folder == path.parent and folder.name.lower().startswith(_EXPORT_FOLDERS))
+    }

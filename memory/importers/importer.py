@@ -1,157 +1,162 @@
 """Checks a whole history, then stores it in batches. A repeat adds only what is new."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
 
 from sqlalchemy import Connection, Row, select
 
-from ...config.errors import InputError
 from .. import threads, withdrawal
 from ..facts import backlog
 from ..index.indexer import Progress
 from ..record import schema
 from ..record.database import Record, in_batches
-from ..record.items import ORIGIN_OF_ROLE
 from ..record.schema import items
 from ..storing import Draft
-from .jsonl import JsonLines, Line
+from . import chats
+from .batch import batches, draft_of, stored_alike, stored_by_key
+from .entries import refusal
+from .jsonl import JsonLines
+from .report import ImportReport
+from .source import Line, Source
 
-_BATCH_LINES = 500
-
-
-@dataclass
-class ImportReport:
-    """It counts a history's messages, or a document's passages."""
-
-    path: str
-    kind: str = "history"
-    imported: int = 0
-    already_stored: int = 0
-    erased: int = 0
-    """Those that the owner had erased, and that stay so."""
-    replaced: int = 0
-    """Passages of the file's last version that this one no longer has."""
-    empty: int = 0
-    threads: list[str] = field(default_factory=list)
+__all__ = ["Import", "ImportReport"]
 
 
 class Import:
-    """One file's import. Making it checks the file; nothing is stored until `store`."""
+    """The import of one export's files. Nothing is stored until `store`."""
 
-    def __init__(self, record: Record, source: JsonLines) -> None:
-        self._record, self._source = record, source
-        self._report = ImportReport(str(source.path))
-        self._total = 0
+    def __init__(self, record: Record, path: Path, sources: Sequence[Source]) -> None:
+        self._record, self._sources = record, sources
+        self.report = ImportReport(str(path), format=sources[0].format)
+        self.speakers = Counter[str]()
+        self._total, self._has_owner = 0, False
         self._thread_ids: dict[str, int] = {}
-        self.speakers: set[str] = set()
-        self._text_hashes: dict[bytes, int] = {}
-        self._check()
+        self._touched: dict[int, None] = {}
 
-    def _check(self) -> None:
-        for batch in self._batches(self._source):
-            with self._record.read() as db:
-                stored = _stored(db, batch)
-            for key, line in batch:
-                self._total += 1
-                self.speakers.add(line.speaker)
-                if not line.text.strip():
-                    continue
-                row = stored.get(key)
-                repeated = self._text_hashes.setdefault(key, hash(line.text)) != hash(line.text)
-                if repeated or (row and row.text not in (None, line.text)):
-                    raise self._source.fault(
-                        line.number,
-                        f"thread {line.thread!r} already has another message with the id "
-                        f'{line.id[:60]!r}. Give this one its own id or "thread"',
-                    )
-                if row and row.name:  # The thread may have been renamed since.
-                    self._thread_ids[line.thread] = row.thread_id
-        if not self._total:
-            raise InputError(f"{self._source.path}: holds no messages. Nothing was imported.")
+    def check(self, progress: Progress, texts: dict[bytes, tuple[int, Path]]) -> None:
+        """`texts` gathers what each id of the owner's own making stands for, across files."""
+        done, size = 0, sum(source.entry.size for source in self._sources)
+        for source in self._sources:
+            for batch in batches(source):
+                self._total += len(batch)
+                if source.names_people:
+                    self.speakers.update(line.speaker for line in batch if not line.detail)
+                    self._has_owner = self._has_owner or any(x.role == "user" for x in batch)
+                if isinstance(source, JsonLines):
+                    self._check_ids(source, batch, texts)
+                stage = f"Checking {Path(self.report.path).name} (MB)"
+                progress(stage, (done + source.bytes_read) // 10**6, -(-size // 10**6))
+            done += source.entry.size
+            for reason, count in source.skipped.items():
+                self.report.skip(reason, count)
+        if not (self._total or self.report.skipped):
+            raise refusal(self.report.path, "holds no messages")
 
-    def clashes_with(self, other: "Import") -> bool:
-        mine, theirs = self._text_hashes, other._text_hashes
-        return any(mine[key] != theirs[key] for key in mine.keys() & theirs.keys())
-
-    def store(self, progress: Progress, include_erased: bool) -> ImportReport:
+    def store(self, progress: Progress) -> ImportReport:
         done = 0
-        for batch in self._batches(self._source):
-            with self._record.write() as db:
-                self._store_batch(db, batch, include_erased)
-            done += len(batch)
-            progress(f"Storing {self._source.path.name}", done, self._total)
+        for source in self._sources:
+            for batch in batches(source):
+                with self._record.write() as db:
+                    self._store_batch(db, source, batch)
+                done += len(batch)
+                progress(f"Storing {Path(self.report.path).name}", done, self._total)
+        names = select(schema.threads.c.name).where(schema.threads.c.name.is_not(None))
         with self._record.read() as db:
-            names = (threads.by_id(db, each).name for each in self._thread_ids.values())
-            self._report.threads = list(dict.fromkeys(names))
-        return self._report
+            for ids in in_batches(sorted(self._touched)):
+                self.report.threads += db.scalars(names.where(schema.threads.c.id.in_(ids)))
+        if self.speakers and not self._has_owner and not isinstance(self._sources[0], JsonLines):
+            likely = ", ".join(name for name, _ in self.speakers.most_common(5))
+            self.report.notes.append(
+                f"None is marked as yours. If you are one of {likely}, import it again with --me."
+            )
+        return self.report
 
-    def _store_batch(
-        self, db: Connection, batch: list[tuple[bytes, Line]], include_erased: bool
+    def _check_ids(
+        self, source: Source, batch: list[Line], texts: dict[bytes, tuple[int, Path]]
     ) -> None:
-        stored = _stored(db, batch)
-        drafts = [self._draft(key, line) for key, line in batch]
-        erased = set() if include_erased else erased_among(db, drafts)
-        new: dict[str, dict[bytes, Draft]] = {}
-        for (key, line), draft in zip(batch, drafts, strict=True):
-            row = stored.get(key)
+        drafts = [draft_of(self._record, source, line) for line in batch]
+        with self._record.read() as db:
+            stored = stored_by_key(db, drafts)
+        for line, draft in zip(batch, drafts, strict=True):
             if not line.text.strip():
-                self._report.empty += 1
-            elif (row and row.text) or key in new.get(line.thread, ()):
-                self._report.already_stored += 1
-                if row and row.role == "other" and line.role == "user":
-                    _claim_for_owner(db, row.id)
-            elif draft.fingerprint in erased:
-                self._report.erased += 1
+                continue
+            row, path = stored.get(draft.import_key), source.entry.path
+            digest, first = texts.setdefault(draft.import_key or b"", (hash(line.text), path))
+            if digest != hash(line.text) and first != path:
+                raise refusal(path, f"and {first} give different messages the same thread and id")
+            if digest != hash(line.text) or (row and row.text not in (None, line.text)):
+                raise source.fault(
+                    line.number,
+                    f"thread {line.thread!r} already has another message with the id "
+                    f'{line.id[:60]!r}. Give this one its own id or "thread"',
+                )
+            if row and row.name:  # The thread may have been renamed since.
+                self._thread_ids[line.chat] = row.thread_id
+
+    def _store_batch(self, db: Connection, source: Source, batch: list[Line]) -> None:
+        lines = [line for line in batch if line.text.strip()]
+        self.report.empty += len(batch) - len(lines)
+        drafts = [draft_of(self._record, source, line) for line in lines]
+        stored, alike = stored_by_key(db, drafts), stored_alike(db, drafts)
+        by_chat = defaultdict[str, list[Draft]](list)
+        for line, draft in zip(lines, drafts, strict=True):
+            by_chat[line.chat].append(draft)
+        titles = {line.chat: line.thread for line in lines}
+        keys = {chat: self._record.keyed_hash(source.format, chat) for chat in by_chat}
+        known, placed = chats.known_threads(db, list(keys.values())), {}
+        named_by_owner = isinstance(source, JsonLines)
+        for chat, messages in by_chat.items():
+            thread_id = self._thread_ids.get(chat) if named_by_owner else known.get(keys[chat])
+            if not (thread_id or source.chat_ids_last):
+                rows = (alike.get(each.fingerprint, ()) for each in messages)
+                holders = [{row.thread_id for row in each if row.name} for each in rows]
+                thread_id = chats.thread_holding(db, holders)
+            if new := self._new_among(db, source, messages, thread_id, stored, alike):
+                if named_by_owner and not thread_id:
+                    thread_id = (threads.find(db, chat) or threads.create(db, chat)).id
+                thread_id = thread_id or chats.new_thread(db, titles[chat], new[0].time)
+                threads.append(db, thread_id, new)
+                self.report.imported += len(new)
+            if thread_id:
+                self._touched[thread_id] = None
+                if not (named_by_owner or keys[chat] in known):
+                    placed[keys[chat]] = thread_id
+        chats.note_threads(db, placed)
+
+    def _new_among(
+        self,
+        db: Connection,
+        source: Source,
+        messages: list[Draft],
+        thread_id: int | None,
+        stored: dict[bytes | None, Row],
+        alike: dict[bytes | None, list[Row]],
+    ) -> list[Draft]:
+        new: dict[bytes | None, Draft] = {}
+        # A service never gives an id to another message; the owner might.
+        ids_last = not isinstance(source, JsonLines)
+        for draft in messages:
+            row, twins = stored.get(draft.import_key), alike.get(draft.fingerprint, ())
+            live = [row] if row and row.text else []
+            if twins and not source.chat_ids_last:
+                live += [each for each in twins if each.text and each.thread_id == thread_id]
+            if live or draft.import_key in new:
+                if live and live[0].text != draft.text:
+                    self.report.skip("edited since they were imported")
+                else:
+                    self.report.already_stored += 1
+                if live and live[0].role == "other" and draft.role == "user":
+                    _claim_for_owner(db, live[0].id)
+            elif not source.choices.include_erased and (
+                (row and ids_last) or any(each.text is None for each in twins)
+            ):
+                self.report.erased += 1
             else:
-                if row:  # A different message, under an id that an erased one had.
+                if row:  # The id that an erased message had.
                     db.execute(items.update().where(items.c.id == row.id).values(import_key=None))
-                new.setdefault(line.thread, {})[key] = draft
-        for name, messages in new.items():
-            if name not in self._thread_ids:
-                self._thread_ids[name] = (threads.find(db, name) or threads.create(db, name)).id
-            threads.append(db, self._thread_ids[name], list(messages.values()))
-            self._report.imported += len(messages)
-
-    def _batches(self, lines: Iterable[Line]) -> Iterator[list[tuple[bytes, Line]]]:
-        keyed = ((self._record.keyed_hash(line.thread, line.id), line) for line in lines)
-        while batch := list(islice(keyed, _BATCH_LINES)):
-            yield batch
-
-    def _draft(self, key: bytes, line: Line) -> Draft:
-        return Draft(
-            "message",
-            line.text,
-            ORIGIN_OF_ROLE[line.role],
-            time=line.time,
-            role=line.role,
-            speaker=line.speaker,
-            external_id=line.id,
-            import_key=key,
-            # Neither the file's name nor the owner's zone can change it.
-            fingerprint=self._record.keyed_hash(
-                line.id, f"{line.time:%Y-%m-%d %H:%M}", line.speaker, line.text
-            ),
-        )
-
-
-def erased_among(db: Connection, drafts: Sequence[Draft]) -> set[bytes]:
-    """The fingerprints of those drafts that the owner has erased before."""
-    tombstones = select(items.c.fingerprint).where(items.c.text.is_(None))
-    return {
-        fingerprint
-        for batch in in_batches([draft.fingerprint for draft in drafts])
-        for fingerprint in db.scalars(tombstones.where(items.c.fingerprint.in_(batch)))
-    }
-
-
-def _stored(db: Connection, batch: list[tuple[bytes, Line]]) -> dict[bytes, Row]:
-    columns = items.c["import_key", "id", "text", "role", "thread_id"]
-    query = select(*columns, schema.threads.c.name).join(
-        schema.threads, schema.threads.c.id == items.c.thread_id
-    )
-    rows = db.execute(query.where(items.c.import_key.in_([key for key, _ in batch])))
-    return {row.import_key: row for row in rows}
+                new[draft.import_key] = draft
+        return list(new.values())
 
 
 def _claim_for_owner(db: Connection, item_id: int) -> None:

@@ -1,15 +1,22 @@
 """Imports files, folders and archives: all are checked before any is stored."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import get_args
 
-from ...config.paths import Home, StrPath
+from ...config.errors import InputError
+from ...config.paths import Home, StrPath, user_path
+from ..documents.library import DocumentImport
 from ..facts import backlog
 from ..index.indexer import Progress
 from ..record.database import Record
 from ..storing import LAST_ID
-from .choices import Choices
-from .files import check_files
-from .importer import ImportReport
+from .choices import Choices, DateOrder
+from .entries import entries_at, refusal
+from .files import sort_out
+from .importer import Import
+from .report import ImportReport
 
 # An import that costs less than this to mine for facts is mined without asking.
 _UNASKED_TOKENS = 6_000
@@ -19,9 +26,38 @@ def import_paths(
     record: Record, home: Home, paths: Sequence[StrPath], choices: Choices, progress: Progress
 ) -> tuple[list[ImportReport], list[int]]:
     """The reports, and the lanes that may now be mined for facts."""
-    imports = check_files(record, paths, choices.zone, choices.me)
-    with record.read() as db:
-        before = db.execute(LAST_ID).scalar_one()
-    reports = [each.store(progress, choices.include_erased) for each in imports]
+    if choices.date_order not in (None, *get_args(DateOrder)):
+        raise InputError(f"The order of dates must be one of {', '.join(get_args(DateOrder))}.")
+    record.reread_hash_key()
+    imports: list[Import | DocumentImport] = []
+    with ExitStack() as stack:
+        for path in dict.fromkeys(map(user_path, paths)):
+            if (path / home.record.name).exists():
+                raise refusal(path, "is a home or a backup. Open it with --home")
+            entries = entries_at(path, stack)
+            found = sort_out(path, entries, choices, stack)
+            new = [
+                *(Import(record, under, each) for (under, _), each in found.histories.items()),
+                *(DocumentImport(record, each, choices) for each in found.documents),
+            ]
+            for reason, count in found.skipped.items():
+                new[0].report.skip(reason, count)
+            imports += new
+        _check([each for each in imports if isinstance(each, Import)], choices, progress)
+        with record.read() as db:
+            before = db.execute(LAST_ID).scalar_one()
+        reports = [each.store(progress) for each in imports]
     with record.write() as db:
         return reports, backlog.permit(db, before, _UNASKED_TOKENS)
+
+
+def _check(histories: list[Import], choices: Choices, progress: Progress) -> None:
+    texts: dict[bytes, tuple[int, Path]] = {}
+    for each in histories:
+        each.check(progress, texts)
+    speakers = {speaker for each in histories for speaker in each.speakers}
+    if choices.me and speakers and not any(map(choices.is_me, speakers)):
+        raise InputError(
+            f"No speaker is named {choices.me!r}; there are {', '.join(sorted(speakers)[:10])}. "
+            "Nothing was imported."
+        )

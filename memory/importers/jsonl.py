@@ -2,46 +2,35 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from ...config.errors import InputError
 from ...config.limits import IMPORT_LINE_CHARS, MESSAGE_CHARS, checked_name, storable
 from ..record.items import Role
+from .source import Line, Source
 from .times import AmbiguousDate, day_comes_first, parse_time
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "other": "other"}
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
-    number: int
-    id: str
-    time: datetime
-    speaker: str
-    role: Role
-    thread: str
-    text: str
+class JsonLines(Source):
+    format = "JSON Lines"
+    names_people = True
 
-
-class JsonLines:
-    """The messages of one file. It can be read any number of times, in constant memory."""
-
-    def __init__(self, path: Path, zone: tzinfo, me: str | None) -> None:
-        self.path, self._zone, self._me = path, zone, me and me.strip().casefold()
-
-    def fault(self, number: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {number}: {problem}. Nothing was imported.")
-
-    def __iter__(self) -> Iterator[Line]:
+    def read(self) -> Iterator[Line]:
         for number, fields in self._objects():
             try:
                 yield self._line(number, fields)
+            except AmbiguousDate as error:
+                raise error.question(f"{self.entry.path}, line {number}") from None
             except (ValueError, InputError) as error:
                 raise self.fault(number, str(error).rstrip(".")) from None
+
+    def identity(self, line: Line) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        time = f"{line.time:%Y-%m-%d %H:%M}"
+        return (line.thread, line.id), (line.id, time, line.speaker, line.text)
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in self._lines():
@@ -67,15 +56,8 @@ class JsonLines:
             yield number, {key.strip().lower(): value for key, value in fields.items()}
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        try:
-            with self.path.open("rb") as file:
-                encoding = json.detect_encoding(file.read(4))
-            with self.path.open(encoding=encoding, errors="surrogateescape") as file:
-                yield from enumerate(iter(lambda: file.readline(IMPORT_LINE_CHARS + 1), ""), 1)
-        except OSError as error:
-            raise InputError(f"{self.path}: {error.strerror}. Nothing was imported.") from None
-        except UnicodeError:
-            raise InputError(f"{self.path}: is not text. Nothing was imported.") from None
+        with self.text("surrogateescape") as file:
+            yield from enumerate(iter(lambda: file.readline(IMPORT_LINE_CHARS + 1), ""), 1)
 
     def _line(self, number: int, fields: dict[str, Any]) -> Line:
         message_id, time = _required(fields, "id"), _required(fields, "time")
@@ -85,26 +67,29 @@ class JsonLines:
         text = _text(fields, "text")
         if len(text) > MESSAGE_CHARS:
             raise ValueError(f'"text" is longer than {MESSAGE_CHARS:,} characters')
-        thread = checked_name(_text(fields, "thread").strip() or self.path.stem, "thread")
+        thread = checked_name(_text(fields, "thread").strip() or self.entry.path.stem, "thread")
         role = self._role(_text(fields, "role").strip().lower(), speaker.casefold())
-        return Line(number, message_id, self._time(time), speaker, role, thread, text)
+        return Line(
+            thread, thread, message_id, self._time(time), speaker, role, text, number=number
+        )
 
     def _role(self, stated: str, speaker: str) -> Role:
         if stated and stated not in _ROLES:
             raise ValueError(f'"role" is {stated[:40]!r}; it must be user, assistant or other')
-        return _ROLES.get(stated or speaker, "user" if speaker == self._me else "other")
+        return _ROLES.get(stated or speaker, "user" if self.choices.is_me(speaker) else "other")
 
     def _time(self, text: str) -> datetime:
         try:
-            return parse_time(text, self._zone)
+            return parse_time(text, self.choices.zone)
         except AmbiguousDate:
-            return parse_time(text, self._zone, self._day_first)
+            return parse_time(text, self.choices.zone, self._day_first)
 
     @cached_property
     def _day_first(self) -> bool | None:
-        """The order of day and month, if the file's other dates agree on one."""
+        """The order of day and month, if the file's other dates agree on one or it was given."""
         shown = {day_comes_first(fields.get("time")) for _, fields in self._objects()} - {None}
-        return shown.pop() if len(shown) == 1 else None
+        stated = {"dmy": True, "mdy": False}.get(self.choices.date_order or "")
+        return shown.pop() if len(shown) == 1 else stated
 
 
 def _text(fields: dict[str, Any], key: str) -> str:

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from dateutil import parser
 
+from ...config.errors import InputError
+
 _NUMBER = re.compile(r"\d{9,19}(\.\d+)?")
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
 # dateutil reads GMT+3 the POSIX way, as three hours behind; people mean ahead.
@@ -17,8 +19,19 @@ _ZONE_HOURS = {
 _YEARS = range(1900, 2200)
 
 
+class DateOrderNeeded(InputError):
+    """The owner must say in which order a file's dates are written."""
+
+    def __init__(self, question: str) -> None:
+        super().__init__(f"{question}. Say which with --date-order. Nothing was imported.")
+        self.question = question
+
+
 class AmbiguousDate(ValueError):
     """Both numbers could be the month."""
+
+    def question(self, place: object) -> DateOrderNeeded:
+        return DateOrderNeeded(f"{place}: {self}")
 
 
 def day_comes_first(value: object) -> bool | None:

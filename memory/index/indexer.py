@@ -57,7 +57,7 @@ class Indexer:
         for batch in in_batches(waiting, _EMBED_BATCH):
             yield done, len(waiting)
             with self._one_at_a_time:
-                self.embed(batch)
+                self.embed(list(batch))
             done += len(batch)
             if done % (_EMBED_BATCH * 8) == 0:
                 self.semantic.follow()

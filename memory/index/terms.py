@@ -2,7 +2,9 @@
 
 import threading
 import unicodedata
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import chain, repeat
 
 import regex
 import Stemmer
@@ -51,9 +53,15 @@ def terms_of(text: str) -> list[str]:
 
 def indexed_terms(text: str) -> list[str]:
     """The terms, and the stems that the text's own language adds."""
-    runs = _runs(text)
-    words = [word for _, word in runs]
-    return _terms(runs) + _native_stems(words, likely_languages(words))
+    # An import spends most of its time here. Cutting at ASCII's marks and looking the pieces up
+    # gives what `_runs` and `_terms` would, several times sooner.
+    plain = unicodedata.normalize("NFKC", text).casefold().encode("utf-8", "replace")
+    pieces = plain.translate(_MARKS_TO_SPACES).split()
+    languages = likely_languages(chain.from_iterable(map(_WORDS_IN.__getitem__, set(pieces))))
+    terms = list(chain.from_iterable(map(_TERMS_IN.__getitem__, pieces)))
+    if _adds_stems(languages):
+        terms += _native_stems(chain.from_iterable(map(_WORDS_IN.__getitem__, pieces)), languages)
+    return terms
 
 
 def subject_terms(text: str) -> list[str]:
@@ -109,15 +117,22 @@ def _terms(runs: list[tuple[str, str]]) -> list[str]:
     return found
 
 
-def _native_stems(words: list[str], languages: list[str]) -> list[str]:
-    if "english" in languages and len(languages) < len(COMMONEST_WORDS):
+def _adds_stems(languages: list[str]) -> bool:
+    is_english = "english" in languages and len(languages) < len(COMMONEST_WORDS)
+    return bool(languages) and not is_english
+
+
+def _native_stems(words: Iterable[str], languages: list[str]) -> list[str]:
+    if not _adds_stems(languages):
         return []
-    return [
-        stem
-        for word in words
-        if len(word) > 3 and _script(word) == "LATIN"
-        for stem in sorted({_stem_in(language, word) for language in languages} - {_stem(word)})
-    ]
+    return list(chain.from_iterable(map(_other_stems, words, repeat(tuple(languages)))))
+
+
+@lru_cache(maxsize=50_000)
+def _other_stems(word: str, languages: tuple[str, ...]) -> tuple[str, ...]:
+    if len(word) <= 3 or _script(word) != "LATIN":
+        return ()
+    return tuple(sorted({_stem_in(language, word) for language in languages} - {_stem(word)}))
 
 
 @lru_cache(maxsize=100_000)
@@ -142,4 +157,22 @@ def _without_accents(text: str) -> str:
     return _ACCENTED.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], text)
 
 
+class _Remembered(dict[bytes, tuple[str, ...]]):
+    """A function of a piece's runs, at the cost of a look-up."""
+
+    def __init__(self, function: Callable[[list[tuple[str, str]]], Iterable[str]]) -> None:
+        self._function = function
+
+    def __missing__(self, piece: bytes) -> tuple[str, ...]:
+        found = tuple(self._function(_RUNS.findall(piece.decode())))
+        if len(self) >= 100_000:
+            self.clear()
+        if len(piece) <= 40:
+            self[piece] = found
+        return found
+
+
+_MARKS_TO_SPACES = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
+_TERMS_IN = _Remembered(_terms)
+_WORDS_IN = _Remembered(lambda runs: (word for _, word in runs))
 _FUNCTION_TERMS = frozenset(terms_of(_FUNCTION_WORDS))

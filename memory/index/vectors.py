@@ -1,12 +1,13 @@
 """Vectors as the record keeps them: one for each piece of an item, in half precision."""
 
 import threading
+from array import array
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, type_coerce
 
 from ...models.encoders import Embedder
 from ...models.onnx_model import Floats
@@ -129,10 +130,12 @@ def remove(db: Connection, item_ids: Sequence[int]) -> None:
         db.execute(vectors.delete().where(_OF_ITEM), ranges)
 
 
-def unembedded(db: Connection, space: str) -> list[int]:
-    """Ids of searchable items with no vector in this space, newest first."""
-    ids = db.scalars(select(items.c.id).where(_STALE), {"space": space})
-    return sorted(ids, reverse=True)
+def unembedded(db: Connection, space: str) -> Sequence[int]:
+    """Ids of searchable items with no vector in this space, the most recently said first."""
+    # An expression, or SQLite would walk the whole index of times to find a few rows.
+    newest = (type_coerce(items.c.time, BigInteger) + 0).desc(), items.c.id.desc()
+    waiting = select(items.c.id).where(_STALE).order_by(*newest)
+    return array("q", db.scalars(waiting, {"space": space}))
 
 
 def any_unembedded(db: Connection, space: str) -> bool:

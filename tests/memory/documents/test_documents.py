@@ -73,7 +73,7 @@ def test_a_document_says_nothing_about_the_owner(agent, model, tmp_path):
 
 def archive(path):
     with zipfile.ZipFile(path, "w") as file:
-        file.writestr("a.txt", "x")
+        file.writestr("[Content_Types].xml", "x")
 
 
 def cut_pdf(path):

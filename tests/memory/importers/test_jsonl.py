@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everthread.config.errors import InputError
-from everthread.memory.importers import importer
+from everthread.memory.importers import batch
+from everthread.memory.importers.choices import Choices
+from everthread.memory.importers.entries import Entry
 from everthread.memory.importers.jsonl import JsonLines
 from everthread.memory.importers.times import parse_time
 
@@ -16,7 +18,7 @@ GOOD = '{"id": "m1", "time": "2026-03-15T14:30:00Z", "speaker": "Аня", "text"
 
 
 def read(path, me=None):
-    return list(JsonLines(path, UTC, me))
+    return list(JsonLines(Entry.at(path), Choices(UTC, me)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -90,12 +92,13 @@ def test_a_broken_line_is_named_and_nothing_is_imported(memory, tmp_path, broken
 
 
 def test_an_interrupted_import_resumes_and_adds_nothing_twice(open_agent, tmp_path, monkeypatch):
-    monkeypatch.setattr(importer, "_BATCH_LINES", 4)
+    monkeypatch.setattr(batch, "_BATCH_LINES", 4)
     agent, texts = open_agent(), [f"Message {number}" for number in range(10)]
     path = write_history(tmp_path / "h.jsonl", *texts)
 
     def interrupt(stage, done, total):
-        raise KeyboardInterrupt
+        if stage.startswith("Storing"):
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         agent.memory.import_file(path, progress=interrupt)

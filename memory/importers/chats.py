@@ -1,0 +1,101 @@
+"""Finds or makes the thread for a conversation of another service."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from itertools import count
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from .. import threads
+from ..index.terms import telling_terms, terms_of
+from ..record import schema
+from ..record.database import in_batches
+from ..record.schema import items
+from .tables import imported_chats
+
+OPENING_LINES = 50
+"""A conversation with no lasting id is recognised by this many of its first messages."""
+
+_FEWEST_SHARED = 3
+_KNOWN = (
+    select(imported_chats.c.key, imported_chats.c.thread_id)
+    .join(schema.threads)
+    .where(imported_chats.c.key.in_(bindparam("keys", expanding=True)))
+    .where(schema.threads.c.name.is_not(None))
+)
+_NAME_TAKEN = select(schema.threads.c.id).where(schema.threads.c.name == bindparam("name"))
+
+
+def known_threads(db: Connection, keys: Sequence[bytes]) -> dict[bytes, int]:
+    return {row.key: row.thread_id for row in db.execute(_KNOWN, {"keys": keys})}
+
+
+def thread_holding(db: Connection, holders: Sequence[Collection[int]]) -> int | None:
+    """Given the threads that hold each message, the one of which these are another export.
+
+    Two chats may well share a greeting, so nearly all that could match must.
+    """
+    opening = holders[:OPENING_LINES]
+    for thread_id, shared in Counter(key for each in opening for key in each).most_common(1):
+        sizes = sorted([len(opening), threads.by_id(db, thread_id).messages])
+        if shared >= 0.8 * sizes[0] and shared >= min(_FEWEST_SHARED, sizes[1]):
+            return thread_id
+    return None
+
+
+def new_thread(db: Connection, title: str, began: datetime) -> int:
+    return threads.create(db, _free_name(db, title, began)).id
+
+
+def note_threads(db: Connection, placed: dict[bytes, int]) -> None:
+    if placed:
+        db.execute(imported_chats.delete().where(imported_chats.c.key.in_(placed)))
+        db.execute(imported_chats.insert(), [{"key": k, "thread_id": v} for k, v in placed.items()])
+
+
+def drop_titles(db: Connection, doomed: Sequence[int]) -> None:
+    """A title was made from its conversation, so it goes when the words that it tells of go."""
+    titled = (
+        select(schema.threads.c.id, schema.threads.c.name)
+        .join(imported_chats)
+        .join(items, items.c.thread_id == schema.threads.c.id)
+        .where(schema.threads.c.name.contains(": "))
+        .distinct()
+    )
+    touched = (db.execute(titled.where(items.c.id.in_(ids))) for ids in in_batches(doomed))
+    leaving = set(doomed)
+    for thread_id, name in {(row.id, row.name) for rows in touched for row in rows}:
+        service, _, title = name.partition(": ")
+        if began := _loses_title(db, thread_id, set(telling_terms(title)), leaving):
+            rename = schema.threads.update().where(schema.threads.c.id == thread_id)
+            db.execute(rename.values(name=_free_name(db, f"{service}: Untitled", began)))
+
+
+def _loses_title(
+    db: Connection, thread_id: int, words: set[str], leaving: set[int]
+) -> datetime | None:
+    """When the thread began, if it loses all its messages, or all that hold one of the words."""
+    said = select(*items.c["id", "speaker", "text", "time"]).where(
+        items.c.thread_id == thread_id, items.c.position > 0, items.c.text.is_not(None)
+    )
+    began, erased, kept = None, set[str](), None
+    for message in db.execute(said.order_by(items.c.position)):
+        began = began or message.time
+        found = words.intersection(terms_of(f"{message.speaker} {message.text}"))
+        if message.id in leaving:
+            erased |= found
+        else:
+            kept = found | (kept or set())
+    return began if kept is None or erased - kept else None
+
+
+def _free_name(db: Connection, title: str, began: datetime) -> str:
+    def is_free(name: str) -> bool:
+        return name != threads.MAIN and not db.scalar(_NAME_TAKEN, {"name": name})
+
+    dated = f"{title} ({began:%Y-%m-%d %H:%M})"
+    if name := next(filter(is_free, [title, dated]), None):
+        return name
+    numbers = count(db.execute(select(func.max(schema.threads.c.id))).scalar_one())
+    return next(filter(is_free, (f"{dated} {number}" for number in numbers)))

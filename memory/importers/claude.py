@@ -1,0 +1,58 @@
+"""Reads Claude's conversations.json."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..record.items import Role
+from .source import BRANCHES, MEDIA, SYSTEM, Line, Source, branch, label
+
+_ROLES: dict[str, Role] = {"human": "user", "assistant": "assistant"}
+_NO_PARENT = "00000000-0000-4000-8000-000000000000"
+
+
+class Claude(Source):
+    format = "Claude"
+
+    def read(self) -> Iterator[Line]:
+        with self.json() as stream:
+            for conversation in stream.records():
+                yield from self._lines(conversation)
+
+    def _lines(self, conversation: dict[str, Any]) -> Iterator[Line]:
+        messages = {each["uuid"]: each for each in conversation["chat_messages"] or ()}
+        if not messages:
+            return
+        leaf = conversation.get("current_leaf_message_uuid")
+        if leaf not in messages:
+            leaf = self._newest_leaf(messages)
+        path = branch(_parents(messages), leaf)
+        self.skipped[BRANCHES] += len(messages) - len(path)
+        chat = label(conversation.get("uuid") or path[0])
+        thread, time = self.titled(conversation.get("name")), conversation.get("created_at")
+        for key in path:
+            message = messages[key]
+            time = message.get("created_at") or time
+            if not (role := _ROLES.get(message["sender"])):
+                self.skipped[SYSTEM] += 1
+                continue
+            # An attachment's text is not the sender's own word.
+            files = max(len(message.get(name) or ()) for name in ("attachments", "files"))
+            self.skipped[MEDIA] += files
+            text = self.blocks_text(message.get("content") or message.get("text")).strip()
+            if text or not (files or message.get("content")):
+                yield Line(chat, thread, label(key), self.time(time), role, role, text)
+
+    def _newest_leaf(self, messages: dict[str, Any]) -> str:
+        answered = set(_parents(messages).values())
+        leaves = [key for key in reversed(messages) if key not in answered] or list(messages)
+        return max(leaves, key=lambda key: messages[key].get("created_at") or "")
+
+
+def _parents(messages: dict[str, Any]) -> dict[str, str | None]:
+    """Where a message names no parent that is there, it follows the one before it."""
+    stated = {key: each.get("parent_message_uuid") for key, each in messages.items()}
+    is_tree = any(parent in messages for parent in stated.values())
+    return {
+        key: parent if is_tree and (parent in messages or parent in (_NO_PARENT, None)) else before
+        for (key, parent), before in zip(stated.items(), [None, *messages], strict=False)
+    }

@@ -1,0 +1,69 @@
+"""Reads a Claude Code transcript: one session, as JSON Lines."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+from typing import Any
+
+from .source import BRANCHES, SYSTEM, Line, Source, label
+
+# The program puts these into the user's turn; the user did not write them.
+_INJECTED = re.compile(
+    r"<(system-reminder|(?:local-)?command-[a-z]+|bash-[a-z]+|ide_[a-z_]+|task-notification"
+    r"|teammate-message|user-prompt-submit-hook)\b[^<>]*>.*?(?:</\1>|\Z)"
+    r"|^\[Request interrupted by user[a-z ]*\]",
+    re.DOTALL,
+)
+_NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
+
+
+class ClaudeCode(Source):
+    format = "Claude Code"
+    chat_ids_last = False  # A resumed session may start a new file with a copy of the old.
+
+    def read(self) -> Iterator[Line]:
+        lines: dict[str, Line] = {}
+        parents: dict[str, str | None] = {}
+        title = project = session = ""
+        with self.json() as stream:
+            for event in stream.records():
+                title = event.get("customTitle") or event.get("aiTitle") or title
+                project = project or PureWindowsPath(event.get("cwd") or "").name
+                session = event.get("sessionId") or session
+                if "uuid" in event:
+                    parents[event["uuid"]] = event.get("parentUuid")
+                if event.get("type") in ("user", "assistant") and (text := self._text(event)):
+                    role, key, time = event["type"], event["uuid"], self.time(event["timestamp"])
+                    lines[key] = Line("", "", label(key), time, role, role, text)
+        abandoned = _abandoned(parents, lines)
+        self.skipped[BRANCHES] += len(abandoned.intersection(lines))
+        for key, line in lines.items():
+            if key not in abandoned:
+                line.chat = label(session or self.entry.path.stem)
+                line.thread = self.titled(title or project)
+                yield line
+
+    def _text(self, event: dict[str, Any]) -> str:
+        if event.get("isSidechain"):
+            self.skipped["subagents' messages"] += 1
+            return ""
+        if any(map(event.get, _NOT_SAID)) or event["message"].get("model") == "<synthetic>":
+            self.skipped[SYSTEM] += 1
+            return ""
+        text = self.blocks_text(event["message"]["content"])
+        said = (_INJECTED.sub("", text) if event["type"] == "user" else text).strip()
+        self.skipped[SYSTEM] += bool(text and not said)
+        return said
+
+
+def _abandoned(parents: dict[str, str | None], lines: dict[str, Line]) -> set[str]:
+    """Prompts that the user went back and wrote again, with all that followed them.
+
+    Other forks are not branches: tool calls made side by side fork the tree too.
+    """
+    prompts = [key for key, line in lines.items() if line.role == "user" and parents[key]]
+    abandoned = set(prompts).difference({parents[key]: key for key in prompts}.values())
+    for key, parent in parents.items():
+        if parent in abandoned:
+            abandoned.add(key)
+    return abandoned

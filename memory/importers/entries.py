@@ -1,0 +1,172 @@
+"""The files at a path: itself, those in a folder, or those in a ZIP, which is never unpacked."""
+
+import io
+import json
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from pathlib import Path, PureWindowsPath
+from typing import IO
+
+from ...config.errors import InputError, one_line
+
+ARCHIVE_FILES = 500_000
+ARCHIVE_BYTES = 200 * 10**9
+ARCHIVE_EXPANSION = 300
+ARCHIVE_DEPTH = 2
+
+_HARMLESS_BYTES = 50 * 10**6
+_HEAD_BYTES = 16_384
+# Hidden files, the locks that Word leaves beside an open document, and what macOS adds to a ZIP.
+_HIDDEN = (".", "~$", "__MACOSX")
+
+
+def refusal(path: object, problem: str) -> InputError:
+    return InputError(f"{path}: {problem}. Nothing was imported.")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    """Inside an archive, the archive's path followed by the member's."""
+    size: int
+    modified: datetime
+    opener: Callable[[], IO[bytes]]
+    depth: int = 0
+    """How many archives it is in."""
+
+    @classmethod
+    def at(cls, path: Path) -> "Entry":
+        try:
+            status = path.stat()
+        except OSError as error:
+            raise refusal(path, str(error.strerror)) from None
+        if not path.is_file():
+            raise refusal(path, "is read twice, so it must be a file")
+        modified = datetime.fromtimestamp(status.st_mtime, UTC)
+        return cls(path, status.st_size, modified, partial(path.open, "rb"))
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.opener() as file:
+                yield file
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise refusal(self.path, f"is damaged ({one_line(error, 100)})") from None
+        except OSError as error:
+            raise refusal(self.path, error.strerror or one_line(error)) from None
+
+    @contextmanager
+    def open_text(self, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
+        try:
+            with self.open() as file, io.TextIOWrapper(file, self.encoding, errors) as text:
+                yield text
+        except UnicodeDecodeError as error:
+            cut = "end of data" in error.reason or "truncated" in error.reason
+            problem = "is cut off" if cut else "is not UTF-8 text. Save it as UTF-8"
+            raise refusal(self.path, problem) from None
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """For libraries that take only a path."""
+        if not self.depth:
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            with self.open() as file, (Path(folder) / "file").open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+            yield Path(folder) / "file"
+
+    @property
+    def head(self) -> bytes:
+        with self.open() as file:
+            return file.read(_HEAD_BYTES)
+
+    @cached_property
+    def encoding(self) -> str:
+        return json.detect_encoding(self.head)
+
+    @property
+    def start(self) -> str:
+        return self.head.decode(self.encoding, "ignore")
+
+
+def entries_at(path: Path, stack: ExitStack) -> list[Entry]:
+    """In the order people count, so that messages2 comes before messages10."""
+    if not path.is_dir():
+        entry = Entry.at(path)
+        return members_of(entry, stack) if is_archive(entry) else [entry]
+    found = []
+    for folder, folders, names in os.walk(path):
+        folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
+        files = (Path(folder, name) for name in names if not name.startswith(_HIDDEN))
+        found += [Entry.at(file) for file in files if file.is_file()]
+    return sorted(found, key=_natural_order)
+
+
+def is_archive(entry: Entry) -> bool:
+    """A ZIP that is not a Word document, which is one too."""
+    if not entry.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return False
+    if entry.depth:
+        return entry.path.suffix.lower() == ".zip"
+    with entry.open() as file, _zip(entry, file) as archive:
+        return not {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist())
+
+
+def members_of(entry: Entry, stack: ExitStack) -> list[Entry]:
+    """They can be read until the stack is closed."""
+    if entry.depth >= ARCHIVE_DEPTH:
+        raise refusal(entry.path, f"is inside {ARCHIVE_DEPTH} other archives. Unpack them first")
+    archive = stack.enter_context(_zip(entry, stack.enter_context(entry.on_disk())))
+    members = [each for each in archive.infolist() if not each.is_dir()]
+    size = sum(each.file_size for each in members)
+    if len(members) > ARCHIVE_FILES:
+        raise refusal(entry.path, f"holds more than {ARCHIVE_FILES:,} files")
+    if size > ARCHIVE_BYTES:
+        raise refusal(entry.path, f"unpacks to more than {ARCHIVE_BYTES // 10**9} GB")
+    if size > max(_HARMLESS_BYTES // 10 ** (2 * entry.depth), entry.size * ARCHIVE_EXPANSION):
+        raise refusal(entry.path, f"unpacks to more than {ARCHIVE_EXPANSION} times its size")
+    found = []
+    for member in members:
+        # Windows' own tools have written either slash.
+        name = PureWindowsPath(member.filename)
+        if name.anchor or ".." in name.parts:
+            raise refusal(entry.path, f"holds a path that leads out of it: {member.filename!r}")
+        if member.flag_bits & 1:
+            raise refusal(entry.path, "is encrypted. Unpack it with its password first")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise refusal(entry.path, "is compressed in an unusual way. Unpack it first")
+        if not any(part.startswith(_HIDDEN) for part in name.parts):
+            path, opener = entry.path.joinpath(*name.parts), partial(archive.open, member)
+            time = _modified(member) or entry.modified
+            found.append(Entry(path, member.file_size, time, opener, entry.depth + 1))
+    return sorted(found, key=_natural_order)
+
+
+def _zip(entry: Entry, file: Path | IO[bytes]) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise refusal(entry.path, "is cut off or damaged. Download it again") from None
+
+
+def _modified(member: zipfile.ZipInfo) -> datetime | None:
+    """Programs that record no time write 1980, or a day that does not exist."""
+    try:
+        return datetime(*member.date_time, tzinfo=UTC) if member.date_time[0] > 1980 else None
+    except ValueError:
+        return None
+
+
+def _natural_order(entry: Entry) -> list[str]:
+    parts = entry.path.with_suffix("").parts
+    return [re.sub(r"[0-9]+", lambda number: number[0].zfill(20), part) for part in parts]

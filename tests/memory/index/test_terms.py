@@ -1,0 +1,15 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from everthread.memory.index import terms
+from everthread.memory.index.languages import likely_languages
+
+WORDS = "der|ich|the|Häusern|собакой|我用Python写|it’s|a_b|\u0301|\ud800|ﬁ|—| |\x1c|.".split("|")  # noqa: SIM905
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from([*WORDS, "x" * 64]) | st.text(max_size=3)).map("".join))
+def test_the_quick_way_to_a_texts_terms_agrees_with_the_plain_one(text):
+    words = [word for _, word in terms._runs(text)]
+    native = terms._native_stems(words, likely_languages(words))
+    assert terms.indexed_terms(text) == terms.terms_of(text) + native
