@@ -1,0 +1,112 @@
+"""Turns for chat clients, which send their whole history with every message."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from ..config.limits import storable
+from ..memory.record.items import Item
+from ..memory.runs.run import Terms
+from ..memory.sharing import marks
+from ..models.chat import Answer, Request, Wire
+from ..nodes.events import Event, Started
+from .agent import Agent
+from .incoming import Incoming
+
+CHANNEL = "api"
+UNSEEN_CHARS = 12_000
+REGENERATE_WITHIN = timedelta(minutes=5)
+
+_UNSEEN = "Earlier in the chat that the owner has open, and that this message continues:"
+
+
+@dataclass(frozen=True)
+class Line:
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class ClientChats:
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._core, self._record = agent, agent._core, agent.memory.record
+
+    async def astream(
+        self, earlier: Sequence[Line], said: Sequence[str], incoming: Incoming, thread: str
+    ) -> AsyncGenerator[Event]:
+        """Answer `said`, the owner's messages since the last reply. `incoming` has all but them.
+
+        Nothing of `earlier` is stored.
+        """
+        incoming, new = await asyncio.to_thread(self._new_part, earlier, said, incoming, thread)
+        async with aclosing(self._agent.astream(incoming, thread)) as events:  # pyright: ignore[reportArgumentType]
+            async for event in events:
+                if isinstance(event, Started):
+                    await asyncio.to_thread(marks.leave, self._record, new, int(event.run_id))
+                yield event
+
+    async def ask_plainly(self, messages: Sequence[Wire]) -> Answer:
+        """The fast model's answer, with no memory, no tools, and nothing stored."""
+
+        async def ask() -> Answer:
+            return await (await self._core.turns()).services.desk("client").ask(Request(messages))
+
+        result, cancel = self._core.loop.start(ask())
+        try:
+            return await asyncio.wrap_future(result)
+        finally:
+            cancel()
+
+    def _new_part(
+        self, earlier: Sequence[Line], said: Sequence[str], incoming: Incoming, thread: str
+    ) -> tuple[Incoming, list[bytes]]:
+        """What to send the agent, and the marks by which to know it again."""
+
+        def mark(*parts: str) -> bytes:
+            return self._record.keyed_hash("chat", thread, *map(storable, parts))
+
+        files = [mark(each.data.hex()).hex() for each in incoming.attachments]
+        whole = mark("request", json.dumps([[line.text for line in earlier], said, files]))
+        texts = {*said, *(line.text for line in earlier if line.role == "user")}
+        by_text = {text: mark("message", text.strip()) for text in texts}
+        found = marks.messages_under(self._record, [whole, *by_text.values()])
+        known = {text: found[each] for text, each in by_text.items() if each in found}
+        newest, replaces = self._last_turn(thread), None
+        if (before := found.get(whole)) and before.id == newest:
+            # With no history, a program that sends the same words every day looks the same.
+            recent = datetime.now(UTC) - before.time < REGENERATE_WITHIN
+            replaces = str(before.id) if earlier or recent else None
+        # A message that got no reply stays in the client's history, before the next one.
+        fresh = [text for text in said[:-1] if replaces or text not in known] + [said[-1]]
+        unseen = _unseen(earlier, known, None if replaces else newest)
+        incoming = replace(
+            incoming,
+            text="\n\n".join(fresh),
+            terms=Terms(channel=CHANNEL),
+            instructions="\n\n".join(filter(None, [incoming.instructions, unseen])),
+            replaces=replaces,
+        )
+        return incoming, [whole, *{by_text[text] for text in fresh}]
+
+    def _last_turn(self, thread: str) -> int | None:
+        """The owner's last message, unless more than its reply has followed it."""
+        self._agent.threads.ensure(thread)
+        last = self._agent.memory.threads.history(thread, 2)
+        return next((each.id for each in reversed(last) if each.role == "user"), None)
+
+
+def _unseen(earlier: Sequence[Line], known: dict[str, Item], newest: int | None) -> str:
+    """What another model was told in this chat and, if the thread has moved on, where it left off."""
+    last = next((line for line in reversed(earlier) if line.role == "user"), None)
+    lines, shown = [], True
+    for line in earlier:
+        if line.role == "user":
+            item = known.get(line.text)
+            left_off = item and line is last and item.text and newest not in (None, item.id)
+            shown = item is None or bool(left_off)
+        if shown and line.text:
+            lines.append(f"{line.role}: {line.text}")
+    return f"{_UNSEEN}\n{chr(10).join(lines)[-UNSEEN_CHARS:]}" if lines else ""

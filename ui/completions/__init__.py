@@ -1,0 +1,1 @@
+"""The Chat Completions protocol, as its clients really speak it."""

@@ -1,0 +1,79 @@
+"""Answers a request: with a turn of the agent's or, for a client's errand, with the model alone."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from ...agent import (
+    Agent,
+    EverthreadError,
+    Failed,
+    Finished,
+    Reasoning,
+    Reply,
+    Restarted,
+    Said,
+    Text,
+    ToolCalled,
+)
+from ...agent.chats import ClientChats
+from ...config.errors import InputError
+from ...memory.threads import MAIN
+from ...models.chat import Usage
+from .errands import is_errand
+from .replies import Output
+from .request import ChatRequest, turn_in
+
+AGENT, PLAIN = "everthread", "everthread-plain"
+
+_AGAIN = "\n\n[The model broke off, and starts again.]\n\n"
+
+
+async def answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+    plain = request.model == PLAIN or is_errand(request)
+    try:
+        async with aclosing((_plainly if plain else _in_a_turn)(agent, request)) as outputs:
+            async for output in outputs:
+                yield output
+    except EverthreadError as error:
+        yield error
+
+
+async def _plainly(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+    answered = await ClientChats(agent).ask_plainly(request.as_plain_messages())
+    yield {"content": answered.text}
+    yield [answered.usage] if answered.usage else []
+
+
+async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+    name, _, thread = request.model.partition(":")
+    turn, sent = turn_in(request), ""
+    thread = thread if name == AGENT and thread else MAIN
+    events = ClientChats(agent).astream(turn.earlier, turn.said, turn.extras, thread)
+    async with aclosing(events):
+        async for event in events:
+            match event:
+                case Text(text) if request.stream:
+                    sent += text
+                    yield {"content": text}
+                case Restarted(_, kept) if request.stream and sent != kept:
+                    sent = kept  # What a stream has sent cannot be taken back.
+                    yield {"content": _AGAIN}
+                case Reasoning(text) if request.stream:
+                    yield {"reasoning_content": text}
+                case Said(message):
+                    yield {"content": f"{message.text}\n\n"}
+                case ToolCalled():
+                    yield {}
+                case Failed(error):
+                    raise error
+                case Finished(reply):
+                    yield {} if request.stream else {"content": reply.text}
+                    yield await asyncio.to_thread(_costs, agent, reply)
+
+
+def _costs(agent: Agent, reply: Reply) -> list[Usage]:
+    try:
+        return [each.usage for each in agent.threads.trace(reply.thread, reply.message_id).requests]
+    except InputError:  # A topology of the owner's may call no model.
+        return []
