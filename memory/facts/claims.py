@@ -40,9 +40,14 @@ def can_hold_facts(item: Item) -> bool:
     return item.role != "assistant" and not is_pleasantry(item.text or "")
 
 
+def is_quoted(evidence: str, source: Item) -> bool:
+    words = _plain(evidence)
+    return bool(words) and words in _plain(source.text or "")
+
+
 def is_supported(text: str, evidence: str, source: Item) -> bool:
     """Whether the evidence is in the source, and has anything to do with the fact."""
-    in_source = _plain(evidence) in _plain(source.text or "")
+    in_source = is_quoted(evidence, source)
     related = not set(subject_terms(evidence)).isdisjoint(subject_terms(text))
     return in_source and related and not is_pleasantry(evidence)
 

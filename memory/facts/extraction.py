@@ -57,10 +57,7 @@ async def find_claims(desk: Desk, texts: list[Item]) -> list[Finding]:
     for page in _pages(texts, desk.reading_tokens):
         if not any(can_hold_facts(item) for item, _ in page):
             continue
-        lines = [
-            f"[{stamp(item.time, desk.zone)}] {author(item, 'Assistant')}: {text}"
-            for item, text in page
-        ]
+        lines = [f"[{stamp(item.time, desk.zone)}] {_writer(item)}: {text}" for item, text in page]
         answer = await desk.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
         claims = dict(enumerate(read_list(answer, "facts", Claim)[:_MOST_FACTS_AN_ANSWER], 1))
         standing = {
@@ -79,7 +76,8 @@ async def find_claims(desk: Desk, texts: list[Item]) -> list[Finding]:
 
 async def relate(desk: Desk, record: Record, search: Search, findings: list[Finding]) -> None:
     """Note which findings repeat or contradict a known fact, or an earlier finding."""
-    known = await asyncio.to_thread(_neighbours, record, search, findings, desk.reading_tokens)
+    said = [(each.proposal.text, each.proposal.audience) for each in findings]
+    known = await asyncio.to_thread(neighbours, record, search, said, desk.reading_tokens)
     everything: list[Finding | Item] = [*known, *findings]
     if len(everything) < 2:
         return
@@ -148,13 +146,18 @@ def _pages(texts: list[Item], tokens: int) -> list[list[tuple[Item, str]]]:
     return pages
 
 
-def _neighbours(record: Record, search: Search, findings: list[Finding], tokens: int) -> list[Item]:
-    """The facts most like the findings: the closest to each first, for as many as fit."""
+def _writer(item: Item) -> str:
+    is_own_note = (item.kind, item.origin) == ("document", "owner")
+    return "Owner, in a note" if is_own_note else author(item, "Assistant")
+
+
+def neighbours(
+    record: Record, search: Search, said: list[tuple[str, str]], tokens: int
+) -> list[Item]:
+    """The facts most like each text, within its audience: the closest first, as many as fit."""
     ranks: dict[int, int] = {}
-    for each in findings:
-        source = each.proposal.source
-        scope = Scope(source.audience, kind="fact") if source else Scope(kind="fact")
-        hits = search.run(each.proposal.text, datetime.now(UTC), scope, 0, _NEIGHBOURS)
+    for text, audience in said:
+        hits = search.run(text, datetime.now(UTC), Scope(audience, kind="fact"), 0, _NEIGHBOURS)
         for rank, hit in enumerate(hits):
             ranks[int(hit.id)] = min(rank, ranks.get(int(hit.id), rank))
     with record.read() as db:

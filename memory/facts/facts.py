@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
 from ...config.errors import InputError
 from ...config.limits import FACT_CHARS, storable
@@ -25,7 +25,7 @@ class Revision:
     id: str
     run: str
     by: str
-    """What made it: `remember`, `correct` or `extract`."""
+    """What made it: `remember`, `correct`, `extract`, `night` or `profile`."""
     time: datetime
     action: str
     fact: str
@@ -53,6 +53,16 @@ def checked_fact(text: str) -> str:
             f"A fact is 1 to {FACT_CHARS:,} characters. Import a longer text as a file."
         )
     return text
+
+
+def holds_now() -> ColumnElement[bool]:
+    return facts.c.valid_to.is_(None) | (facts.c.valid_to > datetime.now(UTC))
+
+
+def revert(db: Connection, *which: ColumnElement[bool]) -> None:
+    """Undo the revisions that meet the conditions, the latest first."""
+    for row in reversed(db.execute(_REVISIONS.where(~revisions.c.undone, *which)).all()):
+        _revert(db, row)
 
 
 def revisions_of(db: Connection, fact_id: int) -> list[Revision]:
@@ -103,9 +113,8 @@ class Facts:
     def ids(self, limit: int, *, past: bool = False) -> list[int]:
         """The most recently learned first."""
         query = select(facts.c.item_id).order_by(facts.c.item_id.desc()).limit(limit)
-        holds = facts.c.valid_to.is_(None) | (facts.c.valid_to > datetime.now(UTC))
         with self._record.read() as db:
-            return list(db.scalars(query if past else query.where(holds)))
+            return list(db.scalars(query if past else query.where(holds_now())))
 
     def undo(self, reference: str) -> list[Revision]:
         """Revert a revision (`r7`), a whole run (`run3`), or a fact's latest revision (its id)."""
@@ -133,7 +142,7 @@ def _revert(db: Connection, revision: Row) -> None:
     fact_id, other_id = revision.fact_id, revision.other_id
     db.execute(revisions.update().where(revisions.c.id == revision.id).values(undone=True))
     if not (fact := db.execute(select(facts).where(facts.c.item_id == fact_id)).first()):
-        return  # It has been withdrawn since.
+        return  # It has been withdrawn since, or it is a line of the profile.
     if revision.action == "add":
         withdrawal.retire(db, [fact_id])
         resting = (revisions.c.fact_id == fact_id) | (revisions.c.other_id == fact_id)

@@ -4,13 +4,14 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from ..record.database import in_batches
 from ..record.items import Item, derived_from, load_item, load_items
 from ..record.schema import facts, items, revisions, runs, sources
 
-Action = Literal["add", "confirm", "close", "correct"]
+Action = Literal["add", "confirm", "close", "correct", "merge", "retire", "promote", "drop"]
+"""The last two change a line of the profile."""
 
 
 def begin_run(db: Connection, kind: str) -> int:
@@ -21,9 +22,16 @@ def begin_run(db: Connection, kind: str) -> int:
 def note(
     db: Connection, run_id: int, action: Action, fact_id: int, other_id: int | None = None
 ) -> None:
-    """`other_id` is the source that confirms the fact, or the fact that takes its place."""
+    """`other_id` is the source that confirms the fact, or the fact that takes its place.
+
+    For a line of the profile, it is the line's first version.
+    """
     row = {"run_id": run_id, "action": action, "fact_id": fact_id, "other_id": other_id}
     db.execute(revisions.insert(), {**row, "undone": False})
+
+
+def last_revision(db: Connection) -> int:
+    return db.scalar(select(func.max(revisions.c.id))) or 0
 
 
 def close(

@@ -17,12 +17,14 @@ from ..record.items import (
     least_trusted,
     link_sources,
     load_item,
+    load_items,
 )
 from ..record.schema import facts, items, portraits, sources
 from ..storing import Draft, store
 from . import history
 
 _MOST_REPLACED = 3
+_CITATION = ("file", "page", "link")
 
 
 @dataclass
@@ -36,17 +38,22 @@ class Proposal:
     """The id of a fact that says the same."""
     replaces: list[int] = field(default_factory=list)
 
+    @property
+    def audience(self) -> str:
+        return self.source.audience if self.source else PRIVATE
+
 
 def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> int:
     """The id of the fact that now holds it, new or old. `wording` is a hash of its text."""
-    audience = proposal.source.audience if proposal.source else PRIVATE
+    audience = proposal.audience
     fact = _same_fact(db, proposal, wording, audience)
     if fact is None:
         fact = _add(db, run_id, proposal, wording, audience)
     elif proposal.source and proposal.origin == fact.origin:
         _confirm(db, run_id, fact, proposal.source)
     elif not proposal.source:  # The owner's own statement outlives the thread it was found in.
-        db.execute(items.update().where(items.c.id == fact.id).values(thread_id=None))
+        own = {k: v for k, v in (fact.detail or {}).items() if k not in _CITATION} or None
+        db.execute(items.update().where(items.c.id == fact.id).values(thread_id=None, detail=own))
     links.link(db, fact.id, proposal.entities, run_id)
     for old_id in proposal.replaces[:_MOST_REPLACED]:
         if old_id != fact.id and (old := holding(db, old_id)) and old.audience == audience:
@@ -61,6 +68,22 @@ def end(
     db: Connection, run_id: int, fact: Item, successor: Item, *, was_wrong: bool = False
 ) -> None:
     history.close(db, run_id, fact, successor, was_wrong=was_wrong)
+    withhold_portraits(db, fact.id)
+
+
+def merge(db: Connection, run_id: int, repeat: Item, kept: Item) -> None:
+    """The repeat leaves recall, and its sources now vouch for the fact that is kept."""
+    for source in load_items(db, derived_from(db, [repeat.id]).get(repeat.id, [])).values():
+        _confirm(db, run_id, kept, source)
+    history.set_end(db, repeat.id, repeat.time, kept.id)
+    history.note(db, run_id, "merge", repeat.id, kept.id)
+    withhold_portraits(db, repeat.id)
+
+
+def retire(db: Connection, run_id: int, fact: Item) -> None:
+    """From now on it is recalled as past, though nothing takes its place."""
+    history.set_end(db, fact.id, datetime.now(UTC), None)
+    history.note(db, run_id, "retire", fact.id)
     withhold_portraits(db, fact.id)
 
 
@@ -103,7 +126,7 @@ def _same_fact(db: Connection, proposal: Proposal, wording: bytes, audience: str
 def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audience: str) -> Item:
     source = proposal.source
     cited = (
-        {key: value for key, value in (source.detail or {}).items() if key in ("file", "page")}
+        {key: value for key, value in (source.detail or {}).items() if key in _CITATION}
         if source
         else {}
     )

@@ -1,0 +1,1 @@
+"""Life events: notes, calendars, recordings and screenshots, as passages with an origin."""
