@@ -90,7 +90,7 @@ class LifeEvents:
         return stored
 
     def look(self) -> float:
-        """Ask for the folder to be read if it has changed. Returns the seconds until the next look."""
+        """Ask for the folder to be read if it has changed. Returns how long to rest."""
         began = time.thread_time()
         if self._unread(False):
             self._core.request(SCAN_JOB)

@@ -87,7 +87,7 @@ class Judge:
         short, long = repeat.text or "", kept.text or ""
         if wording.subject(short) == wording.subject(long) and wording.says_no_more(short, long):
             return Verdict("applied", "the fact that stays says all that the other does")
-        if wording.on_one_matter(short, long) and wording.restates(short, long):
+        if wording.on_one_matter(short, long) and wording.is_akin(short, long):
             return Verdict("waiting", "the facts are alike, but some words would be lost")
         return _no("the facts say different things")
 

@@ -76,7 +76,7 @@ class NightRun:
 def add(
     db: Connection, run_id: int, action: str, about: Sequence[int], words: str, **columns: object
 ) -> int:
-    """The entry is made from what it is about, and from their sources, so it is erased with them."""
+    """It is made from what it is about and from their sources, so it is erased with them."""
     behind = [key for ids in derived_from(db, about).values() for key in ids] if words else []
     origin = least_trusted(["agent", *(each.origin for each in load_items(db, about).values())])
     (item_id,) = store(db, [Draft("proposal", words, origin, derived_from=[*about, *behind])])

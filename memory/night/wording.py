@@ -25,6 +25,7 @@ _CHANGE = regex.compile(
     regex.I,
 )
 _CLAUSE_END = regex.compile(r"[.,;!?。，\n]|\b(?:and|but|и|но)\b")
+_PAST = regex.compile(r"\b\w+(?:ed|л[аои]?(?:сь|ся)?)\b", regex.I)
 _NAME = regex.compile(r"\b\p{Lu}\w*")
 
 
@@ -41,7 +42,8 @@ def says_no_more(short: str, long: str) -> bool:
     """Whether all of its words are in `long`, in the same order and with the same force."""
     words, rest = _words(short), iter(_words(long))
     in_order = all(word in rest for word in words)
-    return bool(words) and in_order and _qualifiers(short) == _qualifiers(long)
+    same_force = _qualifiers(short) == _qualifiers(long)
+    return bool(words) and in_order and same_force and _past(short, words) == _past(long, words)
 
 
 def subject(fact: str) -> str:
@@ -58,6 +60,11 @@ def restates(old: str, new: str) -> bool:
     """Whether `new` has at least half of the words of `old`, and not just its names."""
     shared, names = _shared(old, new), terms_of(" ".join(_NAME.findall(old)))
     return len(shared) * 2 >= len(_topic(old)) and bool(shared.difference(names))
+
+
+def is_akin(one: str, other: str) -> bool:
+    """Whether they might be two wordings of one thing."""
+    return restates(one, other) and _qualifiers(one) == _qualifiers(other)
 
 
 def tells_of_change(evidence: str, new: str) -> bool:
@@ -82,6 +89,11 @@ def _words(text: str) -> list[str]:
     if owner := _OWNER_IN_FRONT.match(text):
         text = text[owner.end() :]
     return [term for term in terms_of(text) if len(term) == 1 or not is_unspaced(term)]
+
+
+def _past(text: str, among: list[str]) -> set[str]:
+    """Stemming hides the difference between "lives" and "lived"."""
+    return set(terms_of(" ".join(_PAST.findall(text)))).intersection(among)
 
 
 def _qualifiers(text: str) -> list[str]:
