@@ -16,7 +16,7 @@ from ..memory.events.event import Fragment, LifeEvent, Unreadable
 from ..memory.events.folder import Watched
 from ..memory.events.keeping import keep
 from ..memory.facts.backlog import DOCUMENTS_LANE, EXTRACT_JOB
-from ..memory.importers.importer import ImportReport
+from ..memory.importers.report import ImportReport
 from ..memory.index.indexer import INDEX_JOB
 
 if TYPE_CHECKING:
@@ -110,10 +110,10 @@ class LifeEvents:
         ]
 
     async def _take(self, event: LifeEvent, path: str, file: Watched | None = None) -> ImportReport:
-        from ..memory.events.reading import read
+        from .event_reading import read
 
         async with self._one_at_a_time:
-            form, fragments = await read(event, self._core.settings)
+            form, fragments = await read(event, self._core.outside.settings())
             report = ImportReport(path, kind=form)
             await asyncio.to_thread(self._store, event, fragments, report, file)
         return report

@@ -45,11 +45,8 @@ class SkillCandidates:
 
     def install(self, entry: Entry) -> Path:
         path = self._path(entry)
-        if (
-            path.exists()
-            and path.read_bytes().decode(errors="replace").split() != entry.words.split()
-        ):
-            raise InputError(f"There is already a skill at {path.parent}. Rename or delete it.")
+        if path.exists() or path.parent.name in self._core.outside.skills.all():
+            raise InputError(f"There is already a skill named {path.parent.name!r}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         write_private(path, entry.words)
         return path
@@ -64,13 +61,15 @@ class SkillCandidates:
             if entry.id in item_ids and (path := self._path(entry)).is_file():
                 lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
                 if own := _added(lines, entry.words.splitlines()):
-                    write_private(path.parents[1] / f"kept-{entry.id}.txt", "\n".join(own) + "\n")
+                    write_private(
+                        self._core.home.root / f"skill-{entry.id}.txt", "\n".join(own) + "\n"
+                    )
                 path.unlink()
                 with suppress(OSError):  # The owner keeps other files in it.
                     path.parent.rmdir()
 
     def _path(self, entry: Entry) -> Path:
-        return self._core.home.root / "skills" / skills.name_in(entry.words) / "SKILL.md"
+        return self._core.outside.skills.folder / skills.name_in(entry.words) / "SKILL.md"
 
     def _repeated(self, message: int) -> list[Task]:
         with self._record.read() as db:

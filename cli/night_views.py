@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 
 from ..agent.life_events import Scan
-from ..memory.importers.importer import ImportReport
+from ..memory.importers.report import ImportReport
 from ..memory.night.journal import Entry, NightRun
 from ..memory.night.notes import Note
 from ..memory.night.profile import Line, by_heading, cites

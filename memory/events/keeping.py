@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from ...config.limits import storable
 from ..documents.library import cut_passages, store_version
 from ..facts import backlog
-from ..importers.importer import ImportReport
+from ..importers.report import ImportReport
 from ..record.database import Record
 from ..storing import LAST_ID, Draft
 from .event import Fragment, LifeEvent

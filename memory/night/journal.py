@@ -124,7 +124,7 @@ def waiting(db: Connection) -> list[Entry]:
 def undo(db: Connection, entry_id: int) -> None:
     found = entry(db, entry_id)
     if found.action == "skill":
-        raise InputError("A skill is a folder under `skills` in the home. Delete it there.")
+        raise InputError("A skill is removed with `everthread skills remove`.")
     if found.status != "applied":
         raise InputError(f"Proposal {entry_id} is {found.status}, so there is nothing to undo.")
     span = select(proposals.c.first_revision, proposals.c.last_revision)

@@ -26,7 +26,7 @@ _PROMPT = Path(__file__).with_name("skill.md").read_text(encoding="utf-8")
 _LATEST_TASKS = 100
 _ASKED_TOKENS = 100
 _LEAST_LIKENESS = 0.5
-_NAME_CHARS = 64
+_NAME_CHARS = 60
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,10 @@ class Drafted(BaseModel):
 
 
 def is_work(tool: str) -> bool:
-    """Remembering, and reading up on how to do something, are no steps of a task."""
-    return not tool.startswith(("memory_", "personality_", "skill_", "shelf_", "task_control"))
+    """The agent's own housekeeping is no step of a task."""
+    return not tool.startswith(
+        ("memory_", "personality_", "skill_", "shelf_", "config_", "schedule_", "task_")
+    )
 
 
 def note_done(db: Connection, message_id: int, tools: Collection[str]) -> None:

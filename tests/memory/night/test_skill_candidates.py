@@ -45,6 +45,7 @@ def test_the_third_similar_task_brings_one_proposal_for_the_owner(agent, model, 
     assert not (home / "skills" / "weekly-report").exists()
     agent.settle(agent.confirmations()[0].key, True)
     assert (home / "skills/weekly-report/SKILL.md").read_text("utf-8") == proposal.words
+    assert agent.outside.skills.get("weekly-report").description == SKILL["description"]
     assert (do(*REPORTS[3:]), len(model.asked("skill"))) == ([], 1)
 
 
@@ -60,4 +61,4 @@ def test_a_skill_never_overwrites_one_and_is_erased_with_its_runs(agent, home, d
     path.write_text(path.read_text("utf-8") + "Always round to whole euros.\n", "utf-8")
     agent.forget(agent.preview_forgetting(matching="Zanzibar"))
     assert files_holding(home, "Zanzibar") == []
-    assert files_holding(home, "whole euros") == [f"kept-{proposal.id}.txt"]
+    assert files_holding(home, "whole euros") == [f"skill-{proposal.id}.txt"]

@@ -2,17 +2,16 @@
 
 import asyncio
 import json
-import tempfile
-from pathlib import Path, PurePath
 from typing import Literal
 
-import filetype
-
-from ...config.errors import InputError
-from ...config.settings import Settings
-from ..documents.loaders import format_of, read_pages
-from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
-from .notes import note_fragments
+from ..config.errors import InputError
+from ..config.settings import Settings
+from ..memory.documents.received import pages_in
+from ..memory.events.event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
+from ..memory.events.notes import note_fragments
+from ..models.speech import transcribe
+from ..tools.images.pictures import is_image
+from .intake import _RECORDING
 
 Form = Literal["note", "calendar", "audio", "screenshot", "document"]
 
@@ -21,10 +20,11 @@ _DOCUMENTS = (".pdf", ".docx", ".html", ".htm")
 
 async def read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:
     check_size(event.name, len(event.data))
-    if _media(event.data) in ("audio", "video"):
-        from ...models.speech import transcribe
-
-        said = await transcribe(settings, event.data, event.name)
+    if _RECORDING.match(event.data) and not is_image(event.data):
+        try:
+            said = await transcribe(settings, event.data, event.name)
+        except InputError:
+            raise Unreadable(event.name, "is a recording that is damaged or too long") from None
         form, fragments = "audio", [Fragment(said, "")] if said.strip() else []
     else:
         form, fragments = await asyncio.to_thread(_read, event, settings)
@@ -33,16 +33,10 @@ async def read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragmen
     return form, fragments
 
 
-def _media(data: bytes) -> str:
-    """Some formats are told by two letters, with which a note may start too."""
-    is_binary = b"\0" in data[:4096] and not data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return (filetype.guess_mime(data) or "").partition("/")[0] if is_binary else ""
-
-
 def _read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:
     name, data = event.name, event.data
-    if _media(data) == "image":
-        from .screenshots import picture_fragments
+    if is_image(data):
+        from ..memory.events.screenshots import picture_fragments
 
         return "screenshot", picture_fragments(name, data, settings.events.ocr_languages)
     if data.startswith((b"%PDF-", b"PK\x03\x04")) or name.lower().endswith(_DOCUMENTS):
@@ -54,7 +48,7 @@ def _read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:
     if "\0" in text:
         raise Unreadable(name, "is no calendar, picture, recording, document or UTF-8 text")
     if text.lstrip()[:15].upper() == "BEGIN:VCALENDAR":
-        from .calendars import calendar_fragments
+        from ..memory.events.calendars import calendar_fragments
 
         return "calendar", calendar_fragments(name, text.lstrip(), settings.zone)
     if len(text) > TEXT_CHARS:
@@ -65,11 +59,8 @@ def _read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:
 
 
 def _pages(name: str, data: bytes) -> list[Fragment]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "event.html" if ".htm" in PurePath(name.lower()).suffix else "event")
-        path.write_bytes(data)
-        try:
-            pages = read_pages(path, format_of(path))
-        except InputError:
-            raise Unreadable(name, "is a document that is damaged, encrypted or a scan") from None
+    try:
+        pages = pages_in(name, data)
+    except InputError:
+        raise Unreadable(name, "is a document that is damaged, encrypted or a scan") from None
     return [Fragment(p.text, f"page={p.number}" if p.number else "", True) for p in pages if p.text]
