@@ -1,0 +1,170 @@
+import json
+import os
+import socket
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, eventually, free_port, running
+from hypothesis import given
+from hypothesis import strategies as st
+from websites import Serve
+
+from everthread.tools.mcp_client.offers import accepted_schema, tool_name
+
+SERVER = str(ROOT / "tests" / "support" / "mcp_notes_server.py")
+STDIO = {"command": sys.executable, "args": [SERVER]}
+HANGING = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 120)
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def over_http(port, folder):
+    with running([sys.executable, SERVER, port], folder):
+        eventually(lambda: listens(port))
+        yield {
+            "url": f"http://127.0.0.1:{port}/mcp",
+            "headers": {"X-Key": "Bearer ${NOTES_KEY:-k}"},
+        }
+
+
+@pytest.fixture(params=["stdio", "http"])
+def notes(request, tmp_path):
+    if request.param == "stdio":
+        yield STDIO
+    else:
+        with over_http(free_port(), tmp_path) as settings:
+            yield settings
+
+
+def result_of(agent):
+    return agent.runs.calls(agent.runs.all()[0].id)[-1].result
+
+
+def test_a_real_servers_tools_run_once_the_owner_allows(notes, quick, use, offered):
+    agent = quick(mcpServers={"notes": notes})
+    assert "1 kept" in use(agent, "mcp__notes__add_note", text="купить чай")
+    assert [(each.risk, each.family) for each in use.asked] == [("unknown", None)]
+    assert "купить чай" in use(agent, "mcp__notes__read_notes")
+    assert [(each.risk, each.family) for each in use.asked] == [("unknown", "mcp:notes")]
+    assert "cannot be empty" in use(agent, "mcp__notes__add_note", text="")
+
+    agent.approvals.allow("mcp:notes")
+    assert "will be sent" in use(agent, "mcp__notes__chart") and use.asked == []
+    assert [path.suffix for path in map(Path, use.reply.files)] == [".png"]
+    assert "grown" in use(agent, "mcp__notes__grow") and use.asked
+    eventually(lambda: tool_name("notes", "sprout.v2") in offered(agent))
+
+
+def test_a_stdio_server_gets_only_its_own_keys_and_ends_with_the_agent(quick, use, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-ours")
+    monkeypatch.setenv("NOTES_KEY", "its-own")
+    agent = quick(mcpServers={"notes": {**STDIO, "env": {"KEY": "${NOTES_KEY}", "PORT": 80}}})
+    use(agent, "mcp__notes__surroundings")
+    seen = json.loads(result_of(agent))
+    assert (seen["env"]["KEY"], seen["env"]["PORT"]) == ("its-own", "80")
+    assert not [name for name in seen["env"] if name.startswith(("OPENAI", "EVERTHREAD", "NOTES"))]
+    agent.close()
+    if os.name == "posix":
+        with pytest.raises(ProcessLookupError):
+            os.kill(seen["pid"], 0)
+
+
+def test_a_crash_or_a_hang_costs_one_call(quick, use):
+    agent = quick(mcpServers={"notes": STDIO, "slow": {**STDIO, "timeout_seconds": 0.2}})
+    assert "may still have taken effect" in use(agent, "mcp__notes__crash")
+    assert "no notes" in use(agent, "mcp__notes__read_notes")
+    assert "did not answer in time" in use(agent, "mcp__slow__hang")
+
+
+@pytest.mark.slow
+def test_an_http_server_gets_its_headers_and_may_restart(quick, use, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTES_KEY", "its-own")
+    port = free_port()
+    with over_http(port, tmp_path) as settings:
+        agent = quick(mcpServers={"notes": settings})
+        use(agent, "mcp__notes__surroundings")
+        assert json.loads(result_of(agent))["headers"]["x-key"] == "Bearer its-own"
+    with over_http(port, tmp_path):
+        assert "1 kept" in use(agent, "mcp__notes__add_note", text="still here")
+
+
+def test_dead_servers_cost_only_their_own_tools(quick, offered, site):
+    site.pages["/mcp"] = Serve(status=401)
+    complaint = "import sys; sys.exit('bad key ' + sys.argv[1])"
+    agent = quick(
+        mcpServers={
+            "notes": {**STDIO, "tools": ["read_notes"]},
+            "absent": {"command": "no-such-program-here"},
+            "quits": {"command": sys.executable, "args": ["-c", complaint, "secret-12345"]},
+            "unset": {**STDIO, "env": {"KEY": "${NO_SUCH_VARIABLE}"}},
+            "locked": {"url": f"{site.url}/mcp"},
+            "off": {**STDIO, "disabled": True},
+        }
+    )
+    assert {name for name in offered(agent) if "mcp" in name} == {"mcp__notes__read_notes"}
+    problems = {each.name: each.problem for each in agent.outside.mcp_servers()}
+    assert problems.pop("notes") is None and set(problems) == {"absent", "quits", "unset", "locked"}
+    assert "no-such-program-here" in problems["absent"] and "401" in problems["locked"]
+    assert "It printed: bad key …" in problems["quits"] and "NO_SUCH_VARIABLE" in problems["unset"]
+
+
+def test_a_hanging_server_is_waited_for_once_and_never_again(quick, offered, monkeypatch):
+    monkeypatch.setattr("everthread.tools.mcp_client.connection.START_SECONDS", 10**6)
+    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 0.1)
+    first = quick(mcpServers={"stuck": HANGING})
+    assert "web_fetch" in offered(first)
+    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 10**6)
+    assert "web_fetch" in offered(first) & offered(quick())
+
+
+def test_pasted_json_is_saved_tried_and_offered_at_the_next_start(cli, quick, offered, monkeypatch):
+    pasted = json.dumps({"mcpServers": {"my.notes": {**STDIO, "autoApprove": [], "env": None}}})
+    added = cli("mcp-servers", "add", "-", "--json", stdin=pasted)
+    assert "mcp__my-notes__read_notes" in added.json[0]["read_only"] and "autoApprove" in added.err
+    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 0)
+    agent = quick()
+    assert "mcp__my-notes__add_note" in offered(agent)
+    assert cli("mcp-servers", "remove", "my-notes").code == 0
+    assert "mcp__my-notes__add_note" not in offered(agent)
+
+
+@pytest.mark.parametrize(
+    ("pasted", "problem"),
+    [
+        ('{"mcpServers": {"a": {"command": "x",}}}', "line 1 column"),
+        ('{"command": "npx"}', "names no server"),
+        ('{"a": {"args": []}}', "either a command or a url"),
+        ('{"a": {"url": "ftp://x"}}', "must start with http"),
+        ('{"a": {"command": "x", "args": [null]}}', "cannot hold null"),
+    ],
+)
+def test_bad_json_changes_nothing(cli, home, pasted, problem):
+    result = cli("mcp-servers", "add", pasted)
+    assert result.code == 1 and problem in result.err and not (home / "config.toml").exists()
+
+
+@given(st.lists(st.tuples(*[st.text("ab_.é", min_size=1, max_size=40)] * 2), unique=True))
+def test_names_are_legal_and_never_collide(pairs):
+    names = [
+        tool_name(*pair)
+        for pair in [*pairs, ("x__y", "z"), ("x", "y__z"), ("x_", "_z"), ("x", "__z")]
+    ]
+    assert len(set(names)) == len(names)
+    assert all(len(n) <= 64 and n.isascii() and n.replace("_", "").isalnum() for n in names)
+
+
+def test_a_loose_schema_is_made_acceptable():
+    loose = {"anyOf": [{"required": ["tags"]}], "properties": {"tags": {"type": "array"}}}
+    tight = {"type": "object", "properties": {"tags": {"type": "array", "items": {}}}}
+    assert accepted_schema(loose) == tight
