@@ -11,7 +11,6 @@ from websites import Serve
 from everthread.agent import Attachment, Incoming
 from everthread.config.errors import InputError
 from everthread.config.settings import Settings
-from everthread.memory.erasure.plans import Target
 from everthread.models import whisper
 from everthread.models.speech import transcribe
 
@@ -70,7 +69,7 @@ def test_a_document_is_read_recalled_and_erased_with_its_message(quick, model, h
     assert "Clause 0." in model.prompt
     agent.ask("Which bank holds the deposit?")
     assert "Quillfeather" in model.prompt and "lease.docx" in model.prompt
-    agent.forget(agent.preview_forgetting(Target(thread="flat")))
+    agent.forget(agent.preview_forgetting(thread="flat"))
     assert files_holding(home, "Quillfeather") == []
 
 

@@ -12,7 +12,6 @@ from websites import Serve, Site
 
 from everthread.agent import Attachment, Incoming
 from everthread.config.errors import InputError
-from everthread.memory.erasure.plans import Target
 from everthread.tools.images.pictures import picture_of
 
 RECEIPT = "A receipt from Zanzibar Hardware for a ladder, 84 euros."
@@ -75,9 +74,9 @@ def test_erasure_takes_the_file_from_the_agent_and_its_clone(quick, model, home)
     agent.ask(photo("And this"), thread="pets")
     clone = agent.fork("twin", "everything").root
     assert len(kept(clone)) == 2
-    agent.forget(agent.preview_forgetting(Target(matching="Zanzibar")))
+    agent.forget(agent.preview_forgetting(matching="Zanzibar"))
     assert len(kept(home)) == len(kept(clone)) == 1 and files_holding(home, "Zanzibar") == []
-    agent.forget(agent.preview_forgetting(Target(thread="pets")))
+    agent.forget(agent.preview_forgetting(thread="pets"))
     assert kept(home) == kept(clone) == []
 
 
@@ -124,7 +123,7 @@ def test_an_image_is_made_sent_edited_and_forgotten(painter, site, use, home):
     use(painter, "image_create", prompt="add a gull", edit=[first.name])
     assert site.visits[1].path == "/images/edits" and first.read_bytes() in site.visits[1].body
     assert "No image is kept" in use(painter, "image_create", prompt="x", edit=["../config.toml"])
-    painter.forget(painter.preview_forgetting(Target(matching="lighthouse")))
+    painter.forget(painter.preview_forgetting(matching="lighthouse"))
     assert first not in kept(home)
 
 
