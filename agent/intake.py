@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from ..config.errors import EverthreadError, InputError, one_line
 from ..config.limits import NAME_CHARS, storable
-from ..memory.documents.received import passages_in
+from ..memory.documents.loaders import Page
+from ..memory.documents.received import drafts_of, pages_in
 from ..memory.storing import Draft
 from ..models.aside import Aside
 from ..models.speech import transcribe
@@ -63,8 +64,10 @@ async def _take(core: "Core", attachment: Attachment) -> Taken:
                 raise InputError("No speech was heard in it.")
             if not attachment.forwarded:
                 return said, []
-            data = f"A recording of someone else, who says: {said}".encode()
-        return "", await _reader.call(passages_in, name, data, seconds=READING_SECONDS)
+            pages = [Page(None, f"A recording of someone else, who says: {said}")]
+        else:
+            pages = await _reader.call(pages_in, name, data, seconds=READING_SECONDS)
+        return "", await asyncio.to_thread(drafts_of, name, pages)
     except EverthreadError as error:
         log.warning("An attachment could not be read.")
         return "", [_note(f"The attachment {name} could not be read. {one_line(error, 500)}")]

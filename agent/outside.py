@@ -88,10 +88,12 @@ class Outside(Part):
     def tools(self) -> Iterator[Tool]:
         settings = self._settings
         yield from Web(settings.search).tools()
-        yield Tool.of(self.config_read, risk="read", external=False, repeatable=True)
+        yield Tool.of(
+            self.config_read, risk="read", external=False, repeatable=True, result_chars=8_000
+        )
         yield Tool.of(self.config_write, risk="destructive", external=False)
         if self.skills.all():
-            yield Tool.of(self.skill_load, risk="read", external=False)
+            yield Tool.of(self.skill_load, risk="read", external=False, result_chars=16_000)
         if settings.images.name:
             # Like a search, it goes only to a server that the owner chose.
             yield Tool.of(

@@ -1,14 +1,16 @@
 """Calls functions in a child process, which can be stopped and gives its memory back."""
 
 import asyncio
+import atexit
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 from ..config.errors import EverthreadError, InputError, one_line
@@ -25,6 +27,8 @@ class Aside:
         self._busy = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._idle: threading.Timer | None = None
+        self._held = ExitStack()
+        atexit.register(self._end)
 
     async def call(self, function: Callable[..., T], *arguments: Any, seconds: float) -> T:
         """Raises the function's own EverthreadError, or InputError for any other failure."""
@@ -72,12 +76,18 @@ class Aside:
             self._idle.cancel()
         if self._process is None or self._process.poll() is not None:
             self._end()
+            # A stopped process cannot delete its copy of the owner's file, so its parent does.
+            scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            environment = os.environ | {"TMPDIR": self._held.enter_context(scratch)}
             self._process = subprocess.Popen(
                 (sys.executable, "-P", "-m", __name__),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
+                env=environment,
             )
+            self._held.enter_context(self._process)
+            self._held.callback(self._process.kill)
         return self._process
 
     def _end_if_idle(self) -> None:
@@ -85,10 +95,9 @@ class Aside:
             self._end()
 
     def _end(self) -> None:
-        if process := self._process:
-            self._process = None
-            with suppress(OSError), process:
-                process.kill()
+        self._process = None
+        with suppress(OSError):
+            self._held.close()
 
 
 def _serve() -> None:

@@ -23,10 +23,9 @@ def pages_in(name: str, data: bytes) -> list[Page]:
         raise InputError(f"It {problem}") from None
 
 
-def passages_in(name: str, data: bytes) -> list[Draft]:
+def drafts_of(name: str, pages: list[Page]) -> list[Draft]:
     from .library import cut_into_passages
 
-    pages = pages_in(name, data)
     if sum(len(page.text) for page in pages) > ATTACHED_CHARS:
         raise InputError(f"It has over {ATTACHED_CHARS:,} characters. Use `everthread import`.")
     return [

@@ -80,6 +80,7 @@ def test_a_stdio_server_gets_only_its_own_keys_and_ends_with_the_agent(quick, us
             os.kill(seen["pid"], 0)
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_hang_costs_one_call(quick, use):
     agent = quick(mcpServers={"notes": STDIO, "slow": {**STDIO, "timeout_seconds": 0.2}})
     assert "may still have taken effect" in use(agent, "mcp__notes__crash")
@@ -128,6 +129,7 @@ def test_a_hanging_server_is_waited_for_once_and_never_again(quick, offered, mon
     assert "web_fetch" in offered(first) & offered(quick())
 
 
+@pytest.mark.slow
 def test_pasted_json_is_saved_tried_and_offered_at_the_next_start(cli, quick, offered, monkeypatch):
     pasted = json.dumps({"mcpServers": {"my.notes": {**STDIO, "autoApprove": [], "env": None}}})
     added = cli("mcp-servers", "add", "-", "--json", stdin=pasted)
