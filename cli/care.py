@@ -11,8 +11,9 @@ from .session import command_group, home_of, opened
 
 if TYPE_CHECKING:
     from ..agent import Agent
+    from ..memory.schedules.timetable import Schedule
 
-jobs = command_group(name="jobs", help="Background work that is waiting.")
+jobs = command_group(name="jobs", help="Reminders, scheduled jobs and background work.")
 
 
 def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
@@ -45,7 +46,7 @@ def worker(context: typer.Context) -> None:
 
 @jobs.command("list")
 def list_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
-    """List the jobs."""
+    """List the reminders and scheduled jobs, then the background work."""
     with opened(context) as agent:
         waiting, zone = agent.memory.jobs.all(), agent.memory.zone
         rows = (
@@ -57,13 +58,25 @@ def list_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
             )
             for j in waiting
         )
-        report(as_json, waiting, table(("job", "due", "failures", "last problem"), rows))
+        text = table(("job", "due", "failures", "last problem"), rows)
+        if scheduled := agent.schedules.all():
+            text = "\n".join(map(str, scheduled)) + f"\n\n{text}" * bool(waiting)
+        report(as_json, [*map(_as_job, scheduled), *waiting], text)
+
+
+def _as_job(schedule: "Schedule") -> dict[str, object]:
+    """With the fields of background work too, so that the list has one shape."""
+    from ..memory.jobs import Job
+
+    key, due = f"{schedule.kind} {schedule.id}", schedule.next_run.timestamp()
+    return vars(Job(key, schedule.kind, {}, due, 1, 0, schedule.paused, None)) | vars(schedule)
 
 
 @jobs.command("run")
 def run_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
     """Run all that is due or has failed, however long it takes."""
     with opened(context) as agent:
+        agent.schedules.run_due()
         run_and_report(agent, as_json)
 
 

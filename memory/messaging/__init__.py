@@ -1,0 +1,1 @@
+"""What came in from Telegram and what is to go out, stored so that each happens once."""

@@ -1,0 +1,39 @@
+"""The bot's share of a record, put together."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from ...config.paths import Home
+from ..record.database import Record, set_property
+from ..storing import LAST_ID
+from .inbox import Inbox
+from .outbox import CURSOR, Outbox
+from .owners import CODE, PAIRED, Owners
+from .places import Places
+from .tables import inbox, outbox, places
+
+
+class Post:
+    def __init__(self, record: Record, owner_ids: Sequence[int]) -> None:
+        self.inbox, self.outbox = Inbox(record), Outbox(record)
+        self.places, self.owners = Places(record), Owners(record, owner_ids)
+
+
+def start_afresh(clone: Record) -> None:
+    """A clone has no chats yet, and must not send its original's messages again."""
+    with clone.write() as db:
+        for table in (inbox, outbox, places):
+            db.execute(table.delete())
+        for name in (CODE, PAIRED):
+            set_property(db, name, "")
+        set_property(db, CURSOR, str(db.execute(LAST_ID).scalar_one()))
+
+
+def tidy_up_for_fork(fork: Home) -> None:
+    """A topic's messages pass through the first agent's inbox and outbox."""
+    if not (fork.parent and fork.parent.record.exists()):
+        return
+    with closing(Record(fork.parent.record)) as record:
+        if fork.root.name in Places(record).forks():
+            Outbox(record).drop_texts()
+            record.scrub()

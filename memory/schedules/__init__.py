@@ -1,0 +1,1 @@
+"""Reminders, scheduled jobs and proactive messages, as the record holds them."""

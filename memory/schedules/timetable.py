@@ -1,0 +1,213 @@
+"""The owner's reminders and jobs, and the log of their runs."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from ...config.errors import InputError
+from ...config.limits import storable
+from ..record.database import Record
+from ..record.items import Origin, parse_id
+from ..record.schema import items, threads
+from ..runs.run import TO_OWNER
+from ..storing import Draft, store
+from ..threads import MAIN
+from .tables import firings, offers, schedules
+from .timing import Timing
+
+TEXT_CHARS = 4_000
+MOST_SCHEDULES = 500
+
+ScheduleKind = Literal["reminder", "job"]
+Outcome = Literal["sent", "done", "failed", "stopped"]
+
+# A schedule ends with its item: when that is erased, or its message is retried.
+_STANDS = (schedules.c.next_run.is_not(None), items.c.text.is_not(None), ~items.c.replaced)
+_WITH_ITEMS = schedules.join(items, items.c.id == schedules.c.item_id)
+_STANDING = (
+    select(schedules, items.c.text, items.c.origin, threads.c.name)
+    .select_from(_WITH_ITEMS.join(threads, threads.c.id == schedules.c.thread_id))
+    .where(*_STANDS)
+    .order_by(schedules.c.next_run)
+)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    id: str
+    kind: ScheduleKind
+    """A reminder is sent as it is; a job's text is a task for the model."""
+    text: str
+    timing: Timing
+    next_run: datetime
+    paused: bool
+    thread: str
+    channel: str
+    grants: list[str]
+    origin: Origin
+
+    def __str__(self) -> str:
+        when = "paused" if self.paused else f"{self.next_run:%a %Y-%m-%d %H:%M %Z}"
+        return f"#{self.id} {self.kind}, {when}, {self.timing}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Firing:
+    schedule_id: str
+    text: str
+    due: datetime
+    ended: datetime
+    outcome: Outcome
+    message_id: str | None
+    """The reminder, or the job's report."""
+
+
+class Timetable:
+    def __init__(self, record: Record, zone: tzinfo) -> None:
+        self._record, self._zone = record, zone
+
+    def add(
+        self,
+        kind: ScheduleKind,
+        draft: Draft,
+        timing: Timing,
+        thread_id: int,
+        channel: str,
+        grants: Sequence[str] = (),
+    ) -> Schedule:
+        draft.text = storable(draft.text).strip()
+        if not 0 < len(draft.text) <= TEXT_CHARS:
+            raise InputError(f"The text of a {kind} must have 1 to {TEXT_CHARS:,} characters.")
+        if grants and kind == "reminder":
+            raise InputError("A reminder calls no tools, so there is nothing to allow.")
+        first = timing.after(datetime.now(UTC), self._zone) or timing.start
+        with self._record.write() as db:
+            count = select(func.count()).select_from(_WITH_ITEMS).where(*_STANDS)
+            if db.execute(count).scalar_one() >= MOST_SCHEDULES:
+                raise InputError(f"There are {MOST_SCHEDULES} schedules already. Delete some.")
+            item_id = store(db, [draft])[0]
+            row = schedules.insert().values(
+                item_id=item_id,
+                kind=kind,
+                zone=str(self._zone),
+                next_run=first,
+                paused=False,
+                thread_id=thread_id,
+                channel=channel,
+                grants=list(grants),
+                **asdict(timing),
+            )
+            db.execute(row)
+            return self._one(db, item_id)
+
+    def all(self) -> list[Schedule]:
+        """The soonest first."""
+        with self._record.read() as db:
+            return self._select(db)
+
+    def due(self, now: datetime) -> list[Schedule]:
+        with self._record.read() as db:
+            return self._select(db, schedules.c.next_run <= now, ~schedules.c.paused)
+
+    def pause(self, schedule_id: str) -> Schedule:
+        with self._record.write() as db:
+            _update(db, self._one(db, schedule_id), paused=True)
+            return self._one(db, schedule_id)
+
+    def resume(self, schedule_id: str) -> Schedule:
+        """What repeats goes on from now. A single run that has passed fires at once."""
+        with self._record.write() as db:
+            if (schedule := self._one(db, schedule_id)).paused:
+                coming = schedule.timing.after(datetime.now(UTC), self._zone)
+                _update(db, schedule, paused=False, next_run=coming or schedule.next_run)
+            return self._one(db, schedule_id)
+
+    def delete(self, schedule_id: str) -> Schedule:
+        with self._record.write() as db:
+            _update(db, schedule := self._one(db, schedule_id), next_run=None)
+            return schedule
+
+    def change(self, verb: str, schedule_id: str) -> str:
+        """Pause, resume or delete it, and say how it now stands."""
+        if verb not in ("pause", "resume", "delete"):
+            raise InputError(f"{verb[:20]!r} is not one of pause, resume and delete.")
+        return "Deleted: " * (verb == "delete") + str(getattr(self, verb)(schedule_id))
+
+    def fired(
+        self, schedule: Schedule, outcome: Outcome, message_id: str | None, now: datetime
+    ) -> None:
+        """Log the run and go on from `now`, so that any number of missed runs was this one."""
+        with self._record.write() as db:
+            entry = firings.insert().values(
+                schedule_id=int(schedule.id),
+                due=schedule.next_run,
+                ended=now,
+                outcome=outcome,
+                message_id=message_id and int(message_id),
+            )
+            db.execute(entry)
+            if self._select(db, schedules.c.item_id == int(schedule.id)):
+                coming = schedule.timing.after(now, self._zone)
+                _update(db, schedule, next_run=coming, zone=str(self._zone))
+
+    def follow_the_zone(self) -> None:
+        """After the owner has moved, 09:00 on a cron line is 09:00 where they are."""
+        now = datetime.now(UTC)
+        moved = (schedules.c.zone != str(self._zone), schedules.c.next_run > now)
+        with self._record.write() as db:
+            for schedule in self._select(db, *moved, schedules.c.cron.is_not(None)):
+                coming = schedule.timing.after(now, self._zone)
+                _update(db, schedule, next_run=coming, zone=str(self._zone))
+
+    def log(self, limit: int) -> list[Firing]:
+        """The newest first."""
+        query = select(firings, items.c.text).join(items, items.c.id == firings.c.schedule_id)
+        with self._record.read() as db:
+            return [
+                Firing(
+                    str(row.schedule_id),
+                    row.text or "[erased]",
+                    row.due.astimezone(self._zone),
+                    row.ended.astimezone(self._zone),
+                    row.outcome,
+                    row.message_id and str(row.message_id),
+                )
+                for row in db.execute(query.order_by(firings.c.id.desc()).limit(limit))
+            ]
+
+    def _one(self, db: Connection, schedule_id: str | int) -> Schedule:
+        if found := self._select(db, schedules.c.item_id == parse_id(schedule_id)):
+            return found[0]
+        raise InputError(f"No reminder or job has the id {schedule_id}.")
+
+    def _select(self, db: Connection, *conditions: ColumnElement[bool]) -> list[Schedule]:
+        return [
+            Schedule(
+                id=str(row.item_id),
+                kind=row.kind,
+                text=row.text,
+                timing=Timing(row.start, row.every, row.cron),
+                next_run=row.next_run.astimezone(self._zone),
+                paused=row.paused,
+                # The main thread is private, so what falls back on it goes to the owner alone.
+                thread=row.name or MAIN,
+                channel=row.channel if row.name else TO_OWNER,
+                grants=row.grants,
+                origin=row.origin,
+            )
+            for row in db.execute(_STANDING.where(*conditions))
+        ]
+
+
+def stop_all(clone: Record) -> None:
+    """Or each reminder would come from both agents."""
+    with clone.write() as db:
+        db.execute(schedules.update().values(next_run=None))
+        db.execute(offers.delete())
+
+
+def _update(db: Connection, schedule: Schedule, **values: Any) -> None:
+    db.execute(schedules.update().where(schedules.c.item_id == int(schedule.id)).values(**values))
