@@ -1,0 +1,80 @@
+"""The connection to the Bot API, and what each of its failures says about a request's fate."""
+
+from typing import Any, Literal
+
+from aiogram import Bot
+from aiogram.client.session.aiohttp import AiohttpSession
+from aiogram.client.telegram import TelegramAPIServer
+from aiogram.exceptions import (
+    AiogramError,
+    TelegramAPIError,
+    TelegramNetworkError,
+    TelegramRetryAfter,
+    TelegramServerError,
+    TelegramUnauthorizedError,
+)
+from aiogram.methods import Response, TelegramMethod
+from aiohttp import ClientConnectorError, ClientError, ConnectionTimeoutError
+from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+
+from ..config.errors import one_line
+from ..config.telegram import TelegramSettings
+
+FIRST_WAIT_SECONDS = 1.0
+_LONGEST_WAIT_SECONDS = 60
+_GATEWAY_STATUSES = (502, 504)
+_PROXY_FAILURES = (ProxyError, ProxyConnectionError, ProxyTimeoutError)
+_NEVER_LEFT = (ClientConnectorError, ConnectionTimeoutError, *_PROXY_FAILURES)
+
+FAILURES = (AiogramError, ClientError, OSError, EOFError, *_PROXY_FAILURES)
+
+Fate = Literal["not yet", "refused", "unknown"]
+
+
+class RawUpdates(TelegramMethod[list[dict[str, Any]]]):
+    """Unparsed, so that one update that cannot be read does not hold up the rest."""
+
+    __returning__ = list[dict[str, Any]]
+    __api_method__ = "getUpdates"
+
+    offset: int | None
+    timeout: int
+    allowed_updates: list[str]
+
+
+class _Session(AiohttpSession):
+    def check_response(
+        self, bot: Bot, method: TelegramMethod[Any], status_code: int, content: str
+    ) -> Response[Any]:
+        if status_code in _GATEWAY_STATUSES:  # The server behind it may have done the work.
+            raise TelegramNetworkError(method, f"a gateway answered {status_code}")
+        return super().check_response(bot, method, status_code, content)
+
+
+def connect(settings: TelegramSettings) -> Bot:
+    assert settings.token
+    proxy = settings.proxy and settings.proxy.get_secret_value().rstrip("/")
+    session = _Session(proxy or None, api=TelegramAPIServer.from_base(settings.api_url))
+    return Bot(settings.token.get_secret_value(), session)
+
+
+def fate_of(error: BaseException) -> Fate:
+    if isinstance(error, _NEVER_LEFT) or isinstance(error.__cause__, _NEVER_LEFT):
+        return "not yet"
+    if isinstance(error, TelegramRetryAfter | TelegramServerError | TelegramUnauthorizedError):
+        return "not yet"
+    # aiogram counts a file that is too large among its network errors.
+    answered = isinstance(error, TelegramAPIError) and type(error) is not TelegramNetworkError
+    return "refused" if answered else "unknown"
+
+
+def wait_after(error: BaseException, failures: int) -> float:
+    if isinstance(error, TelegramRetryAfter):
+        return error.retry_after
+    return min(FIRST_WAIT_SECONDS * 2 ** min(failures, 16), _LONGEST_WAIT_SECONDS)
+
+
+def cause_of(error: BaseException, bot: Bot) -> str:
+    """Without the token, which is part of every URL, and without what was being sent."""
+    cause = getattr(error, "message", None) or str(error) or type(error).__name__
+    return one_line(cause.replace(bot.token.partition(":")[2], "…"), 200)

@@ -1,0 +1,136 @@
+"""The slash commands. Each blocks, and returns its answer."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..config.errors import InputError
+from ..memory.erasure.plans import Preview
+from ..memory.messaging.outbox import Letter
+from ..memory.record.items import PRIVATE
+from . import views
+from .cast import Cast, Seat
+from .topics import topic_card
+
+_THREADS_SHOWN = 30
+_LOOK_BACK = 20
+
+Answer = str | Preview | Letter
+
+
+@dataclass(frozen=True)
+class Verb:
+    takes: str
+    does: str
+    run: Callable[[Cast, Seat, str], Answer]
+    is_private: bool = True
+    """Asked in a group, it is answered in the owner's own chat."""
+
+
+def answer(cast: Cast, seat: Seat, name: str, argument: str) -> Answer:
+    if not (verb := verb_for(name)):
+        nearest = difflib.get_close_matches(name, VERBS, 1) or ["help"]
+        raise InputError(f"There is no /{name}. Try /{nearest[0]}.")
+    if verb.takes[:1].isalpha() and not argument:
+        raise InputError(f"Write /{name} {verb.takes}.")
+    return verb.run(cast, seat, argument)
+
+
+def verb_for(name: str) -> Verb | None:
+    return VERBS.get("help" if name == "start" else name)
+
+
+def _help(_: Cast, __: Seat, ___: str) -> str:
+    lines = (f"/{name} {verb.takes}".rstrip() + f": {verb.does}" for name, verb in VERBS.items())
+    return "\n".join(["Write, speak or send a file, and I will answer and remember.", "", *lines])
+
+
+def _stop(_: Cast, seat: Seat, __: str) -> str:
+    return "Stopped." if seat.agent.runs.stop(seat.thread) else "Nothing is running here."
+
+
+def _threads(cast: Cast, seat: Seat, name: str) -> str:
+    if name:
+        if seat.place.is_group:
+            raise InputError("A group keeps its own thread.")
+        thread = seat.agent.memory.threads.get(name)
+        return f"This chat is now in {cast.move(seat.place, seat.name, thread.name).thread}."
+    lines = [
+        f"{'→' if each.name == seat.thread else '•'} {each.name} ({each.messages:,})"
+        + " in a group" * (each.audience != PRIVATE)
+        for each in seat.agent.threads.all()[:_THREADS_SHOWN]
+    ]
+    return "\n".join([*lines, "", "/threads NAME goes to one."])
+
+
+def _fork(cast: Cast, seat: Seat, name: str) -> Answer:
+    if not name and seat.place.topic_id:
+        return topic_card(seat.place)
+    if seat.place.is_group:
+        raise InputError("In a group, /fork by itself gives a topic an agent of its own.")
+    if not name:
+        raise InputError("Write /fork NAME.")
+    branch = seat.agent.threads.fork(seat.thread, name)
+    cast.move(seat.place, seat.name, branch.name)
+    return f"This chat is now in the branch {branch.name}. /threads {seat.thread} goes back."
+
+
+def _recall(_: Cast, seat: Seat, query: str) -> str:
+    return views.hits(seat.agent.memory.recall(query)) or "Nothing relevant is remembered."
+
+
+def _why(_: Cast, seat: Seat, memory_id: str) -> str:
+    recent = seat.agent.threads.history(seat.thread, _LOOK_BACK)
+    replies = [each.id for each in recent if each.role == "assistant"]
+    if not (memory_id or replies):
+        raise InputError("I have said nothing here yet. Write /why ID for a memory.")
+    return views.explanation(seat.agent.memory.why(memory_id or replies[-1]))
+
+
+def _forget(_: Cast, seat: Seat, what: str) -> Answer:
+    words, preview = what.split(), seat.agent.preview_forgetting
+    # A bare number is a text, such as a code; an id has its mark.
+    by_id = all(word.startswith("#") and word[1:].isdigit() for word in words)
+    return (preview(*words) if by_id else preview(matching=what)) or "Nothing holds that."
+
+
+def _personality(_: Cast, seat: Seat, name: str) -> str:
+    personalities = seat.agent.memory.personalities
+    if name:
+        return personalities.get(name).body or "It is empty."
+    lines = (f"• {each.name}: {each.description}" for each in personalities.all().values())
+    return "\n".join(
+        [*lines, "", "/personality NAME shows one. Ask me to take one on or change it."]
+    )
+
+
+def _jobs(cast: Cast, seat: Seat, argument: str) -> str:
+    schedules = seat.agent.schedules
+    if argument:
+        verb, _, schedule_id = argument.partition(" ")
+        return schedules.timetable.change(verb.lower(), schedule_id)
+    troubled = cast.first.schedules.post.outbox.troubled()
+    lines = [str(each) for each in schedules.all()] or ["Nothing is scheduled."]
+    lines += (each.trouble(seat.agent.memory.zone) for each in troubled)
+    return "\n\n".join(lines)
+
+
+def _config(_: Cast, seat: Seat, argument: str) -> str:
+    key, *value = argument.split(maxsplit=1) or [""]
+    if not value:
+        return seat.agent.outside.settings_text(key or None)
+    return seat.agent.outside.set_setting(key, value[0])
+
+
+VERBS = {
+    "help": Verb("", "this list", _help, is_private=False),
+    "stop": Verb("", "stop what is running here", _stop, is_private=False),
+    "threads": Verb("[NAME]", "list the threads, or go to one", _threads),
+    "fork": Verb("[NAME]", "branch this thread; in a topic, give it an agent", _fork, False),
+    "recall": Verb("QUERY", "search memory", _recall),
+    "why": Verb("[ID]", "what went into the last reply, or into a memory", _why),
+    "forget": Verb("TEXT or #ID", "erase it everywhere, after a preview", _forget),
+    "personality": Verb("[NAME]", "list the personalities, or show one", _personality),
+    "jobs": Verb("[pause|resume|delete ID]", "reminders and scheduled jobs", _jobs),
+    "config": Verb("[KEY [VALUE]]", "show or change a setting", _config),
+}

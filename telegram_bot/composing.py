@@ -1,0 +1,135 @@
+"""Turns a burst of Telegram messages into one message to the agent."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from aiogram import Bot
+from aiogram.types import Message
+
+from ..agent import Attachment, Incoming, Quoted, Terms
+from .api import FAILURES, cause_of, fate_of, wait_after
+from .arrivals import Addressee, Arrival, is_relayed, replied_to, text_of
+
+DOWNLOAD_BYTES = 20 * 2**20
+_DOWNLOAD_TRIES = 5
+_DOWNLOAD_SECONDS = 300
+EDITED = "(I edited an earlier message to read:)"
+_FILE_NAMES = {
+    "photo": "photo.jpg",
+    "voice": "voice.ogg",
+    "audio": "audio.mp3",
+    "video_note": "video-note.mp4",
+    "video": "video.mp4",
+    "document": "document",
+}
+
+
+@dataclass
+class Composer:
+    bot: Bot
+    addressee: Addressee
+    problems: list[str] = field(default_factory=list)
+    """What was left out, and why."""
+    _texts: list[str] = field(default_factory=list)
+    _quoted: list[Quoted] = field(default_factory=list)
+    _attachments: list[Attachment] = field(default_factory=list)
+
+    async def compose(self, burst: Sequence[Arrival], key: str) -> Incoming | None:
+        first = burst[0]
+        # An edit within the burst stands in for its original.
+        messages = {each.message.message_id: each.message for each in burst}
+        parents = {p.message_id: p for m in messages.values() if (p := replied_to(m))}
+        if first.edited:
+            self._texts += [EDITED] * bool(text_of(first.message))
+        for message in messages.values():
+            await self._take(
+                message, parents.pop(getattr(replied_to(message), "message_id", 0), None)
+            )
+        if not (self._texts or self._quoted or self._attachments):
+            return None
+        return Incoming(
+            "\n".join(self._texts),
+            self._attachments,
+            self._quoted,
+            terms_for(first),
+            speaker=None if first.from_owner else _sender_of(first.message),
+            key=key,
+        )
+
+    async def _take(self, message: Message, parent: Message | None) -> None:
+        quote = message.quote.text if message.quote else parent and text_of(parent)
+        if quote:
+            whose = _author_of(parent) if parent else "another chat"
+            self._quoted.append(Quoted(quote, f"the message being replied to, from {whose}"))
+        if parent and not (parent.from_user and parent.from_user.id == self.bot.id):
+            await self._attach(parent, relayed=True)
+        text = "\n".join(filter(None, [_with_links(message), _described(message)]))
+        if text and (is_relayed(message) or message.contact or message.poll):
+            self._quoted.append(Quoted(text, f"forwarded from {_author_of(message)}"))
+        elif text:
+            self._texts.append(self.addressee.without_mention(text))
+        await self._attach(message, is_relayed(message))
+
+    async def _attach(self, message: Message, relayed: bool) -> None:
+        if not (kind := next((kind for kind in _FILE_NAMES if getattr(message, kind)), None)):
+            return
+        file = message.photo[-1] if message.photo else getattr(message, kind)
+        name = getattr(file, "file_name", None) or _FILE_NAMES[kind]
+        if (file.file_size or 0) > DOWNLOAD_BYTES:
+            limit = DOWNLOAD_BYTES >> 20
+            self.problems.append(f"{name} was left out: a bot gets files of at most {limit} MB.")
+        elif (data := await self._download(file.file_id, name)) is not None:
+            is_anothers = relayed or kind in ("audio", "video")
+            self._attachments.append(Attachment(name, data, forwarded=is_anothers))
+
+    async def _download(self, file_id: str, name: str) -> bytes | None:
+        for tries in count(1):
+            try:
+                stream = await self.bot.download(file_id, timeout=_DOWNLOAD_SECONDS)
+                return stream.read() if stream else None
+            except FAILURES as error:
+                if tries == _DOWNLOAD_TRIES or fate_of(error) == "refused":
+                    cause = cause_of(error, self.bot)
+                    self.problems.append(f"{name} could not be fetched ({cause}). Send it again.")
+                    break
+                await asyncio.sleep(wait_after(error, tries))
+        return None
+
+
+def terms_for(arrival: Arrival) -> Terms:
+    driver = "owner" if arrival.from_owner else "other"
+    return Terms(driver=driver, channel=arrival.place.channel, attended=arrival.from_owner)
+
+
+def _with_links(message: Message) -> str:
+    """With the addresses that hide behind its words."""
+    hidden = (each.url for each in message.entities or message.caption_entities or () if each.url)
+    return "\n".join([text_of(message), *hidden]).strip()
+
+
+def _described(message: Message) -> str:
+    if place := message.location:
+        venue = f"{message.venue.title}, {message.venue.address}, " if message.venue else ""
+        return f"(Location: {venue}{place.latitude}, {place.longitude})"
+    if contact := message.contact:
+        return f"Contact: {contact.full_name}, {contact.phone_number}"
+    if poll := message.poll:
+        return f"Poll: {poll.question} ({' / '.join(each.text for each in poll.options)})"
+    if sticker := message.sticker or message.dice:
+        return sticker.emoji or "(a sticker)"
+    return ""
+
+
+def _sender_of(message: Message) -> str:
+    sender = message.sender_chat or message.from_user
+    return sender.full_name if sender else "someone"
+
+
+def _author_of(message: Message) -> str:
+    if not (origin := message.forward_origin):
+        return message.via_bot.full_name if message.via_bot else _sender_of(message)
+    names = (getattr(origin, name, None) for name in ("sender_user", "sender_chat", "chat"))
+    author = next(filter(None, names), None)
+    return author.full_name if author else getattr(origin, "sender_user_name", "someone")

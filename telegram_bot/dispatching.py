@@ -1,0 +1,141 @@
+"""Decides who is served, and hands each stored update to its place."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from aiogram import Bot
+from aiogram.types import CallbackQuery, Message, Update, User
+from pydantic import ValidationError
+
+from ..config.errors import EverthreadError
+from ..memory.erasure.plans import Preview
+from ..memory.messaging.inbox import Received
+from ..memory.messaging.outbox import Letter
+from ..memory.messaging.places import Place
+from . import commands
+from .arrivals import Addressee, Arrival, Command, command_in, place_of, text_of
+from .cards import Cards
+from .conversation import Conversation
+from .sending import Sender
+from .tasks import Tasks, log_fault
+
+log = logging.getLogger(__name__)
+
+_PAIRED = "We are paired. Write to me as you would to a person; /help lists the commands."
+_LONGEST_CODE = 40
+
+
+class Dispatcher:
+    def __init__(self, bot: Bot, me: User, sender: Sender, cards: Cards, tasks: Tasks) -> None:
+        self._bot, self._sender, self._cards, self._tasks = bot, sender, cards, tasks
+        first = sender.cast.first
+        self._post, self._groups = first.schedules.post, first.settings.telegram.group_ids
+        self._addressee = Addressee(me)
+        self._conversations: dict[Place, Conversation] = {}
+        self._stored, self._commanding = asyncio.Event(), asyncio.Lock()
+        self._last_id = 0
+
+    async def store(self, updates: list[dict[str, Any]]) -> None:
+        bodies = {f"{self._bot.id}:{each['update_id']}": each for each in updates}
+        await asyncio.to_thread(self._post.inbox.add, bodies)
+        self._stored.set()
+
+    async def step(self) -> None:
+        self._stored.clear()
+        rows = await asyncio.to_thread(self._post.inbox.waiting, self._last_id)
+        admitted = [await asyncio.to_thread(self._admit, row) for row in rows]
+        if skipped := [row.id for row, work in zip(rows, admitted, strict=True) if not work]:
+            await asyncio.to_thread(self._post.inbox.finish, skipped)
+        # With no pause between them, so that a burst is found whole.
+        for row, work in zip(rows, admitted, strict=True):
+            self._last_id = row.id
+            if work:
+                work()
+        await self._stored.wait()
+
+    def _admit(self, row: Received) -> Callable[[], object] | None:
+        try:
+            update = Update.model_validate(row.body, context={"bot": self._bot})
+        except ValidationError:
+            log.warning("Telegram's update %s cannot be read, so it is skipped.", row.key)
+            return None
+        owners = self._post.owners.all()
+        if query := update.callback_query:
+            return partial(self._handle, row, partial(self._press, row, query, owners))
+        message = update.message or update.edited_message
+        if not (message and message.from_user):
+            return None
+        from_owner = message.from_user.id in owners and not message.sender_chat
+        if message.chat.type == "private" and not from_owner:
+            return self._pair(row, message)
+        if message.chat.type != "private" and not self._is_for_us(message, from_owner):
+            return None
+        arrival = Arrival(row, message, from_owner, edited=not update.message)
+        if command := command_in(message):
+            may = from_owner and not arrival.edited
+            obey = partial(self._obey, arrival, command)
+            return partial(self._handle, row, obey) if may else None
+        # A live location moves by edits.
+        return None if arrival.edited and not text_of(message) else partial(self._talk, arrival)
+
+    def _is_for_us(self, message: Message, from_owner: bool) -> bool:
+        if not self._addressee.is_meant_by(message):
+            return False
+        if from_owner and message.chat.id not in self._groups:
+            log.info("To answer in that group, add %d to telegram.group_ids.", message.chat.id)
+        return message.chat.id in self._groups
+
+    def _pair(self, row: Received, message: Message) -> Callable[[], object] | None:
+        words = text_of(message)[:_LONGEST_CODE].split()
+        if not (words and self._post.owners.pair(message.chat.id, words[-1])):
+            return None
+        log.info("Paired with the Telegram user %d.", message.chat.id)
+        return partial(
+            self._handle, row, partial(self._sender.tell, row.key, place_of(message), _PAIRED)
+        )
+
+    def _talk(self, arrival: Arrival) -> None:
+        if not (conversation := self._conversations.get(arrival.place)):
+            conversation = Conversation(self._bot, self._addressee, self._sender, self._tasks)
+            self._conversations[arrival.place] = conversation
+            self._tasks.repeat(conversation.step)
+        conversation.add(arrival)
+
+    def _handle(self, row: Received, work: Callable[[], Awaitable[None]]) -> None:
+        async def once() -> None:
+            try:
+                await work()
+            except Exception as error:  # noqa: BLE001
+                log_fault(error)
+            await asyncio.to_thread(self._post.inbox.finish, [row.id])
+
+        self._tasks.start(once())
+
+    async def _press(self, row: Received, query: CallbackQuery, owners: list[int]) -> None:
+        await self._cards.press(query, row.key, query.from_user.id in owners)
+
+    async def _obey(self, arrival: Arrival, command: Command) -> None:
+        place, key, cast = arrival.place, arrival.row.key, self._sender.cast
+        verb = commands.verb_for(command.name)
+        if place.is_group and not (verb or command.bot):
+            return  # It may be another bot's.
+        in_private = Place(arrival.sender_id) if place.is_group else place
+        to = place if verb and not verb.is_private else in_private
+        async with self._commanding:
+            try:
+                seat = await asyncio.to_thread(cast.seat, place, arrival.title)
+                said = await asyncio.to_thread(
+                    commands.answer, cast, seat, command.name, command.argument
+                )
+            except EverthreadError as error:
+                await self._sender.tell(key, in_private, str(error))
+                return
+            if isinstance(said, Preview):
+                await self._cards.ask_to_forget(key, to, seat.agent, said)
+            elif isinstance(said, Letter):
+                await self._sender.post(said)
+            else:
+                await self._sender.tell(key, to, said)

@@ -1,0 +1,78 @@
+"""The bot's long-lived work. A fault in one piece is logged, and stops none of the others."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import suppress
+from typing import Any
+
+from ..agent import Event, EverthreadError, Failed
+
+log = logging.getLogger(__name__)
+
+_REST_SECONDS = 5
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        async def forever() -> None:
+            while True:
+                try:
+                    await step()
+                except Exception as error:  # noqa: BLE001
+                    log_fault(error)
+                    await asyncio.sleep(_REST_SECONDS)
+
+        self.start(forever())
+
+    async def stop(self) -> None:
+        while running := list(self._running):
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log_fault(error)
+
+
+def log_fault(error: BaseException) -> None:
+    # Another library's message may quote what it was given.
+    log.warning("Telegram: %s", error if isinstance(error, EverthreadError) else type(error))
+    log.debug("The fault.", exc_info=error)
+
+
+async def detached(begin: Callable[[], Iterator[Event]]) -> AsyncIterator[Event]:
+    """A turn's events. Leaving them does not stop it, so a restart resumes it."""
+    loop, events = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
+
+    def put(event: Event | None) -> None:
+        with suppress(RuntimeError):  # The loop is closed.
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+    def follow() -> None:
+        try:
+            for event in begin():
+                put(event)
+        except EverthreadError as error:
+            put(Failed(error))
+        except Exception as error:  # noqa: BLE001
+            log_fault(error)
+            put(Failed(EverthreadError(f"The turn failed ({type(error).__name__}).")))
+        finally:
+            put(None)
+
+    threading.Thread(target=follow, name="telegram turn", daemon=True).start()
+    while event := await events.get():
+        yield event

@@ -1,0 +1,141 @@
+import threading
+
+from bot_api import STRANGER, TOKEN
+from helpers import eventually, files_holding
+from scripted import Say
+
+from everthread.agent.part import Confirmation
+
+
+def test_help_is_the_menu_and_a_slip_names_the_nearest(bot, telegram):
+    telegram.write("/help")
+    listed = telegram.shown("/help:").text
+    menu = eventually(lambda: telegram.called("setMyCommands"))[0]["commands"]
+    for name in [
+        "help",
+        "stop",
+        "threads",
+        "fork",
+        "recall",
+        "why",
+        "forget",
+        "personality",
+        "jobs",
+        "config",
+    ]:
+        assert f"/{name}" in listed and f'"{name}"' in menu
+    telegram.write("/recal x")
+    telegram.shown("Try /recall.")
+    telegram.write("/recall")
+    telegram.shown("Write /recall QUERY.")
+
+
+def test_stop_ends_the_running_turn(bot, telegram, model):
+    model.will(Say("Going on", hold=threading.Event()))
+    telegram.write("Tell me")
+    eventually(model.asked)
+    telegram.write("/stop")
+    telegram.shown("Stopped.")
+    assert model.hung_up.wait(60)
+    telegram.write("Next")
+    telegram.shown("Noted.")
+    assert telegram.texts().count("Stopped.") == 1
+
+
+def test_fork_and_threads_move_the_chat(bot, telegram):
+    telegram.write("/fork what if")
+    telegram.shown("branch what if")
+    telegram.write("Aside")
+    telegram.shown("Noted.")
+    telegram.write("/threads main")
+    telegram.write("/threads")
+    assert "• what if (2)" in telegram.shown("→ main (0)").text
+
+
+def test_recall_why_and_personality_show_text_as_it_is(bot, telegram):
+    fact = bot.agent.memory.remember("My locker code is **4417**")
+    telegram.write("What is my locker code?")
+    telegram.shown("Noted.")
+    telegram.write("/why")
+    assert f"#{fact.id}" in (why := telegram.shown("Recalled for it")).text
+    assert "**4417**" in why.text and why.entities == []
+    telegram.write("/personality")
+    telegram.shown("• common")
+
+
+def test_forget_erases_only_after_the_button_and_leaves_no_byte(bot, telegram, home, settled):
+    telegram.write("My locker code is zq4417")
+    telegram.shown("Noted.")
+    telegram.write("/forget zq4417")
+    card = telegram.shown("Erase for good?")
+    settled(bot)
+    assert files_holding(home, "zq4417")
+    telegram.press(card, "Erase")
+    assert telegram.shown("Erased: 2 messages") is card and not card.buttons
+    settled(bot)
+    assert files_holding(home, "zq4417") == []
+
+
+def test_a_reminder_set_here_comes_back_here_as_written(bot, telegram, model):
+    model.will(Say(calls=[("schedule_add", {"text": "Work out 2*3*4", "every": "1h"})]))
+    telegram.write("Remind me hourly to work out 2*3*4")
+    telegram.shown("Noted.")
+    (schedule,) = bot.agent.schedules.all()
+    bot.agent.schedules.run_due(schedule.next_run)
+    telegram.shown("Reminder: Work out 2*3*4")
+    telegram.write(f"/jobs pause {schedule.id}")
+    telegram.shown("paused")
+    telegram.write(f"/jobs delete #{schedule.id}")
+    telegram.write("/jobs")
+    telegram.shown("Nothing is scheduled.")
+
+
+def test_config_shows_no_secret_and_changes_a_setting(bot, telegram, home):
+    telegram.write("/config telegram")
+    assert TOKEN not in telegram.shown("burst_seconds").text
+    telegram.write("/config proactive.enabled true")
+    eventually(lambda: "enabled = true" in (home / "config.toml").read_text("utf-8"))
+
+
+def ask_to_forget(bot, telegram, model):
+    fact = bot.agent.memory.remember("I like tea")
+    model.will(Say(calls=[("memory_forget", {"ids": [fact.id]})]), "It is done.")
+    telegram.write("Drop that")
+    return telegram.shown("Allow memory_forget?")
+
+
+def test_only_the_owner_can_approve_and_only_once(bot, telegram, model, settled):
+    card = ask_to_forget(bot, telegram, model)
+    assert "I like tea" in card.text
+    telegram.press(card, "Allow once", user=STRANGER)
+    settled(bot)
+    assert len(bot.agent.approvals.pending()) == 1
+    for label, data in [(label, card.buttons[label]) for label in ("Allow once", "Always")]:
+        telegram.press(card, label, data=data)
+    eventually(lambda: card.text == "memory_forget: allowed." and not card.buttons)
+    settled(bot)
+    assert bot.agent.memory.known() == [] and bot.agent.approvals.allowed() == []
+    assert len(model.asked()) == 2
+
+
+def test_an_approval_answered_elsewhere_closes_its_card(bot, telegram, model, open_agent):
+    card = ask_to_forget(bot, telegram, model)
+    elsewhere = open_agent()
+    elsewhere.approvals.answer(elsewhere.approvals.pending()[0].id, "deny")
+    eventually(lambda: card.text == "memory_forget: denied." and not card.buttons)
+    telegram.shown("It is done.")
+
+
+def test_a_parts_confirmations_are_silent_cards(bot, telegram, monkeypatch):
+    waiting = {key: Confirmation(key, f"Episode {key}", "Text") for key in ("shelf:1", "shelf:2")}
+
+    def settle(key, accept):
+        return f"{waiting.pop(key).title} {'kept' if accept else 'dropped'}"
+
+    monkeypatch.setattr(bot.agent.shelf, "confirm_choice", settle)
+    monkeypatch.setattr(bot.agent.shelf, "confirmations", lambda: list(waiting.values()))
+    first, second = telegram.shown("Episode shelf:1"), telegram.shown("Episode shelf:2")
+    assert first.options["disable_notification"] == "true"
+    telegram.press(first, "Accept")
+    del waiting["shelf:2"]
+    eventually(lambda: (first.text, second.text) == ("Episode shelf:1 kept", "This is closed."))
