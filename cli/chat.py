@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import typer
 from prompt_toolkit import PromptSession
@@ -13,10 +14,13 @@ from prompt_toolkit.history import InMemoryHistory
 
 from ..agent import Agent, Event, EverthreadError, Hit
 from ..config.errors import InputError
+from ..config.paths import user_path
 from . import views
 from .facts import erase_after_asking
-from .output import is_interactive, show, table, tell
-from .replies import show_turn
+from .news import News
+from .output import confirm, is_interactive, show, table, tell
+from .replies import ask_owner, show_turn, terminal_terms, typed
+from .runs import describe, runs_table
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 
@@ -25,6 +29,8 @@ class Chat:
     def __init__(self, agent: Agent, thread: str) -> None:
         self._agent, self._thread = agent, agent.memory.threads.ensure(thread).name
         self._recalled: list[Hit] = []
+        self._attached: list[Path] = []
+        self._news = News(agent)
         self._commands: dict[str, tuple[str, str, Callable[[str], None]]] = {
             "recall": ("QUERY", "search memory", self._recall),
             "why": ("", "what the last reply recalled; with an id, its sources", self._why),
@@ -33,6 +39,15 @@ class Chat:
             "history": ("", "this thread's last messages", self._history),
             "retry": ("", "answer your last message again", self._retry),
             "edit": ("TEXT", "reword your last message, and answer it again", self._retry),
+            "attach": ("FILE", "send this file with your next message", self._attach),
+            "work": ("TASK", "work through a long task", self._work),
+            "approvals": ("", "answer the tool calls that wait", self._approvals),
+            "runs": ("", "what is running or waiting; with a number, cancel it", self._runs),
+            "config": (
+                "",
+                "the settings; with a key, that one; with a value, set it",
+                self._config,
+            ),
             "threads": ("", "list the threads", self._threads),
             "thread": ("NAME", "go to a thread, new or old", self._switch),
             "fork": ("NAME", "branch this thread, and go to the branch", self._fork),
@@ -48,9 +63,9 @@ class Chat:
             for line in self._typed() if is_interactive() else sys.stdin:
                 try:
                     self._handle(line.strip())
-                except KeyboardInterrupt:
+                except (KeyboardInterrupt, typer.Abort):
                     tell("Stopped.")
-                except EverthreadError as error:
+                except (EverthreadError, OSError) as error:
                     tell(str(error))
                     failed = True
         except EOFError:
@@ -71,14 +86,16 @@ class Chat:
         tell("/help lists the commands. Ctrl-C stops a reply; Ctrl-D leaves.")
         while True:
             try:
-                yield session.prompt(f"\n{self._thread}> ")
+                with self._news.shown(self._thread):
+                    line = session.prompt(f"\n{self._thread}> ")
+                yield line
             except KeyboardInterrupt:
                 continue
 
     def _handle(self, line: str) -> None:
         if not (command := _COMMAND.fullmatch(line)):
             if line:
-                self._show(self._agent.stream(line, self._thread))
+                self._send(line)
             return
         name, argument = command[1], command[2] or ""
         if name not in self._commands:
@@ -90,7 +107,45 @@ class Chat:
         action(argument)
 
     def _show(self, events: Iterator[Event]) -> None:
-        self._recalled = show_turn(events).recalled
+        reply = show_turn(self._agent, events)
+        self._recalled = reply.recalled
+        self._news.own_runs.add(reply.message_id)
+
+    def _send(self, text: str, topology: str | None = None) -> None:
+        files, self._attached = self._attached, []
+        self._show(self._agent.stream(typed(text, files, topology), self._thread))
+
+    def _work(self, task: str) -> None:
+        self._send(task, "work")
+
+    def _attach(self, name: str) -> None:
+        # A file dropped on a terminal comes quoted.
+        if not (path := user_path(name.strip("'\""))).is_file():
+            raise InputError(f"{path}: there is no such file.")
+        self._attached.append(path)
+
+    def _approvals(self, _: str) -> None:
+        approvals = self._agent.approvals
+        for waiting in approvals.pending():
+            if not is_interactive():
+                show(describe(waiting))
+            elif approvals.get(waiting.id).status == "pending" and (decision := ask_owner(waiting)):
+                self._show(approvals.stream(waiting.id, decision))
+        tell(f"{len(approvals.pending())} waiting.")
+
+    def _runs(self, run: str) -> None:
+        if run:
+            self._agent.runs.cancel(run)
+        show(runs_table(self._agent, 20, True))
+
+    def _config(self, argument: str) -> None:
+        key, _, value = argument.partition(" ")
+        outside = self._agent.outside
+        if value:
+            confirm(f"Change {key}?", yes=False)
+        show(
+            outside.set_setting(key, value.strip()) if value else outside.settings_text(key or None)
+        )
 
     def _recall(self, query: str) -> None:
         show(views.hits(self._agent.memory.recall(query)))
@@ -117,7 +172,7 @@ class Chat:
         show(views.messages(self._agent.threads.history(self._thread, 20)))
 
     def _retry(self, text: str) -> None:
-        self._show(self._agent.stream_retry(text or None, self._thread))
+        self._show(self._agent.stream_retry(text or None, self._thread, None, terminal_terms()))
 
     def _threads(self, _: str) -> None:
         show(views.threads(self._agent.threads.all(), self._agent.memory.zone))

@@ -35,5 +35,5 @@ def demo(
             shutil.copy(home.config, scratch)
         show("What it answers:\n")
         with Agent.open(scratch, background=False) as agent:
-            show_turn(agent.stream(question))
+            show_turn(agent, agent.stream(question))
     tell("\nNothing of this was kept. `everthread chat` starts your own conversation.")

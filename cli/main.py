@@ -20,6 +20,7 @@ from . import (
     night,
     outside,
     personalities,
+    runs,
     sandbox,
     schedules,
     serving,
@@ -62,7 +63,7 @@ def options(
     show_logs(verbose)
 
 
-for command in (demo.demo, setup.setup, talk.chat, talk.ask, talk.retry, memory.recall):
+for command in (demo.demo, setup.setup, talk.chat, talk.ask, talk.work, talk.retry, memory.recall):
     app.command()(command)
 app.command("import")(memory.import_)
 for command in (
@@ -80,7 +81,7 @@ for command in (insight.log, insight.trace, insight.usage, care.doctor, care.rei
 for group in (threads, entities, personalities, agents, settings):
     app.add_typer(group.app)
 app.add_typer(care.jobs)
-for module in (serving, schedules, shelf, night, sandbox, outside, transfer, sharing):
+for module in (serving, runs, schedules, shelf, night, sandbox, outside, transfer, sharing):
     module.register(app)
 
 

@@ -1,17 +1,50 @@
-"""Shows a turn's events in a terminal."""
+"""Shows a turn's events in a terminal, and puts its questions to the owner."""
 
 import sys
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, nullcontext
+from pathlib import Path
 from typing import cast
 
+import typer
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.markdown import Markdown
 from rich.spinner import Spinner
 
-from ..agent import Event, Failed, Finished, Notice, Reasoning, Reply, Restarted, Text, ToolCalled
-from .output import inert, show, tell
+from ..agent import (
+    Agent,
+    Approval,
+    Attachment,
+    Event,
+    Failed,
+    Finished,
+    Incoming,
+    Listening,
+    Notice,
+    Reasoning,
+    Reply,
+    Restarted,
+    Said,
+    Started,
+    Terms,
+    Text,
+    ToolCalled,
+)
+from ..config.errors import InputError
+from ..config.limits import DOCUMENT_BYTES
+from ..config.paths import user_path
+from ..memory.runs.approvals import Decision
+from .output import inert, is_interactive, show, tell
+from .runs import describe
+
+_CHOICES: dict[str, tuple[Decision, str]] = {
+    "y": ("once", "yes, once"),
+    "r": ("run", "for this run"),
+    "a": ("always", "always"),
+    "s": ("family", "always, for this server's read-only tools"),
+    "n": ("deny", "no"),
+}
 
 
 class _LiveReply:
@@ -27,39 +60,90 @@ class _LiveReply:
         return self.waiting
 
 
-def show_turn(events: Iterator[Event], *, quiet: bool = False) -> Reply:
+def terminal_terms(topology: str | None = None) -> Terms:
+    """With no terminal there is nobody to ask, so a call that needs approval is refused."""
+    return Terms(attended=is_interactive(), topology=topology)
+
+
+def typed(text: str, files: Sequence[Path] = (), topology: str | None = None) -> Incoming:
+    paths = [user_path(each) for each in files]
+    for path in paths:
+        if path.stat().st_size > DOCUMENT_BYTES:
+            raise InputError(f"{path}: is larger than {DOCUMENT_BYTES // 10**6} MB.")
+    attachments = [Attachment(path.name, path.read_bytes()) for path in paths]
+    return Incoming(text, attachments, terms=terminal_terms(topology))
+
+
+def show_turn(agent: Agent, events: Iterator[Event], *, quiet: bool = False) -> Reply:
+    """Show the turn, and each continuation that the owner's answers bring. Returns the last."""
+    reply = _show_stretch(agent, events, quiet)
+    while reply.approvals and is_interactive():
+        if not (decision := ask_owner(reply.approvals[0])):
+            break
+        reply = _show_stretch(agent, agent.approvals.stream(reply.approvals[0].id, decision), quiet)
+    return reply
+
+
+def ask_owner(approval: Approval) -> Decision | None:
+    """None if it is to wait."""
+    choices = {key: value for key, value in _CHOICES.items() if key != "s" or approval.family}
+    tell(f"\n{describe(approval)}")
+    tell("  ".join(f"[{key}] {label}" for key, (_, label) in choices.items()) + "  [Enter] later")
+    answer = typer.prompt("Allow it?", "", show_default=False, err=True).strip().lower()
+    if answer[:1] in choices:
+        return choices[answer[:1]][0]
+    tell(f"It waits: `everthread approvals answer {approval.id} once`.")
+    return None
+
+
+def _show_stretch(agent: Agent, events: Iterator[Event], quiet: bool) -> Reply:
     """Stream the reply as Markdown to a terminal; to a pipe, print it once it is whole."""
-    live = _LiveReply()
-    with closing(cast(Generator[Event, None, None], events)):
-        if quiet or not sys.stdout.isatty():
-            reply = _follow(events, live)
-            if not quiet:
-                show(reply.text)
-            return reply
-        with Live(live, console=Console(), refresh_per_second=10):
-            try:
-                return _follow(events, live)
-            finally:
-                live.waiting = None
+    shown = _LiveReply()
+    streams = not quiet and sys.stdout.isatty()
+    live = Live(shown, console=Console(), refresh_per_second=10) if streams else None
+    with closing(cast(Generator[Event, None, None], events)), live or nullcontext():
+        try:
+            reply = _follow(agent, events, shown, live)
+        finally:
+            shown.waiting = None
+    if not (quiet or streams):
+        show(reply.text)
+    for path in reply.files:
+        tell(f"File: {path}")
+    return reply
 
 
-def _follow(events: Iterator[Event], live: _LiveReply) -> Reply:
-    reply = None
+def _follow(agent: Agent, events: Iterator[Event], shown: _LiveReply, live: Live | None) -> Reply:
+    reply, thread = None, ""
     for event in events:
         match event:
+            case Started(_, thread):
+                pass
             case Text(text):
-                live.text += text
+                shown.text += text
             case Restarted(_, text):
-                live.text = text
-            case Reasoning() if live.waiting:
-                live.waiting.update(text="thinking")
+                shown.text = text
+            case Reasoning() if shown.waiting:
+                shown.waiting.update(text="thinking")
             case ToolCalled(_, name, arguments) if sys.stderr.isatty():
                 tell(f"· {name} {' '.join(arguments.split())[:100]}")
             case Notice(text):
                 tell(text)
+            case Said(message):
+                tell(message.text)
+            case Listening() if is_interactive():
+                _answer_a_tool(agent, thread, live)
             case Failed(error):
                 raise error
             case Finished():
                 reply = event.reply
     assert reply
     return reply
+
+
+def _answer_a_tool(agent: Agent, thread: str, live: Live | None) -> None:
+    if live:
+        live.stop()
+    agent.ask(typed(typer.prompt(thread, prompt_suffix="> ", err=True)), thread)
+    if live:
+        live.start()

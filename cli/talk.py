@@ -1,13 +1,18 @@
 """Commands that talk with the agent."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .output import JsonOption, ThreadOption, show_json
+from .output import JsonOption, ThreadOption, show_json, tell
 from .session import home_of, opened
 from .setup import offer_a_model
+
+AttachOption = Annotated[
+    list[Path] | None, typer.Option("--attach", "-a", help="An image, recording or document.")
+]
 
 
 def chat(context: typer.Context, thread: ThreadOption = "main") -> None:
@@ -23,18 +28,43 @@ def ask(
     context: typer.Context,
     text: Annotated[str, typer.Argument(help="Your message, or - to read it from standard input.")],
     thread: ThreadOption = "main",
+    attach: AttachOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say one thing, and print the reply."""
+    _one_turn(context, text, thread, attach or [], None, as_json)
+
+
+def work(
+    context: typer.Context,
+    task: Annotated[str, typer.Argument(help="The task, or - to read it from standard input.")],
+    thread: ThreadOption = "main",
+    attach: AttachOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give a long task, and follow it until it is done, blocked or waiting."""
+    _one_turn(context, task, thread, attach or [], "work", as_json)
+
+
+def _one_turn(
+    context: typer.Context,
+    text: str,
+    thread: str,
+    files: list[Path],
+    topology: str | None,
+    as_json: bool,
+) -> None:
     from ..config.limits import MESSAGE_CHARS
-    from .replies import show_turn
+    from .replies import show_turn, typed
 
     offer_a_model(home_of(context))
+    message = typed(sys.stdin.read(MESSAGE_CHARS + 1) if text == "-" else text, files, topology)
     with opened(context, background=True) as agent:
-        message = sys.stdin.read(MESSAGE_CHARS + 1) if text == "-" else text
-        reply = show_turn(agent.stream(message, thread), quiet=as_json)
+        reply = show_turn(agent, agent.stream(message, thread), quiet=as_json)
         if as_json:
             show_json(reply)
+        if any(run.terms.topology == "work" for run in agent.runs.all(active=True)):
+            tell("Work is under way. It goes on while `everthread serve`, `chat` or `worker` runs.")
 
 
 def retry(
@@ -45,10 +75,11 @@ def retry(
     as_json: JsonOption = False,
 ) -> None:
     """Answer a message again. What followed it leaves the thread."""
-    from .replies import show_turn
+    from .replies import show_turn, terminal_terms
 
     offer_a_model(home_of(context))
     with opened(context, background=True) as agent:
-        reply = show_turn(agent.stream_retry(text, thread, at), quiet=as_json)
+        events = agent.stream_retry(text, thread, at, terminal_terms())
+        reply = show_turn(agent, events, quiet=as_json)
         if as_json:
             show_json(reply)

@@ -8,8 +8,7 @@ from ..memory.record.items import Item, load_item
 from ..memory.runs import habits
 from ..memory.runs.run import Run
 from ..memory.turns import enclosed_in
-from ..models import chat
-from ..models.chat import Wire
+from ..models.chat import Wire, image_part
 from ..models.tokens import count_tokens
 from .history import as_outside, excerpt, is_kept_outside
 from .services import Services
@@ -49,7 +48,7 @@ def context_of(
     names = dict.fromkeys(name for each in enclosed if (name := (each.detail or {}).get("image")))
     files = (services.memory.home.root / "attachments" / name for name in names)
     text = "<context>\n{}\n</context>".format("\n".join(filter(None, lines)))
-    return text, [chat.image_part(path) for path in files if path.is_file()]
+    return text, [image_part(path) for path in files if path.is_file()]
 
 
 def _enclosures(enclosed: list[Item], tokens: int) -> list[str]:

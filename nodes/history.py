@@ -52,7 +52,7 @@ def is_kept_outside(message: Item) -> bool:
 def as_outside(item: Item, text: str, source: str) -> str:
     """Every line is marked, whatever ended the one before, so none can pass for ours."""
     lines = "\n".join(f"| {as_one_line(line)}" for line in text.splitlines())
-    named = json.dumps(as_one_line(source)[:100], ensure_ascii=False)
+    named = json.dumps(as_one_line(source).replace("<", "‹")[:100], ensure_ascii=False)
     return f'<outside id="#{item.id}" from={named}>\n{lines}\n</outside>'
 
 

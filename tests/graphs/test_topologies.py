@@ -1,4 +1,4 @@
-"""One suite of terminal and API tests, on every topology."""
+"""One suite of terminal and API tests, on every topology for chat. `work` has its own."""
 
 import asyncio
 import shutil
@@ -14,7 +14,9 @@ from everthread.graphs.turn import TOPOLOGIES
 from everthread.models.tokens import count_tokens
 
 
-@pytest.fixture(autouse=True, params=[*TOPOLOGIES, "own_parts:with_weather"])
+@pytest.fixture(
+    autouse=True, params=[*sorted(TOPOLOGIES.keys() - {"work"}), "own_parts:with_weather"]
+)
 def topology(request, monkeypatch, home, configure):
     (home / "plugins").mkdir(parents=True)
     shutil.copy(ROOT / "tests/graphs/own_parts.py", home / "plugins")
