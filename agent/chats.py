@@ -99,7 +99,7 @@ class ClientChats:
 
 
 def _unseen(earlier: Sequence[Line], known: dict[str, Item], newest: int | None) -> str:
-    """What another model was told in this chat and, if the thread has moved on, where it left off."""
+    """What the agent never saw of this chat and, if the thread has moved on, its last exchange."""
     last = next((line for line in reversed(earlier) if line.role == "user"), None)
     lines, shown = [], True
     for line in earlier:

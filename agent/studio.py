@@ -1,59 +1,74 @@
-"""The graph that LangGraph Studio runs. `langgraph.json` names this module's factory.
+"""The graphs that LangGraph Studio runs. `langgraph.json` names this module's factories.
 
-Studio cannot pass live objects as context, and speaks in plain `messages`. So the turn graph runs
-as a subgraph of one node, which binds the services and maps Studio's thread to one in the record.
+Studio cannot pass live objects as context, and speaks in plain `messages`. So each graph is a copy
+whose nodes are bound to one agent, between a node that reads the message and one that answers.
 """
 
 import asyncio
 import atexit
-import contextvars
 import os
 import shutil
 import tempfile
+import threading
+from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any
 
-from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
-from ..config.paths import Home
 from ..graphs.turn import build_turn
-from ..memory.turns import checked_message
-from ..nodes.events import Event, Finished
-from .core import Core
+from ..memory.threads import Thread
+from .agent import Agent
+from .hosting import ChatState, TurnNodes, places
+from .hosting.wiring import framed
+from .hosting.workbench import extraction_alone, recall_alone, thread_of
 
-_building = asyncio.Lock()
-_workers: dict[Core, asyncio.Task[None]] = {}
+_MOST_STEPS = 10_000
+_building = threading.Lock()
 
 
-async def make_graph() -> CompiledStateGraph:
-    async with _building:
-        core, graph = await asyncio.to_thread(_build)
-    if core not in _workers:
-        _workers[core] = asyncio.create_task(
-            core.worker.run_forever(), context=contextvars.Context()
-        )
-    return graph
+class _StudioNodes(TurnNodes):
+    def thread_name(self, config: RunnableConfig) -> str:
+        return thread_of(config)
+
+    def first_thread(self, name: str) -> Thread:
+        """An edit of a thread's first message starts over."""
+        return places.new_thread(self._memory, name)
+
+
+def _turn(topology: str | None) -> Callable[[Agent], Any]:
+    def build(agent: Agent) -> Any:
+        nodes, source = _StudioNodes(agent), build_turn(agent.settings, topology)
+        return framed(source, nodes.hosted, ChatState, nodes.begin, nodes.finish)
+
+    return build
+
+
+def _factory(build: Callable[[Agent], Any]) -> Callable[[], Awaitable[CompiledStateGraph]]:
+    @cache
+    def compiled() -> CompiledStateGraph:
+        with _building:
+            return build(_agent()).compile().with_config(recursion_limit=_MOST_STEPS)
+
+    async def factory() -> CompiledStateGraph:
+        return await asyncio.to_thread(compiled)
+
+    return factory
+
+
+make_graph = _factory(_turn(None))
+standard = _factory(_turn("standard"))
+on_demand = _factory(_turn("on-demand"))
+window = _factory(_turn("window"))
+work = _factory(_turn("work"))
+recall = _factory(recall_alone)
+extraction = _factory(extraction_alone)
 
 
 @cache
-def _build() -> tuple[Core, CompiledStateGraph]:
-    core = Core(Home.locate(os.environ.get("EVERTHREAD_HOME") or _scratch_home()))
-    topology: Any = build_turn(core.settings).compile()
-
-    async def turn(state: MessagesState, config: RunnableConfig) -> dict[str, list[AIMessage]]:
-        name = f"studio-{config.get('configurable', {}).get('thread_id')}"
-        thread = await asyncio.to_thread(core.memory.threads.ensure, name)
-        text, turns = checked_message(state["messages"][-1].text), await core.turns()
-        events: list[Event] = []
-        async with core.holding(thread.id):
-            await turns.run(thread, text, events.append, subgraph=topology)
-        return {"messages": [AIMessage(e.reply.text) for e in events if isinstance(e, Finished)]}
-
-    graph: Any = StateGraph(MessagesState).add_node(turn).add_edge(START, "turn").compile()
-    return core, graph
+def _agent() -> Agent:
+    return Agent.open(os.environ.get("EVERTHREAD_HOME") or _scratch_home())
 
 
 def _scratch_home() -> str:

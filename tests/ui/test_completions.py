@@ -57,9 +57,11 @@ def said(agent, thread="main"):
 
 @contextmanager
 def official_client(agent):
-    with serving(agent) as served:
-        with openai.OpenAI(base_url=f"{served.url}/v1", api_key=served.token) as client:
-            yield client
+    with (
+        serving(agent) as served,
+        openai.OpenAI(base_url=f"{served.url}/v1", api_key=served.token) as client,
+    ):
+        yield client
 
 
 def test_the_official_client_talks_to_the_running_server(agent, model):

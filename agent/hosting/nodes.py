@@ -1,0 +1,154 @@
+"""A turn as nodes over plain `messages`."""
+
+import asyncio
+from typing import Annotated, Any, NotRequired
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.errors import GraphInterrupt
+from langgraph.graph import StateGraph, add_messages
+
+from ...config.errors import InputError
+from ...graphs.turn import nodes_of
+from ...memory.runs import ledger
+from ...memory.threads import MAIN, Thread
+from ...memory.turns import checked_message
+from ...models.chat import Wire
+from ...nodes.prompt import build_prompt
+from ...nodes.state import TurnState
+from ...tools.hooks import HookCall
+from ..agent import Agent
+from . import places
+from .binding import Bound
+from .wiring import wrapped
+
+Messages = Annotated[list[AnyMessage], add_messages]
+
+_OF_ONE_TURN = {"persona": "", "recalled": [], "failed_arms": [], "notes": [], "rounds": []}
+_NEED_A_ROUND = ("tools", "pause")
+
+
+class ChatState(TurnState):
+    messages: Messages
+    record: NotRequired[str]
+    """Tells homes apart, since a checkpoint may outlive the one that its ids belong to."""
+
+
+class TurnNodes:
+    """For a `StateGraph(ChatState)`. A turn starts with `begin` and ends with `finish`."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._core, self._memory = agent._core, agent.memory
+        self._turns = self._core.loop.run(self._core.turns())
+        self.services = self._turns.services
+        self._record_mark = self._memory.record.keyed_hash("record").hex()
+        self._nodes = nodes_of(agent.settings)
+
+    def __getitem__(self, name: str) -> Runnable:
+        """recall, compress, personality_inject, act, work, or a node named in the settings."""
+        if name not in self._nodes:
+            raise InputError(f"There is no node {name!r}. There are {', '.join(self._nodes)}.")
+        node = self._nodes[name] or (lambda state: {})
+        runnable = StateGraph(TurnState).add_node(name, node).nodes[name].runnable
+        return wrapped(runnable, self.hosted, (name,))
+
+    def sequence(self, *names: str) -> list[tuple[str, Any]]:
+        """For `add_sequence`. `begin` and `finish` are among the names."""
+        ends = {"begin": self.begin, "finish": self.finish}
+        return [(name, ends.get(name) or self[name]) for name in names]
+
+    def begin(self, state: ChatState, config: RunnableConfig) -> dict[str, Any]:
+        """Store the last message as the owner's, in the thread that `thread_id` names."""
+        text = last_said(state)
+        self._core.loop.run(self._before(name := self.thread_name(config), text))
+        if state.get("record") == self._record_mark:
+            self._core.runs.abandon(state["message"], "failed")  # If it never reached `finish`.
+            thread = places.going_on_from(self._memory, state["thread"], state["head"], name)
+        else:
+            thread = self.first_thread(name)
+        cleared = {key: empty for key, empty in _OF_ONE_TURN.items() if key in state}
+        return {**cleared, **self._turns.begin_hosted(thread, text), "record": self._record_mark}
+
+    def prompt(self, state: ChatState) -> list[Wire]:
+        """What `act` would send, for a model of your own: history, memories and the message."""
+        run, rounds = self.services.progress(state)
+        return list(build_prompt(state, self.services, run, rounds).request.messages)
+
+    def finish(self, state: ChatState) -> dict[str, Any]:
+        """Add the agent's reply to `messages` or, if your own node put one there, store that."""
+        last, update = state["messages"][-1], {}
+        is_theirs = state["head"] == state["message"]
+        if is_theirs:
+            if not isinstance(last, AIMessage):
+                self._core.runs.abandon(state["message"], "failed")
+                raise InputError("The graph reached `finish` with no reply. Your message is saved.")
+            update = self._again(state)
+            update |= self.services.reply({**state, **update}, checked_message(last.text))  # pyright: ignore[reportArgumentType]
+        closing: Any = {**state, **update}
+        if is_theirs:
+            self["post_process"].invoke(closing)
+        reply = self._turns.end_hosted(closing)
+        self._core.loop.run(self._core.hooks.run(HookCall("after_turn", reply.thread, reply.text)))
+        return update if is_theirs else {"messages": [AIMessage(reply.text)]}
+
+    def thread_name(self, config: RunnableConfig) -> str:
+        return str(config.get("configurable", {}).get("thread_id") or MAIN)
+
+    def first_thread(self, name: str) -> Thread:
+        """Where a graph with no history of its own speaks."""
+        return self._memory.threads.ensure(name)
+
+    def hosted(self, path: tuple[str, ...], node: Runnable) -> Runnable:
+        """A node of a turn, which forks the thread if it is run again from an old checkpoint."""
+
+        async def run(state: Any, config: RunnableConfig) -> Any:
+            moved = await asyncio.to_thread(self._again, state)
+            if moved and path[-1] in _NEED_A_ROUND:
+                return moved
+            state = {**state, **moved}
+            try:
+                result = await node.ainvoke(state, config)
+            except GraphInterrupt:
+                await asyncio.to_thread(self._keep_from_workers, state["message"])
+                raise
+            except BaseException:
+                await asyncio.to_thread(self._core.runs.abandon, state["message"], "failed")
+                raise
+            return {**moved, **(result or {})} if moved else result
+
+        # Recall and routers only read, and the arms run side by side.
+        only_reads = path[:1] in ((), ("recall",))
+        return Bound(node if only_reads else RunnableLambda(run), self._core.loop, self.services)
+
+    def _again(self, state: TurnState) -> dict[str, Any]:
+        """If this turn is over in the record, the ids of the same message said anew."""
+        run = self._core.runs.get(state["message"])
+        if state["head"] != run.id or run.is_active:
+            return {}
+        message = self.services.message(state)
+        if message.text is None or message.replaced:
+            raise InputError("The message of that turn has been erased or replaced.")
+        thread = self._memory.threads.get(run.thread)
+        if thread.head_id != run.id:
+            thread = places.going_on_from(self._memory, thread.id, message.parent_id, run.thread)
+        begun = self._turns.begin_hosted(thread, message.text)
+        return {key: begun[key] for key in ("thread", "message", "head", "erasures")} | {
+            "rounds": []
+        }
+
+    def _keep_from_workers(self, run_id: int) -> None:
+        """The hosting graph resumes its own interrupts."""
+        with self._memory.record.write() as db:
+            ledger.update(db, run_id, wake=None, status="waiting")
+
+    async def _before(self, thread: str, text: str) -> None:
+        await self._core.hooks.run(HookCall("before_turn", thread, text))
+        for part in self._core.parts:
+            await part.prepare()
+
+
+def last_said(state: Any) -> str:
+    messages = state.get("messages")
+    if not (messages and isinstance(messages[-1], HumanMessage)):
+        raise InputError("Give `messages` that end with one of the user's.")
+    return checked_message(messages[-1].text)
