@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import select
 
-from ..config.errors import InputError
 from ..config.paths import Home
 from ..memory import withdrawal
 from ..memory.explaining import as_hits
@@ -124,10 +123,10 @@ class Inspection(Part):
         return self._stages(rankings, fused, ranked, {int(hit.id) for hit in kept})
 
     def recall_of_turn(self, message_id: str) -> list[Ranked]:
-        """The stages of the recall that a recent turn really made."""
+        """The stages of the recall that a turn really made, while its steps are kept."""
         states = [each.state for each in self.checkpoints(message_id) if "candidates" in each.state]
         if not states:
-            raise InputError("That turn made no recall, or its steps are no longer kept.")
+            return []
         state = states[-1]
         ranked = [Candidate(**each) for each in state["candidates"]]
         shown = {excerpt[0] for excerpt in state.get("recalled", ())}

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from ..agent import EverthreadError
-from . import tabs
+from ..config.loading import load_settings
+from . import tabs, themes
 from .agents import Agents
 from .discovery import modules_in
 from .markup import escape
@@ -30,6 +32,45 @@ class _Dashboard(gr.Blocks):
 
 def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
+    blocks = _build(agents)
+    app.mount("/ui/static", StaticFiles(directory=_STATIC))
+
+    # Gradio waits for this sheet before it draws, so ours go with it.
+    @app.get("/theme.css")
+    def stylesheet() -> Response:
+        try:
+            settings = load_settings(agents.served.home)
+        except EverthreadError:
+            settings = agents.served.settings
+        ours = themes.stylesheet(themes.chosen_theme(settings.web))
+        return Response(f"{blocks.theme_css}\n{ours}", media_type="text/css")
+
+    @app.get("/favicon.ico")
+    def icon() -> FileResponse:
+        return FileResponse(_STATIC / "icon.svg")
+
+    @app.get("/manifest.json")
+    def manifest() -> dict[str, Any]:
+        icons = [{"src": "/favicon.ico", "sizes": "any", "type": "image/svg+xml"}]
+        return {"name": "Everthread", "start_url": "/", "display": "standalone", "icons": icons}
+
+    gr.mount_gradio_app(
+        app,
+        blocks,
+        "/",
+        footer_links=[],
+        run_history=False,
+        show_error=False,
+        max_file_size=UPLOAD_BYTES,
+        ssr_mode=False,
+        enable_monitoring=False,
+        mcp_server=False,
+        theme=themes.gradio_theme(),
+        css_paths=sorted(_STATIC.glob("*.css")),
+    )
+
+
+def _build(agents: Agents) -> gr.Blocks:
     with (
         _Dashboard(
             title="Everthread",
@@ -43,27 +84,8 @@ def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
             name = module.TITLE.lower()
             with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
                 module.build(Page(agents, tab))
-    blocks.queue(default_concurrency_limit=4)
-    _calm(blocks)
-    app.mount("/ui/static", StaticFiles(directory=_STATIC))
-    gr.mount_gradio_app(
-        app,
-        blocks,
-        "/",
-        footer_links=[],
-        run_history=False,
-        show_error=False,
-        max_file_size=UPLOAD_BYTES,
-        ssr_mode=False,
-        enable_monitoring=False,
-        mcp_server=False,
-        theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        css_paths=sorted(_STATIC.glob("*.css")),
-    )
-
-
-def _calm(blocks: gr.Blocks) -> None:
-    """Left alone, Gradio's queue polls every millisecond and runs pandas after every event."""
-    queue = blocks._queue
+    queue = blocks.queue(default_concurrency_limit=4)._queue
+    # Left alone, the queue polls every millisecond and runs pandas after every event.
     queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.06, 0.5
     queue.ANAYLTICS_CACHE_FREQUENCY = 10**9
+    return blocks

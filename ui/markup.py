@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from . import arguments
 from .prose import code, markdown, plain
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "markdown",
     "plain",
     "render",
+    "sheet_button",
     "table",
 ]
 
@@ -45,6 +48,17 @@ def button(label: str, action: str, *, style: str = "", ask: str = "", **values:
     return Markup(
         '<button type="button" class="et-button {}" data-action="{}" data-ask="{}">{}</button>'
     ).format(style, json.dumps({"action": action, **values}), ask, label)
+
+
+def sheet_button(label: object, path: str, *, style: str = "", **query: object) -> Markup:
+    """A button that opens the answer of a route under /ui in a dialog."""
+    return Markup(
+        '<button type="button" class="et-button {}" data-sheet="{}?{}">{}</button>'
+    ).format(style, f"/ui/{path}", urlencode(query), label)
+
+
+def icon(name: str) -> Markup:
+    return Markup('<svg class="et-icon" aria-hidden="true"><use href="#et-{}"/></svg>').format(name)
 
 
 def card(title: object, body: object = "", *, meta: object = "", buttons: Iterable = ()) -> Markup:
@@ -71,4 +85,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
-_TEMPLATES.globals.update(button=button, empty=empty, table=table)
+_TEMPLATES.filters |= {"arguments": arguments.in_full, "gist": arguments.gist}
+_TEMPLATES.globals.update(
+    button=button, empty=empty, icon=icon, sheet_button=sheet_button, table=table
+)

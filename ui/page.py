@@ -7,7 +7,9 @@ from typing import Any
 import gradio as gr
 
 from ..agent import Agent
+from ..memory.threads import MAIN
 from .agents import Agents
+from .markup import empty, render
 
 _REPORT_PRESSES = """
 element.addEventListener('click', (event) => {
@@ -15,6 +17,10 @@ element.addEventListener('click', (event) => {
     if (pressed && (!pressed.dataset.ask || confirm(pressed.dataset.ask)))
         trigger('click', JSON.parse(pressed.dataset.action));
 });
+"""
+
+_ASK_WHEN_SEEN = """
+import('/ui/static/showing.js').then(({ whenStale }) => whenStale(element, () => trigger('input')));
 """
 
 
@@ -28,6 +34,10 @@ class Page:
     def agent(self, request: gr.Request) -> Agent:
         """The agent that this visitor has switched to."""
         return self.agents.get(dict(request.query_params).get("agent"))
+
+    def thread(self, request: gr.Request) -> str:
+        """The thread that is open in the visitor's chat."""
+        return dict(request.query_params).get("thread") or MAIN
 
     def on_open(
         self, fn: Callable[..., Any], outputs: Any, inputs: Sequence[Any] | None = None
@@ -43,3 +53,17 @@ class Page:
         finds the button's `action` and values as its attributes.
         """
         return gr.HTML(value, js_on_load=_REPORT_PRESSES, apply_default_css=False, **options)
+
+    @staticmethod
+    def view(show: Callable[..., str], inputs: Sequence[Any] = ()) -> gr.HTML:
+        """A panel that `show` fills each time it comes into sight, and after any change made."""
+        script = _REPORT_PRESSES + _ASK_WHEN_SEEN
+        view = gr.HTML(empty("Loading…"), js_on_load=script, apply_default_css=False)
+        view.input(show, list(inputs), view, show_progress="hidden", trigger_mode="always_last")
+        return view
+
+    @staticmethod
+    def widget(name: str) -> gr.HTML:
+        """`templates/<name>.html`, brought to life by `mount` in `static/<name>.js`."""
+        script = f"import('/ui/static/{name}.js').then(({{ mount }}) => mount(element));"
+        return gr.HTML(render(name), js_on_load=script, apply_default_css=False)

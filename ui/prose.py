@@ -28,13 +28,13 @@ def plain(text: str) -> Markup:
     return Markup('<div class="et-plain" dir="auto">{}</div>').format(text)
 
 
-def code(text: str, language: str = "") -> Markup:
+def code(text: str, language: str = "", *, title: str = "") -> Markup:
     """A highlighted block. `diff` is a language too."""
     try:
         lexer = get_lexer_by_name(language if len(text) <= FORMATTED_CHARS else "text")
     except ClassNotFound:
         lexer = TextLexer()
-    return _CODE.format(language, Markup(pygments.highlight(text, lexer, _FORMATTER)))
+    return _CODE.format(title or language, Markup(pygments.highlight(text, lexer, _FORMATTER)))
 
 
 def markdown(text: str) -> Markup:

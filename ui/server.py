@@ -31,6 +31,7 @@ def create_app(agent: Agent, restart: Callable[[], None] = _cannot_restart) -> F
         async with AsyncExitStack() as held:
             held.callback(shutil.rmtree, uploads, ignore_errors=True)
             held.push_async_callback(asyncio.to_thread, agents.close)
+            held.enter_context(agents.logbook.attached())
             for module in modules:
                 if hasattr(module, "lifespan"):
                     await held.enter_async_context(module.lifespan(agent))

@@ -1,10 +1,9 @@
-"""The Chat tab."""
+"""The Chat tab. It is fed by `live/chat_view.py`, and acts through `routes/chat.py`."""
 
-from ..markup import empty
 from ..page import Page
 
-TITLE, ORDER = "Chat", 10
+TITLE, ORDER = "Chat", 0
 
 
 def build(page: Page) -> None:
-    page.panel(empty("Nothing has been said yet."))
+    page.widget("chat")

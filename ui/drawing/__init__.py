@@ -1,0 +1,1 @@
+"""Works out where the nodes of a picture go."""

@@ -1,0 +1,101 @@
+"""The chat: a thread's newest messages, the reply being written, and what awaits the owner."""
+
+from typing import Any
+
+from ...agent import Step, Update
+from ...agent.inspection import Stamp
+from ...memory.threads import MAIN
+from ...models.tiers import is_configured
+from ..markup import render
+from .feed import View
+from .hub import Hub
+from .turn import Turn
+
+PAGE_MESSAGES = 30
+LISTED_THREADS = 100
+
+
+def page_of(hub: Hub, thread: str, before: str | None = None) -> list[Any]:
+    return hub.agent.threads.history(thread, PAGE_MESSAGES, before)
+
+
+def message_html(hub: Hub, thread: str, message: Any) -> str:
+    turn = next((each for each in hub.turns(thread) if each.reply_id == message.id), None)
+    return render("message", message=message, turn=turn)
+
+
+class ChatView(View):
+    def __init__(self, hub: Hub, thread: str, find: str) -> None:
+        super().__init__(hub, thread)
+        self._find = find.casefold()
+        self._shown: dict[str, bool] = {}
+        self._erasures = 0
+        self._running: list[int] = []
+        self._unanswered: str | None = None
+
+    def concerns(self, update: Update) -> bool:
+        return super().concerns(update) and not isinstance(update.event, Step)
+
+    def load(self, stamp: Stamp) -> dict[str, Any]:
+        agent = self.agent
+        runs = [run for run in agent.runs.all(active=True) if run.status == "running"]
+        threads = agent.threads.all()
+        here = next((each for each in threads if each.name == self.thread), None)
+        messages = page_of(self.hub, self.thread) if here else []
+        self._running = [run.id for run in runs if run.thread == self.thread]
+        unanswered = messages and messages[-1].role == "user" and not messages[-1].external_id
+        self._unanswered = messages[-1].id if unanswered else None
+        listed = [each for each in threads if self._find in each.name.casefold()]
+        listed.sort(key=lambda each: (each.name != MAIN, each.last_time is not None))
+        connected = is_configured(agent.settings.model)
+        return {
+            "messages": self._messages(messages, stamp, here.messages if here else 0),
+            "threads": render(
+                "threads",
+                threads=listed[:LISTED_THREADS],
+                more=len(listed[LISTED_THREADS:]),
+                current=self.thread,
+                busy={run.thread for run in runs},
+            ),
+            "welcome": render("welcome", connected=connected, is_empty=not messages),
+            "waiting": render(
+                "waiting",
+                approvals=agent.approvals.pending(),
+                confirmations=agent.confirmations(),
+                thread=self.thread,
+                zone=agent.memory.zone,
+            ),
+        }
+
+    def draw(self) -> dict[str, Any]:
+        known = {turn.run_id: turn for turn in self.hub.turns(self.thread)}
+        # A turn that another process runs shows as busy, without its words.
+        turns = [known.get(key) or Turn(key, self.thread) for key in self._running[:1]]
+        last = known.get(int(self._unanswered or 0))
+        return {
+            "busy": bool(turns),
+            "activity": render("activity", turns=turns),
+            "draft": render("draft", turns=turns),
+            "problem": render(
+                "problem",
+                unanswered=not turns and self._unanswered,
+                problem=last.problem if last else "",
+            ),
+        }
+
+    def _messages(self, messages: list[Any], stamp: Stamp, length: int) -> dict[str, Any]:
+        """The page's ids, with the HTML of those that the browser does not have."""
+        if stamp.erasures != self._erasures:
+            self._erasures, self._shown = stamp.erasures, {}
+        finished = {turn.reply_id for turn in self.hub.turns(self.thread)}
+        had, self._shown = self._shown, {each.id: each.id in finished for each in messages}
+        return {
+            "ids": list(self._shown),
+            "html": {
+                each.id: message_html(self.hub, self.thread, each)
+                for each in messages
+                if had.get(each.id) != self._shown[each.id]
+            },
+            "more": length > PAGE_MESSAGES,
+            "erasures": stamp.erasures,
+        }

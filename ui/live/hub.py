@@ -1,0 +1,109 @@
+"""Follows one agent's turns, whoever started them, and wakes the pages that show them."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from ...agent import (
+    Agent,
+    ApprovalNeeded,
+    Event,
+    EverthreadError,
+    Failed,
+    Finished,
+    Said,
+    Started,
+    Update,
+)
+from ...agent.inspection import Stamp
+from .logs import Logbook, log_turn
+from .turn import Turn
+
+KEPT_TURNS = 50
+
+Listener = Callable[[Update | None], None]
+
+
+class Hub:
+    """It keeps text in memory only, and drops it once anything has been erased."""
+
+    def __init__(self, agent: Agent, logbook: Logbook) -> None:
+        self.agent, self.logbook = agent, logbook
+        self.version = 0
+        """Rises when messages, threads or approvals may have changed."""
+        self._turns: dict[int, Turn] = {}
+        self._listeners: set[Listener] = set()
+        self._erasures = agent.inspection.stamp().erasures
+        self.close = agent.watch(self._note, steps=True)
+
+    def turns(self, thread: str) -> list[Turn]:
+        """The thread's recent turns in this process, oldest first."""
+        return [turn for turn in list(self._turns.values()) if turn.thread == thread]
+
+    def stamp(self) -> Stamp:
+        """Call this before showing anything kept here, since any process may have erased it."""
+        stamp = self.agent.inspection.stamp()
+        if stamp.erasures != self._erasures:
+            self._erasures, self._turns = stamp.erasures, {}
+            self.logbook.clear()
+        return stamp
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners.add(listener)
+        try:
+            yield
+        finally:
+            self._listeners.discard(listener)
+
+    def changed(self) -> None:
+        self.version += 1
+        self._tell(None)
+
+    def start(self, events: Iterator[Event]) -> None:
+        """Wait only until the turn begins. It then goes on whether or not any page is open."""
+        first: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+
+        def see_through() -> None:
+            try:
+                with suppress(EverthreadError):  # It was stopped, or the agent was closed.
+                    first.put(_first_of(events))
+                    for _ in events:
+                        pass
+            finally:
+                first.put(None)
+                self.changed()
+
+        threading.Thread(target=see_through, name="everthread-web-turn", daemon=True).start()
+        if isinstance(event := first.get(), Failed):
+            raise event.error
+
+    def _note(self, update: Update) -> None:
+        event, turns = update.event, self._turns
+        if isinstance(event, Started) or update.run_id not in turns:
+            turns.pop(update.run_id, None)
+            turns[update.run_id] = Turn(update.run_id, update.thread)
+        turn = turns[update.run_id]
+        turn.note(event)
+        if isinstance(event, Finished):
+            turn.over, turn.reply_id = True, event.reply.id
+        elif isinstance(event, Failed):
+            turn.over, turn.problem = True, str(event.error)
+        if len(turns) > KEPT_TURNS:
+            turns.pop(next((key for key in turns if turns[key].over), next(iter(turns))))
+        log_turn(self.logbook, turn, update)
+        if isinstance(event, Started | Finished | Failed | Said | ApprovalNeeded):
+            self.version += 1
+        self._tell(update)
+
+    def _tell(self, update: Update | None) -> None:
+        for listener in list(self._listeners):
+            listener(update)
+
+
+def _first_of(events: Iterator[Event]) -> Event | None:
+    try:
+        return next(events, None)
+    except EverthreadError as error:
+        return Failed(error)

@@ -1,0 +1,105 @@
+"""Saying things, and reading what was said."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, Form, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse, PlainTextResponse
+
+from ...agent import Agent, Attachment, Incoming, Terms
+from ...config.errors import InputError
+from ...config.limits import MESSAGE_CHARS
+from ...memory.threads import MAIN
+from ..live.chat_view import PAGE_MESSAGES, message_html, page_of
+from ..visiting import Done, Field, Visited, VisitedHub, fragment, unused_name
+
+router = APIRouter(prefix="/ui/chat")
+
+WEB = Terms(channel="web", attended=True)
+SENT_BYTES = 100_000_000
+SENT_FILES = 20
+
+
+def add(app: FastAPI, agent: Agent) -> None:
+    app.include_router(router)
+
+
+@router.post("/send")
+async def send(hub: VisitedHub, request: Request, thread: str = MAIN) -> Done:
+    if int(request.headers.get("content-length", SENT_BYTES + 1)) > SENT_BYTES:
+        raise InputError(f"A message and its files hold at most {SENT_BYTES // 10**6} MB.")
+    async with request.form(max_files=SENT_FILES, max_part_size=4 * MESSAGE_CHARS + 4) as form:
+        files = [each for each in form.getlist("files") if not isinstance(each, str)]
+        incoming = Incoming(
+            _as_typed(str(form.get("text", ""))),
+            [Attachment(each.filename or "file", await each.read()) for each in files],
+            terms=WEB,
+            key=f"web:{form['key']}" if form.get("key") else None,
+        )
+    await run_in_threadpool(hub.start, hub.agent.stream(incoming, thread))
+    return Done()
+
+
+@router.post("/stop")
+def stop(hub: VisitedHub, thread: str = MAIN) -> Done:
+    hub.agent.runs.stop(thread)
+    hub.changed()
+    return Done()
+
+
+@router.get("/edit")
+def offer_editing(agent: Visited, id: str) -> HTMLResponse:
+    return fragment("edit", hit=agent.memory.why(id).memory)
+
+
+@router.post("/retry")
+def retry(
+    hub: VisitedHub,
+    id: Field,
+    text: Annotated[str | None, Form()] = None,
+    fork: Field = "",
+    thread: str = MAIN,
+) -> Done:
+    agent = hub.agent
+    if fork:
+        thread = agent.threads.fork(thread, unused_name(agent, f"{thread} fork"), id).name
+    hub.start(agent.stream_retry(text and _as_typed(text), thread, id, terms=WEB))
+    return Done(thread=thread)
+
+
+@router.post("/answer")
+def answer(hub: VisitedHub, id: Annotated[int, Form()], decision: Field) -> Done:
+    choice: Any = decision
+    hub.start(hub.agent.approvals.stream(id, choice))
+    return Done()
+
+
+@router.post("/settle")
+def settle(hub: VisitedHub, key: Field, accept: Field = "") -> Done:
+    said = hub.agent.settle(key, bool(accept))
+    hub.changed()
+    return Done(said)
+
+
+@router.get("/older")
+def older(hub: VisitedHub, before: str, thread: str = MAIN) -> dict[str, Any]:
+    hub.stamp()
+    messages = page_of(hub, thread, before)
+    html = "".join(message_html(hub, thread, each) for each in messages)
+    return {"html": html, "more": len(messages) == PAGE_MESSAGES}
+
+
+@router.get("/text")
+def text_of(agent: Visited, id: str) -> PlainTextResponse:
+    return PlainTextResponse("".join(hit.text for hit in agent.inspection.items([id])))
+
+
+@router.get("/result")
+def result_of(agent: Visited, id: str) -> HTMLResponse:
+    found = agent.inspection.items([id])
+    return fragment("result", result=found[0].text if found else "It has been erased.")
+
+
+def _as_typed(text: str) -> str:
+    """A browser sends each line break of a form as CR LF."""
+    return text.replace("\r\n", "\n")

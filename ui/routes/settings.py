@@ -1,0 +1,97 @@
+"""Changes to the settings, and the restart that puts them in force."""
+
+import json
+import secrets
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import HTMLResponse
+
+from ...agent import Agent
+from ...agent.connecting import CHOICES, connect_model
+from ...config.editing import parse_value, update_settings
+from ...config.errors import InputError
+from ...config.loading import flatten, load_settings
+from ...models.tiers import is_configured
+from ..markup import render
+from ..visiting import Done, Field, Visited, fragment
+
+router = APIRouter(prefix="/ui/settings")
+
+_SECRET_ENDINGS = ("key", "token", "password", "secret")
+
+
+def add(app: FastAPI, agent: Agent) -> None:
+    app.state.boot = secrets.token_hex(8)
+    app.include_router(router)
+
+
+def connect_form(agent: Agent) -> str:
+    model = agent.settings.model
+    current = is_configured(model) and (model.name or "the provider's usual model")
+    return render("connect", providers=CHOICES, current=current)
+
+
+@router.get("/model")
+def offer_models(agent: Visited) -> HTMLResponse:
+    return HTMLResponse(connect_form(agent))
+
+
+@router.post("/model")
+def connect(
+    agent: Visited,
+    request: Request,
+    provider: Field,
+    url: Field = "",
+    name: Field = "",
+    key: Field = "",
+) -> dict[str, str]:
+    if not (chosen := CHOICES.get(provider)):
+        raise InputError(f"Choose one of {', '.join(CHOICES)}.")
+    if chosen.needs_key and not key.strip():
+        raise InputError(f"{chosen.title} needs a key.")
+    connect_model(agent.home, chosen, url.strip(), key.strip(), lambda usual: name.strip() or usual)
+    return restart(request)
+
+
+@router.post("/theme")
+def set_theme(request: Request, theme: Field, accent: Field = "", tint: Field = "") -> dict:
+    colours = {"custom": [accent, tint], "accent": [accent]}.get(theme)
+    changes = {"web.theme": "custom", "web.colours": colours} if colours else {"web.theme": theme}
+    update_settings(request.app.state.agents.served.home, changes)
+    return {"restyle": True}
+
+
+@router.get("/value")
+def offer_value(agent: Visited, key: str) -> HTMLResponse:
+    value = dict(flatten(load_settings(agent.home).model_dump(mode="json"))).get(key)
+    typed = "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    return fragment("setting", key=key, value=typed, secret=key.endswith(_SECRET_ENDINGS))
+
+
+@router.post("/value")
+def set_value(agent: Visited, key: Field, value: Field = "") -> Done:
+    if "*" * 10 in value:  # A secret as it is shown, which would replace the real one.
+        raise InputError("This holds a hidden secret. Type the secret in place of the asterisks.")
+    update_settings(agent.home, {key: parse_value(value.strip()) if value.strip() else None})
+    return Done("Saved.")
+
+
+@router.post("/revoke")
+def revoke(agent: Visited, name: Field) -> Done:
+    agent.approvals.revoke(name)
+    return Done("It will ask again.")
+
+
+@router.post("/restart")
+def restart(request: Request) -> dict[str, str]:
+    state = request.app.state
+    # Settings that no agent can open with must not take the server down.
+    Agent(state.agents.served.home, background=False).close()
+    state.restart()
+    return {"restarting": state.boot}
+
+
+@router.get("/boot")
+def boot(request: Request) -> str:
+    """Differs after each restart."""
+    return request.app.state.boot

@@ -1,0 +1,48 @@
+// The Chat tab: puts the feed, the transcript and the composer together.
+
+import { Composer } from "./composer.js";
+import { complain } from "./controls.js";
+import { agent, request, thread } from "./place.js";
+import { follow } from "./showing.js";
+import { Transcript } from "./transcript.js";
+
+export function mount(element) {
+  const chat = element.querySelector(".et-chat");
+  const part = (selector) => chat.querySelector(selector);
+  const transcript = new Transcript(chat);
+  const composer = new Composer(chat, transcript);
+  const find = part("[name=find]");
+
+  const reconnect = follow(chat, "chat", {
+    more: () => ({ find: find.value }),
+    react(changes) {
+      if (changes.messages) {
+        transcript.show(changes.messages);
+        chat.dataset.shows = thread();
+      }
+      if ("busy" in changes) composer.setBusy(changes.busy);
+      if (changes.error) complain(new Error(changes.error));
+      // An event source is not told why it was refused.
+      if (changes.refused) request("/ui/threads/new").catch(complain);
+      part("[data-offline]").hidden = !changes.offline;
+      transcript.keepUp();
+    },
+  });
+  find.addEventListener("input", reconnect);
+
+  function arrive() {
+    part("[data-thread-name]").textContent = thread();
+    part("[data-agent-name]").textContent = agent() || "Main agent";
+    document.documentElement.style.setProperty("--et-name", JSON.stringify(agent() || "Everthread"));
+    transcript.clear();
+    composer.restore();
+  }
+  document.addEventListener("et:moved", arrive);
+  arrive();
+
+  const narrow = matchMedia("(max-width: 760px)");
+  chat.addEventListener("click", ({ target }) => {
+    if (target.closest("[data-drawer]")) chat.classList.toggle("toggled");
+    else if (narrow.matches && target.closest(".et-side button")) chat.classList.remove("toggled");
+  });
+}

@@ -1,0 +1,140 @@
+// Where the owner types, attaches and records.
+
+import { complain } from "./controls.js";
+import { agent, request, thread } from "./place.js";
+
+const hasKeyboard = matchMedia("(pointer: fine)");
+const draftKey = () => `et-draft ${agent()}/${thread()}`;
+
+export class Composer {
+  files = [];
+
+  constructor(chat, transcript) {
+    this.form = chat.querySelector(".et-composer");
+    this.transcript = transcript;
+    const { text, attach, record, stop } = (this.fields = this.form.elements);
+    const picker = this.form.querySelector("[type=file]");
+    this.form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      this.send();
+    });
+    text.addEventListener("input", () => this.update());
+    text.addEventListener("keydown", (event) => this.onKey(event));
+    text.addEventListener("paste", (event) => {
+      // A spreadsheet's cells come both as text and as a picture.
+      if (!event.clipboardData.getData("text")) this.attach(event.clipboardData.files, event);
+    });
+    chat.addEventListener("dragover", (event) => event.preventDefault());
+    chat.addEventListener("drop", (event) => this.attach(event.dataTransfer.files, event));
+    attach.addEventListener("click", () => picker.click());
+    picker.addEventListener("change", () => {
+      this.attach(picker.files);
+      picker.value = "";
+    });
+    record.addEventListener("click", () => this.record().catch(complain));
+    stop.addEventListener("click", () => this.stop());
+  }
+
+  restore() {
+    this.fields.text.value = sessionStorage.getItem(draftKey()) ?? "";
+    this.update();
+    if (hasKeyboard.matches) this.fields.text.focus();
+  }
+
+  setBusy(busy) {
+    this.busy = busy;
+    this.update();
+  }
+
+  update() {
+    const { text, send, stop } = this.fields;
+    send.disabled = !text.value.trim() && !this.files.length;
+    stop.hidden = !this.busy;
+    send.hidden = this.busy && send.disabled;
+    text.style.height = "auto";
+    if (text.value) text.style.height = `${text.scrollHeight}px`;
+    if (text.value) sessionStorage.setItem(draftKey(), text.value.slice(0, 500_000));
+    else sessionStorage.removeItem(draftKey());
+  }
+
+  onKey(event) {
+    if (event.isComposing) return;
+    if (event.key === "Escape" && this.busy) this.stop();
+    if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
+      event.preventDefault();
+      this.send();
+    }
+  }
+
+  attach(files, event) {
+    if (files.length) event?.preventDefault();
+    this.setFiles([...this.files, ...files]);
+  }
+
+  setFiles(files) {
+    this.files = files;
+    const chips = files.map((file) => {
+      const chip = Object.assign(document.createElement("button"), {
+        type: "button",
+        className: "et-button",
+        ariaLabel: `Remove ${file.name}`,
+        textContent: `${file.name} ×`,
+        onclick: () => this.setFiles(this.files.filter((other) => other !== file)),
+      });
+      if (/^image\/(png|jpeg|gif|webp)$/.test(file.type)) {
+        const src = URL.createObjectURL(file);
+        chip.prepend(Object.assign(new Image(), { src, onload: () => URL.revokeObjectURL(src) }));
+      }
+      return chip;
+    });
+    this.form.querySelector(".et-attached").replaceChildren(...chips);
+    this.update();
+  }
+
+  async record() {
+    if (this.recorder?.state === "recording") return this.recorder.stop();
+    if (!navigator.mediaDevices) throw new Error("Recording needs HTTPS, or localhost.");
+    const microphone = await navigator.mediaDevices.getUserMedia({ audio: true });
+    this.recorder = new MediaRecorder(microphone);
+    this.recorder.ondataavailable = ({ data }) => {
+      microphone.getTracks().forEach((track) => track.stop());
+      this.fields.record.ariaPressed = "false";
+      const ending = data.type.includes("mp4") ? "m4a" : data.type.includes("ogg") ? "ogg" : "webm";
+      this.attach([new File([data], `voice.${ending}`, { type: data.type })]);
+    };
+    this.recorder.start();
+    this.fields.record.ariaPressed = "true";
+  }
+
+  stop() {
+    request("/ui/chat/stop", { method: "POST" }).catch(complain);
+  }
+
+  async send() {
+    if (this.fields.send.disabled) return;
+    const [text, files] = [this.fields.text.value, this.files];
+    // The answer may have been lost though the message arrived, so a repeat keeps its key.
+    const key = text && text === this.lost?.text ? this.lost.key : newKey();
+    const body = new FormData();
+    body.set("text", text);
+    body.set("key", key);
+    for (const file of files) body.append("files", file);
+    const sending = request("/ui/chat/send", { method: "POST", body });
+    const bubble = this.transcript.expect(text || files.map((file) => file.name).join(", "));
+    this.fields.text.value = "";
+    this.lost = null;
+    this.setFiles([]);
+    try {
+      await sending;
+      setTimeout(() => bubble.remove(), 3000);
+    } catch (error) {
+      bubble.remove();
+      this.lost = { text, key };
+      this.fields.text.value = [text, this.fields.text.value].filter(Boolean).join("\n");
+      this.attach(files);
+      complain(error);
+    }
+  }
+}
+
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");

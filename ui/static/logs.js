@@ -1,0 +1,3 @@
+import { follow } from "./showing.js";
+
+export const mount = (element) => follow(element, "logs");

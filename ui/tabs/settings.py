@@ -1,0 +1,48 @@
+"""The Settings tab."""
+
+import gradio as gr
+
+from ...config.loading import flatten, load_settings
+from .. import themes
+from ..markup import render
+from ..page import Page
+from ..routes.settings import connect_form
+
+TITLE, ORDER = "Settings", 90
+
+
+def build(page: Page) -> None:
+    def appearance() -> str:
+        web = load_settings(page.agents.served.home).web
+        current = themes.chosen_theme(web)
+        return render("appearance", themes=themes.THEMES, chosen=web.theme, current=current)
+
+    def model(request: gr.Request) -> str:
+        return connect_form(page.agent(request))
+
+    def access(request: gr.Request) -> str:
+        return render("access", allowed=page.agent(request).approvals.allowed())
+
+    def everything(wanted: str, request: gr.Request) -> str:
+        agent = page.agent(request)
+        saved = load_settings(agent.home)
+        rows = flatten(saved.model_dump(mode="json"))
+        return render(
+            "all_settings",
+            rows=[(key, value) for key, value in rows if wanted.strip().lower() in key.lower()],
+            waiting=saved.model_copy(update={"web": agent.settings.web}) != agent.settings,
+            path=agent.home.config,
+        )
+
+    with gr.Tabs():
+        with gr.Tab("Appearance"):
+            page.view(appearance)
+        with gr.Tab("Model"):
+            page.view(model)
+        with gr.Tab("Access"):
+            page.view(access)
+        with gr.Tab("All settings"):
+            with gr.Row(elem_classes="et-controls"):
+                wanted = gr.Textbox(label="Filter", placeholder="Part of a name", max_lines=1)
+            view = page.view(everything, [wanted])
+            wanted.change(everything, wanted, view, show_progress="hidden")

@@ -1,0 +1,51 @@
+"""The Usage tab: tokens and cache hits by day and purpose."""
+
+from collections import Counter
+from dataclasses import astuple
+from datetime import datetime, timedelta
+
+import gradio as gr
+
+from ...memory.usage import CHAT
+from ..markup import empty, render
+from ..page import Page
+
+TITLE, ORDER = "Usage", 85
+
+
+def build(page: Page) -> None:
+    def show(span: int, request: gr.Request) -> str:
+        memory = page.agent(request).memory
+        if not (rows := memory.usage.by_day(span)):
+            return empty("No model has been called in this time.")
+        today = datetime.now(memory.zone).date()
+        days = {str(today - timedelta(back)): Counter() for back in reversed(range(span))}
+        for row in rows:
+            spent = days.setdefault(row.day, Counter())
+            spent[row.purpose] += row.input_tokens + row.output_tokens
+        given = sum(row.input_tokens for row in rows)
+        figures = {
+            "model calls": f"{sum(row.calls for row in rows):,}",
+            "tokens in": f"{given:,}",
+            "of them from the cache": _share(sum(row.cached_tokens for row in rows), given),
+            "tokens out": f"{sum(row.output_tokens for row in rows):,}",
+        }
+        return render(
+            "usage",
+            figures=figures,
+            days=days,
+            highest=max(spent.total() for spent in days.values()) or 1,
+            purposes=sorted({row.purpose for row in rows}, key=lambda name: (name != CHAT, name)),
+            rows=[
+                (*astuple(row), _share(row.cached_tokens, row.input_tokens))
+                for row in sorted(rows, key=lambda row: row.day, reverse=True)
+            ],
+        )
+
+    spans = [("Week", 7), ("Month", 30), ("Quarter", 90), ("Year", 365)]
+    span = gr.Radio(spans, value=30, label="Time span", container=False)
+    span.input(show, span, page.view(show, [span]), show_progress="hidden")
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / (whole or 1):.0%}"
