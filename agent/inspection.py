@@ -1,7 +1,7 @@
 """What lets an interface look inside an agent: its graph, its checkpoints and its recall."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ from sqlalchemy import select
 from ..config.paths import Home
 from ..memory import withdrawal
 from ..memory.explaining import as_hits
-from ..memory.record.items import parse_id
+from ..memory.record.items import load_items, parse_id
 from ..memory.record.schema import facts, items
 from ..memory.search.candidate import Candidate
 from ..memory.search.fusion import Rankings, ranks_by_item
@@ -21,6 +21,8 @@ from ..memory.search.scope import Scope
 from ..memory.storing import LAST_ID
 from .part import Part
 from .topology import Drawing, drawing_of
+
+_NOTE_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,16 @@ class Ranked:
     in_prompt: bool
 
 
+@dataclass(frozen=True)
+class Enclosure:
+    """Something that was attached to a message, or forwarded with it."""
+
+    id: str
+    name: str
+    image: str | None
+    """The name under which it is kept, if it is an image."""
+
+
 class Inspection(Part):
     def stamp(self) -> Stamp:
         with self.core.memory.record.read() as db:
@@ -78,6 +90,20 @@ class Inspection(Part):
         memory = self.core.memory
         with memory.record.read() as db:
             return as_hits(db, [parse_id(str(each)) for each in ids], memory.zone)
+
+    def enclosures(self, ids: Sequence[str]) -> list[Enclosure]:
+        """One for each file, though a long one is stored as many passages."""
+        if not ids:
+            return []
+        with self.core.memory.record.read() as db:
+            found = load_items(db, [parse_id(each) for each in ids])
+        files: dict[tuple[str, str | None], str] = {}
+        for item in found.values():
+            if item.text is not None:
+                detail = item.detail or {}
+                name = detail.get("file") or item.text[:_NOTE_CHARS]
+                files.setdefault((name, detail.get("kept")), str(item.id))
+        return [Enclosure(key, *file) for file, key in files.items()]
 
     def facts_as_of(self, moment: datetime, limit: int) -> list[Hit]:
         """The facts that held at that moment, the most recently learned first."""

@@ -1,5 +1,6 @@
 """Stands before every route: checks `Host`, `Origin` and the owner's token."""
 
+import logging
 from collections.abc import Collection
 from urllib.parse import parse_qs
 
@@ -11,6 +12,8 @@ from starlette.websockets import WebSocketClose
 
 from .access import COOKIE_SECONDS, GUESS_SECONDS, Guesses, Keys
 from .markup import render
+
+log = logging.getLogger(__name__)
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _FORM_BYTES = 4096
@@ -98,11 +101,13 @@ class Guard:
         if self._keys.is_token(token):
             return None
         self._guesses.note(client, token)
+        log.debug("%s offered a wrong token.", client)
         return _ask_to_sign_in(visit, 401, "That is not the token.")
 
     def _sign_in(self, visit: HTTPConnection, token: str) -> Response:
         if refusal := self._check(visit, token):
             return refusal
+        log.debug("A browser signed in.")
         query = visit.url.remove_query_params("token").query
         welcome = RedirectResponse(f"/?{query}" if query else "/", 303)
         welcome.set_cookie(

@@ -40,5 +40,11 @@ class Server(uvicorn.Server):
             )
         )
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Event streams never end by themselves, and uvicorn would wait for them."""
+        for connection in list(self.server_state.connections):
+            connection.transport.close()
+        await super().shutdown(sockets)
+
     def _restart(self) -> None:
         self.restarting = self.should_exit = True

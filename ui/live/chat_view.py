@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...agent import Step, Update
+from ...agent import Message, Step, Update
 from ...agent.inspection import Stamp
 from ...memory.threads import MAIN
 from ...models.tiers import is_configured
@@ -15,13 +15,15 @@ PAGE_MESSAGES = 30
 LISTED_THREADS = 100
 
 
-def page_of(hub: Hub, thread: str, before: str | None = None) -> list[Any]:
+def page_of(hub: Hub, thread: str, before: str | None = None) -> list[Message]:
     return hub.agent.threads.history(thread, PAGE_MESSAGES, before)
 
 
-def message_html(hub: Hub, thread: str, message: Any) -> str:
+def message_html(hub: Hub, thread: str, message: Message) -> str:
     turn = next((each for each in hub.turns(thread) if each.reply_id == message.id), None)
-    return render("message", message=message, turn=turn)
+    enclosed = hub.agent.inspection.enclosures(message.enclosed)
+    links = {"agent": hub.agent.home.root.name if hub.agent.home.parent else "", "id": message.id}
+    return render("message", message=message, turn=turn, enclosed=enclosed, links=links)
 
 
 class ChatView(View):
@@ -83,7 +85,7 @@ class ChatView(View):
             ),
         }
 
-    def _messages(self, messages: list[Any], stamp: Stamp, length: int) -> dict[str, Any]:
+    def _messages(self, messages: list[Message], stamp: Stamp, length: int) -> dict[str, Any]:
         """The page's ids, with the HTML of those that the browser does not have."""
         if stamp.erasures != self._erasures:
             self._erasures, self._shown = stamp.erasures, {}

@@ -14,6 +14,7 @@ from ...agent import (
     Finished,
     Said,
     Started,
+    Stopped,
     Update,
 )
 from ...agent.inspection import Stamp
@@ -80,22 +81,27 @@ class Hub:
             raise event.error
 
     def _note(self, update: Update) -> None:
+        if update.run_id:
+            self._follow(update.run_id, update)
+        if isinstance(update.event, Started | Finished | Failed | Said | ApprovalNeeded):
+            self.version += 1
+        self._tell(update)
+
+    def _follow(self, run_id: int, update: Update) -> None:
         event, turns = update.event, self._turns
-        if isinstance(event, Started) or update.run_id not in turns:
-            turns.pop(update.run_id, None)
-            turns[update.run_id] = Turn(update.run_id, update.thread)
-        turn = turns[update.run_id]
+        if isinstance(event, Started) or run_id not in turns:
+            turns.pop(run_id, None)
+            turns[run_id] = Turn(run_id, update.thread)
+        turn = turns[run_id]
         turn.note(event)
         if isinstance(event, Finished):
             turn.over, turn.reply_id = True, event.reply.id
         elif isinstance(event, Failed):
-            turn.over, turn.problem = True, str(event.error)
+            turn.over = True
+            turn.problem = "" if isinstance(event.error, Stopped) else str(event.error)
         if len(turns) > KEPT_TURNS:
             turns.pop(next((key for key in turns if turns[key].over), next(iter(turns))))
         log_turn(self.logbook, turn, update)
-        if isinstance(event, Started | Finished | Failed | Said | ApprovalNeeded):
-            self.version += 1
-        self._tell(update)
 
     def _tell(self, update: Update | None) -> None:
         for listener in list(self._listeners):

@@ -17,6 +17,7 @@ from ...agent import (
     Restarted,
     Started,
     Step,
+    Stopped,
     ToolCalled,
     ToolReturned,
     Update,
@@ -100,6 +101,8 @@ def log_turn(book: Logbook, turn: Turn, update: Update) -> None:
             book.add("agent", f"{name} waits for approval of {event.approval.tool}.")
         case Restarted():
             book.add("agent", f"{name}: the model broke off and was asked again.", "warning")
+        case Failed(error=Stopped()):
+            book.add("agent", f"{name} was stopped.")
         case Failed():
             book.add("agent", f"{name} got no reply ({type(event.error).__name__}).", "error")
         case Finished():

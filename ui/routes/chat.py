@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Form, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
 from ...agent import Agent, Attachment, Incoming, Terms
 from ...config.errors import InputError
@@ -17,7 +17,7 @@ router = APIRouter(prefix="/ui/chat")
 
 WEB = Terms(channel="web", attended=True)
 SENT_BYTES = 100_000_000
-SENT_FILES = 20
+SENT_FILES = 10
 
 
 def add(app: FastAPI, agent: Agent) -> None:
@@ -37,6 +37,13 @@ async def send(hub: VisitedHub, request: Request, thread: str = MAIN) -> Done:
             key=f"web:{form['key']}" if form.get("key") else None,
         )
     await run_in_threadpool(hub.start, hub.agent.stream(incoming, thread))
+    return Done()
+
+
+@router.post("/warm-up")
+def warm_up(agent: Visited) -> Done:
+    """The owner has begun to type."""
+    agent.inspection.warm_up()
     return Done()
 
 
@@ -98,6 +105,25 @@ def text_of(agent: Visited, id: str) -> PlainTextResponse:
 def result_of(agent: Visited, id: str) -> HTMLResponse:
     found = agent.inspection.items([id])
     return fragment("result", result=found[0].text if found else "It has been erased.")
+
+
+@router.get("/image")
+def image(agent: Visited, name: str) -> FileResponse:
+    return FileResponse(agent.outside.album.find(name))
+
+
+@router.get("/file")
+def file_of(agent: Visited, id: str, number: int) -> FileResponse:
+    """Only what the agent sent, and only to save or as a picture: it may have written HTML."""
+    path = dict(enumerate(agent.threads.message(id).files)).get(number)
+    # Code in the workspace could put a link to any file in a sent file's place.
+    homely = agent.home.root.resolve()
+    if not (path and path.is_file() and path.is_relative_to(agent.home.root)) or (
+        path.resolve() != homely / path.relative_to(agent.home.root)
+    ):
+        raise InputError("That file is no longer there.")
+    shown = "inline" if path.suffix in (".png", ".jpg") else "attachment"
+    return FileResponse(path, filename=path.name, content_disposition_type=shown)
 
 
 def _as_typed(text: str) -> str:

@@ -8,9 +8,9 @@ from fastapi.responses import HTMLResponse
 
 from ...agent import Agent
 from ...agent.connecting import CHOICES, connect_model
-from ...config.editing import parse_value, update_settings
+from ...config.editing import update_settings
 from ...config.errors import InputError
-from ...config.loading import flatten, load_settings
+from ...config.showing import in_force
 from ...models.tiers import is_configured
 from ..markup import render
 from ..visiting import Done, Field, Visited, fragment
@@ -63,7 +63,7 @@ def set_theme(request: Request, theme: Field, accent: Field = "", tint: Field = 
 
 @router.get("/value")
 def offer_value(agent: Visited, key: str) -> HTMLResponse:
-    value = dict(flatten(load_settings(agent.home).model_dump(mode="json"))).get(key)
+    value = in_force(agent.home, key)
     typed = "" if value is None else value if isinstance(value, str) else json.dumps(value)
     return fragment("setting", key=key, value=typed, secret=key.endswith(_SECRET_ENDINGS))
 
@@ -72,8 +72,7 @@ def offer_value(agent: Visited, key: str) -> HTMLResponse:
 def set_value(agent: Visited, key: Field, value: Field = "") -> Done:
     if "*" * 10 in value:  # A secret as it is shown, which would replace the real one.
         raise InputError("This holds a hidden secret. Type the secret in place of the asterisks.")
-    update_settings(agent.home, {key: parse_value(value.strip()) if value.strip() else None})
-    return Done("Saved.")
+    return Done(agent.outside.set_setting(key, value))
 
 
 @router.post("/revoke")

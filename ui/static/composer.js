@@ -19,6 +19,8 @@ export class Composer {
       this.send();
     });
     text.addEventListener("input", () => this.update());
+    const warmUp = () => request("/ui/chat/warm-up", { method: "POST" }).catch(complain);
+    text.addEventListener("input", warmUp, { once: true });
     text.addEventListener("keydown", (event) => this.onKey(event));
     text.addEventListener("paste", (event) => {
       // A spreadsheet's cells come both as text and as a picture.

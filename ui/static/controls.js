@@ -1,6 +1,6 @@
 // What the data- attributes of the server's HTML do, anywhere on the page.
 
-import { address, announce, openAgent, openThread, request } from "./place.js";
+import { announce, openAgent, openThread, request } from "./place.js";
 
 const sheet = Object.assign(document.createElement("dialog"), {
   className: "et-sheet",
@@ -90,7 +90,6 @@ const presses = {
   thread: openThread,
   agent: openAgent,
   close: () => sheet.close(),
-  link: (path) => open(address(path), "_blank"),
   tab: (name) => document.querySelector(`button[data-tab-id="${name}"]`)?.click(),
   mode(mode) {
     localStorage.setItem("et-mode", mode);

@@ -4,8 +4,7 @@ from collections import defaultdict
 
 import gradio as gr
 
-from ...agent import Agent, EverthreadError
-from ...agent.threads import Message
+from ...agent import Agent, EverthreadError, Message
 from ..markup import empty, render
 from ..page import Page
 

@@ -3,12 +3,15 @@
 import gradio as gr
 
 from ...config.loading import flatten, load_settings
+from ...config.showing import in_force
 from .. import themes
 from ..markup import render
 from ..page import Page
 from ..routes.settings import connect_form
 
 TITLE, ORDER = "Settings", 90
+
+_LIVE = {"web": {"theme", "colours"}}
 
 
 def build(page: Page) -> None:
@@ -26,11 +29,11 @@ def build(page: Page) -> None:
     def everything(wanted: str, request: gr.Request) -> str:
         agent = page.agent(request)
         saved = load_settings(agent.home)
-        rows = flatten(saved.model_dump(mode="json"))
+        rows = flatten(in_force(agent.home))
         return render(
             "all_settings",
             rows=[(key, value) for key, value in rows if wanted.strip().lower() in key.lower()],
-            waiting=saved.model_copy(update={"web": agent.settings.web}) != agent.settings,
+            waiting=saved.model_dump(exclude=_LIVE) != agent.settings.model_dump(exclude=_LIVE),
             path=agent.home.config,
         )
 
