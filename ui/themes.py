@@ -7,9 +7,7 @@ import gradio as gr
 
 from ..config.web import WebSettings
 
-_SANS = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Noto Sans', 'Liberation Sans', sans-serif"
 _SERIF = "Charter, 'Iowan Old Style', Georgia, 'Liberation Serif', serif"
-_MONO = "ui-monospace, 'SF Mono', Consolas, 'Liberation Mono', monospace"
 _STYLES = Path(__file__).parent / "styles"
 # Lightness is fixed for each shade, so text stays readable whatever the colours are.
 _LIGHTNESS = (0.985, 0.965, 0.92, 0.86, 0.72, 0.54, 0.48, 0.35, 0.27, 0.225, 0.19)
@@ -22,7 +20,7 @@ class Theme:
     accent: str
     tint: str
     """The hue of backgrounds and text."""
-    reading_font: str = _SANS
+    reading_font: str = "var(--font)"
 
 
 THEMES = {
@@ -74,8 +72,8 @@ def gradio_theme() -> gr.themes.Base:
         secondary_hue=accent,
         neutral_hue=_shades("--et-tint", _TINT_CHROMA),
         radius_size="lg",
-        font=_families(_SANS),
-        font_mono=_families(_MONO),
+        font=["sans-serif"],
+        font_mono=["monospace"],
     ).set(
         **ours,
         **{f"{name}_dark": value for name, value in ours.items()},
@@ -92,7 +90,3 @@ def _shades(variable: str, chromas: tuple[float, ...]) -> gr.themes.Color:
             for lightness, chroma in zip(_LIGHTNESS, chromas, strict=True)
         )
     )
-
-
-def _families(stack: str) -> list[gr.themes.Font]:
-    return [gr.themes.Font(name.strip("'")) for name in stack.split(", ")]
