@@ -11,7 +11,7 @@ _SERIF = "Charter, 'Iowan Old Style', Georgia, 'Liberation Serif', serif"
 _STYLES = Path(__file__).parent / "styles"
 # Lightness is fixed for each shade, so text stays readable whatever the colours are.
 _LIGHTNESS = (0.985, 0.965, 0.92, 0.86, 0.72, 0.54, 0.48, 0.35, 0.27, 0.225, 0.19)
-_ACCENT_CHROMA = (0.015, 0.025, 0.05, 0.09, 0.14, 0.2, 0.2, 0.12, 0.08, 0.06, 0.04)
+_ACCENT_CHROMA = (0.015, 0.03, 0.05, 0.09, 0.14, 0.2, 0.2, 0.12, 0.08, 0.06, 0.04)
 _TINT_CHROMA = (0.006, 0.01, 0.014, 0.018, 0.022, 0.025, 0.025, 0.022, 0.02, 0.018, 0.016)
 
 

@@ -92,7 +92,7 @@ def walk_the_graph(tab, model, topology):
     hold.set()
     expect(tab.locator('[data-node="post_process"]')).to_have_attribute("data-state", "done")
     expect(tab.locator('[data-node="recall/rerank"]')).to_have_count(
-        topology == "standard" and 1 or 0
+        (topology == "standard" and 1) or 0
     )
     tab.locator("summary", has_text="act / model").click()
     expect(tab.locator(".et-step[open]")).to_contain_text('"head"')

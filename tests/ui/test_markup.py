@@ -49,7 +49,8 @@ def test_a_diff_is_highlighted_and_an_image_is_only_a_link():
 
 
 def test_an_approval_spells_out_invisible_characters():
-    assert r"ls \u202efr- mr" in arguments.in_full(json.dumps({"command": "ls \u202efr- mr"}))
+    shown = arguments.in_full(json.dumps({"command": "ls \u202efr- mr"}))
+    assert r"ls \u202efr- mr" in shown.striptags()
     assert "{broken" in arguments.in_full("{broken")
 
 

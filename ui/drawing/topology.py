@@ -55,7 +55,7 @@ def lay_out(drawing: Drawing, path: tuple[str, ...] = ()) -> Picture:
     edges = [edge for edge in drawing.edges if edge.source in boxes and edge.target in boxes]
     levels = sorted({depths[name] for name in boxes})
     rows = [[box for box in boxes.values() if depths[box.name] == level] for level in levels]
-    detours = [edge for edge in edges if abs(depths[edge.target] - depths[edge.source]) != 1]
+    detours = [edge for edge in edges if depths[edge.target] - depths[edge.source] != 1]
     width, y = max(map(_width_of, rows)) + 2 * _DETOUR * bool(detours), 0.0
     for row in rows:
         x, height = (width - _width_of(row)) / 2, max(box.height for box in row)
@@ -111,23 +111,13 @@ def _depths(drawing: Drawing) -> dict[str, int]:
 
 
 def _curve(source: Box, target: Box, detours: bool, width: float) -> str:
-    if detours:
+    if detours:  # Forward ones go round by the right, and loops by the left.
         down = target.y > source.y
-        side = width if down else 0
         (x, y), (x2, y2) = (
             (box.x + box.width * down, box.y + box.height / 2) for box in (source, target)
         )
-        return (
-            f"M{x:.0f} {y + 4:.0f}C{side:.0f} {y + 8:.0f} {side:.0f} {y2 - 8:.0f} {x2:.0f} {y2:.0f}"
-        )
-    if target.y > source.y:
-        x, y, x2, y2 = source.middle, source.y + source.height, target.middle, target.y - 1
+        points = x, y + 4, width * down, y + 4, width * down, y2 - 4, x2, y2 - 4
     else:
-        x, y, x2, y2 = (
-            source.middle + 16,
-            source.y,
-            target.middle + 16,
-            target.y + target.height + 1,
-        )
-    half = (y + y2) / 2
-    return f"M{x:.0f} {y:.0f}C{x:.0f} {half:.0f} {x2:.0f} {half:.0f} {x2:.0f} {y2:.0f}"
+        x, y, x2, y2 = source.middle, source.y + source.height, target.middle, target.y - 1
+        points = x, y, x, (y + y2) / 2, x2, (y + y2) / 2 - 4, x2, y2
+    return "M{:.0f} {:.0f}C{:.0f} {:.0f} {:.0f} {:.0f} {:.0f} {:.0f}".format(*points)
