@@ -40,14 +40,14 @@ def can_hold_facts(item: Item) -> bool:
     return item.role != "assistant" and not is_pleasantry(item.text or "")
 
 
-def is_quoted(evidence: str, source: Item) -> bool:
+def is_quoted(evidence: str, text: str | None) -> bool:
     words = _plain(evidence)
-    return bool(words) and words in _plain(source.text or "")
+    return bool(words) and words in _plain(text or "")
 
 
 def is_supported(text: str, evidence: str, source: Item) -> bool:
     """Whether the evidence is in the source, and has anything to do with the fact."""
-    in_source = is_quoted(evidence, source)
+    in_source = is_quoted(evidence, source.text)
     related = not set(subject_terms(evidence)).isdisjoint(subject_terms(text))
     return in_source and related and not is_pleasantry(evidence)
 

@@ -1,5 +1,6 @@
 """A change that a model proposed, and the policy that decides it. No model takes part in that."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from itertools import permutations
@@ -18,6 +19,8 @@ Action = Literal["merge", "supersede", "promote", "retire"]
 Outcome = Literal["applied", "waiting", "rejected"]
 
 MOST_FACTS_A_LINE = 4
+
+_SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Judge:
         short, long = repeat.text or "", kept.text or ""
         if wording.subject(short) == wording.subject(long) and wording.says_no_more(short, long):
             return Verdict("applied", "the fact that stays says all that the other does")
-        if wording.on_one_matter(short, long) and wording.is_akin(short, long):
+        if wording.is_akin(short, long):
             return Verdict("waiting", "the facts are alike, but some words would be lost")
         return _no("the facts say different things")
 
@@ -96,17 +99,21 @@ class Judge:
             return _no("the fact that would stay is not the later one")
         if least_trusted([old.origin, new.origin]) != old.origin:
             return _no("the fact that would stay is on a less trusted word")
-        if not any(is_quoted(evidence, each) for each in (new, *self._sources(new))):
+        if not (quoted := [e for e in (new, *self._sources(new)) if is_quoted(evidence, e.text)]):
             return _no("the evidence is not in the later fact or its source")
         before, after = old.text or "", new.text or ""
         if not wording.on_one_matter(before, after):
             return _no("the facts are not about the same matter")
-        if wording.restates(before, after) and wording.tells_of_change(evidence, after):
+        # The whole sentence, since the quote may stop short of a "not".
+        sentences = (each for item in quoted for each in _SENTENCE_END.split(item.text or ""))
+        if any(
+            is_quoted(evidence, s) and wording.tells_of_change(s, before, after) for s in sentences
+        ):
             return Verdict("applied", "the evidence tells of the change")
         return Verdict("waiting", "both facts could be true")
 
     def _retire(self, fact: Item, evidence: str) -> Verdict:
-        if not is_quoted(evidence, fact):
+        if not is_quoted(evidence, fact.text):
             return _no("the evidence is not in the fact")
         said = min((each.time for each in self._sources(fact)), default=fact.time)
         period = period_asked(evidence, said.astimezone(self._zone))

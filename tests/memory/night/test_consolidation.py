@@ -139,8 +139,8 @@ def test_one_run_ends_only_so_many_facts(learn, night):
 
 def test_a_run_that_makes_recall_worse_is_rolled_back(agent, learn, night):
     learn(
-        "The owner plays the tuba in a brass band, bakes rye bread, restores old radios, keeps "
-        "bees behind the allotment, sails a dinghy, collects stamps and owns a book about chess."
+        "The owner plays chess and the tuba in a brass band, bakes rye bread, restores old radios, "
+        "keeps bees behind the allotment, sails a dinghy, collects stamps and breeds canaries."
     )
     for place in ("online", "at work", "at home", "daily", "badly", "outdoors"):
         learn(f"The owner plays chess {place}.")
@@ -215,6 +215,9 @@ def test_a_fact_erased_while_the_model_reads_it_is_not_written_back(agent, model
         ("Ест свинину", "Владелец не ест свинину.", False),
         ("Can swim", "The owner can't swim.", False),
         ("A surgeon", "The owner was a surgeon.", False),
+        ("Has a cat", "The owner has a cat allergy.", False),
+        ("Loves Anna", "The owner loves Anna's dog.", False),
+        ("Eats fish", "The owner eats fish, but never raw.", False),
         ("Tea", "The owner hates tea.", False),
         ("Has 3 children", "The owner has 2 children.", False),
         ("Prefers coffee to tea", "The owner prefers tea to coffee.", False),
@@ -223,6 +226,24 @@ def test_a_fact_erased_while_the_model_reads_it_is_not_written_back(agent, model
 )
 def test_a_line_may_only_shorten_its_fact(line, fact, stands):
     assert wording.abridges(line, fact) is stands
+
+
+@pytest.mark.parametrize(
+    ("said", "old", "new", "status"),
+    [
+        ("I left Acme", "works at Acme", "works at Globex", "applied"),
+        ("I no longer play chess", "plays chess", "no longer plays chess", "applied"),
+        ("I have not left Acme", "works at Acme", "works at Globex", "waiting"),
+        ("I stopped playing golf", "plays chess", "stopped playing golf", "waiting"),
+        ("I moved to Oslo", "works at Acme", "works in Oslo", "waiting"),
+    ],
+)
+def test_a_fact_is_superseded_unasked_only_on_plain_words(learn, night, said, old, new, status):
+    learn(f"The owner {old}.")
+    learn(f"The owner {new}.", said)
+    evidence = " ".join(said.split()[-2:])
+    run = night(("supersede", [f"owner {old}", new], {"evidence": evidence}))
+    assert run.entries[0].status == status
 
 
 WORDS = st.sampled_from(["works", "at", "Acme", "in", "Oslo", "with", "Anna", "собака", "42"])
