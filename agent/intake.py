@@ -13,7 +13,7 @@ from ..memory.documents.loaders import Page
 from ..memory.documents.received import drafts_of, pages_in
 from ..memory.storing import Draft
 from ..models.aside import Aside
-from ..models.speech import transcribe
+from ..models.speech import is_recording, transcribe
 from ..tools.images.pictures import is_image
 from ..tools.images.seeing import describe, main_model_looks
 from .incoming import Attachment
@@ -26,12 +26,6 @@ log = logging.getLogger(__name__)
 ATTACHMENTS = 10
 ATTACHMENT_BYTES = 50_000_000
 READING_SECONDS = 120
-
-_RECORDING = re.compile(
-    rb"OggS\0|RIFF....WAVE|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]|fLaC|#!AMR"
-    rb"|\0...ftyp|\x1aE\xdf\xa3",
-    re.DOTALL,
-)
 
 _reader = Aside()
 
@@ -59,7 +53,7 @@ async def _take(core: "Core", attachment: Attachment) -> Taken:
             raise InputError(f"It is larger than {ATTACHMENT_BYTES // 10**6} MB.")
         if is_image(data):
             return "", [await _image(core, name, data)]
-        if _RECORDING.match(data):
+        if is_recording(data):
             if not (said := await transcribe(core.outside.settings(), data, name)):
                 raise InputError("No speech was heard in it.")
             if not attachment.forwarded:

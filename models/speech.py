@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from pathlib import PurePath
 
 from ..config.errors import ModelError
@@ -17,8 +18,18 @@ log = logging.getLogger(__name__)
 LOCAL_MODEL = "openai/whisper-small"
 _SERVED_MODEL = "whisper-1"
 _LOCAL_SECONDS = 1800
+_RECORDING = re.compile(
+    rb"OggS\0|RIFF....WAVE|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]|fLaC|#!AMR"
+    rb"|\0...ftyp|\x1aE\xdf\xa3",
+    re.DOTALL,
+)
 
 _listener = Aside()
+
+
+def is_recording(data: bytes) -> bool:
+    """Told by content. Ask `is_image` first: some images share MP4's container."""
+    return bool(_RECORDING.match(data))
 
 
 async def transcribe(settings: Settings, data: bytes, name: str) -> str:

@@ -1,6 +1,7 @@
 """Runs Whisper on a recording. It is called in a process of its own."""
 
 import io
+import os
 from functools import lru_cache
 from typing import Any
 
@@ -40,6 +41,7 @@ def listen(folder: str, data: bytes, language: str | None) -> str:
 def decode(data: bytes) -> np.ndarray:
     """One channel, at the rate Whisper was trained on."""
     import av
+    from av.error import FFmpegError
 
     resampler, pieces, length = av.AudioResampler("flt", "mono", _RATE), [np.zeros(0, "f")], 0
     try:
@@ -50,13 +52,15 @@ def decode(data: bytes) -> np.ndarray:
                 pieces += (each.to_ndarray()[0] for each in resampler.resample(frame))
                 if (length := length + frame.samples / frame.rate) > RECORDING_MINUTES * 60:
                     raise InputError(f"It is longer than {RECORDING_MINUTES} minutes.")
-    except av.FFmpegError:
+    except FFmpegError:
         raise InputError("It is damaged, or not a recording.") from None
     return np.concatenate(pieces)
 
 
 @lru_cache(maxsize=1)
 def _load(folder: str) -> tuple[Any, Any]:
+    # By default threads spin while they wait, which is many times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import torch
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 

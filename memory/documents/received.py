@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ...config.errors import InputError
+from ..importers.entries import Entry
 from ..storing import Draft
+from .library import cut_passages
 from .loaders import Page, read_pages
 
 ATTACHED_CHARS = 1_000_000
 
 
 def pages_in(name: str, data: bytes) -> list[Page]:
-    from ..importers.entries import Entry
-
     # Like a member of an archive, it has no file of its own.
     entry = Entry(Path(name), len(data), datetime.now(UTC), lambda: io.BytesIO(data), depth=1)
     try:
@@ -24,13 +24,11 @@ def pages_in(name: str, data: bytes) -> list[Page]:
 
 
 def drafts_of(name: str, pages: list[Page]) -> list[Draft]:
-    from .library import cut_into_passages
-
     if sum(len(page.text) for page in pages) > ATTACHED_CHARS:
         raise InputError(f"It has over {ATTACHED_CHARS:,} characters. Use `everthread import`.")
     return [
         Draft("document", text, "external", detail={"file": name} | place)
         for page in pages
         for place in [{"page": page.number} if page.number else {}]
-        for text in filter(None, cut_into_passages(page.text))
+        for text in filter(None, cut_passages(page.text))
     ]
