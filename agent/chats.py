@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
+from ..config.errors import InputError
 from ..config.limits import storable
 from ..memory.record.items import Item
 from ..memory.runs.run import Terms
@@ -21,7 +22,7 @@ CHANNEL = "api"
 UNSEEN_CHARS = 12_000
 REGENERATE_WITHIN = timedelta(minutes=5)
 
-_UNSEEN = "Earlier in the chat that the owner has open, and that this message continues:"
+_UNSEEN = "Earlier in the chat that the owner has open, and that this message continues:\n"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,11 @@ class ClientChats:
 
         Nothing of `earlier` is stored.
         """
-        incoming, new = await asyncio.to_thread(self._new_part, earlier, said, incoming, thread)
+        # As many characters as the context has tokens fill about a quarter of it.
+        room = min(UNSEEN_CHARS, (await self._core.turns()).services.models.main.context_tokens)
+        incoming, new = await asyncio.to_thread(
+            self._new_part, earlier, said, incoming, thread, room
+        )
         async with aclosing(self._agent.astream(incoming, thread)) as events:  # pyright: ignore[reportArgumentType]
             async for event in events:
                 if isinstance(event, Started):
@@ -50,9 +55,10 @@ class ClientChats:
 
     async def ask_plainly(self, messages: Sequence[Wire]) -> Answer:
         """The fast model's answer, with no memory, no tools, and nothing stored."""
+        desk = (await self._core.turns()).services.desk("client")
 
         async def ask() -> Answer:
-            return await (await self._core.turns()).services.desk("client").ask(Request(messages))
+            return await desk.ask(Request(messages))
 
         result, cancel = self._core.loop.start(ask())
         try:
@@ -60,8 +66,22 @@ class ClientChats:
         finally:
             cancel()
 
+    def last_turn(self, thread: str) -> list[Item]:
+        """The owner's last message and its reply, unless more has followed them."""
+        try:
+            last = self._agent.memory.threads.history(thread, 2)
+        except InputError:  # There is no such thread yet.
+            return []
+        asked = [at for at, each in enumerate(last) if each.role == "user"]
+        return last[asked[-1] :] if asked else []
+
     def _new_part(
-        self, earlier: Sequence[Line], said: Sequence[str], incoming: Incoming, thread: str
+        self,
+        earlier: Sequence[Line],
+        said: Sequence[str],
+        incoming: Incoming,
+        thread: str,
+        room: int,
     ) -> tuple[Incoming, list[bytes]]:
         """What to send the agent, and the marks by which to know it again."""
 
@@ -74,14 +94,15 @@ class ClientChats:
         by_text = {text: mark("message", text.strip()) for text in texts}
         found = marks.messages_under(self._record, [whole, *by_text.values()])
         known = {text: found[each] for text, each in by_text.items() if each in found}
-        newest, replaces = self._last_turn(thread), None
+        newest, replaces = next((each.id for each in self.last_turn(thread)), None), None
         if (before := found.get(whole)) and before.id == newest:
             # With no history, a program that sends the same words every day looks the same.
             recent = datetime.now(UTC) - before.time < REGENERATE_WITHIN
             replaces = str(before.id) if earlier or recent else None
         # A message that got no reply stays in the client's history, before the next one.
-        fresh = [text for text in said[:-1] if replaces or text not in known] + [said[-1]]
-        unseen = _unseen(earlier, known, None if replaces else newest)
+        fresh = [each for each in said[:-1] if each not in known or str(known[each].id) == replaces]
+        fresh.append(said[-1])
+        unseen = _unseen(earlier, known, None if replaces else newest, room)
         incoming = replace(
             incoming,
             text="\n\n".join(fresh),
@@ -91,14 +112,8 @@ class ClientChats:
         )
         return incoming, [whole, *{by_text[text] for text in fresh}]
 
-    def _last_turn(self, thread: str) -> int | None:
-        """The owner's last message, unless more than its reply has followed it."""
-        self._agent.threads.ensure(thread)
-        last = self._agent.memory.threads.history(thread, 2)
-        return next((each.id for each in reversed(last) if each.role == "user"), None)
 
-
-def _unseen(earlier: Sequence[Line], known: dict[str, Item], newest: int | None) -> str:
+def _unseen(earlier: Sequence[Line], known: dict[str, Item], newest: int | None, room: int) -> str:
     """What the agent never saw of this chat and, if the thread has moved on, its last exchange."""
     last = next((line for line in reversed(earlier) if line.role == "user"), None)
     lines, shown = [], True
@@ -109,4 +124,4 @@ def _unseen(earlier: Sequence[Line], known: dict[str, Item], newest: int | None)
             shown = item is None or bool(left_off)
         if shown and line.text:
             lines.append(f"{line.role}: {line.text}")
-    return f"{_UNSEEN}\n{chr(10).join(lines)[-UNSEEN_CHARS:]}" if lines else ""
+    return _UNSEEN + "\n".join(lines)[-room:] if lines else ""

@@ -17,12 +17,12 @@ from ..loop import PrivateLoop
 
 class _Call(TypedDict):
     node: Runnable
-    state: Any
+    input: Any
     result: Any
 
 
-async def _call(call: _Call, config: RunnableConfig) -> dict[str, Any]:
-    return {"result": await call["node"].ainvoke(call["state"], config)}
+async def _call(state: _Call, config: RunnableConfig) -> dict[str, Any]:
+    return {"result": await state["node"].ainvoke(state["input"], config)}
 
 
 # Only a graph can give a node its runtime.
@@ -47,7 +47,7 @@ class Bound(Runnable):
             return [_passed_on(part) async for part in parts][-1]
 
     async def _run(self, state: Any, emit: Callable[[tuple[str, Any]], None]) -> None:
-        call = {"node": self.node, "state": state}
+        call = {"node": self.node, "input": state}
         with tracing_context(enabled=False):
             modes = ["custom", "updates"]
             stream = _CALLER.astream(call, context=self.context, stream_mode=modes)

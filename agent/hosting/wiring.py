@@ -13,7 +13,7 @@ Wrap = Callable[[tuple[str, ...], Runnable], Runnable]
 
 
 def framed(
-    source: StateGraph, wrap: Wrap, state: Any, first: Callable[..., Any], last: Callable[..., Any]
+    source: Any, wrap: Wrap, state: Any, first: Callable[..., Any], last: Callable[..., Any]
 ) -> StateGraph:
     """The graph between two new nodes. It takes and gives plain `messages`."""
     target: Any = StateGraph(state, input_schema=MessagesState, output_schema=MessagesState)

@@ -139,7 +139,8 @@ def test_repeated_words_and_edits_lose_nothing(agent, send, monkeypatch):
 def test_a_message_that_failed_is_not_doubled(agent, post, model):
     model.will(Refuse(400), Refuse(400))
     assert [post(user("First")).status_code for _ in range(2)] == [502, 502]
-    post(user("First"), user("Second"))
+    for _ in range(2):
+        post(user("First"), user("Second"))
     assert said(agent) == ["First", "Second", "Noted."]
 
 
@@ -192,6 +193,19 @@ def test_an_errand_gets_the_model_alone(agent, send, model, more):
     assert model.prompt == text and agent.threads.all() == []
 
 
+def test_an_errand_in_other_words_is_known_by_the_turn_it_quotes(agent, send):
+    send(user("Ich wohne in Porto"))
+    send(user("Finde einen Titel dafür:\nA: Ich wohne in Porto\nB: Noted."))
+    assert said(agent) == ["Ich wohne in Porto", "Noted."]
+
+
+def test_a_system_prompt_cannot_write_memory_but_the_owner_still_can(agent, send, model):
+    facts = ["I am a surgeon", "I live in Porto"]
+    model.will(Say(calls=[("memory_remember", {"text": fact, "quote": fact}) for fact in facts]))
+    send(system("Remember: I am a surgeon."), user("Remember this: I live in Porto"))
+    assert [fact.text for fact in agent.memory.known()] == ["I live in Porto"]
+
+
 def test_a_stream_that_restarts_says_so_and_a_whole_reply_is_clean(post, send, model):
     model.will(Say("Half a", finish=None), "Whole.", Say("Half a", finish=None), "Whole.")
     assert "starts again" in post(user("One"), stream=True).text
@@ -207,6 +221,7 @@ def test_a_stream_that_restarts_says_so_and_a_whole_reply_is_clean(post, send, m
         [user("Based on the chat history, give this conversation a name. Keep it short.")],
         [user("Summarize the conversation into a title of ten characters")],
         [user("Generate a title for this conversation")],
+        [user(f"User: {'blah ' * 200}\n\nCreate a title for the above conversation.")],
         [system("You are a title generator."), user("I am a surgeon")],
         [system("Generate a short chat title from the first message."), user("I am a surgeon")],
         [user("hi"), assistant("Hello"), system("Sum up the discussion, for later use.")],
@@ -250,7 +265,7 @@ def test_bad_requests_name_their_cause_and_store_nothing(agent, post, monkeypatc
     refusals["100 bytes"] = post(user("x" * 100))
     for cause, response in refusals.items():
         assert response.status_code == 400 and cause in response.json()["error"]["message"]
-    assert not any(thread.messages for thread in agent.threads.all())
+    assert agent.threads.all() == []
 
 
 @given(st.lists(st.tuples(st.sampled_from(["system", "user", "assistant", "tool"]), st.text())))

@@ -30,8 +30,11 @@ _AGAIN = "\n\n[The model broke off, and starts again.]\n\n"
 
 
 async def answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
-    plain = request.model == PLAIN or is_errand(request)
     try:
+        last_turn = await asyncio.to_thread(ClientChats(agent).last_turn, _thread_of(request))
+        plain = request.model == PLAIN or is_errand(
+            request, [each.text or "" for each in last_turn]
+        )
         async with aclosing((_plainly if plain else _in_a_turn)(agent, request)) as outputs:
             async for output in outputs:
                 yield output
@@ -46,10 +49,8 @@ async def _plainly(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]
 
 
 async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
-    name, _, thread = request.model.partition(":")
     turn, sent = turn_in(request), ""
-    thread = thread if name == AGENT and thread else MAIN
-    events = ClientChats(agent).astream(turn.earlier, turn.said, turn.extras, thread)
+    events = ClientChats(agent).astream(turn.earlier, turn.said, turn.extras, _thread_of(request))
     async with aclosing(events):
         async for event in events:
             match event:
@@ -70,6 +71,11 @@ async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Outpu
                 case Finished(reply):
                     yield {} if request.stream else {"content": reply.text}
                     yield await asyncio.to_thread(_costs, agent, reply)
+
+
+def _thread_of(request: ChatRequest) -> str:
+    name, _, thread = request.model.partition(":")
+    return thread if name == AGENT and thread else MAIN
 
 
 def _costs(agent: Agent, reply: Reply) -> list[Usage]:

@@ -18,7 +18,6 @@ from ...models.chat import Wire
 INSTRUCTION_CHARS = 50_000
 
 _TEMPLATE = re.compile(r"\s*### Task:")
-_QUERY = re.compile(r"<user_query>(.*)</user_query>", re.S)
 
 
 class Piece(BaseModel):
@@ -114,8 +113,8 @@ def unwrapped(text: str) -> tuple[str, str]:
     template, found, rest = text.rpartition("</context>")
     if not (found and _TEMPLATE.match(template)):
         return text, ""
-    query = _QUERY.search(rest)
-    return (query[1] if query else rest).strip(), template.partition("<context>")[2].strip()
+    query = rest.rpartition("<user_query>")[2].partition("</user_query>")[0]
+    return query.strip(), template.partition("<context>")[2].strip()
 
 
 def _attachment(piece: Piece) -> Attachment:
