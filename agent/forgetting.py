@@ -26,7 +26,7 @@ def preview(core: "Core", target: Target) -> Preview:
         with closing(type(core)(home)) as clone:
             if found := preview(clone, Target(matching=target.matching)):
                 plan.clones[home.root.name] = found
-                plan.warnings.extend(each for each in found.warnings if each not in plan.warnings)
+                plan.notes.extend(each for each in found.notes if each not in plan.notes)
     return plan
 
 

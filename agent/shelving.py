@@ -1,7 +1,141 @@
-"""Topic slices and the shelf of episodes."""
+"""Topic slices and the shelf of episodes, as `agent.shelf`."""
 
-from .part import Part
+import asyncio
+import logging
+import shutil
+from collections.abc import Iterable, Mapping
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..config.errors import EverthreadError
+from ..config.paths import Home
+from ..config.settings import Settings
+from ..memory.budgets import Budgets
+from ..memory.erasure.erasing import Intent
+from ..memory.erasure.plans import Preview, Target
+from ..memory.health import Check
+from ..memory.runs.run import Run
+from ..memory.shelf import catalogue, checks, purging
+from ..memory.shelf.shelves import Shelves
+from ..memory.shelf.syncing import lock_of, shelves_of
+from ..memory.topics.timeline import Period, Unit, timeline
+from . import forgetting
+from .part import Confirmation, Part
+from .topics import Topics
+from .worker import Handler
+
+if TYPE_CHECKING:
+    from ..tools.tool import Tool
+    from .core import Core
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 30
 
 
-class Shelving(Part):
-    pass
+class Shelving(Part, Shelves):
+    def __init__(self, core: "Core") -> None:
+        Part.__init__(self, core)
+        Shelves.__init__(self, core.home, core.memory)
+        self.topics = Topics(core, self)
+        self._ceiling = catalogue.INDEX_TOKENS
+        self._section = ("", 0), ""
+        self._complaint = ""
+        self._pick_up_edits()
+
+    def timeline(
+        self, by: Unit = "day", since: date | None = None, until: date | None = None
+    ) -> list[Period]:
+        """The days or weeks in which anything happened, newest first."""
+        shelved = self.episodes()
+        with self.core.memory.record.read() as db:
+            return timeline(db, shelved, self.core.memory.zone, by, since, until)
+
+    def preview_purge(self, *names: str | int) -> Preview:
+        """For `agent.forget`. The messages that the episodes were written from stay."""
+        return forgetting.preview(self.core, Target([str(self.get(name).id) for name in names]))
+
+    async def prepare(self) -> None:
+        await asyncio.to_thread(self._pick_up_edits)
+        context_tokens = (await self.core.turns()).services.models.main.context_tokens
+        budgets = Budgets.of(self.core.settings, context_tokens)
+        self._ceiling = min(catalogue.INDEX_TOKENS, budgets.sections // 2)
+
+    async def attend(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.to_thread(self._pick_up_edits)
+
+    def prompt(self) -> str:
+        key = self.syncer.version(), self._ceiling
+        if key[0] and key != self._section[0]:
+            self._section = key, catalogue.section(self._load("shelved", "expired"), self._ceiling)
+        return self._section[1]
+
+    def tools(self) -> Iterable["Tool"]:
+        read, draft = self._tools
+        return [read] * bool(self.prompt()) + [draft]
+
+    def after_turn(self, run: Run) -> None:
+        self.topics.after_turn(run)
+
+    def jobs(self) -> Mapping[str, Handler]:
+        return self.topics.jobs()
+
+    def confirmations(self) -> list[Confirmation]:
+        return [
+            Confirmation(f"shelf:{draft.id}", f"Shelve this episode? {draft.title}", draft.body)
+            for draft in self.drafts()
+        ]
+
+    def confirm_choice(self, key: str, accept: bool) -> str:
+        draft_id = key.removeprefix("shelf:")
+        if accept:
+            return f"Shelved as {self.confirm(draft_id).name}."
+        self.reject(draft_id)
+        return "The draft is discarded."
+
+    def preview_forgetting(self, plan: Preview) -> None:
+        if self.syncer.version() or self.root.exists():
+            purging.preview(self.syncer, plan)
+
+    def erase(self, intent: Intent) -> None:
+        if self.root.exists():
+            purging.erase(self.syncer, intent)
+
+    def tidy_up(self) -> None:
+        self._pick_up_edits()
+        self._section = ("", 0), ""
+        self.topics.slice_again()
+
+    @staticmethod
+    def clone(source: Home, copy: Home) -> None:
+        if shelves_of(source).exists():
+            with lock_of(source):
+                shutil.copytree(shelves_of(source), shelves_of(copy), symlinks=True)
+
+    @staticmethod
+    def examine(home: Home, settings: Settings) -> Iterable[Check]:
+        return checks.examine(home, settings.zone)
+
+    @cached_property
+    def _tools(self) -> "tuple[Tool, Tool]":
+        from ..tools.shelf import ShelfTools
+        from ..tools.tool import Tool
+
+        own = ShelfTools(self)
+        return (
+            Tool.of(own.shelf_read, risk="read", external=False),
+            # A draft does nothing until the owner confirms it.
+            Tool.of(own.shelf_draft, risk="contained", external=False),
+        )
+
+    def _pick_up_edits(self) -> None:
+        """A damaged shelf must not stop the conversation."""
+        try:
+            self.syncer.sync()
+        except EverthreadError as error:
+            if str(error) != self._complaint:
+                log.warning("The shelf is not up to date: %s", error)
+            self._complaint = str(error)

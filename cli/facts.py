@@ -102,13 +102,13 @@ def erase_after_asking(agent: "Agent", plan: "Preview", *, yes: bool, as_json: b
 
     if plan:
         if not yes:
-            tell("\n".join([views.preview(plan), *plan.warnings]))
+            tell("\n".join([views.preview(plan), *plan.notes]))
         confirm(f"Erase these ({views.counts(plan)}) for good?", yes)
         agent.forget(plan)
     erased = {
         "erased": [hit.id for hit in plan.items],
         "personality_lines": len(plan.personality_lines),
-        "warnings": plan.warnings,
+        "notes": plan.notes,
     }
     outcome = f"Erased ({views.counts(plan)})." if plan else "Nothing holds that."
-    report(as_json, erased, "\n".join([outcome, *plan.warnings]))
+    report(as_json, erased, "\n".join([outcome, *plan.notes]))

@@ -32,7 +32,8 @@ def _hit(hit: Hit, explain: bool) -> str:
     notes = [
         hit.thread,
         hit.external_id,
-        details.get("file"),
+        details.get("link") or details.get("file"),
+        "path" in details and f"{details['shelf']}/{details['path']}",
         "page" in details and f"page {details['page']}",
     ]
     if ended := details.get("valid_to"):
@@ -74,6 +75,10 @@ def revisions(found: Sequence[Revision], zone: tzinfo | None) -> str:
         "confirm": "#{other} confirmed #{fact}",
         "close": "#{other} ended #{fact}",
         "correct": "#{other} corrected #{fact}",
+        "merge": "merged #{fact} into #{other}",
+        "retire": "retired #{fact}",
+        "promote": "put line #{fact} in the profile",
+        "drop": "took line #{fact} out of the profile",
     }
     rows = (
         (

@@ -1,7 +1,11 @@
 """The [shelf] settings."""
 
+from pydantic import Field
+
 from .section import Section
 
 
 class ShelfSettings(Section):
-    pass
+    slices: bool = True
+    drafts: bool = True
+    quiet_seconds: float = Field(1_800, gt=0)

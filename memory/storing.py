@@ -1,6 +1,6 @@
 """The one way in which items enter the record."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -50,22 +50,26 @@ class Draft:
 
 
 def store(
-    db: Connection, drafts: Sequence[Draft], chain: tuple[int | None, int] | None = None
+    db: Connection,
+    drafts: Sequence[Draft],
+    chain: tuple[int | None, int] | None = None,
+    *,
+    heads: Mapping[int, tuple[int | None, int]] | None = None,
 ) -> list[int]:
     """Insert and keyword-index the drafts; their vectors follow later.
 
     With `chain`, a parent's id and position, each draft becomes the child of the one before.
+    `heads` gives the same for each of several threads.
     """
     # Rows are never deleted and writers take turns, so the next ids are known in advance.
     first = db.execute(LAST_ID).scalar_one() + 1
     ids = list(range(first, first + len(drafts)))
     rows = [_row(item_id, draft) for item_id, draft in zip(ids, drafts, strict=True)]
-    if chain is not None:
-        parent_id, position = chain
-        for row in rows:
-            position += 1
-            row.update(parent_id=parent_id, position=position)
-            parent_id = row["id"]
+    ends = dict(heads or {})
+    for row in rows if chain or heads else ():
+        parent_id, position = ends.get(row["thread_id"]) or chain or (None, 0)
+        row.update(parent_id=parent_id, position=position + 1)
+        ends[row["thread_id"]] = row["id"], position + 1
     db.execute(items.insert(), rows)
     keywords.add(db, [(row["id"], row["text"]) for row in rows if row["space"] is not None])
     backlog.add(db, rows)
@@ -79,6 +83,8 @@ def revise(db: Connection, item_id: int, draft: Draft) -> None:
     """Put the draft in an item's place. It keeps its id, its sources and what was made of it."""
     own = items.c.id == item_id
     text, space = db.execute(select(items.c.text, items.c.space).where(own)).one()
+    if text is None:  # It was erased while the draft was being written.
+        return
     if space is not None:
         keywords.remove(db, [(item_id, text)])
         vectors.remove(db, [item_id])

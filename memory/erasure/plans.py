@@ -50,7 +50,7 @@ class Preview:
     """What a matching text finds in each agent that was cloned from this one."""
     copies: dict[str, str] = field(default_factory=dict)
     """What will be erased outside the record: a key that holds no text, and a line to show."""
-    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     """What the owner must know, such as a copy that is out of reach."""
 
     @property

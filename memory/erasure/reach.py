@@ -25,8 +25,8 @@ class Reach:
 
 def matching(db: Connection, needle: str) -> set[int]:
     """The items that hold this text, whatever its case, accents and spacing."""
-    wanted = _plain(needle)
-    return {item.id for item in everything(db) if wanted in _plain(all_text(item))}
+    wanted = comparable(needle)
+    return {item.id for item in everything(db) if wanted in comparable(all_text(item))}
 
 
 def reach_of(
@@ -95,16 +95,16 @@ def _personality_lines(db: Connection) -> Iterator[tuple[str, Item]]:
 
 
 def _lines_holding(db: Connection, needle: str) -> set[str]:
-    wanted, found = _plain(needle), set[str]()
+    wanted, found = comparable(needle), set[str]()
     for version in _versions(db):
         lines = (version.text or "").splitlines()
-        found.update(line for line in lines if wanted in _plain(line))
+        found.update(line for line in lines if wanted in comparable(line))
         for pair in pairwise(lines):  # An editor may have wrapped it.
-            if found.isdisjoint(pair) and wanted in _plain(" ".join(pair)):
+            if found.isdisjoint(pair) and wanted in comparable(" ".join(pair)):
                 found.update(pair)
     return found
 
 
-def _plain(text: str) -> str:
-    """Long numbers are written with any grouping."""
+def comparable(text: str) -> str:
+    """Without case, accents and spacing. Long numbers are written with any grouping."""
     return re.sub(r"(?<=\d)[ -](?=\d)", "", " ".join(folded(text).split()))

@@ -52,6 +52,11 @@ class Hit:
     excerpts: list[Excerpt] = field(repr=False)
     """What the model is shown: the matching part, with a neighbour where it needs one."""
 
+    def _repr_html_(self) -> str:
+        from ..display import hits_as_html
+
+        return hits_as_html([self])
+
 
 def fit(
     db: Connection,

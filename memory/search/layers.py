@@ -10,7 +10,7 @@ from ..record.database import in_batches
 from ..record.items import Item, derived_from
 from ..record.schema import facts
 
-_SHOWN_DETAILS = ("file", "page", "entity", "past", "title", "shelf", "path")
+_SHOWN_DETAILS = ("file", "page", "entity", "past", "link", "title", "shelf", "path")
 
 
 @dataclass

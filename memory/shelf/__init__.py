@@ -1,0 +1,1 @@
+"""The shelf: git repositories of Markdown episodes, mirrored in the record for recall."""
