@@ -93,7 +93,8 @@ def everything(db: Connection) -> Iterator[Item]:
 def all_text(item: Item) -> str:
     """With the arguments and reasoning of a reply's tool calls, and a passage's file name."""
     detail = item.detail or {}
-    named = [item.speaker if item.role == "other" else None, detail.get("file")]
+    speaker = item.speaker if item.role == "other" else None
+    named = [speaker, detail.get("file"), detail.get("link")]
     more = [*filter(None, named), *_written_in(detail.get("rounds", []))]
     if item.kind in _WORDS_IN_DETAIL:
         more += _values_in(detail)
