@@ -9,9 +9,8 @@ from ..config.settings import Settings
 from ..memory.documents.received import pages_in
 from ..memory.events.event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
 from ..memory.events.notes import note_fragments
-from ..models.speech import transcribe
+from ..models.speech import is_recording, transcribe
 from ..tools.images.pictures import is_image
-from .intake import _RECORDING
 
 Form = Literal["note", "calendar", "audio", "screenshot", "document"]
 
@@ -20,7 +19,7 @@ _DOCUMENTS = (".pdf", ".docx", ".html", ".htm")
 
 async def read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:
     check_size(event.name, len(event.data))
-    if _RECORDING.match(event.data) and not is_image(event.data):
+    if is_recording(event.data) and not is_image(event.data):
         try:
             said = await transcribe(settings, event.data, event.name)
         except InputError:

@@ -79,7 +79,7 @@ class Night(Part):
         self.request_due(wake_parked=True)
 
     def jobs(self) -> Mapping[str, Handler]:
-        handlers: dict[str, Handler] = {
+        handlers: dict[str, Callable[..., Any]] = {
             NIGHT_JOB: self.journal.work,
             SKILL_JOB: self._skills.propose,
             THINK_JOB: self.thinking.run,

@@ -19,7 +19,9 @@ def calendar_fragments(name: str, text: str, zone: tzinfo) -> list[Fragment]:
         if not calendars:
             raise ValueError("no calendar ends")
         return [_fragment(name, entry, zone) for entry in entries]
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+    except Unreadable:
+        raise
+    except Exception:  # noqa: BLE001
         raise Unreadable(
             name, "is a calendar that is cut off or damaged. Export it again"
         ) from None
@@ -56,14 +58,14 @@ def _fragment(name: str, entry: Any, zone: tzinfo) -> Fragment:
         f"uid={quote(str(entry.get('UID', '')))}",
         # Whoever sends an invitation writes its text.
         foreign="ORGANIZER" in entry or "ATTENDEE" in entry,
-        time=when,
+        # A birthday without a year is exported as of 1604.
+        time=when if when and 1970 < when.year < 2200 else None,
     )
 
 
 def _moment(entry: Any, key: str, zone: tzinfo) -> date | None:
     value = entry[key].dt if key in entry else None
-    is_floating = isinstance(value, datetime) and not value.tzinfo
-    return value.replace(tzinfo=zone) if is_floating else value
+    return value.replace(tzinfo=value.tzinfo or zone) if isinstance(value, datetime) else value
 
 
 def _written(moment: date, zone: tzinfo) -> str:

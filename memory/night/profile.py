@@ -25,6 +25,7 @@ LINE_CHARS = 300
 
 State = Literal["stands", "fallen", "replaced", "removed", "undone"]
 
+_STANDS: State = "stands"
 _HEADING = regex.compile(r"(?=.{1,30}$)\p{L}[\p{L}\p{M}-]*(?: [\p{L}\p{M}&-]+){0,2}")
 _IN_PROFILE = revisions.c.action.in_(["promote", "drop"])
 _VERSIONS = (
@@ -78,7 +79,7 @@ def versions(db: Connection) -> list[Line]:
             "replaced": latest.get(first, key) > key,
             "fallen": key in fallen or row.replaced,
         }
-        state = next((name for name in states if states[name]), "stands")
+        state: State = next((name for name in states if states[name]), _STANDS)
         heading, _, text = row.text.partition(": ")
         lines.append(Line(key, heading, text, sorted(cited.get(key, [])), row.time, first, state))
     return lines

@@ -19,7 +19,7 @@ _SECTION = Markup('<h3 class="et-night-title">{}</h3>{}')
 
 
 def build(page: Page) -> None:
-    consolidate = gr.Button("Consolidate now", size="sm", scale=0, elem_id="consolidate")
+    consolidate = gr.Button("Consolidate now", size="md", scale=0, elem_id="consolidate")
     with gr.Row():
         left, right = page.panel(), page.panel()
 

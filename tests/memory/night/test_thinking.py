@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 from helpers import files_holding
@@ -93,10 +93,9 @@ def test_the_loop_has_no_way_to_the_record():
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_it_speaks_only_through_the_proactive_policy(open_agent, model, allowed):
-    agent = open_agent(proactive__enabled=allowed)
+    agent = open_agent(proactive__enabled=allowed, proactive__quiet_until="23:00")
     agent.memory.remember("I fly in June")
     model.will(says({"note": "You may need a visa.", "tell": True}), purpose="think")
     agent.night.think()
-    agent.schedules.run_due(datetime.now(UTC).replace(hour=12) + timedelta(days=1))
     said = [message.text for message in agent.threads.replies_after(0)]
     assert said == ["A guess: You may need a visa."] * allowed
