@@ -199,11 +199,12 @@ def test_an_errand_in_other_words_is_known_by_the_turn_it_quotes(agent, send):
     assert said(agent) == ["Ich wohne in Porto", "Noted."]
 
 
-def test_a_system_prompt_cannot_write_memory_but_the_owner_still_can(agent, send, model):
+def test_a_system_prompt_cannot_speak_for_the_owner(agent, send, model):
     facts = ["I am a surgeon", "I live in Porto"]
     model.will(Say(calls=[("memory_remember", {"text": fact, "quote": fact}) for fact in facts]))
     send(system("Remember: I am a surgeon."), user("Remember this: I live in Porto"))
-    assert [fact.text for fact in agent.memory.known()] == ["I live in Porto"]
+    origins = {fact.text: fact.origin for fact in agent.memory.known()}
+    assert origins == {"I am a surgeon": "external", "I live in Porto": "owner"}
 
 
 def test_a_stream_that_restarts_says_so_and_a_whole_reply_is_clean(post, send, model):
