@@ -1,5 +1,6 @@
 """Writes each entry of an iCalendar file as one fragment."""
 
+import re
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 from urllib.parse import quote
@@ -14,7 +15,7 @@ _MOST_PEOPLE = 20
 
 def calendar_fragments(name: str, text: str, zone: tzinfo) -> list[Fragment]:
     try:
-        calendars = Calendar.from_ical(text.encode(), multiple=True)
+        calendars = Calendar.from_ical(_unfolded(text).encode(), multiple=True)
         entries = [e for each in calendars for e in each.walk() if e.name in ("VEVENT", "VTODO")]
         if not calendars:
             raise ValueError("no calendar ends")
@@ -25,6 +26,12 @@ def calendar_fragments(name: str, text: str, zone: tzinfo) -> list[Fragment]:
         raise Unreadable(
             name, "is a calendar that is cut off or damaged. Export it again"
         ) from None
+
+
+def _unfolded(text: str) -> str:
+    """A space at the end of a line counts only where the line goes on."""
+    lines = re.split(r"\r\n?|\n", re.sub(r"(?:\r\n?|\n)[ \t]", "", text))
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def _fragment(name: str, entry: Any, zone: tzinfo) -> Fragment:

@@ -66,11 +66,11 @@ def picture(*lines, paper="white", ink="black"):
 @pytest.mark.parametrize(
     "saved",
     [
-        CALENDAR.encode(),
+        CALENDAR.replace("VEVENT\n", "VEVENT \r").encode(),
         CALENDAR.replace("\n", "\r\n").encode("utf-8-sig"),
         CALENDAR.replace("Europe/Berlin", "W. Europe Standard Time").encode("utf-16"),
     ],
-    ids=["plain", "windows", "outlook"],
+    ids=["edited", "windows", "outlook"],
 )
 def test_each_calendar_entry_is_a_fragment_in_the_owners_zone(agent, saved):
     agent.night.events.add(LifeEvent("export.txt", saved, mine=True))
