@@ -12,6 +12,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import TextLexer, get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from .formulas import formula_rule
+
 FORMATTED_CHARS = 100_000
 """Longer text is shown plain."""
 
@@ -58,7 +60,10 @@ def _link(renderer: RendererHTML, tokens: Sequence[Token], at: int, *rest: Any) 
     return renderer.renderToken(tokens, at, *rest)
 
 
-_PARSER = MarkdownIt("js-default", {"breaks": True})
+_PARSER = MarkdownIt("js-default", {"breaks": True, "linkify": True})
+assert _PARSER.linkify
+_PARSER.linkify.set({"fuzzy_link": False})  # Or "main.py" would be a link.
+_PARSER.inline.ruler.before("escape", "formula", formula_rule)
 _PARSER.add_render_rule("fence", _fence)
 _PARSER.add_render_rule("image", _image)
 _PARSER.add_render_rule("link_open", _link)

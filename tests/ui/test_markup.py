@@ -18,6 +18,8 @@ PIECES = [
     '<https://a.example/"onclick=x>',
     '```"><svg onload=x>\n<b>\n```',
     "```html\n<iframe>\n```",
+    r"$\text{<img src=x onerror=y>}$",
+    r"$$\href{javascript:x}{y}\style{background:url(x)}{z}$$",
     "| a |\n|---|\n| <u> |",
     *"\n `*[]()<>\"'&",
 ]
@@ -37,7 +39,10 @@ def test_no_text_becomes_html_that_runs_or_fetches(text):
         arguments.in_full(json.dumps({text: text})),
     ]
     for tag in BeautifulSoup(markup.join(shown), "html.parser").find_all():
-        assert tag.name in TAGS.split() and set(tag.attrs) <= set(ATTRIBUTES.split())
+        if tag.name == "math" or tag.find_parent("math"):
+            assert tag.name.startswith("m") and not {"href", "style", "src"} & set(tag.attrs)
+        else:
+            assert tag.name in TAGS.split() and set(tag.attrs) <= set(ATTRIBUTES.split())
         assert not tag.get("href", "").lower().startswith("javascript")
 
 
@@ -46,6 +51,14 @@ def test_a_diff_is_highlighted_and_an_image_is_only_a_link():
         markup.markdown("```diff\n-a\n+b\n```\n![cat](http://x.y/z)"), "html.parser"
     )
     assert [page.select_one(name).text for name in (".gd", ".gi", "a")] == ["-a", "+b", "cat"]
+
+
+def test_formulas_and_addresses_are_told_from_prices_and_file_names():
+    text = r"$5 or $10, $HOME/$USER, main.py; $x^2$, \(a_b\), $$\frac{1}{2}$$ $\frac$ https://a.b/c"
+    page = BeautifulSoup(markup.markdown(text), "html.parser")
+    assert [each.text for each in page.select("msup, msub, mfrac:has(mn)")] == ["x2", "ab", "12"]
+    assert [each["href"] for each in page.select("a")] == ["https://a.b/c"]
+    assert "$5 or $10, $HOME/$USER, main.py" in page.text
 
 
 def test_an_approval_spells_out_invisible_characters():

@@ -74,6 +74,12 @@ def test_mistakes_are_refused_in_one_line(client, agent, monkeypatch):
     assert agent.threads.all() == []
 
 
+def test_a_message_that_was_not_stored_is_never_acknowledged(client, agent, monkeypatch):
+    monkeypatch.setattr("everthread.memory.turns.open_run", lambda *_: 1 / 0)
+    assert client.post("/ui/chat/send", data={"text": "Hello"}).status_code == 500
+    assert texts(agent) == []
+
+
 def test_a_failed_turn_shows_its_cause_and_can_be_tried_again(client, agent, model):
     model.will(Refuse(400, "The model is asleep"))
     with feed(client, "chat") as until:

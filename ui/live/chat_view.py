@@ -40,7 +40,10 @@ class ChatView(View):
 
     def load(self, stamp: Stamp) -> dict[str, Any]:
         agent = self.agent
-        runs = [run for run in agent.runs.all(active=True) if run.status == "running"]
+        active = agent.runs.all(active=True)
+        runs = [run for run in active if run.status == "running"]
+        tasks = [run for run in active if run.is_task]
+        aims = {hit.id: hit.text for hit in agent.inspection.items(run.id for run in tasks)}
         threads = agent.threads.all()
         here = next((each for each in threads if each.name == self.thread), None)
         messages = page_of(self.hub, self.thread) if here else []
@@ -62,6 +65,7 @@ class ChatView(View):
             "welcome": render("welcome", connected=connected, is_empty=not messages),
             "waiting": render(
                 "waiting",
+                tasks=[(run, aims.get(str(run.id), "")) for run in tasks],
                 approvals=agent.approvals.pending(),
                 confirmations=agent.confirmations(),
                 thread=self.thread,

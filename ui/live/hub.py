@@ -1,9 +1,11 @@
 """Follows one agent's turns, whoever started them, and wakes the pages that show them."""
 
-import queue
+import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import contextmanager
 
 from ...agent import (
     Agent,
@@ -20,6 +22,8 @@ from ...agent import (
 from ...agent.inspection import Stamp
 from .logs import Logbook, log_turn
 from .turn import Turn
+
+log = logging.getLogger(__name__)
 
 KEPT_TURNS = 50
 
@@ -64,20 +68,21 @@ class Hub:
 
     def start(self, events: Iterator[Event]) -> None:
         """Wait only until the turn begins. It then goes on whether or not any page is open."""
-        first: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+        first: Future[Event | None] = Future()
 
         def see_through() -> None:
             try:
-                with suppress(EverthreadError):  # It was stopped, or the agent was closed.
-                    first.put(_first_of(events))
-                    for _ in events:
-                        pass
-            finally:
-                first.put(None)
-                self.changed()
+                first.set_result(next(events, None))
+                deque(events, maxlen=0)
+            except Exception as error:
+                if not first.done():
+                    first.set_exception(error)
+                elif not isinstance(error, EverthreadError):  # That is the agent closing.
+                    log.exception("A turn broke off.")
+            self.changed()
 
         threading.Thread(target=see_through, name="everthread-web-turn", daemon=True).start()
-        if isinstance(event := first.get(), Failed):
+        if isinstance(event := first.result(), Failed):
             raise event.error
 
     def _note(self, update: Update) -> None:
@@ -106,10 +111,3 @@ class Hub:
     def _tell(self, update: Update | None) -> None:
         for listener in list(self._listeners):
             listener(update)
-
-
-def _first_of(events: Iterator[Event]) -> Event | None:
-    try:
-        return next(events, None)
-    except EverthreadError as error:
-        return Failed(error)

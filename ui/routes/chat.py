@@ -54,6 +54,13 @@ def stop(hub: VisitedHub, thread: str = MAIN) -> Done:
     return Done()
 
 
+@router.post("/cancel")
+def cancel(hub: VisitedHub, id: Field) -> Done:
+    hub.agent.runs.cancel(id)
+    hub.changed()
+    return Done("The task is cancelled.")
+
+
 @router.get("/edit")
 def offer_editing(agent: Visited, id: str) -> HTMLResponse:
     return fragment("edit", hit=agent.memory.why(id).memory)

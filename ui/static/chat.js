@@ -12,6 +12,7 @@ export function mount(element) {
   const transcript = new Transcript(chat);
   const composer = new Composer(chat, transcript);
   const find = part("[name=find]");
+  const read = new Map();
 
   const reconnect = follow(chat, "chat", {
     more: () => ({ find: find.value }),
@@ -20,6 +21,7 @@ export function mount(element) {
         transcript.show(changes.messages);
         chat.dataset.shows = thread();
       }
+      if (changes.threads) markUnread(chat, read);
       if ("busy" in changes) composer.setBusy(changes.busy);
       if (changes.error) complain(new Error(changes.error));
       // An event source is not told why it was refused.
@@ -45,4 +47,15 @@ export function mount(element) {
     if (target.closest("[data-drawer]")) chat.classList.toggle("toggled");
     else if (narrow.matches && target.closest(".et-side button")) chat.classList.remove("toggled");
   });
+}
+
+/** Marks the threads that have grown since this page last showed them. */
+function markUnread(chat, read) {
+  const buttons = [...chat.querySelectorAll("[data-head]")];
+  if (!read.size) read.set(null, Math.max(0, ...buttons.map((each) => each.dataset.head)));
+  for (const button of buttons) {
+    const { thread: name, head } = button.dataset;
+    if (name === thread()) read.set(name, Number(head));
+    button.classList.toggle("unread", head > (read.get(name) ?? read.get(null)));
+  }
 }
