@@ -9,7 +9,7 @@ from sqlalchemy import Connection, inspect, select
 
 from ..record.database import get_property, set_property
 from ..record.schema import items
-from .terms import VERSION, indexed_terms, terms_of
+from .terms import VERSION, indexed_line, terms_of
 
 IdAndText = tuple[int, str]
 
@@ -62,4 +62,4 @@ def rebuild(db: Connection) -> None:
 
 def _write(db: Connection, statement: str, texts: Sequence[IdAndText]) -> None:
     if texts:
-        db.exec_driver_sql(statement, [(key, " ".join(indexed_terms(text))) for key, text in texts])
+        db.exec_driver_sql(statement, [(key, indexed_line(text)) for key, text in texts])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 
 _COMMONEST = {
     "english": "the and is are was were what when where who how did does my i you it of to in for"
@@ -30,18 +31,17 @@ _COMMONEST = {
     "indonesian": "dan yang saya aku tidak ini itu dengan di ke dari kapan mana siapa apa untuk",
 }
 COMMONEST_WORDS = {language: frozenset(words.split()) for language, words in _COMMONEST.items()}
+_TELLING = frozenset[str]().union(*COMMONEST_WORDS.values())
 _LANGUAGES_OF_WORD = {
     word: [language for language, words in COMMONEST_WORDS.items() if word in words]
-    for word in frozenset[str]().union(*COMMONEST_WORDS.values())
+    for word in _TELLING
 }
 
 
 def likely_languages(words: Iterable[str]) -> list[str]:
     """Those with the most of the words: several in a tie, none if no word tells."""
     votes = Counter(
-        language
-        for word in _LANGUAGES_OF_WORD.keys() & words
-        for language in _LANGUAGES_OF_WORD[word]
+        chain.from_iterable(map(_LANGUAGES_OF_WORD.__getitem__, _TELLING.intersection(words)))
     )
     most = max(votes.values(), default=0)
     return sorted(language for language, count in votes.items() if count == most)

@@ -14,9 +14,10 @@ from .languages import COMMONEST_WORDS, likely_languages
 VERSION = f"2/{Stemmer.version()}"
 """An index made with another version is rebuilt."""
 
+_WORD_CHARS = 64
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _SPACED_PART = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
-_WORD = rf"[\p{{L}}\p{{N}}--{_UNSPACED}]{_SPACED_PART}{{0,63}}"
+_WORD = rf"[\p{{L}}\p{{N}}--{_UNSPACED}]{_SPACED_PART}{{0,{_WORD_CHARS - 1}}}"
 _RUNS = regex.compile(rf"([{_UNSPACED}&&[\p{{L}}\p{{M}}\p{{N}}]]+)|({_WORD})", regex.VERSION1)
 _WHOLE_WORD = regex.compile(rf"(?<!{_SPACED_PART}){_WORD}", regex.VERSION1)
 _ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]\p{M}*|\p{Latin}\p{M}+", regex.VERSION1)
@@ -53,15 +54,21 @@ def terms_of(text: str) -> list[str]:
 
 def indexed_terms(text: str) -> list[str]:
     """The terms, and the stems that the text's own language adds."""
+    return indexed_line(text).split()
+
+
+def indexed_line(text: str) -> str:
+    """The same, with spaces between them."""
     # An import spends most of its time here. Cutting at ASCII's marks and looking the pieces up
     # gives what `_runs` and `_terms` would, several times sooner.
     plain = unicodedata.normalize("NFKC", text).casefold().encode("utf-8", "replace")
-    pieces = plain.translate(_MARKS_TO_SPACES).split()
-    languages = likely_languages(chain.from_iterable(map(_WORDS_IN.__getitem__, set(pieces))))
-    terms = list(chain.from_iterable(map(_TERMS_IN.__getitem__, pieces)))
-    if _adds_stems(languages):
-        terms += _native_stems(chain.from_iterable(map(_WORDS_IN.__getitem__, pieces)), languages)
-    return terms
+    pieces = (spaced := plain.translate(_MARKS_TO_SPACES)).split()
+    line = " ".join(map(_TERMS_IN.__getitem__, pieces))
+    if plain.isascii() and max(map(len, pieces), default=0) <= _WORD_CHARS:
+        words = spaced.decode().split()
+    else:
+        words = " ".join(map(_WORDS_IN.__getitem__, pieces)).split()
+    return " ".join([line, *_native_stems(words, likely_languages(words))])
 
 
 def subject_terms(text: str) -> list[str]:
@@ -117,13 +124,8 @@ def _terms(runs: list[tuple[str, str]]) -> list[str]:
     return found
 
 
-def _adds_stems(languages: list[str]) -> bool:
-    is_english = "english" in languages and len(languages) < len(COMMONEST_WORDS)
-    return bool(languages) and not is_english
-
-
 def _native_stems(words: Iterable[str], languages: list[str]) -> list[str]:
-    if not _adds_stems(languages):
+    if not languages or ("english" in languages and len(languages) < len(COMMONEST_WORDS)):
         return []
     return list(chain.from_iterable(map(_other_stems, words, repeat(tuple(languages)))))
 
@@ -157,15 +159,15 @@ def _without_accents(text: str) -> str:
     return _ACCENTED.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], text)
 
 
-class _Remembered(dict[bytes, tuple[str, ...]]):
+class _Remembered(dict[bytes, str]):
     """A function of a piece's runs, at the cost of a look-up."""
 
     def __init__(self, function: Callable[[list[tuple[str, str]]], Iterable[str]]) -> None:
         self._function = function
 
-    def __missing__(self, piece: bytes) -> tuple[str, ...]:
-        found = tuple(self._function(_RUNS.findall(piece.decode())))
-        if len(self) >= 100_000:
+    def __missing__(self, piece: bytes) -> str:
+        found = " ".join(self._function(_RUNS.findall(piece.decode())))
+        if len(self) >= 150_000:
             self.clear()
         if len(piece) <= 40:
             self[piece] = found

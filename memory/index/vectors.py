@@ -169,8 +169,10 @@ def embed(record: Record, embedder: Embedder, ids: Sequence[int], stop: threadin
         said = [without_names(texts[key][slice(*span)], names_for[key]) for key, _, span in batch]
         matrix.extend(embedder.embed(said).astype("<f2"))
     with record.write() as db:
-        # Meanwhile another process may have embedded or erased some of them.
-        waiting = {row.id for row in db.execute(_STALE_AMONG, among)} & texts.keys()
+        # Meanwhile another process may have embedded, revised or erased some of them.
+        waiting = {
+            row.id for row in db.execute(_STALE_AMONG, among) if texts.get(row.id) == row.text
+        }
         if not waiting:
             return
         remove(db, list(waiting))
