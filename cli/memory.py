@@ -42,7 +42,7 @@ def import_(
         bool, typer.Option("--include-erased", help="Bring back what you erased from these.")
     ] = False,
     trust: Annotated[
-        bool, typer.Option("--trust", help="Restore an export's skills and plug-ins too.")
+        bool, typer.Option("--trust", help="Restore an export's code and permissions too.")
     ] = False,
     wait: Annotated[
         bool, typer.Option(help="Whether to wait for vectors, or leave them to `serve`.")

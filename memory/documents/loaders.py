@@ -30,7 +30,7 @@ class Page:
 
 
 def format_of(entry: Entry) -> Format:
-    if entry.head.startswith(b"%PDF-"):
+    if entry.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-"):
         return "pdf"
     if entry.head.startswith(b"PK\x03\x04"):
         return "docx"

@@ -46,7 +46,7 @@ class ChatGpt(Source):
             if reason := _why_left_out(message):
                 self.skipped[reason] += 1
                 continue
-            role, parts = message["author"]["role"], message["content"].get("parts") or ()
+            role, parts = message["author"]["role"], message["content"].get("parts") or []
             text = _text(parts)
             if not text and any(isinstance(part, dict) for part in parts):
                 self.skipped[MEDIA] += 1
@@ -71,6 +71,6 @@ def _why_left_out(message: dict[str, Any]) -> str | None:
 def _text(parts: list[Any]) -> str:
     texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
     text = "\n".join(filter(None, texts))
-    if any(mark in text for mark in "†\ue200\ue201\ue202\ue203\ue204"):
+    if not text.isascii() and any(mark in text for mark in "†\ue200\ue201\ue202\ue203\ue204"):
         text = _MARKUP.sub("", _NAME_CARD.sub(r"\1", text))
     return text.strip()

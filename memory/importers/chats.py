@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import count
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from ...config.errors import InputError
 from .. import threads
 from ..index.terms import telling_terms, terms_of
 from ..record import schema
 from ..record.database import in_batches
+from ..record.items import PRIVATE
 from ..record.schema import items
+from ..storing import Draft, store
 from .tables import imported_chats
 
 OPENING_LINES = 50
@@ -24,6 +27,13 @@ _KNOWN = (
     .where(imported_chats.c.key.in_(bindparam("keys", expanding=True)))
     .where(schema.threads.c.name.is_not(None))
 )
+_HEADS = (
+    select(*schema.threads.c["id", "audience", "head_id"], items.c.position)
+    .outerjoin(items, items.c.id == schema.threads.c.head_id)
+    .where(schema.threads.c.id.in_(bindparam("ids", expanding=True)))
+    .where(schema.threads.c.name.is_not(None))
+)
+_MOVE_HEAD = schema.threads.update().where(schema.threads.c.id == bindparam("thread"))
 _NAME_TAKEN = select(schema.threads.c.id).where(schema.threads.c.name == bindparam("name"))
 
 
@@ -44,8 +54,31 @@ def thread_holding(db: Connection, holders: Sequence[Collection[int]]) -> int | 
     return None
 
 
-def new_thread(db: Connection, title: str, began: datetime) -> int:
-    return threads.create(db, _free_name(db, title, began)).id
+def new_threads(db: Connection, titles: Sequence[tuple[str, datetime]]) -> list[int]:
+    """A thread for each title, whose conversation began at that time."""
+    names: dict[str, None] = {}
+    for title, began in titles:
+        names[_free_name(db, title, began, names)] = None
+    if not names:
+        return []
+    shared = {"audience": PRIVATE, "created": datetime.now(UTC)}
+    db.execute(schema.threads.insert(), [{"name": name, **shared} for name in names])
+    made = select(schema.threads.c.id).where(schema.threads.c.name.in_(names))
+    return list(db.scalars(made.order_by(schema.threads.c.id)))
+
+
+def append_all(db: Connection, messages: dict[int, list[Draft]]) -> None:
+    """What `threads.append` does, for many threads in a few statements."""
+    found = db.execute(_HEADS, {"ids": list(messages)}).all()
+    for thread in found:
+        for draft in messages[thread.id]:
+            draft.thread_id, draft.audience = thread.id, thread.audience
+    if len(found) < len(messages):
+        raise InputError("A thread was deleted during the import. Run it again.")
+    if drafts := [draft for each in messages.values() for draft in each]:
+        ids = store(db, drafts, heads={x.id: (x.head_id, x.position or 0) for x in found})
+        last = {draft.thread_id: key for draft, key in zip(drafts, ids, strict=True)}
+        db.execute(_MOVE_HEAD, [{"thread": thread, "head_id": key} for thread, key in last.items()])
 
 
 def note_threads(db: Connection, placed: dict[bytes, int]) -> None:
@@ -90,12 +123,13 @@ def _loses_title(
     return began if kept is None or erased - kept else None
 
 
-def _free_name(db: Connection, title: str, began: datetime) -> str:
+def _free_name(db: Connection, title: str, began: datetime, taken: Collection[str] = ()) -> str:
     def is_free(name: str) -> bool:
-        return name != threads.MAIN and not db.scalar(_NAME_TAKEN, {"name": name})
+        is_kept = name == threads.MAIN or name in taken
+        return not (is_kept or db.scalar(_NAME_TAKEN, {"name": name}))
 
     dated = f"{title} ({began:%Y-%m-%d %H:%M})"
     if name := next(filter(is_free, [title, dated]), None):
         return name
-    numbers = count(db.execute(select(func.max(schema.threads.c.id))).scalar_one())
+    numbers = count((db.scalar(select(func.max(schema.threads.c.id))) or 1) + len(taken))
     return next(filter(is_free, (f"{dated} {number}" for number in numbers)))

@@ -1,5 +1,6 @@
 """What the owner decides about an import."""
 
+import unicodedata
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Literal
@@ -16,11 +17,11 @@ class Choices:
     """For a file whose own dates do not show it."""
     include_erased: bool = False
     trust: bool = False
-    """Whether a restored export may bring skills and plug-ins."""
+    """Whether a restored export may bring code and standing permissions."""
 
     def is_me(self, speaker: str) -> bool:
         return bool(self.me) and _plain(speaker) == _plain(self.me or "")
 
 
 def _plain(name: str) -> list[str]:
-    return name.casefold().split()
+    return unicodedata.normalize("NFKC", name).casefold().split()

@@ -32,9 +32,11 @@ class Claude(Source):
         for key in path:
             message = messages[key]
             time = message.get("created_at") or time
-            if not (role := _ROLES.get(message["sender"])):
+            if (sender := message["sender"].strip().lower()) == "system":
                 self.skipped[SYSTEM] += 1
                 continue
+            if not (role := _ROLES.get(sender)):
+                raise ValueError(f"{sender[:40]!r} is not a sender")
             # An attachment's text is not the sender's own word.
             files = max(len(message.get(name) or ()) for name in ("attachments", "files"))
             self.skipped[MEDIA] += files

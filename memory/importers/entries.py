@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -99,15 +99,15 @@ class Entry:
         return self.head.decode(self.encoding, "ignore")
 
 
-def entries_at(path: Path, stack: ExitStack) -> list[Entry]:
+def entries_at(path: Path, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[Entry]:
     """In the order people count, so that messages2 comes before messages10."""
     if not path.is_dir():
         entry = Entry.at(path)
-        return members_of(entry, stack) if is_archive(entry) else [entry]
+        return members_of(entry, stack, hidden) if is_archive(entry) else [entry]
     found = []
     for folder, folders, names in os.walk(path):
-        folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
-        files = (Path(folder, name) for name in names if not name.startswith(_HIDDEN))
+        folders[:] = [name for name in folders if not name.startswith(hidden)]
+        files = (Path(folder, name) for name in names if not name.startswith(hidden))
         found += [Entry.at(file) for file in files if file.is_file()]
     return sorted(found, key=_natural_order)
 
@@ -122,7 +122,7 @@ def is_archive(entry: Entry) -> bool:
         return not {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist())
 
 
-def members_of(entry: Entry, stack: ExitStack) -> list[Entry]:
+def members_of(entry: Entry, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[Entry]:
     """They can be read until the stack is closed."""
     if entry.depth >= ARCHIVE_DEPTH:
         raise refusal(entry.path, f"is inside {ARCHIVE_DEPTH} other archives. Unpack them first")
@@ -138,14 +138,14 @@ def members_of(entry: Entry, stack: ExitStack) -> list[Entry]:
     found = []
     for member in members:
         # Windows' own tools have written either slash.
-        name = PureWindowsPath(member.filename)
+        name = PureWindowsPath(_name(member))
         if name.anchor or ".." in name.parts:
             raise refusal(entry.path, f"holds a path that leads out of it: {member.filename!r}")
         if member.flag_bits & 1:
             raise refusal(entry.path, "is encrypted. Unpack it with its password first")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise refusal(entry.path, "is compressed in an unusual way. Unpack it first")
-        if not any(part.startswith(_HIDDEN) for part in name.parts):
+        if not any(part.startswith(hidden) for part in name.parts):
             path, opener = entry.path.joinpath(*name.parts), partial(archive.open, member)
             time = _modified(member) or entry.modified
             found.append(Entry(path, member.file_size, time, opener, entry.depth + 1))
@@ -157,6 +157,13 @@ def _zip(entry: Entry, file: Path | IO[bytes]) -> zipfile.ZipFile:
         return zipfile.ZipFile(file)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise refusal(entry.path, "is cut off or damaged. Download it again") from None
+
+
+def _name(member: zipfile.ZipInfo) -> str:
+    """macOS writes names in UTF-8 without saying so."""
+    with suppress(UnicodeError):
+        return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def _modified(member: zipfile.ZipInfo) -> datetime | None:

@@ -36,6 +36,8 @@ class Found:
 def sort_out(path: Path, entries: list[Entry], choices: Choices, stack: ExitStack) -> Found:
     found = Found()
     if [entry.path for entry in entries] == [path]:
+        if not entries[0].size:
+            raise refusal(path, "is empty")
         if reader := reader_of(entries[0]):
             found.histories[path, reader.format].append(reader(entries[0], choices))
         elif is_json(entries[0]):

@@ -32,7 +32,7 @@ class Import:
         self.speakers = Counter[str]()
         self._total, self._has_owner = 0, False
         self._thread_ids: dict[str, int] = {}
-        self._touched: dict[int, None] = {}
+        self._touched: set[int] = set()
 
     def check(self, progress: Progress, texts: dict[bytes, tuple[int, Path]]) -> None:
         """`texts` gathers what each id of the owner's own making stands for, across files."""
@@ -102,27 +102,32 @@ class Import:
         by_chat = defaultdict[str, list[Draft]](list)
         for line, draft in zip(lines, drafts, strict=True):
             by_chat[line.chat].append(draft)
-        titles = {line.chat: line.thread for line in lines}
         keys = {chat: self._record.keyed_hash(source.format, chat) for chat in by_chat}
-        known, placed = chats.known_threads(db, list(keys.values())), {}
-        named_by_owner = isinstance(source, JsonLines)
+        known = chats.known_threads(db, list(keys.values()))
+        named_by_owner, places, new = isinstance(source, JsonLines), {}, {}
         for chat, messages in by_chat.items():
             thread_id = self._thread_ids.get(chat) if named_by_owner else known.get(keys[chat])
             if not (thread_id or source.chat_ids_last):
                 rows = (alike.get(each.fingerprint, ()) for each in messages)
                 holders = [{row.thread_id for row in each if row.name} for each in rows]
                 thread_id = chats.thread_holding(db, holders)
-            if new := self._new_among(db, source, messages, thread_id, stored, alike):
+            if found := self._new_among(db, source, messages, thread_id, stored, alike):
+                new[chat] = found
                 if named_by_owner and not thread_id:
                     thread_id = (threads.find(db, chat) or threads.create(db, chat)).id
-                thread_id = thread_id or chats.new_thread(db, titles[chat], new[0].time)
-                threads.append(db, thread_id, new)
-                self.report.imported += len(new)
             if thread_id:
-                self._touched[thread_id] = None
-                if not (named_by_owner or keys[chat] in known):
-                    placed[keys[chat]] = thread_id
-        chats.note_threads(db, placed)
+                places[chat] = thread_id
+        titles = {line.chat: line.thread for line in lines}
+        homeless = {chat: (titles[chat], new[chat][0].time) for chat in new if chat not in places}
+        places |= zip(homeless, chats.new_threads(db, list(homeless.values())), strict=True)
+        by_thread = defaultdict[int, list[Draft]](list)
+        for chat, messages in new.items():
+            by_thread[places[chat]] += messages
+            self.report.imported += len(messages)
+        chats.append_all(db, by_thread)
+        self._touched.update(places.values())
+        if not named_by_owner:
+            chats.note_threads(db, {keys[x]: places[x] for x in places if keys[x] not in known})
 
     def _new_among(
         self,

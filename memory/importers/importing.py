@@ -8,6 +8,7 @@ from typing import get_args
 from ...config.errors import InputError
 from ...config.paths import Home, StrPath, user_path
 from ..documents.library import DocumentImport
+from ..exports.restoring import export_among, restore
 from ..facts import backlog
 from ..index.indexer import Progress
 from ..record.database import Record
@@ -35,6 +36,10 @@ def import_paths(
             if (path / home.record.name).exists():
                 raise refusal(path, "is a home or a backup. Open it with --home")
             entries = entries_at(path, stack)
+            if root := export_among(path, entries):
+                if len(paths) > 1:
+                    raise refusal(path, "is an Everthread export. Import it alone, and first")
+                return [restore(record, home, root, stack, choices.trust, progress)], []
             found = sort_out(path, entries, choices, stack)
             new = [
                 *(Import(record, under, each) for (under, _), each in found.histories.items()),

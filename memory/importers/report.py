@@ -26,15 +26,18 @@ class ImportReport:
         if count:
             self.skipped[reason] = self.skipped.get(reason, 0) + count
 
-    def __str__(self) -> str:
-        unit = {"history": "messages", "document": "passages"}.get(self.kind, "items")
-        others = {
+    @property
+    def others(self) -> dict[str, int]:
+        return {
             "already stored": self.already_stored,
             "erased before": self.erased,
             "replaced": self.replaced,
             "empty": self.empty,
         }
-        line = f"{self.path}: {self.imported:,} {unit} imported{_counted(others, ', ')}"
+
+    def __str__(self) -> str:
+        unit = {"history": "messages", "document": "passages"}.get(self.kind, "items")
+        line = f"{self.path}: {self.imported:,} {unit} imported{_counted(self.others, ', ')}"
         if self.threads:
             many = f"{len(self.threads):,} threads"
             line += f" (thread {self.threads[0]})" if len(self.threads) == 1 else f" ({many})"

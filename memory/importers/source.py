@@ -1,6 +1,8 @@
 """What every reader of a history gives: its messages in order, and a count of what it left out."""
 
 import hashlib
+import io
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
@@ -53,7 +55,7 @@ class Source(ABC):
     def __init__(self, entry: Entry, choices: Choices) -> None:
         self.entry, self.choices = entry, choices
         self.skipped = Counter[str]()
-        self._file: IO[bytes] | None = None
+        self._file: io.TextIOWrapper | None = None
 
     def __iter__(self) -> Iterator[Line]:
         self.skipped.clear()
@@ -83,12 +85,12 @@ class Source(ABC):
 
     @property
     def bytes_read(self) -> int:
-        return self._file.tell() if self._file and not self._file.closed else 0
+        return self._file.buffer.tell() if self._file and not self._file.closed else 0
 
     @contextmanager
     def text(self, errors: str = "strict") -> Iterator[IO[str]]:
         with self.entry.open_text(errors) as file:
-            self._file = file.buffer
+            self._file = file
             yield file
 
     @contextmanager
@@ -139,7 +141,8 @@ class TextIds:
 
 def label(value: object) -> str:
     """Fit to name a thread or a speaker, with room for what tells two of them apart."""
-    return " ".join(storable(str(value or "")).split())[: NAME_CHARS - 40].strip()
+    text = unicodedata.normalize("NFC", storable(str(value or "")))
+    return " ".join(text.split())[: NAME_CHARS - 40].strip()
 
 
 def branch(parents: dict[Any, Any], leaf: Any) -> list[Any]:

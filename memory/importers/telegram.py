@@ -48,7 +48,7 @@ class Telegram(Source):
             yield from self._line(chat, message)
 
     def _line(self, chat: dict[str, Any], message: dict[str, Any]) -> Iterator[Line]:
-        if message.get("type", "message") != "message":
+        if message.get("type") in ("service", "unsupported"):
             self.skipped[SERVICE] += 1
             return
         text = (_plain(message.get("text")) or _rich(message.get("rich_message"))).strip()

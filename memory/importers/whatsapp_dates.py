@@ -20,7 +20,7 @@ _PARTS_OF_DAY = {
     **{"intheafternoon": 12, "nachts": 18, "atnight": 18, "meianoite": 18},
 }
 _JOINING_WORDS = ("", "klo", "kl", "à", "às", "at", "um", "om", "uhr", "г", "в", "h")
-_NAMES: dict[DateOrder, str] = {"dmy": "day", "mdy": "month", "ymd": "year"}
+_NAMES = {"dmy": "day", "mdy": "month", "ymd": "year"}
 
 
 def read_clock(clock: str, *words: str) -> time:
@@ -38,7 +38,7 @@ def read_clock(clock: str, *words: str) -> time:
 def read_dates(written: Collection[str], stated: DateOrder | None) -> dict[str, date]:
     """All of a file's dates, in the one order that fits them all."""
     readings = {order: found for order in _NAMES if (found := _read_all(written, order))}
-    if stated in readings:
+    if stated and stated in readings:
         return readings[stated]
     if not readings:
         odd = [each for each in written if not any(_read_all([each], way) for way in _NAMES)]
