@@ -4,4 +4,4 @@ from .section import Section
 
 
 class McpSettings(Section):
-    pass
+    allow_writes: bool = False

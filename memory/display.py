@@ -39,6 +39,7 @@ def described(hit: "Hit") -> dict[str, Any]:
         "thread": hit.thread,
         "file": hit.details.get("file"),
         "page": hit.details.get("page"),
+        "shelf": hit.details.get("shelf"),
         "true_until": ended and ended.isoformat(timespec="seconds"),
         "outdated": hit.details.get("past"),
         "score": hit.score or None,
