@@ -1,0 +1,46 @@
+"""Hits and graphs in a notebook, drawn with no script and no network."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ..agent import Hit
+from ..agent.topology import drawing_of
+from ..memory.display import hits_as_html
+from .drawing.topology import lay_out
+from .markup import render
+
+_STYLE = """<style>
+.et-topology { width: 100%; font: 13px sans-serif; fill: currentColor }
+.et-topology .edge { fill: none; stroke: #888 }
+.et-topology .conditional { stroke-dasharray: 4 3 }
+.et-topology circle, .et-topology marker { fill: #888 }
+.et-topology rect { fill: #8881; stroke: #8886 }
+.et-topology .node rect { fill: #6b7fd733; stroke: #6b7fd7 }
+.et-topology .node text { text-anchor: middle }
+</style>"""
+
+
+@dataclass(frozen=True, repr=False)
+class Shown:
+    html: str
+    text: str
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def show(hits: Iterable[Hit]) -> Shown:
+    hits = list(hits)
+    return Shown(hits_as_html(hits), "\n".join(f"#{hit.id} {hit.text}" for hit in hits))
+
+
+def draw(graph: Any) -> Shown:
+    """A compiled graph with its subgraphs. LangGraph's own picture comes from a web service."""
+    drawing = drawing_of(graph)
+    page = str(render("topology", name="", picture=lay_out(drawing), running=(), done=()))
+    edges = "\n".join(f"{edge.source} → {edge.target}" for edge in drawing.edges)
+    return Shown(_STYLE + page[page.index("<svg") :], edges)
