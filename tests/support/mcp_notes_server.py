@@ -1,4 +1,4 @@
-"""A real MCP server, built with the official SDK. Given a port, it serves streamable HTTP."""
+"""A real MCP server, built with the official SDK. It takes a port and a transport, or uses stdio."""
 
 import io
 import json
@@ -63,6 +63,6 @@ def crash() -> str:
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+        server.run(sys.argv[2], host="127.0.0.1", port=int(sys.argv[1]))
     else:
         server.run()

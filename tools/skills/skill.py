@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...config.errors import InputError
+from ...config.limits import storable
 
 FILE_NAME = "SKILL.md"
 FILE_BYTES = 200_000
@@ -71,7 +72,8 @@ def _text_of(path: Path) -> str:
     try:
         if path.stat().st_size > FILE_BYTES:
             raise InputError(f"{path}: is larger than {FILE_BYTES // 1000} kB.")
-        return path.read_text(encoding="utf-8-sig")
+        # Text copied from a web page has no-break spaces, which are no spaces to YAML or a shell.
+        return storable(path.read_text(encoding="utf-8-sig")).replace("\xa0", " ")
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

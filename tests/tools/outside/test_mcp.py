@@ -29,8 +29,8 @@ def listens(port):
 
 
 @contextmanager
-def over_http(port, folder):
-    with running([sys.executable, SERVER, port], folder):
+def over_http(port, folder, transport="streamable-http"):
+    with running([sys.executable, SERVER, port, transport], folder):
         eventually(lambda: listens(port))
         yield {
             "url": f"http://127.0.0.1:{port}/mcp",
@@ -98,6 +98,13 @@ def test_an_http_server_gets_its_headers_and_may_restart(quick, use, tmp_path, m
         assert json.loads(result_of(agent))["headers"]["x-key"] == "Bearer its-own"
     with over_http(port, tmp_path):
         assert "1 kept" in use(agent, "mcp__notes__add_note", text="still here")
+
+
+@pytest.mark.slow
+def test_a_server_on_the_older_transport_works(quick, use, tmp_path):
+    with over_http(port := free_port(), tmp_path, "sse"):
+        agent = quick(mcpServers={"notes": {"type": "sse", "url": f"http://127.0.0.1:{port}/sse"}})
+        assert "no notes" in use(agent, "mcp__notes__read_notes")
 
 
 def test_dead_servers_cost_only_their_own_tools(quick, offered, site):

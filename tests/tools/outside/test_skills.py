@@ -45,6 +45,7 @@ def test_a_link_does_not_lead_out_of_a_skill(tmp_path):
         SOURCE.replace("Use when: a bill is due", '"Use when: a bill is due"'),
         SOURCE.replace("Use when: a bill", ">-\n  Use when: a\n  bill"),
         SOURCE.replace("a bill", "a\n  bill"),
+        SOURCE.replace(" ", "\xa0"),
         SOURCE.replace("name:", "metadata:\n  tags: [a, b]\nallowed-tools: [Read,\n  Bash]\nname:"),
     ],
 )
