@@ -45,7 +45,11 @@ class Workspace:
 
     def relative(self, path: str) -> str:
         """Where the path really leads, from the workspace."""
-        return "/".join(self._parts(path))
+        with _explained(path):
+            return "/".join(self._parts(path))
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(self._root / self.relative(path))
 
     def open(self, path: str) -> BinaryIO:
         with _explained(path):

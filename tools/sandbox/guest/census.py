@@ -41,12 +41,7 @@ def command_of(pid: int, running: dict[int, Process], commands: Collection[int])
 
 def listening() -> dict[int, str]:
     """The ports of the sandbox's own servers, each with the loopback address that it answers on."""
-    own = set()
-    for pid in processes():
-        with suppress(OSError):
-            for descriptor in (_PROC / str(pid) / "fd").iterdir():
-                with suppress(OSError):
-                    own.add(os.readlink(descriptor))  # noqa: PTH115
+    own = {name for pid in processes() for name in _open_files(pid).values()}
     ports = {}
     for table in ("tcp6", "tcp"):
         with suppress(FileNotFoundError):
@@ -57,6 +52,26 @@ def listening() -> dict[int, str]:
                     is_ipv4 = table == "tcp" or address.startswith("0000000000000000FFFF")
                     ports[int(port, 16)] = "127.0.0.1" if is_ipv4 else "::1"
     return ports
+
+
+def unnamed_kilobytes(pid: int) -> int:
+    """The size of its files that exist only in memory, which its status leaves out."""
+    sizes = {}
+    for path, name in _open_files(pid).items():
+        if name.startswith("/memfd:"):
+            with suppress(OSError):
+                about = Path(path).stat()
+                sizes[about.st_ino] = about.st_blocks // 2
+    return sum(sizes.values())
+
+
+def _open_files(pid: int) -> dict[str, str]:
+    found = {}
+    with suppress(OSError):
+        for entry in list(os.scandir(f"/proc/{pid}/fd")):
+            with suppress(OSError):
+                found[entry.path] = os.readlink(entry.path)  # noqa: PTH115
+    return found
 
 
 def _described(folder: Path) -> Process:
@@ -70,4 +85,4 @@ def _described(folder: Path) -> Process:
 
 def _status(folder: Path) -> dict[bytes, bytes]:
     lines = (folder / "status").read_bytes().split(b"\n")
-    return dict(line.partition(b":")[::2] for line in lines)
+    return {key: value for key, _, value in (line.partition(b":") for line in lines)}

@@ -15,14 +15,14 @@ from typing import Any
 from . import census
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
-_WATCH_SECONDS = 0.1
+_WATCH_SECONDS = 0.25
 _NICENESS = 5
 
 _prctl = ctypes.CDLL(None).prctl
 
 
 class Command:
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+    def __init__(self, process: subprocess.Popen[Any]) -> None:
         self.process = process
         self.ended = asyncio.Event()
         self.cap: str | None = None
@@ -64,8 +64,8 @@ class Commands:
                 for command in self._running.values():
                     command.cap = "processes"
                 _kill(-1)  # All at once, which no chain of forks can outrun.
-            elif sum(each.kilobytes for each in running.values()) > self._memory_mb * 1024:
-                self._stop_the_largest(running)
+            else:
+                self._limit_memory(running)
 
     def _confine(self) -> None:
         # Orphans go to the command, not to process 1, so all that it starts stays below it.
@@ -97,12 +97,12 @@ class Commands:
                 _kill(-pid)
         return running
 
-    def _stop_the_largest(self, running: dict[int, census.Process]) -> None:
+    def _limit_memory(self, running: dict[int, census.Process]) -> None:
         sizes = dict.fromkeys(self._running, 0)
         for pid, process in running.items():
             if owner := census.command_of(pid, running, sizes):
-                sizes[owner] += process.kilobytes
-        if sizes:
+                sizes[owner] += process.kilobytes + census.unnamed_kilobytes(pid)
+        if sum(sizes.values()) > self._memory_mb * 1024:
             largest = self._running[max(sizes, key=sizes.__getitem__)]
             largest.cap = "memory"
             largest.kill()

@@ -1,0 +1,1 @@
+"""Nodes and topologies that the agent proposes for itself."""

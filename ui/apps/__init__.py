@@ -1,0 +1,1 @@
+"""The self-made apps, served on a host name of their own."""

@@ -1,0 +1,100 @@
+"""Takes the requests for the apps' host name. None of them reaches the dashboard."""
+
+import asyncio
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from ...agent import Agent
+from .origin import ENTRANCE, PASS_SECONDS, Origins
+from .site import Site
+
+# An app runs in the owner's browser, which has the network even when the sandbox has not.
+_OFFLINE = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'self'"
+_OURS = "everthread-"
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, agent: Agent) -> None:
+        self._app, self._origins = app, Origins(agent)
+        name = self._origins.cookie_name
+        self._cookie, self._framed_cookie = f"{name}-apps", f"{name}-framed"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        visit = HTTPConnection(scope)
+        host = visit.headers.get("host", "").lower().partition(":")[0]
+        if not self._origins.covers(host):
+            return await self._app(scope, receive, send)
+        refusal = self._intercept(visit, host)
+        if refusal or not (agent := await self._agent_at(visit, host)):
+            answer = refusal or PlainTextResponse("There is no such agent.", 404)
+            answer = WebSocketClose(1008) if scope["type"] == "websocket" else answer
+            return await answer(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers["Cache-Control"] = "no-store"
+                headers.setdefault("Referrer-Policy", "same-origin")
+                if not agent.settings.sandbox.network:
+                    headers.append("Content-Security-Policy", _OFFLINE)
+            await send(message)
+
+        scope = {**scope, "headers": _without_our_secrets(visit)}
+        return await Site(agent.sandbox)(scope, receive, send_with_headers)
+
+    def _intercept(self, visit: HTTPConnection, host: str) -> Response | None:
+        if visit.scope["path"] == ENTRANCE:
+            if self._origins.is_valid("ticket", host, visit.query_params.get("ticket", "")):
+                return self._welcome(visit, host)
+        elif _is_foreign(visit):
+            return PlainTextResponse("Requests from other sites are refused.", 403)
+        elif "service-worker" in visit.headers:  # It could answer without our headers.
+            return PlainTextResponse("Service workers are not served.", 403)
+        else:
+            for name in (self._cookie, self._framed_cookie):
+                if self._origins.is_valid("pass", host, visit.cookies.get(name, "")):
+                    return None
+        return PlainTextResponse("Open this app from the dashboard's Web tab.", 401)
+
+    def _welcome(self, visit: HTTPConnection, host: str) -> Response:
+        welcome = RedirectResponse("/" + visit.query_params.get("to", "").lstrip("/\\"), 303)
+        value = self._origins.issue("pass", host, PASS_SECONDS)
+        common = f"{value}; Path=/; Max-Age={PASS_SECONDS}; HttpOnly"
+        secure = "; Secure" * (visit.scope["scheme"] == "https")
+        welcome.headers.append("Set-Cookie", f"{self._cookie}={common}; SameSite=Lax{secure}")
+        # In the Web tab the app is a third party, which may keep only a cookie of this kind.
+        framed = "SameSite=None; Secure; Partitioned"
+        welcome.headers.append("Set-Cookie", f"{self._framed_cookie}={common}; {framed}")
+        return welcome
+
+    async def _agent_at(self, visit: HTTPConnection, host: str) -> Agent | None:
+        agents = visit.app.state.agents
+        if host == self._origins.host:
+            return agents.served
+        for name in agents.names():
+            if self._origins.host_of(name) == host:
+                return await asyncio.to_thread(agents.get, name)
+        return None
+
+
+def _is_foreign(visit: HTTPConnection) -> bool:
+    """Another site may link to an app, and no more."""
+    headers = visit.headers
+    if "origin" in headers:
+        return headers["origin"].lower().partition("://")[2] != headers["host"].lower()
+    is_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    return is_elsewhere and headers.get("sec-fetch-mode") != "navigate"
+
+
+def _without_our_secrets(visit: HTTPConnection) -> list[tuple[bytes, bytes]]:
+    # `Authorization` may hold the password of a proxy in front of us.
+    kept = [pair for pair in visit.headers.raw if pair[0] not in (b"cookie", b"authorization")]
+    cookies = (each.strip() for line in visit.headers.getlist("cookie") for each in line.split(";"))
+    theirs = "; ".join(each for each in cookies if not each.startswith(_OURS))
+    return [*kept, (b"cookie", theirs.encode("latin-1"))] if theirs else kept
