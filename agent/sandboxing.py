@@ -107,7 +107,7 @@ class Sandboxing(Part):
                     note += " and others." if len(holding) > _NAMED else "."
             except InputError:
                 note += " They are too many to search."
-        plan.warnings.append(note)
+        plan.notes.append(note)
 
     def erase(self, intent: Intent) -> None:
         erase_copies(self._sent, intent.items)

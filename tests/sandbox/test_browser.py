@@ -74,9 +74,11 @@ def test_the_model_writes_a_diary_and_a_quiz_and_both_work_after_a_restart(
     calls = [("file_write", {"path": path, "text": text}) for path, text in files.items()]
     model.will(Say(calls=calls), "Here is [your diary](/apps/diary/).")
     with open_coder(backend) as agent, visiting(agent) as (_, page):
+        expect(page.get_by_role("button", name="Import a history")).to_be_visible()
         send(page, "Make me a photo diary and a quiz")
+        expect(page.locator(".et-messages")).to_contain_text("your diary")
         with page.expect_popup() as opened:
-            page.get_by_role("link", name="your diary").click()
+            page.locator(".et-messages").get_by_role("link", name="your diary").click()
         add_photo(opened.value, "Before <the> restart")
 
     agent, waits = open_coder(backend), []
@@ -87,6 +89,7 @@ def test_the_model_writes_a_diary_and_a_quiz_and_both_work_after_a_restart(
         lambda request: f"You said {request['messages'][-1]['content']}",
     )
     with visiting(agent) as (served, page):
+        expect(page.locator(".et-messages")).to_contain_text("your diary")
         send(page, "Quiz me")
         for number, (question, answer) in enumerate(questions.items()):
             expect(page.get_by_text(question, exact=True)).to_be_visible()

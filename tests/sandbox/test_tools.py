@@ -99,7 +99,7 @@ def test_a_file_goes_with_the_reply_as_it_was_and_forget_reaches_the_copy(coder,
     sent = home / sent
     assert (sent.name, sent.read_text()) == ("report.txt", "The vault is in Zanzibar")
     plan = coder.preview_forgetting(matching="zanzibar")
-    assert "The text is in out/report.txt." in " ".join(plan.warnings)
+    assert "The text is in out/report.txt." in " ".join(plan.notes)
     coder.forget(plan)
     assert (sent.exists(), files_holding(home, "zanzibar")) == (False, ["report.txt"])
 
