@@ -249,6 +249,11 @@ def test_the_owners_own_requests_are_no_errands(messages):
     assert not is_errand(ChatRequest(messages=messages))
 
 
+def test_a_body_saved_on_windows_is_read():
+    body = '{"messages":\r\n[{"role": "user", "content": "Привет"}]}'.encode("utf-8-sig")
+    assert turn_in(ChatRequest.read(body)).said == ["Привет"]
+
+
 def test_bad_requests_name_their_cause_and_store_nothing(agent, post, monkeypatch):
     remote = {"type": "image_url", "image_url": {"url": "https://example.invalid/a.png"}}
     broken = {"type": "image_url", "image_url": {"url": "data:image/png;base64,%%"}}

@@ -5,6 +5,7 @@ import json
 import mimetypes
 import re
 from base64 import b64decode
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -56,7 +57,7 @@ class ChatRequest(BaseModel):
     @classmethod
     def read(cls, body: bytes) -> "ChatRequest":
         try:
-            return cls.model_validate_json(body)
+            return cls.model_validate_json(body.removeprefix(BOM_UTF8))
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"])) or "The request"
