@@ -132,7 +132,9 @@ class Core:
         from ..checkpoints.store import Checkpoints
 
         with self._building:
-            self._checkpoints = self._checkpoints or Checkpoints(self.home.checkpoints)
+            url = self.settings.database_url
+            place = url.get_secret_value() if url else self.home.checkpoints
+            self._checkpoints = self._checkpoints or Checkpoints(place)
             return self._checkpoints
 
     async def turns(self) -> "Turns":

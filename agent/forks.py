@@ -10,9 +10,10 @@ from ..config.errors import EverthreadError, InputError
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..memory.memory import Memory
-from ..memory.record.database import Record, copy_database
+from ..memory.record.database import Record
 from ..memory.record.schema import leases, usage
 from ..memory.runs import ledger
+from .moving import copy_databases
 
 Clone = Literal["nothing", "personalities", "everything"]
 
@@ -76,10 +77,7 @@ def _copy_memory(home: Home, draft: Home) -> None:
     from ..tools.sandbox.workspace import copy_folder
     from .core import PARTS
 
-    # Checkpoints first: one that is newer than the record would describe messages it lacks.
-    if home.checkpoints.exists():
-        copy_database(home.checkpoints, draft.checkpoints)
-    copy_database(home.record, draft.record)
+    copy_databases(home, draft)
     copy_folder(home.workspace, draft.workspace)
     record = Record(draft.record)
     with record.write() as db:

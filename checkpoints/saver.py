@@ -53,6 +53,10 @@ class Saver(SqliteSaver):
             cursor.execute("VACUUM")
             cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def close(self) -> None:
+        with self.lock:
+            self.conn.close()
+
     # A step's checkpoint is a few kilobytes and does not wait for the disk, so writing it takes
     # less time than handing it to another thread would.
 

@@ -31,8 +31,14 @@ def closing_of(message_id: int) -> RunnableConfig:
 
 
 class Checkpoints:
-    def __init__(self, path: Path) -> None:
-        self.saver = Saver.open(path)
+    def __init__(self, place: Path | str) -> None:
+        """`place` is an SQLite file, or the address of a PostgreSQL database."""
+        if isinstance(place, Path):
+            self.saver = Saver.open(place)
+        else:
+            from .postgres import ServedSaver
+
+            self.saver = ServedSaver.open(place)
 
     def state_after(self, message_id: int | None) -> dict[str, Any]:
         """The state to go on from. Empty for a message that was imported."""
@@ -76,8 +82,12 @@ class Checkpoints:
         self.saver.delete_threads_starting(_STEPS)
 
     def close(self) -> None:
-        with self.saver.lock:
-            self.saver.conn.close()
+        self.saver.close()
+
+    def copy_into(self, target: "Checkpoints", message_ids: Iterable[int]) -> None:
+        for message_id in message_ids:
+            if state := self.state_after(message_id):
+                target._file(message_id, state)
 
     def _nearest_state(self, message_ids: Iterable[int]) -> dict[str, Any]:
         return next(filter(None, map(self.state_after, message_ids)), {})
@@ -85,8 +95,11 @@ class Checkpoints:
     def _file(self, message_id: int, state: dict[str, Any]) -> None:
         checkpoint = empty_checkpoint()
         checkpoint["channel_values"] = state
-        checkpoint["channel_versions"] = dict.fromkeys(state, 1)
-        self.saver.put(closing_of(message_id), checkpoint, {"source": "update", "step": 0}, {})
+        versions: Any = dict.fromkeys(state, checkpoint["id"])
+        checkpoint["channel_versions"] = versions
+        self.saver.put(
+            closing_of(message_id), checkpoint, {"source": "update", "step": 0}, versions
+        )
 
     def _delete(self, config: RunnableConfig) -> None:
         self.saver.delete_thread(config.get("configurable", {})["thread_id"])

@@ -23,6 +23,7 @@ from . import (
     runs,
     sandbox,
     schedules,
+    servers,
     serving,
     settings,
     setup,
@@ -80,6 +81,7 @@ for command in (insight.log, insight.trace, insight.usage, care.doctor, care.rei
     app.command()(command)
 for group in (threads, entities, personalities, agents, settings):
     app.add_typer(group.app)
+app.command()(servers.move)
 app.add_typer(care.jobs)
 for module in (serving, runs, schedules, shelf, night, sandbox, outside, transfer, sharing):
     module.register(app)

@@ -39,6 +39,7 @@ def load_settings(home: Home) -> Settings:
     validate(overlay(inherited, for_forks), f"{(home.parent or home).config} [fork_agent]")
     tree = overlay(inherited, _from_environment())
     if home.parent:
+        tree.pop("database_url", None)  # A database holds one agent's record.
         tree = overlay(overlay(tree, for_forks), read_file(home.config))
     tree = overlay(PRESETS.get(str(tree.get("preset")), {}), _with_openai_variables(tree))
     return validate(tree, f"{home.config} or the environment" if home.parent else "The environment")

@@ -19,6 +19,7 @@ from .outside import ImageSettings, McpServer, SearchSettings, SpeechSettings
 from .recall import RecallSettings
 from .sandbox import SandboxSettings, WebhookSettings
 from .section import ApiKey, Section, Url
+from .servers import ChromaSettings, DatabaseUrl
 from .sharing import McpSettings
 from .shelf import ShelfSettings
 from .telegram import ProactiveSettings, TelegramSettings
@@ -100,6 +101,8 @@ class Settings(Section):
     preset: Literal["standard", "frugal"] = "standard"
     topology: str = "standard"
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    database_url: DatabaseUrl | None = None
+    chroma: ChromaSettings = ChromaSettings()
     model: ModelSettings = ModelSettings()
     fast_model: ModelSettings = ModelSettings()
     deep_model: ModelSettings = ModelSettings()

@@ -1,6 +1,7 @@
 """Checks a home's stored data, and changes none of it."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,8 +12,9 @@ from ..config.paths import Home
 from .index import keywords, vectors
 from .index.chroma import intact_seal
 from .index.semantic import chroma_identity, chroma_is_open
+from .index.served import ChromaDown, ServedIndex, semantic_index
 from .jobs import JobQueue
-from .record.database import Record
+from .record.database import Record, has_record, place_of
 from .record.schema import items
 
 _REINDEX = "Run `everthread reindex`."
@@ -26,18 +28,22 @@ class Check:
 
 
 def check_storage(home: Home, space: str) -> Iterator[Check]:
-    if not home.record.exists():
+    if not has_record(home):
         yield Check("record", "ok", f"nothing is stored in {home.root} yet")
         return
     record = None
     try:
-        record = Record(home.record, read_only=True)
+        record = Record(place_of(home), read_only=True)
         with record.read() as db:
-            yield _check_record(db)
+            yield _check_record(record, db)
             yield _check_vectors(db, space)
             last_change = vectors.last_change(db)
         yield _check_keywords(record)
-        yield _check_chroma(home, chroma_identity(record, space), last_change)
+        with closing(semantic_index(record, home, space)) as index:
+            if isinstance(index, ServedIndex):
+                yield _check_served(index)
+            else:
+                yield _check_chroma(home, chroma_identity(record, space), last_change)
         yield _check_jobs(record)
     except StorageError as error:
         yield Check("record", "fault", str(error))
@@ -50,9 +56,8 @@ def _count(db: Connection, *conditions: ColumnElement[bool]) -> int:
     return db.execute(select(func.count()).select_from(items).where(*conditions)).scalar_one()
 
 
-def _check_record(db: Connection) -> Check:
-    verdict = db.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
-    if verdict != "ok" or db.exec_driver_sql("PRAGMA foreign_key_check").first():
+def _check_record(record: Record, db: Connection) -> Check:
+    if not record.backend.is_sound(db):
         return Check("record", "fault", "the database is damaged. Restore it from a copy.")
     messages = _count(db, items.c.kind == "message", items.c.space.is_not(None))
     return Check("record", "ok", f"{messages:,} messages")
@@ -91,6 +96,14 @@ def _check_chroma(home: Home, identity: str, last_change: int) -> Check:
     if not home.chroma.exists():
         return Check("chroma", "note" if last_change else "ok", "not built yet; recall builds it")
     return Check("chroma", "fault", f"its files are damaged or out of date. {_REINDEX}")
+
+
+def _check_served(index: ServedIndex) -> Check:
+    try:
+        index.reach()
+    except ChromaDown as error:
+        return Check("chroma", "fault", f"{error}. Recall works without it, more slowly.")
+    return Check("chroma", "ok", "the server answers")
 
 
 def _check_jobs(record: Record) -> Check:

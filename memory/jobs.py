@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from sqlalchemy import select
-from sqlalchemy.dialects.sqlite import insert
 
-from .record.database import Record
+from .record.database import Record, upsert
 from .record.schema import jobs
 
 MAX_ATTEMPTS = 6
@@ -14,10 +15,15 @@ FIRST_RETRY_SECONDS = 5.0
 _LONGEST_RETRY_SECONDS = 3600
 
 
-_new = insert(jobs).values(requests=1, attempts=0, parked=False)
-_again = {"requests": jobs.c.requests + 1, "parked": False}
-_REQUEST = _new.on_conflict_do_update([jobs.c.key], set_=_again)
-_PUT_OFF = _new.on_conflict_do_update([jobs.c.key], set_={**_again, "due": _new.excluded.due})
+def _requesting(new: Any, *, puts_off: bool) -> Any:
+    again = {"requests": jobs.c.requests + 1, "parked": False}
+    return new.values(requests=1, attempts=0, parked=False).on_conflict_do_update(
+        index_elements=[jobs.c.key], set_={**again, "due": new.excluded.due} if puts_off else again
+    )
+
+
+_REQUEST = upsert(jobs, partial(_requesting, puts_off=False))
+_PUT_OFF = upsert(jobs, partial(_requesting, puts_off=True))
 
 
 class NotNow(Exception):
@@ -51,7 +57,7 @@ class JobQueue:
         key = " ".join([kind, *(f"{name}={value}" for name, value in sorted(payload.items()))])
         job = {"key": key, "kind": kind, "payload": payload, "due": time.time() + (delay or 0)}
         with self._record.write(durable=False) as db:
-            db.execute(_PUT_OFF if delay else _REQUEST, job)
+            db.execute((_PUT_OFF if delay else _REQUEST)(db), job)
 
     def all(self) -> list[Job]:
         with self._record.read() as db:

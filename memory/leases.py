@@ -4,21 +4,23 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from sqlalchemy import bindparam
-from sqlalchemy.dialects.sqlite import insert
 
-from .record.database import Record
+from ..config.errors import StorageError
+from .record.database import Record, upsert
 from .record.schema import leases
 
 LEASE_SECONDS = 12.0
 
-_new = insert(leases)
-_TAKE = _new.on_conflict_do_update(
-    index_elements=[leases.c.name],
-    set_={"holder": _new.excluded.holder, "until": _new.excluded.until},
-    where=(leases.c.holder == _new.excluded.holder) | (leases.c.until < bindparam("now")),
+_TAKE = upsert(
+    leases,
+    lambda new: new.on_conflict_do_update(
+        index_elements=[leases.c.name],
+        set_={"holder": new.excluded.holder, "until": new.excluded.until},
+        where=(leases.c.holder == new.excluded.holder) | (leases.c.until < bindparam("now")),
+    ).returning(leases.c.name),
 )
 _RELEASE = leases.delete().where(
     leases.c.name == bindparam("name"), leases.c.holder == bindparam("holder")
@@ -35,7 +37,7 @@ class Lease:
         now = time.time()
         with self._record.write(durable=False) as db:
             values = {**self._key, "until": now + LEASE_SECONDS, "now": now}
-            return db.execute(_TAKE, values).rowcount == 1
+            return db.execute(_TAKE(db), values).first() is not None
 
     def release(self) -> None:
         with self._record.write(durable=False) as db:
@@ -54,9 +56,11 @@ class Lease:
             yield True
         finally:
             renewing.cancel()
-            await asyncio.to_thread(self.release)
+            with suppress(StorageError):  # It lapses by itself.
+                await asyncio.to_thread(self.release)
 
     async def _keep_renewing(self) -> None:
         while True:
             await asyncio.sleep(LEASE_SECONDS / 4)
-            await asyncio.to_thread(self.take)
+            with suppress(StorageError):  # A database that is away for a moment ends no turn.
+                await asyncio.to_thread(self.take)

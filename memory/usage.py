@@ -5,20 +5,21 @@ from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, select
-from sqlalchemy.dialects.sqlite import insert
 
 from ..models.chat import Usage
 from .jobs import NotNow
-from .record.database import Record
+from .record.database import Record, upsert
 from .record.schema import usage
 
 CHAT = "chat"
 
 _COUNTERS = ("calls", "input_tokens", "cached_tokens", "output_tokens")
-_new = insert(usage)
-_ADD = _new.on_conflict_do_update(
-    index_elements=list(usage.primary_key),
-    set_={name: usage.c[name] + _new.excluded[name] for name in _COUNTERS},
+_ADD = upsert(
+    usage,
+    lambda new: new.on_conflict_do_update(
+        index_elements=list(usage.primary_key),
+        set_={name: usage.c[name] + new.excluded[name] for name in _COUNTERS},
+    ),
 )
 
 
@@ -49,7 +50,7 @@ class UsageLedger:
         counts = (1, spent.input_tokens, spent.cached_tokens, spent.output_tokens)
         row = dict(zip(_COUNTERS, counts, strict=True), day=day, purpose=purpose, model=spent.model)
         with self._record.write(durable=False) as db:
-            db.execute(_ADD, row)
+            db.execute(_ADD(db), row)
 
     def by_day(self, days: int = 30) -> list[DailyUsage]:
         first = datetime.now(self._zone).date() - timedelta(days=min(days, 36_500) - 1)

@@ -39,6 +39,38 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from servers import Postgres
+
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def chroma(tmp_path_factory):
+    from servers import Chroma
+
+    server = Chroma(tmp_path_factory.mktemp("chroma"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def on_servers(home, postgres, chroma, monkeypatch):
+    monkeypatch.setenv("EVERTHREAD_DATABASE_URL", url := postgres.new_database())
+    monkeypatch.setenv("EVERTHREAD_CHROMA__URL", chroma.url)
+    yield url
+    postgres.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+@pytest.fixture(autouse=True)
+def chosen_backend(home, request):
+    if request.config.getoption("--on-servers"):
+        request.getfixturevalue("on_servers")
+
+
 @pytest.fixture
 def new_model():
     servers = []
@@ -119,6 +151,7 @@ def cli(monkeypatch, capsys):
 
 
 def pytest_addoption(parser):
+    parser.addoption("--on-servers", action="store_true", help="use PostgreSQL and a Chroma server")
     parser.addoption(
         "--update-snapshots", action="store_true", help="rewrite the prompt's snapshot"
     )

@@ -6,7 +6,7 @@ from ...config.errors import StorageError
 from ...config.graph import Neo4jSettings
 from ...config.paths import Home
 from ..health import Check
-from ..record.database import Record
+from ..record.database import Record, has_record, place_of
 from .bolt import Bolt
 from .projection import Projection
 
@@ -25,11 +25,11 @@ def check(home: Home, settings: Neo4jSettings) -> Check:
 
 
 def _backlog(home: Home, settings: Neo4jSettings) -> int | None:
-    if not home.record.exists():
+    if not has_record(home):
         with closing(Bolt(settings)) as bolt:
             return bolt.run("RETURN 0")[0][0]
     with (
-        closing(Record(home.record, read_only=True)) as record,
+        closing(Record(place_of(home), read_only=True)) as record,
         closing(Projection(record, home, settings)) as projection,
     ):
         return projection.backlog()

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from ..index import keywords
 from ..search.arms import Indexes, keyword
 from ..search.query import Query
 
 # A text that shares only commoner words with a question is no lead, and ranking all of those is
 # the one cost that would grow with the record.
 COMMON_TERM_TEXTS = 1_000
-_IS_COMMON = "SELECT 1 FROM keywords WHERE keywords MATCH ? LIMIT 1 OFFSET ?"
 
 
 def hits_on_rare_terms(indexes: Indexes, query: Query) -> list[int]:
@@ -16,6 +16,6 @@ def hits_on_rare_terms(indexes: Indexes, query: Query) -> list[int]:
         rare = [
             term
             for term in query.terms
-            if not db.exec_driver_sql(_IS_COMMON, (f'"{term}"', COMMON_TERM_TEXTS)).first()
+            if keywords.count(db, term, COMMON_TERM_TEXTS + 1) <= COMMON_TERM_TEXTS
         ]
     return keyword(indexes, replace(query, terms=rare)) if rare else []

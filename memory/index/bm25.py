@@ -12,6 +12,7 @@ from ...config.errors import StorageError
 from ..record.database import Record, get_property
 from ..record.schema import items
 from . import keywords
+from .keywords import ALL_IDS
 from .terms import indexed_terms
 
 log = logging.getLogger(__name__)
@@ -20,25 +21,21 @@ Scored = tuple[int, float]
 
 # Scoring is what makes a query slow, so the commonest terms are left out past this many texts.
 _MOST_SCORED = 2_500
-_IN_RANGE = "FROM keywords WHERE keywords MATCH ? AND rowid BETWEEN ? AND ?"
-_COUNT = f"SELECT count(*) FROM (SELECT 1 {_IN_RANGE} LIMIT {_MOST_SCORED + 1})"
-_SCORE_NEWEST = (
-    f"SELECT rowid, -bm25(keywords) {_IN_RANGE} ORDER BY rowid DESC LIMIT {_MOST_SCORED}"
-)
-_ALL_IDS = (0, 2**62)
 
 
 class KeywordSearch(Protocol):
-    def search(self, terms: Sequence[str], between: tuple[int, int] = _ALL_IDS) -> Iterator[Scored]:
+    def search(self, terms: Sequence[str], between: tuple[int, int] = ALL_IDS) -> Iterator[Scored]:
         """Ids in the range whose items hold any of the terms, with their scores, best first."""
         ...
 
 
-class Fts5Search:
+class IndexedSearch:
+    """Through the record's own index."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
 
-    def search(self, terms: Sequence[str], between: tuple[int, int] = _ALL_IDS) -> Iterator[Scored]:
+    def search(self, terms: Sequence[str], between: tuple[int, int] = ALL_IDS) -> Iterator[Scored]:
         try:
             return self._search(terms, between)
         except StorageError as error:
@@ -48,17 +45,17 @@ class Fts5Search:
             return self._search(terms, between)
 
     def _search(self, terms: Sequence[str], between: tuple[int, int]) -> Iterator[Scored]:
-        # Terms hold only letters and digits; quoted, even OR and NEAR are plain words.
-        phrases = [f'"{term}"' for term in terms]
         with self._record.read() as db:
-            counts = {p: db.exec_driver_sql(_COUNT, (p, *between)).scalar_one() for p in phrases}
+            counts = {term: keywords.count(db, term, _MOST_SCORED + 1, between) for term in terms}
             held = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)
-            totals = accumulate(counts[phrase] for phrase in held)
+            totals = accumulate(counts[term] for term in held)
             rarest = held[: sum(total <= _MOST_SCORED for total in totals)]
             # Where every term is common, only the texts that hold them all stand out.
-            for match in [" OR ".join(rarest)] if rarest else [" ".join(held), " OR ".join(held)]:
-                if match and (rows := db.exec_driver_sql(_SCORE_NEWEST, (match, *between)).all()):
-                    return _best_first((item_id, score) for item_id, score in rows)
+            for some, every in [(rarest, False)] if rarest else [(held, True), (held, False)]:
+                if some and (
+                    found := keywords.score_newest(db, some, between, _MOST_SCORED, every=every)
+                ):
+                    return _best_first(found)
         return iter(())
 
 
@@ -76,7 +73,7 @@ class RankBm25Search:
         self._ids: list[int] = []
         self._index: Any = None
 
-    def search(self, terms: Sequence[str], between: tuple[int, int] = _ALL_IDS) -> Iterator[Scored]:
+    def search(self, terms: Sequence[str], between: tuple[int, int] = ALL_IDS) -> Iterator[Scored]:
         with self._lock:
             self._refresh()
             scores = self._index.get_scores(terms).tolist() if self._index else []
@@ -100,6 +97,6 @@ class RankBm25Search:
 
 
 KEYWORD_BACKENDS: dict[str, Callable[[Record], KeywordSearch]] = {
-    "fts5": Fts5Search,
+    "fts5": IndexedSearch,
     "rank-bm25": RankBm25Search,
 }

@@ -61,10 +61,30 @@ def _blank_unused_bytes(folder: Path) -> None:
                 file.write(bytes(max(path.stat().st_size - used, 0)))
 
 
+def client_settings() -> Any:
+    from chromadb.config import Settings
+
+    # Without `_env_file`, Chroma takes settings from any .env in the working folder.
+    options: Any = {"anonymized_telemetry": False, "_env_file": None}
+    return Settings(**options)
+
+
+def open_collection(client: Any, name: str) -> Any:
+    hnsw = {"space": "ip", "ef_search": 400, "max_neighbors": 24}
+    return client.get_or_create_collection(name, {"hnsw": hnsw}, embedding_function=None)
+
+
+def write_changes(collection: Any, changed: Changes) -> None:
+    present = changed.present.ids.tolist()
+    if gone := set(changed.touched).difference(present):
+        collection.delete([str(vector_id) for vector_id in gone])
+    if present:
+        collection.upsert([str(each) for each in present], changed.present.matrix)
+
+
 class ChromaIndex:
     def __init__(self, folder: Path, identity: str, last_change: int) -> None:
         import chromadb
-        from chromadb.config import Settings
 
         seal = intact_seal(folder, identity)
         # A seal ahead of the log means that the record was restored from an older copy.
@@ -72,15 +92,9 @@ class ChromaIndex:
             shutil.rmtree(folder, ignore_errors=True)
             seal = Seal(identity)
         self._folder, self._seal = folder, seal
-        # Without `_env_file`, Chroma takes settings from any .env in the working folder.
-        options: Any = {"anonymized_telemetry": False, "_env_file": None}
-        self._client: Any = chromadb.PersistentClient(folder, Settings(**options))
+        self._client: Any = chromadb.PersistentClient(folder, client_settings())
         try:
-            self._collection = self._client.get_or_create_collection(
-                "memory",
-                embedding_function=None,
-                configuration={"hnsw": {"space": "ip", "ef_search": 400, "max_neighbors": 24}},
-            )
+            self._collection = open_collection(self._client, "memory")
             if self._collection.count() != seal.count:
                 raise ValueError("it does not hold the vectors it was given")
             self._write_seal()
@@ -94,11 +108,7 @@ class ChromaIndex:
 
     def apply(self, changed: Changes) -> None:
         (self._folder / _SEAL).unlink()
-        present = changed.present.ids.tolist()
-        if gone := set(changed.touched).difference(present):
-            self._collection.delete([str(vector_id) for vector_id in gone])
-        if present:
-            self._collection.upsert([str(each) for each in present], changed.present.matrix)
+        write_changes(self._collection, changed)
         self._seal.sequence, self._seal.count = changed.sequence, self._collection.count()
         self._write_seal()
 

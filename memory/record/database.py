@@ -4,55 +4,56 @@ import hmac
 import secrets
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
-from sqlalchemy import URL, Connection, bindparam, create_engine, event, inspect, select
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy import (
+    Connection,
+    Executable,
+    Table,
+    bindparam,
+    inspect,
+    select,
+)
+from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from ...config.errors import StorageError, one_line
+from ...config.loading import load_settings
+from ...config.paths import Home
+from ...config.settings import Settings
+from .backends import Backend, Postgres, Sqlite
 from .schema import REVISION, properties
 
 T = TypeVar("T")
 
-_BUSY_SECONDS = 60
 _PROPERTY = select(properties.c.value).where(properties.c.name == bindparam("name"))
 
 
 class Record:
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self.path = path
+    def __init__(self, place: Path | str, *, read_only: bool = False) -> None:
+        """`place` is an SQLite file, or the address of a PostgreSQL database."""
         self._read_only = read_only
         # Threads queue here in microseconds; SQLite's own busy handler sleeps for milliseconds.
         self._writer = threading.Lock()
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": _BUSY_SECONDS},
-            max_overflow=-1,
-            hide_parameters=True,
+        self.backend: Backend = (
+            Sqlite(place, read_only) if isinstance(place, Path) else Postgres(place)
         )
-        event.listen(self._engine, "connect", self._configure)
         try:
             self._bring_up_to_date()
         except BaseException:
             self.close()
             raise
 
-    def _configure(self, connection: sqlite3.Connection, _: Any) -> None:
-        connection.isolation_level = None
-        connection.executescript(
-            "PRAGMA foreign_keys=1; PRAGMA secure_delete=1;"
-            f"PRAGMA journal_size_limit=4000000; PRAGMA query_only={int(self._read_only)};"
-        )
-
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A consistent view of the record."""
-        with self._transaction("BEGIN") as db:
+        with self._in_our_words(), self.backend.engine.begin() as db:
+            self.backend.begin_reading(db)
             yield db
 
     @contextmanager
@@ -62,22 +63,19 @@ class Record:
         Bookkeeping is not `durable`: it does not wait for the disk, and a power cut may undo it.
         """
         self.reread_hash_key()
-        with self._writer, self._transaction("BEGIN IMMEDIATE", durable) as db:
+        with self._writer, self._in_our_words(), self.backend.engine.begin() as db:
+            self.backend.begin_writing(db, durable)
             yield db
 
     @contextmanager
-    def _transaction(self, begin: str, durable: bool | None = None) -> Iterator[Connection]:
+    def _in_our_words(self) -> Iterator[None]:
         try:
-            with self._engine.begin() as db:
-                if durable is not None and db.info.get("durable") != durable:
-                    db.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
-                    db.info["durable"] = durable
-                db.exec_driver_sql(begin)
-                yield db
+            yield
         except IntegrityError:
             raise
-        except DatabaseError as error:
-            raise StorageError(f"{self.path}: {one_line(error.orig)}.") from error
+        except (DBAPIError, PoolTimeout) as error:
+            cause = one_line(getattr(error, "orig", error)).rstrip(".")
+            raise StorageError(f"{self.backend.name}: {cause}.") from error
 
     def keyed_hash(self, *parts: str) -> bytes:
         """Recognises a text again without holding it. The key is this record's own."""
@@ -93,19 +91,11 @@ class Record:
             return bytes.fromhex(get_property(db, "hash_key"))
 
     def scrub(self) -> None:
-        """Rewrite the file and empty its write-ahead log, so that neither holds erased text.
-
-        `secure_delete` is not enough: a row that moved to another page leaves a copy behind.
-        """
-        with self._writer, self._transaction("VACUUM") as db:
-            if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                raise StorageError(
-                    f"{self.path}: another program keeps reading it, so erased text stays in its "
-                    "log for now. Close that program and run any command."
-                )
+        with self._writer, self._in_our_words():
+            self.backend.scrub()
 
     def close(self) -> None:
-        self._engine.dispose()
+        self.backend.engine.dispose()
 
     def _revision(self) -> str | None:
         with self.read() as db:
@@ -119,30 +109,51 @@ class Record:
             return
         if revision and revision > REVISION:
             raise StorageError(
-                f"{self.path} was written by a newer Everthread. Upgrade; nothing was changed."
+                f"{self.backend.name} was written by a newer Everthread. "
+                "Upgrade; nothing was changed."
             )
         if self._read_only:
-            raise StorageError(f"{self.path} is not set up yet. Run `everthread reindex`.")
+            raise StorageError(f"{self.backend.name} is not set up yet. Run `everthread reindex`.")
         from alembic import command
         from alembic.config import Config
 
-        # Changing the journal mode ignores the busy time-out, so first starts take turns.
-        with FileLock(f"{self.path}.lock"):
-            self.path.chmod(0o600)
-            with self._engine.connect() as db:
-                db.exec_driver_sql("PRAGMA journal_mode=WAL")
-            with self.write() as db:
-                config = Config(attributes={"connection": db})
-                folder = str(Path(__file__).with_name("migrations"))
-                config.set_main_option("script_location", folder.replace("%", "%%"))
-                with _MIGRATING:
-                    command.upgrade(config, "head")
-                if not get_property(db, "hash_key"):
-                    set_property(db, "hash_key", secrets.token_hex(32))
+        with self._in_our_words(), self.backend.migrating(), self.write() as db:
+            config = Config(attributes={"connection": db})
+            folder = str(Path(__file__).with_name("migrations"))
+            config.set_main_option("script_location", folder.replace("%", "%%"))
+            with _MIGRATING:
+                command.upgrade(config, "head")
+            if not get_property(db, "hash_key"):
+                set_property(db, "hash_key", secrets.token_hex(32))
 
 
 # Alembic keeps the running migration in module-level state.
 _MIGRATING = threading.Lock()
+
+
+def place_of(home: Home, settings: Settings | None = None) -> Path | str:
+    if not (url := (settings or load_settings(home)).database_url):
+        return home.record
+    if home.record.exists():
+        raise StorageError(
+            f"database_url is set, but this home's memory is in {home.record}. "
+            "`everthread move` takes it to the server."
+        )
+    return url.get_secret_value()
+
+
+def has_record(home: Home) -> bool:
+    return home.record.exists() or bool(load_settings(home).database_url)
+
+
+def upsert(table: Table, finish: Callable[[Any], Executable]) -> Callable[[Connection], Executable]:
+    """`finish` completes an insert with ON CONFLICT, which each dialect builds in its own way."""
+
+    @cache
+    def built(dialect: str) -> Executable:
+        return finish(import_module(f"sqlalchemy.dialects.{dialect}").insert(table))
+
+    return lambda db: built(db.dialect.name)
 
 
 def copy_database(source: Path, target: Path) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from everthread.memory.entities import links
 from everthread.memory.entities.arm import HUB_ITEMS
-from everthread.memory.index.bm25 import Fts5Search
+from everthread.memory.index.bm25 import IndexedSearch
 from everthread.memory.search.arms import Indexes
 from everthread.memory.search.planning import Planner
 from everthread.memory.search.scope import Scope
@@ -17,7 +17,7 @@ def world(either_world):
 
 @pytest.fixture
 def ask(world, embedder):
-    indexes = Indexes(world.record, embedder, None, Fts5Search(world.record))
+    indexes = Indexes(world.record, embedder, None, IndexedSearch(world.record))
 
     def arm(question, **scope):
         world.catch_up()
