@@ -87,7 +87,8 @@ def beside(db: Connection, label_ids: Collection[int]) -> list[Label]:
 
 def create(db: Connection, label: Label) -> Label:
     compared = label.source == "model" and (label.type != PERSON or label.qualifier)
-    row = {**asdict(label), "id": None, "space": "" if compared else None}
+    row = {**asdict(label), "space": "" if compared else None}
+    del row["id"]
     new = db.execute(labels.insert().returning(labels.c.id), row).scalar_one()
     db.execute(_OWN_ENTITY, {"new": new})
     label = replace(label, id=new, entity_id=new)

@@ -71,7 +71,9 @@ def client_settings() -> Any:
 
 def open_collection(client: Any, name: str) -> Any:
     hnsw = {"space": "ip", "ef_search": 400, "max_neighbors": 24}
-    return client.get_or_create_collection(name, {"hnsw": hnsw}, embedding_function=None)
+    return client.get_or_create_collection(
+        name, configuration={"hnsw": hnsw}, embedding_function=None
+    )
 
 
 def write_changes(collection: Any, changed: Changes) -> None:

@@ -44,6 +44,7 @@ def test_one_command_moves_a_home_whole(
     agent.memory.indexer.catch_up()
     after = agent.memory.recall(KEY, limit=10)
     assert [(hit.id, hit.arms) for hit in after] == [(hit.id, hit.arms) for hit in before]
+    assert agent.memory.indexer.semantic._sequence > 0
     assert agent.approvals.pending() == [approval]
     agent.ask("Ahoy")
     assert "Say arr." in model.asked()[-1]["messages"][0]["content"]

@@ -1,0 +1,1 @@
+"""Answer quality, end to end."""
