@@ -9,7 +9,8 @@ from ...config.paths import Home
 from ...models.encoders import Embedder
 from ..record.database import Record, in_batches
 from . import keywords, vectors
-from .semantic import TAIL_VECTORS, SemanticIndex
+from .semantic import TAIL_VECTORS
+from .served import semantic_index
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, how much of it is done, and its total."""
@@ -28,7 +29,7 @@ class Indexer:
         self._interrupted = threading.Event()
         # An import and a worker would otherwise both embed each batch.
         self._one_at_a_time = FileLock(home.root / "embedding.lock")
-        self.semantic = SemanticIndex(record, home.chroma, embedder.space)
+        self.semantic = semantic_index(record, home, embedder.space)
         with record.read() as db:
             current = keywords.is_current(db)
         if not current:

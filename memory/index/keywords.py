@@ -1,4 +1,4 @@
-"""The incremental BM25 index: an FTS5 table that is written in the record's own transactions.
+"""The incremental BM25 index, which is written in the record's own transactions.
 
 It holds terms and ids but no text, so removing an item needs the text it was added with.
 """
@@ -9,24 +9,41 @@ from sqlalchemy import Connection, inspect, select
 
 from ..record.database import get_property, set_property
 from ..record.schema import items
+from . import fts5, postings
 from .terms import VERSION, indexed_line, terms_of
 
 IdAndText = tuple[int, str]
 
+ALL_IDS = (0, 2**62)
 SEARCHED_TEXTS = select(items.c.id, items.c.text).where(items.c.space.is_not(None))
+
+_INDEXES = {"sqlite": fts5, "postgresql": postings}
 
 
 def add(db: Connection, texts: Sequence[IdAndText]) -> None:
-    _write(db, "INSERT INTO keywords(rowid, terms) VALUES (?, ?)", texts)
+    if texts:
+        _INDEXES[db.dialect.name].add(db, [(key, indexed_line(text)) for key, text in texts])
 
 
 def remove(db: Connection, texts: Sequence[IdAndText]) -> None:
-    _write(db, "INSERT INTO keywords(keywords, rowid, terms) VALUES ('delete', ?, ?)", texts)
+    if texts:
+        _INDEXES[db.dialect.name].remove(db, [(key, indexed_line(text)) for key, text in texts])
 
 
 def compact(db: Connection) -> None:
-    """Removed terms stay in the index's pages until its segments are merged."""
-    db.exec_driver_sql("INSERT INTO keywords(keywords) VALUES ('optimize')")
+    _INDEXES[db.dialect.name].compact(db)
+
+
+def count(db: Connection, term: str, most: int, between: tuple[int, int] = ALL_IDS) -> int:
+    """How many texts hold the term. It stops counting at `most`."""
+    return _INDEXES[db.dialect.name].count(db, term, between, most)
+
+
+def score_newest(
+    db: Connection, terms: Sequence[str], between: tuple[int, int], most: int, *, every: bool
+) -> list[tuple[int, float]]:
+    """The newest texts that hold any of the terms, or `every` one, with their scores."""
+    return _INDEXES[db.dialect.name].score_newest(db, terms, between, most, every=every)
 
 
 def is_current(db: Connection) -> bool:
@@ -34,32 +51,17 @@ def is_current(db: Connection) -> bool:
 
 
 def size(db: Connection) -> int:
-    return db.exec_driver_sql("SELECT count(*) FROM keywords_docsize").scalar_one()
+    return _INDEXES[db.dialect.name].size(db)
 
 
 def is_readable(db: Connection) -> bool:
     """Whether the newest text can be found by its own terms."""
-    item_id, text = db.execute(SEARCHED_TEXTS.order_by(items.c.id.desc()).limit(1)).first() or (
-        0,
-        "",
-    )
-    find = "SELECT 1 FROM keywords WHERE keywords MATCH ? AND rowid = ?"
-    return all(db.exec_driver_sql(find, (f'"{t}"', item_id)).first() for t in terms_of(text)[:20])
+    key, text = db.execute(SEARCHED_TEXTS.order_by(items.c.id.desc()).limit(1)).first() or (0, "")
+    return all(count(db, term, 1, (key, key)) for term in terms_of(text)[:20])
 
 
 def rebuild(db: Connection) -> None:
-    if inspect(db).has_table("keywords_data"):
-        # FTS5 cannot even drop a table whose header record is damaged, so reset that first.
-        db.exec_driver_sql("REPLACE INTO keywords_data VALUES (10, zeroblob(7))")
-    db.exec_driver_sql("DROP TABLE IF EXISTS keywords")
-    db.exec_driver_sql(
-        "CREATE VIRTUAL TABLE keywords USING fts5(terms, content='', tokenize=ascii)"
-    )
-    for batch in db.execute(SEARCHED_TEXTS).partitions(2_000):
+    _INDEXES[db.dialect.name].create(db)
+    for batch in db.execute(SEARCHED_TEXTS.execution_options(yield_per=2_000)).partitions():
         add(db, batch)
     set_property(db, "keyword_terms", VERSION)
-
-
-def _write(db: Connection, statement: str, texts: Sequence[IdAndText]) -> None:
-    if texts:
-        db.exec_driver_sql(statement, [(key, indexed_line(text)) for key, text in texts])

@@ -22,7 +22,7 @@ def copy_record(
     with source.read() as old, target.write() as new:
         if _count(new, items):
             raise StorageError(f"{target.backend.name} already holds a memory. Use an empty one.")
-        tables = _every_table(old)
+        tables = _known_tables(old)
         for table in reversed(tables):
             new.execute(table.delete())
         for table in tables:
@@ -47,14 +47,20 @@ def continue_numbering(db: Connection) -> None:
             db.execute(select(func.setval(counter, func.max(column))))
 
 
-def _every_table(db: Connection) -> list[Table]:
+def every_table() -> list[Table]:
+    """Each part of memory declares its own. Those that others refer to come first."""
     for path in Path(__file__).parents[1].glob("*/tables.py"):
         import_module(f"...{path.parent.name}.tables", __name__)
-    stored = {name for name in inspect(db).get_table_names() if name not in metadata.tables}
+    return metadata.sorted_tables
+
+
+def _known_tables(db: Connection) -> list[Table]:
+    tables = every_table()
+    stored = set(inspect(db).get_table_names()).difference(metadata.tables)
     derived = ("alembic_", "keywords", "checkpoint")
     if unknown := sorted(name for name in stored if not name.startswith(derived)):
         raise StorageError(f"The record has a table that Everthread does not know: {unknown[0]}.")
-    return metadata.sorted_tables
+    return tables
 
 
 def _count(db: Connection, table: Table) -> int:
