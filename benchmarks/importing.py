@@ -154,7 +154,8 @@ def main() -> None:
         print(
             f"| {megabytes:,} MB | {share:.0%} | {stored['count']:,} | {parsing:.1f} s "
             f"| {stored['seconds']:.1f} s | {stored['seconds'] / parsing:.1f}× "
-            f"| {least['seconds'] / parsing:.1f}× | {stored['peak']:.0f} MB | {stored['size']:,.0f} MB |",
+            f"| {least['seconds'] / parsing:.1f}× "
+            f"| {stored['peak']:.0f} MB | {stored['size']:,.0f} MB |",
             flush=True,
         )
 

@@ -29,7 +29,7 @@ TRANSIENT = frozenset({"jobs", "leases", "erasures", "inbox", "outbox"})
 PROPERTIES = ("hash_key", "erasures", "entities_scanned_through", "thought_at", "thought_through")
 """The others belong to one installation, and some are secrets."""
 
-FOLDERS = ("personalities", "shelves", "attachments", "workspace", "cloned-from")
+FOLDERS = ("personalities", "shelves", "attachments", "workspace", "sandbox/sent", "cloned-from")
 CODE_FOLDERS = ("skills", "plugins", "changes")
 """Restored only from an export that the owner trusts."""
 

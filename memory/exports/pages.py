@@ -79,7 +79,7 @@ def _entities(db: Connection) -> Iterator[str]:
     for entity_id, group in groupby(rows, lambda row: row.entity_id):
         found = list(group)
         names = ", ".join(dict.fromkeys(each.name for each in found))
-        kind = next((each.type for each in found if each.type), "")
+        kind = next((each.type for each in found if each.type != "unknown"), "")
         times = f"{sum(each.mentions for each in found):,} mentions"
         yield _heading(f"e{entity_id}", names, kind, times)
         yield _fenced(found[0].text) if found[0].text else ""

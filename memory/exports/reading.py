@@ -51,7 +51,7 @@ class Exported:
         return {
             path: self._entries[base / path]
             for path in inside
-            if path.parts[0] in folders and is_carried(path)
+            if any(map(path.is_relative_to, folders)) and is_carried(path)
         }
 
     def agents(self) -> dict[str, "Exported"]:

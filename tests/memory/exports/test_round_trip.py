@@ -56,12 +56,14 @@ def test_a_home_comes_back_whole_with_no_model_call(open_agent, model, cli, tmp_
     agent.schedules.add("Water the ferns", at="2090-01-01T09:00:00Z")
     assert cli("shelf", "add", write(tmp_path / "boiler.md", EPISODE), "--yes").code == 0
     write(agent.home.workspace / "app" / ".env", "PORT=1")
+    write(agent.home.root / "sandbox" / "sent" / "1" / "chart.png", b"\x89PNG\0")
     agent.fork("twin", "everything")
     assert cli("export", tmp_path / "one").code == 0
     one, calls = files_in(tmp_path / "one"), len(model.requests)
     assert b"My sister Anna works at Acme" in one["conversations/1-main.md"]
     assert b"held until" in one["facts.md"] and b"Anna" in one["entities.md"]
     assert b"Water the ferns" in one["schedules.md"]
+    assert {"files/sandbox/sent/1/chart.png", "agents/twin/facts.md"} <= one.keys()
     archive = zipped(tmp_path / "one.zip", {f"one/{name}": data for name, data in one.items()})
     assert cli("--home", tmp_path / "new", "import", archive, "--json").json[0]["imported"]
     assert cli("--home", tmp_path / "new", "import", archive, "--json").json[0]["imported"] == 0
