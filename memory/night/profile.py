@@ -25,7 +25,6 @@ LINE_CHARS = 300
 
 State = Literal["stands", "fallen", "replaced", "removed", "undone"]
 
-_STANDS: State = "stands"
 _HEADING = regex.compile(r"(?=.{1,30}$)\p{L}[\p{L}\p{M}-]*(?: [\p{L}\p{M}&-]+){0,2}")
 _IN_PROFILE = revisions.c.action.in_(["promote", "drop"])
 _VERSIONS = (
@@ -78,8 +77,9 @@ def versions(db: Connection) -> list[Line]:
             "removed": key in dropped,
             "replaced": latest.get(first, key) > key,
             "fallen": key in fallen or row.replaced,
+            "stands": True,
         }
-        state: State = next((name for name in states if states[name]), _STANDS)
+        state = next(filter(states.get, states))
         heading, _, text = row.text.partition(": ")
         lines.append(Line(key, heading, text, sorted(cited.get(key, [])), row.time, first, state))
     return lines
