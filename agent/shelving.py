@@ -98,7 +98,10 @@ class Shelving(Part, Shelves):
 
     def preview_forgetting(self, plan: Preview) -> None:
         if self.syncer.version() or self.root.exists():
-            purging.preview(self.syncer, plan)
+            named = plan.target.entities if plan.target else []
+            purging.preview(
+                self.syncer, plan, [self.core.memory.entities.get(each).name for each in named]
+            )
 
     def erase(self, intent: Intent) -> None:
         if self.root.exists():

@@ -22,7 +22,7 @@ _MORE = {
     rf"|pypi-|lsv2_|whsec_)(?:{_HAS_DIGIT}|(?=[\w-]{{0,60}}[A-Z]))[\w-]{{20,}}|\bAIza[\w-]{{35}}",
     "Bearer Token": rf"\bBearer +({_HAS_DIGIT}[\w.~+/-]{{16,}}=*)",
     "Password": rf"{_PASSWORD}(?:_\w{{1,20}})?[\"'*`]{{0,2}} ?(?:[:=：]| is )[* ]{{0,4}}[\"'`]?"
-    rf"(?![\[$<{{/~]|\w+://)(?={_VALUE}*\d)(?={_VALUE}*[A-Za-z])({_VALUE}{{6,}}[^\s\"'`.,;)])",
+    rf"(?![\[$<{{/~]|\w+://|\d+-[a-z]+\b)(?={_VALUE}*\d)(?={_VALUE}*[A-Za-z])({_VALUE}{{6,}}[^\s\"'`.,;)])",
 }
 # The library finds only a private key's first line. One that was cut off has no last line.
 _PRIVATE_KEY = re.compile(

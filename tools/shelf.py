@@ -6,8 +6,9 @@ from ..config.errors import InputError
 from ..memory.quoting import defused
 from ..memory.record.items import PRIVATE
 from ..memory.shelf import drafting
+from ..memory.shelf.composing import refusing
 from ..memory.shelf.entries import SHARED
-from ..memory.shelf.shelves import Shelves, refusing
+from ..memory.shelf.shelves import Shelves
 from ..memory.topics.slicing import current_messages
 from .tool import ToolContext
 

@@ -35,6 +35,10 @@ class Target:
     keep: Sequence[str] = ()
     """Ids of items that only seem to quote it, and are to stay."""
 
+    @property
+    def entities(self) -> list[str]:
+        return [*filter(is_entity_id, self.ids), *filter(None, [self.entity])]
+
 
 @dataclass(frozen=True)
 class Preview:
@@ -68,11 +72,10 @@ def preview(
         raise InputError(f"The text to forget must have at least {_SHORTEST_NEEDLE} characters.")
     if not (target.ids or target.matching or target.entity or target.thread or target.document):
         raise InputError("Say what to forget: ids, --matching, --entity, --thread or --document.")
-    names = [each for each in target.ids if is_entity_id(each)]
-    entity_ids = [entities.get(name).id for name in filter(None, [*names, target.entity])]
+    entity_ids = [entities.get(name).id for name in target.entities]
     thread = threads.get(target.thread) if target.thread else None
     with record.read() as db:
-        named = {load_item(db, parse_id(each)).id for each in target.ids if each not in names}
+        named = {load_item(db, parse_id(each)).id for each in target.ids if not is_entity_id(each)}
         named.update(key for entity_id in entity_ids for key in links.items_of(db, entity_id))
         if target.document:
             named.update(passages_of(db, target.document))

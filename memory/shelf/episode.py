@@ -36,7 +36,7 @@ class Episode:
     """The front matter as it was written, without its fences."""
     body: str
     fields: dict[str, str]
-    title: str
+    heading: str
     digest: str
     """As plain text."""
     sections: dict[str, str]
@@ -44,6 +44,10 @@ class Episode:
     links: list[str]
     """Those to files, as they are written."""
     folds: list[str]
+
+    @property
+    def title(self) -> str:
+        return " ".join((self.heading or self.fields.get("title", "")).split())[:NAME_CHARS]
 
     def day(self, field: str) -> date | None:
         value = self.fields.get(field)
@@ -118,7 +122,7 @@ def parse(text: str) -> Episode:
         front=front,
         body=body,
         fields=fields,
-        title=" ".join((heading or fields.get("title", "")).split())[:NAME_CHARS],
+        heading=heading,
         digest=_plain(inside.get("Digest", [])),
         sections=sections,
         repeated=repeated,

@@ -60,7 +60,8 @@ class Folder:
     def faults(self, path: str) -> list[str]:
         try:
             episode = parse(decode(self.files[path]))
-            episode.day("date"), episode.day("expires")
+            for field in ("date", "expires"):
+                episode.day(field)
         except InputError as error:
             return [str(error)]
         named = ["its name holds a secret"] * bool(find_secrets(path))

@@ -8,6 +8,8 @@ from pathlib import Path
 from ..erasure.erasing import Intent
 from ..erasure.plans import Preview, preview_of
 from ..erasure.reach import comparable
+from ..index.terms import terms_of
+from ..record.items import parse_id
 from ..secrets import find_secrets
 from . import catalogue, entries
 from .entries import Entry
@@ -17,8 +19,11 @@ from .syncing import Syncer
 _KEY = "shelf"
 
 
-def preview(syncer: Syncer, plan: Preview) -> None:
-    """Add what only the files hold: old versions, commit messages and unredacted secrets."""
+def preview(syncer: Syncer, plan: Preview, entities: Collection[str]) -> None:
+    """Add what only the files hold: old versions, commit messages and unredacted secrets.
+
+    The entity graph does not read episodes, so they are searched for the entities' names.
+    """
     from . import repository
 
     needle = plan.target and plan.target.matching
@@ -27,6 +32,8 @@ def preview(syncer: Syncer, plan: Preview) -> None:
             syncer.sync()
         with syncer.record.read() as db:
             known = entries.load(db)
+        naming = (entry for entry in known if entities and _names(entry.body, entities))
+        _add(syncer, plan, [entry for entry in naming if entry.id not in _kept(plan)])
         for name in shelf_names(syncer.root) if needle else ():
             _add_matches(syncer, plan, name, needle or "", known)
         for name in _affected(syncer, known, {int(hit.id) for hit in plan.items}, plan.copies):
@@ -91,18 +98,28 @@ def _add_matches(syncer: Syncer, plan: Preview, name: str, needle: str, known: l
     matching = {path for path, data in files.items() if holds(data) or blob_id(data) in found}
     found |= {blob_id(files[path]): path for path in matching}
     found.pop(blob_id(catalogue.readme().encode()), None)
-    kept = {each.removeprefix("#") for each in (plan.target.keep if plan.target else ())}
-    planned = {hit.id for hit in plan.items}
-    own = [entry for entry in known if entry.shelf == name]
-    more = {entry.id for entry in own if entry.path in matching and str(entry.id) not in planned}
-    if more:
-        with syncer.record.read() as db:
-            reached = preview_of(db, more, syncer.zone, keep=[*map(int, kept)])
-        plan.items.extend(hit for hit in reached.items if hit.id not in planned)
-        plan.roots.extend(reached.roots)
+    _add(syncer, plan, [each for each in known if each.shelf == name and each.path in matching])
     for object_id, what in found.items():
         shown = "a file" if find_secrets(what) else what
         plan.copies[f"{_KEY}:{name}:{object_id}"] = f"shelf {name}  {object_id[:7]}  {shown}"
+
+
+def _add(syncer: Syncer, plan: Preview, found: list[Entry]) -> None:
+    planned = {hit.id for hit in plan.items}
+    if more := {entry.id for entry in found if str(entry.id) not in planned}:
+        with syncer.record.read() as db:
+            reached = preview_of(db, more, syncer.zone, keep=_kept(plan))
+        plan.items.extend(hit for hit in reached.items if hit.id not in planned)
+        plan.roots.extend(reached.roots)
+
+
+def _kept(plan: Preview) -> list[int]:
+    return [parse_id(each) for each in plan.target.keep] if plan.target else []
+
+
+def _names(text: str, names: Collection[str]) -> bool:
+    said = f" {' '.join(terms_of(text))} "
+    return any(f" {' '.join(terms_of(name))} " in said for name in names if terms_of(name))
 
 
 def _is_episode(name: bytes) -> bool:

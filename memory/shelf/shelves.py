@@ -1,14 +1,9 @@
 """What the owner and the agent do with the shelves."""
 
-import posixpath
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from urllib.parse import unquote
-
-from anyascii import anyascii
 
 from ...config.errors import InputError
 from ...config.limits import RECALL_HITS, checked_file_name
@@ -18,25 +13,14 @@ from ..memory import Memory
 from ..record.items import Origin, least_trusted, load_items
 from ..search.hits import Hit
 from ..search.scope import Scope
-from ..secrets import redact
 from . import catalogue, entries
+from .composing import composed, free_path, is_same, refusing
 from .entries import SHARED, Entry
-from .episode import EPISODE_BYTES, category_of, decode, parse, read_file, with_field, written
+from .episode import decode, read_file, with_field, written
 from .folder import Folder, shelf_names
 from .rollups import rollup
 from .syncing import Syncer
 from .tables import episodes
-
-_SLUG_CHARS = 40
-
-
-@contextmanager
-def refusing(what: object) -> Iterator[None]:
-    """Makes a sentence of a fault that is found in an episode."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{what}: {error}. Nothing was shelved.") from None
 
 
 class Shelves:
@@ -116,21 +100,8 @@ class Shelves:
 
         `title` serves if it has none. Its faults are raised as a clause, for `refusing`.
         """
-        shelf = self.named(shelf)
-        episode = parse(redact(decode(text.encode("utf-8", "replace")[: EPISODE_BYTES + 1])))
-        category = category_of(category or episode.fields.get("category") or "topics")
-        faults = episode.faults(category, Folder(self.root / shelf).holds)
-        if not (title := episode.title or " ".join(redact(title).split())):
-            faults.append("it has no title; start it with a line such as `# Moving house`")
-        if faults:
-            raise InputError("; ".join(faults))
-        day = episode.day("date") or self.syncer.today
-        front = with_field(with_field(episode.front, "date", day), "category", category)
-        has_heading = episode.title and "title" not in episode.fields
-        is_titled = has_heading or episode.body.startswith(f"# {title}")
-        text = written(front, episode.body if is_titled else f"# {title}\n\n{episode.body}")
-        entry = Entry(state="draft", shelf=shelf, path=f"{category}/", date=day)
-        return entry.saying(parse(decode(text.encode())))
+        folder = Folder(self.root / self.named(shelf))
+        return composed(text, folder, category, title, self.syncer.today)
 
     def checked_file(
         self, path: StrPath, shelf: str = SHARED, category: str | None = None
@@ -143,7 +114,7 @@ class Shelves:
         """Keep a checked episode as a draft. One that is there already is returned as it is."""
         with self.syncer.holding():
             for each in [*self.drafts(), *self._load("shelved", "expired")]:
-                if (each.shelf, each.body) == (entry.shelf, entry.body):
+                if is_same(entry, each, self.syncer.today):
                     return each
             with self._record.write() as db:
                 found = load_items(db, sources).values()
@@ -174,9 +145,12 @@ class Shelves:
             draft = self._draft(draft_id)
             folder = Folder(self.root / draft.shelf)
             with refusing(f"Draft #{draft.id}"):
-                entry = self.checked(text or draft.text, draft.shelf, None, draft.title)
+                entry = self.checked(
+                    draft.text if text is None else text, draft.shelf, None, draft.title
+                )
             self._require_idle(folder)
-            entry = replace(entry, id=draft.id, origin=draft.origin, path=self._free_path(entry))
+            path = free_path(entry, folder, self._load("shelved", "expired", "removed"))
+            entry = replace(entry, id=draft.id, origin=draft.origin, path=path)
             # The record learns the path first, so that the file is this draft whatever happens.
             with self._record.write() as db:
                 entries.save(db, entry, self.syncer.zone)
@@ -230,14 +204,3 @@ class Shelves:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with repository.opened(folder.path) as repo:
             repository.require_idle(repo)
-
-    def _free_path(self, entry: Entry) -> str:
-        words = re.sub(r"[^a-z0-9]+", "-", anyascii(entry.title).lower())
-        slug = words[:_SLUG_CHARS].strip("-") or "episode"
-        stem = posixpath.join(entry.category, f"{entry.date}-{slug}")
-        known = self._load("shelved", "expired", "removed")
-        taken = {path for each in known for path in (each.path, *each.former_paths)}
-        path, number = f"{stem}.md", 1
-        while path in taken or (self.root / entry.shelf / path).exists():
-            path = f"{stem}-{(number := number + 1)}.md"
-        return path

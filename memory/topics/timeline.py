@@ -89,7 +89,7 @@ def _slices(db: Connection, low: datetime, high: datetime, zone: tzinfo) -> list
     message = items.alias("message")
     own = select(message.c.id).where(message.c.thread_id == slices.c.thread_id, ~message.c.replaced)
     ends = (
-        own.where(message.c.position == slices.c[end]).scalar_subquery()
+        own.where(message.c.position == slices.c[end]).scalar_subquery().label(f"{end}_id")
         for end in ("first", "last")
     )
     rows = db.execute(
@@ -106,8 +106,8 @@ def _slices(db: Connection, low: datetime, high: datetime, zone: tzinfo) -> list
                 id=row.item_id,
                 thread=row.name,
                 **{name: row.detail[name] for name in ("title", "summary", "keywords")},
-                first_message=row[0],
-                last_message=row[1],
+                first_message=row.first_id,
+                last_message=row.last_id,
                 started=row.time.astimezone(zone),
                 ended=row.ended.astimezone(zone),
                 closed=row.closed,

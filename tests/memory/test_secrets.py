@@ -56,7 +56,7 @@ def test_a_password_is_told_by_its_place(text, secret):
     "text",
     [
         "Commit 9fceb02d0ae598e95dc970b74767f19372d61af8, run 550e8400-e29b-41d4-a716-446655440000",
-        "The password is stored in the vault. Token: expired. The secret is patience.",
+        "The password is stored in the vault. Token: expired. The secret is 24-hour proofing.",
         "See task-2026-03-15-move-the-database-to-postgres and sk-learn-pipeline-for-the-demo",
         "api_key = $OPENAI_KEY_2, max_tokens: 128000, at 2026-03-15T14:30:00Z",
     ],

@@ -92,3 +92,11 @@ def test_an_interrupted_purge_is_finished_on_the_next_start(
     assert "quokkaberg" in every_object(folder)
     open_agent()
     assert_gone(home, folder, "quokkaberg")
+
+
+def test_forgetting_a_person_takes_the_episodes_that_name_them(agent):
+    agent.memory.remember("My dentist is Ingrid Quokkaberg")
+    shelve(agent, title="A crown", done="Ingrid Quokkaberg fitted it.")
+    kept = shelve(agent, **HEATING)
+    agent.forget(agent.preview_forgetting(entity="Ingrid Quokkaberg"))
+    assert [entry.id for entry in agent.shelf.episodes()] == [kept.id]
