@@ -130,7 +130,7 @@ def test_with_the_network_on_an_app_still_gets_nothing_from_the_dashboard(open_c
 
 def test_the_owner_edits_commits_and_decides_in_the_workspace_tab(coder, home):
     files, changes = coder.sandbox.files, coder.sandbox.changes
-    files.write("src/<b>.py", "one = 1\r\n")
+    files.write("src/<b>.py", " one = 1\r\n")
     after = Version(files={"mine.py": "x = '<i>'\n"}, settings={})
     changes.add(Change(branch="b", before=changes.current(after), after=after, passed=True))
     with serving(coder) as served, browsing(served) as page:
@@ -147,9 +147,9 @@ def test_the_owner_edits_commits_and_decides_in_the_workspace_tab(coder, home):
 
         press("<b>.py")
         expect(tab.locator(".cm-content")).to_contain_text("one = 1")
-        type_and_save("two = 2")
+        type_and_save("\ntwo = 2")
         expect(page.get_by_text("Saved.")).to_be_visible()
-        assert files.read("src/<b>.py") == "one = 1\r\ntwo = 2"
+        assert files.read("src/<b>.py") == " one = 1\r\ntwo = 2\r\n"
         files.write("src/<b>.py", "theirs = 3\n")
         type_and_save("2")
         expect(page.get_by_text("changed since you opened it")).to_be_visible()

@@ -82,10 +82,18 @@ def _save(workspace: Workspace, path: str, text: str, opened: Opened) -> str:
             raise InputError("A file has that path already. Open it first, or choose another.")
         if workspace.read(path) != opened[1]:
             raise InputError("The file has changed since you opened it. Save under another path.")
-    if "\r\n" in opened[1] and "\r" not in text:  # The browser's editor drops them.
-        text = text.replace("\n", "\r\n")
-    workspace.write(path, text)
+    workspace.write(path, _shaped_like(opened[1], text))
     return path
+
+
+def _shaped_like(original: str, edited: str) -> str:
+    """Gradio's editor drops carriage returns, and the space around the text."""
+    if "\r\n" in original and "\r" not in edited:
+        edited = edited.replace("\n", "\r\n")
+    if not (original.strip() and edited.strip()):
+        return edited
+    before, _, after = original.partition(original.strip())
+    return before + edited + after * (not edited.endswith("\n"))
 
 
 def _tree(workspace: Workspace, current: str) -> Markup:
