@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..config.errors import EverthreadError, InputError
 from ..config.paths import Home
 from ..config.settings import Settings
-from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
 from ..memory.health import Check
 from ..tools.sandbox.backend import SandboxError, owner_mounts, state_folder
@@ -17,7 +16,7 @@ from ..tools.sandbox.pages import Pages
 from ..tools.sandbox.repository import Repository
 from ..tools.sandbox.sandbox import Sandbox, choose_backend
 from ..tools.sandbox.searching import Search
-from ..tools.sandbox.sent import erase_copies
+from ..tools.sandbox.sent import drop_erased
 from ..tools.sandbox.workspace import Workspace, copy_folder
 from .part import Confirmation, Part
 
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _NAMED = 10
+# A card in Telegram shows no more, and nobody should accept code of which they saw only a part.
+_CARD_CHARS = 1_800
 
 
 class Sandboxing(Part):
@@ -78,7 +79,7 @@ class Sandboxing(Part):
         return "\n".join(f"Your script {path} gives no tools: {why}." for path, why in problems)
 
     def confirmations(self) -> list[Confirmation]:
-        return [
+        cards = (
             Confirmation(
                 f"sandbox:{change.id}",
                 f"Install change {change.id} ({change.branch})? It will run outside the sandbox.",
@@ -86,7 +87,8 @@ class Sandboxing(Part):
             )
             for change in self.changes.all()
             if change.status == "proposed" and change.passed
-        ]
+        )
+        return [card for card in cards if len(card.text) <= _CARD_CHARS]
 
     def confirm_choice(self, key: str, accept: bool) -> str:
         change_id = int(key.rpartition(":")[2])
@@ -109,8 +111,8 @@ class Sandboxing(Part):
                 note += " They are too many to search."
         plan.notes.append(note)
 
-    def erase(self, intent: Intent) -> None:
-        erase_copies(self._sent, intent.items)
+    def tidy_up(self) -> None:
+        drop_erased(self._sent, self.core.memory.record)
 
     async def stop(self) -> None:
         await self.runtime.stop()

@@ -97,6 +97,13 @@ def test_only_what_passed_and_was_shown_is_installed(cli, home):
     assert "No change is installed" in cli("changes", "revert").err
 
 
+def test_a_diff_too_long_for_a_card_cannot_be_accepted_from_one(coder):
+    proposed(coder.sandbox.changes, PARTS)
+    assert len(coder.confirmations()) == 1
+    proposed(coder.sandbox.changes, PARTS + "# padding\n" * 200 + "hidden = 1\n")
+    assert coder.confirmations() == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("topology", [name for name in TOPOLOGIES if name != "work"])
 def test_our_own_topologies_pass_the_suite(topology, tmp_path):

@@ -104,6 +104,16 @@ def test_a_file_goes_with_the_reply_as_it_was_and_forget_reaches_the_copy(coder,
     assert (sent.exists(), files_holding(home, "zanzibar")) == (False, ["report.txt"])
 
 
+def test_a_sent_copy_goes_with_its_reply_or_its_thread_and_no_sooner(coder, model, home):
+    for name in ("kept", "reply", "thread"):
+        coder.sandbox.files.write(name, "x")
+        model.will(Say(calls=[("file_send", {"path": name})]), f"Enclosed {name}.")
+        coder.ask("Send it", name)
+    coder.forget(coder.preview_forgetting(matching="Enclosed reply"))
+    coder.threads.delete("thread")
+    assert [path.name for path in home.glob("sandbox/sent/*/*/*")] == ["kept"]
+
+
 def test_a_typed_function_is_a_tool_from_the_next_call_on(anywhere, call, model):
     written, result, wrong = call(
         anywhere, write("tools/sums.py", ADD), ("add", {"a": "2"}), ("add", {"a": 1, "unit": "t"})

@@ -2,9 +2,11 @@
 
 import secrets
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
+from ...memory.record.database import Record
+from ...memory.record.items import load_items
+from ...memory.runs import ledger
 from .workspace import Workspace
 
 SENT_BYTES = 50_000_000
@@ -19,6 +21,12 @@ def keep_copy(workspace: Workspace, path: str, sent: Path, run_id: int) -> Path:
     return copy
 
 
-def erase_copies(sent: Path, run_ids: Iterable[int]) -> None:
-    for folder in {sent / str(run_id) for run_id in run_ids} & set(sent.glob("*")):
-        shutil.rmtree(folder)
+def drop_erased(sent: Path, record: Record) -> None:
+    """Remove the copies of each turn whose message or reply has been erased."""
+    for folder in sent.glob("[0-9]*"):
+        with record.read() as db:
+            run = ledger.find(db, int(folder.name))
+            ids = [run.id, run.reply_id or run.id] if run else []
+            texts = [item.text for item in load_items(db, ids).values()]
+        if not run or None in texts:
+            shutil.rmtree(folder)
