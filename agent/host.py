@@ -113,7 +113,7 @@ class CallHost:
             if begun := turns.keyed(db, key):  # The parent was killed, and has come here again.
                 return ledger.get(db, begun.id)
             was_tainted = after and load_item(db, after.id).origin == "external"
-        tools = [*self._calling.offered] if terms.tools is None else terms.tools
+        tools = parent.terms.tools if terms.tools is None else terms.tools
         terms = replace(terms, driver="job", grants=parent.terms.grants, tools=tools)
         tainted = was_tainted or context.external or self._calling.sways(task)
         message = Draft("message", checked_message(task), "external" if tainted else "agent")

@@ -100,7 +100,8 @@ def is_retold(item: Item) -> bool:
 
 def supplies_addresses(call: Call) -> bool:
     """Not the sandbox, memory or a subagent: through those the model could supply itself."""
-    return call.state == "done" and (call.tool.startswith("web_") or call.risk == "unknown")
+    is_outside = call.tool in ("web_search", "web_fetch") or call.risk == "unknown"
+    return is_outside and call.state == "done"
 
 
 def states(message: Item, fact: str) -> bool:
