@@ -1,6 +1,7 @@
 """The slash commands. Each blocks, and returns its answer."""
 
 import difflib
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -65,7 +66,7 @@ def _threads(cast: Cast, seat: Seat, name: str) -> str:
 
 def _fork(cast: Cast, seat: Seat, name: str) -> Answer:
     if not name and seat.place.topic_id:
-        return topic_card(seat.place)
+        return topic_card(seat.place, secrets.token_hex(4))
     if seat.place.is_group:
         raise InputError("In a group, /fork by itself gives a topic an agent of its own.")
     if not name:

@@ -29,10 +29,6 @@ Content = Piece | BufferedInputFile
 Request = TelegramMethod[Any]
 
 
-class Unsendable(EverthreadError):
-    """The owner is told of it."""
-
-
 def letters_for(name: str, agent: Agent, message: Message, place: Place) -> list[Letter]:
     # With the time, since an agent made anew under an old name uses the same ids.
     key = f"{name}:{message.id}:{message.time.timestamp()}"
@@ -64,10 +60,10 @@ def content_of(letter: Letter, agent: Agent) -> Content:
     path = message.files[letter.part]
     try:
         if path.stat().st_size > UPLOAD_BYTES:
-            raise Unsendable(f"a bot may send files of at most {UPLOAD_BYTES // 10**6} MB")
+            raise EverthreadError(f"a bot may send files of at most {UPLOAD_BYTES // 10**6} MB")
         return BufferedInputFile(path.read_bytes(), path.name)
     except OSError as error:
-        raise Unsendable(f"the file cannot be read: {error.strerror}") from None
+        raise EverthreadError(f"the file cannot be read: {error.strerror}") from None
 
 
 def draft_of(text: str) -> Piece:

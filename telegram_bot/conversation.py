@@ -15,7 +15,7 @@ from .arrivals import Addressee, Arrival
 from .cast import Seat
 from .composing import EDITED, Composer
 from .sending import Sender
-from .tasks import Tasks, detached
+from .tasks import Tasks, detached, explained
 from .topics import topic_card
 
 ALBUM_SECONDS = 1.0
@@ -41,7 +41,9 @@ class Conversation:
 
     async def step(self) -> None:
         burst = await self._next_burst()
-        key = burst[0].row.turn or f"telegram:{burst[0].row.key}:{burst[0].message.date:%j}"
+        key = (
+            burst[0].row.turn or f"telegram:{burst[0].row.key}:{burst[0].message.date.timestamp()}"
+        )
         await asyncio.to_thread(self._post.inbox.join, [each.row.id for each in burst], key)
         del self._waiting[: len(burst)]
         free = asyncio.Event()
@@ -94,8 +96,8 @@ class Conversation:
                     # A tool that waits for the next message must not keep it from being read.
                     listening = (typing.cancel, free.set)
                     await follow(self._sender, place, seat.name, key, begin, listening)
-        except EverthreadError as error:
-            await self._sender.tell(f"{key}:failed", place, told(error, place))
+        except Exception as error:  # noqa: BLE001
+            await self._sender.tell(f"{key}:failed", place, told(explained(error), place))
         await asyncio.to_thread(self._post.inbox.finish, [each.row.id for each in burst])
 
     def _opening(

@@ -16,9 +16,10 @@ from ..memory.messaging.outbox import CLOSED, Letter, Outbox, note
 from ..memory.messaging.places import Place
 from .api import FAILURES, cause_of, fate_of, wait_after
 from .cast import Cast
-from .contents import Content, Request, Unsendable, content_of, draft_of, edit, requests_for
+from .contents import Content, Request, content_of, draft_of, edit, requests_for
 from .formatting import MESSAGE_UNITS
 from .receiving import persist
+from .tasks import explained
 
 log = logging.getLogger(__name__)
 
@@ -77,8 +78,9 @@ class Courier:
             content = await asyncio.to_thread(self._content_of, letter)
         except InputError:  # What it was to carry is gone.
             return await asyncio.to_thread(self._outbox.sent, letter, None)
-        except Unsendable as error:
-            return await asyncio.to_thread(self._outbox.give_up, letter, "failed", str(error))
+        except Exception as error:  # noqa: BLE001
+            cause = str(explained(error))
+            return await asyncio.to_thread(self._outbox.give_up, letter, "failed", cause)
         sending = asyncio.create_task(self._send(letter.id, content))
         try:
             was_answered = await asyncio.shield(sending)
@@ -128,7 +130,9 @@ class Courier:
             if text == draft.shown or time.monotonic() < draft.touched + DRAFT_SECONDS:
                 continue
             draft.shown, draft.touched = text, time.monotonic()
-            if not (sent := await asyncio.to_thread(self._outbox.draft_of, name, run_id)):
+            if await asyncio.to_thread(self._is_inner, name, run_id):
+                self.drafts.pop((name, run_id), None)
+            elif not (sent := await asyncio.to_thread(self._outbox.draft_of, name, run_id)):
                 key = f"draft:{name}:{run_id}"
                 letter = note(key, draft.place, text, "draft", agent=name, run_id=run_id)
                 await asyncio.to_thread(self._outbox.add, [letter])
@@ -137,6 +141,10 @@ class Courier:
                     await self._call(edit(self._chat_id, sent.message_id, draft_of(text)))
             return True
         return False
+
+    def _is_inner(self, name: str, run_id: int) -> bool:
+        """A task's or a subagent's words are not sent, so nothing would replace its draft."""
+        return bool(self._cast.named(name).runs.get(run_id).parent_id)
 
     async def _call(self, request: Request) -> int | None:
         await self._wait_for_our_turn()

@@ -3,14 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from aiogram import Bot
 from aiogram.types import CallbackQuery, Message, Update, User
-from pydantic import ValidationError
 
-from ..config.errors import EverthreadError
 from ..memory.erasure.plans import Preview
 from ..memory.messaging.inbox import Received
 from ..memory.messaging.outbox import Letter
@@ -20,7 +19,7 @@ from .arrivals import Addressee, Arrival, Command, command_in, place_of, text_of
 from .cards import Cards
 from .conversation import Conversation
 from .sending import Sender
-from .tasks import Tasks, log_fault
+from .tasks import Tasks, explained, log_fault
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +39,10 @@ class Dispatcher:
 
     async def store(self, updates: list[dict[str, Any]]) -> None:
         bodies = {f"{self._bot.id}:{each['update_id']}": each for each in updates}
+        # A press comes with its card's text, which may be the very text that it is to erase.
+        for each in updates:
+            with suppress(KeyError, TypeError):
+                del each["callback_query"]["message"]["text"]
         await asyncio.to_thread(self._post.inbox.add, bodies)
         self._stored.set()
 
@@ -57,11 +60,14 @@ class Dispatcher:
         await self._stored.wait()
 
     def _admit(self, row: Received) -> Callable[[], object] | None:
+        """The work that the update calls for, if any."""
         try:
-            update = Update.model_validate(row.body, context={"bot": self._bot})
-        except ValidationError:
+            return self._work_for(row, Update.model_validate(row.body, context={"bot": self._bot}))
+        except (ValueError, TypeError, RecursionError):
             log.warning("Telegram's update %s cannot be read, so it is skipped.", row.key)
             return None
+
+    def _work_for(self, row: Received, update: Update) -> Callable[[], object] | None:
         owners = self._post.owners.all()
         if query := update.callback_query:
             return partial(self._handle, row, partial(self._press, row, query, owners))
@@ -130,8 +136,8 @@ class Dispatcher:
                 said = await asyncio.to_thread(
                     commands.answer, cast, seat, command.name, command.argument
                 )
-            except EverthreadError as error:
-                await self._sender.tell(key, in_private, str(error))
+            except Exception as error:  # noqa: BLE001
+                await self._sender.tell(key, in_private, str(explained(error)))
                 return
             if isinstance(said, Preview):
                 await self._cards.ask_to_forget(key, to, seat.agent, said)

@@ -22,6 +22,7 @@ T = TypeVar("T")
 Store = Callable[[list[dict[str, Any]]], Awaitable[None]]
 
 _POLL_SECONDS = 30
+_BREATH_SECONDS = 0.2
 _WANTED = ["message", "edited_message", "callback_query"]
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
@@ -51,6 +52,8 @@ async def poll(bot: Bot, store: Store) -> None:
         updates = [each for each in updates if _is_update(each)]
         if updates:
             await store(updates)
+        else:  # Not every server holds a poll open.
+            await asyncio.sleep(_BREATH_SECONDS)
         # No offset is kept past its use: after a silent week, ids start anywhere.
         offset = max((each["update_id"] + 1 for each in updates), default=None)
 

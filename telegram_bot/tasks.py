@@ -53,6 +53,14 @@ def log_fault(error: BaseException) -> None:
     log.debug("The fault.", exc_info=error)
 
 
+def explained(error: Exception) -> EverthreadError:
+    """In words for the owner. One that nobody foresaw is logged."""
+    if isinstance(error, EverthreadError):
+        return error
+    log_fault(error)
+    return EverthreadError(f"Something went wrong ({type(error).__name__}); see the log.")
+
+
 async def detached(begin: Callable[[], Iterator[Event]]) -> AsyncIterator[Event]:
     """A turn's events. Leaving them does not stop it, so a restart resumes it."""
     loop, events = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
@@ -65,11 +73,8 @@ async def detached(begin: Callable[[], Iterator[Event]]) -> AsyncIterator[Event]
         try:
             for event in begin():
                 put(event)
-        except EverthreadError as error:
-            put(Failed(error))
         except Exception as error:  # noqa: BLE001
-            log_fault(error)
-            put(Failed(EverthreadError(f"The turn failed ({type(error).__name__}).")))
+            put(Failed(explained(error)))
         finally:
             put(None)
 

@@ -14,10 +14,10 @@ _WARNING = (
 )
 
 
-def topic_card(place: Place) -> Letter:
+def topic_card(place: Place, occasion: str = "") -> Letter:
     scope = ", and I recall only what was said to me in this group" * place.is_group
     return card(
-        f"topic:{place.channel}",
+        f"topic:{place.channel}:{occasion}",
         place,
         _CHOICE.format(scope=scope),
         thread="Keep as a thread",
@@ -41,5 +41,5 @@ def fork_for(cast: Cast, place: Place, *, clone: bool) -> str:
             break
         name = f"{stem} {number}"
     cast.first.fork(name, "everything" if clone else "nothing")
-    cast.move(place, name, f"{name_for(place, 'topic')}")
+    cast.move(place, name, name_for(place, "topic"))
     return f"From now on this topic talks to the {'cloned' if clone else 'clean'} agent “{name}”."

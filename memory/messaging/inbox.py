@@ -53,7 +53,7 @@ class Inbox:
         turns = {
             each.turn
             for each in self.waiting()
-            if (said := _text_in(each.body)) and any(said in text for text in texts)
+            if (said := _text_in(each.body)) and any(said in text or text in said for text in texts)
         }
         self.finish([each.id for each in self.waiting() if each.turn and each.turn in turns])
 

@@ -114,8 +114,9 @@ def test_only_the_owner_can_approve_and_only_once(bot, telegram, model, settled)
         telegram.press(card, label, data=data)
     eventually(lambda: card.text == "memory_forget: allowed." and not card.buttons)
     settled(bot)
+    telegram.shown("That is erased")
     assert bot.agent.memory.known() == [] and bot.agent.approvals.allowed() == []
-    assert len(model.asked()) == 2
+    assert [text[:14] for text in telegram.texts()].count("That is erased") == 1
 
 
 def test_an_approval_answered_elsewhere_closes_its_card(bot, telegram, model, open_agent):
@@ -139,3 +140,13 @@ def test_a_parts_confirmations_are_silent_cards(bot, telegram, monkeypatch):
     telegram.press(first, "Accept")
     del waiting["shelf:2"]
     eventually(lambda: (first.text, second.text) == ("Episode shelf:1 kept", "This is closed."))
+
+
+def test_what_the_model_forgets_leaves_the_inbox_too(bot, telegram, model, home, settled):
+    model.will("Noted.", Say(calls=[("memory_forget", {"ids": [], "matching": "zq4417"})]))
+    telegram.write("My locker code is zq4417")
+    telegram.write("Forget zq4417")
+    telegram.press(telegram.shown("Allow memory_forget?"), "Allow once")
+    telegram.shown("That is erased")
+    settled(bot)
+    assert files_holding(home, "zq4417") == []

@@ -98,7 +98,7 @@ def test_serve_brings_a_missed_reminder_and_shares_a_fact_with_the_other_doors(
         assert "alpacas" in run_process("recall", "What does Vera do?").stdout
     assert "Water the fern" in telegram.sent[0].text and telegram.violations == []
     with serving(open_agent()) as served, browsing(served, tab="Memory") as page:
-        search = page.locator("#tab-memory").get_by_role("textbox").first
+        search = page.get_by_placeholder("Facts, messages and documents")
         search.fill("What does Vera do?")
         search.press("Enter")
         page.locator("#tab-memory").get_by_text("breeds alpacas").first.wait_for()

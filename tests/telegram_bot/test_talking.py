@@ -5,9 +5,12 @@ import pytest
 from bot_api import BOT, FORUM, GROUP, OWNER, STRANGER, TOKEN
 from helpers import eventually, free_port
 from scripted import Refuse, Say
+from toolkit import call
 
+from everthread.agent import Listening
 from everthread.config.errors import SettingsError
 from everthread.telegram_bot.bot import run_bot
+from everthread.tools.tool import ToolContext
 
 
 def said(agent, thread="main"):
@@ -47,6 +50,7 @@ def test_a_code_lapses(open_agent, monkeypatch):
 
 def test_an_update_that_cannot_be_parsed_is_logged_and_skipped(bot, telegram, caplog):
     telegram.push(message={"message_id": "x", "chat": 3})
+    telegram.write("a lone half \ud83d", user=STRANGER)
     telegram.push(something_new={"a": 1})
     telegram.write("Still there?")
     telegram.shown("Noted.")
@@ -199,3 +203,34 @@ def test_a_wrong_token_is_one_clear_line(telegram, open_agent):
         asyncio.run(run_bot(open_agent(telegram__token=f"{TOKEN}x")))
     with pytest.raises(SettingsError, match="copy it whole"):
         open_agent(telegram__token="not a token")
+
+
+def test_a_tool_that_waits_for_the_owner_gets_the_next_message(bot, telegram, model):
+    async def quiz(context: ToolContext) -> str:
+        await context.host.say("Two and two?")
+        return f"They said {await context.host.next_message(60)}"
+
+    listening = []
+    bot.agent.watch(lambda update: listening.append(isinstance(update.event, Listening)))
+    bot.agent.add_tool(quiz, "contained")
+    model.will(call("quiz"), "Right.")
+    telegram.write("Quiz me")
+    eventually(lambda: any(listening))
+    telegram.write("Four")
+    telegram.shown("Right.")
+    assert "They said Four" in model.prompt and telegram.texts() == ["Two and two?", "Right."]
+
+
+def test_a_subagents_words_stay_inside(start_bot, telegram, model, monkeypatch):
+    monkeypatch.setattr("everthread.telegram_bot.courier.DRAFT_SECONDS", 0.01)
+    inner = Say("Inner words", hold=(go_on := threading.Event()))
+    model.will(call("spawn_subagent", task="Think"), inner, "Outer words")
+    bot = start_bot()
+    telegram.write("Delegate")
+    eventually(lambda: len(model.asked()) == 2)
+    for text in "abc":
+        bot.agent.say(text, thread="elsewhere", channel="owner")
+        eventually(lambda: text in telegram.texts())  # noqa: B023
+    go_on.set()
+    eventually(lambda: telegram.texts() == ["a", "b", "c", "Outer words"])
+    assert not any("Inner" in text for each in telegram.sent for text in each.earlier)

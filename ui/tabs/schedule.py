@@ -15,18 +15,18 @@ _KINDS = [("Reminder", "reminder"), ("Job for the model", "job")]
 
 
 def build(page: Page) -> None:
-    with gr.Row():
-        with gr.Column(scale=2):
-            panel = page.panel()
-        with gr.Column(scale=1):
-            text = gr.Textbox(label="What", lines=2, placeholder="Call the dentist")
-            at = gr.Textbox(label="When", placeholder="2031-06-14 09:00, 18:30 or in 20m")
-            repeat = gr.Textbox(label="Repeat", placeholder="1d, 2h, or cron: 30 8 * * mon-fri")
-            kind = gr.Radio(_KINDS, value="reminder", label="Kind")
-            adding = gr.Button("Add", variant="primary")
-
     def show(request: gr.Request) -> str:
         return _overview(page.agent(request))
+
+    with gr.Row():
+        with gr.Column(scale=2):
+            panel = page.view(show)
+        with gr.Column(scale=1):
+            text = gr.Textbox("", label="What", lines=2, placeholder="Call the dentist")
+            at = gr.Textbox("", label="When", placeholder="2031-06-14 09:00, 18:30 or in 20m")
+            repeat = gr.Textbox("", label="Repeat", placeholder="1d, 2h, or cron: 30 8 * * mon-fri")
+            kind = gr.Radio(_KINDS, value="reminder", label="Kind")
+            adding = gr.Button("Add", variant="primary")
 
     def add(what: str, when: str, how: str, chosen: str, request: gr.Request) -> tuple[str, ...]:
         every, cron = ("", how) if len(how.split()) == 5 or "*" in how else (how, "")
@@ -42,7 +42,6 @@ def build(page: Page) -> None:
             schedules.timetable.change(event.action, str(event.id))
         return show(request)
 
-    page.on_open(show, panel)
     adding.click(add, [text, at, repeat, kind], [panel, text, at, repeat])
     panel.click(press, None, panel)
 

@@ -1,0 +1,52 @@
+import io
+
+from PIL import Image
+from websites import Site
+
+
+def picture(colour):
+    Image.new("RGB", (8, 8), colour).save(data := io.BytesIO(), "JPEG")
+    return data.getvalue()
+
+
+def test_a_voice_note_is_the_owners_words(start_bot, telegram):
+    with Site() as site:
+        site.pages["/audio/transcriptions"] = {"text": "Buy oat milk."}
+        bot = start_bot(speech__base_url=site.url)
+        telegram.write(voice=telegram.file(b"OggS\0\2 sound", duration=2))
+        telegram.shown("Noted.")
+    assert bot.agent.threads.history()[0].text == "Buy oat milk."
+
+
+def test_an_album_is_one_turn_though_only_its_caption_names_the_bot(start_bot, telegram):
+    for colour, caption in (("red", "@ever_bot which is nicer?"), ("blue", None)):
+        sizes = [telegram.file(data, width=8, height=8) for data in (b"small", picture(colour))]
+        telegram.write(chat=-1001, photo=sizes, media_group_id="a", caption=caption)
+    bot = start_bot()
+    telegram.shown("Noted.")
+    asked, _ = bot.agent.threads.history("Family 1001")
+    assert (asked.text, len(asked.enclosed)) == ("which is nicer?", 2)
+    assert [each["file_id"] for each in telegram.called("getFile")] == ["file1", "file3"]
+
+
+def test_a_document_is_read_though_its_first_download_fails(bot, telegram, model):
+    telegram.faults["getFile"].append("drop before")
+    telegram.write(document=telegram.file(b"The rent is 940 euros.", file_name="lease.txt"))
+    telegram.shown("Noted.")
+    assert "940 euros" in model.prompt
+
+
+def test_a_file_too_large_for_a_bot_is_named_and_the_words_go_on(bot, telegram, model):
+    film = telegram.file(b"", file_name="film.mkv") | {"file_size": 21 * 2**20}
+    telegram.write(document=film, caption="Look at this")
+    telegram.shown("film.mkv was left out")
+    telegram.shown("Noted.")
+    assert "Look at this" in model.prompt and telegram.called("getFile") == []
+
+
+def test_a_reply_brings_what_it_quotes_and_a_location_is_described(bot, telegram, model):
+    bot.agent.say("The train leaves at 6.", thread="elsewhere", channel="owner")
+    quoted = telegram.as_message(telegram.shown("The train"))
+    telegram.write(reply_to_message=quoted, location={"latitude": 58.38, "longitude": 26.72})
+    telegram.shown("Noted.")
+    assert "being replied to" in model.prompt and "58.38, 26.72" in model.prompt
