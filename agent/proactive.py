@@ -58,6 +58,6 @@ class Proactive:
         if keeps > timedelta():
             questions = len(self._core.approvals.pending())
             questions += sum(len(part.confirmations()) for part in self._core.parts)
-            text, sources = briefing(memory, now, questions)
+            text, sources = briefing(memory, now, self._core.shelf.episodes(), questions)
             self._offers.add(text, f"briefing {today}", sources, now, keeps)
         self._briefed = today

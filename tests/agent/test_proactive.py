@@ -2,6 +2,7 @@ from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
 
 import pytest
+from shelving import shelve
 
 from everthread.memory.storing import Draft, store
 
@@ -69,3 +70,17 @@ def test_the_briefing_comes_once_with_what_is_due_and_asks_no_model(agent, open_
 def test_a_day_with_nothing_in_it_has_no_briefing(agent):
     agent.schedules.run_due(at(8))
     assert said(agent) == []
+
+
+def test_the_briefing_tells_what_is_dated_and_what_is_still_open(model, open_agent):
+    agent = open_agent(proactive__enabled=True, memory__observe_every_tokens=10)
+    model.default["observe"] = f"high | 1 | {at(30):%Y-%m-%d} | Owner flies to Oslo"
+    agent.ask("I fly to Oslo on that day, early in the morning, and come back a week later.")
+    agent.work()
+    shelve(agent, title="Heating", open="- Book the fitter")
+    shelve(agent, title="All done")
+    agent.schedules.run_due(at(8))
+    assert said(agent)[-1].split("\n\n")[1:] == [
+        f"Soon\n• {at(30):%Y-%m-%d}: Owner flies to Oslo",
+        "Still open\n• Heating: Book the fitter",
+    ]

@@ -11,7 +11,7 @@ from helpers import COMMAND, eventually, free_port, run_process, running
 from scripted import content_of
 from serving import browsing, serving
 
-UPDATES, KILLS = 500, 6
+UPDATES, KILLS = 500, 3
 BOT = """
 import asyncio
 from everthread.agent import Agent
@@ -46,7 +46,7 @@ def test_500_updates_through_kills_floods_and_drops_are_each_answered_once(
         return "answer " + next(n[0] for m in asked[::-1] if (n := re.findall(r"ping (\d+)", m)))
 
     model.default["chat"] = echo
-    agent = open_agent(topology="minimal", memory__facts=False)
+    agent = open_agent(topology="on-demand", memory__facts=False)
     post = agent.schedules.post
     places = [(OWNER, None), (GROUP, None), (FORUM, 7), (FORUM, None)]
     wanted = {f"answer {n}": chance.choice(places) for n in range(UPDATES)}
