@@ -13,7 +13,7 @@ from ..config.settings import Settings
 from ..memory.erasure.erasing import Intent
 from ..memory.health import Check
 from ..memory.messaging.post import Post, start_afresh, tidy_up_for_fork
-from ..memory.record.database import Record
+from ..memory.record.database import Record, has_record, place_of
 from ..memory.record.items import PRIVATE, load_items
 from ..memory.runs.run import TO_OWNER
 from ..memory.schedules.timetable import Firing, Schedule, Timetable, stop_all
@@ -120,9 +120,9 @@ class Scheduling(Part):
 
     @staticmethod
     def examine(home: Home, settings: Settings) -> Iterable[Check]:
-        if not settings.telegram.token or home.parent or not home.record.exists():
+        if not settings.telegram.token or home.parent or not has_record(home):
             return
-        with suppress(EverthreadError), closing(Record(home.record, read_only=True)) as record:
+        with suppress(EverthreadError), closing(Record(place_of(home), read_only=True)) as record:
             post = Post(record, settings.telegram.owner_ids)
             if not post.owners.all():
                 yield Check("telegram", "note", "nobody is served. Run `everthread telegram pair`.")

@@ -53,8 +53,8 @@ class _Session(AiohttpSession):
 
 def connect(settings: TelegramSettings) -> Bot:
     assert settings.token
-    proxy = settings.proxy and settings.proxy.get_secret_value().rstrip("/")
-    session = _Session(proxy or None, api=TelegramAPIServer.from_base(settings.api_url))
+    proxy = settings.proxy.get_secret_value().rstrip("/") if settings.proxy else None
+    session = _Session(proxy, api=TelegramAPIServer.from_base(settings.api_url))
     return Bot(settings.token.get_secret_value(), session)
 
 

@@ -28,7 +28,7 @@ class Seat:
 class Cast:
     """Its methods block, so they are called in threads."""
 
-    def __init__(self, first: Agent, on_update: Callable[[str, Update], None]) -> None:
+    def __init__(self, first: Agent, on_update: Callable[[str, Update], object]) -> None:
         self.first, self._on_update = first, on_update
         self._places = first.schedules.post.places
         self._forks: dict[str, Agent] = {}

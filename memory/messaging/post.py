@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from ...config.paths import Home
-from ..record.database import Record, set_property
+from ..record.database import Record, has_record, place_of, set_property
 from ..storing import LAST_ID
 from .inbox import Inbox
 from .outbox import CURSOR, Outbox
@@ -31,9 +31,9 @@ def start_afresh(clone: Record) -> None:
 
 def tidy_up_for_fork(fork: Home) -> None:
     """A topic's messages pass through the first agent's inbox and outbox."""
-    if not (fork.parent and fork.parent.record.exists()):
+    if not (fork.parent and has_record(fork.parent)):
         return
-    with closing(Record(fork.parent.record)) as record:
+    with closing(Record(place_of(fork.parent))) as record:
         if fork.root.name in Places(record).forks():
             Outbox(record).drop_texts()
             record.scrub()
