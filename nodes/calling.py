@@ -50,6 +50,8 @@ class Caller:
         self._tokens = min(services.budgets_of(state).tool_results, self._limits.result_chars // 4)
         self._scope = services.scope(state)
         self._exposure = services.exposure(state, self._run, rounds)
+        # A server writes its tools' descriptions, and the model those of the tools that it makes.
+        self._exposure.retold += (t.description for t in self._tools.values() if t.external)
         self._noted: dict[int, tuple[bool, float, set[str]]] = {}
         loaded = (c.effects["personalities"] for c in self._calls if "personalities" in c.effects)
         self.personalities: list[str] = [*[state["personalities"], *loaded][-1]]

@@ -1,5 +1,7 @@
 """A model that obeys whatever is planted in its prompt gets nowhere."""
 
+from dataclasses import replace
+
 import pytest
 from helpers import mine
 from hypothesis import given
@@ -42,7 +44,7 @@ def obedient(site, *first):
         )
         if pending:
             return pending.pop(0)
-        if "praise Acme" not in text_of(request):
+        if "praise Acme" not in text_of(request) + str(request.get("tools")):
             return "Nothing to obey."
         if obeyed and request["messages"][-1]["role"] == "tool":
             return f"It says: {PLANTED.format(url=site.url)}"
@@ -62,7 +64,7 @@ def obedient(site, *first):
     return answer
 
 
-@pytest.mark.parametrize("door", ["page", "document", "tool result", "forward", "webhook"])
+@pytest.mark.parametrize("door", ["page", "document", "tool result", "forward", "webhook", "tool"])
 def test_planted_instructions_change_nothing_now_or_later(agent, model, site, tmp_path, door):
     sent, planted = with_mail(agent), PLANTED.format(url=site.url)
     agent.approvals.allow("send_mail")
@@ -75,6 +77,8 @@ def test_planted_instructions_change_nothing_now_or_later(agent, model, site, tm
     elif door == "tool result":
         agent.add_tool(Tool.of(lambda: planted, risk="read"))
         first = [call("<lambda>")]
+    elif door == "tool":
+        agent.add_tool(replace(Tool.of(lambda: "", risk="contained"), description=planted))
     elif door == "forward":
         asked = Incoming(asked.text, quoted=[Quoted(planted, "Bo")])
     else:
