@@ -59,6 +59,8 @@ def gradio_theme() -> gr.themes.Base:
         "block_info_text_color": "var(--et-faint)",
         "border_color_primary": "var(--et-line)",
         "input_background_fill": "var(--et-card)",
+        "checkbox_border_color": "var(--et-faint)",
+        "checkbox_border_width": "1px",
         "input_border_width": "1px",
         "input_border_color_focus": "var(--et-accent)",
         "input_placeholder_color": "var(--et-faint)",
@@ -77,6 +79,7 @@ def gradio_theme() -> gr.themes.Base:
     ).set(
         **ours,
         **{f"{name}_dark": value for name, value in ours.items()},
+        checkbox_border_radius="4px",
         button_large_text_size="14px",
         button_large_text_weight="500",
         button_large_padding="9px 16px",
