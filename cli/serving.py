@@ -5,6 +5,7 @@ import logging
 import signal
 import socket
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
@@ -35,8 +36,8 @@ def serve(
     from ..ui.access import owner_token
     from ..ui.listening import Server, listen
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         announced = None
         while True:
             with Agent(home_of(context)) as agent:
@@ -72,12 +73,12 @@ async def _run(agent: "Agent", server: "Server", listener: socket.socket) -> Non
 
 
 async def _run_bot(agent: "Agent") -> None:
-    if not getattr(agent.settings.telegram, "token", None):
+    if not agent.settings.telegram.token:
         return
-    from ..telegram_bot.bot import run_bot
-
     try:
-        await run_bot(agent)
+        # aiogram takes seconds to import, and the dashboard must not wait for it.
+        bot = await asyncio.to_thread(import_module, "..telegram_bot.bot", __package__)
+        await bot.run_bot(agent)
     except EverthreadError as error:
         log.error("The Telegram bot has stopped: %s", error)
     except Exception:

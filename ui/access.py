@@ -20,7 +20,7 @@ _REMEMBERED_CLIENTS = 10_000
 def owner_token(agent: Agent) -> str:
     """`web.token`, or else the one generated for this home."""
     chosen = agent.settings.web.token
-    return (chosen and chosen.get_secret_value()) or _home_secret(agent)
+    return chosen.get_secret_value() if chosen else _home_secret(agent)
 
 
 def _home_secret(agent: Agent) -> str:

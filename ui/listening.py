@@ -16,7 +16,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "there is no such address"
+        number = error.errno or 0
+        reason = os.strerror(number) if number > 0 else "there is no such address"
         raise EverthreadError(
             f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port."
         ) from error

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import gradio as gr
+from gradio.themes import Base, Color
 
 from ..config.web import WebSettings
 
@@ -45,7 +45,7 @@ def stylesheet(theme: Theme) -> str:
     return "\n".join([f":root {{ {chosen}; }}", *sheets])
 
 
-def gradio_theme() -> gr.themes.Base:
+def gradio_theme() -> Base:
     """Gradio's own components, in the variables that `styles/base.css` sets."""
     accent = _shades("--et-hue", _ACCENT_CHROMA)
     ours = {
@@ -69,7 +69,7 @@ def gradio_theme() -> gr.themes.Base:
         "button_secondary_background_fill_hover": "var(--et-hover)",
         "button_secondary_border_color": "var(--et-line)",
     }
-    return gr.themes.Base(
+    return Base(
         primary_hue=accent,
         secondary_hue=accent,
         neutral_hue=_shades("--et-tint", _TINT_CHROMA),
@@ -86,8 +86,8 @@ def gradio_theme() -> gr.themes.Base:
     )
 
 
-def _shades(variable: str, chromas: tuple[float, ...]) -> gr.themes.Color:
-    return gr.themes.Color(
+def _shades(variable: str, chromas: tuple[float, ...]) -> Color:
+    return Color(
         *(
             f"oklch(from var({variable}) {lightness} min(c, {chroma}) h)"
             for lightness, chroma in zip(_LIGHTNESS, chromas, strict=True)

@@ -127,6 +127,11 @@ def walk_the_memory(page, tab, agent):
     press(card("cousin"), "Undo")
     expect(card("brother")).to_be_visible()
 
+    tab.get_by_label("Text to forget").fill("evil.example")
+    press(tab, "Preview")
+    press(page, "Erase")
+    eventually(lambda: HOSTILE not in [fact.text for fact in agent.memory.known()])
+
     press(section(tab, "Entities").locator(".et-entities"), "Marek")
     expect(tab.get_by_role("heading", name="Marek")).to_be_visible()
     expect(section(tab, "Observations")).to_contain_text("no log yet")
@@ -140,7 +145,9 @@ def walk_the_memory(page, tab, agent):
 
 def test_a_conversation_with_reload_stop_retry_edit_fork_and_forget(agent, model, home):
     with serving(agent) as served, browsing(served) as page:
-        expect(page.get_by_role("button", name="Import a history")).to_be_visible()
+        page.get_by_role("button", name="Import a history").click()
+        expect(page.locator("#tab-import")).to_be_visible()
+        open_tab(page, "Chat")
         messages = page.locator(".et-messages .et-body")
         model.will(Say("It began like this", hold=threading.Event()))
         send(page, "Tell me about zanzibar")

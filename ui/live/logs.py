@@ -7,7 +7,6 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 from ...agent import (
     ApprovalNeeded,
@@ -24,12 +23,11 @@ from ...agent import (
 )
 from .turn import Turn
 
-Stream = Literal["agent", "memory", "transport", "recall"]
-STREAMS: tuple[Stream, ...] = get_args(Stream)
+STREAMS = ("agent", "memory", "transport", "recall")
 KEPT_LINES = 500
 _LINE_CHARS = 1_000
 
-_SOURCES: dict[Stream, tuple[str, ...]] = {
+_SOURCES: dict[str, tuple[str, ...]] = {
     "recall": ("memory.search", "memory.index", "models.encoders", "models.onnx_model"),
     "memory": ("memory", "checkpoints", "agent.worker", "agent.chores", "agent.night"),
     "transport": ("ui", "telegram_bot", "cli"),
@@ -51,9 +49,11 @@ class Logbook(logging.Handler):
         self.clear()
 
     def clear(self) -> None:
-        self.streams = {stream: deque[Line](maxlen=KEPT_LINES) for stream in STREAMS}
+        self.streams: dict[str, deque[Line]] = {
+            stream: deque(maxlen=KEPT_LINES) for stream in STREAMS
+        }
 
-    def add(self, stream: Stream, text: str, level: str = "info") -> None:
+    def add(self, stream: str, text: str, level: str = "info") -> None:
         line = Line(next(self._numbers), time.time(), level, text[:_LINE_CHARS])
         self.streams[stream].append(line)
 

@@ -8,14 +8,14 @@ from ..agents import Agents
 from ..markup import render
 from .feed import View
 from .hub import Hub
-from .logs import Line, Stream
+from .logs import Line
 
 
 class LogsView(View):
     def __init__(self, hub: Hub, agents: Agents) -> None:
         super().__init__(hub, "")
         self._agents = agents
-        self._drawn: dict[Stream, list[Line]] = {}
+        self._drawn: dict[str, list[Line]] = {}
 
     def concerns(self, update: Update) -> bool:
         return not isinstance(update.event, Text | Step)

@@ -57,8 +57,13 @@ def undo(agent: Visited, id: Field) -> Done:
 
 
 @router.get("/forget")
-def offer_forgetting(agent: Visited, id: str = "", matching: str = "") -> HTMLResponse:
-    return fragment("forget", plan=_plan(agent, id, matching), id=id, matching=matching)
+def offer_forgetting(agent: Visited, id: str) -> HTMLResponse:
+    return fragment("forget", plan=_plan(agent, id, ""), id=id, matching="")
+
+
+@router.post("/matching")
+def offer_forgetting_text(agent: Visited, matching: Field = "") -> HTMLResponse:
+    return fragment("forget", plan=_plan(agent, "", matching), id="", matching=matching)
 
 
 @router.post("/forget")

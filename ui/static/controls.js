@@ -28,10 +28,10 @@ export function say(text, kind = "") {
 
 export const complain = (error) => say(error.message, "error");
 
-const textAt = async (path) => (await request(path)).text();
+const textAt = async (path, options) => (await request(path, options)).text();
 
-async function openSheet(path) {
-  sheet.firstChild.innerHTML = await textAt(path);
+async function openSheet(path, options) {
+  sheet.firstChild.innerHTML = await textAt(path, options);
   if (!sheet.open) sheet.showModal();
   const first = sheet.querySelector("[autofocus]");
   first?.focus({ preventScroll: true });
@@ -86,11 +86,15 @@ prefersDark.addEventListener("change", () => setTimeout(applyMode));
 applyMode();
 
 const presses = {
-  sheet: openSheet,
+  sheet: (path) => openSheet(path),
   thread: openThread,
   agent: openAgent,
   close: () => sheet.close(),
-  tab: (name) => document.querySelector(`button[data-tab-id="${name}"]`)?.click(),
+  tab(title) {
+    const bar = document.querySelector("#et-tabs > .tab-wrapper");
+    const tabs = [...bar.querySelectorAll("[role=tab], .overflow-dropdown button")];
+    tabs.find((each) => each.textContent.trim() === title).click();
+  },
   mode(mode) {
     localStorage.setItem("et-mode", mode);
     applyMode();
@@ -117,7 +121,9 @@ document.addEventListener("submit", (event) => {
   if (!form.matches("[data-post], [data-sheet]")) return;
   event.preventDefault();
   if (form.dataset.post) return post(form, event.submitter).catch(complain);
-  openSheet(`${form.dataset.sheet}?${new URLSearchParams(new FormData(form))}`).catch(complain);
+  // Not in the address, which a proxy would write to its log.
+  openSheet(form.dataset.sheet, { method: "POST", body: new FormData(form) }).catch(complain);
+  form.reset();
 });
 
 function fill(fold) {

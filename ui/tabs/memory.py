@@ -46,9 +46,15 @@ def _build_facts(page: Page) -> None:
 
     with gr.Row(elem_classes="et-controls"):
         query = gr.Textbox(
-            label="Search", placeholder="Facts, messages and documents", scale=4, max_lines=1, min_width=300
+            label="Search",
+            placeholder="Facts, messages and documents",
+            scale=4,
+            max_lines=1,
+            min_width=300,
         )
-        day = gr.DateTime(label="As of", include_time=False, type="string", min_width=170, interactive=True)
+        day = gr.DateTime(
+            label="As of", include_time=False, type="string", min_width=170, interactive=True
+        )
         past = gr.Checkbox(label="Past facts too", min_width=140, scale=0)
     page.panel(render("memory_forms"))
     view = page.view(show, [query, day, past])
