@@ -26,6 +26,7 @@ from serving import chromium
 
 MODEL_SECONDS = 1.0
 IDLE_SECONDS = 30
+MEASURES = ("start", "opening", "first-token", "idle")
 THREADS = {"short": 20, "long": 10_000}
 
 BARE = """
@@ -51,7 +52,8 @@ Measure = Callable[[], float]
 
 
 def compare(title: str, ours: Measure, baseline: Measure, rounds: int, target: float) -> None:
-    ours(), baseline()
+    for warming in (ours, baseline):
+        warming()
     pairs = [(ours(), baseline()) for _ in range(rounds)]
     one, other = (median(column) for column in zip(*pairs, strict=True))
     print(f"{title}: {one:.3f} s against {other:.3f} s: {one / other:.2f}x (target {target}x)")
@@ -149,21 +151,28 @@ def furnished(folder: Path, model: ScriptedModel) -> Agent:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds, model = parser.parse_args().rounds, ScriptedModel()
+    parser.add_argument("--only", choices=MEASURES)
+    options, model = parser.parse_args(), ScriptedModel()
+    rounds, wanted = options.rounds, [options.only] if options.only else MEASURES
     with (
         tempfile.TemporaryDirectory() as folder,
         furnished(Path(folder), model) as agent,
         chromium() as browser,
     ):
-        start(browser, Path(folder), rounds)
+        if "start" in wanted:
+            start(browser, Path(folder), rounds)
         with started(serve(Path(folder))) as (link, process):
             with browser.new_page() as page:
                 page.goto(link)
                 page.wait_for_selector("[data-thread=long]")
-                opening(page, 5 * rounds)
-                first_token(page, agent, model, 3 * rounds)
-                idle(process, "with the chat open")
-            idle(process, "with no page open")
+                if "opening" in wanted:
+                    opening(page, 5 * rounds)
+                if "first-token" in wanted:
+                    first_token(page, agent, model, 3 * rounds)
+                if "idle" in wanted:
+                    idle(process, "with the chat open")
+            if "idle" in wanted:
+                idle(process, "with no page open")
 
 
 if __name__ == "__main__":

@@ -55,12 +55,12 @@ def test_every_tab_works(topology, model, open_agent, tmp_path):
             expect(page.locator(".et-aside [data-loaded]")).to_contain_text("Globex")
 
             walk_the_graph(open_tab(page, "Graph"), model, topology)
-            walk_the_memory(page, open_tab(page, "Memory"), agent)
 
             logs = open_tab(page, "Logs")
             expect(logs.get_by_label("The agent log")).to_contain_text("called memory_recall")
             expect(logs).not_to_contain_text("Anna")
             expect(open_tab(page, "Usage")).to_contain_text("3,800")
+            walk_the_memory(page, open_tab(page, "Memory"), agent)
 
             settings = open_tab(page, "Settings")
             press(settings, "Forest")
