@@ -62,7 +62,7 @@ def finish_erasures(core: "Core") -> None:
 
 def tidy_up(core: "Core") -> None:
     """What follows any erasure from the record."""
-    if core.home.checkpoints.exists():
+    if core.home.checkpoints.exists() or core.settings.database_url:
         core.checkpoints().drop_all_steps()
     for part in core.parts:
         part.tidy_up()

@@ -10,7 +10,6 @@ from ..memory.erasure.plans import Preview
 from ..memory.explaining import Explanation
 from ..memory.facts.backlog import Estimate
 from ..memory.facts.facts import Revision
-from ..memory.importers.importer import ImportReport
 from ..memory.personalities import Personality
 from ..memory.threads import Thread
 from ..memory.traces import TurnTrace
@@ -119,26 +118,6 @@ def counts(plan: Preview) -> str:
         ", ".join(f"{kind}: {count:,}" for kind, count in found.items() if count)
         or "an empty thread"
     )
-
-
-def imported(report: ImportReport) -> str:
-    others = {
-        "already stored": report.already_stored,
-        "erased before": report.erased,
-        "replaced": report.replaced,
-        "empty": report.empty,
-    }
-    unit = "messages" if report.kind == "history" else "passages"
-    parts = [
-        f"{report.imported:,} {unit} imported",
-        *(f"{n:,} {why}" for why, n in others.items() if n),
-    ]
-    place = (
-        f"thread {report.threads[0]}"
-        if len(report.threads) == 1
-        else f"{len(report.threads)} threads"
-    )
-    return f"{report.path}: {', '.join(parts)}{f' ({place})' if report.threads else ''}."
 
 
 def estimate(cost: Estimate) -> str:

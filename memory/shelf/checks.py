@@ -8,7 +8,7 @@ from pathlib import Path
 from ...config.errors import StorageError
 from ...config.paths import Home
 from ..health import Check
-from ..record.database import Record
+from ..record.database import Record, has_record, place_of
 from ..secrets import find_secrets, redact
 from . import catalogue, entries
 from .entries import Entry
@@ -22,10 +22,10 @@ def examine(home: Home, zone: tzinfo) -> Iterator[Check]:
     root, known = shelves_of(home), []
     if not (names := shelf_names(root)):
         return
-    if home.record.exists():  # Its own faults have a row of their own.
+    if has_record(home):  # Its own faults have a row of their own.
         with (
             suppress(StorageError),
-            closing(Record(home.record, read_only=True)) as record,
+            closing(Record(place_of(home), read_only=True)) as record,
             record.read() as db,
         ):
             known = entries.load(db)

@@ -24,6 +24,8 @@ FOLDS = "Folds"
 """A rollup's further section, which links to the episodes that it stands for."""
 DIGEST_WORDS = 120
 EPISODE_BYTES = 200_000
+NOTHING = re.compile(r"\W*(none|nothing|n/a|нет|ничего)?\W*", re.IGNORECASE)
+"""A section with nothing to report."""
 
 _FRONT = re.compile(r"---[ \t]*\n(.*?\n)??---[ \t]*\n", re.DOTALL)
 _ELSEWHERE = re.compile(r"[a-zA-Z][\w+.-]*:|//|#|$")
@@ -99,6 +101,7 @@ def parse(text: str) -> Episode:
     from markdown_it import MarkdownIt
 
     text = re.sub(r"\r\n?", "\n", storable(text)).lstrip("\ufeff").strip() + "\n"
+    text = re.sub(r"(?m)(^#+|^\w+:)\xa0", r"\1 ", text)  # It looks like a space, but is no syntax.
     fenced = _FRONT.match(text)
     front, body = (fenced[1] or "", text[fenced.end() :].lstrip("\n")) if fenced else ("", text)
     fields, tokens = _fields(front), MarkdownIt().parse(body)

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from ...config.errors import InputError
 from . import catalogue
 from .entries import Entry
-from .episode import DIGEST_WORDS, FOLDS, SECTIONS, count_words, parse, target_of
+from .episode import DIGEST_WORDS, FOLDS, NOTHING, SECTIONS, count_words, parse, target_of
 
-_NOTHING = re.compile(r"\W*(none|nothing|n/a|нет|ничего)?\W*", re.IGNORECASE)
 _RELATIVE_LINK = re.compile(r"(?<=\]\()(?![a-zA-Z][\w+.-]*:|[/#<])[^()\s]+")
 
 
@@ -28,7 +27,7 @@ def rollup(originals: Sequence[Entry], title: str, digest: str | None) -> str:
         said = [
             f"### {entry.title} ({entry.date})\n\n{_moved(text, entry)}"
             for entry, sections in told
-            if not _NOTHING.fullmatch(text := sections.get(source, ""))
+            if not NOTHING.fullmatch(text := sections.get(source, ""))
         ]
         parts += [f"## {name}", *(said or ["Nothing."])]
     links = (f"- {entry.date} {catalogue.link_to(entry, '../')}" for entry in oldest_first)

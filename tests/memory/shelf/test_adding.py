@@ -57,6 +57,7 @@ def test_a_file_reads_the_same_however_it_was_saved(agent, tmp_path):
     saved = [
         text.encode(),
         text.encode("utf-8-sig"),
+        text.replace("# ", "#\xa0").encode(),
         text.replace("\n", "\r\n").encode("utf-16"),
         f"\n\n{text}\n\n".replace("\n", "\r").encode(),
     ]
@@ -64,7 +65,7 @@ def test_a_file_reads_the_same_however_it_was_saved(agent, tmp_path):
     for data in saved:
         (tmp_path / "episode.md").write_bytes(data)
         read.append(agent.shelf.checked_file(tmp_path / "episode.md"))
-    assert read == [read[0]] * 4
+    assert read == [read[0]] * len(saved)
     loose = re.sub(r"(?m)^## (\w+)\n\n", lambda m: f"# **{m[1].upper()}:**\n", episode())
     (tmp_path / "notes.md").write_text(loose.partition("\n")[2], encoding="utf-8")
     entry = agent.shelf.add(agent.shelf.checked_file(tmp_path / "notes.md"))
