@@ -1,12 +1,10 @@
 """What an export holds. Every table is in one of these lists, and a test checks that."""
 
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 from sqlalchemy import Table
 
-from ..record.schema import metadata
+from ..record.copying import every_table
 
 MANIFEST = "everthread-export.json"
 FORMAT = 1
@@ -36,19 +34,8 @@ CODE_FOLDERS = ("skills", "plugins", "changes")
 _OF_GIT = ("objects", "refs", "head", "packed-refs", "index")
 
 
-@cache
-def all_tables() -> list[Table]:
-    """Each after those that it refers to."""
-    memory = Path(__file__).parents[1]
-    for path in memory.rglob("tables.py"):
-        import_module(
-            ".".join(["..", *path.relative_to(memory).with_suffix("").parts])[1:], __package__
-        )
-    return metadata.sorted_tables
-
-
 def exported_tables() -> list[Table]:
-    return [table for table in all_tables() if table.name not in REBUILT | TRANSIENT]
+    return [table for table in every_table() if table.name not in REBUILT | TRANSIENT]
 
 
 def is_carried(path: Path) -> bool:

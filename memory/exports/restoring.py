@@ -20,6 +20,7 @@ from ..importers.report import ImportReport
 from ..index import keywords
 from ..index.indexer import Progress
 from ..messaging.outbox import CURSOR
+from ..record.copying import continue_numbering
 from ..record.database import Record, get_property, set_property
 from ..record.schema import items, properties, threads
 from ..runs.tables import allowances
@@ -138,6 +139,7 @@ def _load(db: Connection, export: Exported, progress: Progress) -> None:
             progress("Restoring", done := done + len(batch), total)
     if not re.fullmatch("[0-9a-f]{64}", get_property(db, "hash_key")):
         raise refusal(export.root, "has lost its hash_key, from record/properties.jsonl")
+    continue_numbering(db)
     keywords.rebuild(db)
     labels.rebuild_keys(db)
     changes.note(db, "label_id", db.scalars(select(graph.labels.c.id)))

@@ -13,6 +13,7 @@ from scripted import finds
 from everthread.agent import Agent
 from everthread.config.errors import InputError
 from everthread.memory.exports import contents
+from everthread.memory.record.copying import every_table
 from everthread.memory.record.database import set_property
 
 EPISODE = "# Boiler\n" + "".join(
@@ -28,7 +29,20 @@ def files_in(folder):
 
 
 @pytest.fixture
-def new(tmp_path, model):
+def next_database(request, monkeypatch):
+    """On servers, the homes that are opened after this is called get a database of their own."""
+
+    def switch():
+        if request.config.getoption("--on-servers"):
+            url = request.getfixturevalue("postgres").new_database()
+            monkeypatch.setenv("EVERTHREAD_DATABASE_URL", url)
+
+    return switch
+
+
+@pytest.fixture
+def new(tmp_path, agent, next_database):
+    next_database()
     with Agent.open(tmp_path / "new", background=False) as agent:
         yield agent
 
@@ -41,10 +55,12 @@ def exported(agent, tmp_path):
 
 def test_every_table_is_exported_or_listed_as_rebuilt_or_transient():
     listed = [*contents.EXPORTED, *contents.REBUILT, *contents.TRANSIENT]
-    assert sorted(listed) == sorted(table.name for table in contents.all_tables())
+    assert sorted(listed) == sorted(table.name for table in every_table())
 
 
-def test_a_home_comes_back_whole_with_no_model_call(open_agent, model, cli, tmp_path):
+def test_a_home_comes_back_whole_with_no_model_call(
+    open_agent, model, cli, tmp_path, next_database
+):
     agent = open_agent(recall__effort="fast")
     model.default["extract"] = finds(
         ("Acme", "Anna works at Acme."), ("Globex", "Anna is at Globex.")
@@ -64,13 +80,14 @@ def test_a_home_comes_back_whole_with_no_model_call(open_agent, model, cli, tmp_
     assert b"held until" in one["facts.md"] and b"Anna" in one["entities.md"]
     assert b"Water the ferns" in one["schedules.md"]
     assert {"files/sandbox/sent/1/chart.png", "agents/twin/facts.md"} <= one.keys()
+    next_database()
     archive = zipped(tmp_path / "one.zip", {f"one/{name}": data for name, data in one.items()})
     assert cli("--home", tmp_path / "new", "import", archive, "--json").json[0]["imported"]
     assert cli("--home", tmp_path / "new", "import", archive, "--json").json[0]["imported"] == 0
     assert cli("--home", tmp_path / "new", "export", tmp_path / "two").code == 0
     assert files_in(tmp_path / "two") == one
     assert len(model.requests) == calls
-    assert cli("--home", tmp_path / "new", "doctor").code == cli("doctor").code
+    assert cli("--home", tmp_path / "new", "doctor").code == 0
     with Agent.open(tmp_path / "new", background=False) as new:
         assert new.memory.entities.get("anna") == agent.memory.entities.get("anna")
         assert new.shelf.index() == agent.shelf.index()
@@ -88,7 +105,8 @@ STEPS = st.lists(
 
 @settings(max_examples=6)
 @given(STEPS)
-def test_export_import_export_gives_identical_files(tmp_path, steps):
+def test_export_import_export_gives_identical_files(tmp_path, next_database, steps):
+    next_database()
     folder = Path(tempfile.mkdtemp(dir=tmp_path))
     with Agent.open(folder / "old", background=False) as old:
         memory = old.memory
@@ -108,6 +126,7 @@ def test_export_import_export_gives_identical_files(tmp_path, steps):
             else:
                 old.forget(old.preview_forgetting(memory.known()[0].id))
         old.transfer.export(folder / "one")
+    next_database()
     with Agent.open(folder / "new", background=False) as new:
         new.memory.import_file(folder / "one")
         new.transfer.export(folder / "two")
