@@ -1,5 +1,6 @@
 """The sandbox as the model uses it."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from shutil import which
@@ -7,7 +8,7 @@ from shutil import which
 import pytest
 from helpers import eventually, files_holding
 from sandboxes import options_for
-from scripted import Say
+from scripted import Say, text_of
 
 from everthread.agent import Incoming, Listening, Reasoning, Said, Terms, ToolReturned
 from everthread.tools.sandbox.sandbox import Sandbox
@@ -44,6 +45,19 @@ def test_the_model_writes_edits_and_runs_a_program(coder, call):
         ("sandbox_exec", {"command": "python hello.py"}),
     )
     assert ("+print('привет')" in diff, output) == (True, "привет")
+
+
+def test_the_coding_skill_and_its_tools_serve_a_work_run(coder, model):
+    def done(request):
+        cited = re.findall(r"^\[#(\d+)\] <outside", text_of(request), re.M)[-1:]
+        report = {"status": "done", "summary": "It works.", "evidence": cited}
+        return Say(calls=[("task_control", report)])
+
+    steps = [("skill_load", {"name": "coding"}), write("a.py", "print(6 * 7 * 1001)")]
+    steps.append(("sandbox_exec", {"command": "python3 a.py"}))
+    model.will(*(Say(calls=[step]) for step in steps), done)
+    assert coder.ask(Incoming("Multiply", terms=Terms(topology="work"))).text == "It works."
+    assert "from bridge import" in model.prompt and "42042" in model.prompt
 
 
 def test_with_no_sandbox_code_is_refused_and_never_runs(open_coder, call, tmp_path, monkeypatch):

@@ -48,7 +48,7 @@ def image():
             with tempfile.TemporaryDirectory() as scratch:
                 archive = _pack(Path(scratch) / "image.tar")
                 path = "ENV PATH=/usr/local/bin:/usr/bin"
-                subprocess.run(["podman", "import", "-q", "-c", path, archive, name], check=True)
+                subprocess.check_output(["podman", "import", "-q", "-c", path, archive, name])
     return name
 
 
