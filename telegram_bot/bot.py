@@ -20,7 +20,7 @@ from .tasks import Tasks
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
+LOOK_SECONDS = 5.0
 """How soon what another process said or settled is noticed."""
 
 
