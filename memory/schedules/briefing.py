@@ -1,6 +1,5 @@
 """What is due today and what is still open, put together without a model."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -11,7 +10,7 @@ from ..record.items import load_items
 from ..record.schema import items, observations
 from ..secrets import find_secrets
 from ..shelf.entries import Entry
-from ..shelf.episode import parse
+from ..shelf.episode import NOTHING, parse
 from .offers import is_owners
 from .timetable import Timetable
 
@@ -19,7 +18,6 @@ _LINES = 6
 _LINE_CHARS = 200
 _DAYS_AHEAD = 3
 _OPEN_FOR = timedelta(days=7)
-_NOTHING = re.compile(r"\W*(none|nothing|n/a|нет|ничего)?\W*", re.IGNORECASE)
 
 
 def briefing(
@@ -36,7 +34,7 @@ def briefing(
         (each.id, f"{each.title}: {' '.join(points.lstrip('-* ').split())}")
         for each in episodes
         if each.state == "shelved" and each.date >= today - _OPEN_FOR
-        if not _NOTHING.fullmatch(points := parse(each.body).sections.get("Open", ""))
+        if not NOTHING.fullmatch(points := parse(each.body).sections.get("Open", ""))
     ]
     days = [str(today + timedelta(days=n)) for n in range(_DAYS_AHEAD + 1)]
     dated = select(items.c.id, items.c.text, observations.c.refers_to).join(observations)
