@@ -1,6 +1,6 @@
-"""Sets Everthread up in .venv, then runs it. It needs only Python 3.11 or later.
+"""Sets Everthread up in .venv, then runs it. It needs only Python 3.11 to 3.14.
 
-python3 run.py              the demo
+python3 run.py              the dashboard
 python3 run.py test         the tests
 python3 run.py chat         or any other everthread command
 """
@@ -49,15 +49,15 @@ def install(extras: str) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("Everthread needs Python 3.11 or later.")
+    if not (3, 11) <= sys.version_info < (3, 15):
+        sys.exit("Everthread needs Python 3.11, 3.12, 3.13 or 3.14.")
     testing = arguments[:1] == ["test"]
     install("[dev]" if testing else "")
     if testing:
         workers = min(os.cpu_count() or 1, 4)
         command = [PROGRAMS / "pytest", "-n", str(workers), *arguments[1:]]
     else:
-        command = [PROGRAMS / "everthread", *(arguments or ["demo"])]
+        command = [PROGRAMS / "everthread", *(arguments or ["serve"])]
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the command's to act on.
     return subprocess.run(command, cwd=ROOT if testing else None).returncode
 
