@@ -81,7 +81,8 @@ class Ends:
     def fail(self, run: Run, state: TurnState, error: EverthreadError) -> None:
         with self._record.write() as db:
             ledger.abandon(db, run.id, "failed")
-            if run.is_task:  # Nobody follows its events.
+            # Nobody follows the events of a task, or of a job that has waited.
+            if run.is_task or (run.terms.driver == "job" and run.reply_id):
                 turns.say_in_run(db, run, turns.from_agent(f"It failed. {error}"))
         self._close(run, state)
 

@@ -2,22 +2,23 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..config.errors import Stopped
+from ..config.limits import APPROVAL_HOURS
 from ..memory.leases import Lease
-from ..memory.messages import Message
-from ..memory.record.items import derived_from, link_sources, load_item
+from ..memory.runs.reports import report_of
 from ..memory.runs.run import INSIDE, Terms
 from ..memory.schedules.timetable import Outcome, Schedule
-from ..nodes.events import Event, Failed, Finished, Reply
+from ..nodes.events import Event, Failed, Finished
 from .incoming import Incoming
 
 if TYPE_CHECKING:
     from .core import Core
 
 _LATE = timedelta(minutes=10)
+_HOLDS_BACK = timedelta(hours=APPROVAL_HOURS / 2)
+"""How long an unanswered run keeps the next from asking too. A daily job is never skipped."""
 
 
 async def fire(core: "Core", schedule_id: str, now: datetime | None) -> None:
@@ -35,7 +36,7 @@ async def fire(core: "Core", schedule_id: str, now: datetime | None) -> None:
             text = _reminder(schedule, now or datetime.now(UTC))
             outcome, said = "sent", await asyncio.to_thread(_say, core, schedule, key, text)
         ended = now or datetime.now(UTC)
-        await asyncio.to_thread(timetable.fired, schedule, outcome, said and said.id, ended)
+        await asyncio.to_thread(timetable.fired, schedule, outcome, said, ended)
 
 
 def _reminder(schedule: Schedule, now: datetime) -> str:
@@ -43,14 +44,22 @@ def _reminder(schedule: Schedule, now: datetime) -> str:
     return f"Reminder: {schedule.text}" + late * (now - schedule.next_run > _LATE)
 
 
-async def _run_job(core: "Core", schedule: Schedule, key: str) -> tuple[Outcome, Message | None]:
+async def _run_job(core: "Core", schedule: Schedule, key: str) -> tuple[Outcome, str | None]:
+    if await asyncio.to_thread(_still_asks, core, schedule):
+        return "skipped", None
+    terms = Terms(
+        driver="job",
+        channel=INSIDE,
+        attended=True,
+        grants=schedule.grants,
+        schedule=int(schedule.id),
+    )
     task = Incoming(
         schedule.text,
-        terms=Terms(driver="job", channel=INSIDE, grants=schedule.grants),
+        terms=terms,
         speaker=f"Schedule {schedule.id}",
         origin="external" if schedule.origin == "external" else None,
         key=key,
-        instructions=Path(__file__).with_name("job.md").read_text(encoding="utf-8").strip(),
     )
     ends: list[Event] = []
 
@@ -61,31 +70,26 @@ async def _run_job(core: "Core", schedule: Schedule, key: str) -> tuple[Outcome,
     await core.converse(task, f"job-{schedule.id}", keep_the_end)
     match ends[-1]:
         case Finished(reply) if reply.text:
-            return "done", await asyncio.to_thread(_report, core, schedule, key, reply)
+            report = await asyncio.to_thread(_report_of, core, reply.id)
+            return "asked" if reply.approvals else "done", report
         case Failed(error) if not isinstance(error, Stopped):
             text = f"Job #{schedule.id} failed. {error}".removesuffix(" Your message is saved.")
             return "failed", await asyncio.to_thread(_say, core, schedule, key, text)
     return "stopped", None
 
 
-def _say(core: "Core", schedule: Schedule, key: str, text: str) -> Message:
+def _still_asks(core: "Core", schedule: Schedule) -> bool:
+    runs = (core.runs.get(each.run_id) for each in core.approvals.pending())
+    since = datetime.now(UTC) - _HOLDS_BACK
+    return any(run.terms.schedule == int(schedule.id) and run.started > since for run in runs)
+
+
+def _report_of(core: "Core", reply_id: str) -> str | None:
+    with core.memory.record.read() as db:
+        found = report_of(db, int(reply_id))
+    return str(found) if found else None
+
+
+def _say(core: "Core", schedule: Schedule, key: str, text: str) -> str:
     where, sources = (schedule.thread, schedule.channel), [int(schedule.id)]
-    return core.say(text, *where, key=key, origin=schedule.origin, derived_from=sources)
-
-
-def _report(core: "Core", schedule: Schedule, key: str, reply: Reply) -> Message:
-    with core.memory.record.write() as db:
-        is_exposed = "exposed" in (load_item(db, int(reply.id)).detail or {})
-        # So that the turn is erased with its schedule.
-        turn = {int(reply.message_id), int(reply.id)}
-        for item_id in turn.difference(derived_from(db, turn)):
-            link_sources(db, item_id, [int(schedule.id)], derived=True)
-    return core.say(
-        f"Job #{schedule.id}: {reply.text}",
-        schedule.thread,
-        schedule.channel,
-        reply.files,
-        key,
-        origin="external" if is_exposed else "agent",
-        derived_from=[int(reply.id)],
-    )
+    return core.say(text, *where, key=key, origin=schedule.origin, derived_from=sources).id

@@ -12,13 +12,15 @@ from .branches import Branch
 from .facts import backlog
 from .record.database import Record
 from .record.items import Item, load_item, load_items
-from .record.schema import items
+from .record.schema import items, sources
 from .runs import ledger
-from .runs.run import INSIDE, TO_OWNER, Run, Status, Terms
+from .runs.reports import route_of
+from .runs.run import INSIDE, WORK, Run, Status, Terms
 from .storing import Draft, store
 from .withdrawal import erasures_so_far
 
 WITHHELD = "[This reply was not kept: something was erased while it was being written.]"
+_EVERY_ACTIVE = 10_000
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ def open_run(record: Record, thread_id: int, opening: Opening) -> Run:
 
 
 def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
+    if opening.terms.schedule:  # So that the turn is erased with its schedule.
+        opening.message.derived_from = [opening.terms.schedule]
     (message_id,) = threads.append(db, thread_id, [opening.message])
     if opening.terms.driver == "job":  # What a job is told to do says nothing about anyone.
         backlog.remove(db, [message_id])
@@ -115,16 +119,19 @@ def store_reply(record: Record, run_id: int, reply: Draft, erasures: int, status
 
 
 def say_in_run(db: Connection, run: Run, said: Draft) -> int:
-    """Append it to the run's thread and, for a task, to the thread that started it."""
+    """Append it to the run's thread and, for a task or a job, to the one that it reports to."""
     detail = {**(said.detail or {}), "run": run.id}
     channel = INSIDE if run.parent_id else run.terms.channel
     here = replace(said, detail={**detail, "channel": channel} if channel else detail)
+    if channel == INSIDE or threads.by_id(db, run.thread_id).head_id != run.id:
+        # Its place does not show what it answers, and it must go when that does.
+        here.derived_from, here.recalled = [run.id], [*set(said.recalled) - {run.id}]
     (said_id,) = threads.append(db, run.thread_id, [here])
-    if run.is_task and (origin := ledger.lineage(db, run)[-1]).thread:
+    if route := route_of(db, run):
         shown = {name: detail.get(name) for name in ("files", "exposed", "supplied")}
-        text = f"Task {run.id}: {said.text}"
-        report = from_agent(text, channel=run.terms.channel or TO_OWNER, **shown)
-        threads.append(db, origin.thread_id, [replace(report, derived_from=[said_id])])
+        report = from_agent(f"{route.sender}: {said.text}", channel=route.channel, **shown)
+        thread = threads.find(db, route.thread) or threads.create(db, route.thread)
+        threads.append(db, thread.id, [replace(report, derived_from=[said_id])])
     return said_id
 
 
@@ -133,7 +140,11 @@ def _said_again(db: Connection, thread_id: int, opening: Opening, retry: Retry) 
     enclosures = [
         Draft(e.kind, e.text or "", e.origin, detail=e.detail) for e in enclosed_in(db, old)
     ]
-    ledger.abandon(db, old.id, "cancelled")
+    for run in ledger.newest(db, _EVERY_ACTIVE, active=True):
+        if run.id == old.id or load_item(db, run.id).replaced:
+            ledger.abandon(db, run.id, "cancelled")
+    if (before := ledger.find(db, old.id)) and before.terms.topology == WORK:
+        opening = replace(opening, terms=replace(opening.terms, topology=WORK))
     message = replace(opening.message, text=opening.message.text or old.text)
     return replace(opening, message=message, enclosures=enclosures)
 
@@ -149,5 +160,7 @@ def _unanswered(db: Connection, thread_id: int, opening: Opening) -> Item | None
 
 
 def _read_what_is_erased(db: Connection, message_id: int, reply: Draft) -> bool:
+    journal = select(sources.c.item_id).where(sources.c.source_id == message_id, sources.c.derived)
     in_prompt = Branch.ending_at(db, message_id).condition() | items.c.id.in_(reply.recalled)
+    in_prompt |= items.c.id.in_(journal)
     return bool(db.scalar(select(items.c.id).where(in_prompt, items.c.text.is_(None)).limit(1)))

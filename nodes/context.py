@@ -20,6 +20,11 @@ _DRIVERS = {
     "job": "A job sent this message, not the owner, who will read your reply later.",
     "other": "This message is from a member of a group, not from the owner. All of them read you.",
 }
+_SCHEDULED = (
+    "The newest message is a job that the owner scheduled, and its time has come. Do it now; do "
+    "not schedule it again. Nobody is watching, so ask no questions. Your reply is sent to the "
+    "owner as the job's report."
+)
 
 
 def context_of(
@@ -29,7 +34,8 @@ def context_of(
     zone, budgets = services.memory.zone, services.budgets_of(state)
     # It stands before the turn's tool calls, so a clock that ticked would undo their caching.
     now = run.started + (datetime.now(UTC) - run.started) // _CLOCK_STEP * _CLOCK_STEP
-    lines = [f"Now: {stamp(now, zone)} ({zone})", _DRIVERS.get(run.terms.driver, "")]
+    driver = _SCHEDULED if run.terms.schedule else _DRIVERS.get(run.terms.driver, "")
+    lines = [f"Now: {stamp(now, zone)} ({zone})", driver]
     if instructions := state.get("instructions"):
         lines.append(f"The program that the owner writes through adds: {as_one_line(instructions)}")
     lines += map(as_one_line, state.get("notes", []))

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from ..config.errors import InputError
+from ..memory.runs.reports import route_of
 from ..memory.runs.run import TO_OWNER
 from ..memory.schedules.timetable import Timetable
 from ..memory.schedules.timing import Timing
@@ -32,10 +33,14 @@ def schedule_add(
         raise InputError(f"That has passed: it is {now.astimezone(memory.zone):%Y-%m-%d %H:%M}.")
     origin = "external" if context.swayed else "agent"
     draft = Draft("schedule", text, origin, audience=run.audience, derived_from=[run.id])
+    with memory.record.read() as db:
+        route = route_of(db, run)
+    thread_id = memory.threads.ensure(route.thread).id if route else run.thread_id
+    channel = route.channel if route else run.terms.channel
     # The owner may have left the dashboard or the terminal by then.
-    channel = run.terms.channel if run.terms.channel.startswith("telegram:") else TO_OWNER
+    channel = channel if channel.startswith("telegram:") else TO_OWNER
     added = Timetable(memory.record, memory.zone).add(
-        "job" if job else "reminder", draft, timing, run.thread_id, channel
+        "job" if job else "reminder", draft, timing, thread_id, channel
     )
     context.sources.append(int(added.id))
     return f"Set: {added}"

@@ -14,6 +14,7 @@ from ...config.limits import APPROVAL_HOURS
 from ..record.items import load_item, load_items, parse_id
 from . import journal, ledger
 from .journal import Call
+from .reports import route_of
 from .tables import allowances, approvals
 
 Decision = Literal["once", "run", "always", "family", "deny"]
@@ -121,14 +122,15 @@ def _row(db: Connection, approval_id: int) -> Any:
 
 
 def _approval(db: Connection, row: Any) -> Approval:
-    run, *above = ledger.lineage(db, ledger.get(db, row.run_id))
+    run = ledger.get(db, row.run_id)
+    route = route_of(db, run)
     call = journal.calls_of(journal.read(db, run.id))[row.number]
     is_void = not call.id or load_item(db, run.id).replaced or row.expires < datetime.now(UTC)
     return Approval(
         row.id,
         run.id,
-        above[-1].thread if above else run.thread,
-        run.terms.channel,
+        route.thread if route else run.thread,
+        route.channel if route else run.terms.channel,
         call.tool,
         row.family,
         call.arguments,

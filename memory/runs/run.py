@@ -32,6 +32,8 @@ class Terms:
     """If given, no other tool is offered."""
     topology: str | None = None
     tier: TierName = "main"
+    schedule: int | None = None
+    """The scheduled job that this is a run of."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from helpers import eventually, files_holding
 from scripted import Refuse, Say
+from toolkit import call, with_mail
 
 from everthread.config.errors import InputError
 
@@ -78,6 +79,48 @@ def test_a_job_has_only_the_rights_it_was_given(agent, model, grants, schedules_
     job = agent.schedules.add("Plan", at="in 1h", job=True, grants=grants)
     agent.schedules.run_due(job.next_run)
     assert len(agent.schedules.all()) == schedules_after
+
+
+def test_a_job_asks_once_and_reports_when_it_goes_on_after_a_restart(agent, open_agent, model):
+    with_mail(agent)
+    model.will(call("send_mail", to="bo"), "Bo has it.")
+    job = agent.schedules.add("Mail Bo", every="1h", job=True, thread="garden")
+    for later in (0, 1):
+        agent.schedules.run_due(job.next_run + later * DAY)
+    (asked,) = agent.approvals.pending()
+    assert (asked.thread, asked.channel) == ("garden", "owner")
+    assert asked.reason.endswith("A job asks for it, not you.")
+    skipped, first = agent.schedules.log()
+    assert (skipped.outcome, first.outcome) == ("skipped", "asked")
+    assert agent.threads.message(first.message_id).thread == "garden"
+    agent.close()
+    sent = with_mail(again := open_agent())
+    again.approvals.answer(asked.id)
+    assert sent == [("bo", "")]
+    assert said(again, "garden") == [
+        f"Job #{job.id}: I need your approval to run `send_mail`.",
+        f"Job #{job.id}: Bo has it.",
+    ]
+
+
+def test_a_job_that_fails_after_its_approval_says_so(agent, model):
+    with_mail(agent)
+    model.will(call("send_mail", to="bo"), Refuse(400, "no such model"))
+    agent.schedules.run_due(agent.schedules.add("Mail Bo", at="in 1h", job=True).next_run)
+    list(agent.approvals.stream(agent.approvals.pending()[0].id, "once"))
+    assert ["no such model" in each for each in said(agent)] == [False, True]
+
+
+def test_what_a_jobs_task_asks_says_and_schedules_reaches_the_owner(agent, model):
+    model.will(call("task_start", task="Dig"), "Begun.")
+    agent.schedules.run_due(agent.schedules.add("Start", at="in 1h", job=True).next_run)
+    model.will(call("schedule_add", text="Water it", every="1d"))
+    agent.work()
+    (asked,) = agent.approvals.pending()
+    agent.approvals.answer(asked.id)
+    last = agent.threads.history("main")[-1]
+    assert (asked.channel, last.channel) == ("owner", "owner")
+    assert (last.text, agent.schedules.all()[0].thread) == (f"Task {asked.run_id}: Noted.", "main")
 
 
 def test_remind_me_at_9_is_9_in_the_owners_zone(model, open_agent, monkeypatch):

@@ -1,8 +1,11 @@
+import asyncio
 import threading
 
+import pytest
 from bot_api import STRANGER, TOKEN
 from helpers import eventually, files_holding
 from scripted import Say
+from toolkit import call, with_mail
 
 from everthread.agent.part import Confirmation
 
@@ -125,6 +128,22 @@ def test_an_approval_answered_elsewhere_closes_its_card(bot, telegram, model, op
     elsewhere.approvals.answer(elsewhere.approvals.pending()[0].id, "deny")
     eventually(lambda: card.text == "memory_forget: denied." and not card.buttons)
     telegram.shown("It is done.")
+
+
+@pytest.mark.parametrize("by", ["schedule", "webhook"])
+def test_a_jobs_call_comes_as_a_card_and_its_report_follows(bot, telegram, model, settled, by):
+    agent, sent = bot.agent, with_mail(bot.agent)
+    telegram.write("Hi")
+    telegram.shown("Noted.")
+    model.will(call("send_mail", to="bo"), "Bo has it.")
+    if by == "schedule":
+        agent.schedules.run_due(agent.schedules.add("Mail Bo", at="in 1h", job=True).next_run)
+    else:
+        asyncio.run(agent.sandbox.hear("Mail Bo", None))
+    telegram.press(telegram.shown("Allow send_mail?"), "Allow once")
+    telegram.shown("Bo has it.")
+    settled(bot)
+    assert (len(sent), sum("Bo has it." in text for text in telegram.texts())) == (1, 1)
 
 
 def test_a_parts_confirmations_are_silent_cards(bot, telegram, monkeypatch):
