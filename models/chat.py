@@ -19,6 +19,7 @@ Delta = Callable[[Literal["text", "reasoning", "restart"], str], None]
 """Told each piece of a reply. After `restart`, whose text is the cause, the reply starts over."""
 
 IMAGE_TOKENS = 1_600
+BROKEN_ARGUMENTS = '{"not_valid_json": true}'
 
 
 def image_part(path: Path) -> Wire:
@@ -116,9 +117,12 @@ class Answer:
 def _valid_json(arguments: str) -> str:
     """Servers reject a history with broken arguments, even when their own model wrote them."""
     try:
-        return arguments if isinstance(json.loads(arguments), dict) else "{}"
+        read = json.loads(arguments)
     except (ValueError, RecursionError):
+        return BROKEN_ARGUMENTS
+    if read in (None, "", []):  # How some models write that there are none.
         return "{}"
+    return arguments if isinstance(read, dict) else BROKEN_ARGUMENTS
 
 
 class TransientModelError(ModelError):

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from ..config.errors import EverthreadError, InputError, one_line
 from ..config.limits import TURN_LIMITS
 from ..memory.messages import file_names
-from ..memory.record.items import Origin, least_trusted, load_items
+from ..memory.record.items import Origin, least_trusted, load_item, load_items
 from ..memory.runs import approvals, habits, journal, ledger
 from ..memory.runs.approvals import Approval
 from ..memory.runs.journal import Call, State
 from ..memory.storing import Draft
+from ..models.chat import BROKEN_ARGUMENTS
 from ..tools import policy
-from ..tools.exposure import is_retold
+from ..tools.exposure import is_retold, words_in
 from ..tools.hooks import HookCall
 from ..tools.tool import Arguments, Tool, ToolContext
 from .events import Event, ToolCalled, ToolReturned
@@ -28,6 +29,7 @@ _IN_DOUBT = (
     "In doubt: this call was cut off, and may or may not have taken effect. Do not repeat it; "
     "check if you can, and tell the owner."
 )
+_ERASED_MEANWHILE = "[This result was not kept: something was erased while the call ran.]"
 _REFUSALS = {"denied": "The owner refused this call.", "expired": "The owner did not answer."}
 
 
@@ -43,7 +45,7 @@ class Caller:
     def __init__(self, state: TurnState, services: Services, emit: Callable[[Event], None]) -> None:
         self._services, self._record, self._emit = services, services.memory.record, emit
         self._run, rounds = services.progress(state)
-        self._calls = journal.calls_of(rounds)
+        self._calls, self._round_id = journal.calls_of(rounds), rounds[-1].id
         self._open = [c for c in rounds[-1].calls if not c.outcome] if rounds[-1].is_open else []
         self._tools = services.tools(state, self._run)
         self._limits = TURN_LIMITS[state.get("kind", "chat")]
@@ -51,7 +53,8 @@ class Caller:
         self._scope = services.scope(state)
         self._exposure = services.exposure(state, self._run, rounds)
         # A server writes its tools' descriptions, and the model those of the tools that it makes.
-        self._exposure.retold += (t.description for t in self._tools.values() if t.external)
+        described = (tool for tool in self._tools.values() if tool.external)
+        self._exposure.retold += (words_in([t.description, t.parameters]) for t in described)
         self._noted: dict[int, tuple[bool, float, set[str]]] = {}
         loaded = (c.effects["personalities"] for c in self._calls if "personalities" in c.effects)
         self.personalities: list[str] = [*[state["personalities"], *loaded][-1]]
@@ -106,6 +109,8 @@ class Caller:
             raise InputError("This turn has no tool calls left. Answer with what you have.")
         if not (tool := self._tools.get(call.tool)):
             raise InputError(f"There is no tool named {call.tool!r}.")
+        if call.arguments == BROKEN_ARGUMENTS:
+            raise InputError("The arguments were not a whole JSON object, so nothing was run.")
         arguments = tool.parse(json.loads(call.arguments))
         # Looking again is no repeat if something has been changed since.
         may_differ = tool.risk_of(arguments) in ("read", "contained")
@@ -122,8 +127,8 @@ class Caller:
         """The approval that the call must wait for, if any. The policy is read anew each time."""
         with self._record.read() as db:
             asked, allowed = approvals.of_call(db, call), approvals.allowed(db)
-            run = ledger.get(db, call.run_id)
-        if not run.is_active:
+            run, made_in = ledger.get(db, call.run_id), load_item(db, self._round_id)
+        if not run.is_active or made_in.text is None or made_in.replaced:
             raise _Refused("The owner stopped this turn.")
         if asked and asked.status in _REFUSALS:
             raise _Refused(_REFUSALS[asked.status])
@@ -175,6 +180,9 @@ class Caller:
         tool = self._tools.get(call.tool)
         with self._record.write() as db:
             quoted = load_items(db, context.sources).values()
+            behind = (load_item(db, self._round_id), *quoted)
+            if not context.ending and any(each.text is None for each in behind):
+                result = _ERASED_MEANWHILE
             origins: list[Origin] = ["external" if context.external else "agent"]
             origins.extend(each.origin for each in quoted)
             effects = {

@@ -5,9 +5,10 @@ from typing import Literal
 
 from langgraph.runtime import Runtime
 
-from ..config.errors import ContextOverflowError
+from ..config.errors import ContextOverflowError, Stopped
 from ..memory import turns
 from ..memory.compression import slide
+from ..memory.record.items import load_item
 from ..memory.runs import journal
 from ..memory.runs.journal import Call, Round
 from ..memory.runs.run import WORK, Run
@@ -26,7 +27,7 @@ _OUT_OF_CALLS = "I ran out of tool calls before I had an answer. Ask again and I
 async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     """Stream the model's answer. It is either calls for `tools`, or the reply, which is stored."""
     services = runtime.context
-    run, rounds = await asyncio.to_thread(services.progress, state)
+    erasures, is_wanted, run, rounds = await asyncio.to_thread(_standing, state, services)
     if rounds and rounds[-1].is_open:  # The model answered before the process was killed.
         return {"rounds": [each.id for each in rounds]}
     said = unsaid(state, run, rounds)
@@ -34,6 +35,8 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
         if call.ending in ("done", "blocked"):
             runtime.stream_writer(Restarted("the task is over", f"{said}{call.result}"))
             return await asyncio.to_thread(_end_with, call, said, state, services)
+    if not is_wanted:
+        raise Stopped
 
     def relay(kind: Literal["text", "reasoning", "restart"], text: str) -> None:
         event = Text(text) if kind == "text" else Reasoning(text)
@@ -45,13 +48,16 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     # In work, plain text is a report on progress, unless it comes twice running.
     goes_on = answer.tool_calls or (is_work and prompt.request.tools and not report)
     if goes_on and prompt.request.may_call_tools:
+        round_id = await asyncio.to_thread(_journal, answer, run, services, erasures)
+        if round_id is None:
+            runtime.stream_writer(Restarted("something was erased", ""))
+            return {**update, **await model({**state, **update}, runtime)}
         if answer.text:
             runtime.stream_writer(Restarted("a step is over", "") if is_work else Text("\n\n"))
         if report:
             runtime.stream_writer(
                 await asyncio.to_thread(_report, report["content"], run, services)
             )
-        round_id = await asyncio.to_thread(_journal, answer, run, services)
         return {**update, "rounds": [*(each.id for each in rounds), round_id]}
     if answer.truncated:
         runtime.stream_writer(Notice("The reply was cut off at the model's length limit."))
@@ -59,6 +65,13 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
         relay("text", _OUT_OF_CALLS)
     reply, status = said + (answer.text or _OUT_OF_CALLS), "blocked" if is_work else "done"
     return {**update, **await asyncio.to_thread(services.reply, state, reply, status)}
+
+
+def _standing(state: TurnState, services: Services) -> tuple[int, bool, Run, list[Round]]:
+    """The erasures so far, whether the message is neither erased nor taken back, and the run."""
+    with services.memory.record.read() as db:
+        erasures, message = erasures_so_far(db), load_item(db, state["message"])
+    return erasures, message.text is not None and not message.replaced, *services.progress(state)
 
 
 async def _complete(
@@ -86,9 +99,12 @@ async def _complete(
     return update, prompt, answer
 
 
-def _journal(answer: Answer, run: Run, services: Services) -> int:
+def _journal(answer: Answer, run: Run, services: Services, erasures: int) -> int | None:
+    """None if the answer may hold what has been erased since its prompt was written."""
     plain = {"role": "assistant", "content": answer.text}
     with services.memory.record.write() as db:
+        if erasures_so_far(db) != erasures:
+            return None
         return journal.add_round(db, run, answer.as_tool_round() if answer.tool_calls else plain)
 
 

@@ -111,6 +111,9 @@ class Tool:
             return str(await asyncio.to_thread(function, *[context] * skipped, **arguments))
 
         def parse(arguments: Arguments) -> Arguments:
+            # Left out in silence, the call would not be the one that the owner was shown.
+            if unknown := sorted(arguments.keys() - model.model_fields.keys()):
+                raise InputError(f"Bad arguments: it takes no {json.dumps(unknown)}.")
             try:
                 return dict(model.model_validate(arguments))
             except ValidationError as error:

@@ -90,12 +90,15 @@ def add_round(db: Connection, run: Run, message: Wire) -> int:
     for call in made:  # One spelling, so that erasure finds its words and a repeat is told.
         arguments = json.loads(call["function"]["arguments"])
         call["function"]["arguments"] = storable(json.dumps(arguments, ensure_ascii=False))
+    before = db.execute(select(func.count()).where(calls.c.run_id == run.id)).scalar_one()
+    for place, call in enumerate(made):  # Servers refuse two results under one id.
+        if any(call["id"] == other["id"] for other in made[:place]):
+            call["id"] += f"_{place}"
     text = message["content"] or " ".join(call["function"]["name"] for call in made)
     detail = {"rounds": [message]}
     draft = Draft("tool_call", text, "agent", thread_id=run.thread_id, detail=detail)
     draft.audience, draft.derived_from = run.audience, [run.id]
     (round_id,) = store(db, [draft])
-    before = db.execute(select(func.count()).where(calls.c.run_id == run.id)).scalar_one()
     for place in range(len(made)):
         row = {"run_id": run.id, "number": before + place, "round_id": round_id, "place": place}
         db.execute(calls.insert(), {**row, "state": "planned"})
