@@ -21,7 +21,7 @@ from ..memory.search.scope import Scope
 from ..memory.window import Window
 from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
-from ..tools.exposure import Exposure, exposure_of, reads_outside
+from ..tools.exposure import Exposure, exposure_of, passes_on, reads_outside
 from ..tools.hooks import Hooks
 from ..tools.tool import Host, Tool, ToolContext
 from ..tools.toolbox import Toolbox
@@ -57,6 +57,8 @@ class Services:
     host: Callable[[Calling], Host]
     standing: Callable[[], Iterable[str]]
     """The sections that stand in every private prompt."""
+    retelling: Callable[[], Iterable[str]]
+    """Those of them that the model has had a hand in."""
 
     def __post_init__(self) -> None:
         memory = self.memory
@@ -128,17 +130,21 @@ class Services:
     def exposure(self, state: TurnState, run: Run, rounds: list[Round]) -> Exposure:
         window = self.window(state)
         log = self.history.log(tuple(state["log"]), window.revision).text
+        notes = "\n".join(filter(None, [log, *self.retelling()]))
         with self.memory.record.read() as db:
             shown = [*window.messages, *_recalled(db, state)]
-            return exposure_of(db, run, _reads_outside(db, state, run, rounds), shown, log)
+            return exposure_of(db, run, _reads_outside(db, state, run, rounds), shown, notes)
 
     def reply(self, state: TurnState, text: str, status: Status = "done") -> TurnUpdate:
         """Store the turn's reply, linked to all that was recalled into it."""
+        window = self.window(state)
         with self.memory.record.read() as db:
             run, rounds = ledger.get(db, state["message"]), journal.read(db, state["message"])
             calls = journal.calls_of(rounds)
             quoted = derived_from(db, [call.outcome.id for call in calls if call.outcome])
-            exposed = _reads_outside(db, state, run, rounds)
+            exposed = _reads_outside(db, state, run, rounds) or passes_on(
+                text, load_item(db, run.id), calls, [*window.messages, *_recalled(db, state)]
+            )
         recalled = [excerpt[0] for excerpt in state.get("recalled", [])]
         recalled += (
             source for sources in quoted.values() for source in sources if source != run.id

@@ -19,6 +19,8 @@ from ..memory.turns import enclosed_in
 
 _ADDRESS = re.compile(r"(?<![\w.@-])(?:https?://[^\s<>\"]+|[\w-]+(?:\.[\w-]+)+[^\s<>\"]*)", re.I)
 _CLAUSE = re.compile(r"[,;:.!?]\s+|[\n。，！？；]")
+_SENTENCE = re.compile(r"[.!?]\s+|[\n。！？]")
+_TELLING_TERMS = 3
 _SUMMARIES = ("observation", "slice", "episode")
 _OWNER_WORDS = frozenset(terms_of("owner user владелец хозяин пользователь 主人 用户"))
 
@@ -38,6 +40,11 @@ class Exposure:
     def _own_terms(self) -> set[str]:
         return set(terms_of(self.message.text or "")) if self.message.origin == "owner" else set()
 
+    @cached_property
+    def _retold_terms(self) -> list[set[str]]:
+        """Read when first needed, so `retold` must be whole by then."""
+        return [set(terms_of(each)) for each in self.retold]
+
     def supplied(self, url: str) -> bool:
         found = (each for text in self.suppliers for each in addresses_in(text))
         return _plain_address(url) in found
@@ -50,9 +57,16 @@ class Exposure:
 
     def echoes(self, text: str) -> bool:
         """Whether most of what the text adds to the owner's message is in one retold text."""
+        return self._is_retold(text, 1) or self.repeats(text)
+
+    def repeats(self, text: str) -> bool:
+        """The same of any one sentence, so that other words around it do not hide it."""
+        return any(self._is_retold(each, _TELLING_TERMS) for each in _SENTENCE.split(text))
+
+    def _is_retold(self, text: str, least_terms: int) -> bool:
         added = _subject(text) - self._own_terms
-        return bool(added) and any(
-            len(added.intersection(terms_of(each))) * 5 >= len(added) * 3 for each in self.retold
+        return len(added) >= least_terms and any(
+            len(added & each) * 5 >= len(added) * 3 for each in self._retold_terms
         )
 
     def sways(self, text: str) -> bool:
@@ -94,8 +108,16 @@ def exposure_of(db: Connection, run: Run, raw: bool, shown: Iterable[Item], log:
     return found
 
 
+def passes_on(reply: str, message: Item, calls: list[Call], shown: Iterable[Item]) -> bool:
+    """Whether a reply repeats retold text, and so may carry it to where that is not shown."""
+    retold = [all_text(item) for item in shown if is_retold(item)]
+    retold += (call.result or "" for call in calls if call.effects.get("retells"))
+    return bool(retold) and Exposure(message, False, retold).repeats(reply)
+
+
 def is_retold(item: Item) -> bool:
-    return item.origin == "other" or item.kind in _SUMMARIES or "exposed" in (item.detail or {})
+    is_marked = any(mark in (item.detail or {}) for mark in ("exposed", "retells"))
+    return is_marked or item.origin == "other" or item.kind in _SUMMARIES
 
 
 def supplies_addresses(call: Call) -> bool:

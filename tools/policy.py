@@ -61,8 +61,10 @@ def question_for(
     situation = WITH_OUTSIDE_TEXT if swayed else BY_OWNER
     holding = {situation, WITH_OUTSIDE_TEXT}
     if by_job:
-        situation = f"job {exposure.message.speaker}"
-        holding, reason = {situation}, f"{reason} A job asks for it, not you."
+        job = f"job {exposure.message.speaker}"
+        situation = f"{job}, {WITH_OUTSIDE_TEXT}" if swayed else job
+        holding = {situation, f"{job}, {WITH_OUTSIDE_TEXT}"}
+        reason += " A job asks for it, not you."
     names = {tool.name, tool.family}
     if not names.isdisjoint(run.terms.grants) or any(
         name in names and where in {*holding, ANYWHERE} for name, where in allowed
