@@ -3,16 +3,17 @@
 import difflib
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import cast
 
 import typer
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import InMemoryHistory
 
-from ..agent import Agent, Event, EverthreadError, Hit
+from ..agent import Agent, Event, EverthreadError, Hit, Started
 from ..config.errors import InputError
 from ..config.paths import user_path
 from . import views
@@ -107,9 +108,18 @@ class Chat:
         action(argument)
 
     def _show(self, events: Iterator[Event]) -> None:
-        reply = show_turn(self._agent, events)
-        self._recalled = reply.recalled
-        self._news.own_runs.add(reply.message_id)
+        begun: list[int] = []
+
+        def noting() -> Iterator[Event]:
+            with closing(cast(Generator[Event, None, None], events)):
+                for event in events:
+                    begun.extend([event.run_id] if isinstance(event, Started) else [])
+                    yield event
+
+        try:
+            self._recalled = show_turn(self._agent, noting()).recalled
+        finally:
+            self._news.pass_over(begun)
 
     def _send(self, text: str, topology: str | None = None) -> None:
         files, self._attached = self._attached, []
@@ -123,6 +133,7 @@ class Chat:
         if not (path := user_path(name.strip("'\""))).is_file():
             raise InputError(f"{path}: there is no such file.")
         self._attached.append(path)
+        tell(f"{path.name} goes with your next message.")
 
     def _approvals(self, _: str) -> None:
         approvals = self._agent.approvals

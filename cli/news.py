@@ -1,12 +1,13 @@
 """Shows what the agent says unasked, such as a reminder, while the terminal waits for input."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from ..agent import Agent
+from ..memory.runs.reports import report_of
 from ..memory.runs.run import TO_OWNER
 from .output import show
 
@@ -16,8 +17,15 @@ _POLL_SECONDS = 1.0
 class News:
     def __init__(self, agent: Agent) -> None:
         self._agent, self._seen = agent, agent.threads.newest_id()
-        self.own_runs: set[str] = set()
-        """Their replies have been shown already."""
+        self._shown_until: dict[int | None, int] = {}
+        self._shown_reports: set[int | None] = set()
+
+    def pass_over(self, run_ids: Iterable[int]) -> None:
+        """What these runs have said so far has been shown. What they say later is news."""
+        for run in map(self._agent.runs.get, run_ids):
+            self._shown_until[run.id] = self._agent.threads.newest_id()
+            with self._agent.memory.record.read() as db:
+                self._shown_reports.add(run.reply_id and report_of(db, run.reply_id))
 
     @contextmanager
     def shown(self, thread: str) -> Iterator[None]:
@@ -39,6 +47,7 @@ class News:
         for said in self._agent.threads.replies_after(self._seen):
             self._seen = int(said.id)
             is_for_here = said.thread == thread or said.channel == TO_OWNER
-            if is_for_here and str(said.run_id) not in self.own_runs:
+            is_new = self._seen > self._shown_until.get(said.run_id, 0)
+            if is_for_here and is_new and self._seen not in self._shown_reports:
                 waits = "\n/approvals shows what waits." * bool(self._agent.approvals.pending())
                 show(f"{said.text}{waits}")

@@ -45,6 +45,7 @@ _CHOICES: dict[str, tuple[Decision, str]] = {
     "s": ("family", "always, for this server's read-only tools"),
     "n": ("deny", "no"),
 }
+_WORDS = {"yes": "y", "no": "n"}
 
 
 class _LiveReply:
@@ -90,8 +91,10 @@ def ask_owner(approval: Approval) -> Decision | None:
     tell(f"\n{describe(approval)}")
     tell("  ".join(f"[{key}] {label}" for key, (_, label) in choices.items()) + "  [Enter] later")
     answer = typer.prompt("Allow it?", "", show_default=False, err=True).strip().lower()
-    if answer[:1] in choices:
-        return choices[answer[:1]][0]
+    for key, (decision, _) in choices.items():
+        # Whole words only: "abort" must not be taken for "always", nor "refuse" for "run".
+        if answer in (key, decision) or _WORDS.get(answer) == key:
+            return decision
     tell(f"It waits: `everthread approvals answer {approval.id} once`.")
     return None
 

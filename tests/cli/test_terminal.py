@@ -1,11 +1,16 @@
 """The command in a real terminal."""
 
+import io
 import sys
 import threading
 
 import pytest
 from helpers import COMMAND
 from scripted import Say
+from toolkit import call
+
+from everthread.agent import Approval
+from everthread.cli.replies import ask_owner
 
 pexpect = pytest.importorskip("pexpect")
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")
@@ -68,3 +73,53 @@ def test_with_no_model_it_offers_setup_or_a_download_of_a_stated_size(
         setup.sendline(answer)
     setup.expect("main>")
     assert "scripted answers" in setup.before
+
+
+@pytest.mark.slow
+def test_approvals_work_and_news_are_each_shown_once(terminal, model, open_agent, tmp_path):
+    elsewhere = open_agent(recall__enabled=False)
+    (note := tmp_path / "note.txt").write_text("The gate is green.", encoding="utf-8")
+    chat = terminal("chat")
+    chat.logfile_read = screen = io.StringIO()
+
+    def say(line, *expected):
+        chat.sendline(line)
+        for each in expected:
+            chat.expect_exact(each)
+
+    chat.expect("main>")
+    say(f"/attach {note}", "goes with your next message", "main>")
+    model.will(call("config_write", key="search.fetch", value=False), "It is off.")
+    say("Stop fetching", "Allow it?")
+    assert "The gate is green." in model.prompt
+    say("abort", "It waits", "main>")
+    say("/runs", "waiting", "main>")
+    elsewhere.approvals.answer(elsewhere.approvals.pending()[0].id, "deny")
+    chat.expect("It is off.")
+
+    blocked = call("task_control", status="blocked", summary="I lack a spade.")
+    model.will(call("task_control", status="wait", seconds=1), blocked)
+    say("/work Dig a pond", "I will go on at", "I lack a spade.")
+
+    model.will(call("memory_remember", text="Bins go out on Friday."), "Bins noted.")
+    elsewhere.schedules.add("Note the bins", at="2020-01-01T09:00", job=True)
+    chat.expect("/approvals shows what waits")
+    say("/approvals", "Allow it?")
+    say("y", "Bins noted.", "0 waiting.")
+    answered = len(screen.getvalue())
+    elsewhere.schedules.add("Call Vera", at="2020-01-01T09:00")
+    chat.expect("Reminder: Call Vera")
+    say("/config search.fetch", "true")
+    assert "Bins noted." not in screen.getvalue()[answered:]
+    assert "Traceback" not in screen.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("typed", "decision"),
+    [("y", "once"), ("Yes", "once"), ("no", "deny"), ("always", "always")]
+    + [(word, None) for word in ("abort", "refuse", "stop", "")],
+)
+def test_only_a_whole_answer_allows_a_call(typed, decision, monkeypatch):
+    monkeypatch.setattr("typer.prompt", lambda *_, **__: typed)
+    asked = Approval(1, 1, "main", "", "mail", "mcp:post", "{}", "read", "", None, "pending")
+    assert ask_owner(asked) == decision
