@@ -27,7 +27,7 @@ _START = datetime(2022, 1, 1, tzinfo=UTC)
 class Filler:
     def __init__(self, memory: Memory, sources: list[History]) -> None:
         self._memory, self._random = memory, random.Random(0)
-        sentences = sorted({each for history in sources for each in _sentences(history)})
+        sentences = sorted({each for history in sources for each in sentences_of(history)})
         self._texts = [" ".join(self._random.sample(sentences, 2)) for _ in range(TEXTS)]
         self._vectors = memory.search.embedder.embed(self._texts)
         self._count = 0
@@ -60,18 +60,23 @@ class Filler:
             for number, text in enumerate(picked)
         ]
         ids = threads.append(db, threads.create(db, f"filler {self._count}").id, drafts)
-        space = self._memory.search.embedder.space
-        rows = [
-            {"id": key << PIECE_BITS, "stop": len(draft.text), "vector": vector.tobytes()}
-            for key, draft, vector in zip(ids, drafts, matrix.astype("<f2"), strict=True)
-        ]
-        db.execute(schema.vectors.insert().values(space=space, start=0), rows)
-        db.execute(schema.changes.insert(), [{"vector_id": row["id"]} for row in rows])
-        db.execute(schema.items.update().where(schema.items.c.id >= ids[0]).values(space=space))
+        texts = {key: draft.text for key, draft in zip(ids, drafts, strict=True)}
+        store_vectors(db, self._memory.search.embedder.space, texts, matrix)
         self._count += _CHAT
 
 
-def _sentences(history: History) -> Iterator[str]:
+def store_vectors(db: Connection, space: str, texts: dict[int, str], matrix: np.ndarray) -> None:
+    """As if the embedder had given these vectors to the items with these ids and texts."""
+    rows = [
+        {"id": key << PIECE_BITS, "stop": len(text), "vector": vector.tobytes()}
+        for (key, text), vector in zip(texts.items(), matrix.astype("<f2"), strict=True)
+    ]
+    db.execute(schema.vectors.insert().values(space=space, start=0), rows)
+    db.execute(schema.changes.insert(), [{"vector_id": row["id"]} for row in rows])
+    db.execute(schema.items.update().where(schema.items.c.id.in_(texts)).values(space=space))
+
+
+def sentences_of(history: History) -> Iterator[str]:
     names = re.compile("|".join({rf",? ?\b{each['speaker']}\b" for each in history.messages}))
     for message in history.messages:
         yield from re.split(r"(?<=[.!?])\s+", names.sub("", message["text"]))

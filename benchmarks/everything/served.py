@@ -1,0 +1,183 @@
+"""The dashboard, Telegram, MCP and HTTP, all through one `everthread serve` for each home."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
+
+import httpx
+import psutil
+from bot_api import OWNER, TOKEN, BotApi
+from helpers import eventually
+
+from everthread.config.editing import update_settings
+from everthread.config.paths import Home
+
+from ..dashboard import serve, started
+from .measuring import Door, Visit
+
+_QUIET_SECONDS, _QUIET_SHARE = 0.7, 0.04
+_WORKERS_LOOK_SECONDS = 2.2
+_FEEDS = {"Chat": "chat", "Graph": "graph", "Logs": "logs"}
+
+Actions = dict[str, Callable[[], Any]]
+
+
+class Served:
+    def __init__(
+        self, visit: Visit, process: psutil.Process, client: httpx.Client, telegram: BotApi
+    ) -> None:
+        self._visit, self.process, self._client, self._telegram = visit, process, client, telegram
+        self._has_written = False
+
+    def doors(self) -> dict[str, Door]:
+        every = {"dashboard": self._dashboard, "Telegram": self._bot}
+        every |= {"MCP": self._mcp, "HTTP": self._http}
+        return {name: Door(made(), self.spent, self.settle) for name, made in every.items()}
+
+    def spent(self) -> float:
+        return sum(self.process.cpu_times()[:4])
+
+    def settle(self) -> None:
+        time.sleep(_WORKERS_LOOK_SECONDS * self._has_written)
+        self._has_written, before = False, -1.0
+        while self.spent() - before > _QUIET_SECONDS * _QUIET_SHARE:
+            before = self.spent()
+            time.sleep(_QUIET_SECONDS)
+
+    def complete(self, *, with_tools: bool = False) -> None:
+        question, reply = self._visit.turn(with_tools=with_tools)
+        body = {"model": "everthread", "messages": [{"role": "user", "content": question}]}
+        assert reply in self._client.post("/v1/chat/completions", json=body).text
+
+    def _fact(self) -> str:
+        self._has_written = True
+        return next(self._visit.facts)
+
+    def _dashboard(self) -> Actions:
+        """The requests that a browser makes. Its own drawing is not counted."""
+        client, config = self._client, self._client.get("/config").json()
+        tabs = {f"{tab} tab": partial(self._feed, name) for tab, name in _FEEDS.items()}
+        for tab, calls in _calls_on_opening(config).items():
+            tabs[f"{tab} tab"] = lambda calls=calls: [*map(self._call_gradio, calls)]
+
+        def turn(*, with_tools: bool) -> None:
+            question, reply = self._visit.turn(with_tools=with_tools)
+            client.post("/ui/chat/send", data={"text": question})
+            self._feed("chat", until=lambda part: part.get("busy") is False)
+            assert not self._visit.model.script["chat"], reply
+
+        return {
+            **tabs,
+            "why": lambda: client.get("/ui/memory/why", params={"id": self._visit.ids["fact"]}),
+            "turn": partial(turn, with_tools=False),
+            "turn with a tool": partial(turn, with_tools=True),
+            "remember": lambda: client.post("/ui/memory/remember", data={"text": self._fact()}),
+        }
+
+    def _feed(self, name: str, until: Callable[[Any], bool] = lambda _: True) -> None:
+        self._event(f"/ui/feed/{name}", until)
+
+    def _call_gradio(self, call: dict[str, Any]) -> None:
+        self._client.post("/gradio_api/queue/join", json={**call, "session_hash": "timing"})
+        address = "/gradio_api/queue/data?session_hash=timing"
+        assert self._event(address, lambda each: each["msg"] == "process_completed")["success"]
+
+    def _event(self, address: str, until: Callable[[Any], bool]) -> Any:
+        with self._client.stream("GET", address) as answer:
+            lines = (line for line in answer.iter_lines() if line.startswith("data:"))
+            return next(filter(until, (json.loads(line[5:]) for line in lines)))
+
+    def _bot(self) -> Actions:
+        visit, telegram = self._visit, self._telegram
+
+        def command(text: str) -> None:
+            known = len(telegram.sent)
+            telegram.write(text)
+            eventually(lambda: len(telegram.sent) > known)
+
+        def turn(*, with_tools: bool) -> None:
+            question, reply = visit.turn(with_tools=with_tools)
+            telegram.write(question)
+            telegram.shown(reply)
+
+        return {
+            "/recall": lambda: command(f"/recall {next(visit.questions)}"),
+            "/why": partial(command, f"/why {visit.ids['fact']}"),
+            "/threads": partial(command, "/threads"),
+            "/jobs": partial(command, "/jobs"),
+            "turn": partial(turn, with_tools=False),
+            "turn with a tool": partial(turn, with_tools=True),
+        }
+
+    def _mcp(self) -> Actions:
+        def call(tool: str, **arguments: str) -> None:
+            body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+            body["params"] = {"name": tool, "arguments": arguments}
+            accepted = {"Accept": "application/json, text/event-stream"}
+            result = self._client.post("/mcp", json=body, headers=accepted).json()["result"]
+            assert not result.get("isError"), result
+
+        return {
+            "recall": lambda: call("recall", query=next(self._visit.questions)),
+            "why": partial(call, "why", id=self._visit.ids["fact"]),
+            "shelf_index": partial(call, "shelf_index"),
+            "shelf_search": lambda: call("shelf_search", query=next(self._visit.questions)),
+            "remember": lambda: call("remember", text=self._fact()),
+        }
+
+    def _http(self) -> Actions:
+        def note() -> None:
+            self._client.post("/events", json={"text": self._fact()})
+
+        return {
+            "turn": self.complete,
+            "turn with a tool": partial(self.complete, with_tools=True),
+            "a note to /events": note,
+        }
+
+
+def _calls_on_opening(config: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """For each tab that fills itself, the calls with which it does."""
+    components = {each["id"]: each for each in config["components"]}
+
+    def tabs_around(node: dict[str, Any], path: list[str]) -> Iterator[tuple[int, str]]:
+        own = components.get(node["id"], {})
+        path = [*path, own["props"]["label"]] if own.get("type") == "tabitem" else path
+        yield node["id"], ", ".join(path)
+        for child in node.get("children", ()):
+            yield from tabs_around(child, path)
+
+    tab_of, found = dict(tabs_around(config["layout"], [])), {}
+    for each in config["dependencies"]:
+        for key, event in each["targets"]:
+            kind = components.get(key, {}).get("type")
+            if each["backend_fn"] and (kind, event) in (("tabitem", "select"), ("html", "input")):
+                data = [components[given]["props"].get("value") for given in each["inputs"]]
+                kinds = [components[given]["type"] for given in each["inputs"]]
+                data = [x or "" if k == "textbox" else x for x, k in zip(data, kinds, strict=True)]
+                found.setdefault(tab_of[key], []).append({"fn_index": each["id"], "data": data})
+    return found
+
+
+@contextmanager
+def serving(visit: Visit) -> Iterator[Served]:
+    telegram = BotApi()
+    bot = {"telegram.token": TOKEN, "telegram.api_url": telegram.url}
+    update_settings(Home(visit.home), bot | {"telegram.owner_ids": [OWNER]})
+    try:
+        with started(serve(visit.home)) as (link, process):
+            address, _, token = link.partition("/?token=")
+            client = httpx.Client(
+                base_url=address,
+                headers={"Authorization": f"Bearer {token}"},
+                timeout=300,
+                trust_env=False,
+                event_hooks={"response": [httpx.Response.raise_for_status]},
+            )
+            with closing(client):
+                yield Served(visit, process, client, telegram)
+    finally:
+        telegram.stop()
