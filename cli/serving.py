@@ -1,25 +1,17 @@
 """`everthread serve`."""
 
-import asyncio
-import logging
 import signal
-import socket
 from contextlib import suppress
-from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
 
-from ..config.errors import EverthreadError
 from .output import show, tell
 from .session import home_of
 
 if TYPE_CHECKING:
-    from ..agent import Agent
-    from ..ui.listening import Server
-
-log = logging.getLogger(__name__)
+    from socket import socket
 
 
 def register(app: typer.Typer) -> None:
@@ -35,6 +27,7 @@ def serve(
     from ..agent import Agent
     from ..ui.access import owner_token
     from ..ui.listening import Server, listen
+    from .running import run
 
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -45,12 +38,12 @@ def serve(
                 if token != announced:
                     _announce(listener, announced := token)
                 # A copy, so that visitors wait through a restart and are not turned away.
-                asyncio.run(_run(agent, server, listener.dup()))
+                run(agent, server, listener.dup())
             if not server.restarting:
                 return
 
 
-def _announce(listener: socket.socket, token: str) -> None:
+def _announce(listener: "socket", token: str) -> None:
     from ipaddress import ip_address
 
     host, port, *_ = listener.getsockname()
@@ -61,25 +54,3 @@ def _announce(listener: socket.socket, token: str) -> None:
         host = "::1" if address.version == 6 else "127.0.0.1"
     tell("Open this link to sign in. Ctrl-C stops the server.")
     show(f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={quote(token, safe='')}")
-
-
-async def _run(agent: "Agent", server: "Server", listener: socket.socket) -> None:
-    bot = asyncio.create_task(_run_bot(agent))
-    try:
-        await server.serve([listener])
-    finally:
-        bot.cancel()
-        await asyncio.wait([bot])
-
-
-async def _run_bot(agent: "Agent") -> None:
-    if not agent.settings.telegram.token:
-        return
-    try:
-        # aiogram takes seconds to import, and the dashboard must not wait for it.
-        bot = await asyncio.to_thread(import_module, "..telegram_bot.bot", __package__)
-        await bot.run_bot(agent)
-    except EverthreadError as error:
-        log.error("The Telegram bot has stopped: %s", error)
-    except Exception:
-        log.exception("The Telegram bot has stopped.")

@@ -8,8 +8,8 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
 from itertools import cycle
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from ..recall.data import histories
 from ..recall.filler import sentences_of
 from ..recall.report import table
 from . import homes, in_python, in_terminal
-from .measuring import Figure, Visit, compare
+from .measuring import Door, Figure, Visit, compare
 from .served import Served, serving
 
 IDLE_SECONDS = 60
@@ -55,7 +55,9 @@ def idle(served: Served) -> None:
 
 
 def figures(visits: list[Visit], parts: list[str], only: str, rounds: int) -> Iterator[Figure]:
-    def through(title: str, opening) -> Iterator[Figure]:
+    def through(
+        title: str, opening: Callable[[Visit], AbstractContextManager[Door]]
+    ) -> Iterator[Figure]:
         if title in parts:
             with ExitStack() as stack:
                 doors = [stack.enter_context(opening(visit)) for visit in visits]
@@ -87,10 +89,15 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=every, default=every)
     parser.add_argument("--only", default="", help="a pattern that the action's name must hold")
     parser.add_argument("--rounds", type=int, default=3, help="the least for each warm action")
+    parser.add_argument("--effort", choices=["full", "fast"], default="full", help="of recall")
     options, model = parser.parse_args(), ScriptedModel(keep_requests=False)
     for name in [*filter(re.compile("EVERTHREAD_(?!CACHE)").match, os.environ)]:
         del os.environ[name]
     chosen = {"MODEL__NAME": "scripted", "MODEL__BASE_URL": model.url, "MCP__ALLOW_WRITES": "true"}
+    chosen["MEMORY__BACKGROUND_TOKENS_PER_DAY"] = str(
+        10**9
+    )  # Or the cap would hide the jobs' cost.
+    chosen["RECALL__EFFORT"] = options.effort
     os.environ |= {f"EVERTHREAD_{key}": value for key, value in chosen.items()}
     in_terminal.write_bytecode(options.homes.resolve() / "bytecode")
     with tempfile.TemporaryDirectory() as copies:

@@ -105,7 +105,14 @@ class Life:
         return self._people[int(len(self._people) * self._random.random() ** 3)]
 
     def _talk(
-        self, db: Connection, thread: int, count: int, since: float, until: float, *, is_task=False
+        self,
+        db: Connection,
+        thread: int,
+        count: int,
+        since: float,
+        until: float,
+        *,
+        is_task: bool = False,
     ) -> None:
         """It lasts from `since` days ago to `until`."""
         drafts = []
@@ -177,7 +184,9 @@ def _leave_no_backlog(db: Connection) -> None:
     """As if every text had been mined, and every fact read at night."""
     db.execute(schema.unmined.delete())
     night = {"run_id": history.begin_run(db, "night"), "read_through": history.last_revision(db)}
-    db.execute(nights.insert().values(status="kept", probes=0, found_before=0, found_after=0), night)
+    db.execute(
+        nights.insert().values(status="kept", probes=0, found_before=0, found_after=0), night
+    )
 
 
 def build(home: Path, size: Size, data: Path) -> None:

@@ -147,13 +147,13 @@ class Entities:
             raise InputError(f"{name!r} could be {choices}. Give its id.")
         return found[0]
 
-    def all(self) -> list[Entity]:
+    def all(self, limit: int | None = None) -> list[Entity]:
         """The most mentioned first."""
         entity_id = tables.labels.c.entity_id
         count = func.count(tables.mentions.c.item_id.distinct())
         ranked = select(entity_id).join(tables.mentions).group_by(entity_id)
         with self._record.read() as db:
-            ids = db.scalars(ranked.order_by(count.desc(), entity_id)).all()
+            ids = db.scalars(ranked.order_by(count.desc(), entity_id).limit(limit)).all()
             found = load_entities(db, ids)
         return [found[each] for each in ids]
 
@@ -161,7 +161,7 @@ class Entities:
         entity = self.get(name)
         with self._record.read() as db:
             ids = links.items_of(db, entity.id)
-            ties = strength.ties(db, links.entities_of(db, ids), [entity.id])
+            ties = strength.ties(db, links.named_with(db, entity.id), [entity.id])
             strongest = dict(ties.most_common(_SHOWN_TIES))
             others, newest = load_entities(db, strongest), load_items(db, ids[-limit:])
         shown = [Tie(others[key], count) for key, count in strongest.items()]

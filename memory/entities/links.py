@@ -39,6 +39,16 @@ _TYPES = {
 }
 _IDS = bindparam("ids", expanding=True)
 _CAUSES = select(causes).where(causes.c.cause_id.in_(_IDS) | causes.c.effect_id.in_(_IDS))
+_own, _own_label = mentions.alias(), tables.labels.alias()
+_NAMED_WITH = (
+    select(mentions.c.item_id, tables.labels.c.entity_id)
+    .join_from(_own_label, _own)
+    .join(
+        mentions, (mentions.c.item_id == _own.c.item_id) & (mentions.c.label_id != _own.c.label_id)
+    )
+    .join(tables.labels, tables.labels.c.id == mentions.c.label_id)
+    .where(_own_label.c.entity_id == bindparam("entity"))
+)
 
 
 @dataclass(frozen=True)
@@ -130,6 +140,14 @@ def items_of(db: Connection, entity_id: int, kind: str | None = None) -> list[in
     if kind:
         query = query.join(items).where(items.c.kind == kind)
     return list(dict.fromkeys(db.scalars(query.order_by(mentions.c.time, mentions.c.item_id))))
+
+
+def named_with(db: Connection, entity_id: int) -> dict[int, list[int]]:
+    """For each item that mentions the entity and others too, those others."""
+    found: dict[int, list[int]] = {}
+    for item_id, other_id in db.execute(_NAMED_WITH, {"entity": entity_id}):
+        found.setdefault(item_id, []).append(other_id)
+    return found
 
 
 def undo_merges(db: Connection, run_id: int) -> None:

@@ -72,14 +72,14 @@ def _build_entities(page: Page) -> None:
     def show(name: str, request: gr.Request) -> str:
         agent = page.agent(request)
         entities = agent.memory.entities
-        listed = (entities.find(name) if name.strip() else entities.all())[:_ENTITIES]
+        listed = entities.find(name)[:_ENTITIES] if name.strip() else entities.all(_ENTITIES)
         if not listed:
             return empty(f"Nothing is called {name}." if name else "Nobody has been named yet.")
         return around(f"e{listed[0].id}", listed, agent)
 
     def follow(event: gr.EventData, request: gr.Request) -> str:
         agent = page.agent(request)
-        return around(event.id, agent.memory.entities.all()[:_ENTITIES], agent)
+        return around(event.id, agent.memory.entities.all(_ENTITIES), agent)
 
     def around(entity_id: str, listed: list, agent: Agent) -> str:
         overview = agent.memory.entities.overview
