@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from everthread.agent import Agent
 
@@ -56,16 +57,12 @@ def _remind(agent: Agent, text: str) -> None:
 def erasing(visit: Visit) -> Iterator[Door]:
     """Until the text is gone. The vector index is then built again, as by `reindex`."""
     with Agent.open(visit.home, background=False) as agent:
-
-        def forget(*, by_text: bool) -> None:
-            fact = agent.memory.remember(next(visit.facts))
-            preview = agent.preview_forgetting
-            agent.forget(preview(matching=fact.text) if by_text else preview(fact.id))
-
+        # The oldest cost most, since all that the agent wrote after them may quote them.
+        oldest = map(agent.memory.message, count(10, 10))
+        preview = agent.preview_forgetting
         agent.inspection.warm_up()
-        agent.memory.search.embedder.embed(["Load the model."])
         actions = {
-            "forget an id": lambda: forget(by_text=False),
-            "forget a text": lambda: forget(by_text=True),
+            "forget an id": lambda: agent.forget(preview(next(oldest).id)),
+            "forget a text": lambda: agent.forget(preview(matching=next(oldest).text[-40:])),
         }
         yield Meter(time.process_time).door(actions, is_cold=True)

@@ -21,14 +21,14 @@ def _children_seconds() -> float:
     return sum(os.times()[2:4])
 
 
-def _run(command: list[str], **environment: str) -> None:
-    ended = subprocess.run(command, capture_output=True, env=os.environ | environment, check=False)
+def _run(command: list[str]) -> None:
+    ended = subprocess.run(command, capture_output=True, check=False)
     if ended.returncode:
         raise SystemExit(f"{command[3:]} failed: {(ended.stderr or ended.stdout).decode()}")
 
 
-def _everthread(visit: Visit, *arguments: str, **environment: str) -> None:
-    _run([*COMMAND, "--home", str(visit.home), *arguments], **environment)
+def _everthread(visit: Visit, *arguments: str) -> None:
+    _run([*COMMAND, "--home", str(visit.home), *arguments])
 
 
 @contextmanager
@@ -38,9 +38,9 @@ def everyday(visit: Visit) -> Iterator[Door]:
         "recall": lambda: run("recall", next(visit.questions)),
         "why": lambda: run("why", visit.ids["fact"]),
         **{words: partial(run, *words.split()) for words in _LISTINGS.split(",")},
+        "jobs add": lambda: run("jobs", "add", next(visit.facts), "--at", "in 2d"),
         "ask": lambda: run("ask", visit.turn()[0]),
         "remember": lambda: run("remember", next(visit.facts)),
-        "jobs add": lambda: run("jobs", "add", next(visit.facts), "--at", "in 2d"),
     }
     yield Meter(_children_seconds).door(actions, is_cold=True)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, select
 
 from ...config.limits import storable
 from ..record.database import in_batches
@@ -22,9 +22,11 @@ __all__ = [
     "add_cause",
     "causal_neighbours",
     "entities_of",
+    "items_by_entity",
     "items_of",
     "link",
     "load_entities",
+    "named_with",
     "rescan",
     "undo_merges",
     "withdraw",
@@ -140,6 +142,16 @@ def items_of(db: Connection, entity_id: int, kind: str | None = None) -> list[in
     if kind:
         query = query.join(items).where(items.c.kind == kind)
     return list(dict.fromkeys(db.scalars(query.order_by(mentions.c.time, mentions.c.item_id))))
+
+
+def items_by_entity(db: Connection, among: Select, audience: str) -> dict[int, list[int]]:
+    """For each entity, those of the selected items that mention it to this audience, in order."""
+    named = select(mentions.c.item_id, tables.labels.c.entity_id).join_from(mentions, tables.labels)
+    named = named.where(mentions.c.item_id.in_(among), mentions.c.audience == audience)
+    found: dict[int, list[int]] = {}
+    for item_id, entity_id in sorted(map(tuple, db.execute(named.distinct()).all())):
+        found.setdefault(entity_id, []).append(item_id)
+    return found
 
 
 def named_with(db: Connection, entity_id: int) -> dict[int, list[int]]:

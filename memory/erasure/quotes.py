@@ -12,7 +12,7 @@ from typing import Any
 import regex
 from sqlalchemy import Connection, select
 
-from ..index.terms import is_unspaced, subject_terms, terms_of
+from ..index.terms import distinct_terms, is_unspaced, subject_terms, terms_of
 from ..record.database import in_batches
 from ..record.items import SELECT_ITEMS, Item, is_own_statement, load_items
 from ..record.schema import items, sources, threads
@@ -38,6 +38,7 @@ class Secret:
         self._subject = set[str]().union(*self._subjects.values())
         self._rare = {term for term in self._subject if len(term) > (2 if term.isascii() else 1)}
         self._suspects: list[Item] = []
+        innocent: list[str] = []
         for item in everything(db) if roots else ():
             if item.id in erased or item.kind == "personality":
                 continue
@@ -46,8 +47,10 @@ class Secret:
                 continue
             if item.replaced or not (_is_first_hand(item) or item.id < self._since):
                 self._suspects.append(item)
-            elif self._rare:
-                self._rare.difference_update(terms_of(item.text or ""))
+            else:
+                innocent.append(item.text or "")
+        for batch in in_batches(innocent):
+            self._rare -= distinct_terms(batch) if self._rare else set()
         named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
         self._telltale = self._rare.intersection(terms_of(" ".join(named)))
         self._threads = _with_forks(db, {item.thread_id for item in roots})
@@ -57,27 +60,27 @@ class Secret:
         return {item.id for item in self._suspects if self._is_quoted_by(db, item)}
 
     def is_in(self, text: str, *, in_view: bool) -> bool:
-        terms = terms_of(text)
+        return self._is_among(terms_of(text), in_view=in_view)
+
+    def _is_among(self, terms: list[str], *, in_view: bool) -> bool:
         words = self._rare if in_view else self._telltale
         return not (words.isdisjoint(terms) and self._phrases.isdisjoint(_phrases(terms)))
 
     def _is_quoted_by(self, db: Connection, item: Item) -> bool:
-        text, recalled = all_text(item), self._recalled.get(item.id, ())
+        terms, recalled = terms_of(all_text(item)), self._recalled.get(item.id, ())
         nearby = item.thread_id in self._threads
         if _is_handed_in(item) and not item.replaced:  # People use the same names unprompted.
-            terms = terms_of(text)
             numbers = (term for term in self._telltale.intersection(terms) if not term.isalpha())
             is_code = any(not _YEAR.fullmatch(term) for term in numbers)
             return is_code or not self._phrases.isdisjoint(_phrases(terms))
         # What a retry or a new version of a file replaced is a draft of the same text.
-        if self.is_in(text, in_view=bool(recalled) or (item.replaced and nearby)):
+        if self._is_among(terms, in_view=bool(recalled) or (item.replaced and nearby)):
             return True
-        terms = set(terms_of(text))
         for subject in (self._subjects[key] for key in recalled if key in self._subjects):
-            shared = subject & terms
+            shared = subject.intersection(terms)
             if len(shared) * 2 > len(subject) or any(len(t) > 2 and t.isdigit() for t in shared):
                 return True
-        if not (nearby and (rare := self._rare & terms)):
+        if not (nearby and (rare := self._rare.intersection(terms))):
             return False
         # Character pairs overlap, so it takes more of them to make two words.
         if sum(0.7 if is_unspaced(term) else 1 for term in rare) >= 2:
@@ -87,11 +90,14 @@ class Secret:
 
 
 def everything(db: Connection) -> Iterator[Item]:
-    return (Item(*row) for row in db.execute(SELECT_ITEMS.where(items.c.text.is_not(None))))
+    held = SELECT_ITEMS.where(items.c.text.is_not(None))
+    return (Item(*row) for rows in db.execute(held).partitions(2_000) for row in rows)
 
 
 def all_text(item: Item) -> str:
     """With the arguments and reasoning of a reply's tool calls, and a passage's file name."""
+    if not item.detail and item.role in ("user", "assistant") and item.kind == "message":
+        return item.text or ""  # Most of the record, and an erasure reads all of it.
     detail = item.detail or {}
     speaker = item.speaker if item.role == "other" else None
     named = [speaker, detail.get("file"), detail.get("link")]
@@ -134,8 +140,7 @@ def _enclosures(db: Connection, among: Collection[int]) -> list[Item]:
 
 
 def _phrases(terms: list[str]) -> Iterator[int]:
-    starts = range(len(terms) - _PHRASE_TERMS + 1)
-    return (hash(tuple(terms[at : at + _PHRASE_TERMS])) for at in starts)
+    return map(hash, zip(*[terms[at:] for at in range(_PHRASE_TERMS)], strict=False))
 
 
 def _with_forks(db: Connection, thread_ids: Iterable[int | None]) -> set[int | None]:

@@ -107,4 +107,4 @@ def _lines_holding(db: Connection, needle: str) -> set[str]:
 
 def comparable(text: str) -> str:
     """Without case, accents and spacing. Long numbers are written with any grouping."""
-    return re.sub(r"(?<=\d)[ -](?=\d)", "", " ".join(folded(text).split()))
+    return re.sub(r"[ -](?<=\d.)(?=\d)", "", " ".join(folded(text).split()))

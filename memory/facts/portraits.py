@@ -17,15 +17,15 @@ from ..index.terms import subject_terms
 from ..quoting import as_one_line, author, stamp
 from ..record.database import Record
 from ..record.items import PRIVATE, Item, least_trusted, load_items
-from ..record.schema import facts, items, portraits
+from ..record.schema import facts, portraits
 from ..storing import Draft, store
-from . import policy
 
 PORTRAITS_JOB = "portraits"
 
 _PROMPT = Path(__file__).with_name("portrait.md").read_text(encoding="utf-8")
 _FEWEST_FACTS = 2  # A single fact is its own portrait.
 _MOST_SENTENCES = 8
+_HOLDING = select(facts.c.item_id).where(facts.c.valid_to.is_(None))
 
 
 class Sentence(BaseModel):
@@ -70,15 +70,8 @@ def portrait_id(db: Connection, entity_id: int) -> int | None:
 
 def stale_subjects(record: Record) -> list[Subject]:
     """The entities whose facts are not those that their portraits were made from."""
-    holding = select(facts.c.item_id).join(items, items.c.id == facts.c.item_id)
     with record.read() as db:
-        fact_ids = db.scalars(
-            holding.where(facts.c.valid_to.is_(None), items.c.audience == PRIVATE)
-        ).all()
-        about: dict[int, list[int]] = {}
-        for fact_id, entity_ids in sorted(links.entities_of(db, fact_ids).items()):
-            for entity_id in entity_ids:
-                about.setdefault(entity_id, []).append(fact_id)
+        about = links.items_by_entity(db, _HOLDING, PRIVATE)
         about = {key: ids for key, ids in about.items() if len(ids) >= _FEWEST_FACTS}
         entities = links.load_entities(db, about)
         written = {row.entity_id: row for row in db.execute(select(portraits))}
@@ -124,7 +117,7 @@ def _store(record: Record, subject: Subject, sentences: list[tuple[str, list[Ite
         derived_from=list(cited),
     )
     with record.write() as db:
-        if not all(policy.holding(db, fact_id) for fact_id in subject.fact_ids):
+        if not set(db.scalars(_HOLDING)).issuperset(subject.fact_ids):
             return  # They changed while it was written, which has asked for this job again.
         if old_id := portrait_id(db, subject.entity_id):
             withdrawal.retire(db, [old_id])

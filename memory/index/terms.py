@@ -49,7 +49,13 @@ both get kind like likely many mention much said say some sort tell thing told t
 
 def terms_of(text: str) -> list[str]:
     """A word gives the same term wherever it stands: its script alone picks the stemmer."""
-    return _terms(_runs(text))
+    return " ".join(map(_TERMS_IN.__getitem__, _spaced(text).split())).split()
+
+
+def distinct_terms(texts: Iterable[str]) -> set[str]:
+    """The terms of all the texts together, at a fraction of the cost of taking each by itself."""
+    pieces = set(_spaced("\n".join(texts)).split())
+    return set(" ".join(map(_TERMS_IN.__getitem__, pieces)).split())
 
 
 def indexed_terms(text: str) -> list[str]:
@@ -59,12 +65,9 @@ def indexed_terms(text: str) -> list[str]:
 
 def indexed_line(text: str) -> str:
     """The same, with spaces between them."""
-    # An import spends most of its time here. Cutting at ASCII's marks and looking the pieces up
-    # gives what `_runs` and `_terms` would, several times sooner.
-    plain = unicodedata.normalize("NFKC", text).casefold().encode("utf-8", "replace")
-    pieces = (spaced := plain.translate(_MARKS_TO_SPACES)).split()
+    pieces = (spaced := _spaced(text)).split()
     line = " ".join(map(_TERMS_IN.__getitem__, pieces))
-    if plain.isascii() and max(map(len, pieces), default=0) <= _WORD_CHARS:
+    if spaced.isascii() and max(map(len, pieces), default=0) <= _WORD_CHARS:
         words = spaced.decode().split()
     else:
         words = " ".join(map(_WORDS_IN.__getitem__, pieces)).split()
@@ -106,6 +109,13 @@ def word_at(text: str, start: int) -> str:
 
 def is_unspaced(term: str) -> bool:
     return not word_at(term, 0)
+
+
+def _spaced(text: str) -> bytes:
+    # Imports and erasures spend most of their time on terms. Cutting at ASCII's marks and looking
+    # the pieces up gives what `_runs` and `_terms` would, several times sooner.
+    plain = unicodedata.normalize("NFKC", text).casefold().encode("utf-8", "replace")
+    return plain.translate(_MARKS_TO_SPACES)
 
 
 def _runs(text: str) -> list[tuple[str, str]]:

@@ -18,6 +18,7 @@ _DEFAULTS = asdict(Terms())
 _RUNS = select(turn_runs, threads.c.name, threads.c.audience).join(threads)
 _BY_ID = _RUNS.where(turn_runs.c.id == bindparam("id"))
 _UPDATE = turn_runs.update().where(turn_runs.c.id == bindparam("run"))
+_CHILD_THREADS = select(turn_runs.c.thread_id).where(turn_runs.c.parent_id > 0).distinct()
 _HELD = select(leases.c.name).where(
     leases.c.name == literal("thread ") + cast(turn_runs.c.thread_id, Text),
     leases.c.until > bindparam("now"),
@@ -92,7 +93,7 @@ def with_descendants(db: Connection, run_id: int) -> set[int]:
 
 
 def child_threads(db: Connection) -> set[int]:
-    return set(db.scalars(select(turn_runs.c.thread_id).where(turn_runs.c.parent_id > 0)))
+    return set(db.scalars(_CHILD_THREADS))
 
 
 def unattended(db: Connection) -> Sequence[int]:

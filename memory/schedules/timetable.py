@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from ...config.errors import InputError
 from ...config.limits import storable
@@ -85,8 +85,7 @@ class Timetable:
             raise InputError("A reminder calls no tools, so there is nothing to allow.")
         first = timing.after(datetime.now(UTC), self._zone) or timing.start
         with self._record.write() as db:
-            count = select(func.count()).select_from(_WITH_ITEMS).where(*_STANDS)
-            if db.execute(count).scalar_one() >= MOST_SCHEDULES:
+            if len(db.execute(_STANDING).all()) >= MOST_SCHEDULES:
                 raise InputError(f"There are {MOST_SCHEDULES} schedules already. Delete some.")
             item_id = store(db, [draft])[0]
             row = schedules.insert().values(

@@ -39,7 +39,7 @@ Arm = Callable[[Indexes, Query], list[int]]
 def semantic(indexes: Indexes, query: Query) -> list[int]:
     """Closest in meaning. The index only nominates, so every process ranks by the same numbers."""
     vector = indexes.embedder.embed_query(query.subject)
-    for widening in (2, 30):
+    for widening in () if query.scope.is_shelf else (2, 30):
         nearest = indexes.semantic.nearest(vector, query.depth * widening)
         found = _closest(indexes, query, list(nearest))
         if len(found) == query.depth:

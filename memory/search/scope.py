@@ -9,6 +9,7 @@ from ..branches import Branch
 from ..record.database import in_batches
 from ..record.items import PRIVATE
 from ..record.schema import facts, items, observations
+from ..shelf.tables import episodes
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Scope:
     log: list[int] = field(default_factory=list)
     """Parts of the observation log that are in the prompt, and so left out."""
 
+    @property
+    def is_shelf(self) -> bool:
+        return self.kind == "episode"
+
     def conditions(self, db: Connection) -> list[ColumnElement[bool]]:
         conditions: list[ColumnElement[bool]] = [items.c.space.is_not(None)]
         if self.audience != PRIVATE:  # The owner may read what a group said, never the reverse.
@@ -35,7 +40,9 @@ class Scope:
             conditions.append(items.c.time >= datetime.fromtimestamp(self.since, UTC))
         if self.until is not None:
             conditions.append(items.c.time <= datetime.fromtimestamp(self.until, UTC))
-        if self.kind:
+        if self.is_shelf:  # By ids, which spares a walk through all items.
+            conditions.append(items.c.id.in_(select(episodes.c.item_id)))
+        elif self.kind:
             conditions.append(items.c.kind == self.kind)
         # A fact that ended as it began was corrected: it never held.
         ended = facts.c.valid_to <= items.c.time

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import BigInteger, Connection, func, select, type_coerce
 
 from ..record.schema import items, threads
 from ..shelf.entries import Entry
@@ -19,6 +19,13 @@ _USUAL_SPAN = {"day": timedelta(days=27), "week": timedelta(weeks=12)}
 # Any nearer the ends of the calendar, a time cannot be moved between zones.
 _FIRST_DAY, _LAST_DAY = date(2, 1, 1), date(9998, 1, 1)
 _MESSAGES = (items.c.kind == "message", *STANDING)
+# In every zone, a day begins on a quarter of an hour.
+_QUARTER_HOUR = type_coerce(items.c.time, BigInteger) // 900_000_000
+_SAID = (
+    select(items.c.thread_id, func.min(items.c.time), func.count())
+    .where(*_MESSAGES)
+    .group_by(items.c.thread_id, _QUARTER_HOUR)
+)
 
 
 @dataclass(frozen=True)
@@ -66,10 +73,9 @@ def timeline(
         since = start_of(max([_FIRST_DAY, *days]) - _USUAL_SPAN[by])
     since, until = max(since, _FIRST_DAY), max(until, _FIRST_DAY)
     low, high = datetime.combine(since, time.min, zone), datetime.combine(until, time.max, zone)
-    said = select(items.c.thread_id, items.c.time).where(
-        *_MESSAGES, items.c.time.between(low, high)
-    )
-    talk = Counter((start_of(at.astimezone(zone).date()), key) for key, at in db.execute(said))
+    talk = Counter[tuple[date, int]]()
+    for thread_id, at, count in db.execute(_SAID.where(items.c.time.between(low, high))):
+        talk[start_of(at.astimezone(zone).date()), thread_id] += count
     periods: dict[date, Period] = {}
     for (start, _), count in talk.items():
         periods.setdefault(start, Period(start)).messages += count
@@ -92,11 +98,13 @@ def _slices(db: Connection, low: datetime, high: datetime, zone: tzinfo) -> list
         own.where(message.c.position == slices.c[end]).scalar_subquery().label(f"{end}_id")
         for end in ("first", "last")
     )
+    # As a list of ids, or SQLite would start from the times of all items.
+    recent = select(slices.c.item_id).where(slices.c.ended >= low).correlate(None)
     rows = db.execute(
         select(*ends, slices, items.c.time, items.c.detail, threads.c.name)
         .join_from(slices, items)
         .join(threads, threads.c.id == slices.c.thread_id)
-        .where(*STANDING, items.c.time <= high, slices.c.ended >= low)
+        .where(*STANDING, items.c.time <= high, items.c.id.in_(recent))
         .order_by(items.c.time, items.c.id)
     )
     return [
