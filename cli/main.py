@@ -1,5 +1,7 @@
 """The `everthread` command."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -34,6 +36,8 @@ from . import (
     transfer,
 )
 from .output import show, show_logs, tell
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="A personal AI agent that has no sessions and does not forget.",
@@ -88,6 +92,9 @@ for module in (serving, runs, schedules, shelf, night, sandbox, outside, transfe
 
 
 def main() -> None:
+    # A command mostly imports, which makes no garbage, and its end frees everything anyway.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     disable_telemetry()
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
