@@ -11,6 +11,7 @@ from ..memory.erasure.plans import Preview, Target, preview_of
 from ..memory.facts.portraits import PORTRAITS_JOB
 from ..memory.observations.keeper import REBUILD_JOB
 from ..memory.storing import LAST_ID
+from ..memory.turns import end_baseless_runs
 from .forks import clones_of
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ def finish_erasures(core: "Core") -> None:
 
 def tidy_up(core: "Core") -> None:
     """What follows any erasure from the record."""
+    with core.memory.record.write() as db:
+        end_baseless_runs(db)
     if core.home.checkpoints.exists() or core.settings.database_url:
         core.checkpoints().drop_all_steps()
     for part in core.parts:

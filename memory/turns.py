@@ -13,7 +13,7 @@ from .facts import backlog
 from .record.database import Record
 from .record.items import Item, load_item, load_items
 from .record.schema import items, sources
-from .runs import ledger
+from .runs import journal, ledger
 from .runs.reports import route_of
 from .runs.run import INSIDE, WORK, Run, Status, Terms
 from .storing import Draft, store
@@ -135,14 +135,25 @@ def say_in_run(db: Connection, run: Run, said: Draft) -> int:
     return said_id
 
 
+def end_baseless_runs(db: Connection) -> None:
+    """Those whose message is taken back, and those that wait though it or their call is erased.
+
+    One that is running sees an erasure at its next step: it may be the one that is erasing.
+    """
+    for run in ledger.newest(db, _EVERY_ACTIVE, active=True):
+        message, calls = load_item(db, run.id), journal.calls_of(journal.read(db, run.id))
+        is_erased = message.text is None or any(not (each.id or each.outcome) for each in calls)
+        if (is_erased and run.status == "waiting") or (message.replaced and message.text):
+            ledger.abandon(db, run.id, "cancelled")
+
+
 def _said_again(db: Connection, thread_id: int, opening: Opening, retry: Retry) -> Opening:
     old = threads.rewind(db, thread_id, retry.message_id)
     enclosures = [
         Draft(e.kind, e.text or "", e.origin, detail=e.detail) for e in enclosed_in(db, old)
     ]
-    for run in ledger.newest(db, _EVERY_ACTIVE, active=True):
-        if run.id == old.id or load_item(db, run.id).replaced:
-            ledger.abandon(db, run.id, "cancelled")
+    ledger.abandon(db, old.id, "cancelled")
+    end_baseless_runs(db)
     if (before := ledger.find(db, old.id)) and before.terms.topology == WORK:
         opening = replace(opening, terms=replace(opening.terms, topology=WORK))
     message = replace(opening.message, text=opening.message.text or old.text)
@@ -160,7 +171,7 @@ def _unanswered(db: Connection, thread_id: int, opening: Opening) -> Item | None
 
 
 def _read_what_is_erased(db: Connection, message_id: int, reply: Draft) -> bool:
-    journal = select(sources.c.item_id).where(sources.c.source_id == message_id, sources.c.derived)
+    results = select(sources.c.item_id).where(sources.c.source_id == message_id, sources.c.derived)
     in_prompt = Branch.ending_at(db, message_id).condition() | items.c.id.in_(reply.recalled)
-    in_prompt |= items.c.id.in_(journal)
+    in_prompt |= items.c.id.in_(results)
     return bool(db.scalar(select(items.c.id).where(in_prompt, items.c.text.is_(None)).limit(1)))

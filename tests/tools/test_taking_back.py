@@ -4,11 +4,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import eventually, files_holding
-from scripted import Say
+from helpers import eventually, files_holding, mine
+from scripted import Say, finds
+from shelving import every_object
 from toolkit import attended, call, with_mail
 
-from everthread.agent import Incoming, Terms
+from everthread.agent import Attachment, Incoming, Quoted, Terms
 
 
 @pytest.fixture
@@ -74,3 +75,62 @@ def test_long_work_is_retried_as_long_work(agent):
     agent.ask(Incoming("Dig a pond", terms=Terms(topology="work")))
     agent.retry()
     assert [run.terms.topology for run in agent.runs.all()] == ["work", "work"]
+
+
+def test_a_call_that_waits_is_not_doubled_by_a_fork_or_a_clone(agent, model, open_agent):
+    sent = with_mail(agent)
+    model.will(call("send_mail", to="bo"), "He has it.")
+    (asked,) = agent.ask(attended("Write to Bo")).approvals
+    agent.threads.fork("main", "branch")
+    agent.fork("twin", "everything")
+    assert open_agent(agent="twin").approvals.pending() == []
+    agent.approvals.answer(asked.id)
+    assert (len(sent), len(agent.threads.history("branch"))) == (1, 2)
+
+
+@pytest.mark.slow
+def test_nothing_is_left_after_a_day_that_used_everything(model, open_agent, home):
+    agent, code = open_agent(recall__effort="fast"), "zq4417"
+    said = f"My locker code is {code}"
+    with_mail(agent)
+    model.default["chat"] = f"Yes, {code}."
+    model.default["extract"] = finds((said, f"The owner's locker code is {code}."))
+    model.will(
+        Say(
+            f"Noting {code}.",
+            [
+                ("memory_remember", {"text": f"{said}."}),
+                ("personality_update", {"name": "common", "new_text": f"Never shout {code}."}),
+                ("schedule_add", {"text": f"Change {code}", "every": "1h"}),
+                ("schedule_add", {"text": f"Mail {code}", "every": "1h", "job": True}),
+                ("spawn_subagent", {"task": f"Check {code}"}),
+                ("task_start", {"task": f"Study {code}"}),
+            ],
+            reasoning=f"It is {code}.",
+        )
+    )
+    agent.ask(said)
+    plan = call("task_plan", done=[], left=[code])
+    model.will(f"Studying {code}.", plan, call("send_mail", to=code))
+    agent.work()
+    model.will(call("send_mail", to=code))
+    agent.schedules.run_due(agent.schedules.all()[-1].next_run)
+    files = [Attachment(f"{code}.txt", said.encode())]
+    agent.ask(Incoming("Look", files, [Quoted(said, code)]), "papers")
+    agent.ask(Incoming(said, terms=Terms(driver="job"), origin="external", speaker=code), "hook")
+    model.will(call("memory_recall", query=code), call("send_mail", to=code))
+    agent.ask(attended("Send my code"))
+    mine(agent)
+    agent.shelf.topics.slice()
+    agent.shelf.confirm(agent.shelf.topics.draft("main").id)
+    agent.night.run()
+    agent.threads.fork("main", "branch")
+    agent.fork("twin", "everything")
+    assert len(agent.approvals.pending()) == 3
+
+    forget(agent, code)
+    assert agent.runs.all(active=True) == []
+    agent.work()
+    assert (agent.approvals.pending(), agent.schedules.all()) == ([], [])
+    assert files_holding(home, code) == [] and list(home.rglob(f"*{code}*")) == []
+    assert {code in every_object(each.parent) for each in home.rglob(".git")} == {False}
