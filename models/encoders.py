@@ -68,7 +68,7 @@ class _Lazy:
 
 def _local(kind: Kind, name: str, device: Device) -> Model:
     if device != "gpu":
-        return onnx_model.load(kind, name)
+        return onnx_model.RestingModel(kind, name)
     if found := gpu():
         return OriginalModel(kind, name, found)
     raise ModelError('Torch finds no GPU. Set recall.device to "auto".')

@@ -22,6 +22,7 @@ from ..config.errors import ModelError, one_line
 from ..config.paths import cache_folder
 from ..config.privacy import disable_telemetry
 from .download import model_folder
+from .resting import Rest
 
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
@@ -116,6 +117,34 @@ def _batches_by_length(lengths: list[int]) -> Iterator[list[int]]:
 def prepared_folder(kind: Kind, name: str) -> Path:
     digest = hashlib.sha256(name.encode()).hexdigest()[:12]
     return cache_folder() / "onnx-1" / f"{kind}-{Path(name).name}-{digest}"
+
+
+class RestingModel:
+    """The default models hold 600 MB, so an idle process lets go of them until the next use."""
+
+    def __init__(self, kind: Kind, name: str) -> None:
+        self._kind: Kind = kind
+        self._name, self._lock = name, threading.Lock()
+        model = self._awake()
+        self.query_prefix, self.text_prefix = model.query_prefix, model.text_prefix
+
+    def run(self, texts: Texts) -> Floats:
+        return self._awake().run(texts)
+
+    def _awake(self) -> OnnxModel:
+        with self._lock:
+            model = load(self._kind, self._name)
+        _rest.put_off()
+        return model
+
+
+def _let_go() -> None:
+    _open.cache_clear()
+    with _loading_tokenizer:
+        _tokenizers.clear()
+
+
+_rest = Rest(_let_go)
 
 
 def load(kind: Kind, name: str) -> OnnxModel:

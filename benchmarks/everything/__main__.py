@@ -17,6 +17,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from scripted import ScriptedModel
 
 from everthread.agent import Agent
+from everthread.models.resting import REST_SECONDS
 
 from ..recall.data import histories
 from ..recall.filler import sentences_of
@@ -25,9 +26,9 @@ from . import homes, in_python, in_terminal
 from .measuring import Door, Figure, Visit, compare
 from .served import Served, serving
 
-IDLE_SECONDS = 60
+IDLE_SECONDS = REST_SECONDS + 10
 
-_SERVED = ("dashboard", "Telegram", "MCP", "HTTP", "idle")
+_SERVED = ("dashboard", "Telegram", "MCP", "HTTP")
 
 
 def visit_to(kept: Path, copy: Path, data: Path, model: ScriptedModel) -> Visit:
@@ -45,13 +46,17 @@ def visit_to(kept: Path, copy: Path, data: Path, model: ScriptedModel) -> Visit:
 
 
 def idle(served: Served) -> None:
-    served.complete()
-    served.settle()
+    served.warm_up()
+    print(f"\n`serve` after a turn on the large home: {served.megabytes():,.0f} MB", flush=True)
     began, spent = time.monotonic(), served.spent()
     time.sleep(IDLE_SECONDS)
     share = (served.spent() - spent) / (time.monotonic() - began)
-    megabytes = served.process.memory_info().rss / 1e6
-    print(f"\nidle `serve`, large home: {share:.2%} of a core, {megabytes:,.0f} MB", flush=True)
+    print(f"idle for {IDLE_SECONDS:.0f} s: {share:.2%} of a core; {served.megabytes():,.0f} MB")
+    for which in ("first", "second"):
+        spent = served.spent()
+        served.complete()
+        served.settle()
+        print(f"the {which} turn after that: {served.spent() - spent:.1f} CPU s", flush=True)
 
 
 def figures(visits: list[Visit], parts: list[str], only: str, rounds: int) -> Iterator[Figure]:
@@ -70,19 +75,17 @@ def figures(visits: list[Visit], parts: list[str], only: str, rounds: int) -> It
     if set(parts) & set(_SERVED):
         with ExitStack() as stack:
             servers = [stack.enter_context(serving(visit)) for visit in visits]
-            for server in servers * 4:
-                server.complete()
+            for server in servers:
+                server.warm_up()
             doors = [server.doors() for server in servers]
             for title in filter(parts.__contains__, doors[0]):
                 yield from compare(title, [each[title] for each in doors], only, rounds)
-            if "idle" in parts:
-                idle(servers[-1])
-    yield from through("whole", in_terminal.whole_record)
     yield from through("erasure", in_python.erasing)
+    yield from through("whole", in_terminal.whole_record)
 
 
 def main() -> None:
-    every = ["start", "Python", "terminal", *_SERVED, "whole", "erasure"]
+    every = ["start", "Python", "terminal", *_SERVED, "erasure", "whole", "idle"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds tune/ and check/")
     parser.add_argument("homes", type=Path, help="where the homes are built, and kept")
@@ -109,6 +112,9 @@ def main() -> None:
         print(table(["action", "small, CPU ms", "large, CPU ms", "ratio"], []))
         for figure in figures(visits, options.parts, options.only, options.rounds):
             print(f"| {' | '.join(figure.row)} |", flush=True)
+        if "idle" in options.parts:
+            with serving(visits[-1]) as served:
+                idle(served)
 
 
 if __name__ == "__main__":

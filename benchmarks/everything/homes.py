@@ -128,8 +128,9 @@ class Life:
         run = {"thread_id": thread, "status": "done", "terms": ledger.stored(Terms())}
         run |= {"restarts": 0, "parent_id": self._last_run if is_task else None}
         runs = [{"id": each.id, "started": each.time, "reply_id": each.id + 1} for each in said]
-        db.execute(turn_runs.insert().values(run), runs[::2])
-        self._last_run = said[-2].id
+        # A task is one run, however long its thread.
+        db.execute(turn_runs.insert().values(run), runs[:1] if is_task else runs[::2])
+        self._last_run = said[0].id
         self._slice(db, said)
         self._observe(db, said[:-_SITTING])
         for source in said[:: self._size.messages_a_fact * 2] * 2:

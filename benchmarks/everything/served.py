@@ -29,7 +29,7 @@ class Served:
     def __init__(
         self, visit: Visit, process: psutil.Process, client: httpx.Client, telegram: BotApi
     ) -> None:
-        self._visit, self.process, self._client, self._telegram = visit, process, client, telegram
+        self._visit, self._process, self._client, self._telegram = visit, process, client, telegram
         self._has_written = False
 
     def doors(self) -> dict[str, Door]:
@@ -38,7 +38,17 @@ class Served:
         return {name: Door(made(), self.spent, self.settle) for name, made in every.items()}
 
     def spent(self) -> float:
-        return sum(self.process.cpu_times()[:4])
+        return sum(self._process.cpu_times()[:4])
+
+    def megabytes(self) -> float:
+        return self._process.memory_info().rss / 1e6
+
+    def warm_up(self) -> None:
+        """A process opens the vector index only once it has searched a few times."""
+        eventually(lambda: self._telegram.called("getUpdates"), 300)
+        for _ in range(4):
+            self.complete()
+        self.settle()
 
     def settle(self) -> None:
         time.sleep(_WORKERS_LOOK_SECONDS * self._has_written)
