@@ -16,6 +16,7 @@ def test_no_acknowledged_message_is_lost_or_doubled_by_random_kills(model, tmp_p
     assert killed.total() == 12 and len(+killed) >= 4 and stored > 5
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_a_clear_error_and_loses_nothing(model, tmp_path, monkeypatch):
     if not shutil.which("bwrap"):
         missing("needs bubblewrap, to make a small disk")

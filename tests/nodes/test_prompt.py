@@ -44,6 +44,7 @@ def test_each_request_starts_with_the_last_one_up_to_its_context(agent, model):
         "rules",
         "tools",
         "personalities",
+        "profile_and_indexes",
         "history",
         "message",
         "context",

@@ -38,6 +38,9 @@ def test_it_opens_whole(archive, home, model, open_agent, cli):
     assert "I work at Acme" in [fact.text for fact in memory.known(past=True)]
     assert memory.observations()
     assert agent.threads.history(limit=100)[1].calls[0].name == "personality_load"
+    if archive.stem > "0002":
+        assert [each.text for each in agent.schedules.all()] == ["Water the bees"]
+        assert [call.tool for call in agent.runs.calls(agent.runs.all()[0].id)] == ["memory_forget"]
     agent.ask("Ahoy", "plan-b")
     assert "Say arr." in model.prompt and "<log>" in model.prompt
     agent.work()

@@ -14,7 +14,7 @@ from pathlib import Path
 from helpers import EXAMPLE, mine
 from scripted import Say, ScriptedModel, finds
 
-from everthread.agent import Agent
+from everthread.agent import Agent, Incoming, Terms
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
 from everthread.memory.record.schema import REVISION
@@ -36,6 +36,9 @@ def fill(agent, model, folder):
     ):
         agent.ask(text)
         agent.work()
+    agent.schedules.add("Water the bees", every="1w")
+    model.will(Say(calls=[("memory_forget", {"ids": [1]})]))
+    agent.ask(Incoming("Forget the first thing", terms=Terms(attended=True)), "asking")
     agent.threads.fork("main", "plan-b")
     old = agent.memory.remember("I work at Acme")
     agent.memory.remember("I work at Globex", replaces=old.id)
