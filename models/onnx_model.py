@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+from weakref import WeakSet
 
 import numpy as np
 from filelock import FileLock
@@ -87,7 +88,7 @@ class OnnxModel:
 
 
 _tokenizers: dict[int, "Tokenizer"] = {}
-_loading_tokenizer = threading.Lock()
+_sharing = threading.Lock()
 
 
 def _tokenizer(path: Path) -> "Tokenizer":
@@ -95,7 +96,7 @@ def _tokenizer(path: Path) -> "Tokenizer":
     from tokenizers import Tokenizer
 
     source = path.read_bytes()
-    with _loading_tokenizer:
+    with _sharing:
         if (key := zlib.crc32(source)) not in _tokenizers:
             _tokenizers[key] = tokenizer = Tokenizer.from_buffer(source)
             tokenizer.no_padding()
@@ -125,25 +126,34 @@ class RestingModel:
     def __init__(self, kind: Kind, name: str) -> None:
         self._kind: Kind = kind
         self._name, self._lock = name, threading.Lock()
+        self._model: OnnxModel | None = None
         model = self._awake()
         self.query_prefix, self.text_prefix = model.query_prefix, model.text_prefix
 
     def run(self, texts: Texts) -> Floats:
         return self._awake().run(texts)
 
+    def rest(self) -> None:
+        self._model = None
+
     def _awake(self) -> OnnxModel:
         with self._lock:
-            model = load(self._kind, self._name)
+            model = self._model = self._model or load(self._kind, self._name)
+            with _sharing:
+                _in_use.add(self)
         _rest.put_off()
         return model
 
 
 def _let_go() -> None:
     _open.cache_clear()
-    with _loading_tokenizer:
+    with _sharing:
         _tokenizers.clear()
+        for model in _in_use:
+            model.rest()
 
 
+_in_use = WeakSet[RestingModel]()
 _rest = Rest(_let_go)
 
 

@@ -69,7 +69,7 @@ class Served:
     def _dashboard(self) -> Actions:
         """The requests that a browser makes. Its own drawing is not counted."""
         client, config = self._client, self._client.get("/config").json()
-        tabs = {f"{tab} tab": partial(self._feed, name) for tab, name in _FEEDS.items()}
+        tabs: Actions = {f"{tab} tab": partial(self._feed, name) for tab, name in _FEEDS.items()}
         for tab, calls in _calls_on_opening(config).items():
             tabs[f"{tab} tab"] = lambda calls=calls: [*map(self._call_gradio, calls)]
 
