@@ -21,6 +21,10 @@ _SPAN = (
 )
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))? ?([ap]m)?")
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_NAMED_DAY = re.compile(
+    r"(?:on )?\b(today|tomorrow|(?:sun|mon|fri)(?:day)?|tue(?:sday)?|wed(?:nesday)?"
+    r"|thu(?:rsday)?|sat(?:urday)?)\b,?"
+)
 
 
 @dataclass(frozen=True)
@@ -132,16 +136,41 @@ def _moment(text: str, now: datetime, zone: tzinfo) -> datetime:
     if delay := re.fullmatch(r"(?:in |\+)(.+)", text.lower()):
         return now.astimezone(UTC) + _span(delay[1])
     try:
-        if clock := _CLOCK.fullmatch(text.lower()):
-            hour = int(clock[1])
-            if clock[3] and hour <= 12:
-                hour = hour % 12 + 12 * (clock[3] == "pm")
-            day, shown = now.astimezone(zone).date(), time(hour, int(clock[2] or 0), tzinfo=zone)
-            coming = (datetime.combine(day + _DAY * n, shown).astimezone(UTC) for n in (0, 1))
-            return next(moment for moment in coming if moment > now)
+        if coming := _coming(text.lower(), now, zone):
+            return coming
         moment = parse_time(text, zone)
     except ValueError as error:
-        raise InputError(f"The time: {error}.") from None
+        raise InputError(f"The time: {error}. Or write 18:30, tomorrow 9am or in 2h.") from None
     if moment.time() == time() and not re.search(r":|T\d|^\d{9}|am\b", text, re.IGNORECASE):
         moment = datetime.combine(moment, _TIME_OF_A_BARE_DATE, moment.tzinfo)
     return moment.astimezone(UTC)
+
+
+def _coming(text: str, now: datetime, zone: tzinfo) -> datetime | None:
+    """The next such time, if the text is a time of day, a day's name, or both."""
+    named = _NAMED_DAY.search(text)
+    rest = _NAMED_DAY.sub("", text, count=1).strip().removeprefix("at ")
+    if clock := _CLOCK.fullmatch(rest):
+        hour = int(clock[1])
+        if clock[3] and hour <= 12:
+            hour = hour % 12 + 12 * (clock[3] == "pm")
+        shown = time(hour, int(clock[2] or 0))
+    elif rest:
+        return None
+    else:
+        shown = _TIME_OF_A_BARE_DATE
+    today = now.astimezone(zone).date()
+    match named and named[1]:
+        case None:
+            ahead = [0, 1]
+        case "today":
+            ahead = [0]
+        case "tomorrow":
+            ahead = [1]
+        case weekday:
+            first = (_WEEKDAYS.index(weekday[:3]) - today.isoweekday()) % 7
+            ahead = [first, first + 7]
+    for days in ahead:
+        if (moment := datetime.combine(today + _DAY * days, shown, zone).astimezone(UTC)) > now:
+            return moment
+    raise InputError(f"{shown:%H:%M} today has passed.")

@@ -23,7 +23,7 @@ def build(page: Page) -> None:
             panel = page.view(show)
         with gr.Column(scale=1):
             text = gr.Textbox("", label="What", lines=2, placeholder="Call the dentist")
-            at = gr.Textbox("", label="When", placeholder="2031-06-14 09:00, 18:30 or in 20m")
+            at = gr.Textbox("", label="When", placeholder="tomorrow 9am, in 20m or 2031-06-14")
             repeat = gr.Textbox("", label="Repeat", placeholder="1d, 2h, or cron: 30 8 * * mon-fri")
             kind = gr.Radio(_KINDS, value="reminder", label="Kind")
             adding = gr.Button("Add", variant="primary")

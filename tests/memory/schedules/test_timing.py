@@ -103,3 +103,28 @@ def test_a_daily_line_fires_on_every_day_exactly_once(zone, start, hour, minute)
         5, datetime(2026, *start, tzinfo=UTC), ZoneInfo(zone), cron=f"{minute} {hour} * * *"
     )
     assert {b.date() - a.date() for a, b in pairwise(found)} == {timedelta(days=1)}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("tomorrow", "Sun 15 09:00"),
+        ("Tomorrow at 9pm", "Sun 15 21:00"),
+        ("7:30 tomorrow", "Sun 15 07:30"),
+        ("today 18:00", "Sat 14 18:00"),
+        ("on Friday, 8am", "Fri 20 08:00"),
+        ("sat 13:00", "Sat 14 13:00"),
+        ("saturday 11:00", "Sat 21 11:00"),
+        ("Monday, 23 June 2031 10:00", "Mon 23 10:00"),
+    ],
+)
+def test_a_day_may_be_named(typed, meant):
+    zone = ZoneInfo("Pacific/Auckland")
+    now = datetime(2031, 6, 14, 11, 30, tzinfo=zone)
+    assert f"{Timing.read(typed, '', '', now, zone).start.astimezone(zone):%a %d %H:%M}" == meant
+
+
+def test_a_time_today_that_has_passed_is_refused():
+    zone = ZoneInfo("Pacific/Auckland")
+    with pytest.raises(InputError, match="09:00 today has passed"):
+        Timing.read("today 9am", "", "", datetime(2031, 6, 14, 12, tzinfo=zone), zone)
