@@ -18,6 +18,10 @@ def test_the_tab_adds_pauses_deletes_and_settles(open_agent, tmp_path):
         tab = page.locator("#tab-schedule")
         page.on("dialog", lambda dialog: dialog.accept())
         tab.get_by_label("What").fill("Call <b>Vera</b>")
+        tab.get_by_label("When").fill("soon")
+        tab.get_by_role("button", name="Add").click()
+        expect(page.get_by_text("Or write 18:30")).to_be_visible()
+        tab.get_by_label("When").click(timeout=20_000)  # Nothing covers it.
         tab.get_by_label("When").fill("in 1m")
         tab.get_by_role("button", name="Add").click()
         expect(tab).to_contain_text("Call <b>Vera</b>")

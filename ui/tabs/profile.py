@@ -21,7 +21,10 @@ _SECTION = Markup('<h3 class="et-night-title">{}</h3>{}')
 def build(page: Page) -> None:
     consolidate = gr.Button("Consolidate now", size="md", scale=0, elem_id="consolidate")
     with gr.Row():
-        left, right = page.panel(), page.panel()
+        with gr.Column():
+            left = page.panel()
+        with gr.Column():
+            right = page.panel()
 
     def show(request: gr.Request) -> tuple[str, str]:
         agent = page.agent(request)
