@@ -16,7 +16,7 @@ _BEFORE_A_GROUP = {*_FOR_ANYONE, "web_fetch", "memory_recall", "memory_read", "m
 _RISKS = {
     "memory": "It changes memory.",
     "outward": "It sends or changes something outside.",
-    "destructive": "It cannot be undone.",
+    "destructive": "It erases or overwrites something, and there is no undo.",
     "unknown": "What it does is not known.",
 }
 

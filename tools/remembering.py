@@ -90,7 +90,7 @@ async def memory_forget(context: ToolContext, ids: list[int | str], matching: st
     if not counts:
         raise InputError("Nothing in memory matches that.")
     context.ending = "done"
-    return f"That is erased: {sum(counts.values())} stored items, with every copy and summary."
+    return f"That is erased, with every copy and summary. Items erased: {sum(counts.values()):,}."
 
 
 def how_to_read_on(item_id: int, offset: int, length: int) -> str:
