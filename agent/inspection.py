@@ -12,8 +12,10 @@ from sqlalchemy import select
 from ..config.paths import Home
 from ..memory import withdrawal
 from ..memory.explaining import as_hits
+from ..memory.messages import Message
 from ..memory.record.items import load_items, parse_id
 from ..memory.record.schema import facts, items
+from ..memory.runs import journal
 from ..memory.search.candidate import Candidate
 from ..memory.search.fusion import Rankings, ranks_by_item
 from ..memory.search.hits import Hit
@@ -90,6 +92,13 @@ class Inspection(Part):
         memory = self.core.memory
         with memory.record.read() as db:
             return as_hits(db, [parse_id(str(each)) for each in ids], memory.zone)
+
+    def mishaps(self, reply: Message) -> dict[str, journal.State]:
+        """Its calls that were refused, failed or are in doubt, by the ids of their results."""
+        if not (reply.calls and reply.run_id):
+            return {}
+        with self.core.memory.record.read() as db:
+            return journal.mishaps(db, reply.run_id)
 
     def enclosures(self, ids: Sequence[str]) -> list[Enclosure]:
         """One for each file, though a long one is stored as many passages."""

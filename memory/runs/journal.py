@@ -81,6 +81,12 @@ def read(db: Connection, run_id: int) -> list[Round]:
     return list(rounds.values())
 
 
+def mishaps(db: Connection, run_id: int) -> dict[str, State]:
+    """The state of each call that did not end well, by the id of its result."""
+    rows = db.execute(_CALLS, {"run": run_id})
+    return {str(row.result_id): row.state for row in rows if row.result_id and row.state != "done"}
+
+
 def calls_of(rounds: list[Round]) -> list[Call]:
     return [call for each in rounds for call in each.calls]
 

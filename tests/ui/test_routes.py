@@ -46,6 +46,24 @@ def refusal(answer):
     return answer.json()["error"]["message"]
 
 
+def test_a_call_that_did_not_run_is_marked_in_the_stored_reply(client, agent, model):
+    change = ("config_write", {"key": "search.engine", "value": "off"})
+    model.will(Say(calls=[("config_read", {"key": "timezone"}), change]))
+    reply = agent.ask("Turn the search off")
+    with feed(client, "chat") as until:
+        html = until(lambda state: "messages" in state)["messages"]["html"][reply.id]
+    read, written = html.split("<code>config_write</code>")
+    assert ">refused<" in written and "et-badge" not in read
+
+
+def test_a_thread_of_another_year_is_listed_with_its_year(client, agent, tmp_path):
+    line = {"id": "1", "time": "2019-03-14T12:00:00Z", "speaker": "Anna", "text": "Hello"}
+    (history := tmp_path / "old.jsonl").write_text(json.dumps(line), encoding="utf-8")
+    agent.memory.import_files([history], wait=False)
+    with feed(client, "chat") as until:
+        assert "Mar 2019" in until(lambda state: "threads" in state)["threads"]
+
+
 def test_a_turn_outlives_its_request_and_a_late_page_joins_it(client, agent, model):
     hold = threading.Event()
     model.will(Say("The first half", hold=hold))

@@ -1,5 +1,6 @@
 """The chat: a thread's newest messages, the reply being written, and what awaits the owner."""
 
+from datetime import datetime
 from typing import Any
 
 from ...agent import Message, Step, Update
@@ -23,7 +24,10 @@ def message_html(hub: Hub, thread: str, message: Message) -> str:
     turn = next((each for each in hub.turns(thread) if each.reply_id == message.id), None)
     enclosed = hub.agent.inspection.enclosures(message.enclosed)
     links = {"agent": hub.agent.home.root.name if hub.agent.home.parent else "", "id": message.id}
-    return render("message", message=message, turn=turn, enclosed=enclosed, links=links)
+    mishaps = hub.agent.inspection.mishaps(message)
+    return render(
+        "message", message=message, turn=turn, enclosed=enclosed, links=links, mishaps=mishaps
+    )
 
 
 class ChatView(View):
@@ -60,6 +64,7 @@ class ChatView(View):
                 threads=listed[:LISTED_THREADS],
                 more=len(listed[LISTED_THREADS:]),
                 current=self.thread,
+                now=datetime.now(agent.memory.zone),
                 busy={run.thread for run in runs},
             ),
             "welcome": render("welcome", connected=connected, is_empty=not messages),
