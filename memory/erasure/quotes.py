@@ -1,6 +1,6 @@
 """Tells which of the agent's texts give an erased text away.
 
-A phrase, or a name or number that nobody else used, is enough. An ordinary word that nobody else
+A phrase, name or number that nobody else used is enough. An ordinary word that nobody else
 happened to use counts only in a text that was written with the erased one in view.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 import regex
 from sqlalchemy import Connection, select
 
-from ..index.terms import distinct_terms, is_unspaced, subject_terms, terms_of
+from ..index.terms import is_unspaced, subject_terms, terms_of
 from ..record.database import in_batches
 from ..record.items import SELECT_ITEMS, Item, is_own_statement, load_items
 from ..record.schema import items, sources, threads
@@ -50,7 +50,9 @@ class Secret:
             else:
                 innocent.append(item.text or "")
         for batch in in_batches(innocent):
-            self._rare -= distinct_terms(batch) if self._rare else set()
+            terms = terms_of("\n".join(batch))
+            self._rare.difference_update(terms)
+            self._phrases.difference_update(_phrases(terms))
         named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
         self._telltale = self._rare.intersection(terms_of(" ".join(named)))
         self._threads = _with_forks(db, {item.thread_id for item in roots})

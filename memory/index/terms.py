@@ -52,12 +52,6 @@ def terms_of(text: str) -> list[str]:
     return " ".join(map(_TERMS_IN.__getitem__, _spaced(text).split())).split()
 
 
-def distinct_terms(texts: Iterable[str]) -> set[str]:
-    """The terms of all the texts together, at a fraction of the cost of taking each by itself."""
-    pieces = set(_spaced("\n".join(texts)).split())
-    return set(" ".join(map(_TERMS_IN.__getitem__, pieces)).split())
-
-
 def indexed_terms(text: str) -> list[str]:
     """The terms, and the stems that the text's own language adds."""
     return indexed_line(text).split()

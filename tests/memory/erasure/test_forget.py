@@ -214,6 +214,15 @@ def test_everyday_words_do_not_make_a_reply_a_quotation(model, open_agent, told,
     ]
 
 
+def test_a_turn_of_phrase_that_was_in_use_before_is_no_quotation(model, open_agent):
+    agent = open_agent(recall__enabled=False)
+    habit = "Let me know if you need anything else."
+    own = "the cat sleeps under the stairs all day"
+    model.will(habit, f"So {own}. {habit}", habit, f"You said {own}")
+    _, told, _, quoting = (agent.ask("Go on", thread) for thread in "abcd")
+    assert {hit.id for hit in agent.preview_forgetting(told.id).items} == {told.id, quoting.id}
+
+
 def test_a_plain_word_counts_in_an_answer_on_the_same_subject_unless_it_is_spared(agent, model):
     told = agent.ask("my password is swordfish")
     model.will("It is swordfish.")

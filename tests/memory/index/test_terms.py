@@ -20,4 +20,4 @@ def test_the_quick_way_to_a_texts_terms_agrees_with_the_plain_one(text):
 @given(st.lists(TEXTS))
 def test_texts_taken_together_give_the_terms_that_each_gives_alone(texts):
     alone = {term for text in texts for term in terms._terms(terms._runs(text))}
-    assert terms.distinct_terms(texts) == alone
+    assert set(terms.terms_of("\n".join(texts))) == alone
