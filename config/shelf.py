@@ -8,4 +8,4 @@ from .section import Section
 class ShelfSettings(Section):
     slices: bool = True
     drafts: bool = True
-    quiet_seconds: float = Field(1_800, gt=0)
+    quiet_seconds: float = Field(default=1_800, gt=0)

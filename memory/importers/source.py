@@ -1,7 +1,6 @@
 """What every reader of a history gives: its messages in order, and a count of what it left out."""
 
 import hashlib
-import io
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, TextIO
 
 from ...config.errors import InputError, one_line
 from ...config.limits import MESSAGE_CHARS, NAME_CHARS, storable
@@ -55,7 +54,7 @@ class Source(ABC):
     def __init__(self, entry: Entry, choices: Choices) -> None:
         self.entry, self.choices = entry, choices
         self.skipped = Counter[str]()
-        self._file: io.TextIOWrapper | None = None
+        self._file: TextIO | None = None
 
     def __iter__(self) -> Iterator[Line]:
         self.skipped.clear()

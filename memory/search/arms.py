@@ -11,6 +11,7 @@ from ...models.encoders import Embedder
 from ..entities.links import causal_neighbours
 from ..index.bm25 import KeywordSearch
 from ..index.semantic import SemanticIndex
+from ..index.served import ServedIndex
 from ..record.database import Record
 from ..record.schema import items
 from .query import Query
@@ -29,7 +30,7 @@ class Indexes:
 
     record: Record
     embedder: Embedder
-    semantic: SemanticIndex
+    semantic: SemanticIndex | ServedIndex
     keywords: KeywordSearch
 
 

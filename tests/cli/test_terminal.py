@@ -1,6 +1,7 @@
 """The command in a real terminal."""
 
 import io
+import signal
 import sys
 import threading
 
@@ -24,7 +25,14 @@ def terminal(monkeypatch):
 
     def start(*arguments):
         started.append(
-            pexpect.spawn(COMMAND[0], [*COMMAND[1:], *arguments], encoding="utf-8", timeout=120)
+            pexpect.spawn(
+                COMMAND[0],
+                [*COMMAND[1:], *arguments],
+                encoding="utf-8",
+                timeout=120,
+                # A shell's background jobs hand down an ignored Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
         )
         return started[-1]
 

@@ -1,4 +1,4 @@
-"""A real MCP server, built with the official SDK. It takes a port and a transport, or uses stdio."""
+"""A real MCP server, on the official SDK. It takes a port and a transport, or uses stdio."""
 
 import io
 import json
