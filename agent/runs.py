@@ -110,7 +110,8 @@ class Runs:
             except EverthreadError as error:
                 log.warning("Unfinished runs are waiting: %s", error)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._woken.wait()
             self._woken.clear()
 
     async def drain(self) -> None:

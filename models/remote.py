@@ -1,5 +1,6 @@
 """A model on an OpenAI-compatible server, through langchain-openai."""
 
+import asyncio
 import re
 import secrets
 from contextlib import aclosing
@@ -64,7 +65,8 @@ class RemoteModel:
             api_key=SecretStr(self._key or "none"),
             temperature=endpoint.temperature,
             timeout=self._timeout,
-            stream_chunk_timeout=self._timeout,
+            # Its `wait_for`, on Python 3.11, swallows a stop that arrives with a chunk.
+            stream_chunk_timeout=None,
             max_retries=0,
             stream_usage=True,
             use_responses_api=False,
@@ -85,8 +87,9 @@ class RemoteModel:
         stream: Any = self._client.astream([], **options)
         try:
             with tracing_context(enabled=False):  # Whatever LANGSMITH_TRACING says.
-                async with aclosing(stream):
+                async with aclosing(stream), asyncio.timeout(self._timeout) as silence:
                     async for chunk in stream:
+                        silence.reschedule(asyncio.get_running_loop().time() + self._timeout)
                         reply.add(chunk)
         except Exception as error:
             raise self._explain(error) from error

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from scripted import Refuse, Say, text_of
 
 from everthread.agent import EverthreadError, Reasoning, Restarted, Text
+from everthread.config.settings import Endpoint
+from everthread.models.chat import Request
 from everthread.models.thinking import ThinkingSplitter
+from everthread.models.tiers import remote_model
 from everthread.models.tokens import count_tokens, head_within
 
 
@@ -155,3 +158,21 @@ def test_a_head_is_a_start_of_the_text_within_its_budget(text, tokens):
     assert text.startswith(head)
     assert count_tokens(head) <= tokens
     assert head == text or count_tokens(text) > tokens
+
+
+def test_a_stop_is_not_lost_when_it_meets_an_arriving_piece(model):
+    async def stops(steps_later):
+        remote, begun = remote_model(Endpoint(name="m", base_url=model.url)), asyncio.Event()
+        model.will(Say("word " * 9, calls=[("f", {})] * 30, hold=(hold := threading.Event())))
+        asked = Request([{"role": "user", "content": "Go"}])
+        task = asyncio.create_task(remote.complete(asked, lambda *_: begun.set()))
+        await begun.wait()
+        for _ in range(steps_later):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task], timeout=5)
+        hold.set()
+        await remote.close()
+        return task.cancelled()
+
+    assert all(asyncio.run(stops(steps)) for steps in range(8))

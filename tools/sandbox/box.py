@@ -169,7 +169,8 @@ class Box:
         self._process.stdin.close()
         self._wire.is_open = False
         try:
-            await asyncio.wait_for(self._process.wait(), _ANSWER_SECONDS)
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                await self._process.wait()
         except TimeoutError:
             if kill := self._launch.kill:
                 killer = await asyncio.create_subprocess_exec(*kill, stdout=DEVNULL, stderr=DEVNULL)
@@ -181,7 +182,8 @@ class Box:
     async def _ask(self, seconds: float = _ANSWER_SECONDS, **request: Any) -> dict[str, Any]:
         channel = self._wire.open(**request)
         try:
-            await asyncio.wait_for(channel.closed.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await channel.closed.wait()
         except TimeoutError:
             await self.stop()
         if "error" in channel.outcome or not channel.outcome:

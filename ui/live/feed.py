@@ -74,4 +74,5 @@ async def events_of(view: View) -> AsyncIterator[str]:
                 # A long reply is slow to draw, so it is drawn less often.
                 await asyncio.sleep(max(_FRAME_SECONDS, min(3 * (spoke - began), 0.5)))
             with suppress(TimeoutError):
-                await asyncio.wait_for(woken.wait(), POLL_SECONDS)
+                async with asyncio.timeout(POLL_SECONDS):
+                    await woken.wait()
