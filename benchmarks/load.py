@@ -81,6 +81,7 @@ def main() -> None:
         update_settings(home, {"model.name": "scripted", "model.base_url": ours.recv()})
         with Agent(home) as agent:
             asyncio.run(run(agent, options.threads, options.minutes))
+    ours.send("stop")
 
 
 if __name__ == "__main__":
