@@ -18,6 +18,7 @@ from playwright.sync_api import Browser, Page
 from everthread.agent import Agent, Text
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
+from everthread.ui.pace import LULL_SECONDS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from helpers import COMMAND, free_port, write_history
@@ -129,7 +130,7 @@ def first_token(page: Page, agent: Agent, model: ScriptedModel, rounds: int) -> 
 
 
 def idle(process: psutil.Process, title: str) -> None:
-    time.sleep(5)
+    time.sleep(LULL_SECONDS)
     process.cpu_percent()
     time.sleep(IDLE_SECONDS)
     print(f"idle, {title}: {process.cpu_percent():.1f}% of a core")

@@ -15,6 +15,7 @@ from . import tabs, themes
 from .agents import Agents
 from .discovery import modules_in
 from .markup import escape
+from .pace import Pace
 from .page import Page
 
 UPLOAD_BYTES = 4_000_000_000
@@ -33,6 +34,7 @@ class _Dashboard(gr.Blocks):
 def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
     blocks = _build(agents)
+    app.add_middleware(Pace, blocks._queue)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))
 
     # Gradio waits for this sheet before it draws, so ours go with it.
@@ -84,8 +86,6 @@ def _build(agents: Agents) -> gr.Blocks:
             name = module.TITLE.lower()
             with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
                 module.build(Page(agents, tab))
-    queue = blocks.queue(default_concurrency_limit=4)._queue
-    # Left alone, the queue polls every millisecond and runs pandas after every event.
-    queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.06, 0.5
-    queue.ANAYLTICS_CACHE_FREQUENCY = 10**9
+    # Left alone, the queue runs pandas after every event.
+    blocks.queue(default_concurrency_limit=4)._queue.ANAYLTICS_CACHE_FREQUENCY = 10**9
     return blocks

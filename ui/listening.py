@@ -1,5 +1,6 @@
 """Runs the app on a port."""
 
+import asyncio
 import os
 import socket
 
@@ -9,6 +10,7 @@ from ..agent import Agent, EverthreadError
 from .server import create_app
 
 _GRACE_SECONDS = 2
+_TICK_SECONDS = 0.5
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -40,6 +42,11 @@ class Server(uvicorn.Server):
                 timeout_graceful_shutdown=_GRACE_SECONDS,
             )
         )
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, which an idle server would pay for."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(_TICK_SECONDS)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Event streams never end by themselves, and uvicorn would wait for them."""
