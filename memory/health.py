@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from ..config.errors import StorageError
 from ..config.paths import Home
+from ..config.wording import counted
 from .index import keywords, vectors
 from .index.chroma import intact_seal
 from .index.semantic import chroma_identity, chroma_is_open
@@ -60,7 +61,7 @@ def _check_record(record: Record, db: Connection) -> Check:
     if not record.backend.is_sound(db):
         return Check("record", "fault", "the database is damaged. Restore it from a copy.")
     messages = _count(db, items.c.kind == "message", items.c.space.is_not(None))
-    return Check("record", "ok", f"{messages:,} messages")
+    return Check("record", "ok", counted(messages, "message"))
 
 
 def _check_keywords(record: Record) -> Check:
@@ -72,7 +73,7 @@ def _check_keywords(record: Record) -> Check:
                 and keywords.size(db) == expected
                 and keywords.is_readable(db)
             ):
-                return Check("keywords", "ok", f"{expected:,} texts indexed")
+                return Check("keywords", "ok", f"{counted(expected, 'text')} indexed")
     except StorageError:
         return Check("keywords", "fault", f"the index is damaged. {_REINDEX}")
     return Check("keywords", "fault", f"the index does not match the record. {_REINDEX}")
@@ -90,7 +91,7 @@ def _check_chroma(home: Home, identity: str, last_change: int) -> Check:
     seal = intact_seal(home.chroma, identity)
     if seal and seal.sequence <= last_change:
         behind = f", {last_change - seal.sequence:,} more to follow" * (seal.sequence < last_change)
-        return Check("chroma", "ok", f"{seal.count:,} vectors{behind}")
+        return Check("chroma", "ok", counted(seal.count, "vector") + behind)
     if chroma_is_open(home.chroma):
         return Check("chroma", "ok", "being written by a running Everthread")
     if not home.chroma.exists():

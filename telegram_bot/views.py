@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..agent import Hit
+from ..config.wording import counted
 from ..memory.erasure.plans import Preview
 from ..memory.explaining import Explanation
 from .formatting import shortened
@@ -40,4 +41,4 @@ def preview(plan: Preview) -> str:
 
 def counts(plan: Preview) -> str:
     more = {"personality line": len(plan.personality_lines), "clone": len(plan.clones)}
-    return ", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in (plan.counts | more).items() if n)
+    return ", ".join(counted(n, kind) for kind, n in (plan.counts | more).items() if n)

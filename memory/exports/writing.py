@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...config.paths import Home
+from ...config.wording import counted
 from ..index.indexer import Progress
 from ..record.database import Record
 from ..record.schema import REVISION
@@ -33,8 +34,8 @@ class ExportReport:
     agents: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        counts = [f"{self.rows[name]:,} {name}" for name in ("items", "threads", "facts")]
-        counts += [f"{self.files:,} files", *(f"the agent {name}" for name in self.agents)]
+        counts = [counted(self.rows[f"{name}s"], name) for name in ("item", "thread", "fact")]
+        counts += [counted(self.files, "file"), *(f"the agent {name}" for name in self.agents)]
         links = f" Left out {len(self.left_out):,} links and special files." * bool(self.left_out)
         return f"{self.path}: exported {', '.join(counts)}.{links}"
 

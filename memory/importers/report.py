@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ...config.wording import counted
+
 
 @dataclass
 class ImportReport:
@@ -36,12 +38,15 @@ class ImportReport:
         }
 
     def __str__(self) -> str:
-        unit = {"history": "messages", "document": "passages"}.get(self.kind, "items")
-        line = f"{self.path}: {self.imported:,} {unit} imported{_counted(self.others, ', ')}"
+        unit = {"history": "message", "document": "passage"}.get(self.kind, "item")
+        others = "".join(f", {count:,} {why}" for why, count in self.others.items() if count)
+        line = f"{self.path}: {counted(self.imported, unit)} imported{others}"
         if self.threads:
             many = f"{len(self.threads):,} threads"
             line += f" (thread {self.threads[0]})" if len(self.threads) == 1 else f" ({many})"
-        return " ".join([f"{line}{_counted(self.skipped, '. Skipped: ')}.", *self.notes])
+        if skipped := ", ".join(f"{why} ({count:,})" for why, count in self.skipped.items()):
+            line += f". Skipped: {skipped}"
+        return " ".join([f"{line}.", *self.notes])
 
 
 def summary(reports: list[ImportReport]) -> str:
@@ -49,8 +54,3 @@ def summary(reports: list[ImportReport]) -> str:
     if len(reports) > 1:
         lines.append(f"In all: {sum(each.imported for each in reports):,} imported.")
     return "\n".join(lines)
-
-
-def _counted(counts: dict[str, int], lead: str) -> str:
-    parts = [f"{count:,} {why}" for why, count in counts.items() if count]
-    return lead + ", ".join(parts) if parts else ""

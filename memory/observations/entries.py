@@ -10,8 +10,6 @@ from ...config.errors import InvalidOutput
 from ...models.chat import Answer
 from ..index.terms import subject_terms
 
-PRIORITIES = ("high", "medium", "low")
-
 _ENTRY = re.compile(
     r"\W{0,8}(?P<priority>high|medium|low)[*_\] ]*\|(?P<cites>[^|]*)\|"
     r"(?:(?P<date>[^|]{0,40})\|)?(?P<text>.+)",

@@ -170,5 +170,5 @@ def test_the_command_ends_with_what_was_imported_and_skipped(cli, tmp_path):
     result = cli("import", write(tmp_path / "r.json", exports.telegram_sample()), "--no-wait")
     assert result.out.endswith(
         "r.json: 4 messages imported (thread Telegram: Аня). "
-        "Skipped: 1 service messages, 1 pictures and files without text.\n"
+        "Skipped: service messages (1), pictures and files without text (1).\n"
     )

@@ -1,0 +1,5 @@
+"""Counts, as they are written for the owner."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
