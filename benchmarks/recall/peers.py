@@ -74,7 +74,10 @@ class Mem0:
     def __init__(self, folder: Path, embedder: str) -> None:
         os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(folder))
         from mem0 import Memory
+        from mem0.utils.spacy_models import get_nlp_lemma
 
+        if not get_nlp_lemma():  # mem0 would go on without, and do worse than it can.
+            raise SystemExit("Install spaCy's en_core_web_sm into the peers' environment.")
         store = {"path": str(folder / "qdrant"), "embedding_model_dims": 384, "on_disk": True}
         self._memory = Memory.from_config(
             {
