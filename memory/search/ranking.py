@@ -8,6 +8,7 @@ import numpy as np
 
 from ...config.errors import ModelError
 from ...models.encoders import Reranker
+from ..entities.lookup import named_in
 from . import passages, succession
 from .arms import ARMS, Indexes
 from .candidate import Candidate
@@ -26,9 +27,11 @@ _SAFE_LEAD = 1.0
 _NOISE_LOGIT = -5.0
 # A hit this far behind the best only pads the prompt.
 _FAR_BEHIND = 6.5
+# One this close may be the answer in other words, as "started at Helio" is to "where do I work?".
+_CLOSE_BEHIND = 4.0
 # With none of these, a candidate is only the least bad of an irrelevant lot.
 _RELEVANT_LOGIT = -1.0
-_RELEVANT_CLOSENESS = 0.3
+_RELEVANT_CLOSENESS = 0.35
 _RELEVANT_WORDS = 0.4
 _VOUCHED_RANK = 3
 
@@ -56,10 +59,14 @@ class Ranker:
         if logits:
             for each, logit in zip(ranked, spread(logits, doubtful, len(ranked)), strict=True):
                 each.signals["cross_encoder"] = CROSS_ENCODER * conviction(logit)
-        if limit is None:
-            read = dict(zip((rows[at] for at in doubtful), logits, strict=False))
-            ranked = _relevant(sheet, dict(zip(rows, ranked, strict=True)), read)
         with self.indexes.record.read() as db:
+            if limit is None:
+                read = dict(zip((rows[at] for at in doubtful), logits, strict=False))
+                vouching = rankings.keys() - ARMS
+                # With no name to start from, that arm follows any word that a text shares.
+                if rankings.get("entities") and not named_in(db, query.text):
+                    vouching.remove("entities")
+                ranked = _relevant(sheet, dict(zip(rows, ranked, strict=True)), read, vouching)
             ranked = succession.put_current_first(db, query, sheet.talk, ranked)
         return sorted(ranked, key=lambda each: (-each.score, -each.id))
 
@@ -104,7 +111,7 @@ def spread(logits: list[float], read: range, count: int) -> list[float]:
 
 
 def _relevant(
-    sheet: Sheet, ranked: dict[int, Candidate], logits: dict[int, float]
+    sheet: Sheet, ranked: dict[int, Candidate], logits: dict[int, float], vouching: set[str]
 ) -> list[Candidate]:
     convincing = (
         (sheet.closeness > _RELEVANT_CLOSENESS)
@@ -112,9 +119,13 @@ def _relevant(
         | (sheet.signals["said_in_period"] + sheet.signals["refers_to_period"] > 0)
     )
     for row, each in ranked.items():
-        vouched = any(rank <= _VOUCHED_RANK for arm, rank in each.arms.items() if arm not in ARMS)
+        vouched = any(rank <= _VOUCHED_RANK for arm, rank in each.arms.items() if arm in vouching)
         convincing[row] |= vouched or logits.get(row, -np.inf) > _RELEVANT_LOGIT
     # An answer often shares nothing with the question but its neighbours.
     relevant = sheet.talk.best_within(convincing, 2, 1) > 0
-    least = max(each.score for each in ranked.values()) - _FAR_BEHIND
-    return [each for row, each in ranked.items() if relevant[row] and each.score >= least]
+    by_score = sorted(ranked, key=lambda row: -ranked[row].score)
+    behind = {row: ranked[by_score[0]].score - ranked[row].score for row in by_score}
+    kept = {row for row in by_score if relevant[row] and behind[row] <= _FAR_BEHIND}
+    if kept:
+        kept.update(row for row in by_score[:USUAL_HITS] if behind[row] <= _CLOSE_BEHIND)
+    return [each for row, each in ranked.items() if row in kept]

@@ -127,6 +127,16 @@ def test_greetings_and_unknown_subjects_recall_nothing(either):
     assert len(either.recall("Hi!", limit=3)) == 3
 
 
+def test_one_shared_word_does_not_bring_in_everyone_named_beside_it(either):
+    either.import_file(OWNER_CHAT)
+    assert either.recall("How do I reverse a linked list in Rust?") == []
+
+
+def test_an_answer_in_other_words_is_kept_with_the_hits_around_its_rank(either):
+    either.import_file(OWNER_CHAT)
+    assert "started at Helio today" in texts(either.recall("Where do I work now?"))
+
+
 def test_a_short_fact_competes_with_messages(either):
     either.import_file(OWNER_CHAT)
     facts = {
