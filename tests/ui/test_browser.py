@@ -226,3 +226,17 @@ def test_approvals_files_and_paging_on_a_phone(agent, model, tmp_path):
         press(page, "Create")
         expect(page.get_by_role("heading", name="New thread", level=1)).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_nothing_can_be_typed_and_lost_before_the_chat_has_loaded(agent):
+    with serving(agent) as served, browsing(served) as page:
+        held = []
+        page.route("**/composer.js*", lambda route: held.append(route))
+        page.reload(wait_until="commit")
+        expect(page.get_by_label("Message", exact=True)).to_be_visible()
+        eventually(lambda: page.wait_for_timeout(20) or held)
+        assert page.get_by_label("Message", exact=True).is_disabled()
+        held[0].continue_()
+        send(page, "Typed as soon as it could be")
+        expect(page.locator(".et-message").last).to_contain_text("Noted.")
+        assert texts(agent) == ["Typed as soon as it could be", "Noted."]

@@ -38,6 +38,8 @@ export class Composer {
   }
 
   restore() {
+    // The box is shown before this script arrives, and what was typed by then would be lost here.
+    this.fields.text.disabled = false;
     this.fields.text.value = sessionStorage.getItem(draftKey()) ?? "";
     this.update();
     if (hasKeyboard.matches) this.fields.text.focus();
