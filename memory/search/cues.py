@@ -15,9 +15,10 @@ def _any_of(words: str, unspaced: str = "") -> re.Pattern[str]:
 
 _PLEASANTRY = _any_of(
     r"how(?: are|['’]re| r) (?:you|u|things)(?: doing)?(?: today)?|how['’]?s it going"
-    r"|what['’]?s up|(?:good )?(?:morning|afternoon|evening|night)|(?:hi|hello|hey+)(?: there)?"
-    r"|(?:thanks?|thank you|thx)(?: a lot| so much| very much)?|ok(?:ay)?|got it|cool|great|nice"
-    r"|perfect|lol|(?:ha){2,}|(?:good)?bye|see you(?: later| soon| tomorrow)?|cheers"
+    r"|what['’]?s up|(?:good )?(?:morning|afternoon|evening|night)"
+    r"|(?:hi|hello|hey+)(?: there| again)?"
+    r"|(?:thanks?|thank you|thx)(?: a lot| so much| very much| again)?|ok(?:ay)?|got it|cool|great"
+    r"|nice|perfect|lol|(?:ha){2,}|(?:good)?bye|see you(?: later| soon| tomorrow)?|cheers"
     r"|привет(?:ик)?|здравствуй(?:те)?|добр(?:ое утро|ый день|ый вечер)|спокойной ночи|пока"
     r"|как (?:дела|ты|жизнь)|(?:большое )?спасибо(?: большое)?|спс|ок(?:ей)?|ладно|понятно|ясно"
     r"|хорошо|отлично|супер|до (?:завтра|свидания|встречи)"

@@ -1,6 +1,7 @@
 """Puts the candidates in their final order, and says which of them are relevant at all."""
 
 import logging
+import re
 from dataclasses import dataclass
 from datetime import tzinfo
 
@@ -9,12 +10,14 @@ import numpy as np
 from ...config.errors import ModelError
 from ...models.encoders import Reranker
 from ..entities.lookup import named_in
+from ..entities.spotting import spot
 from . import passages, succession
 from .arms import ARMS, Indexes
 from .candidate import Candidate
 from .fusion import Rankings
 from .query import Query
 from .sheet import WEIGHTS, Sheet, fill_in
+from .stretches import Column
 from .weights import CROSS_ENCODER
 
 log = logging.getLogger(__name__)
@@ -66,7 +69,8 @@ class Ranker:
                 # With no name to start from, that arm follows any word that a text shares.
                 if rankings.get("entities") and not named_in(db, query.text):
                     vouching.remove("entities")
-                ranked = _relevant(sheet, dict(zip(rows, ranked, strict=True)), read, vouching)
+                by_row = dict(zip(rows, ranked, strict=True))
+                ranked = _relevant(query, sheet, by_row, read, vouching)
             ranked = succession.put_current_first(db, query, sheet.talk, ranked)
         return sorted(ranked, key=lambda each: (-each.score, -each.id))
 
@@ -110,12 +114,25 @@ def spread(logits: list[float], read: range, count: int) -> list[float]:
     return [max(logits)] * read.start + logits + [min(logits)] * (count - read.stop)
 
 
+def _holds_a_name(query: Query, sheet: Sheet) -> Column:
+    """A name says what the question is about, however many of its other words a text lacks."""
+    names = "|".join(re.escape(each.name) for each in spot(query.subject) if each.sure)
+    # Case counts: Rust is not the rust on a chain.
+    named = re.compile(rf"\b(?:{names})\b")
+    return np.array([bool(names and named.search(each.text)) for each in sheet.talk.said])
+
+
 def _relevant(
-    sheet: Sheet, ranked: dict[int, Candidate], logits: dict[int, float], vouching: set[str]
+    query: Query,
+    sheet: Sheet,
+    ranked: dict[int, Candidate],
+    logits: dict[int, float],
+    vouching: set[str],
 ) -> list[Candidate]:
     convincing = (
         (sheet.closeness > _RELEVANT_CLOSENESS)
         | (sheet.signals["words"] >= _RELEVANT_WORDS)
+        | _holds_a_name(query, sheet)
         | (sheet.signals["said_in_period"] + sheet.signals["refers_to_period"] > 0)
     )
     for row, each in ranked.items():

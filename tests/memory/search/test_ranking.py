@@ -118,6 +118,7 @@ def test_greetings_and_unknown_subjects_recall_nothing(either):
     either.import_file(EXAMPLE)
     for text in (
         "Hi, how are you?",
+        "Hello again",
         "Привет!",
         "谢谢",
         "ok thanks 👍",
@@ -130,6 +131,14 @@ def test_greetings_and_unknown_subjects_recall_nothing(either):
 def test_one_shared_word_does_not_bring_in_everyone_named_beside_it(either):
     either.import_file(OWNER_CHAT)
     assert either.recall("How do I reverse a linked list in Rust?") == []
+
+
+def test_a_name_in_the_question_is_enough_to_recall_a_text(either, tmp_path):
+    note = tmp_path / "note.txt"
+    note.write_text("Bought eggs, paid the water bill and cleaned the gutters. No Vaillant. Rain.")
+    either.import_file(note)
+    assert len(either.recall("Why did we decide to turn down the Vaillant?")) == 1
+    assert either.recall("Why did we decide to turn down the Daikin?") == []
 
 
 def test_an_answer_in_other_words_is_kept_with_the_hits_around_its_rank(either):
