@@ -6,6 +6,7 @@ from datetime import tzinfo
 
 from ..agent import Hit
 from ..agent.threads import Message
+from ..config.wording import counted
 from ..memory.erasure.plans import Preview
 from ..memory.explaining import Explanation
 from ..memory.facts.backlog import Estimate
@@ -122,8 +123,8 @@ def counts(plan: Preview) -> str:
 
 def estimate(cost: Estimate) -> str:
     return (
-        f"Mining {cost.texts:,} imported texts for facts would take about {cost.calls:,} model "
-        f"calls and {round(cost.tokens, -3):,} tokens."
+        f"Mining {counted(cost.texts, 'imported text')} for facts would take about "
+        f"{cost.calls:,} model calls and {round(cost.tokens, -3):,} tokens."
     )
 
 
@@ -156,7 +157,7 @@ def trace(turn: TurnTrace) -> str:
     parts = [f"Recall went without the {arm} arm, which failed." for arm in turn.failed_arms]
     for number, request in enumerate(turn.requests, 1):
         usage = request.usage
-        counted = (
+        reported = (
             f"{usage.model} counted {usage.input_tokens:,} in, "
             f"{usage.cached_tokens:,} of them cached, and {usage.output_tokens:,} out."
             if usage.reported
@@ -168,7 +169,7 @@ def trace(turn: TurnTrace) -> str:
         parts.append(
             f"Message #{turn.message_id}, request {number}\n"
             f"{sections}\n"
-            f"{request.reused_share:.0%} of it starts as the last request did. {counted}"
+            f"{request.reused_share:.0%} of it starts as the last request did. {reported}"
         )
     return "\n\n".join(parts)
 

@@ -30,6 +30,8 @@ class Import:
         self._record, self._sources = record, sources
         self.report = ImportReport(str(path), format=sources[0].format)
         self.speakers = Counter[str]()
+        self.claimed: list[int] = []
+        """Messages stored earlier that this import has made the owner's."""
         self._total, self._has_owner = 0, False
         self._thread_ids: dict[str, int] = {}
         self._touched: set[int] = set()
@@ -70,6 +72,8 @@ class Import:
             self.report.notes.append(
                 f"None is marked as yours. If you are one of {likely}, import it again with --me."
             )
+        if self.claimed:
+            self.report.notes.append(f"Now marked as yours: {len(self.claimed):,}.")
         return self.report
 
     def _check_ids(
@@ -153,6 +157,7 @@ class Import:
                     self.report.already_stored += 1
                 if live and live[0].role == "other" and draft.role == "user":
                     _claim_for_owner(db, live[0].id)
+                    self.claimed.append(live[0].id)
             elif not source.choices.include_erased and (
                 (row and ids_last) or any(each.text is None for each in twins)
             ):

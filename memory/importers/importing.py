@@ -52,8 +52,9 @@ def import_paths(
         with record.read() as db:
             before = db.execute(LAST_ID).scalar_one()
         reports = [each.store(progress) for each in imports]
+    claimed = [one for each in imports if isinstance(each, Import) for one in each.claimed]
     with record.write() as db:
-        return reports, backlog.permit(db, before, _UNASKED_TOKENS)
+        return reports, backlog.permit(db, min(claimed, default=before + 1) - 1, _UNASKED_TOKENS)
 
 
 def _check(histories: list[Import], choices: Choices, progress: Progress) -> None:

@@ -121,6 +121,16 @@ def test_me_names_the_owner_even_on_a_repeat(open_agent, tmp_path):
     assert [message.role for message in agent.threads.history("h")] == ["user", "other"]
 
 
+def test_a_small_import_repeated_with_me_is_mined_as_the_owners(agent, model, tmp_path):
+    path = write_history(tmp_path / "h.jsonl", {"text": "I keep bees now", "speaker": "Anna"})
+    agent.memory.import_file(path)
+    agent.work()
+    asked = len(model.asked("extract"))
+    assert "Now marked as yours: 1." in str(agent.memory.import_file(path, me="Anna"))
+    agent.work()
+    assert len(model.asked("extract")) == asked + 1
+
+
 def test_a_deleted_thread_does_not_come_back_under_any_file_name(open_agent, tmp_path):
     agent = open_agent()
     agent.memory.import_file(write_history(tmp_path / "h.jsonl", "Old secret"))
