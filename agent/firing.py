@@ -40,7 +40,7 @@ async def fire(core: "Core", schedule_id: str, now: datetime | None) -> None:
 
 
 def _reminder(schedule: Schedule, now: datetime) -> str:
-    late = f"\n(It was due on {schedule.next_run:%a %d %b at %H:%M}.)"
+    late = f"\n(It was due on {schedule.next_run:%a %d %b %Y at %H:%M}.)"
     return f"Reminder: {schedule.text}" + late * (now - schedule.next_run > _LATE)
 
 

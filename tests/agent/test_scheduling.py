@@ -29,7 +29,7 @@ def test_a_reminder_that_fell_due_while_down_fires_once_with_no_model(model, ope
     agent.schedules.run_due()
     (message,) = agent.threads.replies_after(0)
     assert (run.outcome, run.message_id, message.channel) == ("sent", message.id, "owner")
-    assert message.text == f"Reminder: Call Vera\n(It was due on {run.due:%a %d %b at %H:%M}.)"
+    assert message.text == f"Reminder: Call Vera\n(It was due on {run.due:%a %d %b %Y at %H:%M}.)"
     assert (agent.schedules.all(), list(model.requests)) == ([], [])
 
 
