@@ -42,7 +42,8 @@ def cost(texts: list[str], turns: int) -> None:
         " ".join(texts[start + 1 : start + step]) for start in range(0, len(texts) - step, step)
     ]
     for preset in ("standard", "frugal"):
-        run = runs.everthread(runs.Talk(texts[::step], replies), turns, preset)
+        # Between an owner's turns there is time for the observer and the reflector to finish.
+        run = runs.everthread(runs.Talk(texts[::step], replies), turns, preset, observer_seconds=0)
         total, fresh = (mean(column) for column in zip(*run.requests[turns // 2 :], strict=True))
         print(
             f"{preset}: {total:.0f} tokens a prompt; a day: {total * TURNS_A_DAY:.0f} in, ", end=""

@@ -18,11 +18,12 @@ sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from scripted import ScriptedModel, numbered_lines, summarise, text_of
 
 OBSERVER_SECONDS = 3.0
+"""As slow as a real model."""
 
 Request = dict[str, Any]
 
 
-def _serve(replies: list[str], pipe: Connection) -> None:
+def _serve(replies: list[str], observer_seconds: float, pipe: Connection) -> None:
     server, next_reply = ScriptedModel(keep_requests=False), cycle(replies)
     sizes: list[tuple[int, int]] = []
     last = ""
@@ -36,8 +37,8 @@ def _serve(replies: list[str], pipe: Connection) -> None:
         return next(next_reply)
 
     def observe(request: Request) -> str:
-        """About a fifth of the length, as the prompt asks, and as slowly as a real model."""
-        time.sleep(OBSERVER_SECONDS)
+        """About a fifth of the length, as the prompt asks."""
+        time.sleep(observer_seconds)
         words = sum(len(text.split()) for _, text in numbered_lines(request))
         return summarise(
             request, group=max(1, len(numbered_lines(request)) * 100 // words), words=20
@@ -50,11 +51,13 @@ def _serve(replies: list[str], pipe: Connection) -> None:
 
 
 @contextmanager
-def provider(replies: list[str]) -> Iterator[tuple[str, list[tuple[int, int]]]]:
+def provider(
+    replies: list[str], observer_seconds: float = OBSERVER_SECONDS
+) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     """Its URL, and a list that ends up with each request's tokens: all, and those that are new."""
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(
-        target=_serve, args=(replies, theirs), daemon=True
+        target=_serve, args=(replies, observer_seconds, theirs), daemon=True
     )
     process.start()
     sizes: list[tuple[int, int]] = []

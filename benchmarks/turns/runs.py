@@ -22,7 +22,7 @@ from everthread.config.paths import Home
 from everthread.models.encoders import Embedder
 from everthread.models.onnx_model import Floats
 
-from .provider import provider
+from .provider import OBSERVER_SECONDS, provider
 
 
 @dataclass
@@ -44,9 +44,14 @@ class Run:
     background_tokens: int = 0
 
 
-def everthread(talk: Talk, turns: int, preset: str = "standard") -> Run:
+def everthread(
+    talk: Talk, turns: int, preset: str = "standard", observer_seconds: float = OBSERVER_SECONDS
+) -> Run:
     run = Run()
-    with provider(talk.replies) as (url, run.requests), tempfile.TemporaryDirectory() as folder:
+    with (
+        provider(talk.replies, observer_seconds) as (url, run.requests),
+        tempfile.TemporaryDirectory() as folder,
+    ):
         settings = {
             "preset": preset,
             "model.name": "scripted",
