@@ -39,7 +39,7 @@ class Shelving(Part, Shelves):
         Part.__init__(self, core)
         Shelves.__init__(self, core.home, core.memory)
         self.topics = Topics(core, self)
-        self._ceiling = catalogue.INDEX_TOKENS
+        self._ceiling = core.settings.shelf.index_tokens
         self._section = ("", 0), ""
         self._complaint = ""
         self._pick_up_edits()
@@ -60,7 +60,7 @@ class Shelving(Part, Shelves):
         await asyncio.to_thread(self._pick_up_edits)
         context_tokens = (await self.core.turns()).services.models.main.context_tokens
         budgets = Budgets.of(self.core.settings, context_tokens)
-        self._ceiling = min(catalogue.INDEX_TOKENS, budgets.sections // 2)
+        self._ceiling = min(self.core.settings.shelf.index_tokens, budgets.sections // 2)
 
     async def attend(self) -> None:
         while True:

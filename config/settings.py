@@ -136,11 +136,12 @@ class Settings(Section):
 PRESETS: dict[str, dict[str, dict[str, int]]] = {
     "frugal": {
         "recall": {"budget_tokens": 1_000},
+        "shelf": {"index_tokens": 600},
         "memory": {
             "observe_every_tokens": 2_000,
-            "compress_after_tokens": 7_000,
-            "recent_tokens": 2_500,
-            "reflect_after_tokens": 6_000,
+            "compress_after_tokens": 6_000,
+            "recent_tokens": 2_000,
+            "reflect_after_tokens": 4_500,
         },
     }
 }

@@ -25,7 +25,7 @@ def test_the_environment_is_laid_over_the_file_and_the_file_over_the_preset(home
     toml += "[memory]\r\nrecent_tokens = 900"
     settings = load(home, toml, "utf-8-sig")
     assert (settings.model.name, settings.model.retries) == ("from-environment", 7)
-    assert (settings.memory.recent_tokens, settings.memory.compress_after_tokens) == (900, 7_000)
+    assert (settings.memory.recent_tokens, settings.memory.compress_after_tokens) == (900, 6_000)
 
 
 @pytest.mark.parametrize(
