@@ -11,7 +11,7 @@ from ...config.errors import ModelError
 from ...models.encoders import Reranker
 from ..entities.lookup import named_in
 from ..entities.spotting import spot
-from . import passages, succession
+from . import cues, passages, succession
 from .arms import ARMS, Indexes
 from .candidate import Candidate
 from .fusion import Rankings
@@ -37,6 +37,10 @@ _RELEVANT_LOGIT = -1.0
 _RELEVANT_CLOSENESS = 0.35
 _RELEVANT_WORDS = 0.4
 _VOUCHED_RANK = 3
+# Only memory can answer a personal question, so there a miss costs more than padding does.
+_PERSONAL_CLOSENESS = 0.25
+# A fact is short, and names the thing ("a Skoda") where the question names its kind ("car").
+_PERSONAL_FACT_CLOSENESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,13 @@ def spread(logits: list[float], read: range, count: int) -> list[float]:
     return [max(logits)] * read.start + logits + [min(logits)] * (count - read.stop)
 
 
+def _is_close(query: Query, sheet: Sheet) -> Column:
+    if not cues.is_personal(query.text):
+        return sheet.closeness > _RELEVANT_CLOSENESS
+    least = np.where(sheet.signals["distilled"], _PERSONAL_FACT_CLOSENESS, _PERSONAL_CLOSENESS)
+    return sheet.closeness > least
+
+
 def _holds_a_name(query: Query, sheet: Sheet) -> Column:
     """A name says what the question is about, however many of its other words a text lacks."""
     names = "|".join(re.escape(each.name) for each in spot(query.subject) if each.sure)
@@ -130,7 +141,7 @@ def _relevant(
     vouching: set[str],
 ) -> list[Candidate]:
     convincing = (
-        (sheet.closeness > _RELEVANT_CLOSENESS)
+        _is_close(query, sheet)
         | (sheet.signals["words"] >= _RELEVANT_WORDS)
         | _holds_a_name(query, sheet)
         | (sheet.signals["said_in_period"] + sheet.signals["refers_to_period"] > 0)

@@ -141,6 +141,19 @@ def test_a_name_in_the_question_is_enough_to_recall_a_text(either, tmp_path):
     assert either.recall("Why did we decide to turn down the Daikin?") == []
 
 
+def test_a_personal_question_finds_a_fact_that_shares_no_word_with_it(either):
+    answers = {
+        "What car do I have?": "The owner drives a blue Skoda Octavia",
+        "Who is my employer?": "The owner works at Miro as a designer",
+        "Which university did I go to?": "The owner studied chemistry in Leeds",
+    }
+    for fact in answers.values():
+        either.remember(fact)
+    for question, fact in answers.items():
+        assert fact in texts(either.recall(question))
+    assert either.recall("How do I sort a list in Python?") == []
+
+
 def test_an_answer_in_other_words_is_kept_with_the_hits_around_its_rank(either):
     either.import_file(OWNER_CHAT)
     assert "started at Helio today" in texts(either.recall("Where do I work now?"))
