@@ -215,6 +215,10 @@ def test_memory_is_capped(box, code):
     assert box.sh("rm -f /tmp/fill /dev/shm/fill").ok
 
 
+def test_out_of_memory_the_kernel_ends_a_command_before_the_sandbox(box):
+    assert box.sh("sleep 0.5; cat /proc/self/oom_score_adj").output.strip() == b"1000"
+
+
 @pytest.mark.parametrize(
     "start",
     ["subprocess.Popen(['sleep', '20'])", "threading.Thread(target=time.sleep, args=[20]).start()"],

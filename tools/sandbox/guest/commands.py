@@ -49,6 +49,9 @@ class Commands:
         process = subprocess.Popen(
             argv, start_new_session=True, preexec_fn=self._confine, **options
         )
+        # A container can fill up between two looks. The kernel must then pick this, not us.
+        with suppress(OSError):
+            Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
         command = self._running[process.pid] = Command(process)
         self._busy.set()
         return command
