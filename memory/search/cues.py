@@ -44,7 +44,8 @@ _OWNER = _any_of(
     r"|наш\w{0,3}|ich|mein\w{0,2}|je|mon|mes|yo|mis?",
     "我|私",
 )
-_ASKS_HOW_TO = _any_of("how (?:do|can|could|should|would) (?:i|we)|как (?:мне|нам)", "怎么|如何")
+ASKS_HOW_TO = _any_of("how (?:do|can|could|should|would) (?:i|we)|как (?:мне|нам)", "怎么|如何")
+"""Such a question says "I", and is seldom about the owner."""
 ASKS_WHEN = _any_of(
     "when|how long|(?:what|which) (?:date|day|month|year)|когда|как давно|какого числа"
     "|wann|quand|cuándo|quando",
@@ -82,8 +83,3 @@ def role_asked_about(text: str) -> Role | None:
     if _AGENT_SAID.search(text):
         return "assistant"
     return "user" if _OWNER.search(text) else None
-
-
-def is_personal(text: str) -> bool:
-    """Whether it is about the owner, or what they were told. "How do I…" seldom is."""
-    return bool(role_asked_about(text)) and not _ASKS_HOW_TO.search(text)
