@@ -20,7 +20,17 @@ TRIAL_SECONDS = 600
 TRIAL_MEMORY_MB = 4096
 
 _PRODUCT = "/run/product"
-_PACKAGES = ("agent", "checkpoints", "config", "graphs", "memory", "models", "nodes", "tools")
+_PACKAGES = (
+    "agent",
+    "checkpoints",
+    "config",
+    "features",
+    "graphs",
+    "memory",
+    "models",
+    "nodes",
+    "tools",
+)
 _REPORT_BYTES = 20_000
 
 
