@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ..config.wording import dollars
 from .output import JsonOption, ThreadOption, report, table
 from .session import opened
 
@@ -49,8 +50,14 @@ def usage(
     days: Annotated[int, typer.Option(min=1, help="How far back to go.")] = 30,
     as_json: JsonOption = False,
 ) -> None:
-    """Show tokens spent, by day and purpose."""
+    """Show tokens and money spent, by day and purpose."""
+    from ..memory.usage import total_cost
+
     with opened(context) as agent:
         rows = agent.memory.usage.by_day(days)
-        header = ("day", "purpose", "model", "calls", "input", "cached", "output")
-        report(as_json, rows, table(header, map(astuple, rows)))
+        header = ("day", "purpose", "model", "calls", "input", "cached", "output", "cost")
+        lines = table(header, ((*astuple(row)[:-1], dollars(row.cost)) for row in rows))
+        total = f"Cost in all: {total_cost(rows)}."
+        if unpriced := sorted({row.model for row in rows if row.cost is None}):
+            total += f" No prices are known for {', '.join(unpriced)}; set model.prices."
+        report(as_json, rows, f"{lines}\n{total}")

@@ -6,7 +6,7 @@ from datetime import tzinfo
 
 from ..agent import Hit
 from ..agent.threads import Message
-from ..config.wording import counted
+from ..config.wording import counted, dollars
 from ..memory.erasure.plans import Preview
 from ..memory.explaining import Explanation
 from ..memory.facts.backlog import Estimate
@@ -163,6 +163,8 @@ def trace(turn: TurnTrace) -> str:
             if usage.reported
             else f"{usage.model} reported no usage."
         )
+        if usage.cost is not None:
+            reported += f" It cost {dollars(usage.cost)}."
         sections = table(
             ("section", "tokens"), [*request.sections.items(), ("all", request.tokens)]
         )

@@ -21,7 +21,11 @@ class ModelError(EverthreadError):
     """A model could not be loaded or reached, or it refused the request."""
 
 
-class ContextOverflowError(ModelError):
+class RequestRefused(ModelError):
+    """The server is up and takes the key, but will not answer this request as it stands."""
+
+
+class ContextOverflowError(RequestRefused):
     """The request is larger than the model's context."""
 
 

@@ -1,11 +1,13 @@
-"""Tokens spent, by day and purpose, and the daily cap on background work."""
+"""Tokens and money spent, by day and purpose, and the daily cap on background work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, select
 
+from ..config.wording import dollars
 from ..models.chat import Usage
 from .jobs import NotNow
 from .record.database import Record, upsert
@@ -18,7 +20,12 @@ _ADD = upsert(
     usage,
     lambda new: new.on_conflict_do_update(
         index_elements=list(usage.primary_key),
-        set_={name: usage.c[name] + new.excluded[name] for name in _COUNTERS},
+        set_={
+            **{name: usage.c[name] + new.excluded[name] for name in _COUNTERS},
+            "cost": func.coalesce(
+                usage.c.cost + new.excluded.cost, usage.c.cost, new.excluded.cost
+            ),
+        },
     ),
 )
 
@@ -32,6 +39,16 @@ class DailyUsage:
     input_tokens: int
     cached_tokens: int
     output_tokens: int
+    cost: float | None
+    """In US dollars. None if the model's prices are not known."""
+
+
+def total_cost(rows: Sequence[DailyUsage]) -> str:
+    """In words that say so if some of the calls have no price."""
+    priced = [row.cost for row in rows if row.cost is not None]
+    if len(priced) == len(rows):
+        return dollars(sum(priced))
+    return f"at least {dollars(sum(priced))}" if priced else dollars(None)
 
 
 class UsageLedger:
@@ -50,7 +67,7 @@ class UsageLedger:
         counts = (1, spent.input_tokens, spent.cached_tokens, spent.output_tokens)
         row = dict(zip(_COUNTERS, counts, strict=True), day=day, purpose=purpose, model=spent.model)
         with self._record.write(durable=False) as db:
-            db.execute(_ADD(db), row)
+            db.execute(_ADD(db), {**row, "cost": spent.cost})
 
     def by_day(self, days: int = 30) -> list[DailyUsage]:
         first = datetime.now(self._zone).date() - timedelta(days=min(days, 36_500) - 1)

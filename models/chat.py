@@ -78,6 +78,10 @@ class Usage:
     cached_tokens: int = 0
     reported: bool = True
     """False if the provider gave no counts, and these are estimates."""
+    written_tokens: int = 0
+    """Of the input, how many were written to the provider's cache."""
+    cost: float | None = None
+    """In US dollars. None if the model's prices are not known."""
 
 
 @dataclass(frozen=True)

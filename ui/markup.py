@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from ..config.wording import dollars
 from . import arguments
 from .prose import code, markdown, plain
 
@@ -87,5 +88,5 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
 _TEMPLATES.filters |= {"arguments": arguments.in_full, "gist": arguments.gist}
 _TEMPLATES.globals.update(
-    button=button, empty=empty, icon=icon, sheet_button=sheet_button, table=table
+    button=button, dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table
 )

@@ -1,4 +1,4 @@
-"""The Usage tab: tokens and cache hits by day and purpose."""
+"""The Usage tab: money, tokens and cache hits by day and purpose."""
 
 from collections import Counter
 from dataclasses import astuple
@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 import gradio as gr
 
-from ...memory.usage import CHAT
+from ...config.wording import dollars
+from ...memory.usage import CHAT, total_cost
 from ..markup import empty, render
 from ..page import Page
 
@@ -25,6 +26,8 @@ def build(page: Page) -> None:
             spent[row.purpose] += row.input_tokens + row.output_tokens
         given = sum(row.input_tokens for row in rows)
         figures = {
+            "cost": total_cost(rows),
+            "cost today": total_cost([row for row in rows if row.day == str(today)]),
             "model calls": f"{sum(row.calls for row in rows):,}",
             "tokens in": f"{given:,}",
             "of them from the cache": _share(sum(row.cached_tokens for row in rows), given),
@@ -37,7 +40,7 @@ def build(page: Page) -> None:
             highest=max(spent.total() for spent in days.values()) or 1,
             purposes=sorted({row.purpose for row in rows}, key=lambda name: (name != CHAT, name)),
             rows=[
-                (*astuple(row), _share(row.cached_tokens, row.input_tokens))
+                (*astuple(row)[:-1], _share(row.cached_tokens, row.input_tokens), dollars(row.cost))
                 for row in sorted(rows, key=lambda row: row.day, reverse=True)
             ],
         )
