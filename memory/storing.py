@@ -47,6 +47,8 @@ class Draft:
     recalled: Sequence[int] = ()
     searched: bool = True
     """Whether recall may find it, if it is of a kind that recall finds."""
+    tainted: bool | None = None
+    """Whether untrusted text was in view. A model's text is trusted only if this is False."""
 
 
 def store(
@@ -114,6 +116,7 @@ def _row(item_id: int, draft: Draft) -> dict[str, Any]:
         "import_key": draft.import_key,
         "fingerprint": draft.fingerprint,
         "detail": draft.detail,
+        "tainted": draft.tainted,
         "replaced": False,
         "space": "" if draft.searched and draft.kind in _SEARCHED else None,
     }

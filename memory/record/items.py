@@ -34,6 +34,8 @@ Origin = Literal["owner", "agent", "other", "external"]
 
 PRIVATE = "private"
 ORIGIN_OF_ROLE: dict[Role, Origin] = {"user": "owner", "assistant": "agent", "other": "other"}
+TRUSTED_ORIGINS: tuple[Origin, ...] = ("owner", "agent")
+_TYPED_KINDS: tuple[Kind, ...] = ("message", "document", "personality", "schedule")
 _BY_TRUST: tuple[Origin, ...] = ("owner", "agent", "other", "external")
 
 
@@ -55,6 +57,18 @@ class Item:
     replaced: bool
     external_id: str | None
     detail: Any
+    tainted: bool | None = None
+    """Whether a model wrote it with untrusted text in view. None if that is not known."""
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether it is shown to come from the owner, or from a model that saw no one else."""
+        if self.origin not in TRUSTED_ORIGINS:
+            return False
+        if self.tainted is not None:
+            return not self.tainted
+        # A summary or an extracted fact has the origin of its sources, but a model's words.
+        return self.origin == "owner" and (self.kind in _TYPED_KINDS or is_own_statement(self))
 
 
 SELECT_ITEMS = select(*(items.c[field.name] for field in fields(Item)))
@@ -107,6 +121,11 @@ def is_own_statement(item: Item) -> bool:
     """A fact that the owner typed in belongs to no thread, and needs no source."""
     is_threadless = (item.kind, item.origin, item.thread_id) == ("fact", "owner", None)
     return is_threadless and "file" not in (item.detail or {})
+
+
+def any_untrusted(shown: Iterable[Item]) -> bool:
+    """Whether these taint what a model writes with them in view. An erased one shows nothing."""
+    return any(item.text is not None and not item.is_trusted for item in shown)
 
 
 def least_trusted(origins: Iterable[Origin]) -> Origin:

@@ -19,7 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0009"
+REVISION = "0010"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -88,6 +88,8 @@ items = Table(
     Column("detail", JSON(none_as_null=True)),
     # NULL makes the row a tombstone.
     Column("text", Text),
+    # Whether a model wrote it with untrusted text in view. NULL if that is not known.
+    Column("tainted", Boolean),
     Index("items_by_position", "thread_id", "position"),
     Index("items_by_time", "time"),
     Index("items_by_space", "space"),
@@ -160,6 +162,8 @@ facts = Table(
     Column("closed_by", ForeignKey("items.id")),
     Column("known", Instant, nullable=False),
     Column("wording", LargeBinary, nullable=False),
+    # Set by the owner on a fact that the web reader may know.
+    Column("shareable", Boolean),
     Index("facts_by_wording", "wording"),
     Index("facts_by_successor", "closed_by"),
 )
