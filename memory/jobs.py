@@ -3,12 +3,14 @@
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import select
 
 from .record.database import Record, upsert
 from .record.schema import jobs
+
+Obstacle = Literal["model", "budget"]
 
 MAX_ATTEMPTS = 6
 FIRST_RETRY_SECONDS = 5.0
@@ -46,6 +48,7 @@ class Job:
     parked: bool
     """It rests until it is requested again, so that a silent owner causes no model calls."""
     error: str | None
+    waits_for: Obstacle | None = None
 
 
 class JobQueue:

@@ -18,11 +18,11 @@ EXPORTED = frozenset(
         *("turn_runs", "calls", "approvals", "allowances", "tool_habits"),
         *("schedules", "firings", "offers", "places"),
         *("nights", "proposals", "done_tasks", "thoughts", "watched_files"),
-        *("client_marks", "stored_values", "episodes", "slices"),
+        *("client_marks", "stored_values", "episodes", "slices", "set_aside"),
     }
 )
 REBUILT = frozenset({"vectors", "changes", "entity_keys", "graph_changes"})
-TRANSIENT = frozenset({"jobs", "leases", "erasures", "inbox", "outbox"})
+TRANSIENT = frozenset({"jobs", "leases", "erasures", "inbox", "outbox", "spending"})
 
 PROPERTIES = ("hash_key", "erasures", "entities_scanned_through", "thought_at", "thought_through")
 """The others belong to one installation, and some are secrets."""

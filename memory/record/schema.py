@@ -19,7 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0010"
+REVISION = "0011"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -198,7 +198,13 @@ unmined = Table(
     Column("tokens", Integer, nullable=False),
     Column("permitted", Boolean, nullable=False),
     Column("queued", Float, nullable=False),
+    # Set if the owner has said no, as against not having been asked.
+    Column("declined", Boolean),
+    # The characters that are still to be read. NULL is the text's own start or end.
+    Column("start", Integer),
+    Column("stop", Integer),
     Index("unmined_by_lane", "lane", "permitted", "item_id"),
+    Index("unmined_by_age", "permitted", "queued"),
 )
 
 portraits = Table(
@@ -281,6 +287,18 @@ jobs = Table(
     Column("attempts", Integer, nullable=False),
     Column("parked", Boolean, nullable=False),
     Column("error", Text),
+    Column("waits_for", Text),
+)
+
+# What counts against the daily budget. Forked agents add theirs to the first agent's record.
+spending = Table(
+    "spending",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("share", Text, primary_key=True),
+    Column("tokens", BigInteger, nullable=False),
+    Column("dollars", Float, nullable=False),
+    Column("images", Integer, nullable=False),
 )
 
 leases = Table(
