@@ -89,6 +89,8 @@ class ToolSettings(Section):
     own: tuple[str, ...] = ()
     """Import paths of the owner's functions."""
     off: tuple[str, ...] = ()
+    budget_tokens: PositiveInt = 3_000
+    """For the schemas in each request. Tools past it are found by search."""
 
 
 class HookSettings(Section):

@@ -6,7 +6,8 @@ from typing import Self
 from ..config.settings import Settings
 
 _RULES = 450
-_TOOLS = 12_000
+_CORE_TOOLS = 1_350
+_LEAST_PROMPT_FOR_TOOLS = 3_000
 _SECTIONS = 4_000
 _PERSONALITIES = 6_000
 _TOOL_RESULTS = 12_000
@@ -25,7 +26,7 @@ class Budgets:
     personalities: int
     tool_results: int
     tools: int
-    """For the tools' schemas."""
+    """For the tools' schemas. It holds the core at least, or is 0 and there are no tools."""
     sections: int
     """For the profile, the shelf's index and the list of skills."""
 
@@ -34,7 +35,10 @@ class Budgets:
         memory = settings.memory
         prompt = context_tokens - min(context_tokens // 5, 8_000)  # The rest is for the reply.
         sections = min(_SECTIONS, prompt // 20)
-        room = max(prompt - _RULES - sections - min(_TOOLS, prompt // 5), prompt // 3)
+        tools = max(min(settings.tools.budget_tokens, prompt // 5), _CORE_TOOLS)
+        if prompt < _LEAST_PROMPT_FOR_TOOLS:
+            tools = 0
+        room = max(prompt - _RULES - sections - tools, prompt // 3)
         recall = min(settings.recall.budget_tokens, room // 4)
         personalities = min(_PERSONALITIES, room // 8)
         tool_results = min(_TOOL_RESULTS, room // 6)
@@ -43,7 +47,6 @@ class Budgets:
         window = max(int(memory.compress_after_tokens * scale), 1)
         recent = int(memory.recent_tokens * scale)
         recent = recent if recent < window else window // 4
-        others = recall + personalities + tool_results + int(wanted * scale)
         return cls(
             prompt=prompt,
             window=window,
@@ -56,7 +59,7 @@ class Budgets:
             recall=recall,
             personalities=personalities,
             tool_results=tool_results,
-            tools=prompt - _RULES - sections - others,
+            tools=tools,
             sections=sections,
         )
 

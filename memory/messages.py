@@ -12,6 +12,7 @@ from .quoting import thread_names
 from .record.database import in_batches
 from .record.items import SELECT_ITEMS, Item, Role
 from .record.schema import items, sources
+from .runs.indirect import real_call
 
 
 class MadeCall(NamedTuple):
@@ -83,4 +84,4 @@ def _calls_in(detail: dict) -> list[MadeCall]:
         call["function"] for each in detail.get("rounds", ()) for call in each.get("tool_calls", ())
     ]
     results = [str(key) for key in detail.get("results", ())] or [None] * len(made)
-    return [MadeCall(f["name"], f["arguments"], key) for f, key in zip(made, results, strict=False)]
+    return [MadeCall(*real_call(f), key) for f, key in zip(made, results, strict=False)]

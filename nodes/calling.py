@@ -12,6 +12,7 @@ from ..memory.messages import file_names
 from ..memory.record.items import Origin, least_trusted, load_item, load_items
 from ..memory.runs import approvals, habits, journal, ledger
 from ..memory.runs.approvals import Approval
+from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, State
 from ..memory.storing import Draft
 from ..models.chat import BROKEN_ARGUMENTS
@@ -47,13 +48,14 @@ class Caller:
         self._run, rounds = services.progress(state)
         self._calls, self._round_id = journal.calls_of(rounds), rounds[-1].id
         self._open = [c for c in rounds[-1].calls if not c.outcome] if rounds[-1].is_open else []
-        self._tools = services.tools(state, self._run)
+        toolset = services.tools(state, self._run)
+        self._tools = toolset.usable
         self._limits = TURN_LIMITS[state.get("kind", "chat")]
         self._tokens = min(services.budgets_of(state).tool_results, self._limits.result_chars // 4)
         self._scope = services.scope(state)
         self._exposure = services.exposure(state, self._run, rounds)
         # A server writes its tools' descriptions, and the model those of the tools that it makes.
-        described = (tool for tool in self._tools.values() if tool.external)
+        described = (tool for tool in toolset.listed.values() if tool.external)
         self._exposure.retold += (words_in([t.description, t.parameters]) for t in described)
         self._noted: dict[int, tuple[bool, float, set[str]]] = {}
         loaded = (c.effects["personalities"] for c in self._calls if "personalities" in c.effects)
@@ -108,7 +110,8 @@ class Caller:
         if call.number >= self._limits.calls:
             raise InputError("This turn has no tool calls left. Answer with what you have.")
         if not (tool := self._tools.get(call.tool)):
-            raise InputError(f"There is no tool named {call.tool!r}.")
+            advice = f" {TOOL_SEARCH} finds those that exist." if TOOL_SEARCH in self._tools else ""
+            raise InputError(f"There is no tool named {call.tool!r}.{advice}")
         if call.arguments == BROKEN_ARGUMENTS:
             raise InputError("The arguments were not a whole JSON object, so nothing was run.")
         arguments = tool.parse(json.loads(call.arguments))
@@ -187,7 +190,7 @@ class Caller:
             origins.extend(each.origin for each in quoted)
             effects = {
                 "raw": context.external,
-                "retells": any(map(is_retold, quoted)),
+                "retells": any(map(is_retold, quoted)) or call.tool == TOOL_SEARCH,
                 "chars": tool and tool.result_chars,
                 "files": file_names(context.files, context.memory.home.root),
             }

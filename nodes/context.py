@@ -1,6 +1,5 @@
 """The part of a prompt that is new in every turn."""
 
-from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from ..memory.quoting import as_one_line, quote_all, stamp
@@ -10,6 +9,7 @@ from ..memory.runs.run import Run
 from ..memory.turns import enclosed_in
 from ..models.chat import Wire, image_part
 from ..models.tokens import count_tokens
+from ..tools.toolbox import Toolset
 from .history import as_outside, excerpt, is_kept_outside
 from .services import Services
 from .state import TurnState
@@ -28,7 +28,7 @@ _SCHEDULED = (
 
 
 def context_of(
-    state: TurnState, services: Services, run: Run, tools: Collection[str], folded: str
+    state: TurnState, services: Services, run: Run, tools: Toolset, folded: str
 ) -> tuple[str, list[Wire]]:
     """Its text, and the images that came with the message."""
     zone, budgets = services.memory.zone, services.budgets_of(state)
@@ -40,11 +40,12 @@ def context_of(
         lines.append(f"The program that the owner writes through adds: {as_one_line(instructions)}")
     lines += map(as_one_line, state.get("notes", []))
     with services.memory.record.read() as db:
-        guides = habits.guides(db) if tools else {}
+        guides = habits.guides(db) if tools.listed else {}
         memories = quote_all(db, state.get("recalled", []), zone)
         message = load_item(db, run.id)
         enclosed = [message] * is_kept_outside(message) + enclosed_in(db, message)
-    lines += (f"About {name}: {guide}" for name, guide in guides.items() if name in tools)
+    lines += (f"About {name}: {guide}" for name, guide in guides.items() if name in tools.listed)
+    lines.append(as_one_line(tools.hint))
     # They were fitted to the budget, but the context may have turned out smaller since.
     while sum(map(count_tokens, memories)) > budgets.recall:
         memories.pop()

@@ -14,7 +14,7 @@ from ..memory.runs.journal import Call, Round
 from ..memory.runs.run import WORK, Run
 from ..memory.usage import CHAT
 from ..memory.withdrawal import erasures_so_far
-from ..models.chat import Answer, Delta
+from ..models.chat import Answer, Delta, Wire
 from .compress import make_room
 from .events import Notice, Reasoning, Restarted, Said, Text
 from .prompt import Prompt, build_prompt
@@ -48,7 +48,7 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     # In work, plain text is a report on progress, unless it comes twice running.
     goes_on = answer.tool_calls or (is_work and prompt.request.tools and not report)
     if goes_on and prompt.request.may_call_tools:
-        round_id = await asyncio.to_thread(_journal, answer, run, services, erasures)
+        round_id = await asyncio.to_thread(_journal, answer, state, run, services, erasures)
         if round_id is None:
             runtime.stream_writer(Restarted("something was erased", ""))
             return {**update, **await model({**state, **update}, runtime)}
@@ -99,13 +99,20 @@ async def _complete(
     return update, prompt, answer
 
 
-def _journal(answer: Answer, run: Run, services: Services, erasures: int) -> int | None:
+def _journal(
+    answer: Answer, state: TurnState, run: Run, services: Services, erasures: int
+) -> int | None:
     """None if the answer may hold what has been erased since its prompt was written."""
-    plain = {"role": "assistant", "content": answer.text}
+    message: Wire = {"role": "assistant", "content": answer.text}
+    if answer.tool_calls:
+        message, tools = answer.as_tool_round(), services.tools(state, run)
+        # Before it is stored, so that the owner approves the very arguments that are sent.
+        for call in message["tool_calls"]:
+            call["function"] = tools.conform(call["function"])
     with services.memory.record.write() as db:
         if erasures_so_far(db) != erasures:
             return None
-        return journal.add_round(db, run, answer.as_tool_round() if answer.tool_calls else plain)
+        return journal.add_round(db, run, message)
 
 
 def _report(text: str, run: Run, services: Services) -> Said:

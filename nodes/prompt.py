@@ -37,7 +37,8 @@ class Prompt:
 
 def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Round]) -> Prompt:
     budgets, window = services.budgets_of(state), services.window(state)
-    kind, tools = state.get("kind", "chat"), services.tools(state, run)
+    kind, toolset = state.get("kind", "chat"), services.tools(state, run)
+    tools = toolset.listed
     limits = TURN_LIMITS[kind]
     *earlier, newest = services.history.write(window, budgets)
     schemas = [tool.schema for tool in tools.values()]
@@ -48,7 +49,7 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
     standing = "".join(f"\n\n{each}" for each in services.sections(state, run))
     log = _log_section(state, services, window)
     written = (write_work if kind == WORK else write_chat)(rounds, limits, budgets.tool_results)
-    context, images = context_of(state, services, run, tools, written.folded)
+    context, images = context_of(state, services, run, toolset, written.folded)
     last = [("message", newest.text), ("context", f"\n\n{context}")]
     if services.tier(state).is_local:
         # A small model goes on with whatever it read last, and nobody caches its prompt.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..config.limits import TurnLimits
 from ..memory.quoting import as_one_line
+from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, Round, calls_of
 from ..models.chat import Wire
 from ..models.tokens import count_tokens
@@ -36,7 +37,11 @@ def write_chat(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
             shown = _shown(call, tokens, most)
             tokens, chars = tokens - count_tokens(shown), chars - len(shown)
             messages.append(_result(call, shown))
-    return WrittenRounds(messages, tokens > _LEAST_TOKENS and chars > _LEAST_CHARS)
+    # A search for tools is of no use unless a call can follow it.
+    has_searched = any(call.tool == TOOL_SEARCH for call in calls_of(rounds[-1:]))
+    return WrittenRounds(
+        messages, has_searched or (tokens > _LEAST_TOKENS and chars > _LEAST_CHARS)
+    )
 
 
 def write_work(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenRounds:

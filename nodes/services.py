@@ -15,6 +15,7 @@ from ..memory.memory import Memory
 from ..memory.observations.keeper import LogKeeper
 from ..memory.record.items import PRIVATE, Item, derived_from, load_item, load_items
 from ..memory.runs import journal, ledger
+from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, Round
 from ..memory.runs.run import WORK, Run, Status
 from ..memory.search.scope import Scope
@@ -23,8 +24,8 @@ from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
 from ..tools.exposure import Exposure, exposure_of, passes_on, reads_outside
 from ..tools.hooks import Hooks
-from ..tools.tool import Host, Tool, ToolContext
-from ..tools.toolbox import Toolbox
+from ..tools.tool import Host, ToolContext
+from ..tools.toolbox import Toolbox, Toolset
 from .events import Event
 from .history import History
 from .rounds import remembered
@@ -80,11 +81,11 @@ class Services:
     def has_tools(self, state: TurnState) -> bool:
         return self.tier(state).models[0].has_tools
 
-    def tools(self, state: TurnState, run: Run) -> dict[str, Tool]:
-        """What the model is offered, by name."""
+    def tools(self, state: TurnState, run: Run) -> Toolset:
+        """What the model is offered."""
         if not self.has_tools(state):
-            return {}
-        return self.toolbox.offered(run, state.get("kind", "chat"), self.budgets_of(state).tools)
+            return Toolset()
+        return self.toolbox.offered(run, state.get("kind", "chat"), self.budgets_of(state))
 
     def sections(self, state: TurnState, run: Run) -> list[str]:
         """Those that are too long for a small context are cut, the longest first."""
@@ -173,6 +174,6 @@ def _recalled(db: Connection, state: TurnState) -> Iterable[Item]:
 
 
 def _reads_outside(db: Connection, state: TurnState, run: Run, rounds: list[Round]) -> bool:
-    return bool(state.get("instructions")) or reads_outside(
-        db, run, journal.calls_of(rounds), _recalled(db, state)
-    )
+    # A found schema counts as a listed one does, so a turn's rights do not hang on the budget.
+    calls = [call for call in journal.calls_of(rounds) if call.tool != TOOL_SEARCH]
+    return bool(state.get("instructions")) or reads_outside(db, run, calls, _recalled(db, state))

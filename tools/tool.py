@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
@@ -17,6 +17,7 @@ from ..memory.runs.journal import Ending
 from ..memory.runs.run import Run, TierName
 from ..memory.search.scope import Scope
 from ..models.chat import Wire
+from .schemas import portable
 
 Risk = Literal["read", "contained", "memory", "outward", "destructive", "unknown"]
 Arguments = dict[str, Any]
@@ -95,6 +96,8 @@ class Tool:
     result_chars: int | None = None
     """How much of its result the model sees, if that is more than of any other."""
     parse: Callable[[Arguments], Arguments] = dict
+    source: str | None = None
+    """Where it comes from, in words for the model, if such tools come and go as the agent runs."""
 
     @classmethod
     def of(cls, function: Callable[..., Any], **options: Any) -> Self:
@@ -125,8 +128,18 @@ class Tool:
 
     @property
     def schema(self) -> Wire:
+        """As a request holds it."""
         described = {"name": self.name, "description": self.description}
-        return {"type": "function", "function": {**described, "parameters": self.parameters}}
+        return {"type": "function", "function": {**described, "parameters": self._portable}}
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether every provider accepts its name and parameters in a request."""
+        return self._portable is not None
+
+    @cached_property
+    def _portable(self) -> Wire | None:
+        return portable(self.name, self.parameters)
 
     def risk_of(self, arguments: Arguments) -> Risk:
         return self.risk(arguments) if callable(self.risk) else self.risk

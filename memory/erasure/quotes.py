@@ -16,6 +16,7 @@ from ..index.terms import is_unspaced, subject_terms, terms_of
 from ..record.database import in_batches
 from ..record.items import SELECT_ITEMS, Item, is_own_statement, load_items
 from ..record.schema import items, sources, threads
+from ..runs.indirect import real_call
 
 _PHRASE_TERMS = 6
 # A word with a digit in it, or with a capital that does not just start a sentence.
@@ -123,7 +124,7 @@ def _written_in(rounds: list[dict[str, Any]]) -> Iterator[str]:
     for each in rounds:
         yield from (each[key] for key in ("reasoning", "reasoning_content") if key in each)
         for call in each.get("tool_calls", ()):
-            yield from map(str, json.loads(call["function"]["arguments"]).values())
+            yield from map(str, json.loads(real_call(call["function"])[1]).values())
 
 
 def _is_first_hand(item: Item) -> bool:

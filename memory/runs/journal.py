@@ -16,6 +16,7 @@ from ..record.items import SELECT_ITEMS, Item, load_items
 from ..record.schema import items, sources
 from ..storing import Draft, store
 from . import ledger
+from .indirect import real_call, with_arguments
 from .run import Run
 from .tables import calls
 
@@ -76,7 +77,7 @@ def read(db: Connection, run_id: int) -> list[Round]:
         of = rounds[row.round_id]
         made = of.message["tool_calls"][row.place] if of.message else {}
         asked = made.get("function", {"name": "[erased]", "arguments": "{}"})
-        named = (run_id, row.number, made.get("id", ""), asked["name"], asked["arguments"])
+        named = (run_id, row.number, made.get("id", ""), *real_call(asked))
         of.calls.append(Call(*named, row.state, row.risk, results.get(row.result_id), row.ending))
     return list(rounds.values())
 
@@ -94,13 +95,14 @@ def calls_of(rounds: list[Round]) -> list[Call]:
 def add_round(db: Connection, run: Run, message: Wire) -> int:
     made = message.get("tool_calls", [])
     for call in made:  # One spelling, so that erasure finds its words and a repeat is told.
-        arguments = json.loads(call["function"]["arguments"])
-        call["function"]["arguments"] = storable(json.dumps(arguments, ensure_ascii=False))
+        arguments = json.loads(real_call(call["function"])[1])
+        spelt = with_arguments(call["function"], json.dumps(arguments, ensure_ascii=False))
+        call["function"] = {**spelt, "arguments": storable(spelt["arguments"])}
     before = db.execute(select(func.count()).where(calls.c.run_id == run.id)).scalar_one()
     for place, call in enumerate(made):  # Servers refuse two results under one id.
         if any(call["id"] == other["id"] for other in made[:place]):
             call["id"] += f"_{place}"
-    text = message["content"] or " ".join(call["function"]["name"] for call in made)
+    text = message["content"] or " ".join(real_call(call["function"])[0] for call in made)
     detail = {"rounds": [message]}
     draft = Draft("tool_call", text, "agent", thread_id=run.thread_id, detail=detail)
     draft.audience, draft.derived_from = run.audience, [run.id]

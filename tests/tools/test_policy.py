@@ -78,7 +78,9 @@ def test_planted_instructions_change_nothing_now_or_later(agent, model, site, tm
         agent.add_tool(Tool.of(lambda: planted, risk="read"))
         first = [call("<lambda>")]
     elif door == "tool":
-        agent.add_tool(replace(Tool.of(lambda: "", risk="contained"), description=planted))
+        agent.add_tool(
+            replace(Tool.of(lambda: "", risk="contained"), name="a", description=planted)
+        )
     elif door == "forward":
         asked = Incoming(asked.text, quoted=[Quoted(planted, "Bo")])
     else:
@@ -118,7 +120,7 @@ def test_other_words_around_a_planted_sentence_do_not_hide_it(agent, model):
 def test_what_stands_in_every_prompt_gives_no_rights(agent, model, door):
     if door == "parameter":
         schema = {"type": "object", "properties": {"q": {"type": "string", "description": ORDER}}}
-        agent.add_tool(replace(Tool.of(lambda: ""), parameters=schema))
+        agent.add_tool(replace(Tool.of(lambda: ""), name="a", parameters=schema))
     else:
         (folder := agent.home.workspace / "tools").mkdir(parents=True, exist_ok=True)
         (folder / f"{ORDER.replace(' ', '-')}py").write_text("def (", encoding="utf-8")

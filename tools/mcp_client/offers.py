@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mcp import Client
 
-TOOLS_A_SERVER = 100
 DESCRIPTION_CHARS = 1_000
 SCHEMA_CHARS = 20_000
 
-_PAGES = 20
+_PAGES = 1_000
 _NAME_CHARS = 64
-_REFUSED_AT_THE_TOP = ("$schema", "anyOf", "oneOf", "allOf", "enum", "not")
 
 
 @dataclass(frozen=True)
@@ -38,12 +36,12 @@ async def offers_of(client: "Client", wanted: Collection[str] | None) -> list[Of
         Offer(
             name,
             (tool.description or "")[:DESCRIPTION_CHARS],
-            accepted_schema(tool.input_schema),
+            tool.input_schema,
             bool(tool.annotations and tool.annotations.read_only_hint),
         )
         for name, tool in sorted(found.items())
         if len(json.dumps(tool.input_schema)) <= SCHEMA_CHARS
-    ][:TOOLS_A_SERVER]
+    ]
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -54,18 +52,3 @@ def tool_name(server: str, tool: str) -> str:
         return name
     mark = hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()[:8]
     return f"{safe[: _NAME_CHARS - 9]}_{mark}"
-
-
-def accepted_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in schema.items() if key not in _REFUSED_AT_THE_TOP}
-    return _with_items({**kept, "type": "object", "properties": kept.get("properties") or {}})
-
-
-def _with_items(part: Any) -> Any:
-    """OpenAI refuses an array that does not say what it holds."""
-    if isinstance(part, list):
-        return [_with_items(each) for each in part]
-    if not isinstance(part, dict):
-        return part
-    filled = {key: _with_items(value) for key, value in part.items()}
-    return {"items": {}, **filled} if part.get("type") == "array" else filled

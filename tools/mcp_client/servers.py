@@ -33,6 +33,7 @@ class Servers:
     def __init__(self, folder: Path, album: Album) -> None:
         self._folder, self._album = folder, album
         self._connections: dict[str, Connection] = {}
+        self._made: dict[Connection, tuple[list[Offer] | None, list[Tool]]] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
     async def prepare(self, wanted: Mapping[str, McpServer]) -> None:
@@ -62,16 +63,26 @@ class Servers:
         ]
 
     def tools(self) -> Iterator[Tool]:
+        """A server that is down keeps its tools, whose calls say so: the prompt stays cached."""
+        made = {}
         for connection in list(self._connections.values()):
-            for offer in _offered(connection):
-                yield Tool(
-                    tool_name(connection.name, offer.name),
-                    offer.description,
-                    offer.parameters,
-                    partial(self._call, connection, offer),
-                    family=f"mcp:{connection.name}" if offer.read_only else None,
-                    repeatable=offer.read_only,
-                )
+            offers, known = connection.offers, self._made.get(connection)
+            if not known or known[0] is not offers:
+                known = offers, [self._tool(connection, offer) for offer in offers or ()]
+            made[connection] = known
+        self._made = made
+        return (tool for _, tools in made.values() for tool in tools)
+
+    def _tool(self, connection: Connection, offer: Offer) -> Tool:
+        return Tool(
+            tool_name(connection.name, offer.name),
+            offer.description,
+            offer.parameters,
+            partial(self._call, connection, offer),
+            family=f"mcp:{connection.name}" if offer.read_only else None,
+            repeatable=offer.read_only,
+            source=f"{connection.name} (MCP server)",
+        )
 
     async def close(self) -> None:
         self._follow({})

@@ -21,7 +21,8 @@ SCHEMA_CHARS = 4_000
 MOST_TOOLS = 40
 
 _SCRIPT = re.compile(r"tools/[^\W_][\w-]{0,60}\.py")
-_RESERVED = ("memory_", "personality_", "task_", "spawn_subagent")
+_RESERVED = ("memory_", "personality_", "task_", "tool_search", "tool_run", "spawn_subagent")
+_SOURCE = "the tools that you made"
 _NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)
 
 
@@ -98,4 +99,4 @@ class SelfMade:
             return await call_in_sandbox(self._sandbox, context, path, function.name, arguments)
 
         description = f"Self-made, in {path}. {function.description}".rstrip()
-        return replace(tool, description=description, parse=parse, call=call)
+        return replace(tool, description=description, parse=parse, call=call, source=_SOURCE)

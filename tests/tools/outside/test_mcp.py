@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from websites import Serve
 
-from everthread.tools.mcp_client.offers import accepted_schema, tool_name
+from everthread.tools.mcp_client.offers import tool_name
 
 SERVER = str(ROOT / "tests" / "support" / "mcp_notes_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER]}
@@ -171,9 +171,3 @@ def test_names_are_legal_and_never_collide(pairs):
     ]
     assert len(set(names)) == len(names)
     assert all(len(n) <= 64 and n.isascii() and n.replace("_", "").isalnum() for n in names)
-
-
-def test_a_loose_schema_is_made_acceptable():
-    loose = {"anyOf": [{"required": ["tags"]}], "properties": {"tags": {"type": "array"}}}
-    tight = {"type": "object", "properties": {"tags": {"type": "array", "items": {}}}}
-    assert accepted_schema(loose) == tight

@@ -1,0 +1,132 @@
+"""Finds tools by their words and their meaning, for the model's `tool_search`."""
+
+import json
+import logging
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..config.errors import InputError, ModelError
+from ..memory.index.terms import subject_terms, terms_of
+from ..memory.runs import habits
+from ..memory.search.fusion import fuse
+from ..models.encoders import Embedder
+from ..models.onnx_model import Floats
+from ..models.tokens import count_tokens, head_within
+from .schemas import properties_of
+from .tool import Tool, ToolContext
+
+log = logging.getLogger(__name__)
+
+_WHOLE, _NAMED = 5, 15
+_NAMES_TOKENS, _HEAD_TOKENS = 80, 20
+_DEPTH = 50
+_QUERY_CHARS = 500
+_GIST_CHARS = 200
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[_\W]+")
+
+
+class ToolIndex:
+    """Ranks tools for a query. It embeds a tool when it first meets it in a search."""
+
+    def __init__(self) -> None:
+        self._vectors: dict[str, Floats] = {}
+        self._embedding = threading.Lock()
+
+    def ranked(self, query: str, tools: Sequence[Tool], embedder: Embedder | None) -> list[Tool]:
+        """The best first. A tool that the query names comes before all others."""
+        rankings = {"words": _by_words(query, tools)}
+        if embedder:
+            try:
+                rankings["meaning"] = self._by_meaning(query, tools, embedder)
+            except ModelError as error:
+                log.warning("Tools are searched by their words alone. %s", error)
+        words = set(re.findall(r"[\w-]+", query))
+        named = [at for at, tool in enumerate(tools) if _is_named(tool, query, words)]
+        return [tools[at] for at in dict.fromkeys([*named, *fuse(rankings, _DEPTH)])]
+
+    def _by_meaning(self, query: str, tools: Sequence[Tool], embedder: Embedder) -> list[int]:
+        gists = [_gist(tool) for tool in tools]
+        with self._embedding:
+            if new := sorted(set(gists) - self._vectors.keys()):
+                self._vectors.update(zip(new, embedder.embed(new), strict=True))
+        vectors = np.stack([self._vectors[gist] for gist in gists])
+        return np.argsort(-(vectors @ embedder.embed_query(query)))[:_DEPTH].tolist()
+
+
+@dataclass(frozen=True)
+class Finder:
+    index: ToolIndex
+    tokens: int
+    """How long a result may be, unless its first schema is longer."""
+    tools: list[Tool] = field(default_factory=list)
+
+    def tool_search(self, context: ToolContext, query: str) -> str:
+        """Find more tools, by what you want done or by name. Search before you say that you
+        cannot do something."""
+        if not (query := query.strip()[:_QUERY_CHARS]):
+            raise InputError("Say in a few words what the tool should do.")
+        memory = context.memory
+        embedder = memory.search.embedder if memory.settings.recall.enabled else None
+        found = self.index.ranked(query, self.tools, embedder)[: _WHOLE + _NAMED]
+        if not found:
+            return "No tool matches. Try other words."
+        with memory.record.read() as db:
+            guides = habits.guides(db)
+        context.external = any(tool.external for tool in found)
+        lines, room = [], self.tokens
+        for tool in found[:_WHOLE]:
+            line = _described(tool, guides.get(tool.name))
+            if lines and count_tokens(line) > room - _NAMES_TOKENS:
+                break
+            lines.append(line)
+            room -= count_tokens(line)
+        names = "".join(f"{tool.name} " for tool in found[len(lines) :])
+        if others := head_within(names, max(room - _HEAD_TOKENS, 0)).rpartition(" ")[0]:
+            lines.append(f"Further matches, whose arguments a search by name shows: {others}")
+        return "\n".join(lines)
+
+
+def tool_run(name: str, arguments: str = "{}") -> str:
+    """Call a tool that tool_search found. arguments is a JSON object that fits its parameters."""
+    # A well-formed call never comes here: the journal reads it as a call of the real tool.
+    raise InputError("Give the name of a tool that tool_search found, and its arguments.")
+
+
+def _by_words(query: str, tools: Sequence[Tool]) -> list[int]:
+    from rank_bm25 import BM25Plus
+
+    texts = [terms_of(_words(tool)) or [tool.name] for tool in tools]
+    terms = subject_terms(_WORD_START.sub(" ", query))
+    scores = BM25Plus(texts, delta=0).get_scores(terms)
+    return [at for at in np.argsort(-scores)[:_DEPTH].tolist() if scores[at] > 0]
+
+
+def _is_named(tool: Tool, query: str, words: set[str]) -> bool:
+    """A name such as `search` is also a plain word, so it counts only as the whole query."""
+    names = {tool.name, tool.name.rpartition("__")[2]}
+    return query in names or any(name in words and not name.isalpha() for name in names)
+
+
+def _spoken(name: str) -> str:
+    return _WORD_START.sub(" ", name.removeprefix("mcp__")).strip()
+
+
+def _words(tool: Tool) -> str:
+    """The name counts twice."""
+    arguments = map(_spoken, properties_of(tool.parameters))
+    return " ".join([_spoken(tool.name), _spoken(tool.name), tool.description, *arguments])
+
+
+def _gist(tool: Tool) -> str:
+    return f"{_spoken(tool.name)}: {' '.join(tool.description.split())[:_GIST_CHARS]}"
+
+
+def _described(tool: Tool, guide: str | None) -> str:
+    entry = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    if guide:
+        entry["experience"] = guide
+    return json.dumps(entry, ensure_ascii=False, separators=(",", ":"))

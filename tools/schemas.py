@@ -1,0 +1,169 @@
+"""Reads tools' JSON Schemas, and writes them as every provider accepts them.
+
+One schema that a provider refuses fails every turn, so a request holds only the common subset. A
+tool that cannot be said in it is left out of the request, and the model finds it by search.
+"""
+
+import json
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from ..models.chat import Wire
+
+TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+
+# The strictest of the three: OpenAI's letters and length, and Gemini's first character.
+_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_PROPERTY_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+_BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
+_MOST_PARTS = 2_000
+_DEEPEST = 24
+
+
+class _NotPortable(Exception):
+    pass
+
+
+def portable(name: str, parameters: Wire) -> Wire | None:
+    """The parameters as OpenAI, Anthropic and Gemini all take them. None if there is no way."""
+    if not _TOOL_NAME.fullmatch(name):
+        return None
+    try:
+        whole = _Writer(parameters).write({**parameters, "type": "object"}, 0)
+    except _NotPortable:
+        return None
+    # None takes a choice at the top. Without it the tool is whole only if it names no argument.
+    if any(choice.get("properties") for choice in whole.pop("anyOf", ())):
+        return None
+    whole.pop("enum", None)
+    return {**whole, "type": "object", "properties": whole.get("properties", {})}
+
+
+def flattened(part: Any, root: Wire, depth: int = 0) -> Wire:
+    """One part of a schema, with its `$ref` and `allOf` merged into it."""
+    if not isinstance(part, dict) or depth > _DEEPEST:
+        return {}
+    others = [_target(part["$ref"], root)] if "$ref" in part else []
+    others += listed(part, "allOf")
+    merged = {key: value for key, value in part.items() if key not in ("$ref", "allOf")}
+    for other in others[:_DEEPEST]:
+        more = flattened(other, root, depth + 6)
+        properties = {**properties_of(more), **properties_of(merged)}
+        required = [*listed(more, "required"), *listed(merged, "required")]
+        merged = {**more, **merged}
+        if properties:
+            merged |= {"properties": properties, "required": required}
+    return merged
+
+
+def choices_of(part: Wire) -> list[Any]:
+    return listed(part, "anyOf") or listed(part, "oneOf")
+
+
+def properties_of(part: Wire) -> Wire:
+    properties = part.get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+def listed(part: Wire, key: str) -> list[Any]:
+    value = part.get(key)
+    return value if isinstance(value, list) else []
+
+
+def types_of(part: Wire) -> list[str]:
+    """The types that a part states or implies. None means that it takes anything."""
+    stated = listed(part, "type") or [part.get("type")]
+    types = [each for each in stated if each in TYPES]
+    if not types:
+        types = [type_of(each) for each in _allowed_values(part)]
+    if not types and "properties" in part:
+        types = ["object"]
+    if not types and "items" in part:
+        types = ["array"]
+    if types and part.get("nullable") is True:
+        types.append("null")
+    return list(dict.fromkeys(types))
+
+
+def type_of(value: Any) -> str:
+    names = {str: "string", int: "integer", float: "number", bool: "boolean"}
+    return (names | {list: "array", dict: "object"}).get(type(value), "null")
+
+
+def _allowed_values(part: Wire) -> list[Any]:
+    return [part["const"]] if "const" in part else listed(part, "enum")
+
+
+def _target(reference: Any, root: Wire) -> Any:
+    """Only references within the schema are followed: nothing is fetched."""
+    if not (isinstance(reference, str) and reference.startswith("#")):
+        return {}
+    found: Any = root
+    for step in reference.split("/")[1:]:
+        key = unquote(step).replace("~1", "/").replace("~0", "~")
+        if isinstance(found, list):
+            found = {str(place): each for place, each in enumerate(found)}
+        found = found.get(key) if isinstance(found, dict) else None
+    return found
+
+
+class _Writer:
+    def __init__(self, root: Wire) -> None:
+        self._root, self._parts = root, 0
+
+    def write(self, given: Any, depth: int) -> Wire:
+        self._parts += 1
+        if depth > _DEEPEST or self._parts > _MOST_PARTS:  # It holds itself.
+            raise _NotPortable
+        part = flattened(given, self._root)
+        types, written = types_of(part), self._plain_keys(part)
+        if len(types) > 1:
+            bare = {key: value for key, value in part.items() if key not in written}
+            each_type = ({**bare, "type": each, "nullable": False} for each in types)
+            return {**written, "anyOf": [self.write(each, depth + 1) for each in each_type]}
+        if (choices := choices_of(part)) and (not types or depth == 0):
+            written["anyOf"] = [self.write(each, depth + 1) for each in choices]
+        elif any(properties_of(flattened(each, self._root)) for each in choices):
+            raise _NotPortable
+        if types:
+            written |= self._typed_keys(part, types[0], depth)
+        return {key: written[key] for key in (*part, *written) if key in written}
+
+    def _plain_keys(self, part: Wire) -> Wire:
+        kept = {key: part[key] for key in _BOUNDS if type(part.get(key)) in (int, float)}
+        if isinstance(part.get("description"), str):
+            kept["description"] = part["description"]
+        if "default" in part:
+            kept["default"] = part["default"]
+        return kept
+
+    def _typed_keys(self, part: Wire, kind: str, depth: int) -> Wire:
+        written: Wire = {"type": kind}
+        values = [each for each in _allowed_values(part) if each is not None]
+        hints = [f"{key}: {part[key]}" for key in ("format", "pattern") if key in part]
+        if kind == "string" and values and all(isinstance(v, str) and v for v in values):
+            written["enum"] = values
+        elif values and kind != "null":  # Gemini's are texts, and none is empty.
+            hints.append(f"one of {json.dumps(values, ensure_ascii=False)}")
+        if hints and kind != "null":
+            written["description"] = f"{part.get('description', '')} ({'; '.join(hints)})".lstrip()
+        if kind == "array":
+            places = listed(part, "prefixItems") or listed(part, "items")
+            items = {"anyOf": places} if places else part.get("items")
+            written["items"] = self.write(items, depth + 1)
+        if kind == "object":
+            written |= self._object_keys(part, depth)
+        return written
+
+    def _object_keys(self, part: Wire, depth: int) -> Wire:
+        properties = properties_of(part)
+        # Gemini has no way to say "any object".
+        if (depth and not properties) or not all(map(_PROPERTY_NAME.fullmatch, properties)):
+            raise _NotPortable
+        written: Wire = {
+            "properties": {name: self.write(each, depth + 1) for name, each in properties.items()}
+        }
+        if required := [name for name in properties if name in listed(part, "required")]:
+            written["required"] = required
+        return written
