@@ -1,0 +1,21 @@
+"""Strict stand-ins for the model providers, written from their SDKs and documentation.
+
+Each is scripted like `scripted.ScriptedModel`, and refuses what its provider refuses.
+"""
+
+from providers.base import Asked, Model, StrictServer
+from providers.chat import ChatServer
+from providers.chat_flavours import DeepSeek, OpenRouter
+from providers.messages import Anthropic
+from providers.responses import OpenAI
+
+__all__ = [
+    "Anthropic",
+    "Asked",
+    "ChatServer",
+    "DeepSeek",
+    "Model",
+    "OpenAI",
+    "OpenRouter",
+    "StrictServer",
+]
