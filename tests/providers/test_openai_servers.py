@@ -118,8 +118,9 @@ def test_openrouter_takes_back_reasoning_only_when_its_fragments_are_merged(conn
         messages = [*HELLO, message, result_of(message)]
         return client.chat.completions.create(messages=messages, **options).choices[0].message
 
-    with pytest.raises(openai.BadRequestError, match="Invalid `signature`"):
+    with pytest.raises(openai.BadRequestError, match="Provider returned error") as refused:
         go_on(fragments)
+    assert "Invalid `signature`" in refused.value.body["metadata"]["raw"]
     assert go_on([{**fragments[-1], "text": CALL.reasoning}]).content == "Noon."
 
 
