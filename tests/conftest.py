@@ -6,23 +6,15 @@ import sys
 from dataclasses import dataclass
 
 import pytest
-from hypothesis import HealthCheck, settings
 from scripted import ScriptedModel
+from seeding import fix_examples
 
 from everthread.agent import Agent
 from everthread.cli.main import main
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
 
-settings.register_profile(
-    "quick",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=60,
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)
-settings.load_profile("quick")
+fix_examples()
 
 
 @pytest.fixture(autouse=True)

@@ -17,6 +17,8 @@ _TOKEN_CHARS = 64
 _DECODER = json.JSONDecoder(strict=False)
 # Files joined end to end keep each one's byte order mark.
 _SPACE = re.compile(r"[\s\ufeff]*")
+# `json` reads "1.5e+" as 1.5, and leaves the rest.
+_UNFINISHED_NUMBER = re.compile(r"(?<=\d)(?:\.|[eE][+-]?)\r?\n?")
 _HEX_ESCAPE = re.compile(r"(\\\\)|\\x(?=[0-9a-fA-F]{2})")
 
 
@@ -43,6 +45,8 @@ class JsonStream:
             except (RecursionError, ValueError):
                 raise self.fault("it is nested too deeply or holds a huge number") from None
             if end < len(self._buffer) - _TOKEN_CHARS or not self._read_on():
+                if _UNFINISHED_NUMBER.fullmatch(self._buffer, end):
+                    raise self._cut_off()
                 self._at = end
                 return value
 

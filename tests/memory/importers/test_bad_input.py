@@ -6,7 +6,7 @@ from datetime import UTC
 import exports
 import pytest
 from exports import write, zipped
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from everthread.config.errors import InputError
@@ -79,15 +79,23 @@ def test_an_endless_record_is_refused_at_the_limit(monkeypatch):
     assert file.tell() < 2000
 
 
-@given(st.lists(VALUES), st.integers(1, 90), st.booleans(), st.data())
-def test_json_reads_the_same_wherever_a_chunk_ends(monkeypatch, values, chunk, escaped, data):
+@given(st.lists(VALUES, max_size=4), st.integers(1, 90), st.booleans())
+@example([1.5373799282494182e16, -1e-07, float("-inf"), {"a": [2.5e-30, None]}, "😀\\"], 1, True)
+def test_json_reads_the_same_wherever_a_chunk_ends(monkeypatch, values, chunk, escaped):
     monkeypatch.setattr(json_stream, "_CHUNK_CHARS", chunk)
     text = json.dumps(values, ensure_ascii=escaped)
     assert list(JsonStream(io.StringIO(text), "f").records()) == values
+    for end in range(1, len(text)):
+        with pytest.raises(InputError, match="cut off"):
+            list(JsonStream(io.StringIO(text[:end]), "f").records())
+
+
+@pytest.mark.parametrize("number", ["1.", "1.5e", "1.5E+", "-2e-"])
+def test_half_a_number_is_never_given_as_a_value(number):
+    stream = JsonStream(io.StringIO(f'{{"id": {number}'), "f")
+    assert next(stream.keys()) == "id"
     with pytest.raises(InputError, match="cut off"):
-        list(
-            JsonStream(io.StringIO(text[: data.draw(st.integers(1, len(text) - 1))]), "f").records()
-        )
+        stream.value()
 
 
 def places(value):
