@@ -19,10 +19,13 @@ EXPORTED = frozenset(
         *("schedules", "firings", "offers", "places"),
         *("nights", "proposals", "done_tasks", "thoughts", "watched_files"),
         *("client_marks", "stored_values", "episodes", "slices", "set_aside"),
+        *("old_branches", "set_aside_items"),
     }
 )
 REBUILT = frozenset({"vectors", "changes", "entity_keys", "graph_changes"})
-TRANSIENT = frozenset({"jobs", "leases", "erasures", "inbox", "outbox", "spending"})
+TRANSIENT = frozenset(
+    {"jobs", "leases", "erasures", "inbox", "outbox", "submissions", "submission_files", "spending"}
+)
 
 PROPERTIES = ("hash_key", "erasures", "entities_scanned_through", "thought_at", "thought_through")
 """The others belong to one installation, and some are secrets."""

@@ -19,7 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0011"
+REVISION = "0012"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -307,4 +307,54 @@ leases = Table(
     Column("name", Text, primary_key=True),
     Column("holder", Text, nullable=False),
     Column("until", Float, nullable=False),
+)
+
+# A message from its arrival until its turn begins. It then joins the thread as `message_id`.
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("thread_id", ForeignKey("threads.id"), nullable=False),
+    Column("key", LargeBinary),
+    Column("received", Instant, nullable=False),
+    # Until then, it is left to the process that received it.
+    Column("reserved_until", Float, nullable=False),
+    Column("body", JSON(none_as_null=True)),
+    Column("message_id", Integer),
+    Index("submissions_by_message", "message_id"),
+    sqlite_autoincrement=True,
+)
+
+submission_files = Table(
+    "submission_files",
+    metadata,
+    Column("submission_id", ForeignKey("submissions.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# The messages from `first_id` to `head_id`, which a retry or an edit took out of a thread.
+old_branches = Table(
+    "old_branches",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("thread_id", ForeignKey("threads.id"), nullable=False),
+    Column("first_id", ForeignKey("items.id"), nullable=False),
+    Column("head_id", ForeignKey("items.id"), nullable=False),
+    Column("time", Instant, nullable=False),
+    # The retry that is to take its place, until that has a reply.
+    Column("run_id", Integer),
+    Index("old_branches_by_thread", "thread_id"),
+    Index("old_branches_by_run", "run_id"),
+    sqlite_autoincrement=True,
+)
+
+# What it takes to put an item of an old branch back.
+set_aside_items = Table(
+    "set_aside_items",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("state", JSON, nullable=False),
+    # The entities that extraction named in it. Any erasure drops them.
+    Column("names", JSON(none_as_null=True)),
 )
