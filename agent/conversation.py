@@ -1,13 +1,13 @@
 """The way in for every message: one at a time for each thread, and answered once."""
 
 import asyncio
-import contextvars
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..config.errors import EverthreadError, Stopped
 from ..config.limits import checked_name
 from ..memory import threads, turns
+from ..memory.record.fencing import fenced_context
 from ..memory.record.items import Item, Origin, load_item
 from ..memory.runs import ledger
 from ..memory.runs.run import Driver, Run
@@ -68,7 +68,7 @@ class Conversation:
         # A blank context, or a subagent's graph would join its parent's.
         self._driving[run.id] = task = asyncio.create_task(
             running(run, tell, instructions=instructions, resuming=resuming),
-            context=contextvars.Context(),
+            context=fenced_context(),
         )
         try:
             await task

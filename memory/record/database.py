@@ -27,6 +27,7 @@ from ...config.loading import load_settings
 from ...config.paths import Home
 from ...config.settings import Settings
 from .backends import Backend, Postgres, Sqlite
+from .fencing import check_fences
 from .schema import REVISION, properties
 
 T = TypeVar("T")
@@ -61,10 +62,12 @@ class Record:
         """All of the block's changes, or none. Keep it short: other processes wait for it.
 
         Bookkeeping is not `durable`: it does not wait for the disk, and a power cut may undo it.
+        A caller that has lost its lease gets `LeaseLost`.
         """
         self.reread_hash_key()
         with self._writer, self._in_our_words(), self.backend.engine.begin() as db:
             self.backend.begin_writing(db, durable)
+            check_fences(self, db)
             yield db
 
     @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Text, bindparam, cast, literal, select
 
 from ...config.errors import InputError
+from ..leases import is_running
 from ..record.items import Item, reachable
 from ..record.schema import leases, threads
 from .run import ACTIVE, Run, Status, Terms
@@ -21,7 +22,7 @@ _UPDATE = turn_runs.update().where(turn_runs.c.id == bindparam("run"))
 _CHILD_THREADS = select(turn_runs.c.thread_id).where(turn_runs.c.parent_id > 0).distinct()
 _HELD = select(leases.c.name).where(
     leases.c.name == literal("thread ") + cast(turn_runs.c.thread_id, Text),
-    leases.c.until > bindparam("now"),
+    is_running(leases.c.until),
 )
 _UNATTENDED = select(turn_runs.c.id).where(
     turn_runs.c.status.in_(ACTIVE),
