@@ -45,9 +45,9 @@ class Profile:
                 raise InputError(
                     "The profile is full. Remove a line, or raise night.profile_tokens."
                 )
-            return _line(
-                db, profile.put(db, history.begin_run(db, "profile"), words, [fact.id], None)
-            )
+            run_id = history.begin_run(db, "profile")
+            line_id = profile.put(db, run_id, words, [fact.id], None, tainted=not fact.is_trusted)
+            return _line(db, line_id)
 
     def remove(self, line_id: str | int) -> Line:
         """Its facts stay, and consolidation does not put them back."""

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from filelock import FileLock
 from merge3 import Merge3
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from ..config.errors import InputError
 from ..config.limits import PERSONALITY_CHARS, checked_file_name, storable
 from ..config.paths import write_private
 from .record.database import Record
-from .record.items import Origin
+from .record.items import Origin, any_untrusted, load_items
 from .record.schema import items, personality_versions
 from .storing import Draft, store
 
@@ -85,10 +85,13 @@ class Personalities:
         raise InputError(f"There is no personality {name!r}. There are: {', '.join(found)}.")
 
     def update(self, name: str, new_text: str, old_text: str = "", description: str = "") -> None:
-        """The model's edit: replace `old_text`, or append, in the file as it is at this moment."""
+        """The model's edit: replace `old_text`, or append, in the file as it is at this moment.
+
+        The policy lets no new text through that is tainted and that the owner has not seen.
+        """
         self.all()
         with self._lock():
-            source = self._current(_key(name))
+            source = before = self._current(_key(name))
             if not old_text:
                 source = f"{source.rstrip()}\n{new_text.strip()}\n".lstrip()
             elif source.count(old_text) == 1:
@@ -98,7 +101,8 @@ class Personalities:
                     f"old_text must occur exactly once in {name}, which the owner may have edited. "
                     f"It now reads:\n{source}"
                 )
-            self._write(_key(name), _described(source, description), "agent")
+            tainted = bool(before) and not self.is_trusted(name)
+            self._write(_key(name), _described(source, description), "agent", tainted)
 
     def save(self, name: str, source: str, *, edited_from: str | None = None) -> None:
         """The owner's edit. Changes made since `edited_from` was read are merged in."""
@@ -133,6 +137,14 @@ class Personalities:
         with self._record.read() as db:
             return _versions(db, _key(name))
 
+    def is_trusted(self, *names: str) -> bool:
+        """Whether the latest version of each is. One that the owner has saved always is."""
+        own = personality_versions.c.name.in_([_key(name) for name in names])
+        latest = select(func.max(personality_versions.c.item_id)).where(own)
+        with self._record.read() as db:
+            ids = db.scalars(latest.group_by(personality_versions.c.name)).all()
+            return not any_untrusted(load_items(db, ids).values())
+
     def _lock(self) -> FileLock:
         self._folder.mkdir(exist_ok=True)
         return FileLock(f"{self._folder}.lock")
@@ -148,17 +160,17 @@ class Personalities:
         self._keep(name, source := _read(path), "owner")
         return source
 
-    def _write(self, name: str, source: str, author: Origin) -> None:
+    def _write(self, name: str, source: str, author: Origin, tainted: bool = False) -> None:
         if len(source) > PERSONALITY_CHARS:
             raise InputError(f"A personality holds at most {PERSONALITY_CHARS:,} characters.")
         source = storable(source).replace("\r\n", "\n")
-        self._keep(name, source, author)
+        self._keep(name, source, author, tainted)
         write_private(self._path(name), source)
 
-    def _keep(self, name: str, source: str, author: Origin) -> None:
+    def _keep(self, name: str, source: str, author: Origin, tainted: bool = False) -> None:
         with self._record.write() as db:
             if [version.source for version in _versions(db, name, last=1)] != [source]:
-                (item_id,) = store(db, [Draft("personality", source, author)])
+                (item_id,) = store(db, [Draft("personality", source, author, tainted=tainted)])
                 db.execute(personality_versions.insert(), {"item_id": item_id, "name": name})
         self._kept[name] = source
 

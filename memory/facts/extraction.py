@@ -13,11 +13,11 @@ from ..background import Desk, numbered
 from ..entities import links
 from ..quoting import as_one_line, author, stamp
 from ..record.database import Record
-from ..record.items import Item, load_items
+from ..record.items import Item, any_untrusted, load_items
 from ..search.engine import Search
 from ..search.scope import Scope
 from . import backlog, history, policy
-from .claims import Claim, as_proposal, can_hold_facts
+from .claims import Claim, as_proposal, can_hold_facts, is_quoted
 from .facts import wording_of
 from .policy import Proposal
 
@@ -30,11 +30,16 @@ _MOST_FACTS_AN_ANSWER = 60
 @dataclass
 class Finding:
     proposal: Proposal
+    evidence: str = ""
     caused_by: list["Finding"] = field(default_factory=list)
     same_as: "Finding | Item | None" = None
     replaces: "list[Finding | Item]" = field(default_factory=list)
     id: int | None = None
     """Of the fact that holds it, once it is stored."""
+
+    @property
+    def source_id(self) -> int:
+        return self.proposal.source.id if self.proposal.source else 0
 
 
 class Relation(BaseModel):
@@ -55,23 +60,52 @@ async def find_claims(desk: Desk, texts: list[Item]) -> list[Finding]:
     """What the model finds and the texts bear out."""
     findings: list[Finding] = []
     for page in _pages(texts, desk.reading_tokens):
-        if not any(can_hold_facts(item) for item, _ in page):
-            continue
-        lines = [f"[{stamp(item.time, desk.zone)}] {_writer(item)}: {text}" for item, text in page]
-        answer = await desk.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
-        claims = dict(enumerate(read_list(answer, "facts", Claim)[:_MOST_FACTS_AN_ANSWER], 1))
-        standing = {
-            position: (claim, Finding(proposal))
-            for position, claim in claims.items()
-            if claim and 1 <= claim.source <= len(page)
-            if (proposal := as_proposal(claim, page[claim.source - 1][0], desk.zone))
-        }
-        for claim, finding in standing.values():
-            finding.caused_by = [
-                standing[cause][1] for cause in claim.caused_by if cause in standing
-            ]
-            findings.append(finding)
+        found = await _read_page(desk, page)
+        if any(each.proposal.tainted and each.proposal.origin == "owner" for each in found):
+            found = await _read_owner_alone(desk, page, found)
+        findings += found
     return findings
+
+
+async def _read_page(desk: Desk, page: list[tuple[Item, str]]) -> list[Finding]:
+    if not any(can_hold_facts(item) for item, _ in page):
+        return []
+    lines = [f"[{stamp(item.time, desk.zone)}] {_writer(item)}: {text}" for item, text in page]
+    answer = await desk.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
+    claims = dict(enumerate(read_list(answer, "facts", Claim)[:_MOST_FACTS_AN_ANSWER], 1))
+    tainted = any_untrusted(item for item, _ in page)
+    standing = {
+        position: (claim, Finding(replace(proposal, tainted=tainted), claim.evidence))
+        for position, claim in claims.items()
+        if claim and 1 <= claim.source <= len(page)
+        if (proposal := as_proposal(claim, page[claim.source - 1][0], desk.zone))
+    }
+    for claim, finding in standing.values():
+        finding.caused_by = [standing[cause][1] for cause in claim.caused_by if cause in standing]
+    return [finding for _, finding in standing.values()]
+
+
+async def _read_owner_alone(
+    desk: Desk, page: list[tuple[Item, str]], found: list[Finding]
+) -> list[Finding]:
+    """The findings, with the owner's word given only by a reading that saw no untrusted line.
+
+    One that this reading does not find again, such as a "yes" to someone, stays as an inference.
+    """
+    own = await _read_page(desk, [line for line in page if line[0].is_trusted])
+    kept = []
+    for each in found:
+        if each.proposal.origin != "owner":
+            kept.append(each)
+        elif not any(_share_evidence(each, other) for other in own):
+            each.proposal.origin = "agent"
+            kept.append(each)
+    return sorted([*own, *kept], key=lambda each: each.source_id)
+
+
+def _share_evidence(one: Finding, other: Finding) -> bool:
+    overlap = is_quoted(one.evidence, other.evidence) or is_quoted(other.evidence, one.evidence)
+    return overlap and one.source_id == other.source_id
 
 
 async def relate(desk: Desk, record: Record, search: Search, findings: list[Finding]) -> None:

@@ -37,6 +37,8 @@ class Proposal:
     same_as: int | None = None
     """The id of a fact that says the same."""
     replaces: list[int] = field(default_factory=list)
+    tainted: bool | None = None
+    """Whether the model that worded it had untrusted text in view."""
 
     @property
     def audience(self) -> str:
@@ -53,7 +55,8 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
         _confirm(db, run_id, fact, proposal.source)
     elif not proposal.source:  # The owner's own statement outlives the thread it was found in.
         own = {k: v for k, v in (fact.detail or {}).items() if k not in _CITATION} or None
-        db.execute(items.update().where(items.c.id == fact.id).values(thread_id=None, detail=own))
+        restated = {"thread_id": None, "detail": own, "tainted": None}
+        db.execute(items.update().where(items.c.id == fact.id).values(restated))
     links.link(db, fact.id, proposal.entities, run_id)
     for old_id in proposal.replaces[:_MOST_REPLACED]:
         if old_id != fact.id and (old := holding(db, old_id)) and old.audience == audience:
@@ -140,6 +143,7 @@ def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audien
         audience=audience,
         detail=cited or None,
         derived_from=[source.id] if source else [],
+        tainted=proposal.tainted,
     )
     (fact_id,) = store(db, [draft])
     db.execute(facts.insert(), {"item_id": fact_id, "known": datetime.now(UTC), "wording": wording})

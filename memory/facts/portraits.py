@@ -16,7 +16,7 @@ from ..entities import links
 from ..index.terms import subject_terms
 from ..quoting import as_one_line, author, stamp
 from ..record.database import Record
-from ..record.items import PRIVATE, Item, least_trusted, load_items
+from ..record.items import PRIVATE, Item, any_untrusted, least_trusted, load_items
 from ..record.schema import facts, portraits
 from ..storing import Draft, store
 
@@ -59,7 +59,7 @@ async def rewrite(record: Record, desk: Desk, subjects: list[Subject]) -> None:
         except InvalidOutput as error:  # It must not hold up the other entities.
             failure = error
         else:
-            await asyncio.to_thread(_store, record, subject, sentences)
+            await asyncio.to_thread(_store, record, subject, sentences, shown)
     if failure:
         raise failure
 
@@ -106,7 +106,11 @@ def _supported(sentences: list[Sentence | None], shown: list[Item]) -> list[tupl
     return kept
 
 
-def _store(record: Record, subject: Subject, sentences: list[tuple[str, list[Item]]]) -> None:
+def _store(
+    record: Record, subject: Subject, sentences: list[tuple[str, list[Item]]], shown: list[Item]
+) -> None:
+    # An entity may have its name from anyone's mention of it.
+    is_named = any(subject.name in (fact.text or "") for fact in shown)
     cited = {fact.id: fact for _, facts_cited in sentences for fact in facts_cited}
     body = " ".join(f"{text} [{', '.join(f'#{f.id}' for f in cites)}]" for text, cites in sentences)
     draft = Draft(
@@ -115,6 +119,7 @@ def _store(record: Record, subject: Subject, sentences: list[tuple[str, list[Ite
         least_trusted(fact.origin for fact in cited.values()),
         detail={"entity": f"e{subject.entity_id}"},
         derived_from=list(cited),
+        tainted=any_untrusted(shown) or not is_named,
     )
     with record.write() as db:
         if not set(db.scalars(_HOLDING)).issuperset(subject.fact_ids):

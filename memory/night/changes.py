@@ -32,6 +32,8 @@ class Change:
     """The evidence; for `promote`, the line as `Heading: text`."""
     line_id: int | None = None
     """The line of the profile that it replaces."""
+    tainted: bool = True
+    """Whether the model that proposed it may have had untrusted text in view."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class Judge:
         found = load_items(self._db, change.facts)
         first, last = found[change.facts[0]], found[change.facts[-1]]
         if change.action == "promote":
-            profile.put(self._db, run_id, change.words, change.facts, self._line(change.line_id))
+            old = self._line(change.line_id)
+            profile.put(self._db, run_id, change.words, change.facts, old, tainted=change.tainted)
         elif change.action == "retire":
             policy.retire(self._db, run_id, first)
         elif change.action == "merge":

@@ -28,7 +28,7 @@ State = Literal["stands", "fallen", "replaced", "removed", "undone"]
 _HEADING = regex.compile(r"(?=.{1,30}$)\p{L}[\p{L}\p{M}-]*(?: [\p{L}\p{M}&-]+){0,2}")
 _IN_PROFILE = revisions.c.action.in_(["promote", "drop"])
 _VERSIONS = (
-    select(revisions, items.c.text, items.c.time, items.c.replaced)
+    select(revisions, items.c.text, items.c.time, items.c.replaced, items.c.tainted)
     .join(items, items.c.id == revisions.c.fact_id)
     .where(_IN_PROFILE)
     .order_by(revisions.c.id)
@@ -48,6 +48,7 @@ class Line:
     first: int
     """The id of the line's first version."""
     state: State
+    is_trusted: bool
 
     def __str__(self) -> str:
         return f"{self.heading}: {self.text}"
@@ -81,7 +82,8 @@ def versions(db: Connection) -> list[Line]:
         }
         state = next(filter(states.get, states))
         heading, _, text = row.text.partition(": ")
-        lines.append(Line(key, heading, text, sorted(cited.get(key, [])), row.time, first, state))
+        head = (key, heading, text, sorted(cited.get(key, [])), row.time)
+        lines.append(Line(*head, first, state, is_trusted=row.tainted is False))
     return lines
 
 
@@ -144,7 +146,16 @@ def worded(heading: str, text: str) -> str:
     return f"{heading}: {text}"
 
 
-def put(db: Connection, run_id: int, line: str, fact_ids: Sequence[int], old: Line | None) -> int:
-    (line_id,) = store(db, [Draft("profile", line, "agent", derived_from=fact_ids)])
+def put(
+    db: Connection,
+    run_id: int,
+    line: str,
+    fact_ids: Sequence[int],
+    old: Line | None,
+    *,
+    tainted: bool,
+) -> int:
+    draft = Draft("profile", line, "agent", derived_from=fact_ids, tainted=tainted)
+    (line_id,) = store(db, [draft])
     history.note(db, run_id, "promote", line_id, old.first if old else None)
     return line_id

@@ -13,7 +13,7 @@ from ..background import Desk, numbered
 from ..facts.extraction import neighbours
 from ..memory import Memory
 from ..quoting import as_one_line, stamp
-from ..record.items import PRIVATE, Item, derived_from, load_items
+from ..record.items import PRIVATE, Item, any_untrusted, derived_from, load_items
 from . import news, profile
 from .changes import Action, Change
 
@@ -42,6 +42,8 @@ class Material:
     lines: list[profile.Line]
     room: int
     through: int
+    tainted: bool
+    """Whether any of it is untrusted."""
 
 
 def gather(memory: Memory, tokens: int) -> Material:
@@ -61,12 +63,15 @@ def gather(memory: Memory, tokens: int) -> Material:
         for fact in (*new, *cited, *near)
         if fact.audience == PRIVATE and not (fact.detail or {}).get("past")
     }
+    lines_shown = [*lines, *fallen[-_FALLEN_LINES:]]
+    tainted = any_untrusted([*shown.values(), *texts.values()])
     return Material(
         sorted(shown.values(), key=lambda fact: (fact.time, fact.id)),
         {k: head_within(texts[min(v)].text or "", _SOURCE_TOKENS) for k, v in made_from.items()},
-        [*lines, *fallen[-_FALLEN_LINES:]],
+        lines_shown,
         profile.room(lines, memory.settings.night.profile_tokens),
         through,
+        tainted or not all(line.is_trusted for line in lines_shown),
     )
 
 
@@ -82,6 +87,7 @@ async def propose(desk: Desk, material: Material) -> list[Change]:
             [facts[n] for n in each.facts] if facts.keys() >= set(each.facts) else [],
             " ".join(storable(_words(each)).split()),
             lines.get(each.line.upper().removeprefix("L")) if each.action == "promote" else None,
+            material.tainted,
         )
         for each in filter(None, read_list(answer, "proposals", Proposed)[:MOST_PROPOSALS])
     ]

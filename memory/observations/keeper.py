@@ -85,7 +85,10 @@ class LogKeeper:
             readable = [each for each in stretch.messages if each.text is not None]
             entries = await self._observer(desk, readable, stretch.earlier)
             through_id = stretch.messages[-1].id
-            await asyncio.to_thread(self._store, entries, readable, stretch.after, through_id, 0)
+            recap = [each.item for each in stretch.earlier]
+            await asyncio.to_thread(
+                self._store, entries, readable, stretch.after, through_id, 0, recap
+            )
         await asyncio.to_thread(self._request_reflecting, thread)
 
     async def reflect(self, thread: int) -> None:
@@ -160,10 +163,22 @@ class LogKeeper:
             self._jobs.enqueue(REFLECT_JOB, thread=thread_id)
 
     def _store(
-        self, entries: list[Entry], cited: list[Item], after: int, through_id: int, generation: int
+        self,
+        entries: list[Entry],
+        cited: list[Item],
+        after: int,
+        through_id: int,
+        generation: int,
+        context: Sequence[Item] = (),
     ) -> None:
         checked(entries, cited)
         with self._record.write() as db:
             log.add_part(
-                db, entries, cited, after=after, through_id=through_id, generation=generation
+                db,
+                entries,
+                cited,
+                after=after,
+                through_id=through_id,
+                generation=generation,
+                context=context,
             )

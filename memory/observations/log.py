@@ -13,7 +13,15 @@ from sqlalchemy import Connection, bindparam, select
 from ...models.tokens import count_tokens
 from ..branches import Branch
 from ..quoting import as_one_line, caveat, stamp
-from ..record.items import SELECT_ITEMS, Item, derived_from, least_trusted, load_item, load_items
+from ..record.items import (
+    SELECT_ITEMS,
+    Item,
+    any_untrusted,
+    derived_from,
+    least_trusted,
+    load_item,
+    load_items,
+)
 from ..record.schema import items, log_parts, observations
 from ..storing import Draft, store
 from .entries import Entry
@@ -116,20 +124,30 @@ def add_part(
     after: int,
     through_id: int,
     generation: int,
+    context: Sequence[Item] = (),
 ) -> None:
-    """Store validated entries, unless what they rest on was withdrawn while they were written."""
+    """Store validated entries, unless what they rest on was withdrawn while they were written.
+
+    `context` is what their writer saw besides `cited`.
+    """
     if load_item(db, through_id).replaced or not all_live(db, cited):
         return
     tokens = size([entry.text for entry in entries])
     part = {"after": after, "through_id": through_id, "generation": generation, "tokens": tokens}
     part_id = db.execute(log_parts.insert().returning(log_parts.c.id), part).scalar_one()
-    add_entries(db, part_id, entries, cited)
+    add_entries(db, part_id, entries, cited, context)
 
 
 def add_entries(
-    db: Connection, part_id: int, entries: Sequence[Entry], cited: Sequence[Item]
+    db: Connection,
+    part_id: int,
+    entries: Sequence[Entry],
+    cited: Sequence[Item],
+    context: Sequence[Item] = (),
 ) -> list[int]:
     through = load_item(db, load_parts(db, [part_id])[0].through_id)
+    # All that the writer saw counts, whichever sources it names.
+    tainted = any_untrusted([*cited, *context])
     drafts = []
     for entry in entries:
         sources = [cited[index] for index in entry.cites]
@@ -143,6 +161,7 @@ def add_entries(
                 thread_id=through.thread_id,
                 audience=through.audience,
                 derived_from=[source.id for source in sources],
+                tainted=tainted,
             )
         )
     ids = store(db, drafts)

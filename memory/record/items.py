@@ -35,7 +35,7 @@ Origin = Literal["owner", "agent", "other", "external"]
 PRIVATE = "private"
 ORIGIN_OF_ROLE: dict[Role, Origin] = {"user": "owner", "assistant": "agent", "other": "other"}
 TRUSTED_ORIGINS: tuple[Origin, ...] = ("owner", "agent")
-_TYPED_KINDS: tuple[Kind, ...] = ("message", "document", "personality", "schedule")
+_TYPED_KINDS: tuple[Kind, ...] = ("message", "document", "personality", "schedule", "episode")
 _BY_TRUST: tuple[Origin, ...] = ("owner", "agent", "other", "external")
 
 
@@ -62,13 +62,9 @@ class Item:
 
     @property
     def is_trusted(self) -> bool:
-        """Whether it is shown to come from the owner, or from a model that saw no one else."""
-        if self.origin not in TRUSTED_ORIGINS:
-            return False
-        if self.tainted is not None:
-            return not self.tainted
         # A summary or an extracted fact has the origin of its sources, but a model's words.
-        return self.origin == "owner" and (self.kind in _TYPED_KINDS or is_own_statement(self))
+        is_typed = self.kind in _TYPED_KINDS or is_own_statement(self)
+        return is_trusted(self.origin, self.tainted, is_typed=is_typed)
 
 
 SELECT_ITEMS = select(*(items.c[field.name] for field in fields(Item)))
@@ -121,6 +117,16 @@ def is_own_statement(item: Item) -> bool:
     """A fact that the owner typed in belongs to no thread, and needs no source."""
     is_threadless = (item.kind, item.origin, item.thread_id) == ("fact", "owner", None)
     return is_threadless and "file" not in (item.detail or {})
+
+
+def is_trusted(origin: Origin, tainted: bool | None, *, is_typed: bool) -> bool:
+    """Whether a text is shown to come from the owner, or from a model that saw no one else.
+
+    `is_typed` says that a text of this kind, if its origin is the owner, is in their own words.
+    """
+    if tainted is None:
+        return origin == "owner" and is_typed
+    return origin in TRUSTED_ORIGINS and not tainted
 
 
 def any_untrusted(shown: Iterable[Item]) -> bool:

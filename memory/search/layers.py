@@ -45,6 +45,7 @@ def describe(db: Connection, found: Collection[Item]) -> dict[int, Layered]:
                 "valid_to": row.valid_to,
                 "known": row.known,
                 "replaced_by": successor,
+                "shared": bool(row.shareable),
             }
         # A fact overlaps with its source, but not with that source's other facts.
         twins = facts_of.get(item.id, [])

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import Connection, func, select
@@ -10,7 +11,7 @@ from sqlalchemy import Connection, func, select
 from ...config.errors import InputError, InvalidOutput
 from ..background import Desk
 from ..index.terms import subject_terms
-from ..record.items import Item, least_trusted
+from ..record.items import Item, any_untrusted, least_trusted
 from ..record.schema import items, sources
 from ..topics.transcript import transcript
 from .entries import SHARED, Entry
@@ -43,13 +44,14 @@ async def draft(
 
 
 def propose(
-    shelves: Shelves, entry: Entry, messages: Sequence[Item], *, swayed: bool = False
+    shelves: Shelves, entry: Entry, messages: Sequence[Item], *, tainted: bool = False
 ) -> Entry:
     """Forgetting a source erases the episode, so a message that left no word in it is none."""
     drawn = _drawn_on(messages, entry.body)
     if len(drawn) * 3 < len(messages):  # It is in another language, or in other words.
         drawn = messages
-    origin = least_trusted(["external" if swayed else "agent", *(item.origin for item in messages)])
+    origin = least_trusted(["agent", *(item.origin for item in messages)])
+    entry = replace(entry, tainted=tainted or any_untrusted(messages))
     return shelves.propose(entry, origin, [item.id for item in drawn])
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from ..record.items import Origin
+from ..record.items import Origin, is_trusted
 from ..record.schema import items
 from ..storing import Draft, revise, store
 from .episode import Episode, target_of, written
@@ -36,6 +36,8 @@ class Entry:
     outdated: bool = False
     """Whether it rests on a fact that has since fallen."""
     origin: Origin = "owner"
+    tainted: bool | None = None
+    """Whether a model wrote it with untrusted text in view."""
     front: str = field(default="", repr=False)
     body: str = field(default="", repr=False)
     blob: str = field(default="", repr=False)
@@ -43,6 +45,10 @@ class Entry:
     former_paths: list[str] = field(default_factory=list, repr=False)
     withdrawn: bool = field(default=False, repr=False)
     """Its item left recall with a retried branch."""
+
+    @property
+    def is_trusted(self) -> bool:
+        return is_trusted(self.origin, self.tainted, is_typed=True)
 
     @property
     def name(self) -> str:
@@ -82,7 +88,7 @@ _DETAILS = ("shelf", "path", "title", "digest", "folds", "front", "blob", "forme
 
 def load(db: Connection, *conditions: ColumnElement[bool]) -> list[Entry]:
     """Newest first."""
-    columns = items.c["id", "text", "detail", "origin", "replaced"]
+    columns = items.c["id", "text", "detail", "origin", "tainted", "replaced"]
     rows = db.execute(
         select(episodes.c.state, *columns)
         .join_from(episodes, items)
@@ -97,6 +103,7 @@ def load(db: Connection, *conditions: ColumnElement[bool]) -> list[Entry]:
                 expires=row.detail["expires"] and date.fromisoformat(row.detail["expires"]),
                 outdated="past" in row.detail,
                 origin=row.origin,
+                tainted=row.tainted,
                 body=row.text,
                 withdrawn=row.replaced,
                 **{name: row.detail[name] for name in _DETAILS},
@@ -126,6 +133,7 @@ def save(db: Connection, entry: Entry, zone: tzinfo, sources: Sequence[int] = ()
         detail=detail,
         derived_from=sources,
         searched=entry.state == "shelved",
+        tainted=entry.tainted,
     )
     if entry.id:
         revise(db, entry.id, draft)

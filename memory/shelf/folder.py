@@ -85,7 +85,8 @@ class Folder:
             if not entry.id and (old := _moved(entry, blob, gone)):
                 gone.remove(old)
                 former = [*old.former_paths, old.path]
-                entry = replace(entry, id=old.id, origin=old.origin, former_paths=former)
+                entry = replace(entry, id=old.id, former_paths=former)
+                entry = replace(entry, origin=old.origin, tainted=old.tainted)
             state = "expired" if entry.state == "expired" else "shelved"
             found.append(replace(entry, state=state, blob=blob))
         return found + [replace(entry, state="removed") for entry in gone]

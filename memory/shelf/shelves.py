@@ -135,6 +135,7 @@ class Shelves:
         text = rollup([*originals.values()], title, digest)
         with refusing("The rollup"):
             entry = self.checked(text, next(iter(originals.values())).shelf, "wrap-ups")
+        entry = replace(entry, tainted=not all(each.is_trusted for each in originals.values()))
         return self.propose(
             entry, least_trusted(e.origin for e in originals.values()), [*originals]
         )
@@ -150,7 +151,9 @@ class Shelves:
                 )
             self._require_idle(folder)
             path = free_path(entry, folder, self._load("shelved", "expired", "removed"))
-            entry = replace(entry, id=draft.id, origin=draft.origin, path=path)
+            entry = replace(
+                entry, id=draft.id, origin=draft.origin, tainted=draft.tainted, path=path
+            )
             # The record learns the path first, so that the file is this draft whatever happens.
             with self._record.write() as db:
                 entries.save(db, entry, self.syncer.zone)

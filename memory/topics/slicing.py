@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from ..background import Desk
 from ..record.database import Record
-from ..record.items import SELECT_ITEMS, Item, least_trusted, load_item, load_items
+from ..record.items import SELECT_ITEMS, Item, any_untrusted, least_trusted, load_item, load_items
 from ..record.schema import items
 from ..storing import Draft, revise, store
 from .cutting import Cut, cut
@@ -139,7 +139,7 @@ def _store(record: Record, thread_id: int, batch: Batch, cuts: Sequence[Cut]) ->
         newest = 0
         for number, each in enumerate(cuts):
             joined = batch.open_slice if number == 0 and each.topic.continues else None
-            newest = _store_cut(db, each, joined)
+            newest = _store_cut(db, each, joined, tainted=any_untrusted(read))
         ended = own, ~slices.c.closed, slices.c.first <= batch.messages[-1].position
         closing = slices.update().where(
             *ended, slices.c.item_id != (0 if batch.is_inside else newest)
@@ -148,7 +148,7 @@ def _store(record: Record, thread_id: int, batch: Batch, cuts: Sequence[Cut]) ->
         return [key for key, item in load_items(db, closed).items() if _is_worth_keeping(item)]
 
 
-def _store_cut(db: Connection, each: Cut, joined: Item | None) -> int:
+def _store_cut(db: Connection, each: Cut, joined: Item | None, *, tainted: bool) -> int:
     topic, messages = each.topic, each.messages
     first = joined or messages[0]
     draft = Draft(
@@ -164,6 +164,7 @@ def _store_cut(db: Connection, each: Cut, joined: Item | None) -> int:
             "worth_keeping": topic.worth_keeping or bool(joined and _is_worth_keeping(joined)),
         },
         derived_from=[item.id for item in messages],
+        tainted=tainted,
     )
     end = {"last": messages[-1].position, "ended": messages[-1].time}
     if joined:
