@@ -6,7 +6,9 @@ Each is scripted like `scripted.ScriptedModel`, and refuses what its provider re
 from providers.base import Asked, Model, StrictServer
 from providers.chat import ChatServer
 from providers.chat_flavours import DeepSeek, OpenRouter
+from providers.gemini import Gemini
 from providers.messages import Anthropic
+from providers.ollama import Ollama
 from providers.responses import OpenAI
 
 __all__ = [
@@ -14,7 +16,9 @@ __all__ = [
     "Asked",
     "ChatServer",
     "DeepSeek",
+    "Gemini",
     "Model",
+    "Ollama",
     "OpenAI",
     "OpenRouter",
     "StrictServer",

@@ -59,6 +59,20 @@ def check_functions(functions):
             raise Fault(400, message, "invalid_function_parameters")
 
 
+def without_message_extras(body):
+    """The request without those fields of its messages that the protocol does not define."""
+    messages = []
+    for message in body.get("messages", ()):
+        messages.append(_only(message, "role", "content", "tool_calls", "tool_call_id"))
+        if calls := message.get("tool_calls"):
+            messages[-1]["tool_calls"] = [_only(call, "id", "type", "function") for call in calls]
+    return {**body, "messages": messages}
+
+
+def _only(fields, *names):
+    return {name: fields[name] for name in names if name in fields}
+
+
 def vector_of(text):
     return [byte / 255 for byte in bytes.fromhex(digest(text))]
 
@@ -116,11 +130,11 @@ class ChatServer(StrictServer):
         if body.get("stream"):
             shape = sdk.CompletionCreateParamsStreaming
         if mismatch := self.checker.mismatch(self.standard_part(body), shape):
-            raise openai_mismatch(mismatch)
+            raise self.mismatch_fault(mismatch)
         model = self.find(body["model"])
         asked = _asked(call)
-        _check_common(model, asked)
         self.check_chat(model, asked)
+        _check_common(model, asked)
         blocks = self._blocks(body)
         self.check_length(model, blocks)
         say = self.reply_to(asked, lambda: self.bill_chat(model, blocks, body))
@@ -136,6 +150,9 @@ class ChatServer(StrictServer):
         ]
         answer = self._stream_chat if body.get("stream") else self._whole_chat
         return answer(asked, say, thinking, calls)
+
+    def mismatch_fault(self, mismatch):
+        return openai_mismatch(mismatch)
 
     def standard_part(self, body):
         """The request without the provider's own additions to the protocol."""
@@ -172,6 +189,9 @@ class ChatServer(StrictServer):
             for piece in pieces(function["arguments"]):
                 yield {"index": index, "function": {"arguments": piece}}
 
+    def streamed_finish(self, say):
+        return _finish(say)
+
     def _blocks(self, body):
         blocks = [Block.of("tool", tool) for tool in body.get("tools") or ()]
         for message in body["messages"]:
@@ -202,7 +222,7 @@ class ChatServer(StrictServer):
         yield from (chunk({"tool_calls": [delta]}) for delta in self.call_deltas(calls))
         yield say.hold
         if say.finish:
-            yield chunk({}, _finish(say))
+            yield chunk({}, self.streamed_finish(say))
             if (asked.body.get("stream_options") or {}).get("include_usage"):
                 yield event({**envelope, "choices": [], "usage": self.chat_usage(asked.usage)})
             yield event("[DONE]")
@@ -216,19 +236,24 @@ def _finish(say):
     return "tool_calls" if say.calls and say.finish == "stop" else say.finish
 
 
-def _asked(call):
-    messages, images = [], []
-    for message in call.body["messages"]:
+def _asked_messages(body):
+    messages = []
+    for message in body["messages"]:
         calls = [
             (each["id"], each["function"]["name"], each["function"]["arguments"])
             for each in message.get("tool_calls") or ()
         ]
         role = "system" if message["role"] == "developer" else message["role"]
-        parts = parts_of(message.get("content"))
-        messages.append(neutral(role, text_in(parts), calls, message.get("tool_call_id")))
-        images += [part["image_url"]["url"] for part in parts if "image_url" in part]
+        text = text_in(message.get("content"))
+        messages.append(neutral(role, text, calls, message.get("tool_call_id")))
+    return messages
+
+
+def _asked(call):
+    parts = [part for each in call.body["messages"] for part in parts_of(each.get("content"))]
+    images = [part["image_url"]["url"] for part in parts if "image_url" in part]
     tools = [tool["function"] for tool in call.body.get("tools") or ()]
-    return Asked("chat", call, call.body["model"], messages, tools, images)
+    return Asked("chat", call, call.body["model"], _asked_messages(call.body), tools, images)
 
 
 def _check_common(model, asked):
@@ -241,7 +266,7 @@ def _check_common(model, asked):
             message.get("tool_calls") or message.get("content") not in (None, [])
         ):
             raise Fault(400, f"Invalid 'messages[{at}]': empty content or tool_calls.")
-    match unpaired(asked["messages"]):
+    match unpaired(_asked_messages(asked.body)):
         case "call", id_:
             raise Fault(
                 400,

@@ -14,7 +14,7 @@ from providers.base import (
     unpaired,
 )
 from providers.caching import Block
-from providers.chat import ChatServer, check_functions, openai_mismatch
+from providers.chat import ChatServer, check_functions, openai_mismatch, without_message_extras
 from providers.sdk_types import Checker
 
 # The SDK's types require these, and the service does not.
@@ -89,12 +89,7 @@ class OpenAI(ChatServer):
 
     def standard_part(self, body):
         """Chat Completions ignores unknown fields of a message, though not those of its parts."""
-        known = ("role", "content", "tool_calls", "tool_call_id")
-        messages = [
-            {name: value for name, value in message.items() if name in known}
-            for message in body.get("messages", ())
-        ]
-        return {**body, "messages": messages}
+        return without_message_extras(body)
 
     def check_chat(self, model, asked):
         body = asked.body
