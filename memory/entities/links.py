@@ -1,6 +1,6 @@
 """Changes to the graph that share the caller's transaction. None of them runs a model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, Select, bindparam, select
@@ -30,6 +30,7 @@ __all__ = [
     "rescan",
     "undo_merges",
     "withdraw",
+    "withdraw_names",
 ]
 
 _MOST_ALIASES = 8
@@ -178,7 +179,21 @@ def withdraw(db: Connection, item_ids: Collection[int]) -> None:
             causes.delete().where(causes.c.cause_id.in_(batch) | causes.c.effect_id.in_(batch))
         )
     changes.note(db, "item_id", touched)
-    named = {label.id: label for found in linked.values() for label in found}
+    _delete_unmentioned(db, {label.id: label for found in linked.values() for label in found})
+
+
+def withdraw_names(db: Connection, item_id: int, is_gone: Callable[[str], bool]) -> None:
+    """Unlink an item that has lost words from the names that went with them."""
+    linked = linked_labels(db, [item_id])[item_id]
+    gone = {each.id: each for each in linked if is_gone(each.name) or is_gone(each.qualifier)}
+    db.execute(
+        mentions.delete().where(mentions.c.item_id == item_id, mentions.c.label_id.in_(gone))
+    )
+    changes.note(db, "item_id", [item_id])
+    _delete_unmentioned(db, gone)
+
+
+def _delete_unmentioned(db: Connection, named: dict[int, Label]) -> None:
     mentioned = select(mentions.c.item_id).where(mentions.c.label_id == bindparam("id")).limit(1)
     _delete(db, {key: one for key, one in named.items() if not db.scalar(mentioned, {"id": key})})
 

@@ -15,10 +15,10 @@ VERSION = f"2/{Stemmer.version()}"
 """An index made with another version is rebuilt."""
 
 _WORD_CHARS = 64
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_SPACED_PART = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
-_WORD = rf"[\p{{L}}\p{{N}}--{_UNSPACED}]{_SPACED_PART}{{0,{_WORD_CHARS - 1}}}"
-_RUNS = regex.compile(rf"([{_UNSPACED}&&[\p{{L}}\p{{M}}\p{{N}}]]+)|({_WORD})", regex.VERSION1)
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_SPACED_PART = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]"
+_WORD = rf"[\p{{L}}\p{{N}}--{UNSPACED}]{_SPACED_PART}{{0,{_WORD_CHARS - 1}}}"
+_RUNS = regex.compile(rf"([{UNSPACED}&&[\p{{L}}\p{{M}}\p{{N}}]]+)|({_WORD})", regex.VERSION1)
 _WHOLE_WORD = regex.compile(rf"(?<!{_SPACED_PART}){_WORD}", regex.VERSION1)
 _ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]\p{M}*|\p{Latin}\p{M}+", regex.VERSION1)
 _STEMMER_OF_SCRIPT = {

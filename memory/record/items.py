@@ -33,6 +33,8 @@ Role = Literal["user", "assistant", "other"]
 Origin = Literal["owner", "agent", "other", "external"]
 
 PRIVATE = "private"
+BLANK = "[erased]"
+"""Stands in a text for words that were erased from it."""
 ORIGIN_OF_ROLE: dict[Role, Origin] = {"user": "owner", "assistant": "agent", "other": "other"}
 TRUSTED_ORIGINS: tuple[Origin, ...] = ("owner", "agent")
 _TYPED_KINDS: tuple[Kind, ...] = ("message", "document", "personality", "schedule", "episode")
@@ -83,6 +85,15 @@ def load_item(db: Connection, item_id: int) -> Item:
     if found := load_items(db, [item_id]):
         return found[item_id]
     raise InputError(f"Nothing has the id {item_id}.")
+
+
+def are_unchanged(db: Connection, read: Collection[Item]) -> bool:
+    """Whether none of these has been withdrawn, or has lost words, since it was read."""
+    now = load_items(db, [item.id for item in read])
+    return all(
+        item.text is not None and item.text == now[item.id].text and not now[item.id].replaced
+        for item in read
+    )
 
 
 def link_sources(db: Connection, item_id: int, source_ids: Iterable[int], *, derived: bool) -> None:

@@ -19,7 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0012"
+REVISION = "0013"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -105,6 +105,9 @@ sources = Table(
     Column("item_id", ForeignKey("items.id"), primary_key=True),
     Column("source_id", ForeignKey("items.id"), primary_key=True),
     Column("derived", Boolean, nullable=False),
+    # For a fact, the stretch of the source's text that states it, if that is known.
+    Column("start", Integer),
+    Column("stop", Integer),
     Index("sources_by_source", "source_id"),
     sqlite_with_rowid=False,
 )

@@ -48,6 +48,8 @@ approvals = Table(
     Column("reason", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("expires", Instant, nullable=False),
+    # What the call would erase. It quotes those texts, so any erasure empties it.
+    Column("preview", JSON(none_as_null=True)),
     Index("approvals_by_call", "run_id", "number", unique=True),
     Index("approvals_by_status", "status"),
     sqlite_autoincrement=True,
