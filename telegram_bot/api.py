@@ -17,7 +17,8 @@ from aiogram.methods import Response, TelegramMethod
 from aiohttp import ClientConnectorError, ClientError, ConnectionTimeoutError
 from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 
-from ..config.errors import one_line
+from ..config.errors import SettingsError, one_line
+from ..config.network import proxies_for, tls_context
 from ..config.telegram import TelegramSettings
 
 FIRST_WAIT_SECONDS = 1.0
@@ -43,6 +44,11 @@ class RawUpdates(TelegramMethod[list[dict[str, Any]]]):
 
 
 class _Session(AiohttpSession):
+    def __init__(self, proxy: str | None, api: TelegramAPIServer) -> None:
+        super().__init__(proxy, api=api)
+        # With a proxy, aiogram drops the root certificates that it otherwise brings.
+        self._connector_init.setdefault("ssl", tls_context())
+
     def check_response(
         self, bot: Bot, method: TelegramMethod[Any], status_code: int, content: str
     ) -> Response[Any]:
@@ -53,8 +59,16 @@ class _Session(AiohttpSession):
 
 def connect(settings: TelegramSettings) -> Bot:
     assert settings.token
-    proxy = settings.proxy.get_secret_value().rstrip("/") if settings.proxy else None
-    session = _Session(proxy, api=TelegramAPIServer.from_base(settings.api_url))
+    if settings.proxy:
+        proxy = settings.proxy.get_secret_value().rstrip("/")
+    else:
+        proxy = next(iter(proxies_for(settings.api_url)), None)
+    try:
+        session = _Session(proxy, TelegramAPIServer.from_base(settings.api_url))
+    except ValueError:
+        raise SettingsError(
+            "Telegram cannot use this proxy. Set telegram.proxy to an http:// or socks5:// address."
+        ) from None
     return Bot(settings.token.get_secret_value(), session)
 
 

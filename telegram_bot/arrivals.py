@@ -4,6 +4,7 @@ import re
 from collections import deque
 from dataclasses import dataclass
 
+from aiogram.enums import ContentType
 from aiogram.types import Message, User
 
 from ..memory.messaging.inbox import Received
@@ -11,6 +12,13 @@ from ..memory.messaging.places import Place
 
 _COMMAND = re.compile(r"/([A-Za-z_]+)(?:@(\w+))?(?:\s+(.*))?", re.DOTALL)
 _ALBUMS_REMEMBERED = 50
+# What Telegram itself reports. A kind that is not listed here counts as written by its sender.
+_SERVICE_KIND = re.compile(
+    r"(new|left|delete)_chat_.*|chat_(owner|background)_.*|.*_created|migrate_.*|pinned_message"
+    r"|(general_)?forum_topic_.*|video_chat_.*|community_chat_.*|suggested_post_.*|.*_changed"
+    r"|checklist_tasks_.*|poll_option_.*|giveaway_completed|boost_added|connected_website"
+    r"|write_access_allowed|proximity_alert_triggered"
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,14 @@ def place_of(message: Message) -> Place:
 
 def text_of(message: Message) -> str:
     return message.text or message.caption or ""
+
+
+def kind_of(message: Message) -> str:
+    return ContentType(message.content_type).value
+
+
+def is_service(message: Message) -> bool:
+    return bool(_SERVICE_KIND.fullmatch(kind_of(message)))
 
 
 def is_relayed(message: Message) -> bool:

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 from aiogram import Bot
 from aiogram.types import Message
 
 from ..agent import Attachment, Incoming, Quoted, Terms
 from .api import FAILURES, cause_of, fate_of, wait_after
-from .arrivals import Addressee, Arrival, is_relayed, replied_to, text_of
+from .arrivals import Addressee, Arrival, is_relayed, kind_of, replied_to, text_of
 
 DOWNLOAD_BYTES = 20 * 2**20
 _DOWNLOAD_TRIES = 5
@@ -19,10 +20,17 @@ EDITED = "(I edited an earlier message to read:)"
 _FILE_NAMES = {
     "photo": "photo.jpg",
     "voice": "voice.ogg",
+    "voice_note": "voice.ogg",
     "audio": "audio.mp3",
     "video_note": "video-note.mp4",
     "video": "video.mp4",
+    "animation": "animation.mp4",
     "document": "document",
+}
+_MADE_BY_OTHERS = ("audio", "video", "animation")
+_UNREADABLE_KINDS = {
+    "story": "Telegram does not show stories to bots. Send a screenshot or the words.",
+    "unknown": "I cannot read this kind of message. Send it as text, a photo or a file.",
 }
 
 
@@ -63,26 +71,31 @@ class Composer:
         if quote:
             whose = _author_of(parent) if parent else "another chat"
             self._quoted.append(Quoted(quote, f"the message being replied to, from {whose}"))
+        if message.reply_to_story:
+            self._quoted.append(Quoted("(A story, which bots cannot see.)", "what is replied to"))
         if parent and not (parent.from_user and parent.from_user.id == self.bot.id):
-            await self._attach(parent, relayed=True)
-        text = "\n".join(filter(None, [_with_links(message), _described(message)]))
-        if text and (is_relayed(message) or message.contact or message.poll):
+            await self._attach(_files_in(parent), relayed=True)
+        await self._attach(_files_in(message.external_reply), relayed=True)
+        described, files = _described(message), _files_in(message)
+        if not (message.text or described or files):
+            self.problems.append(_unreadable(kind_of(message)))
+        text = "\n".join(filter(None, [_with_links(message), described]))
+        is_card = message.contact or message.poll or message.game or message.invoice
+        if text and (is_relayed(message) or is_card):
             self._quoted.append(Quoted(text, f"forwarded from {_author_of(message)}"))
         elif text:
             self._texts.append(self.addressee.without_mention(text))
-        await self._attach(message, is_relayed(message))
+        await self._attach(files, is_relayed(message))
 
-    async def _attach(self, message: Message, relayed: bool) -> None:
-        if not (kind := next((kind for kind in _FILE_NAMES if getattr(message, kind)), None)):
-            return
-        file = message.photo[-1] if message.photo else getattr(message, kind)
-        name = getattr(file, "file_name", None) or _FILE_NAMES[kind]
-        if (file.file_size or 0) > DOWNLOAD_BYTES:
-            limit = DOWNLOAD_BYTES >> 20
-            self.problems.append(f"{name} was left out: a bot gets files of at most {limit} MB.")
-        elif (data := await self._download(file.file_id, name)) is not None:
-            is_anothers = relayed or kind in ("audio", "video")
-            self._attachments.append(Attachment(name, data, forwarded=is_anothers))
+    async def _attach(self, files: list[tuple[str, Any]], relayed: bool) -> None:
+        for kind, file in files:
+            name = getattr(file, "file_name", None) or _FILE_NAMES[kind]
+            if (file.file_size or 0) > DOWNLOAD_BYTES:
+                limit = f"a bot gets files of at most {DOWNLOAD_BYTES >> 20} MB"
+                self.problems.append(f"{name} was left out: {limit}.")
+            elif (data := await self._download(file.file_id, name)) is not None:
+                is_anothers = relayed or kind in _MADE_BY_OTHERS
+                self._attachments.append(Attachment(name, data, forwarded=is_anothers))
 
     async def _download(self, file_id: str, name: str) -> bytes | None:
         for tries in count(1):
@@ -103,6 +116,22 @@ def terms_for(arrival: Arrival) -> Terms:
     return Terms(driver=driver, channel=arrival.place.channel, attended=arrival.from_owner)
 
 
+def _files_in(holder: Any) -> list[tuple[str, Any]]:
+    """The files of a message, of a reply to another chat or of a rich block, with their kinds."""
+    if rich := getattr(holder, "rich_message", None):
+        return [file for block in rich.blocks for file in _files_in(block)]
+    for kind in _FILE_NAMES:
+        if file := getattr(holder, kind, None):
+            return [(kind, file[-1] if kind == "photo" else file)]
+    live_photo = getattr(holder, "live_photo", None)
+    return _files_in(live_photo) if live_photo else []
+
+
+def _unreadable(kind: str) -> str:
+    known = f"I cannot read this kind of message ({kind.replace('_', ' ')})."
+    return _UNREADABLE_KINDS.get(kind, f"{known} Send it as text, a photo or a file.")
+
+
 def _with_links(message: Message) -> str:
     """With the addresses that hide behind its words."""
     hidden = (each.url for each in message.entities or message.caption_entities or () if each.url)
@@ -117,7 +146,14 @@ def _described(message: Message) -> str:
         return f"Contact: {contact.full_name}, {contact.phone_number}"
     if poll := message.poll:
         return f"Poll: {poll.question} ({' / '.join(each.text for each in poll.options)})"
-    if sticker := message.sticker or message.dice:
+    if checklist := message.checklist:
+        lines = [f"[{'x' if t.completion_date else ' '}] {t.text}" for t in checklist.tasks]
+        return "\n".join([f"Checklist: {checklist.title}", *lines])
+    if offer := message.game or message.invoice:
+        return f"{kind_of(message).capitalize()}: {offer.title}. {offer.description}"
+    if dice := message.dice:
+        return f"{dice.emoji} (it shows {dice.value})"
+    if sticker := message.sticker:
         return sticker.emoji or "(a sticker)"
     return ""
 

@@ -79,7 +79,7 @@ def requests_for(letter: Letter, content: Content) -> list[Request]:
             is_photo and len(content.data) < _PHOTO_BYTES
         )
         return [*as_photo, SendDocument(document=content, **to)]
-    pieces = [content, *[Piece(content.text, [])] * bool(content.entities)]
+    pieces = [content, content.unformatted()] if content.entities else [content]
     if letter.message_id:
         return [edit(letter.chat_id, letter.message_id, piece) for piece in pieces]
     return [

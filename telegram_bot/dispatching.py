@@ -15,15 +15,18 @@ from ..memory.messaging.inbox import Received
 from ..memory.messaging.outbox import Letter
 from ..memory.messaging.places import Place
 from . import commands
-from .arrivals import Addressee, Arrival, Command, command_in, place_of, text_of
+from .arrivals import Addressee, Arrival, Command, command_in, is_service, place_of, text_of
 from .cards import Cards
 from .conversation import Conversation
 from .sending import Sender
 from .tasks import Tasks, explained, log_fault
+from .updates import flatten_rich_messages, parse_update, private_chat_of
 
 log = logging.getLogger(__name__)
 
 _PAIRED = "We are paired. Write to me as you would to a person; /help lists the commands."
+_UNREADABLE = "Telegram gave me your message in a form that I cannot read. Please send it again."
+_EDITED_COMMAND = "An edited command is not run. Send it as a new message."
 _LONGEST_CODE = 40
 
 
@@ -31,7 +34,7 @@ class Dispatcher:
     def __init__(self, bot: Bot, me: User, sender: Sender, cards: Cards, tasks: Tasks) -> None:
         self._bot, self._sender, self._cards, self._tasks = bot, sender, cards, tasks
         first = sender.cast.first
-        self._post, self._groups = first.schedules.post, first.settings.telegram.group_ids
+        self._post, self._groups = first.schedules.post, sender.groups
         self._addressee = Addressee(me)
         self._conversations: dict[Place, Conversation] = {}
         self._stored, self._commanding = asyncio.Event(), asyncio.Lock()
@@ -39,8 +42,9 @@ class Dispatcher:
 
     async def store(self, updates: list[dict[str, Any]]) -> None:
         bodies = {f"{self._bot.id}:{each['update_id']}": each for each in updates}
-        # A press comes with its card's text, which may be the very text that it is to erase.
         for each in updates:
+            flatten_rich_messages(each)
+            # A press comes with its card's text, which may be the very text that it is to erase.
             with suppress(KeyError, TypeError):
                 del each["callback_query"]["message"]["text"]
         await asyncio.to_thread(self._post.inbox.add, bodies)
@@ -62,46 +66,63 @@ class Dispatcher:
     def _admit(self, row: Received) -> Callable[[], object] | None:
         """The work that the update calls for, if any."""
         try:
-            return self._work_for(row, Update.model_validate(row.body, context={"bot": self._bot}))
+            return self._work_for(row, parse_update(row.body, self._bot))
         except (ValueError, TypeError, RecursionError):
             log.warning("Telegram's update %s cannot be read, so it is skipped.", row.key)
-            return None
+        chat_id = private_chat_of(row.body)
+        if chat_id and chat_id in self._post.owners.all():
+            return self._notice(row, Place(chat_id), _UNREADABLE)
+        return None
 
     def _work_for(self, row: Received, update: Update) -> Callable[[], object] | None:
         owners = self._post.owners.all()
         if query := update.callback_query:
             return partial(self._handle, row, partial(self._press, row, query, owners))
         message = update.message or update.edited_message
-        if not (message and message.from_user):
+        if not message:
+            return None
+        message = self._sender.groups.under_first_id(message)
+        if not message.from_user or is_service(message):
             return None
         from_owner = message.from_user.id in owners and not message.sender_chat
         if message.chat.type == "private" and not from_owner:
             return self._pair(row, message)
-        if message.chat.type != "private" and not self._is_for_us(message, from_owner):
-            return None
         arrival = Arrival(row, message, from_owner, edited=not update.message)
+        if message.chat.type != "private":
+            if not self._addressee.is_meant_by(message):
+                return None
+            if message.chat.id not in self._groups:
+                return self._unlisted_group(arrival) if from_owner else None
         if command := command_in(message):
-            may = from_owner and not arrival.edited
-            obey = partial(self._obey, arrival, command)
-            return partial(self._handle, row, obey) if may else None
+            if not from_owner:
+                return None
+            if not arrival.edited:
+                return partial(self._handle, row, partial(self._obey, arrival, command))
+            if _is_anothers(command, arrival.place):
+                return None
+            return self._notice(row, Place(arrival.sender_id), _EDITED_COMMAND)
         # A live location moves by edits.
         return None if arrival.edited and not text_of(message) else partial(self._talk, arrival)
 
-    def _is_for_us(self, message: Message, from_owner: bool) -> bool:
-        if not self._addressee.is_meant_by(message):
-            return False
-        if from_owner and message.chat.id not in self._groups:
-            log.info("To answer in that group, add %d to telegram.group_ids.", message.chat.id)
-        return message.chat.id in self._groups
+    def _unlisted_group(self, arrival: Arrival) -> Callable[[], object] | None:
+        if (command := command_in(arrival.message)) and _is_anothers(command, arrival.place):
+            return None
+        advice = (
+            f"I do not answer in that group. To let me, add {arrival.place.chat_id} to "
+            "telegram.group_ids and restart."
+        )
+        log.info(advice)
+        return self._notice(arrival.row, Place(arrival.sender_id), advice)
+
+    def _notice(self, row: Received, place: Place, text: str) -> Callable[[], object]:
+        return partial(self._handle, row, partial(self._sender.tell, row.key, place, text))
 
     def _pair(self, row: Received, message: Message) -> Callable[[], object] | None:
         words = text_of(message)[:_LONGEST_CODE].split()
         if not (words and self._post.owners.pair(message.chat.id, words[-1])):
             return None
         log.info("Paired with the Telegram user %d.", message.chat.id)
-        return partial(
-            self._handle, row, partial(self._sender.tell, row.key, place_of(message), _PAIRED)
-        )
+        return self._notice(row, place_of(message), _PAIRED)
 
     def _talk(self, arrival: Arrival) -> None:
         if not (conversation := self._conversations.get(arrival.place)):
@@ -125,9 +146,9 @@ class Dispatcher:
 
     async def _obey(self, arrival: Arrival, command: Command) -> None:
         place, key, cast = arrival.place, arrival.row.key, self._sender.cast
+        if _is_anothers(command, place):
+            return
         verb = commands.verb_for(command.name)
-        if place.is_group and not (verb or command.bot):
-            return  # It may be another bot's.
         in_private = Place(arrival.sender_id) if place.is_group else place
         to = place if verb and not verb.is_private else in_private
         async with self._commanding:
@@ -145,3 +166,8 @@ class Dispatcher:
                 await self._sender.post(said)
             else:
                 await self._sender.tell(key, to, said)
+
+
+def _is_anothers(command: Command, place: Place) -> bool:
+    """Whether the command may be meant for another bot in the group."""
+    return place.is_group and not (commands.verb_for(command.name) or command.bot)

@@ -1,24 +1,19 @@
-"""Markdown as Telegram's text and entities, in parts that fit a message."""
+"""Text as Telegram's messages: parts that keep its limits, cut between words."""
 
 import re
 from dataclasses import dataclass
 
+import regex
 from aiogram.types import MessageEntity
-from telegramify_markdown import RenderConfig, convert, split_entities
+
+from .markdown import Span, StyledText, read_markdown
 
 MESSAGE_UNITS = 4096
 """Telegram counts UTF-16 units, so an emoji costs two."""
-
-# The converter drops what looks like HTML, and reads prices as formulas and `||` as a spoiler.
-# Noncharacters of the same width stand in for those marks while it works.
-_STAND_INS = {"<": "\ufdd0", "$": "\ufdd1", "||": "\ufdd2\ufdd2"}
-_MISREAD = re.compile(r"(?<!\\)(?:<(?!https?://)|(?<!\$)\$(?!\$)|\|\|(?![ :]?-))")
-_RESTORED = str.maketrans("\ufdd0\ufdd1\ufdd2", "<$|")
-_STYLE = RenderConfig.isolated()
-for _level in range(1, 5):
-    setattr(_STYLE.markdown_symbol, f"heading_level_{_level}", "")
-_STYLE.markdown_symbol.unordered_list_item = "•"
-_STYLE.markdown_symbol.task_uncompleted = "☐"
+_MESSAGE_ENTITIES = 90
+"""Telegram silently drops all after the 100th, and splits those that overlap a link."""
+# Between paragraphs, lines, sentences or words.
+_BREAKS = [re.compile(each) for each in (r"\n\n", r"\n", r"(?<=[.!?…]) |(?<=[。！？])", r"\s")]
 
 
 @dataclass(frozen=True)
@@ -26,30 +21,86 @@ class Piece:
     text: str
     entities: list[MessageEntity]
 
+    def unformatted(self) -> "Piece":
+        """Without entities, and with the addresses that they hid."""
+        return Piece("\n".join([self.text, *(e.url for e in self.entities if e.url)]), [])
+
 
 def plain(text: str) -> list[Piece]:
-    return [Piece(part, []) for part, _ in split_entities(text, [], MESSAGE_UNITS)]
+    return _split(StyledText(text))
 
 
 def formatted(markdown: str) -> list[Piece]:
-    text, entities = convert(_MISREAD.sub(lambda m: _STAND_INS[m[0]], markdown), config=_STYLE)
-    if not text.strip():
-        return plain(markdown)
-    for entity in entities:
-        entity.url = entity.url and entity.url.translate(_RESTORED)
-    # A tg:// link would mention a user or act in the app.
-    kept = [each for each in entities if _is_harmless(each.type, each.url)]
-    return [
-        Piece(part, [MessageEntity(**each.to_dict()) for each in within])
-        for part, within in split_entities(text.translate(_RESTORED), kept, MESSAGE_UNITS)
-    ]
-
-
-def _is_harmless(kind: str, url: str | None) -> bool:
-    if kind == "text_link":
-        return bool(re.match(r"https?://\S", url or "", re.IGNORECASE))
-    return kind not in ("text_mention", "custom_emoji")
+    return _split(read_markdown(markdown)) or plain(markdown)
 
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
+
+
+def _split(styled: StyledText) -> list[Piece]:
+    text, pieces, start = styled.text.rstrip(), [], 0
+    while start < len(text):
+        spans = [span for span in styled.spans if span.end > start]
+        end = _farthest_end(text, spans, start)
+        if end < len(text):
+            end = start + _best_cut(text[start : end + 1])
+        if text[start:end].strip():
+            pieces.append(_piece(text, spans, start, end))
+        start = end
+    return pieces
+
+
+def _farthest_end(text: str, spans: list[Span], start: int) -> int:
+    """Where a part is full. Links count with their addresses, so that it fits unformatted too."""
+    end = min(len(text), start + MESSAGE_UNITS)
+    if len(spans) > _MESSAGE_ENTITIES:
+        end = min(end, spans[_MESSAGE_ENTITIES].start)
+    addresses = {max(span.start, start): span.style.url for span in spans if span.style.url}
+    room = MESSAGE_UNITS
+    for at in range(start, end):
+        room -= _units(text[at])
+        if at in addresses:
+            room -= _units(f"\n{addresses[at]}")
+        if room < 0:
+            return at
+    return end
+
+
+def _best_cut(text: str) -> int:
+    """Where to end a part. The text is one character longer than fits."""
+    for pattern in _BREAKS:
+        # A fine break is not worth a part that is half empty, but a whole word is.
+        earliest = 1 if pattern is _BREAKS[-1] else max(1, len(text) // 2)
+        cuts = [found.start() for found in pattern.finditer(text, earliest)]
+        if cuts := [cut for cut in cuts if cut < len(text)]:
+            return cuts[-1]
+    # One word fills the message. An accent still stays with its letter, and an emoji whole.
+    last = regex.findall(r"\X", text)[-1]
+    return len(text) - len(last) or len(text) - 1
+
+
+def _piece(text: str, spans: list[Span], start: int, end: int) -> Piece:
+    part = text[start:end].rstrip()
+    end = start + len(part)
+    blank = part[: len(part) - len(part.lstrip())]
+    # Code keeps the indentation of its first line.
+    is_code = any(s.style.kind == "pre" and s.start <= start + len(blank) < s.end for s in spans)
+    start += blank.rfind("\n") + 1 if is_code else len(blank)
+    entities = []
+    for span in spans:
+        first, last = max(span.start, start), min(span.end, end)
+        if first < last:
+            entity = MessageEntity(
+                type=span.style.kind,
+                offset=_units(text[start:first]),
+                length=_units(text[first:last]),
+                url=span.style.url,
+                language=span.style.language,
+            )
+            entities.append(entity)
+    return Piece(text[start:end], entities)
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2

@@ -31,6 +31,7 @@ from .cast import Cast
 from .contents import letters_for
 from .courier import Courier, Draft
 from .formatting import plain, shortened
+from .groups import Groups
 from .tasks import Tasks
 
 _TYPING_SECONDS = 4
@@ -42,6 +43,8 @@ class Sender:
     def __init__(self, bot: Bot, first: Agent, tasks: Tasks) -> None:
         self._bot, self._tasks, self._settings = bot, tasks, first.settings.telegram
         self._outbox, loop = first.schedules.post.outbox, asyncio.get_running_loop()
+        self.groups = Groups(first.schedules.post.places, self._settings.group_ids)
+        bot.session.middleware(self.groups.redirect)
         self._couriers: dict[int, Courier] = {}
         self._collecting = asyncio.Lock()
         self.stirred = asyncio.Event()
@@ -70,7 +73,8 @@ class Sender:
         if channel == TO_OWNER:
             return Place(owners[0])
         place = Place.of_channel(channel)
-        return place if place and place.chat_id in (*owners, *self._settings.group_ids) else None
+        is_served = place and (place.chat_id in owners or place.chat_id in self.groups)
+        return place if is_served else None
 
     @contextmanager
     def typing(self, place: Place) -> Iterator[asyncio.Task[None]]:

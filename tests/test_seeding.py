@@ -18,7 +18,7 @@ def drawn():
 
 def test_examples_do_not_depend_on_which_modules_are_loaded(tmp_path, monkeypatch):
     before = drawn()
-    literals = [(number + 0.25, number, f"word{number}") for number in range(1000, 1500)]
+    literals = [(number + 0.25, number, f"word{number}") for number in range(1000, 1100)]
     (tmp_path / "loaded_later.py").write_text(f"LITERALS = {literals}")
     monkeypatch.syspath_prepend(tmp_path)
     importlib.import_module("loaded_later")

@@ -1,12 +1,15 @@
 """A place is a Telegram chat, or one topic of it. Each leads to one thread of one agent."""
 
+import json
 from dataclasses import asdict, dataclass
 from typing import Self
 
 from sqlalchemy import ColumnElement, select
 
-from ..record.database import Record
-from .tables import places
+from ..record.database import Record, get_property, set_property
+from .tables import outbox, places
+
+_UPGRADES = "telegram_upgrades"
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,19 @@ class Places:
             db.execute(
                 places.update().where(_is(place)).values(message_id=message_id, run_id=run_id)
             )
+
+    def upgrades(self) -> dict[int, int]:
+        """The new ids of the groups that became supergroups, by their first ids."""
+        with self._record.read() as db:
+            return dict(json.loads(get_property(db, _UPGRADES) or "[]"))
+
+    def note_upgrade(self, first_id: int, new_id: int) -> None:
+        with self._record.write() as db:
+            known = json.loads(get_property(db, _UPGRADES) or "[]")
+            set_property(db, _UPGRADES, json.dumps([*known, [first_id, new_id]]))
+            # A supergroup numbers its messages afresh.
+            for table in (places, outbox):
+                db.execute(table.update().where(table.c.chat_id == first_id), {"message_id": None})
 
     def forks(self) -> list[str]:
         with self._record.read() as db:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 import time
 from collections import defaultdict, deque
@@ -61,6 +62,7 @@ class BotApi:
         self.pace, self.sent, self.calls, self.violations = pace, [], [], []
         self.faults, self.chaos = defaultdict(deque), lambda method: None
         self.updates, self.files, self.webhook, self.blocked = [], {}, None, set()
+        self.upgraded = {}
         self.topics = {FORUM: {7, 8}}
         self._ids, self._update_ids, self._polls = count(1), count(900), 0
         self._times, self._barred = defaultdict(list), {}
@@ -86,6 +88,12 @@ class BotApi:
 
     def edit(self, message, text):
         self.push(edited_message={**message, "text": text, "edit_date": int(time.time())})
+
+    def upgrade(self, group, supergroup, announced=True):
+        self.upgraded[group] = supergroup
+        if announced:
+            self.write(chat=group, migrate_to_chat_id=supergroup)
+            self.write(chat=supergroup, migrate_from_chat_id=group)
 
     def press(self, card, label, user=OWNER, data=None):
         query = {"id": str(next(self._ids)), "from": _user(user), "chat_instance": "1"}
@@ -236,6 +244,9 @@ class BotApi:
         chat, now = int(fields["chat_id"]), time.monotonic()
         if chat in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")
+        if chat in self.upgraded:
+            why = "Bad Request: group chat was upgraded to a supergroup chat"
+            raise Refusal(400, why, migrate_to_chat_id=self.upgraded[chat])
         times = self._times[chat]
         too_often = times and now - times[-1] < self.pace
         too_many = chat < 0 and len(times) >= 20 and now - times[-20] < 60 * self.pace
@@ -259,10 +270,18 @@ def _content(fields):
     for entity in entities:
         if not 0 <= entity["offset"] < entity["offset"] + entity["length"] <= units(text):
             raise bad("can't parse entities: entity ends after the end of the text")
-        if "url" in entity and "." not in entity["url"]:
+        for edge in (entity["offset"], entity["offset"] + entity["length"]):
+            if 0xDC <= int.from_bytes(text.encode("utf-16-be")[2 * edge :][:1]) <= 0xDF:
+                raise bad("entity begins or ends in a middle of a UTF-16 symbol")
+        if "url" in entity and not re.match(r"tg://|https?://[^/\s]+\.[^/\s]", entity["url"]):
             raise bad(f"entity URL '{entity['url']}' is invalid: Wrong HTTP URL")
+    if sum(len(entity.get("url", "").encode()) for entity in entities) > 9500:
+        raise bad("ENTITIES_TOO_LONG")
     rows = json.loads(fields.get("reply_markup", "{}")).get("inline_keyboard", ())
     buttons = {button["text"]: button["callback_data"] for row in rows for button in row}
     if any(len(data.encode()) > 64 for data in buttons.values()):
         raise bad("BUTTON_DATA_INVALID")
-    return text.strip(), entities, buttons
+    # Blank ends are trimmed, though not inside an entity, and entities past the 100th are lost.
+    blank = min([len(text) - len(text.lstrip(" \n")), *(each["offset"] for each in entities)])
+    kept = [each | {"offset": each["offset"] - blank} for each in entities[:100]]
+    return text[blank:].rstrip(" \n"), kept, buttons

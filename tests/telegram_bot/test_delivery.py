@@ -31,6 +31,7 @@ def test_a_long_reply_meets_a_429_and_no_part_is_lost_or_doubled(bot, telegram, 
 
 
 def test_a_reply_whose_markup_is_refused_still_arrives(bot, telegram, model):
+    telegram.faults["sendMessage"].append(bad("can't parse entities"))
     model.will("**Broken _mark `up, [a link](http://nowhere) and *more*")
     telegram.write("Hi")
     assert telegram.shown("a link").entities == []

@@ -72,7 +72,8 @@ def test_each_answer_goes_to_its_own_place(bot, telegram, model):
 
 
 def test_a_group_is_answered_only_if_allowed_and_addressed(bot, telegram, model, settled):
-    telegram.write("@ever_bot hello", chat=-555)
+    telegram.write("@ever_bot hello", chat=-555, user=STRANGER)
+    telegram.write("/weather", chat=-555)
     telegram.write("just chatting with @ever_bot_two", chat=GROUP)
     telegram.write("chatting in a topic", chat=FORUM, topic=7)
     telegram.write("/help@other_bot", chat=GROUP)
