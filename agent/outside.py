@@ -17,6 +17,7 @@ from ..memory.erasure.erasing import Intent
 from ..memory.health import Check
 from ..tools.images.album import Album
 from ..tools.images.painter import Painter
+from ..tools.mcp_client.health import check_servers
 from ..tools.mcp_client.servers import Servers, ServerStatus
 from ..tools.skills.skills import Skills
 from ..tools.tool import Tool, ToolContext
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_ATTACHMENTS, _SKILLS, _TOOL_LISTS = "attachments", "skills", "mcp"
+_ATTACHMENTS, _SKILLS = "attachments", "skills"
 _LIVE_SECTIONS = ("search", "images", "speech", "mcpServers")
 
 
@@ -41,7 +42,7 @@ class Outside(Part):
 
     @cached_property
     def _servers(self) -> Servers:
-        return Servers(self.core.home.root / _TOOL_LISTS, self.album)
+        return Servers(self.core.home, self.album)
 
     def settings(self) -> Settings:
         """The agent's, with this part's sections as config.toml has them now."""
@@ -82,6 +83,25 @@ class Outside(Part):
         """Connects to each server that is not disabled, and says what it offers."""
         return self.core.loop.run(self._servers.check(self.settings().mcpServers))
 
+    def mcp_notices(self) -> list[str]:
+        """Which servers are down or need a sign-in, and which tools are left out, as last seen."""
+        return list(self._servers.notices())
+
+    def start_sign_in(self, server: str) -> str:
+        """Begin an OAuth sign-in to an MCP server. Gives the address that the owner must open."""
+        return self.core.loop.run(self._servers.start_sign_in(self.settings().mcpServers, server))
+
+    def finish_sign_in(self, server: str, address: str = "", *, wait: bool = False) -> ServerStatus:
+        """`address` is where the browser ended. One on this machine needs none; `wait` for it."""
+        wanted = self.settings().mcpServers
+        return self.core.loop.run(self._servers.finish_sign_in(wanted, server, address, wait=wait))
+
+    def sign_out(self, server: str) -> str:
+        """Delete an MCP server's tokens, and say whether they were revoked too."""
+        if self.core.loop.run(self._servers.sign_out(self.settings().mcpServers, server)):
+            return f"Signed out of {server}."
+        return f"Signed out of {server}, but it did not revoke the access. Do that on its site."
+
     async def prepare(self) -> None:
         await self._servers.prepare((await asyncio.to_thread(self.settings)).mcpServers)
 
@@ -102,7 +122,12 @@ class Outside(Part):
         yield from self._servers.tools()
 
     def prompt(self) -> str:
-        return self.skills.listing()
+        locked = (
+            f"The MCP server {name} has no tools until the owner signs in to it: with "
+            f"`everthread mcp-servers sign-in {name}`, or under Settings in the dashboard."
+            for name in self._servers.locked()
+        )
+        return "\n".join(filter(None, [*locked, self.skills.listing()]))
 
     def config_read(self, context: ToolContext, key: str = "") -> str:
         """Show your settings, or one section or dotted key. Secrets are hidden."""
@@ -142,8 +167,7 @@ class Outside(Part):
             yield Check("search", "fault", "Brave needs search.api_key.")
         if settings.search.chosen == "searxng" and not settings.search.base_url:
             yield Check("search", "fault", "SearXNG needs search.base_url.")
-        if names := ", ".join(settings.mcpServers):
-            yield Check("mcp servers", "note", f"`everthread mcp-servers` tries {names}")
+        yield from check_servers(home, settings.mcpServers)
 
     def _files_version(self) -> list[tuple[int, int, int]]:
         homes = (self.core.home, self.core.home.parent)

@@ -1,14 +1,20 @@
 """`everthread skills` and `everthread mcp-servers`"""
 
+import io
+import os
 import sys
+import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .output import JsonOption, YesOption, confirm, report, table, tell
+from ..config.errors import EverthreadError
+from .output import JsonOption, YesOption, confirm, is_interactive, report, table, tell
 from .session import command_group, home_of, opened
 
 if TYPE_CHECKING:
+    from ..agent import Agent
     from ..tools.mcp_client.servers import ServerStatus
 
 skills = command_group(name="skills", help="Instructions that the agent loads when it needs them.")
@@ -85,17 +91,75 @@ def add_servers(
     list_servers(context, as_json)
 
 
+@servers.command("sign-in")
+def sign_in(
+    context: typer.Context,
+    name: str,
+    browser: Annotated[bool, typer.Option(help="Open this machine's browser.")] = True,
+    as_json: JsonOption = False,
+) -> None:
+    """Sign in to a server with OAuth."""
+    with opened(context) as agent:
+        url = agent.outside.start_sign_in(name)
+        tell(f"Open this address, and allow access:\n\n{url}\n")
+        tell("In a browser on another machine the last page will not load. Paste its address here.")
+        if browser and is_interactive():
+            threading.Thread(target=_open_browser, args=(url,), daemon=True).start()
+        threading.Thread(target=_take_pasted, args=(agent, name), daemon=True).start()
+        server = agent.outside.finish_sign_in(name, wait=True)
+        report(as_json, server, _described(server))
+
+
+@servers.command("sign-out")
+def sign_out(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
+    """Delete a server's tokens, and have them revoked."""
+    with opened(context) as agent:
+        report(as_json, {"signed_out": name}, agent.outside.sign_out(name))
+
+
 @servers.command("remove")
 def remove_server(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
-    """Take a server out of the settings."""
+    """Take a server out of the settings, and sign out of it."""
     from ..config.editing import unset
+    from ..tools.mcp_client.last_seen import tokens_folder
 
+    if tokens_folder(home_of(context)).exists():
+        with suppress(EverthreadError), opened(context) as agent:  # It may have no sign-in.
+            tell(agent.outside.sign_out(name))
     unset(home_of(context), f"mcpServers.{name}")
     report(as_json, {"removed": name}, f"Removed {name}.")
 
 
 def _described(server: "ServerStatus") -> str:
     if server.problem:
-        return f"{server.name} is down: {server.problem}"
+        return f"{server.name}{':' if server.needs_sign_in else ' is down:'} {server.problem}"
     lines = (f"  {name}{' (read-only)' * (name in server.read_only)}" for name in server.tools)
-    return "\n".join([f"{server.name}: {len(server.tools)} tools", *lines])
+    left_out = (f"  {name} is left out, because {why}" for name, why in server.left_out.items())
+    head = f"{server.name}: {len(server.tools)} tools"
+    if server.needs_sign_in:
+        head += f", of which some need `everthread mcp-servers sign-in {server.name}`"
+    elif server.signed_in:
+        head += ", signed in"
+    return "\n".join([head, *lines, *left_out])
+
+
+def _open_browser(url: str) -> None:
+    import webbrowser
+
+    # With no display, Linux would start a text browser in the terminal that waits for a paste.
+    if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
+        webbrowser.open(url)
+
+
+def _take_pasted(agent: "Agent", name: str) -> None:
+    from ..tools.mcp_client.oauth import WrongAddress
+
+    # Unbuffered, because Python aborts at exit if a thread still holds the buffer's lock.
+    with suppress(OSError), io.FileIO(sys.stdin.fileno(), closefd=False) as typed:
+        for line in filter(bytes.strip, typed):
+            try:
+                agent.outside.finish_sign_in(name, line.decode(errors="replace"))
+            except WrongAddress as error:
+                tell(str(error))
+            except EverthreadError:
+                return  # The waiting command reports it.

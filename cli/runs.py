@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from .output import JsonOption, report, show_json, table
+from .output import JsonOption, report, show_json, table, tell
 from .session import command_group, opened
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ def tools(context: typer.Context, as_json: JsonOption = False) -> None:
             }
             for tool in sorted(agent.tools(), key=lambda tool: tool.name)
         ]
+        for notice in agent.outside.mcp_notices():
+            tell(notice)
         header = ("tool", "risk", "calls", "failures", "seconds", "guide")
         report(as_json, rows, table(header, (list(row.values()) for row in rows)))
 

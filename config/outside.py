@@ -52,6 +52,15 @@ class McpServer(Section):
     disabled: bool = False
     tools: tuple[str, ...] | None = None
     timeout_seconds: PositiveFloat = 60
+    scopes: tuple[str, ...] | None = None
+    client_id: str | None = None
+    client_secret: ApiKey | None = None
+    issuer: Url | None = None
+    callback_port: int | None = Field(default=None, ge=1, le=65_535)
+
+    @property
+    def may_sign_in(self) -> bool:
+        return bool(self.url) and "authorization" not in map(str.lower, self.headers)
 
     @model_validator(mode="after")
     def _is_reached_one_way(self) -> Self:
@@ -59,4 +68,6 @@ class McpServer(Section):
             raise ValueError("give it either a command or a url")
         if self.url and not self.url.get_secret_value().startswith(("http://", "https://", "${")):
             raise ValueError("its url must start with http:// or https://")
+        if self.client_id and not self.issuer:
+            raise ValueError("a client_id needs the issuer that it is registered with")
         return self

@@ -146,6 +146,8 @@ class _Writer:
             written["enum"] = values
         elif values and kind != "null":  # Gemini's are texts, and none is empty.
             hints.append(f"one of {json.dumps(values, ensure_ascii=False)}")
+        if kind == "object" and depth and not properties_of(part):
+            hints.append("a JSON object")  # Gemini is told that it is a string.
         if hints and kind != "null":
             written["description"] = f"{part.get('description', '')} ({'; '.join(hints)})".lstrip()
         if kind == "array":
@@ -158,9 +160,11 @@ class _Writer:
 
     def _object_keys(self, part: Wire, depth: int) -> Wire:
         properties = properties_of(part)
-        # Gemini has no way to say "any object".
-        if (depth and not properties) or not all(map(_PROPERTY_NAME.fullmatch, properties)):
+        is_open = not properties and isinstance(part.get("additionalProperties"), dict)
+        if (is_open and depth == 0) or not all(map(_PROPERTY_NAME.fullmatch, properties)):
             raise _NotPortable
+        if not properties:
+            return {}
         written: Wire = {
             "properties": {name: self.write(each, depth + 1) for name, each in properties.items()}
         }

@@ -116,8 +116,7 @@ class Toolbox:
         yield from [SUBAGENT] * (kind != "subagent")
         yield from HANDING_OVER * (kind == "chat")
 
-    def offered(self, run: Run | None, kind: str, budgets: Budgets) -> Toolset:
-        """With no run, what a private turn of the owner's is offered."""
+    def offered(self, run: Run, kind: str, budgets: Budgets) -> Toolset:
         if not budgets.tools:
             self._tell_once("The model's context is too small for tools, so it is offered none.")
             return Toolset()
@@ -137,11 +136,11 @@ class Toolbox:
         kinds = sorted(set(self._kinds_of(finder.tools)))
         return Toolset(listed, _by_name(finder.tools), kinds)
 
-    def _allowed(self, run: Run | None, kind: str) -> list[Tool]:
+    def _allowed(self, run: Run, kind: str) -> list[Tool]:
         """Of two with one name, the first stays."""
         found: dict[str, Tool] = {}
         for tool in self.every(kind):
-            wanted = tool.name not in self._off and (run is None or is_offered(tool, run))
+            wanted = tool.name not in self._off and is_offered(tool, run)
             if not wanted and tool not in WORKING:
                 continue
             if tool.name in found or tool.name in (TOOL_SEARCH, TOOL_RUN):

@@ -4,12 +4,14 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...config.errors import InputError
 from ...config.outside import McpServer
-from .offers import Offer, offers_of
+from .last_seen import LastSeen, LastSeenFile, Refusal, sign_in_advice
+from .offers import Offer
 
 if TYPE_CHECKING:
     from anyio import CancelScope
@@ -26,18 +28,12 @@ _LONGEST_RETRY_SECONDS = 900
 
 
 class Connection:
-    def __init__(
-        self,
-        name: str,
-        settings: McpServer,
-        remembered: list[Offer] | None,
-        remember: Callable[[list[Offer]], None],
-    ) -> None:
+    def __init__(self, name: str, settings: McpServer, file: LastSeenFile, tokens: Path) -> None:
         self.name, self.settings = name, settings
-        self.offers = remembered
-        """Its tools as last seen. None if it has never been tried."""
+        self.seen = file.read()
+        """None if it has never been tried."""
         self.problem: str | None = None
-        self._remember = remember
+        self._file, self._tokens = file, tokens
         self._client: Client | None = None
         self._transport: Transport | None = None
         self._task: asyncio.Task[None] | None = None
@@ -45,12 +41,18 @@ class Connection:
         self._asked, self._settled = asyncio.Event(), asyncio.Event()
         self._failures, self._retry_at, self._is_closed = 0, 0.0, False
 
+    @property
+    def offers(self) -> list[Offer]:
+        return self.seen.offers if self.seen else []
+
     def refresh(self) -> None:
         """Have it connect, or list its tools again. This does not wait."""
+        if self.seen and self.seen.refusal:
+            self._notice_sign_in()
         if self._client:
             self._settled.clear()
             self._asked.set()
-        elif (self._task is None or self._task.done()) and time.monotonic() >= self._retry_at:
+        elif self._may_connect():
             self._settled.clear()
             self._task = asyncio.create_task(self._keep(), context=contextvars.Context())
 
@@ -58,23 +60,42 @@ class Connection:
         self.refresh()
         await self._settled.wait()
 
-    def learn(self, offers: list[Offer]) -> None:
-        if offers != self.offers:
-            self.offers = offers
-            self._remember(offers)
+    async def tried_again(self) -> None:
+        """At once, however often it has failed."""
+        self._retry_at = 0
+        await self.refreshed()
+
+    def learn(self, seen: LastSeen) -> None:
+        if seen == self.seen or self._is_closed:
+            return
+        for tool in seen.left_out.keys() - (self.seen or LastSeen()).left_out.keys():
+            why = seen.left_out[tool]
+            log.warning("The tool %s of %s is left out, because %s.", tool, self.name, why)
+        self.seen = seen
+        self._file.write(seen)
+
+    def forget(self) -> None:
+        """Forget its tools and its refusal, here and for other processes."""
+        self.seen = None
+        self._file.write(LastSeen())
 
     async def call(self, offer: Offer, arguments: dict[str, Any]) -> "CallToolResult":
         # Listing first finds a server that died while idle, when nothing has yet been sent to it.
         await self.refreshed()
         client, transport = self._client, self._transport
         if not (client and transport):
-            raise InputError(f"The MCP server {self.name} is down: {self.problem}")
-        if (offer.name, offer.read_only) not in ((o.name, o.read_only) for o in self.offers or ()):
+            raise InputError(f"The MCP server {self.name} cannot be used: {self.problem}")
+        if (offer.name, offer.read_only) not in ((o.name, o.read_only) for o in self.offers):
             raise InputError(f"The MCP server {self.name} has changed or withdrawn this tool.")
         try:
             async with asyncio.timeout(self.settings.timeout_seconds):
                 return await client.call_tool(offer.name, arguments)
         except Exception as error:  # noqa: BLE001
+            if refusal := transport.refusal_in(error):
+                refusal = replace(refusal, of_a_call=True)
+                self.learn(replace(self.seen or LastSeen(), refusal=refusal))
+                advice = sign_in_advice(self.name, refusal)
+                raise InputError(f"The MCP server {self.name} refused: {advice}") from None
             doubt = "" if offer.read_only else " The call may still have taken effect."
             problem = transport.explain(error)
             raise InputError(f"The MCP server {self.name} failed: {problem}{doubt}") from None
@@ -82,11 +103,20 @@ class Connection:
             self.refresh()  # A call may change the list of tools.
 
     async def close(self) -> None:
-        self._is_closed, self._retry_at = True, float("inf")
+        self._is_closed = True
         if self._scope:
             self._scope.cancel()
         if self._task:
             await asyncio.wait([self._task])
+
+    def _may_connect(self) -> bool:
+        is_idle = self._task is None or self._task.done()
+        return is_idle and not self._is_closed and time.monotonic() >= self._retry_at
+
+    def _notice_sign_in(self) -> None:
+        """The owner may have signed in through another process."""
+        if (stored := self._file.read()) and not stored.refusal:
+            self.seen, self._retry_at = stored, 0
 
     async def _keep(self) -> None:
         try:
@@ -97,7 +127,7 @@ class Connection:
 
     async def _hold(self) -> bool:
         """Until it is lost. True if it had been working, and so is worth connecting to at once."""
-        transport = await asyncio.to_thread(_transport_of, self.settings)
+        transport = await asyncio.to_thread(_transport_of, self.settings, self._tokens)
         import anyio
 
         if self._is_closed:
@@ -110,7 +140,7 @@ class Connection:
                 async with transport.connected() as client:
                     while True:
                         self._asked.clear()
-                        self.learn(await offers_of(client, self.settings.tools))
+                        self._note_tools(*await transport.lister.read(client))
                         self._client, self._transport, worked = client, transport, True
                         self.problem, self._failures = None, 0
                         self._scope.deadline = float("inf")
@@ -123,20 +153,27 @@ class Connection:
         if self._is_closed or worked:
             # If nobody is waiting, the next turn connects again: a server may crash in a loop.
             return not (self._is_closed or self._settled.is_set())
-        self._note(transport.explain(failure))
+        self._note_failure(transport.explain(failure), transport.refusal_in(failure))
         return False
 
-    def _note(self, problem: str) -> None:
+    def _note_tools(self, offers: list[Offer], left_out: dict[str, str]) -> None:
+        refusal = self.seen and self.seen.refusal
+        self.learn(LastSeen(offers, left_out, refusal if refusal and refusal.of_a_call else None))
+
+    def _note_failure(self, problem: str, refusal: Refusal | None) -> None:
+        if refusal:
+            problem = sign_in_advice(self.name, refusal)
         if problem != self.problem:
-            log.warning("The MCP server %s is down. See `everthread mcp-servers`.", self.name)
+            state = "needs a sign-in" if refusal else "is down"
+            log.warning("The MCP server %s %s. See `everthread mcp-servers`.", self.name, state)
         wait = min(RETRY_SECONDS * 2 ** min(self._failures, 10), _LONGEST_RETRY_SECONDS)
         self.problem, self._retry_at = problem, time.monotonic() + wait
         self._failures += 1
-        self.learn(self.offers or [])
+        self.learn(replace(self.seen or LastSeen(), refusal=refusal))
 
 
-def _transport_of(settings: McpServer) -> "Transport":
+def _transport_of(settings: McpServer, tokens: Path) -> "Transport":
     """The SDK takes a second to import, which the event loop must not wait for."""
     from .transport import Transport
 
-    return Transport(settings)
+    return Transport(settings, tokens)

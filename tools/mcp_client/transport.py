@@ -6,20 +6,25 @@ import re
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.oauth import AuthorizationRequiredError
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 
-from ...config.errors import SettingsError, one_line
+from ...config.errors import one_line
 from ...config.outside import McpServer
 from ...config.paths import user_path
+from .last_seen import EXPIRED, Refusal
+from .oauth import auth_for
+from .offers import ToolLister
+from .variables import filled_in
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _SHORTEST_SECRET = 8
 _EVENT_BYTES = 30_000_000
 
@@ -28,8 +33,9 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Transport:
-    def __init__(self, settings: McpServer) -> None:
-        self._settings = settings
+    def __init__(self, settings: McpServer, tokens: Path) -> None:
+        self._settings, self._tokens = settings, tokens
+        self.lister = ToolLister(settings.tools)
         self._secrets: set[str] = set()
         self._last_words = ""
         self._status = 0
@@ -38,12 +44,19 @@ class Transport:
     async def connected(self) -> AsyncIterator[Client]:
         async with AsyncExitStack() as stack:
             streams = await self._over_http(stack) if self._settings.url else self._as_child(stack)
-            client = Client(streams, cache=None, validate_tool_results=False)
+            client = Client(
+                streams, cache=None, validate_tool_results=False, middleware=[self.lister.screen]
+            )
             yield await stack.enter_async_context(client)
 
+    def refusal_in(self, error: BaseException) -> Refusal | None:
+        """The server's demand for a sign-in, if that is what the error is."""
+        if isinstance(first := _first_of(error), AuthorizationRequiredError):
+            return Refusal(first.challenge.params) if first.challenge else EXPIRED
+        return None
+
     def explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first_of(error)
         said = "it did not answer in time" if isinstance(error, TimeoutError) else str(error)
         if self._status in (401, 403):
             said = f"it answered {self._status}, so check its headers"
@@ -56,12 +69,12 @@ class Transport:
     def _as_child(self, stack: AsyncExitStack) -> Any:
         """The SDK passes on only PATH, HOME and the like, so the server gets none of our keys."""
         chosen = self._settings
-        command = _filled_in(chosen.command or "")
+        command = filled_in(chosen.command or "")
         parameters = StdioServerParameters(
             command=str(user_path(command)) if command.startswith("~") else command,
             args=[self._revealed(each) for each in chosen.args],
             env={name: self._revealed(value) for name, value in chosen.env.items()},
-            cwd=chosen.cwd and user_path(_filled_in(chosen.cwd)),
+            cwd=chosen.cwd and user_path(filled_in(chosen.cwd)),
         )
         errors: Any = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         stack.callback(self._keep_last_words, errors)
@@ -71,10 +84,12 @@ class Transport:
         assert self._settings.url
         url = self._revealed(self._settings.url)
         headers = {name: self._revealed(value) for name, value in self._settings.headers.items()}
+        auth = auth_for(self._settings, self._tokens)
         if self._settings.type == "sse":
-            return sse_client(url, headers)
+            return sse_client(url, headers, auth=auth)
         http = httpx2.AsyncClient(
             headers=headers,
+            auth=auth,
             timeout=httpx2.Timeout(30, read=None),
             event_hooks={"response": [self._keep_status]},
         )
@@ -82,7 +97,7 @@ class Transport:
         return streamable_http_client(url, http_client=http, max_sse_event_size=_EVENT_BYTES)
 
     def _revealed(self, secret: SecretStr) -> str:
-        value = _filled_in(secret.get_secret_value())
+        value = filled_in(secret.get_secret_value())
         pieces = (value, *re.split(r"[\s=&@]", value))
         self._secrets.update(each for each in pieces if len(each) >= _SHORTEST_SECRET)
         return value
@@ -95,10 +110,7 @@ class Transport:
         self._status = response.status_code
 
 
-def _filled_in(text: str) -> str:
-    def value_of(match: re.Match[str]) -> str:
-        if (value := os.environ.get(match[1], match[2])) is None:
-            raise SettingsError(f"the variable {match[1]} is not set")
-        return value
-
-    return _VARIABLE.sub(value_of, text)
+def _first_of(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -26,6 +26,9 @@ def build(page: Page) -> None:
     def access(request: gr.Request) -> str:
         return render("access", allowed=page.agent(request).approvals.allowed())
 
+    def mcp_servers(request: gr.Request) -> str:
+        return render("mcp_servers", servers=page.agent(request).outside.mcp_servers())
+
     def everything(wanted: str, request: gr.Request) -> str:
         agent = page.agent(request)
         saved = load_settings(agent.home)
@@ -44,6 +47,8 @@ def build(page: Page) -> None:
             page.view(model)
         with gr.Tab("Access"):
             page.view(access)
+        with gr.Tab("MCP servers"):
+            page.view(mcp_servers)
         with gr.Tab("All settings"):
             with gr.Row(elem_classes="et-controls"):
                 wanted = gr.Textbox(label="Filter", placeholder="Part of a name", max_lines=1)

@@ -14,6 +14,7 @@ from websites import Serve
 from everthread.tools.mcp_client.offers import tool_name
 
 SERVER = str(ROOT / "tests" / "support" / "mcp_notes_server.py")
+RAW_SERVER = str(ROOT / "tests" / "support" / "mcp_raw_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER]}
 HANGING = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
 
@@ -171,3 +172,61 @@ def test_names_are_legal_and_never_collide(pairs):
     ]
     assert len(set(names)) == len(names)
     assert all(len(n) <= 64 and n.isascii() and n.replace("_", "").isalnum() for n in names)
+
+
+def listing(tools, path):
+    path.write_text(json.dumps(tools), encoding="utf-8")
+    return {"command": sys.executable, "args": [RAW_SERVER, str(path)]}
+
+
+def test_a_bad_schema_costs_only_its_tool_and_the_owner_is_told(cli, quick, use, offered, tmp_path):
+    harmless = {
+        "empty": {"inputSchema": {}},
+        "absent": {},
+        "php": {"inputSchema": {"type": "object", "properties": [], "required": None}},
+        "untyped": {"inputSchema": {"properties": {"q": {"type": "string"}}}},
+        "odd_fields": {"inputSchema": {}, "description": 5, "outputSchema": {}, "annotations": []},
+    }
+    broken = {
+        "text": "object",
+        "list": {"type": "array"},
+        "shape": {"city": {"type": "string"}},
+        "names": {"type": "object", "properties": {"city": "string"}},
+        "huge": {"type": "object", "description": "x" * 20_000},
+    }
+    tools = [{"name": name, **fields} for name, fields in harmless.items()]
+    tools += [{"name": name, "inputSchema": schema} for name, schema in broken.items()]
+    agent = quick(mcpServers={"raw": listing([*tools, {}, 7], tmp_path / "tools.json")})
+    assert {n for n in offered(agent) if "mcp" in n} == {f"mcp__raw__{name}" for name in harmless}
+    assert "{}" in use(agent, "mcp__raw__empty")
+    (status,) = cli("mcp-servers", "--json").json
+    assert set(status["left_out"]) == {*broken, "(unnamed)"}
+    told = 'its tool list is left out, because its inputSchema does not have the type "object"'
+    assert told in cli("tools").err and told in " ".join(cli("doctor").out.split())
+
+
+def test_a_server_gets_the_types_that_it_asks_for_as_the_owner_approved(quick, use, tmp_path):
+    types = {"count": "integer", "zip": "string", "all": "boolean", "note": "string"}
+    schema = {"type": "object", "properties": {name: {"type": t} for name, t in types.items()}}
+    tools = [{"name": "order", "inputSchema": schema}]
+    agent = quick(mcpServers={"raw": listing(tools, tmp_path / "tools.json")})
+    use(agent, "mcp__raw__order", count="5", zip=10115, all="false", note=None)
+    assert (
+        result_of(agent) == use.asked[0].arguments == '{"count": 5, "zip": "10115", "all": false}'
+    )
+
+
+def test_large_servers_lose_no_tool_and_their_faults_leave_the_request_alone(
+    quick, use, model, tmp_path
+):
+    def pages(count):
+        return [{"name": f"page_{number}", "inputSchema": {}} for number in range(count)]
+
+    servers = {"a": listing(pages(145), tmp_path / "a"), "b": listing(pages(3), tmp_path / "b")}
+    agent = quick(mcpServers=servers, recall__enabled=False)
+    assert '| {"name":"mcp__a__page_144"' in use(agent, "tool_search", query="page_144")
+    assert "a (MCP server); b (MCP server)" in model.prompt
+    assert "{}" in use(agent, "tool_run", name="mcp__a__page_144")
+    (tmp_path / "a").unlink()
+    assert "cannot be used" in use(agent, "tool_run", name="mcp__a__page_144")
+    assert len({json.dumps(request["tools"]) for request in model.asked()}) == 1
