@@ -12,6 +12,8 @@ from .limits import checked_file_name
 
 StrPath = str | os.PathLike[str]
 
+BACKUP_MANIFEST = "backup.json"
+
 
 def user_path(path: StrPath) -> Path:
     """With `~` filled in. Unlike pathlib's way, it leaves an unknown `~name` as it is."""
@@ -41,6 +43,11 @@ class Home:
             raise InputError(f"There is no agent named {agent!r}. See `everthread agents list`.")
         return fork
 
+    @classmethod
+    def at(cls, root: Path) -> "Home":
+        """The agent whose folder this is, be it a forked one."""
+        return cls(root, cls(root.parents[1]) if root.parent.name == "agents" else None)
+
     def fork(self, name: str) -> "Home":
         return Home(self.agents / checked_file_name(name, "forked agent"), self.parent or self)
 
@@ -54,6 +61,14 @@ class Home:
             ) from error
 
     @property
+    def is_read_only(self) -> bool:
+        """An automatic backup is too, so that looking into it does not spoil it."""
+        if self.root.parent.name == "backups" and (self.root / BACKUP_MANIFEST).exists():
+            return True
+        paths = (self.root, self.record)
+        return any(os.path.exists(path) and not os.access(path, os.W_OK) for path in paths)  # noqa: PTH110
+
+    @property
     def config(self) -> Path:
         return self.root / "config.toml"
 
@@ -64,6 +79,10 @@ class Home:
     @property
     def checkpoints(self) -> Path:
         return self.root / "checkpoints.db"
+
+    @property
+    def backups(self) -> Path:
+        return self.root / "backups"
 
     @property
     def chroma(self) -> Path:

@@ -13,6 +13,7 @@ from pydantic import (
 )
 from tzlocal import get_localzone
 
+from .backup import BackupSettings
 from .graph import Neo4jSettings
 from .night import EventSettings, NightSettings, ThinkingSettings
 from .outside import ImageSettings, McpServer, SearchSettings, SpeechSettings
@@ -104,6 +105,7 @@ class Settings(Section):
     topology: str = "standard"
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
     database_url: DatabaseUrl | None = None
+    backup: BackupSettings = BackupSettings()
     chroma: ChromaSettings = ChromaSettings()
     model: ModelSettings = ModelSettings()
     fast_model: ModelSettings = ModelSettings()

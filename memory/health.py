@@ -15,7 +15,7 @@ from .index.chroma import intact_seal
 from .index.semantic import chroma_identity, chroma_is_open
 from .index.served import ChromaDown, ServedIndex, semantic_index
 from .jobs import JobQueue
-from .record.database import Record, has_record, place_of
+from .record.database import Record, has_record, open_record
 from .record.schema import items
 
 _REINDEX = "Run `everthread reindex`."
@@ -34,9 +34,10 @@ def check_storage(home: Home, space: str) -> Iterator[Check]:
         return
     record = None
     try:
-        record = Record(place_of(home), read_only=True)
+        record = open_record(home, read_only=True)
+        record.verify()
         with record.read() as db:
-            yield _check_record(record, db)
+            yield _check_record(db)
             yield _check_vectors(db, space)
             last_change = vectors.last_change(db)
         yield _check_keywords(record)
@@ -57,9 +58,7 @@ def _count(db: Connection, *conditions: ColumnElement[bool]) -> int:
     return db.execute(select(func.count()).select_from(items).where(*conditions)).scalar_one()
 
 
-def _check_record(record: Record, db: Connection) -> Check:
-    if not record.backend.is_sound(db):
-        return Check("record", "fault", "the database is damaged. Restore it from a copy.")
+def _check_record(db: Connection) -> Check:
     messages = _count(db, items.c.kind == "message", items.c.space.is_not(None))
     return Check("record", "ok", counted(messages, "message"))
 

@@ -26,7 +26,7 @@ from .messages import Message, as_messages
 from .observations import log
 from .observations.log import Observation
 from .personalities import Personalities
-from .record.database import Record, place_of
+from .record.database import open_record
 from .record.items import Item, is_entity_id, load_item, parse_id
 from .search.arms import Indexes
 from .search.engine import Search
@@ -43,7 +43,7 @@ from .window import Windows
 class Memory:
     def __init__(self, home: Home, settings: Settings) -> None:
         self.home, self.settings, self.zone = home, settings, settings.zone
-        self.record = Record(place_of(home, settings))
+        self.record = open_record(home, settings)
         self.search = Search(
             self.record, home, settings.recall, self.zone, {"entities": self._entity_arm}
         )

@@ -25,6 +25,7 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("EVERTHREAD_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("EVERTHREAD_TIMEZONE", "UTC")
+    monkeypatch.setenv("EVERTHREAD_BACKUP__ENABLED", "false")  # For time; tests/features has them.
     monkeypatch.setenv("EVERTHREAD_LOCAL_MODEL__NAME", "HuggingFaceTB/SmolLM2-135M-Instruct")
     monkeypatch.setattr("everthread.models.tiers.FIRST_WAIT_SECONDS", 0.01)
     monkeypatch.setattr("everthread.tools.web.search.ADDRESSES", {})

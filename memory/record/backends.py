@@ -14,6 +14,16 @@ from ...config.errors import SettingsError, StorageError
 
 _BUSY_SECONDS = 60
 _WRITERS_LOCK = 0x45766572
+_TEXT_COLUMNS = """
+    SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
+    WHERE t.type = 'table' AND t.sql NOT LIKE 'CREATE VIRTUAL%' AND c.type IN ('TEXT', 'JSON')
+"""
+
+
+def is_damage(error: object) -> bool:
+    """Not that of a full-text index, which has a code of its own and is mended by `reindex`."""
+    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CORRUPT_INDEX, sqlite3.SQLITE_NOTADB)
+    return getattr(error, "sqlite_errorcode", None) in codes
 
 
 class Backend(Protocol):
@@ -35,7 +45,9 @@ class Backend(Protocol):
         """Rewrite the stored rows, so that no erased text is left among them."""
         ...
 
-    def is_sound(self, db: Connection) -> bool: ...
+    def damage(self, db: Connection) -> str | None:
+        """What is wrong with the stored data, if anything is. It reads all of it."""
+        ...
 
 
 class Sqlite:
@@ -84,9 +96,18 @@ class Sqlite:
                     "log for now. Close that program and run any command."
                 )
 
-    def is_sound(self, db: Connection) -> bool:
-        verdict = db.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
-        return verdict == "ok" and not db.exec_driver_sql("PRAGMA foreign_key_check").first()
+    def damage(self, db: Connection) -> str | None:
+        for verdict in db.exec_driver_sql("PRAGMA integrity_check(5)").scalars().all():
+            if verdict != "ok" and "FTS5" not in verdict:
+                return verdict.removeprefix("*** in database main ***")
+        if row := db.exec_driver_sql("PRAGMA foreign_key_check").first():
+            return f"a row of {row[0]} refers to one that is gone"
+        # SQLite has no checksums, and the last page of a long text has no structure to check.
+        for table, column in db.exec_driver_sql(_TEXT_COLUMNS).all():
+            zeroed = f'substr(CAST("{column}" AS BLOB), -4) = zeroblob(4)'
+            if db.exec_driver_sql(f'SELECT 1 FROM "{table}" WHERE {zeroed} LIMIT 1').first():
+                return f"a text in {table} has lost its end"
+        return None
 
 
 class Postgres:
@@ -125,5 +146,7 @@ class Postgres:
             for table in inspect(db).get_table_names():
                 db.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {quote(table)}")
 
-    def is_sound(self, db: Connection) -> bool:
-        return not db.exec_driver_sql("SELECT 1 FROM pg_index WHERE NOT indisvalid").first()
+    def damage(self, db: Connection) -> str | None:
+        if db.exec_driver_sql("SELECT 1 FROM pg_index WHERE NOT indisvalid").first():
+            return "an index is not valid"
+        return None
