@@ -10,6 +10,8 @@ schedules = Table(
     Column("item_id", ForeignKey("items.id"), primary_key=True),
     Column("kind", Text, nullable=False),
     Column("start", Instant, nullable=False),
+    # What the clock was to show then, in ISO 8601. NULL in old rows.
+    Column("local_start", Text),
     Column("every", Text),
     Column("cron", Text),
     # The zone in which `next_run` was worked out.
