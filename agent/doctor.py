@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..config.errors import EverthreadError
+from ..config.errors import EverthreadError, StorageError
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, resolve
 from ..config.settings import Settings
+from ..features.export.read_only import readable
 from ..memory.compression import COMPRESSORS
 from ..memory.entities.entities import check as check_entities
 from ..memory.health import Check, check_storage
@@ -29,13 +30,23 @@ def examine(home: Home) -> Iterator[Check]:
         yield Check("settings", "fault", str(error))
         return
     yield Check("settings", "ok", f"home is {home.root}")
+    if home.is_read_only:
+        yield Check("home", "note", "it is read-only, so only recall and export work")
+    try:
+        with readable(home) as shown:
+            yield from _check_data(shown, settings)
+    except StorageError as error:
+        yield Check("record", "fault", str(error))
+    yield from _check_models(settings)
+
+
+def _check_data(home: Home, settings: Settings) -> Iterator[Check]:
     yield from check_storage(home, Embedder.of(settings.recall).space)
     yield check_entities(home, settings.neo4j)
     for problem in unreadable_files(home.personalities):
         yield Check("personalities", "fault", problem)
     for part in PARTS:
         yield from part.examine(home, settings)
-    yield from _check_models(settings)
 
 
 def _load_named_parts(home: Home, settings: Settings) -> None:

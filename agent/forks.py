@@ -9,11 +9,11 @@ from typing import Literal, get_args
 from ..config.errors import EverthreadError, InputError
 from ..config.loading import load_settings
 from ..config.paths import Home
+from ..features.export.databases import copy_databases
 from ..memory.memory import Memory
 from ..memory.record.database import Record
 from ..memory.record.schema import leases, usage
 from ..memory.runs import ledger
-from .moving import copy_databases
 
 Clone = Literal["nothing", "personalities", "everything"]
 

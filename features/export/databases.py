@@ -1,0 +1,85 @@
+"""Copies an agent's record and checkpoints while it runs, and checks the copies."""
+
+import logging
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import Table, select
+
+from ...config.errors import StorageError, one_line
+from ...config.paths import Home
+from ...memory.index.indexer import Progress, no_progress
+from ...memory.record.backends import is_damage
+from ...memory.record.copying import copy_record
+from ...memory.record.damage import RecordDamaged, damaged
+from ...memory.record.database import Record, copy_database, open_record, place_of
+from ...memory.record.schema import items
+
+log = logging.getLogger(__name__)
+
+Place = Path | str
+
+
+def copy_databases(home: Home, target: Home, without: Sequence[Table] = ()) -> None:
+    """Give the target a sound, embedded copy, less the rows of the tables in `without`.
+
+    It is written anew, so it holds no byte of a row that was deleted.
+    """
+    open_record(home).close()  # Refuses a record that has been emptied.
+    if isinstance(place := place_of(home), str):
+        copy_between((place, place), (target.record, target.checkpoints))
+    else:
+        # Checkpoints first: one that is newer than the record would describe messages it lacks.
+        if home.checkpoints.exists():
+            _copy_checkpoints(home.checkpoints, target.checkpoints)
+        try:
+            copy_database(place, target.record)
+        except sqlite3.Error as error:
+            if is_damage(error):
+                raise damaged(place, error) from error
+            raise StorageError(f"{place} could not be copied: {one_line(error)}.") from error
+    try:
+        with closing(Record(target.record)) as copy:
+            copy.verify()
+            with copy.write() as db:
+                for table in without:
+                    db.execute(table.delete())
+            copy.scrub()
+    except RecordDamaged as error:
+        raise damaged(home.record, error.cause) from error
+
+
+def copy_between(
+    source: tuple[Place, Place], target: tuple[Place, Place], progress: Progress = no_progress
+) -> int:
+    """Copy a record and its checkpoints row by row, to either kind of database. Returns rows."""
+    from ...checkpoints.store import Checkpoints
+
+    with closing(Record(source[0])) as old, closing(Record(target[0])) as new:
+        rows = copy_record(old, new, progress)
+        spoken_here = select(items.c.id).where(items.c.position > 0, items.c.fingerprint.is_(None))
+        with new.read() as db:
+            ids = db.scalars(spoken_here).all()
+    with closing(Checkpoints(source[1])) as before, closing(Checkpoints(target[1])) as after:
+        before.copy_into(after, ids)
+    return rows
+
+
+def database_files(path: Path) -> list[Path]:
+    """An SQLite file and its write-ahead log, as far as they exist."""
+    files = (Path(f"{path}{suffix}") for suffix in ("", "-wal", "-shm"))
+    return [each for each in files if each.exists()]
+
+
+def _copy_checkpoints(source: Path, target: Path) -> None:
+    """Damaged ones are left out, since a thread's state can be derived from the record."""
+    try:
+        copy_database(source, target)
+        with closing(sqlite3.connect(target)) as db:
+            db.execute("VACUUM")
+    except sqlite3.Error as error:
+        log.warning("%s is left out of the copy: %s", source, error)
+        for each in database_files(target):
+            each.unlink()
