@@ -1,6 +1,7 @@
 """Serves a small real model with llama.cpp, which reads only its own file format."""
 
 import json
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -11,20 +12,64 @@ from helpers import answers, eventually, free_port, missing, running
 from everthread.config.paths import cache_folder
 from everthread.models.download import model_folder
 
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-@contextmanager
-def llama_server(name, folder, context=4096):
-    """Yields the base URL."""
-    if not (program := shutil.which("llama-server")):
-        missing("llama-server is not on PATH; install llama.cpp to try a real server")
+# The small model was not trained on tools, but it can copy. So a template that is to bring about
+# a call shows it only these examples after the owner's message. The server's parsing is real.
+EXAMPLE = "<|im_start|>user\nGo.<|im_end|>\n<|im_start|>assistant\n"
+TOOL_TEMPLATE = """\
+{%- if tools and messages[-1].role == 'user' and PRIMED -%}
+PRIMING
+{%- else -%}
+{%- if tools %}<|im_start|>system
+Tools: {% for tool in tools %}{{ tool.function.name }} {% endfor %}<|im_end|>
+{% endif -%}
+{%- for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content or '' }}
+{%- for call in message.tool_calls or [] %}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+</tool_call>{% endfor %}<|im_end|>
+{% endfor -%}
+{%- endif -%}
+{%- if add_generation_prompt %}<|im_start|>assistant
+{% endif -%}
+"""
+
+
+def priming(tool, arguments):
+    """A prompt, up to the assistant's turn, after which the small model makes this call."""
+    call = json.dumps({"name": tool, "arguments": arguments})
+    shown = f"{EXAMPLE}<tool_call>\n{call}\n</tool_call><|im_end|>\n"
+    return shown * 3 + EXAMPLE.removesuffix("<|im_start|>assistant\n")
+
+
+def gguf_of(name):
+    """The model in llama.cpp's format, made once and kept in the cache."""
     weights = cache_folder() / "gguf" / f"{name.rpartition('/')[2]}.gguf"
     if not weights.exists():
         weights.parent.mkdir(parents=True, exist_ok=True)
-        _convert(model_folder(name), draft := weights.with_suffix(".draft"))
-        draft.rename(weights)
+        _convert(model_folder(name), draft := weights.with_suffix(f".{os.getpid()}.draft"))
+        draft.replace(weights)
+    return weights
+
+
+@contextmanager
+def llama_server(name, folder, context=4096, calls=None):
+    """Yields the base URL. The model's own template has no place for tools.
+
+    With `calls`, a tool's name and arguments, it makes that call whenever the tool is offered
+    and the last message is the owner's.
+    """
+    if not (program := shutil.which("llama-server")):
+        missing("llama-server is not on PATH; install llama.cpp to try a real server")
     port = free_port()
     options = ["--host", "127.0.0.1", "--port", port, "-c", context, "-np", 1, "-t", 1]
-    with running([program, "-m", weights, "--jinja", "-n", 300, *options], folder):
+    if calls:
+        is_offered = f"'{calls[0]}' in tools | map(attribute='function') | map(attribute='name')"
+        template = TOOL_TEMPLATE.replace("PRIMED", f"({is_offered} | list)")
+        template = template.replace("PRIMING", f"{{{{ {json.dumps(priming(*calls))} }}}}")
+        options += ["--chat-template", template, "--temp", 0]
+    with running([program, "-m", gguf_of(name), "--jinja", "-n", 300, *options], folder):
         eventually(lambda: answers(f"http://127.0.0.1:{port}/health"), 180)
         yield f"http://127.0.0.1:{port}/v1"
 

@@ -126,11 +126,11 @@ class Ollama(ChatServer):
             raise Fault(400, f'"{model.name}" does not support chat')
         if asked["tools"] and not model.tools:
             raise Fault(400, f"registry.ollama.ai/library/{model.name} does not support tools")
-        if asked.images and not model.vision:
-            raise Fault(500, "this model is missing data required for image input")
 
     def _truncate(self, model, asked, context):
-        """Drops the oldest messages but the system's and the last. Returns the tokens left."""
+        """Drops images that it cannot see, and the oldest messages. Returns the tokens left."""
+        if not model.vision:
+            asked.images.clear()
         limit = min(context, self.context_limit or model.context)
         messages = asked["messages"]
 
@@ -138,6 +138,8 @@ class Ollama(ChatServer):
             return tokens_in(asked.text + json.dumps(asked["tools"]))
 
         if size() > limit:
+            if asked.body.get("truncate") is False:
+                raise Fault(400, "the input length exceeds the context length")
             self.truncated.append(asked)
         for message in [each for each in messages[:-1] if each["role"] != "system"]:
             if size() > limit:
