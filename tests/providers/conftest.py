@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 
 import pytest
+from ollama_server import real_ollama  # noqa: F401
 
 
 @pytest.fixture

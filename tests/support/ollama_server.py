@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import ollama
+import pytest
 from helpers import answers, eventually, free_port, missing, running
 from llama_server import SMALL_MODEL, gguf_of, priming
 
@@ -35,7 +36,7 @@ class RealOllama:
         self.client.create(
             self.plain,
             files={"small.gguf": self.client.create_blob(gguf_of(SMALL_MODEL))},
-            parameters={"num_thread": 1, "num_predict": 100, "temperature": 0},
+            parameters={"num_thread": 1, "num_predict": 100, "top_k": 1},
         )
         self.client.create(self.with_tools, from_=self.plain, template=CONVERSATION + REPLY)
 
@@ -57,8 +58,10 @@ class RealOllama:
             self.client.delete(name)
 
 
-@contextmanager
-def ollama_server(folder):
+@pytest.fixture(scope="session")
+def real_ollama(tmp_path_factory):
+    """Import it into a folder's conftest.py to use it there."""
+    folder = tmp_path_factory.mktemp("ollama")
     if not (program := shutil.which("ollama")):
         missing("ollama is not on PATH; install it to try a real server")
     address = f"127.0.0.1:{free_port()}"

@@ -47,7 +47,7 @@ class Ollama(ChatServer):
         return {"error": fault.message}
 
     def unknown_model(self, name):
-        return Fault(404, f"model '{name}' not found")
+        return Fault(404, f"model '{name.removesuffix(':latest')}' not found")
 
     def find(self, name):
         return super().find(name if ":" in name else f"{name}:latest")
