@@ -5,7 +5,6 @@ It lives in a child process, so that unloading it gives all of its memory back.
 
 import asyncio
 import json
-import logging
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
@@ -15,8 +14,6 @@ from ..config.settings import LocalModelSettings
 from .chat import Answer, Delta, Request, Usage, Wire
 from .download import cached_folder, model_folder
 from .thinking import ThinkingSplitter
-
-log = logging.getLogger(__name__)
 
 _DOWNLOAD_SIZES = {
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": "3.4 GB",
@@ -89,8 +86,6 @@ class LocalModel:
         raise ModelError(f"The local model {self.name} stopped, probably for lack of memory.")
 
     async def _start(self) -> Process:
-        if size := await asyncio.to_thread(download_size, self.name):
-            log.info("Downloading %s (%s). This happens once.", self.name, size)
         folder = await asyncio.to_thread(model_folder, self.name)
         command = (sys.executable, "-P", "-m", f"{__package__}.local_process", str(folder))
         self._process = await asyncio.create_subprocess_exec(

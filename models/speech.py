@@ -1,7 +1,6 @@
 """Speech to text, by a server if one is set and by a local Whisper if not."""
 
 import asyncio
-import logging
 import re
 from pathlib import PurePath
 
@@ -10,10 +9,8 @@ from ..config.outside import SpeechSettings
 from ..config.settings import Settings
 from . import whisper
 from .aside import Aside
-from .download import cached_folder, model_folder
+from .download import model_folder
 from .served import client_of
-
-log = logging.getLogger(__name__)
 
 LOCAL_MODEL = "openai/whisper-small"
 _SERVED_MODEL = "whisper-1"
@@ -37,16 +34,10 @@ async def transcribe(settings: Settings, data: bytes, name: str) -> str:
     chosen = settings.speech
     if chosen.base_url or chosen.api_key:
         return await _on_server(chosen, data, name)
-    folder = await asyncio.to_thread(_downloaded, chosen.name or LOCAL_MODEL)
+    folder = await asyncio.to_thread(model_folder, chosen.name or LOCAL_MODEL)
     return await _listener.call(
-        whisper.listen, folder, data, chosen.language, seconds=_LOCAL_SECONDS
+        whisper.listen, str(folder), data, chosen.language, seconds=_LOCAL_SECONDS
     )
-
-
-def _downloaded(name: str) -> str:
-    if not cached_folder(name):
-        log.info("Downloading %s. This happens once.", name)
-    return str(model_folder(name))
 
 
 async def _on_server(chosen: SpeechSettings, data: bytes, name: str) -> str:
