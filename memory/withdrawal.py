@@ -17,6 +17,7 @@ from .record.schema import (
     observations,
     passages,
     portraits,
+    set_aside_items,
     sources,
     traces,
 )
@@ -51,6 +52,9 @@ def erase(db: Connection, ids: Collection[int]) -> None:
         documents.update()
         .where(documents.c.path.is_not(None), ~has_text.exists())
         .values(path=None)
+    )
+    db.execute(
+        set_aside_items.update().where(set_aside_items.c.names.is_not(None)).values(names=None)
     )
     keywords.compact(db)
 

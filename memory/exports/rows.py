@@ -1,6 +1,6 @@
 """A table's rows as JSON objects, and back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -18,8 +18,12 @@ def written(db: Connection, table: Table) -> Iterator[Row]:
     if table.name == "properties":
         query = query.where(table.c.name.in_(PROPERTIES))
     for stored in db.execute(query.execution_options(yield_per=500)).mappings():
-        row = _at_rest(table.name, dict(stored))
-        yield {name: _plain(value) for name, value in row.items() if value is not None}
+        yield plain(_at_rest(table.name, dict(stored)))
+
+
+def plain(row: Mapping[Any, Any]) -> Row:
+    """The row as JSON can hold it. `reader` is the way back."""
+    return {str(name): _plain(value) for name, value in row.items() if value is not None}
 
 
 def reader(table: Table) -> Callable[[Row], Row]:
