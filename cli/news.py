@@ -9,6 +9,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from ..agent import Agent
 from ..memory.runs.reports import report_of
 from ..memory.runs.run import TO_OWNER
+from .download_bar import download_bar
 from .output import show
 
 _POLL_SECONDS = 1.0
@@ -35,7 +36,7 @@ class News:
             while not done.wait(_POLL_SECONDS):
                 self._show(thread)
 
-        with patch_stdout():
+        with download_bar.giving_way(), patch_stdout():
             (follower := threading.Thread(target=follow, daemon=True)).start()
             try:
                 yield

@@ -12,6 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
+from .download_bar import download_bar
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ThreadOption = Annotated[str, typer.Option("--thread", "-t", help="The thread's name.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -75,7 +77,7 @@ def confirm(question: str, yes: bool) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Any]:
     """A `Progress` function that draws a bar for each stage, if there is a terminal to draw on."""
-    from rich.console import Console
+    from rich.console import Console, RenderableType
     from rich.progress import (
         BarColumn,
         MofNCompleteColumn,
@@ -84,10 +86,15 @@ def progress_bar() -> Iterator[Any]:
         TimeRemainingColumn,
     )
 
+    class Bars(Progress):
+        def get_renderables(self) -> Iterable[RenderableType]:
+            return [*super().get_renderables(), *download_bar.rows()]
+
     stage_name = TextColumn("{task.description}", markup=False)
     columns = (stage_name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     hidden = not sys.stderr.isatty()
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as bars:
+    bars = Bars(*columns, console=Console(stderr=True), transient=True, disable=hidden)
+    with download_bar.giving_way(), bars:
         tasks: dict[str, Any] = {}
 
         def advance(stage: str, done: int, total: int) -> None:
@@ -108,6 +115,7 @@ def show_logs(verbose: bool) -> None:
     logger = logging.getLogger("everthread")
     logger.handlers, logger.propagate = [_ToStandardError()], False
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    download_bar.follow_downloads()
 
 
 def _cell(value: object) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import cast
 
 import typer
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.markdown import Markdown
 from rich.spinner import Spinner
@@ -35,6 +35,7 @@ from ..config.errors import InputError
 from ..config.limits import DOCUMENT_BYTES
 from ..config.paths import user_path
 from ..memory.runs.approvals import Decision
+from .download_bar import download_bar
 from .output import inert, is_interactive, show, tell
 from .runs import describe
 
@@ -58,7 +59,7 @@ class _LiveReply:
     def __rich__(self) -> RenderableType:
         if self.text or not self.waiting:
             return Markdown(inert(self.text), hyperlinks=False)
-        return self.waiting
+        return Group(*download_bar.rows() or [self.waiting])
 
 
 def terminal_terms(topology: str | None = None) -> Terms:
@@ -104,7 +105,11 @@ def _show_stretch(agent: Agent, events: Iterator[Event], quiet: bool) -> Reply:
     shown = _LiveReply()
     streams = not quiet and sys.stdout.isatty()
     live = Live(shown, console=Console(), refresh_per_second=10) if streams else None
-    with closing(cast(Generator[Event, None, None], events)), live or nullcontext():
+    with (
+        closing(cast(Generator[Event, None, None], events)),
+        download_bar.giving_way() if live else nullcontext(),
+        live or nullcontext(),
+    ):
         try:
             reply = _follow(agent, events, shown, live)
         finally:
