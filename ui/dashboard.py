@@ -73,19 +73,18 @@ def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
 
 
 def _build(agents: Agents) -> gr.Blocks:
-    with (
-        _Dashboard(
-            title="Everthread",
-            analytics_enabled=False,
-            fill_width=True,
-            delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS),
-        ) as blocks,
-        gr.Tabs(elem_id="et-tabs"),
-    ):
-        for module in sorted(modules_in(tabs), key=lambda module: module.ORDER):
-            name = module.TITLE.lower()
-            with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
-                module.build(Page(agents, tab))
+    with _Dashboard(
+        title="Everthread",
+        analytics_enabled=False,
+        fill_width=True,
+        delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS),
+    ) as blocks:
+        with gr.Tabs(elem_id="et-tabs"):
+            for module in sorted(modules_in(tabs), key=lambda module: module.ORDER):
+                name = module.TITLE.lower()
+                with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
+                    module.build(Page(agents, tab))
+        Page.widget("downloads").elem_id = "et-downloads"
     # Left alone, the queue runs pandas after every event.
     blocks.queue(default_concurrency_limit=4)._queue.ANAYLTICS_CACHE_FREQUENCY = 10**9
     return blocks

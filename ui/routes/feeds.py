@@ -6,6 +6,7 @@ from fastapi.responses import StreamingResponse
 from ...agent import Agent
 from ...memory.threads import MAIN
 from ..live.chat_view import ChatView
+from ..live.download_view import DownloadView
 from ..live.feed import View, events_of
 from ..live.graph_view import GraphView
 from ..live.logs_view import LogsView
@@ -31,6 +32,11 @@ def graph(hub: VisitedHub, thread: str = MAIN) -> StreamingResponse:
 @router.get("/logs")
 def logs(hub: VisitedHub, request: Request) -> StreamingResponse:
     return _stream(LogsView(hub, request.app.state.agents))
+
+
+@router.get("/downloads")
+def downloads(hub: VisitedHub) -> StreamingResponse:
+    return _stream(DownloadView(hub, MAIN))
 
 
 def _stream(view: View) -> StreamingResponse:

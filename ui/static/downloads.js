@@ -1,0 +1,6 @@
+import { follow, patch } from "./showing.js";
+
+export function mount(element) {
+  const region = element.querySelector("[data-region]");
+  follow(element, "downloads", { react: ({ offline }) => offline && patch(region, "") });
+}
