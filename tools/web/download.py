@@ -1,5 +1,6 @@
 """One request, within limits of size and time."""
 
+import ssl
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ _HEADERS = {
     "Accept-Encoding": "gzip, deflate",
 }
 _LONGEST_HEADER = 65_536
+_UNTRUSTED = "has no valid certificate"
+_PRIVATE = "leads to a private address, which is refused"
 
 
 @dataclass(frozen=True)
@@ -33,18 +36,22 @@ class Download:
 async def download(url: str, gate: Gate | None, method: str = "GET", **options: Any) -> Download:
     """Without a gate it is the owner's own server: any address, through any proxy, no redirect."""
     import aiohttp
+    from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+
+    from .connectors import connector_for
 
     if not url.lower().startswith(("http://", "https://")):
         raise InputError("Only http:// and https:// addresses can be fetched.")
-    session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(socket_factory=gate, resolver=aiohttp.ThreadedResolver()),
-        headers=_HEADERS,
-        timeout=aiohttp.ClientTimeout(total=DOWNLOAD_SECONDS),
-        max_field_size=_LONGEST_HEADER,
-        trust_env=gate is None,  # Through a proxy, the gate would see only the proxy's address.
-    )
     options |= {"allow_redirects": gate is not None, "max_redirects": REDIRECTS + 1}
     try:
+        connector, http_proxy = connector_for(url, gate)
+        session = aiohttp.ClientSession(
+            connector=connector,
+            proxy=http_proxy,
+            headers=_HEADERS,
+            timeout=aiohttp.ClientTimeout(total=DOWNLOAD_SECONDS),
+            max_field_size=_LONGEST_HEADER,
+        )
         async with session, session.request(method, url, **options) as response:
             body = await _body_of(response)
             kind, charset = response.content_type, response.charset
@@ -53,17 +60,22 @@ async def download(url: str, gate: Gate | None, method: str = "GET", **options: 
         problem = f"did not finish answering within {DOWNLOAD_SECONDS} seconds"
     except aiohttp.TooManyRedirects:
         problem = f"redirects more than {REDIRECTS} times"
+    except (ProxyConnectionError, ProxyTimeoutError, aiohttp.ClientProxyConnectionError):
+        problem = "cannot be reached, because the proxy does not answer"
+    except (ProxyError, EOFError):
+        problem = "cannot be reached through the proxy"
     except aiohttp.ClientConnectorDNSError:
-        problem = "has a name that cannot be found"
+        problem = _PRIVATE if gate and gate.refused else "has a name that cannot be found"
     except aiohttp.ClientSSLError:
-        problem = "has no valid certificate"
+        problem = _UNTRUSTED
     except aiohttp.ClientConnectorError:
-        refused = gate and gate.refused
-        problem = "leads to a private address, which is refused" if refused else "cannot be reached"
+        problem = _PRIVATE if gate and gate.refused else "cannot be reached"
     except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError, ValueError):
         problem = "is, or leads to, no valid web address"
     except aiohttp.ClientError as error:
         problem = f"gave a broken answer ({type(error).__name__})"
+        if isinstance(error.__cause__, ssl.SSLError):  # As a SOCKS connector reports it.
+            problem = _UNTRUSTED
     raise InputError(f"The site {problem}.")
 
 
