@@ -24,6 +24,22 @@ _PUBLIC = (
     "ssl/cert.pem",
     "ssl/certs",
 )
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_CURE = (
+    ", because AppArmor denies it user namespaces, as Ubuntu does from 24.04. To allow them for "
+    "bubblewrap alone, run `echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) "
+    "{ userns, }' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser --replace "
+    "/etc/apparmor.d/bwrap`"
+)
+
+
+def _is_stopped_by_apparmor(complaint: str) -> bool:
+    """The namespace is made, but its first use, for the uid map or loopback, is denied."""
+    try:
+        is_restricted = APPARMOR_SWITCH.read_text().strip() == "1"
+    except OSError:
+        return False
+    return is_restricted and ("uid map" in complaint or "loopback" in complaint)
 
 
 class Bubblewrap:
@@ -34,11 +50,15 @@ class Bubblewrap:
 
     def problem(self) -> str | None:
         if not self._program:
-            return "bubblewrap is not installed"
+            how = " (`sudo apt install bubblewrap`)" if sys.platform == "linux" else ""
+            return f"bubblewrap, for Linux, is not installed{how}"
         if not Path(_PYTHON).exists():
             return f"bubblewrap needs {_PYTHON}"
         tried = subprocess.run([*self.bare(), "true"], capture_output=True, errors="replace")
-        return f"bubblewrap cannot start ({one_line(tried.stderr)})" if tried.returncode else None
+        if not tried.returncode:
+            return None
+        problem = f"bubblewrap cannot start ({one_line(tried.stderr)})"
+        return f"{problem}{_APPARMOR_CURE}" if _is_stopped_by_apparmor(tried.stderr) else problem
 
     def bare(self) -> list[str]:
         """The command that runs a program with the system's files and nothing else."""

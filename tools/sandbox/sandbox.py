@@ -43,9 +43,8 @@ def choose_backend(home: Home, settings: SandboxSettings) -> Backend:
                 return backend
             problems.append(problem)
     raise SandboxError(
-        f"Code runs only in a sandbox, and there is none: {'; '.join(problems)}. On Linux, install "
-        "bubblewrap (`sudo apt install bubblewrap`). On any system, install Podman or Docker and "
-        f"pull the image (`podman pull {settings.image}`)."
+        f"Code runs only in a sandbox, and there is none: {'; '.join(problems)}. On any system, "
+        f"you can install Podman or Docker and pull the image (`podman pull {settings.image}`)."
     )
 
 
