@@ -16,13 +16,43 @@ TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 # The strictest of the three: OpenAI's letters and length, and Gemini's first character.
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _PROPERTY_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
-_BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
+_BOUNDS = ("minimum", "maximum")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 _MOST_PARTS = 2_000
 _DEEPEST = 24
 
 
+class TooIntricate(Exception):
+    """A schema holds itself, or unfolds to more parts than are worth reading."""
+
+
 class _NotPortable(Exception):
     pass
+
+
+class SchemaReader:
+    """Reads the parts of one schema. Its work is bounded, whatever the schema refers to."""
+
+    def __init__(self, root: Wire, most_parts: int) -> None:
+        self._root, self._parts_left = root, most_parts
+
+    def flattened(self, part: Any, depth: int) -> Wire:
+        """The part, with its `$ref` and `allOf` merged into it."""
+        self._parts_left -= 1
+        if depth > _DEEPEST or self._parts_left < 0:
+            raise TooIntricate
+        if not isinstance(part, dict):
+            return {}
+        others = [_target(part["$ref"], self._root)] if "$ref" in part else []
+        merged = {key: value for key, value in part.items() if key not in ("$ref", "allOf")}
+        for other in others + listed(part, "allOf"):
+            more = self.flattened(other, depth + 1)
+            properties = {**properties_of(more), **properties_of(merged)}
+            required = [*listed(more, "required"), *listed(merged, "required")]
+            merged = {**more, **merged}
+            if properties:
+                merged |= {"properties": properties, "required": required}
+        return merged
 
 
 def portable(name: str, parameters: Wire) -> Wire | None:
@@ -31,30 +61,13 @@ def portable(name: str, parameters: Wire) -> Wire | None:
         return None
     try:
         whole = _Writer(parameters).write({**parameters, "type": "object"}, 0)
-    except _NotPortable:
+    except (_NotPortable, TooIntricate):
         return None
-    # None takes a choice at the top. Without it the tool is whole only if it names no argument.
+    # A choice at the top is refused, and may be dropped only if it names no argument.
     if any(choice.get("properties") for choice in whole.pop("anyOf", ())):
         return None
     whole.pop("enum", None)
     return {**whole, "type": "object", "properties": whole.get("properties", {})}
-
-
-def flattened(part: Any, root: Wire, depth: int = 0) -> Wire:
-    """One part of a schema, with its `$ref` and `allOf` merged into it."""
-    if not isinstance(part, dict) or depth > _DEEPEST:
-        return {}
-    others = [_target(part["$ref"], root)] if "$ref" in part else []
-    others += listed(part, "allOf")
-    merged = {key: value for key, value in part.items() if key not in ("$ref", "allOf")}
-    for other in others[:_DEEPEST]:
-        more = flattened(other, root, depth + 6)
-        properties = {**properties_of(more), **properties_of(merged)}
-        required = [*listed(more, "required"), *listed(merged, "required")]
-        merged = {**more, **merged}
-        if properties:
-            merged |= {"properties": properties, "required": required}
-    return merged
 
 
 def choices_of(part: Wire) -> list[Any]:
@@ -72,7 +85,7 @@ def listed(part: Wire, key: str) -> list[Any]:
 
 
 def types_of(part: Wire) -> list[str]:
-    """The types that a part states or implies. None means that it takes anything."""
+    """The types that a part states or implies. With none, it takes anything."""
     stated = listed(part, "type") or [part.get("type")]
     types = [each for each in stated if each in TYPES]
     if not types:
@@ -110,13 +123,10 @@ def _target(reference: Any, root: Wire) -> Any:
 
 class _Writer:
     def __init__(self, root: Wire) -> None:
-        self._root, self._parts = root, 0
+        self._reader = SchemaReader(root, _MOST_PARTS)
 
     def write(self, given: Any, depth: int) -> Wire:
-        self._parts += 1
-        if depth > _DEEPEST or self._parts > _MOST_PARTS:  # It holds itself.
-            raise _NotPortable
-        part = flattened(given, self._root)
+        part = self._reader.flattened(given, depth)
         types, written = types_of(part), self._plain_keys(part)
         if len(types) > 1:
             bare = {key: value for key, value in part.items() if key not in written}
@@ -124,7 +134,7 @@ class _Writer:
             return {**written, "anyOf": [self.write(each, depth + 1) for each in each_type]}
         if (choices := choices_of(part)) and (not types or depth == 0):
             written["anyOf"] = [self.write(each, depth + 1) for each in choices]
-        elif any(properties_of(flattened(each, self._root)) for each in choices):
+        elif any(properties_of(self._reader.flattened(each, depth)) for each in choices):
             raise _NotPortable
         if types:
             written |= self._typed_keys(part, types[0], depth)
@@ -132,6 +142,7 @@ class _Writer:
 
     def _plain_keys(self, part: Wire) -> Wire:
         kept = {key: part[key] for key in _BOUNDS if type(part.get(key)) in (int, float)}
+        kept |= {key: part[key] for key in _COUNTS if type(part.get(key)) is int and part[key] >= 0}
         if isinstance(part.get("description"), str):
             kept["description"] = part["description"]
         if "default" in part:
@@ -149,7 +160,8 @@ class _Writer:
         if kind == "object" and depth and not properties_of(part):
             hints.append("a JSON object")  # Gemini is told that it is a string.
         if hints and kind != "null":
-            written["description"] = f"{part.get('description', '')} ({'; '.join(hints)})".lstrip()
+            said = self._plain_keys(part).get("description", "")
+            written["description"] = f"{said} ({'; '.join(hints)})".lstrip()
         if kind == "array":
             places = listed(part, "prefixItems") or listed(part, "items")
             items = {"anyOf": places} if places else part.get("items")
