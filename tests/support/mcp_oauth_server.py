@@ -17,6 +17,8 @@ from mcp.server.auth.provider import (
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.mcpserver import MCPServer
 from mcp.shared.auth import OAuthToken
+from starlette.datastructures import Headers
+from starlette.responses import Response
 
 
 class Accounts:
@@ -83,17 +85,28 @@ class Diary:
             validate_token_resource=True,
             required_scopes=["diary"],
             client_registration_options=ClientRegistrationOptions(
-                enabled=registers, valid_scopes=["diary"], default_scopes=["diary"]
+                enabled=registers, valid_scopes=["diary", "pages"], default_scopes=["diary"]
             ),
             revocation_options=RevocationOptions(enabled=True),
         )
         server = MCPServer("diary", auth_server_provider=self.accounts, auth=auth)
         server.add_tool(lambda: "Dear diary", name="read")
+        self._app, self.scope_of_calls = server.streamable_http_app(), "diary"
         config = uvicorn.Config(
-            server.streamable_http_app(), log_config=None, timeout_graceful_shutdown=1
+            self._guarded, interface="asgi3", log_config=None, timeout_graceful_shutdown=1
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._socket],))
+
+    async def _guarded(self, scope, receive, send):
+        """A call may need a wider scope than the list of tools, as the specification allows."""
+        headers, app = Headers(raw=scope.get("headers", [])), self._app
+        token = self.accounts.access.get(headers.get("authorization", "").removeprefix("Bearer "))
+        is_call = headers.get("mcp-method") == "tools/call"
+        if is_call and token and self.scope_of_calls not in token.scopes:
+            wanted = f'Bearer error="insufficient_scope", scope="{self.scope_of_calls}"'
+            app = Response(status_code=403, headers={"WWW-Authenticate": wanted})
+        await app(scope, receive, send)
 
     def __enter__(self):
         self._thread.start()

@@ -84,6 +84,16 @@ def test_access_that_was_withdrawn_asks_for_a_new_sign_in(diary, cli, quick, use
     assert cli("mcp-servers", "remove", "diary").code == 0 and diary.accounts.refresh == {}
 
 
+def test_a_call_that_needs_a_wider_scope_gets_it_at_the_next_sign_in(diary, cli, quick, use):
+    sign_in(agent := quick())
+    diary.scope_of_calls = "pages"
+    refused = use(agent, READ)
+    assert "sign-in diary" in refused and "taken effect" not in refused
+    assert "some need" in cli("mcp-servers").out
+    assert not sign_in(quick()).needs_sign_in
+    assert "Dear diary" in use(agent, READ) and "sign-in" not in cli("doctor").out
+
+
 def test_the_dashboard_takes_a_pasted_address_and_only_the_right_one(diary, quick):
     with serving(agent := quick()) as served:
 
