@@ -1,27 +1,47 @@
 """Chooses how a web request connects: directly, or through the environment's proxy."""
 
-import socket
+import asyncio
 from typing import Any
 
 from aiohttp import TCPConnector, ThreadedResolver
-from aiohttp.abc import ResolveResult
-from aiohttp_socks import ProxyConnector
+from aiohttp_socks.connector import NoResolver
+from python_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+from python_socks.async_.asyncio import Proxy
 
+from ...config.errors import InputError
 from ...config.network import proxies_for, tls_context
 from .addresses import Gate
 
+PROXY_IS_DOWN = "cannot be reached, because the proxy does not answer"
 
-class _GatedSocksConnector(ProxyConnector):
-    """Looks each name up here, and gives the proxy only an address that the gate admits."""
 
-    gate: Gate
+class _SocksConnector(TCPConnector):
+    """With a gate, names are looked up here and the proxy gets only an address that it admits.
 
-    async def _resolve_host(self, host: str, port: int, traces: Any = None) -> list[ResolveResult]:
-        found = await ThreadedResolver().resolve(host, port, socket.AF_UNSPEC)
-        if admitted := [each for each in found if self.gate.admits(each["host"])]:
-            return sorted(admitted, key=lambda each: each["family"])  # Not every proxy has IPv6.
-        self.gate.refused = True
-        raise PermissionError("not a public address")
+    aiohttp_socks's connector would then check the site's certificate against that address.
+    """
+
+    def __init__(self, proxy: str, gate: Gate | None) -> None:
+        resolver = ThreadedResolver() if gate else NoResolver()
+        super().__init__(socket_factory=gate, resolver=resolver, ssl=tls_context())
+        self._socks, self._gate = Proxy.from_url(proxy, rdns=True), gate
+
+    async def _wrap_create_connection(
+        self, *arguments: Any, addr_infos: Any, req: Any, timeout: Any, **options: Any
+    ) -> Any:
+        # IPv4 first, since not every proxy has IPv6.
+        targets = [info[4][:2] for info in sorted(addr_infos, key=lambda info: info[0])]
+        if self._gate and not (targets := [t for t in targets if self._gate.admits(t[0])]):
+            self._gate.refused = True
+            raise PermissionError("not a public address")
+        try:
+            tunnel = await self._socks.connect(*targets[0])
+        except (ProxyConnectionError, ProxyTimeoutError):
+            raise InputError(f"The site {PROXY_IS_DOWN}.") from None
+        except ProxyError:
+            raise InputError("The site cannot be reached through the proxy.") from None
+        tls = {name: options[name] for name in ("ssl", "server_hostname") if name in options}
+        return await asyncio.get_running_loop().create_connection(*arguments, sock=tunnel, **tls)
 
 
 def connector_for(url: str, gate: Gate | None) -> tuple[TCPConnector, str | None]:
@@ -29,12 +49,7 @@ def connector_for(url: str, gate: Gate | None) -> tuple[TCPConnector, str | None
     proxies = proxies_for(url)
     if gate:  # An HTTP proxy looks names up by itself, out of the gate's sight.
         proxies = [each for each in proxies if each.startswith("socks")]
-    proxy, tls = next(iter(proxies), None), tls_context()
-    if not (proxy and proxy.startswith("socks")):
-        return TCPConnector(socket_factory=gate, resolver=ThreadedResolver(), ssl=tls), proxy
-    if not gate:
-        return ProxyConnector.from_url(proxy, rdns=True, ssl=tls), None
-    connector = _GatedSocksConnector.from_url(proxy, ssl=tls)
-    assert isinstance(connector, _GatedSocksConnector)
-    connector.gate = gate
-    return connector, None
+    proxy = next(iter(proxies), None)
+    if proxy and proxy.startswith("socks"):
+        return _SocksConnector(proxy, gate), None
+    return TCPConnector(socket_factory=gate, resolver=ThreadedResolver(), ssl=tls_context()), proxy

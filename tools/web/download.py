@@ -20,7 +20,6 @@ _HEADERS = {
 }
 _LONGEST_HEADER = 65_536
 _UNTRUSTED = "has no valid certificate"
-_PRIVATE = "leads to a private address, which is refused"
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,8 @@ class Download:
 async def download(url: str, gate: Gate | None, method: str = "GET", **options: Any) -> Download:
     """Without a gate it is the owner's own server: any address, through any proxy, no redirect."""
     import aiohttp
-    from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 
-    from .connectors import connector_for
+    from .connectors import PROXY_IS_DOWN, connector_for
 
     if not url.lower().startswith(("http://", "https://")):
         raise InputError("Only http:// and https:// addresses can be fetched.")
@@ -60,22 +58,22 @@ async def download(url: str, gate: Gate | None, method: str = "GET", **options: 
         problem = f"did not finish answering within {DOWNLOAD_SECONDS} seconds"
     except aiohttp.TooManyRedirects:
         problem = f"redirects more than {REDIRECTS} times"
-    except (ProxyConnectionError, ProxyTimeoutError, aiohttp.ClientProxyConnectionError):
-        problem = "cannot be reached, because the proxy does not answer"
-    except (ProxyError, EOFError):
-        problem = "cannot be reached through the proxy"
+    except aiohttp.ClientProxyConnectionError:
+        problem = PROXY_IS_DOWN
     except aiohttp.ClientConnectorDNSError:
-        problem = _PRIVATE if gate and gate.refused else "has a name that cannot be found"
+        problem = "has a name that cannot be found"
     except aiohttp.ClientSSLError:
         problem = _UNTRUSTED
     except aiohttp.ClientConnectorError:
-        problem = _PRIVATE if gate and gate.refused else "cannot be reached"
+        problem = "cannot be reached"
     except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError, ValueError):
         problem = "is, or leads to, no valid web address"
     except aiohttp.ClientError as error:
         problem = f"gave a broken answer ({type(error).__name__})"
-        if isinstance(error.__cause__, ssl.SSLError):  # As a SOCKS connector reports it.
+        if isinstance(error.__cause__, ssl.SSLError):  # Through a SOCKS proxy.
             problem = _UNTRUSTED
+    if gate and gate.refused:
+        problem = "leads to a private address, which is refused"
     raise InputError(f"The site {problem}.")
 
 
