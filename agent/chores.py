@@ -2,25 +2,27 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ..memory.background import has_background_model
+from ..memory.entities.judging import JUDGE_JOB
 from ..memory.erasure.erasing import COMPACT_JOB
-from ..memory.facts.backlog import EXTRACT_JOB
+from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB
 from ..memory.facts.portraits import PORTRAITS_JOB, rewrite, stale_subjects
 from ..memory.index.indexer import INDEX_JOB
 from ..memory.jobs import NotNow
-from ..memory.observations.keeper import OBSERVE_JOB, REBUILD_JOB, REFLECT_JOB
+from ..memory.observations.keeper import REBUILD_JOB
+from ..memory.observations.reading import OBSERVE_JOB, REFLECT_JOB
 from ..memory.upkeep import ENTITIES_JOB
 from ..tools.hooks import HookCall
+from .extracting import mine_backlog, mine_talk
 from .worker import Handler
 
 if TYPE_CHECKING:
     from .core import Core
 
 IDLE_JOB = "idle"
-JUDGE_JOB = "judge"
 
 
 class Chores:
@@ -45,6 +47,7 @@ class Chores:
         if self._memory.extracts:
             handlers |= {
                 EXTRACT_JOB: self.extract,
+                BACKLOG_JOB: self.backlog,
                 JUDGE_JOB: self.judge,
                 PORTRAITS_JOB: self.portraits,
             }
@@ -79,15 +82,22 @@ class Chores:
         await (await self._core.turns()).services.keeper.rebuild_erased()
 
     async def extract(self, lane: int) -> None:
+        await self._mine_all(lambda: mine_talk(self._core, lane))
+
+    async def backlog(self) -> None:
+        await self._mine_all(lambda: mine_backlog(self._core))
+
+    async def _mine_all(self, mine_next: Callable[[], Awaitable[object]]) -> None:
         mined = False
-        while ids := await asyncio.to_thread(self._memory.next_to_extract, lane):
-            await (await self._core.turns()).extract(ids)
-            mined = True
-        if mined:
-            has_close_calls = await asyncio.to_thread(self._memory.entities.has_close_calls)
-            await asyncio.to_thread(
-                self._core.request, JUDGE_JOB if has_close_calls else PORTRAITS_JOB
-            )
+        try:
+            while await mine_next():
+                mined = True
+        finally:  # A backlog may take days, and what is mined so far needs its portraits now.
+            if mined:
+                await asyncio.to_thread(self._request_follow_up)
+
+    def _request_follow_up(self) -> None:
+        self._core.request(JUDGE_JOB if self._memory.entities.has_close_calls() else PORTRAITS_JOB)
 
     async def judge(self) -> None:
         try:

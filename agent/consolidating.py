@@ -8,8 +8,9 @@ from ..config.errors import InputError
 from ..memory.facts.portraits import PORTRAITS_JOB
 from ..memory.leases import Lease
 from ..memory.night import journal, news
-from ..memory.night.consolidation import NIGHT_JOB, consolidate, judge_of, recover
+from ..memory.night.consolidation import consolidate, judge_of, recover
 from ..memory.night.journal import Entry, NightRun
+from ..memory.night.news import NIGHT_JOB
 from ..memory.night.tables import nights
 from ..memory.record.items import parse_id
 from .skill_candidates import SkillCandidates
@@ -90,12 +91,19 @@ class Consolidating:
         done: list[NightRun] = []
         async with Lease(self._record, NIGHT_JOB).held():
             await asyncio.to_thread(recover, self._memory)
+            await asyncio.to_thread(self._defer_backlog)
             while len(done) < RUNS_A_NIGHT and await asyncio.to_thread(self._has_news):
-                await consolidate(self._memory, (await self._core.turns()).services.desk(NIGHT_JOB))
-                done += await asyncio.to_thread(self.runs, 1)
+                desk = (await self._core.turns()).services.desk(NIGHT_JOB)
+                done += reversed(
+                    await asyncio.to_thread(self.runs, await consolidate(self._memory, desk))
+                )
         if done:
             await asyncio.to_thread(self._core.request, PORTRAITS_JOB)
         return done
+
+    def _defer_backlog(self) -> None:
+        with self._record.write() as db:
+            news.defer_backlog(db)
 
     def _has_news(self) -> bool:
         with self._record.read() as db:

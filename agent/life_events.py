@@ -15,7 +15,7 @@ from ..memory.events import folder
 from ..memory.events.event import Fragment, LifeEvent, Unreadable
 from ..memory.events.folder import Watched
 from ..memory.events.keeping import keep
-from ..memory.facts.backlog import DOCUMENTS_LANE, EXTRACT_JOB
+from ..memory.facts.backlog import BACKLOG_JOB
 from ..memory.importers.report import ImportReport
 from ..memory.index.indexer import INDEX_JOB
 
@@ -131,7 +131,7 @@ class LifeEvents:
                 folder.mark(db, file)
         self._core.request(INDEX_JOB)
         if to_mine:
-            self._core.request(EXTRACT_JOB, lane=DOCUMENTS_LANE)
+            self._core.request(BACKLOG_JOB)
 
     def _mark_failed(self, file: Watched, problem: str) -> None:
         with self._record.write() as db:

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from ..config.errors import InputError
 from ..memory.background import Desk, has_background_model
+from ..memory.batches.skipping import fit_to_show
 from ..memory.record.items import PRIVATE, Item, parse_id
 from ..memory.runs.run import Run
 from ..memory.shelf import drafting
+from ..memory.shelf.drafting import DRAFT_JOB
 from ..memory.shelf.entries import SHARED, Entry
 from ..memory.shelf.shelves import Shelves
 from ..memory.threads import MAIN
@@ -20,7 +22,6 @@ from .worker import Handler
 if TYPE_CHECKING:
     from .core import Core
 
-DRAFT_JOB = "episode"
 FEWEST_MESSAGES = 8
 """Fewer new messages are not worth a model call."""
 WAITING_DRAFTS = 10
@@ -88,11 +89,12 @@ class Topics:
 
     async def _draft_unasked(self, topic: int) -> None:
         if messages := await asyncio.to_thread(self._worth_a_draft, topic):
-            await self._draft(messages, SHARED)
+            desk = await self._desk(DRAFT_JOB)
+            await drafting.draft_unasked(self._record, self._shelves, desk, messages)
 
     def _worth_a_draft(self, slice_id: int) -> list[Item]:
         with self._record.read() as db:
-            messages = slicing.messages_of(db, slice_id)
+            messages = fit_to_show(db, slicing.messages_of(db, slice_id), SLICE_JOB)
             if len(messages) < _FEWEST_IN_AN_EPISODE or drafting.has_episode(db, messages):
                 return []
         is_fresh = messages[-1].time > datetime.now(UTC) - _STILL_FRESH
@@ -100,7 +102,9 @@ class Topics:
         return messages if is_fresh and has_room and messages[0].audience == PRIVATE else []
 
     async def _draft(self, messages: list[Item], shelf: str) -> Entry:
-        return await drafting.draft(self._shelves, await self._desk(DRAFT_JOB), messages, shelf)
+        return await drafting.draft(
+            self._record, self._shelves, await self._desk(DRAFT_JOB), messages, shelf
+        )
 
     async def _desk(self, purpose: str) -> Desk:
         return (await self._core.turns()).services.desk(purpose)

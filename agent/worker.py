@@ -6,10 +6,19 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
-from ..config.errors import EverthreadError, one_line
+from ..config.errors import (
+    ContextOverflowError,
+    EverthreadError,
+    InvalidOutput,
+    ModelError,
+    RequestRefused,
+    one_line,
+)
+from ..memory.facts.backlog import BACKLOG_JOB, has_backlog
 from ..memory.jobs import Job, NotNow
 from ..memory.leases import Lease
 from ..memory.memory import Memory
+from ..models.chat import TransientModelError
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +87,11 @@ class Worker:
         for kind in self._memory.upkeep.jobs_needed():
             if all(job.kind != kind or job.parked for job in jobs.all()):
                 jobs.enqueue(kind)
+        if BACKLOG_JOB in self._handlers and all(job.kind != BACKLOG_JOB for job in jobs.all()):
+            with self._memory.record.read() as db:
+                is_needed = has_backlog(db)
+            if is_needed:
+                jobs.enqueue(BACKLOG_JOB)
 
     async def _run(self, key: str) -> None:
         try:
@@ -108,7 +122,16 @@ class Worker:
         except Exception as error:
             expected = isinstance(error, EverthreadError)
             log.debug("The job %s failed: %s", job.key, error, exc_info=not expected)
-            await asyncio.to_thread(jobs.fail, job, one_line(error))
+            if _is_outage(error):
+                asked = error.retry_after if isinstance(error, TransientModelError) else None
+                await asyncio.to_thread(jobs.wait_for_model, job, one_line(error), asked or 0)
+            else:
+                await asyncio.to_thread(jobs.fail, job, one_line(error))
         else:
             log.debug("The job %s took %.1f s.", job.kind, time.monotonic() - began)
             await asyncio.to_thread(jobs.finish, job)
+
+
+def _is_outage(error: Exception) -> bool:
+    is_about_the_request = isinstance(error, InvalidOutput | RequestRefused | ContextOverflowError)
+    return isinstance(error, ModelError) and not is_about_the_request

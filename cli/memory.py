@@ -36,7 +36,7 @@ def import_(
         str | None, typer.Option(help="dmy, mdy or ymd, where a file's dates do not show it.")
     ] = None,
     extract: Annotated[
-        bool | None, typer.Option(help="Whether to mine a large import for facts.")
+        bool | None, typer.Option(help="Mine it for facts, or keep it from all background work.")
     ] = None,
     include_erased: Annotated[
         bool, typer.Option("--include-erased", help="Bring back what you erased from these.")
@@ -53,6 +53,8 @@ def import_(
     from ..memory.importers.report import summary
 
     options = {"me": me, "include_erased": include_erased, "trust": trust, "wait": False}
+    # A yes is given below, once its cost has been shown.
+    options["extract"] = False if extract is False else None
     with opened(context) as agent:
         reports = _import_asking(agent, paths, date_order, options)
         report(as_json, reports, summary(reports))
@@ -84,6 +86,9 @@ def _import_asking(
 def _offer_extraction(agent: "Agent", extract: bool | None) -> None:
     from . import views
 
+    if extract is False:
+        tell("No background work shows them to a model. `everthread extract` would mine them.")
+        return
     if not (estimate := agent.memory.extraction_estimate()).texts:
         return
     tell(views.estimate(estimate))
@@ -91,6 +96,8 @@ def _offer_extraction(agent: "Agent", extract: bool | None) -> None:
     if extract or (asking and typer.confirm("Mine them in the background?", err=True)):
         agent.memory.permit_extraction()
     else:
+        if asking:
+            agent.memory.decline_extraction()
         tell("They are searchable as they are. `everthread extract` mines them.")
 
 
@@ -105,9 +112,9 @@ def extract(context: typer.Context, yes: YesOption = False, as_json: JsonOption 
             raise SettingsError(
                 "Extraction needs memory.facts and a model. Run `everthread setup`."
             )
-        if (estimate := agent.memory.extraction_estimate()).texts:
+        if (estimate := agent.memory.extraction_estimate(declined_too=True)).texts:
             confirm(f"{views.estimate(estimate)} Go on?", yes)
-        agent.memory.permit_extraction()
+        agent.memory.permit_extraction(declined_too=True)
         run_and_report(agent, as_json)
 
 

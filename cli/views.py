@@ -9,7 +9,7 @@ from ..agent.threads import Message
 from ..config.wording import counted, dollars
 from ..memory.erasure.plans import Preview
 from ..memory.explaining import Explanation
-from ..memory.facts.backlog import Estimate
+from ..memory.facts.estimating import Estimate
 from ..memory.facts.facts import Revision
 from ..memory.personalities import Personality
 from ..memory.threads import Thread

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from sqlalchemy import select
+from sqlalchemy import false, select
 
 from .record.database import Record, upsert
 from .record.schema import jobs
@@ -15,6 +15,7 @@ Obstacle = Literal["model", "budget"]
 MAX_ATTEMPTS = 6
 FIRST_RETRY_SECONDS = 5.0
 _LONGEST_RETRY_SECONDS = 3600
+_LONGEST_OUTAGE_RETRY_SECONDS = 900
 
 
 def _requesting(new: Any, *, puts_off: bool) -> Any:
@@ -50,6 +51,10 @@ class Job:
     error: str | None
     waits_for: Obstacle | None = None
 
+    @property
+    def keeps_failing(self) -> bool:
+        return self.attempts >= MAX_ATTEMPTS
+
 
 class JobQueue:
     def __init__(self, record: Record) -> None:
@@ -76,21 +81,34 @@ class JobQueue:
     def finish(self, job: Job) -> None:
         with self._record.write(durable=False) as db:
             db.execute(jobs.delete().where(jobs.c.key == job.key, jobs.c.requests == job.requests))
-            db.execute(jobs.update().where(jobs.c.key == job.key).values(attempts=0, error=None))
+            sound = {"attempts": 0, "error": None, "waits_for": None}
+            db.execute(jobs.update().where(jobs.c.key == job.key).values(sound))
 
     def fail(self, job: Job, error: str) -> None:
-        wait = min(FIRST_RETRY_SECONDS * 4 ** min(job.attempts, 10), _LONGEST_RETRY_SECONDS)
-        attempts = job.attempts + 1
-        self._update(
-            job,
-            due=time.time() + wait,
-            attempts=attempts,
-            parked=attempts >= MAX_ATTEMPTS,
-            error=error,
-        )
+        """Each try is paid for, so after a few the job rests until the owner is back."""
+        attempts, due = job.attempts + 1, time.time() + min(_backoff(job), _LONGEST_RETRY_SECONDS)
+        parked = attempts >= MAX_ATTEMPTS
+        self._update(job, due=due, attempts=attempts, parked=parked, error=error, waits_for=None)
 
-    def put_off(self, job: Job, why: NotNow) -> None:
-        self._update(job, due=why.until or job.due, parked=why.until is None, error=str(why))
+    def wait_for_model(self, job: Job, error: str, at_least: float = 0) -> None:
+        """A request that gets no answer costs nothing, so the job never gives up."""
+        due = time.time() + max(min(_backoff(job), _LONGEST_OUTAGE_RETRY_SECONDS), at_least)
+        self._update(job, due=due, attempts=job.attempts + 1, error=error, waits_for="model")
+
+    def put_off(self, job: Job, why: NotNow, waits_for: Obstacle | None = None) -> None:
+        rest = {"due": why.until or job.due, "parked": why.until is None, "attempts": 0}
+        self._update(job, **rest, error=str(why), waits_for=waits_for)
+
+    def resume(self, obstacle: Obstacle) -> None:
+        """It is out of the way. With the model, jobs that had given up try again as well."""
+        waiting = jobs.c.waits_for == obstacle
+        resting = jobs.c.parked & (jobs.c.attempts > 0) if obstacle == "model" else false()
+        with self._record.read() as db:
+            if db.scalar(select(jobs.c.key).where(waiting | resting).limit(1)) is None:
+                return
+        with self._record.write(durable=False) as db:
+            db.execute(jobs.update().where(waiting).values(due=time.time()))
+            db.execute(jobs.update().where(resting).values(parked=False))
 
     def retry_now(self) -> None:
         """Make every job that failed or was put off due at once."""
@@ -101,3 +119,7 @@ class JobQueue:
     def _update(self, job: Job, **values: object) -> None:
         with self._record.write(durable=False) as db:
             db.execute(jobs.update().where(jobs.c.key == job.key).values(**values))
+
+
+def _backoff(job: Job) -> float:
+    return FIRST_RETRY_SECONDS * 4 ** min(job.attempts, 10)

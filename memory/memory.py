@@ -13,7 +13,8 @@ from .entities.entities import Entities
 from .erasure.plans import Preview, Target, preview
 from .explaining import Explanation, as_hits, explain
 from .facts import backlog
-from .facts.backlog import EXTRACT_JOB, Estimate
+from .facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
+from .facts.estimating import Estimate, estimate
 from .facts.facts import Facts, Revision, checked_fact
 from .facts.policy import Proposal
 from .facts.portraits import PORTRAITS_JOB, portrait_id
@@ -28,6 +29,7 @@ from .observations.log import Observation
 from .personalities import Personalities
 from .record.database import open_record
 from .record.items import Item, is_entity_id, load_item, parse_id
+from .record.schema import unmined
 from .search.arms import Indexes
 from .search.engine import Search
 from .search.hits import Hit
@@ -93,10 +95,13 @@ class Memory:
         *,
         me: str | None = None,
         date_order: DateOrder | None = None,
+        extract: bool | None = None,
         progress: Progress = no_progress,
     ) -> ImportReport:
         """Import a document, or a history whose owner is named `me`. It is indexed on return."""
-        return self.import_files([path], me=me, date_order=date_order, progress=progress)[0]
+        return self.import_files(
+            [path], me=me, date_order=date_order, extract=extract, progress=progress
+        )[0]
 
     def import_files(
         self,
@@ -106,16 +111,19 @@ class Memory:
         date_order: DateOrder | None = None,
         include_erased: bool = False,
         trust: bool = False,
+        extract: bool | None = None,
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> list[ImportReport]:
         """Import files, folders and archives. All are checked before any is stored.
 
         Without `wait`, it returns once keywords find the texts; the worker does the rest.
+        With `extract` False no background work shows them to a model, and with True they are
+        mined for facts. Otherwise only a small import is.
         """
-        choices = Choices(self.zone, me, date_order, include_erased, trust)
-        reports, lanes = import_paths(self.record, self.home, paths, choices, progress)
-        self._request_extraction(lanes)
+        choices = Choices(self.zone, me, date_order, include_erased, trust, extract)
+        reports = import_paths(self.record, self.home, paths, choices, progress)
+        self._request_backlog()
         if wait:
             self.finish_indexing(progress)
         return reports
@@ -131,21 +139,33 @@ class Memory:
                 f"The texts are stored and can be found by keyword; vectors will follow. {error}"
             ) from error
 
-    def extraction_estimate(self) -> Estimate:
+    def extraction_estimate(self, *, declined_too: bool = False) -> Estimate:
         """What it would cost to mine the large imports that wait for the owner's consent."""
+        which = (~unmined.c.permitted,) if declined_too else backlog.UNASKED
         with self.record.read() as db:
-            return backlog.estimate(db, self.settings.memory.extract_every_tokens)
+            return estimate(db, self.settings.memory.extract_every_tokens, *which)
 
-    def permit_extraction(self) -> None:
-        """Consent to mining everything that waits, and make it due now."""
+    def permit_extraction(self, *, declined_too: bool = False) -> None:
+        """Consent to mining what waits, and make it due now.
+
+        What was imported with `extract=False` stays out, unless `declined_too`.
+        """
         with self.record.write() as db:
-            lanes = backlog.permit_all(db)
-        self._request_extraction(lanes)
+            backlog.permit_all(db, declined_too=declined_too)
+            lanes = backlog.make_due(db, self.settings.memory.idle_seconds)
+        for lane in lanes if self.settings.memory.facts else ():
+            self.jobs.enqueue(EXTRACT_JOB, lane=lane)
+        self._request_backlog()
 
-    def next_to_extract(self, lane: int) -> list[int]:
+    def decline_extraction(self) -> None:
+        """Say no to what waits for consent, so that a yes to a later import does not cover it."""
+        with self.record.write() as db:
+            backlog.decline(db, 0)
+
+    def next_to_extract(self, lane: int) -> Portion | None:
         chosen = self.settings.memory
         with self.record.read() as db:
-            return backlog.next_batch(db, lane, chosen.extract_every_tokens, chosen.idle_seconds)
+            return backlog.next_talk(db, lane, chosen.extract_every_tokens, chosen.idle_seconds)
 
     def remember(self, text: str, at: datetime | None = None, replaces: str | None = None) -> Hit:
         """Store the owner's own fact, true since `at`. It ends the fact `replaces`, if given."""
@@ -218,9 +238,11 @@ class Memory:
     def _entity_arm(self, indexes: Indexes, query: Query) -> list[int]:
         return self.entities.arm(indexes, query)
 
-    def _request_extraction(self, lanes: Sequence[int]) -> None:
-        for lane in lanes if self.settings.memory.facts else ():
-            self.jobs.enqueue(EXTRACT_JOB, lane=lane)
+    def _request_backlog(self) -> None:
+        with self.record.read() as db:
+            is_needed = self.settings.memory.facts and backlog.has_backlog(db)
+        if is_needed:
+            self.jobs.enqueue(BACKLOG_JOB)
 
     def _request_portraits(self) -> None:
         if self.extracts:

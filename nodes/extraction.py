@@ -1,11 +1,15 @@
 """The nodes of the extraction graph. The work itself is `memory.facts`'s."""
 
-from typing import TypedDict
+from collections.abc import Mapping
+from typing import NotRequired, TypedDict
 
 from langgraph.runtime import Runtime
 
+from ..config.errors import InvalidOutput, RequestRefused
+from ..memory.background import Desk
+from ..memory.batches.skipping import Span
 from ..memory.facts import extraction
-from ..memory.facts.backlog import EXTRACT_JOB
+from ..memory.facts.backlog import EXTRACT_JOB, Portion
 from ..memory.facts.extraction import Finding
 from ..memory.record.items import Item
 from .services import Services
@@ -15,31 +19,47 @@ class ExtractionState(TypedDict):
     """It is not checkpointed: a batch that fails is simply read again."""
 
     ids: list[int]
+    spans: NotRequired[Mapping[int, Span]]
+    alone: NotRequired[bool]
+    """Set on the last try of a single text."""
+    purpose: NotRequired[str]
     texts: list[Item]
     findings: list[Finding]
 
 
 def read(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Item]]:
-    return {"texts": extraction.read(runtime.context.memory.record, state["ids"])}
+    record, alone = runtime.context.memory.record, state.get("alone", False)
+    return {"texts": extraction.read(record, _portion(state), alone=alone)}
 
 
 async def extract(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Finding]]:
     """Ask for facts, and keep those that the texts bear out."""
-    return {
-        "findings": await extraction.find_claims(runtime.context.desk(EXTRACT_JOB), state["texts"])
-    }
+    return {"findings": await extraction.find_claims(_desk(state, runtime), state["texts"])}
 
 
 async def relate(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Finding]]:
     """Ask which of them repeat or contradict what is known."""
-    memory, desk = runtime.context.memory, runtime.context.desk(EXTRACT_JOB)
-    await extraction.relate(desk, memory.record, memory.search, state["findings"])
+    memory, desk = runtime.context.memory, _desk(state, runtime)
+    try:
+        await extraction.relate(desk, memory.record, memory.search, state["findings"])
+    except (InvalidOutput, RequestRefused):
+        # A known fact may be the cause. Then the findings are kept, and the night compares them.
+        if not state.get("alone"):
+            raise
     return {"findings": state["findings"]}
 
 
 def apply(state: ExtractionState, runtime: Runtime[Services]) -> None:
     """Store them, and make them searchable for the next batch."""
-    memory = runtime.context.memory
-    extraction.apply(memory.record, state["ids"], state["findings"])
+    memory, purpose = runtime.context.memory, state.get("purpose", EXTRACT_JOB)
+    extraction.apply(memory.record, _portion(state), state["findings"], purpose)
     memory.upkeep.index_soon([each.id for each in state["findings"] if each.id])
     memory.upkeep.wait()
+
+
+def _portion(state: ExtractionState) -> Portion:
+    return Portion(state["ids"], state.get("spans", {}))
+
+
+def _desk(state: ExtractionState, runtime: Runtime[Services]) -> Desk:
+    return runtime.context.desk(state.get("purpose", EXTRACT_JOB))

@@ -3,21 +3,28 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from ...config.errors import ModelError
+from ...config.errors import InvalidOutput
 from ...models.chat import Answer, Request
+from ..batches import samples
+from ..batches.reader import Batch, Reader
+from ..batches.skipping import WITHHELD, is_aside
 from ..quoting import as_one_line
 from ..record.database import Record
-from ..record.schema import items
+from ..record.items import SELECT_ITEMS, Item
 from . import decisions, labels, merging
 from .decisions import Decision
 from .labels import Label
 from .tables import mentions
 
 Ask = Callable[[Request], Awaitable[Answer]]
+
+JUDGE_JOB = "judge"
 
 _PROMPT = Path(__file__).with_name("judge.md")
 _CASES_A_REQUEST = 8
@@ -27,42 +34,82 @@ _THINKING = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _VERDICT = re.compile(r"^\W*(?:case )?(\d{1,3})\W+(same|different|unsure)\W*$", re.M | re.I)
 
 
+@dataclass(frozen=True)
+class _Side:
+    """One of the two entities of a close call."""
+
+    name: str
+    heading: str
+    passages: list[Item]
+
+
+_Cases = dict[Decision, tuple[_Side, _Side]]
+
+_SAMPLE_SIDE = _Side(samples.NAME, samples.NAME, samples.FACTS)
+_SAMPLE: _Cases = {Decision(0, 0, None, "waiting", None): (_SAMPLE_SIDE, _SAMPLE_SIDE)}
+
+
 async def judge(record: Record, ask: Ask, run_id: int | None) -> None:
-    while cases := await asyncio.to_thread(_next_cases, record):
-        task = "\n\n".join(f"Case {n}\n{text}" for n, text in enumerate(cases.values(), 1))
-        instructions = {"role": "system", "content": _PROMPT.read_text(encoding="utf-8")}
-        answer = await ask(Request([instructions, {"role": "user", "content": task}]))
-        said = {int(n): word for n, word in _VERDICT.findall(_THINKING.sub("", answer.text))}
-        verdicts = {case: said[n].lower() for n, case in enumerate(cases, 1) if n in said}
-        if not verdicts:
-            raise ModelError("The model gave no verdict on which names are the same.")
-        await asyncio.to_thread(_apply, record, verdicts, run_id)
+    sample = partial(_verdicts, ask, _SAMPLE, Batch(samples.FACTS))
+    while cases := await asyncio.to_thread(_next_cases, record, run_id):
+        passages = {p.id: p for sides in cases.values() for side in sides for p in side.passages}
+        reader = Reader(JUDGE_JOB, record, partial(_verdicts, ask, cases), sample)
+        if judged := await reader.as_one(list(passages.values())):
+            await asyncio.to_thread(_apply, record, judged[1], run_id)
 
 
-def _next_cases(record: Record) -> dict[Decision, str]:
-    cases: dict[Decision, str] = {}
+async def _verdicts(ask: Ask, cases: _Cases, batch: Batch) -> dict[Decision, str]:
+    """On the cases that the batch has a passage for."""
+    shown = {item.id for item in batch.texts}
+    asked = {
+        case: f"A: {_describe(one, shown)}\nB: {_describe(other, shown)}"
+        for case, (one, other) in cases.items()
+        if any(item.id in shown for item in (*one.passages, *other.passages))
+    }
+    task = "\n\n".join(f"Case {n}\n{text}" for n, text in enumerate(asked.values(), 1))
+    instructions = {"role": "system", "content": _PROMPT.read_text(encoding="utf-8")}
+    answer = await ask(Request([instructions, {"role": "user", "content": task}]))
+    said = {int(n): word for n, word in _VERDICT.findall(_THINKING.sub("", answer.text))}
+    verdicts = {case: said[n].lower() for n, case in enumerate(asked, 1) if n in said}
+    if not verdicts:
+        raise InvalidOutput("The model gave no verdict on which names are the same.")
+    return verdicts
+
+
+def _next_cases(record: Record, run_id: int | None) -> _Cases:
+    cases: _Cases = {}
     with record.write() as db:
         while not cases and (waiting := decisions.waiting(db, _CASES_A_REQUEST)):
             for case in waiting:
                 one, other = labels.by_id(db, case[:2]).values()
+                sides = _side_of(db, one), _side_of(db, other)
                 if one.entity_id == other.entity_id:
                     decisions.retract(db, [case])
-                else:
-                    cases[case] = f"A: {_describe(db, one)}\nB: {_describe(db, other)}"
+                elif all(side.passages for side in sides):
+                    cases[case] = sides
+                else:  # With nothing that may be shown, the model could only be unsure.
+                    decisions.decide(db, one.id, other.id, None, "model", run_id)
     return cases
 
 
-def _describe(db: Connection, label: Label) -> str:
-    group = labels.beside(db, [label.id])
+def _side_of(db: Connection, label: Label) -> _Side:
+    group = labels.fit_to_show(db, label.entity_id)
     names = dict.fromkeys(each.name for each in [label, *group])
     about = dict.fromkeys(filter(None, [label.type, *(each.qualifier for each in group)]))
-    lines = [as_one_line(f"{', '.join(list(names)[:6])} ({'; '.join(list(about)[:6])})")]
-    newest = select(items.c.time, items.c.speaker, items.c.text).join(mentions)
-    newest = newest.where(mentions.c.label_id == label.id).order_by(mentions.c.time.desc())
-    for time, speaker, text in db.execute(newest.limit(_PASSAGES)):
-        start = max(text.find(label.name) - _PASSAGE_CHARS // 2, 0)
-        passage = f"{speaker or 'Note'}: {text[start : start + _PASSAGE_CHARS]}"
-        lines.append(f"  - [{time:%Y-%m-%d}] {as_one_line(passage)}")
+    heading = as_one_line(f"{', '.join(list(names)[:6])} ({'; '.join(list(about)[:6])})")
+    own = (mentions.c.label_id == label.id, ~WITHHELD, ~is_aside(JUDGE_JOB))
+    newest = SELECT_ITEMS.join(mentions).where(*own).order_by(mentions.c.time.desc())
+    return _Side(label.name, heading, [Item(*row) for row in db.execute(newest.limit(_PASSAGES))])
+
+
+def _describe(side: _Side, shown: set[int]) -> str:
+    lines = [side.heading]
+    for item in side.passages:
+        if item.id in shown:
+            text = item.text or ""
+            start = max(text.find(side.name) - _PASSAGE_CHARS // 2, 0)
+            passage = f"{item.speaker or 'Note'}: {text[start : start + _PASSAGE_CHARS]}"
+            lines.append(f"  - [{item.time:%Y-%m-%d}] {as_one_line(passage)}")
     return "\n".join(lines)
 
 

@@ -7,8 +7,10 @@ from typing import Literal
 
 from sqlalchemy import Connection, Select, bindparam, select
 
+from ..batches.skipping import WITHHELD
 from ..record.database import in_batches
 from ..record.items import PRIVATE
+from ..record.schema import items
 from . import changes
 from .names import PERSON, UNKNOWN, Name, read_name
 from .tables import label_keys, labels, mentions
@@ -83,6 +85,13 @@ def of_entities(db: Connection, entity_ids: Collection[int]) -> list[Label]:
 def beside(db: Connection, label_ids: Collection[int]) -> list[Label]:
     """All labels of the entities that these labels belong to."""
     return of_entities(db, {label.entity_id for label in by_id(db, label_ids).values()})
+
+
+def fit_to_show(db: Connection, entity_id: int) -> list[Label]:
+    """The entity's labels, less those that only withheld imports use."""
+    used = select(mentions.c.item_id).join(items).where(~WITHHELD).limit(1)
+    group = of_entities(db, [entity_id])
+    return [label for label in group if db.scalar(used.where(mentions.c.label_id == label.id))]
 
 
 def create(db: Connection, label: Label) -> Label:

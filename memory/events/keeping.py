@@ -41,4 +41,4 @@ def keep(
     ]
     before = db.execute(LAST_ID).scalar_one()
     store_version(record, db, path, drafts, report)
-    return bool(backlog.permit(db, before, UNASKED_TOKENS))
+    return backlog.permit(db, before, UNASKED_TOKENS)

@@ -27,7 +27,14 @@ TRANSIENT = frozenset(
     {"jobs", "leases", "erasures", "inbox", "outbox", "submissions", "submission_files", "spending"}
 )
 
-PROPERTIES = ("hash_key", "erasures", "entities_scanned_through", "thought_at", "thought_through")
+PROPERTIES = (
+    "backlog_reckoned",
+    "hash_key",
+    "erasures",
+    "entities_scanned_through",
+    "thought_at",
+    "thought_through",
+)
 """The others belong to one installation, and some are secrets."""
 
 FOLDERS = ("personalities", "shelves", "attachments", "workspace", "sandbox/sent", "cloned-from")

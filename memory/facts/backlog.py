@@ -1,55 +1,89 @@
-"""The texts that wait to be mined for facts. Each thread has a lane; documents share one."""
+"""The texts that wait to be mined for facts.
+
+Fresh talk is mined thread by thread, in order; each thread has a lane, and documents share one.
+All else is the backlog: imports, very long texts, and talk that has waited for days. One job mines
+that, newest first, so it never stands in front of what was said today.
+"""
 
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
+from ...models.tokens import head_within
+from ..batches.skipping import Span
 from ..record.database import in_batches
-from ..record.schema import unmined
+from ..record.schema import items, unmined
 
 EXTRACT_JOB = "extract"
+BACKLOG_JOB = "backlog"
 DOCUMENTS_LANE = 0
 REPLY_TOKENS = 150
 """A reply is read only as context for what follows it, so only its end is."""
+PIECE_TOKENS = 3_000
+"""A longer text is mined a piece at a time."""
+MOST_TEXTS = 200
+"""In one batch."""
+UNASKED = (~unmined.c.permitted, unmined.c.declined.is_(None))
+"""True of the texts that the owner has said neither yes nor no to."""
 
-_MOST_ITEMS = 200
+_FRESH_SECONDS = 2 * 86_400
+_LONGEST_TALK_TOKENS = 12_000
 _PROMPT_TOKENS = 700
-_OLDEST = (
-    select(unmined.c.item_id, unmined.c.tokens, unmined.c.queued)
-    .where(unmined.c.lane == bindparam("lane"), unmined.c.permitted)
-    .order_by(unmined.c.item_id)
-    .limit(_MOST_ITEMS)
+_FRESH = (
+    select(unmined)
+    # Adding to the lane keeps the planner off its index, which also holds a whole import.
+    .where(unmined.c.permitted == True, unmined.c.lane + 0 == bindparam("lane"))  # noqa: E712
+    .where(unmined.c.queued >= bindparam("since"))
+    .order_by(unmined.c.item_id + 0)
+    .limit(MOST_TEXTS)
 )
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """About what extraction from the texts that wait for consent would cost."""
+class Portion:
+    """What one run of the extraction graph reads."""
 
-    texts: int
-    calls: int
-    tokens: int
+    ids: list[int]
+    spans: Mapping[int, Span] = field(default_factory=dict)
 
 
 def add(db: Connection, rows: Sequence[dict]) -> None:
     """Queue newly stored items. What was imported waits for the owner's consent."""
+    sizes = {
+        row["id"]: min(row["tokens"], REPLY_TOKENS) if row["role"] == "assistant" else row["tokens"]
+        for row in rows
+        if row["kind"] in ("message", "document")
+    }
+    is_short = sum(sizes.values()) <= _LONGEST_TALK_TOKENS
     waiting = [
         {
             "item_id": row["id"],
             "lane": row["thread_id"] or DOCUMENTS_LANE,
-            "tokens": min(row["tokens"], REPLY_TOKENS)
-            if row["role"] == "assistant"
-            else row["tokens"],
+            "tokens": sizes[row["id"]],
             "permitted": row["fingerprint"] is None,
-            "queued": time.time() if row["fingerprint"] is None else 0,
+            "queued": time.time() if row["fingerprint"] is None and is_short else 0,
         }
         for row in rows
-        if row["kind"] in ("message", "document")
+        if row["id"] in sizes
     ]
     if waiting:
         db.execute(unmined.insert(), waiting)
+
+
+def add_again(db: Connection, item_id: int, span: Span) -> None:
+    """Put a text that was set aside, or a piece of one, into the backlog."""
+    own = unmined.c.item_id == item_id
+    start, stop = span.start, span.stop
+    if waiting := db.execute(unmined.delete().where(own).returning(unmined)).first():
+        start = min(start, waiting.start or 0)
+        stop = max(stop, waiting.stop) if stop and waiting.stop else None
+    item = db.execute(select(items).where(items.c.id == item_id)).one()
+    size = item.tokens * ((stop or len(item.text)) - start) // len(item.text)
+    row = {"item_id": item_id, "lane": item.thread_id or DOCUMENTS_LANE, "tokens": size}
+    place = {"start": start, "stop": stop} if start or stop else {}
+    db.execute(unmined.insert(), {**row, **place, "permitted": True, "queued": 0})
 
 
 def remove(db: Connection, item_ids: Collection[int]) -> None:
@@ -57,41 +91,113 @@ def remove(db: Connection, item_ids: Collection[int]) -> None:
         db.execute(unmined.delete().where(unmined.c.item_id.in_(batch)))
 
 
-def next_batch(db: Connection, lane: int, tokens: int, idle_seconds: float) -> list[int]:
-    """Ids of about `tokens` of the lane's oldest texts; fewer only once the lane has gone idle."""
-    rows = db.execute(_OLDEST, {"lane": lane}).all()
-    total = 0
-    for count, row in enumerate(rows, 1):
-        total += row.tokens
-        if total >= tokens or count == _MOST_ITEMS:
-            return [each.item_id for each in rows[:count]]
+def advance(db: Connection, portion: Portion) -> None:
+    """Count the portion as mined. Doing so twice changes nothing."""
+    remove(db, [key for key in portion.ids if key not in portion.spans])
+    for item_id, span in portion.spans.items():
+        own = (unmined.c.item_id == item_id, func.coalesce(unmined.c.start, 0) == span.start)
+        end = func.coalesce(unmined.c.stop, func.length(items.c.text))
+        if row := db.execute(select(unmined.c.tokens, end).join(items).where(*own)).first():
+            tokens, stop = row[0], row[1]
+            if span.stop is None or span.stop >= stop:
+                remove(db, [item_id])
+            else:
+                left = tokens * (stop - span.stop) // (stop - span.start)
+                db.execute(unmined.update().where(*own).values(start=span.stop, tokens=left))
+
+
+def next_talk(db: Connection, lane: int, tokens: int, idle_seconds: float) -> Portion | None:
+    """About `tokens` of the lane's oldest fresh talk; less only once the lane has gone idle."""
+    rows = db.execute(_FRESH, {"lane": lane, "since": _fresh_since()}).all()
+    is_enough = sum(row.tokens for row in rows) >= tokens or len(rows) == MOST_TEXTS
     is_idle = all(row.queued <= time.time() - idle_seconds for row in rows)
-    return [row.item_id for row in rows] if is_idle else []
+    if rows and (is_enough or is_idle or rows[0].start):
+        return _portion(db, rows, tokens)
+    return None
 
 
-def estimate(db: Connection, batch_tokens: int) -> Estimate:
-    per_lane = select(func.count(), func.sum(unmined.c.tokens)).where(~unmined.c.permitted)
-    lanes = db.execute(per_lane.group_by(unmined.c.lane)).all()
-    texts, tokens = sum(count for count, _ in lanes), sum(size for _, size in lanes)
-    batches = sum(max(-(-size // batch_tokens), -(-count // _MOST_ITEMS)) for count, size in lanes)
-    # Each batch is read once and compared once with what is known. Each text gets a date and a
-    # speaker, and the answers and the comparison come to about the size of the texts again.
-    return Estimate(texts, 2 * batches, 2 * batches * _PROMPT_TOKENS + 2 * tokens + 10 * texts)
+def next_backlog(db: Connection, tokens: int) -> Portion | None:
+    """About `tokens` of the backlog: its newest text, and those before it in the same lane."""
+    newest = select(unmined.c.lane, unmined.c.item_id).join(items).where(*in_backlog())
+    last = db.execute(newest.order_by(items.c.time.desc(), items.c.id.desc()).limit(1)).first()
+    if last is None:
+        return None
+    before = select(unmined).where(
+        *in_backlog(), unmined.c.lane == last.lane, unmined.c.item_id <= last.item_id
+    )
+    rows = db.execute(before.order_by(unmined.c.item_id.desc()).limit(MOST_TEXTS)).all()
+    return _portion(db, rows, tokens)
 
 
-def permit_all(db: Connection) -> list[int]:
-    """Returns the lanes that now have work."""
-    db.execute(unmined.update().where(~unmined.c.permitted).values(permitted=True))
-    db.execute(unmined.update().values(queued=0))
-    return list(db.scalars(select(unmined.c.lane).distinct()))
+def in_backlog() -> tuple[ColumnElement[bool], ...]:
+    return unmined.c.permitted == True, unmined.c.queued < _fresh_since()  # noqa: E712
 
 
-def permit(db: Connection, after_id: int, most_tokens: int) -> list[int]:
-    """Permit the items newer than `after_id` if they are few enough. Returns their lanes."""
-    new = (unmined.c.item_id > after_id, ~unmined.c.permitted)
-    lanes = list(db.scalars(select(unmined.c.lane).where(*new).distinct()))
-    tokens = db.scalar(select(func.sum(unmined.c.tokens)).where(*new)) or 0
-    if tokens + len(lanes) * _PROMPT_TOKENS > most_tokens:
-        return []
+def in_talk() -> tuple[ColumnElement[bool], ...]:
+    return unmined.c.permitted == True, unmined.c.queued >= _fresh_since()  # noqa: E712
+
+
+def has_backlog(db: Connection) -> bool:
+    return db.scalar(select(unmined.c.item_id).where(*in_backlog()).limit(1)) is not None
+
+
+def permit_all(db: Connection, *, declined_too: bool) -> None:
+    waiting = (~unmined.c.permitted,) if declined_too else UNASKED
+    db.execute(unmined.update().where(*waiting).values(permitted=True, declined=None))
+
+
+def permit(db: Connection, after_id: int, most_tokens: float) -> bool:
+    """Permit the items newer than `after_id` if they are few enough. True if any were."""
+    new = (unmined.c.item_id > after_id, *UNASKED)
+    size = select(func.count(unmined.c.lane.distinct()), func.sum(unmined.c.tokens)).where(*new)
+    lanes, tokens = db.execute(size).one()
+    if not lanes or tokens + lanes * _PROMPT_TOKENS > most_tokens:
+        return False
     db.execute(unmined.update().where(*new).values(permitted=True))
-    return lanes
+    return True
+
+
+def decline(db: Connection, after_id: int) -> None:
+    """Keep the imported items newer than `after_id` from all background work."""
+    new = (unmined.c.item_id > after_id, ~unmined.c.permitted)
+    db.execute(unmined.update().where(*new).values(declined=True))
+
+
+def make_due(db: Connection, idle_seconds: float) -> list[int]:
+    """Have all fresh talk count as idle. Returns its lanes."""
+    idle = time.time() - idle_seconds
+    db.execute(unmined.update().where(unmined.c.queued > idle).values(queued=idle))
+    return list(db.scalars(select(unmined.c.lane).where(*in_talk()).distinct()))
+
+
+def _fresh_since() -> float:
+    return time.time() - _FRESH_SECONDS
+
+
+def _is_long(row: Row) -> bool:
+    return row.tokens > PIECE_TOKENS or row.start is not None
+
+
+def _portion(db: Connection, rows: Sequence[Row], tokens: int) -> Portion:
+    """The first of the rows that come to `tokens`, or the next piece of a long first one."""
+    if _is_long(rows[0]):
+        return Portion([rows[0].item_id], {rows[0].item_id: _next_piece(db, rows[0])})
+    ids: list[int] = []
+    for row in rows:
+        if tokens <= 0 or _is_long(row):
+            break
+        ids.append(row.item_id)
+        tokens -= row.tokens
+    return Portion(sorted(ids))
+
+
+def _next_piece(db: Connection, row: Row) -> Span:
+    start = row.start or 0
+    ahead = select(func.substr(items.c.text, start + 1, PIECE_TOKENS * 4 + 1))
+    text = db.scalar(ahead.where(items.c.id == row.item_id)) or ""
+    piece = head_within(text, PIECE_TOKENS)
+    if piece != text:  # A fact's evidence must be in one piece, so cut between sentences.
+        for mark in ("\n", ". ", "。", " "):
+            if (end := piece.rfind(mark, len(piece) // 2)) > 0:
+                return Span(start, start + end + len(mark))
+    return Span(start, start + len(piece) if piece else None)

@@ -10,13 +10,17 @@ from pydantic import BaseModel
 from ...models.structured import read_list
 from ...models.tokens import count_tokens, head_within
 from ..background import Desk, numbered
+from ..batches import samples
+from ..batches.skipping import WHOLE, Span, fit_to_show
 from ..entities import links
+from ..night.news import NIGHT_JOB
 from ..quoting import as_one_line, author, stamp
 from ..record.database import Record
 from ..record.items import Item, any_untrusted, load_items
 from ..search.engine import Search
 from ..search.scope import Scope
 from . import backlog, history, policy
+from .backlog import Portion
 from .claims import Claim, as_proposal, can_hold_facts, is_quoted
 from .facts import wording_of
 from .policy import Proposal
@@ -48,12 +52,25 @@ class Relation(BaseModel):
     replaces: list[int] = []
 
 
-def read(record: Record, ids: list[int]) -> list[Item]:
+def read(record: Record, portion: Portion, *, alone: bool = False) -> list[Item]:
     """The batch, after the message that came before it, which may be the question it answers."""
     with record.read() as db:
-        texts = sorted(load_items(db, ids).values(), key=lambda item: item.id)
-        before = load_items(db, [texts[0].parent_id] if texts[0].parent_id else []).values()
+        texts = sorted(load_items(db, portion.ids).values(), key=lambda item: item.id)
+        parent = [texts[0].parent_id] if texts[0].parent_id and not alone else []
+        before = fit_to_show(db, load_items(db, parent).values())
+    texts = [_piece_of(item, portion.spans.get(item.id, WHOLE)) for item in texts]
     return [each for each in (*(b for b in before if b.role == "assistant"), *texts) if each.text]
+
+
+def _piece_of(item: Item, span: Span) -> Item:
+    return replace(item, text=item.text and item.text[span.start : span.stop])
+
+
+async def try_samples(desk: Desk) -> None:
+    """Raises ModelError unless the model can find facts in harmless talk, and compare them."""
+    await find_claims(desk, samples.MESSAGES)
+    known, new = samples.FACTS
+    await _compare(desk, [known], [Finding(Proposal(new.text or "", "owner", new.time))])
 
 
 async def find_claims(desk: Desk, texts: list[Item]) -> list[Finding]:
@@ -112,6 +129,10 @@ async def relate(desk: Desk, record: Record, search: Search, findings: list[Find
     """Note which findings repeat or contradict a known fact, or an earlier finding."""
     said = [(each.proposal.text, each.proposal.audience) for each in findings]
     known = await asyncio.to_thread(neighbours, record, search, said, desk.reading_tokens)
+    await _compare(desk, known, findings)
+
+
+async def _compare(desk: Desk, known: list[Item], findings: list[Finding]) -> None:
     everything: list[Finding | Item] = [*known, *findings]
     if len(everything) < 2:
         return
@@ -133,21 +154,27 @@ async def relate(desk: Desk, record: Record, search: Search, findings: list[Find
             ]
 
 
-def apply(record: Record, ids: list[int], findings: list[Finding]) -> None:
+def apply(record: Record, portion: Portion, findings: list[Finding], purpose: str) -> None:
     """Store the findings as one run, and count the batch as mined, all or nothing."""
     with record.write() as db:
-        backlog.remove(db, ids)
+        backlog.advance(db, portion)
         sources = load_items(
             db, {each.proposal.source.id for each in findings if each.proposal.source}
         )
         # A source may have been erased or replaced while the model was reading it.
-        live = {key for key, source in sources.items() if source.text and not source.replaced}
+        live = {
+            key: _piece_of(source, portion.spans.get(key, WHOLE)).text
+            for key, source in sources.items()
+            if not source.replaced
+        }
         findings = [
-            each for each in findings if each.proposal.source and each.proposal.source.id in live
+            each
+            for each in findings
+            if each.proposal.source and live.get(each.source_id) == each.proposal.source.text
         ]
         if not findings:
             return
-        run_id = history.begin_run(db, "extract")
+        run_id = history.begin_run(db, purpose)
         for each in findings:
             proposal = replace(
                 each.proposal,
@@ -195,6 +222,7 @@ def neighbours(
         for rank, hit in enumerate(hits):
             ranks[int(hit.id)] = min(rank, ranks.get(int(hit.id), rank))
     with record.read() as db:
-        found = load_items(db, ranks)
-    closest = [found[key] for key in sorted(ranks, key=ranks.__getitem__)]
+        found = fit_to_show(db, load_items(db, ranks).values(), NIGHT_JOB)
+    order = {key: (rank, at) for at, (key, rank) in enumerate(ranks.items())}
+    closest = sorted(found, key=lambda fact: order[fact.id])
     return [fact for fact in closest if (tokens := tokens - fact.tokens - 10) > 0]

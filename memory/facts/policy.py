@@ -25,6 +25,7 @@ from . import history
 
 _MOST_REPLACED = 3
 _CITATION = ("file", "page", "link")
+_HELD = facts.c.valid_to.is_(None) | (facts.c.valid_to > items.c.time)
 
 
 @dataclass
@@ -59,10 +60,15 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
         db.execute(items.update().where(items.c.id == fact.id).values(restated))
     links.link(db, fact.id, proposal.entities, run_id)
     for old_id in proposal.replaces[:_MOST_REPLACED]:
-        if old_id != fact.id and (old := holding(db, old_id)) and old.audience == audience:
+        if old_id != fact.id and (old := _once_true(db, old_id)) and old.audience == audience:
             # History may be learned in any order: whichever began later ends the other.
             earlier, later = (old, fact) if old.time <= fact.time else (fact, old)
-            if _may_end(later, earlier) and holding(db, earlier.id):
+            later = _first_after(db, earlier, later)
+            restated = later is fact and _restated_after(db, earlier, proposal)
+            if restated and _may_end(earlier, later) and holding(db, later.id):
+                history.set_end(db, later.id, restated, earlier.id)
+                history.note(db, run_id, "close", later.id, earlier.id)
+            elif _may_end(later, earlier) and holding(db, earlier.id):
                 end(db, run_id, earlier, later)
     return fact.id
 
@@ -103,6 +109,34 @@ def holding(db: Connection, fact_id: int) -> Item | None:
     return load_item(db, fact_id) if db.scalar(is_open) else None
 
 
+def _once_true(db: Connection, fact_id: int) -> Item | None:
+    """The fact, if it holds or held for a time."""
+    held = select(items.c.id).join(facts, facts.c.item_id == items.c.id).where(_HELD)
+    return load_item(db, fact_id) if db.scalar(held.where(items.c.id == fact_id)) else None
+
+
+def _first_after(db: Connection, earlier: Item, later: Item) -> Item:
+    """Of `later` and the facts that led up to it, the first to begin after `earlier`."""
+    ended = select(items.c.id).join(facts, facts.c.item_id == items.c.id).where(_HELD)
+    between = (facts.c.closed_by == later.id, items.c.time > earlier.time)
+    key = db.scalar(ended.where(*between).order_by(items.c.time).limit(1))
+    if key and _may_end(before := load_item(db, key), earlier):
+        return _first_after(db, earlier, before)
+    return later
+
+
+def _restated_after(db: Connection, fact: Item, proposal: Proposal) -> datetime | None:
+    """When a fact with several sources was next stated after the proposal was. Then it won."""
+    stated = sorted(
+        source.time
+        for source in load_items(db, derived_from(db, [fact.id]).get(fact.id, [])).values()
+    )
+    if not proposal.source or len(stated) < 2:
+        return None
+    since = max(proposal.source.time, proposal.valid_from)
+    return next((time for time in stated if time > since), None)
+
+
 def _may_end(later: Item, earlier: Item) -> bool:
     """Nobody else's word, and no guess of the agent's, overrules the owner's."""
     return least_trusted([later.origin, earlier.origin]) == earlier.origin
@@ -123,7 +157,19 @@ def _same_fact(db: Connection, proposal: Proposal, wording: bytes, audience: str
         at_least_as_trusted = least_trusted([fact.origin, proposal.origin]) == proposal.origin
         if at_least_as_trusted and fact.time.date() <= proposal.valid_from.date():
             return fact
+        # Mined newest first, each older mention would otherwise be a fact of its own.
+        is_older_mention = proposal.source and fact.origin == proposal.origin
+        if is_older_mention and not _follows_another(db, fact, proposal.valid_from):
+            db.execute(items.update().where(items.c.id == fact.id).values(time=proposal.valid_from))
+            withdrawal.mark_changed(db)
+            return load_item(db, fact.id)
     return None
+
+
+def _follows_another(db: Connection, fact: Item, since: datetime) -> bool:
+    """Whether something else held in its place after `since`."""
+    ended = select(facts.c.item_id).where(facts.c.closed_by == fact.id, facts.c.valid_to > since)
+    return db.scalar(ended.limit(1)) is not None
 
 
 def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audience: str) -> Item:

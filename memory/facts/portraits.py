@@ -3,6 +3,7 @@
 import asyncio
 import zlib
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -12,12 +13,15 @@ from ...config.errors import InvalidOutput
 from ...models.structured import read_list
 from .. import withdrawal
 from ..background import Desk, numbered
-from ..entities import links
+from ..batches import samples
+from ..batches.reader import Batch, Reader
+from ..batches.skipping import is_aside
+from ..entities import labels, links
 from ..index.terms import subject_terms
 from ..quoting import as_one_line, author, stamp
 from ..record.database import Record
-from ..record.items import PRIVATE, Item, any_untrusted, least_trusted, load_items
-from ..record.schema import facts, portraits
+from ..record.items import PRIVATE, Item, any_untrusted, are_unchanged, least_trusted, load_items
+from ..record.schema import facts, items, portraits
 from ..storing import Draft, store
 
 PORTRAITS_JOB = "portraits"
@@ -45,23 +49,22 @@ class Subject:
 
 
 async def rewrite(record: Record, desk: Desk, subjects: list[Subject]) -> None:
-    failure = None
     for subject in subjects:
-        shown = await asyncio.to_thread(_newest_facts, record, subject, desk.reading_tokens)
-        lines = [
-            f"[{stamp(f.time, desk.zone)}] {author(f)}: {as_one_line(f.text or '')}" for f in shown
-        ]
-        answer = await desk.instruct(
-            _PROMPT, f"Facts about {as_one_line(subject.name)}:\n{numbered(lines)}"
-        )
-        try:
-            sentences = _supported(read_list(answer, "sentences", Sentence), shown)
-        except InvalidOutput as error:  # It must not hold up the other entities.
-            failure = error
-        else:
-            await asyncio.to_thread(_store, record, subject, sentences, shown)
-    if failure:
-        raise failure
+        name, newest = await asyncio.to_thread(_material, record, subject, desk.reading_tokens)
+        write = partial(_write, desk, name)
+        sample = partial(_write, desk, samples.NAME, Batch(samples.FACTS))
+        if written := await Reader(PORTRAITS_JOB, record, write, sample).as_one(newest):
+            shown, sentences = written
+            await asyncio.to_thread(_store, record, subject, sentences, list(shown))
+
+
+async def _write(desk: Desk, name: str, batch: Batch) -> list[tuple[str, list[Item]]]:
+    shown = list(batch.texts)
+    lines = [
+        f"[{stamp(f.time, desk.zone)}] {author(f)}: {as_one_line(f.text or '')}" for f in shown
+    ]
+    answer = await desk.instruct(_PROMPT, f"Facts about {as_one_line(name)}:\n{numbered(lines)}")
+    return _supported(read_list(answer, "sentences", Sentence), shown)
 
 
 def portrait_id(db: Connection, entity_id: int) -> int | None:
@@ -71,7 +74,10 @@ def portrait_id(db: Connection, entity_id: int) -> int | None:
 def stale_subjects(record: Record) -> list[Subject]:
     """The entities whose facts are not those that their portraits were made from."""
     with record.read() as db:
-        about = links.items_by_entity(db, _HOLDING, PRIVATE)
+        readable = _HOLDING.join(items, items.c.id == facts.c.item_id).where(
+            ~is_aside(PORTRAITS_JOB)
+        )
+        about = links.items_by_entity(db, readable, PRIVATE)
         about = {key: ids for key, ids in about.items() if len(ids) >= _FEWEST_FACTS}
         entities = links.load_entities(db, about)
         written = {row.entity_id: row for row in db.execute(select(portraits))}
@@ -84,12 +90,15 @@ def stale_subjects(record: Record) -> list[Subject]:
     ]
 
 
-def _newest_facts(record: Record, subject: Subject, tokens: int) -> list[Item]:
+def _material(record: Record, subject: Subject, tokens: int) -> tuple[str, list[Item]]:
+    """The name to use, and the newest facts that fit."""
     with record.read() as db:
+        names = [each.name for each in labels.fit_to_show(db, subject.entity_id)]
         newest = sorted(
             load_items(db, subject.fact_ids).values(), key=lambda f: f.time, reverse=True
         )
-    return [fact for fact in newest if (tokens := tokens - fact.tokens - 12) > 0][::-1]
+    fitting = [fact for fact in newest if (tokens := tokens - fact.tokens - 12) > 0]
+    return subject.name if subject.name in names else max(names, key=len, default=""), fitting[::-1]
 
 
 def _supported(sentences: list[Sentence | None], shown: list[Item]) -> list[tuple[str, list[Item]]]:
@@ -122,7 +131,9 @@ def _store(
         tainted=any_untrusted(shown) or not is_named,
     )
     with record.write() as db:
-        if not set(db.scalars(_HOLDING)).issuperset(subject.fact_ids):
+        if not set(db.scalars(_HOLDING)).issuperset(subject.fact_ids) or not are_unchanged(
+            db, shown
+        ):
             return  # They changed while it was written, which has asked for this job again.
         if old_id := portrait_id(db, subject.entity_id):
             withdrawal.retire(db, [old_id])

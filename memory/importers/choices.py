@@ -18,6 +18,8 @@ class Choices:
     include_erased: bool = False
     trust: bool = False
     """Whether a restored export may bring code and standing permissions."""
+    extract: bool | None = None
+    """Whether background work may show it to a model. None leaves that to its size."""
 
     def is_me(self, speaker: str) -> bool:
         return bool(self.me) and _plain(speaker) == _plain(self.me or "")

@@ -1,5 +1,6 @@
 """Imports files, folders and archives: all are checked before any is stored."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -25,8 +26,7 @@ _UNASKED_TOKENS = 6_000
 
 def import_paths(
     record: Record, home: Home, paths: Sequence[StrPath], choices: Choices, progress: Progress
-) -> tuple[list[ImportReport], list[int]]:
-    """The reports, and the lanes that may now be mined for facts."""
+) -> list[ImportReport]:
     if choices.date_order not in (None, *get_args(DateOrder)):
         raise InputError(f"The order of dates must be one of {', '.join(get_args(DateOrder))}.")
     record.reread_hash_key()
@@ -39,7 +39,7 @@ def import_paths(
             if root := export_among(path, entries):
                 if len(paths) > 1:
                     raise refusal(path, "is an Everthread export. Import it alone, and first")
-                return [restore(record, home, root, stack, choices.trust, progress)], []
+                return [restore(record, home, root, stack, choices.trust, progress)]
             found = sort_out(path, entries, choices, stack)
             new = [
                 *(Import(record, under, each) for (under, _), each in found.histories.items()),
@@ -53,8 +53,13 @@ def import_paths(
             before = db.execute(LAST_ID).scalar_one()
         reports = [each.store(progress) for each in imports]
     claimed = [one for each in imports if isinstance(each, Import) for one in each.claimed]
+    after = min(claimed, default=before + 1) - 1
     with record.write() as db:
-        return reports, backlog.permit(db, min(claimed, default=before + 1) - 1, _UNASKED_TOKENS)
+        if choices.extract is False:
+            backlog.decline(db, after)
+        else:
+            backlog.permit(db, after, math.inf if choices.extract else _UNASKED_TOKENS)
+    return reports
 
 
 def _check(histories: list[Import], choices: Choices, progress: Progress) -> None:

@@ -1,28 +1,49 @@
 """One run: gather, propose, probe, decide, probe again, and keep or roll back."""
 
 import asyncio
+from functools import partial
 
 from sqlalchemy import Connection, select
 
 from ..background import Desk
+from ..batches.reader import Batch, Reader
 from ..facts import history
 from ..memory import Memory
 from ..record.items import load_items
-from . import journal, probes, profile, proposing
+from . import journal, news, probes, profile, proposing
 from .changes import Change, Judge, Verdict
+from .news import NIGHT_JOB
 from .proposing import Material
 from .tables import nights, proposals
 
-NIGHT_JOB = "consolidate"
 MOST_ENDINGS = 10
 MOST_QUESTIONS = 3
 
 
 async def consolidate(memory: Memory, desk: Desk) -> int:
-    """The id of the run. The caller sees to it that only one goes on at a time."""
-    material = await asyncio.to_thread(proposing.gather, memory, desk.reading_tokens)
-    changes = await proposing.propose(desk, material)
-    return await asyncio.to_thread(_try_out, memory, material, changes)
+    """Read the next page. Returns how many runs that took: one, unless it had to be halved.
+
+    The caller sees to it that only one goes on at a time.
+    """
+
+    def next_page() -> news.Page:
+        with memory.record.read() as db:
+            return news.next_page(db, desk.reading_tokens // 4)
+
+    async def read(batch: Batch) -> tuple[Material, list[Change]]:
+        material = await asyncio.to_thread(proposing.gather, memory, batch, desk.reading_tokens)
+        return material, await proposing.propose(desk, material)
+
+    page = await asyncio.to_thread(next_page)
+    if not page.facts:  # They have all ended since, and the profile may have to follow.
+        await asyncio.to_thread(_try_out, memory, *await read(Batch([])), page.through)
+        return 1
+    sample = partial(proposing.propose, desk, proposing.SAMPLE)
+    runs = 0
+    async for part, proposed in Reader(NIGHT_JOB, memory.record, read, sample).in_parts(page.facts):
+        await asyncio.to_thread(_try_out, memory, *proposed, page.through_part(part))
+        runs += 1
+    return runs
 
 
 def recover(memory: Memory) -> None:
@@ -36,7 +57,7 @@ def judge_of(memory: Memory, db: Connection) -> Judge:
     return Judge(db, memory.zone, memory.settings.night.profile_tokens)
 
 
-def _try_out(memory: Memory, material: Material, changes: list[Change]) -> int:
+def _try_out(memory: Memory, material: Material, changes: list[Change], through: int) -> None:
     # Facts first, so that no line is written from one that is about to end.
     changes = sorted(changes, key=lambda change: change.action == "promote")
     with memory.record.read() as db:
@@ -51,7 +72,7 @@ def _try_out(memory: Memory, material: Material, changes: list[Change]) -> int:
     with memory.record.write() as db:
         run_id = history.begin_run(db, "night")
         counts = {"probes": len(asked), "found_before": len(before), "found_after": 0}
-        row = {"run_id": run_id, "read_through": material.through, "status": "probing"}
+        row = {"run_id": run_id, "read_through": through, "status": "probing"}
         db.execute(nights.insert(), row | counts)
         ended = _decide(db, judge_of(memory, db), run_id, changes)
     heirs = {each.facts[0]: each.facts[1] for each in ended if each.action != "retire"}
@@ -61,7 +82,6 @@ def _try_out(memory: Memory, material: Material, changes: list[Change]) -> int:
         db.execute(own.values(status="kept", found_after=len(after)))
         if not before <= after:
             journal.roll_back(db, run_id, "rolled back")
-    return run_id
 
 
 def _decide(db: Connection, judge: Judge, run_id: int, changes: list[Change]) -> list[Change]:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, select
 
 from ...models.tokens import count_tokens
+from ..batches.skipping import WITHHELD, fit_to_show
 from ..facts.claims import is_supported
 from ..memory import Memory
 from ..quoting import quote
@@ -24,7 +25,12 @@ _LATEST_TEXTS = 30
 _OPENING_TOKENS = 1_500
 _SEARCH_TOKENS = 500
 _EXCERPT_CHARS = 600
-_OWN = (items.c.origin == "owner", items.c.audience == PRIVATE, items.c.space.is_not(None))
+_OWN = (
+    items.c.origin == "owner",
+    items.c.audience == PRIVATE,
+    items.c.space.is_not(None),
+    ~WITHHELD,
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,8 @@ def search(memory: Memory, query: str) -> list[Remembered]:
     ids = [int(hit.id) for hit in hits if hit.origin in ("owner", "agent")]
     with memory.record.read() as db:
         found = load_items(db, ids)
-    return _quoted(memory, (found[key] for key in ids if found[key].audience == PRIVATE))
+        allowed = fit_to_show(db, (found[key] for key in ids))
+    return _quoted(memory, (item for item in allowed if item.audience == PRIVATE))
 
 
 def keep(db: Connection, musing: Musing, earlier: Collection[int]) -> list[tuple[Note, bool]]:

@@ -10,6 +10,8 @@ from ...config.limits import storable
 from ...models.structured import read_list
 from ...models.tokens import head_within
 from ..background import Desk, numbered
+from ..batches import samples
+from ..batches.reader import Batch
 from ..facts.extraction import neighbours
 from ..memory import Memory
 from ..quoting import as_one_line, stamp
@@ -41,15 +43,17 @@ class Material:
     """For each new fact, the start of the text that it came from."""
     lines: list[profile.Line]
     room: int
-    through: int
     tainted: bool
     """Whether any of it is untrusted."""
 
 
-def gather(memory: Memory, tokens: int) -> Material:
+SAMPLE = Material(samples.FACTS, {}, [], 100, tainted=False)
+
+
+def gather(memory: Memory, batch: Batch, tokens: int) -> Material:
+    new = batch.texts
     with memory.record.read() as db:
-        new, through = news.next_page(db, tokens // 4)
-        made_from = derived_from(db, [fact.id for fact in new])
+        made_from = {} if batch.alone else derived_from(db, [fact.id for fact in new])
         texts = load_items(db, [min(ids) for ids in made_from.values()])
         cited, lines = news.around_the_profile(db), profile.standing(db)
         fallen = [each for each in profile.versions(db) if each.state == "fallen"]
@@ -60,7 +64,7 @@ def gather(memory: Memory, tokens: int) -> Material:
     cited = [fact for fact in cited if (tokens := tokens - fact.tokens - 15) > 0]
     shown = {
         fact.id: fact
-        for fact in (*new, *cited, *near)
+        for fact in (new if batch.alone else (*new, *cited, *near))
         if fact.audience == PRIVATE and not (fact.detail or {}).get("past")
     }
     lines_shown = [*lines, *fallen[-_FALLEN_LINES:]]
@@ -70,7 +74,6 @@ def gather(memory: Memory, tokens: int) -> Material:
         {k: head_within(texts[min(v)].text or "", _SOURCE_TOKENS) for k, v in made_from.items()},
         lines_shown,
         profile.room(lines, memory.settings.night.profile_tokens),
-        through,
         tainted or not all(line.is_trusted for line in lines_shown),
     )
 

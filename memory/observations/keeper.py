@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from ...config.errors import InvalidOutput
 from ...config.plugins import resolve
 from ...config.settings import Settings
 from ...models.tiers import Models
@@ -21,21 +21,12 @@ from ..window import cost_of
 from . import log
 from .entries import Entry
 from .log import Observation, Part
+from .reading import OBSERVE_JOB, REFLECT_JOB, observing, reflect_on
 from .rebuilding import rebuild
-from .writers import OBSERVERS, REFLECTORS, checked
+from .stretches import Stretch, next_stretch
+from .writers import OBSERVERS, REFLECTORS, Observer
 
-OBSERVE_JOB = "observe"
-REFLECT_JOB = "reflect"
 REBUILD_JOB = "rebuild"
-
-_PAGE_MESSAGES = 2_000
-
-
-@dataclass(frozen=True)
-class _Stretch:
-    after: int
-    messages: list[Item]
-    earlier: list[Observation]
 
 
 class LogKeeper:
@@ -81,15 +72,24 @@ class LogKeeper:
         if self._observer is None:
             raise NotNow("the observer is off")
         desk = self._desk(OBSERVE_JOB)
-        while stretch := await asyncio.to_thread(self._next_stretch, thread, desk):
-            readable = [each for each in stretch.messages if each.text is not None]
-            entries = await self._observer(desk, readable, stretch.earlier)
-            through_id = stretch.messages[-1].id
-            recap = [each.item for each in stretch.earlier]
-            await asyncio.to_thread(
-                self._store, entries, readable, stretch.after, through_id, 0, recap
-            )
-        await asyncio.to_thread(self._request_reflecting, thread)
+        while due := await asyncio.to_thread(self._next_stretch, thread, desk):
+            await self._observe_stretch(desk, self._observer, *due)
+            # Not only at the end: an observer that is far behind may never get there.
+            await asyncio.to_thread(self._request_reflecting, thread)
+
+    async def _observe_stretch(
+        self, desk: Desk, observer: Observer, stretch: Stretch, earlier: list[Observation]
+    ) -> None:
+        after, recap = stretch.after, [each.item for each in earlier]
+        reader = observing(self._record, desk, observer, earlier)
+        async for part, entries in reader.in_parts(stretch.messages):
+            if not await asyncio.to_thread(
+                self._store, entries, part, after, part[-1].id, 0, recap
+            ):
+                return
+            after = part[-1].position
+        if after < stretch.last.position:  # An empty part carries the log over what is not read.
+            await asyncio.to_thread(self._store, [], [], after, stretch.last.id, 0)
 
     async def reflect(self, thread: int) -> None:
         """Rewrite the thread's log more densely, if it is long enough to need it."""
@@ -102,8 +102,10 @@ class LogKeeper:
         await asyncio.to_thread(
             self._usage.require_allowance, sum(part.tokens for part in parts) * 2
         )
-        rewritten = await self._reflector(self._desk(REFLECT_JOB), entries)
-        cited = [each.item for each in entries]
+        desk, cited = self._desk(REFLECT_JOB), [each.item for each in entries]
+        rewritten = await reflect_on(self._record, desk, self._reflector, entries)
+        if log.size([each.text for each in rewritten]) >= sum(part.tokens for part in parts):
+            raise InvalidOutput("The rewritten log was no smaller, even under the most pressure.")
         generation = parts[0].generation + 1
         await asyncio.to_thread(self._store, rewritten, cited, 0, parts[-1].through_id, generation)
         await asyncio.to_thread(self._request_reflecting, thread)
@@ -128,23 +130,15 @@ class LogKeeper:
             branch = Branch.ending_at(db, head_id)
             return branch, log.cover(db, branch, branch.length)
 
-    def _next_stretch(self, thread_id: int, desk: Desk) -> _Stretch | None:
+    def _next_stretch(self, thread_id: int, desk: Desk) -> tuple[Stretch, list[Observation]] | None:
+        """With the end of the log so far."""
         branch, parts = self._cover(thread_id)
-        after = parts[-1].through if parts else 0
         budgets = self._budgets()
         enough = min(budgets.observe_every, desk.reading_tokens // 2)
-        messages: list[Item] = []
-        tokens = 0
-        for start in range(after, branch.length, _PAGE_MESSAGES):
-            with self._record.read() as db:
-                page = branch.messages(db, start, start + _PAGE_MESSAGES)
-            for message in page:
-                messages.append(message)
-                tokens += cost_of(message, budgets)
-                # A question stays with its answer, unless that would make the stretch too long.
-                if tokens >= enough and (message.role != "user" or tokens >= enough * 2):
-                    return _Stretch(after, messages, self.entries_of(parts[-1:]))
-        return None
+        with self._record.read() as db:
+            stretch = next_stretch(db, branch, parts[-1].through if parts else 0, enough, budgets)
+        last = [part for part in parts if part.tokens][-1:]
+        return (stretch, self.entries_of(last)) if stretch else None
 
     def _parts_to_reflect(self, thread_id: int) -> list[Part]:
         budgets = self._budgets()
@@ -156,7 +150,7 @@ class LogKeeper:
         parts = parts[: max(1, len(parts) - 1 - budgets.recent // budgets.observe_every)]
         while len(parts) > 2 and sum(part.tokens for part in parts) > budgets.log:
             parts.pop()
-        return parts
+        return parts if any(part.tokens for part in parts) else []
 
     def _request_reflecting(self, thread_id: int) -> None:
         if self._reflector and self._parts_to_reflect(thread_id):
@@ -165,15 +159,14 @@ class LogKeeper:
     def _store(
         self,
         entries: list[Entry],
-        cited: list[Item],
+        cited: Sequence[Item],
         after: int,
         through_id: int,
         generation: int,
         context: Sequence[Item] = (),
-    ) -> None:
-        checked(entries, cited)
+    ) -> bool:
         with self._record.write() as db:
-            log.add_part(
+            return log.add_part(
                 db,
                 entries,
                 cited,

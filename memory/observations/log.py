@@ -17,10 +17,10 @@ from ..record.items import (
     SELECT_ITEMS,
     Item,
     any_untrusted,
+    are_unchanged,
     derived_from,
     least_trusted,
     load_item,
-    load_items,
 )
 from ..record.schema import items, log_parts, observations
 from ..storing import Draft, store
@@ -111,11 +111,6 @@ def size(texts: Sequence[str]) -> int:
     return sum(count_tokens(text) + _DATE_AND_PRIORITY_TOKENS for text in texts)
 
 
-def all_live(db: Connection, cited: Sequence[Item]) -> bool:
-    current = load_items(db, [item.id for item in cited]).values()
-    return all(item.text is not None and not item.replaced for item in current)
-
-
 def add_part(
     db: Connection,
     entries: Sequence[Entry],
@@ -125,17 +120,18 @@ def add_part(
     through_id: int,
     generation: int,
     context: Sequence[Item] = (),
-) -> None:
+) -> bool:
     """Store validated entries, unless what they rest on was withdrawn while they were written.
 
     `context` is what their writer saw besides `cited`.
     """
-    if load_item(db, through_id).replaced or not all_live(db, cited):
-        return
+    if load_item(db, through_id).replaced or not are_unchanged(db, cited):
+        return False
     tokens = size([entry.text for entry in entries])
     part = {"after": after, "through_id": through_id, "generation": generation, "tokens": tokens}
     part_id = db.execute(log_parts.insert().returning(log_parts.c.id), part).scalar_one()
     add_entries(db, part_id, entries, cited, context)
+    return True
 
 
 def add_entries(
@@ -145,6 +141,8 @@ def add_entries(
     cited: Sequence[Item],
     context: Sequence[Item] = (),
 ) -> list[int]:
+    if not entries:
+        return []
     through = load_item(db, load_parts(db, [part_id])[0].through_id)
     # All that the writer saw counts, whichever sources it names.
     tainted = any_untrusted([*cited, *context])

@@ -1,18 +1,25 @@
-"""Writes erased entries of the log again, from those of their sources that remain."""
+"""Fills the log's gaps.
+
+Erased entries are written again from those of their sources that remain, and a message that was
+set aside is observed once the owner asks to have it tried again.
+"""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
 
 from .. import withdrawal
 from ..background import Desk
+from ..batches.skipping import to_read_again
 from ..record.database import Record
-from ..record.items import Item, derived_from, load_items
+from ..record.items import Item, are_unchanged, derived_from, load_items
 from ..record.schema import items, log_parts, observations
 from . import log
 from .entries import Entry
-from .writers import Observer, checked
+from .reading import OBSERVE_JOB, observing
+from .writers import Observer
 
 
 @dataclass(frozen=True)
@@ -24,19 +31,46 @@ class _Gap:
 
 
 async def rebuild(record: Record, desk: Desk, observer: Observer) -> None:
+    reader = observing(record, desk, observer)
     successors: dict[int, list[int]] = {}
     # Oldest first, so that a reflection's sources are rebuilt before it is.
     for gap in await asyncio.to_thread(_gaps, record):
         ids = [key for source in gap.sources for key in successors.get(source, [source])]
         left = await asyncio.to_thread(_remaining, record, ids)
         if left and left[0].kind == "message":
-            entries = checked(await observer(desk, left, []), left)
+            left, entries = await reader.as_one(left) or ([], [])
         else:  # The entries it had merged stand in for it until the next reflection.
             entries = [
                 Entry(gap.priority, [index], None, [each.text or ""])
                 for index, each in enumerate(left)
             ]
         successors[gap.item_id] = await asyncio.to_thread(_fill, record, gap, entries, left)
+    for message in await asyncio.to_thread(_to_try_again, record):
+        async for _, entries in reader.in_parts([message]):
+            await asyncio.to_thread(_add_late, record, message, entries)
+
+
+def _to_try_again(record: Record) -> list[Item]:
+    with record.read() as db:
+        ids = db.scalars(to_read_again(OBSERVE_JOB)).all()
+    return _remaining(record, list(ids))
+
+
+def _add_late(record: Record, message: Item, entries: list[Entry]) -> None:
+    """To the densest part that covers the message. If none does, the observer is yet to come."""
+    covering = (
+        select(log_parts.c.id)
+        .join(items, items.c.id == log_parts.c.through_id)
+        .where(items.c.thread_id == message.thread_id, ~items.c.replaced)
+        .where(log_parts.c.after < message.position, items.c.position >= message.position)
+    )
+    with record.write() as db:
+        part_id = db.scalar(covering.order_by(log_parts.c.generation.desc()).limit(1))
+        if part_id and are_unchanged(db, [message]):
+            log.add_entries(db, part_id, entries, [message])
+            tokens = log_parts.c.tokens + log.size([entry.text for entry in entries])
+            db.execute(log_parts.update().where(log_parts.c.id == part_id).values(tokens=tokens))
+            withdrawal.mark_changed(db)
 
 
 def _gaps(record: Record) -> list[_Gap]:
@@ -61,10 +95,10 @@ def _remaining(record: Record, ids: list[int]) -> list[Item]:
     return [found[key] for key in sorted(found) if found[key].text is not None]
 
 
-def _fill(record: Record, gap: _Gap, entries: list[Entry], cited: list[Item]) -> list[int]:
+def _fill(record: Record, gap: _Gap, entries: list[Entry], cited: Sequence[Item]) -> list[int]:
     with record.write() as db:
-        if not log.all_live(db, cited):
+        if not are_unchanged(db, cited):
             return []  # More was erased meanwhile, which has asked for this job again.
         db.execute(observations.delete().where(observations.c.item_id == gap.item_id))
         withdrawal.mark_changed(db)
-        return log.add_entries(db, gap.part_id, entries, cited) if entries else []
+        return log.add_entries(db, gap.part_id, entries, cited)

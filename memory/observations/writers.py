@@ -21,6 +21,7 @@ _PRESSURES = (
     "This is the last try. Aim for 20% of the length: one short line for each lasting subject.",
 )
 _SMALLER = 0.8
+_FEWEST_TO_PRESS = 4
 
 
 Observer = Callable[[Desk, Sequence[Item], Sequence[Observation]], Awaitable[list[Entry]]]
@@ -68,11 +69,19 @@ async def reflect(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
 async def _condense(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
     texts = [each.item.text or "" for each in log]
     listing = f"<log>\n{numbered([each.render(desk.zone) for each in log])}\n</log>"
-    for pressure in _PRESSURES:
+    for pressure in _PRESSURES if len(log) >= _FEWEST_TO_PRESS else _PRESSURES[:1]:
         entries = await _ask_for_entries(desk, _REFLECTOR_PROMPT, f"{listing}\n\n{pressure}", texts)
         if size([entry.text for entry in entries]) <= size(texts) * _SMALLER:
             return entries
-    raise InvalidOutput("The rewritten log was no smaller, even under the most pressure.")
+    return unchanged(log)
+
+
+def unchanged(log: Sequence[Observation]) -> list[Entry]:
+    """Entries that carry these over into the next generation word for word."""
+    return [
+        Entry(each.priority, [index], each.refers_to, [each.item.text or ""])
+        for index, each in enumerate(log)
+    ]
 
 
 async def _ask_for_entries(

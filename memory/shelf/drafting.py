@@ -4,14 +4,18 @@ import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection, func, select
 
 from ...config.errors import InputError, InvalidOutput
 from ..background import Desk
+from ..batches import samples
+from ..batches.reader import Batch, Reader
 from ..index.terms import subject_terms
-from ..record.items import Item, any_untrusted, least_trusted
+from ..record.database import Record
+from ..record.items import Item, any_untrusted, are_unchanged, least_trusted
 from ..record.schema import items, sources
 from ..topics.transcript import transcript
 from .entries import SHARED, Entry
@@ -19,13 +23,41 @@ from .episode import with_field, written
 from .shelves import Shelves
 from .tables import episodes
 
+DRAFT_JOB = "episode"
+
 _PROMPT = Path(__file__).with_name("draft.md").read_text(encoding="utf-8")
 _FENCED = re.compile(r"\s*```\w*\n(.*)\n```\s*", re.DOTALL)
 
 
 async def draft(
-    shelves: Shelves, desk: Desk, messages: Sequence[Item], shelf: str = SHARED
+    record: Record, shelves: Shelves, desk: Desk, messages: Sequence[Item], shelf: str = SHARED
 ) -> Entry:
+    entry = await _write(shelves, desk, shelf, Batch(messages))
+    return await asyncio.to_thread(_propose_if_unchanged, record, shelves, entry, messages)
+
+
+async def draft_unasked(
+    record: Record, shelves: Shelves, desk: Desk, messages: Sequence[Item]
+) -> None:
+    """Draft an episode for the shared shelf, from those of the messages that can be read."""
+    write = partial(_write, shelves, desk, SHARED)
+    reader = Reader(DRAFT_JOB, record, write, partial(write, Batch(samples.MESSAGES)))
+    if drafted := await reader.as_one(messages):
+        read, entry = drafted
+        await asyncio.to_thread(_propose_if_unchanged, record, shelves, entry, read)
+
+
+def _propose_if_unchanged(
+    record: Record, shelves: Shelves, entry: Entry, read: Sequence[Item]
+) -> Entry:
+    with record.read() as db:
+        if not are_unchanged(db, read):
+            raise InputError("What the episode was written from has been withdrawn since.")
+    return propose(shelves, entry, read)
+
+
+async def _write(shelves: Shelves, desk: Desk, shelf: str, batch: Batch) -> Entry:
+    messages = batch.texts
     answer = await desk.instruct(_PROMPT, f"{transcript(messages, desk)}\n\nWrite the episode.")
     if answer.truncated:
         raise InvalidOutput("The episode was cut off at the model's length limit.")
@@ -40,7 +72,7 @@ async def draft(
         raise InvalidOutput(f"The model's episode was not kept: {error}.") from None
     if not _drawn_on(messages, f"{entry.title} {entry.digest}"):
         raise InvalidOutput("The model's episode is not about the messages.")
-    return await asyncio.to_thread(propose, shelves, entry, messages)
+    return entry
 
 
 def propose(

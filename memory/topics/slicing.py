@@ -3,10 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from ..background import Desk
+from ..batches import samples
+from ..batches.reader import Batch, Reader
+from ..batches.skipping import WITHHELD, is_aside
 from ..record.database import Record
 from ..record.items import SELECT_ITEMS, Item, any_untrusted, least_trusted, load_item, load_items
 from ..record.schema import items
@@ -27,7 +31,7 @@ STANDING = (items.c.text.is_not(None), ~items.c.replaced)
 
 
 @dataclass(frozen=True)
-class Batch:
+class Unsliced:
     messages: list[Item]
     open_slice: Item | None
     is_inside: bool
@@ -41,8 +45,21 @@ async def slice_next(
     batch = await asyncio.to_thread(_next_batch, record, thread_id, desk.reading_tokens, everything)
     if batch is None:
         return None
-    cuts = await cut(desk, batch.messages, batch.open_slice and batch.open_slice.text)
-    return await asyncio.to_thread(_store, record, thread_id, batch, cuts)
+
+    async def read(part: Batch) -> tuple[Unsliced, list[Cut]]:
+        is_first = part.texts[0] is batch.messages[0] and not part.alone
+        is_last = part.texts[-1] is batch.messages[-1]
+        own = Unsliced(
+            [*part.texts], batch.open_slice if is_first else None, batch.is_inside and is_last
+        )
+        return own, await cut(desk, own.messages, own.open_slice and own.open_slice.text)
+
+    sample = partial(cut, desk, samples.MESSAGES, None)
+    reader = Reader(SLICE_JOB, record, read, sample, on_request=everything)
+    closed: list[int] = []
+    async for _, (part, cuts) in reader.in_parts(batch.messages):
+        closed += await asyncio.to_thread(_store, record, thread_id, part, cuts)
+    return closed
 
 
 def waiting(db: Connection, thread_id: int) -> int:
@@ -75,17 +92,24 @@ def _sliced_through(db: Connection, thread_id: int, *conditions: ColumnElement[b
 
 
 def _messages(
-    db: Connection, thread_id: int, first: int, last: int, limit: int, *, newest: bool = False
+    db: Connection,
+    thread_id: int,
+    first: int,
+    last: int,
+    limit: int,
+    *only: ColumnElement[bool],
+    newest: bool = False,
 ) -> list[Item]:
     own = (items.c.thread_id == thread_id, items.c.position.between(first, last), *STANDING)
     order = items.c.position.desc() if newest else items.c.position
     found = [
-        Item(*row) for row in db.execute(SELECT_ITEMS.where(*own).order_by(order).limit(limit))
+        Item(*row)
+        for row in db.execute(SELECT_ITEMS.where(*own, *only).order_by(order).limit(limit))
     ]
     return found[::-1] if newest else found
 
 
-def _next_batch(record: Record, thread_id: int, tokens: int, everything: bool) -> Batch | None:
+def _next_batch(record: Record, thread_id: int, tokens: int, everything: bool) -> Unsliced | None:
     with record.write(durable=False) as db:
         drop_withdrawn(db)
     with record.read() as db:
@@ -97,16 +121,17 @@ def _next_batch(record: Record, thread_id: int, tokens: int, everything: bool) -
                 fitting = _fitting(found, tokens)
                 joins = before and not before.closed and _adjoins(db, before, fitting[0])
                 open_slice = load_item(db, before.item_id) if before and joins else None
-                return Batch(fitting, open_slice, after is not None and fitting == found)
+                return Unsliced(fitting, open_slice, after is not None and fitting == found)
     return None
 
 
 def _in_gap(db: Connection, thread_id: int, first: int, last: int, everything: bool) -> list[Item]:
-    found = _messages(db, thread_id, first, last, UNASKED_MESSAGES + 1)
+    readable = [items.c.text != "", ~is_aside(SLICE_JOB), *([] if everything else [~WITHHELD])]
+    found = _messages(db, thread_id, first, last, UNASKED_MESSAGES + 1, *readable)
     if everything or len(found) <= UNASKED_MESSAGES:
         return found
     # Of a long backlog only the end is taken, and what is left is still too long to be taken next.
-    newest = _messages(db, thread_id, first, last, SLICE_MESSAGES // 2, newest=True)
+    newest = _messages(db, thread_id, first, last, SLICE_MESSAGES // 2, *readable, newest=True)
     is_far = newest[0].position > found[-1].position
     return (newest if is_far else found) if last == _END else []
 
@@ -123,7 +148,7 @@ def _fitting(messages: list[Item], tokens: int) -> list[Item]:
     return messages[:SLICE_MESSAGES]
 
 
-def _store(record: Record, thread_id: int, batch: Batch, cuts: Sequence[Cut]) -> list[int]:
+def _store(record: Record, thread_id: int, batch: Unsliced, cuts: Sequence[Cut]) -> list[int]:
     read = [*batch.messages, *filter(None, [batch.open_slice])]
     own = slices.c.thread_id == thread_id
     with record.write() as db:

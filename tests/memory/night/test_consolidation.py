@@ -187,7 +187,7 @@ def test_it_runs_once_a_night_and_only_when_something_is_new(agent, model, learn
 @pytest.mark.parametrize("answer", ["I tidied up.", Refuse(400), json.dumps({"proposals": [7]})])
 def test_news_is_kept_when_the_model_fails(agent, model, learn, night, answer):
     learn(ACME)
-    model.will(answer, purpose="consolidate")
+    model.default["consolidate"] = answer
     with pytest.raises(ModelError):
         agent.night.run()
     assert night(promote("Acme", "Work", "Works at Acme")).entries[0].status == "applied"

@@ -74,9 +74,10 @@ def test_a_closed_topic_is_drafted_and_the_open_one_is_joined(agent, model):
 def test_a_few_turns_cost_no_call_and_a_bad_answer_stores_nothing(agent, model):
     talk(agent, PUMP)
     assert model.asked("slice") == []
-    model.will(topics(topic("x", "Zebras", "Zebras graze.")), TWO, purpose="slice")
+    model.default["slice"] = topics(topic("x", "Zebras", "Zebras graze."))
     talk(agent, TRIP)
     assert slices(agent) == []
+    model.will(TWO, purpose="slice")
     agent.memory.jobs.retry_now()
     agent.work()
     assert len(slices(agent)) == 2

@@ -1,0 +1,107 @@
+"""The texts that background work passes over: those set aside, and imports without consent."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from sqlalchemy import ColumnElement, Connection, Select, select
+
+from ..record.database import in_batches
+from ..record.items import Item
+from ..record.schema import items, unmined
+from .tables import set_aside
+
+Cause = Literal["refused", "unusable", "error"]
+State = Literal["suspect", "aside", "again"]
+"""A suspect has failed too seldom to be set aside. `again` waits to be read out of its turn."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some characters of a long text."""
+
+    start: int = 0
+    stop: int | None = None
+
+
+WHOLE = Span()
+WITHHELD = select(unmined).where(unmined.c.item_id == items.c.id, ~unmined.c.permitted).exists()
+"""True of an imported item that the owner has not agreed to have a model read."""
+
+
+def is_aside(*readers: str) -> ColumnElement[bool]:
+    """True of an item that one of these readers has set aside."""
+    return items.c.id.in_(_in_state("aside", readers))
+
+
+def to_read_again(reader: str) -> Select:
+    """The ids of the items that wait to be read out of their turn."""
+    return _in_state("again", [reader])
+
+
+def fit_to_show(db: Connection, texts: Iterable[Item], *readers: str) -> list[Item]:
+    """Those that are not withheld, and that none of these readers has set aside."""
+    texts = list(texts)
+    query = select(items.c.id).where(WITHHELD | is_aside(*readers))
+    unfit = {
+        item_id
+        for batch in in_batches([item.id for item in texts])
+        for item_id in db.scalars(query.where(items.c.id.in_(batch)))
+    }
+    return [item for item in texts if item.id not in unfit]
+
+
+def states(
+    db: Connection, reader: str, texts: Collection[Item], spans: Mapping[int, Span]
+) -> dict[int, State]:
+    """For each of the texts that has given this reader trouble, how it stands."""
+    own = select(set_aside).where(set_aside.c.reader == reader)
+    return {
+        row.item_id: row.state
+        for batch in in_batches([item.id for item in texts])
+        for row in db.execute(own.where(set_aside.c.item_id.in_(batch)))
+        if row.start == spans.get(row.item_id, WHOLE).start
+    }
+
+
+def count_failure(
+    db: Connection, reader: str, item_id: int, span: Span, cause: Cause, allowed: int
+) -> bool:
+    """Note a failure on this text alone. True if that is more than `allowed`, and sets it aside."""
+    own = _row(reader, item_id, span)
+    failures = 1 + (db.scalar(select(set_aside.c.failures).where(own)) or 0)
+    was_again = db.scalar(select(set_aside.c.state).where(own)) == "again"
+    state = "aside" if failures > allowed else "again" if was_again else "suspect"
+    db.execute(set_aside.delete().where(own))
+    _insert(db, reader, item_id, span, state, cause, failures)
+    return state == "aside"
+
+
+def defer(db: Connection, reader: str, item_ids: Iterable[int]) -> None:
+    """Have sound texts read later, out of their turn."""
+    for item_id in item_ids:
+        clear(db, reader, item_id, WHOLE)
+        _insert(db, reader, item_id, WHOLE, "again", "", 0)
+
+
+def clear(db: Connection, reader: str, item_id: int, span: Span) -> None:
+    db.execute(set_aside.delete().where(_row(reader, item_id, span)))
+
+
+def _insert(
+    db: Connection, reader: str, item_id: int, span: Span, state: State, cause: str, failures: int
+) -> None:
+    row = {"item_id": item_id, "reader": reader, "start": span.start, "stop": span.stop}
+    standing = {"state": state, "cause": cause, "failures": failures, "time": datetime.now(UTC)}
+    db.execute(set_aside.insert(), row | standing)
+
+
+def _row(reader: str, item_id: int, span: Span) -> ColumnElement[bool]:
+    own = (set_aside.c.reader == reader) & (set_aside.c.item_id == item_id)
+    return own & (set_aside.c.start == span.start)
+
+
+def _in_state(state: State, readers: Collection[str]) -> Select:
+    rows = select(set_aside.c.item_id).where(set_aside.c.state == state)
+    return rows.where(set_aside.c.reader.in_(readers))

@@ -1,0 +1,167 @@
+"""Whether memory is behind, and why; and the texts that were set aside."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from ...config.errors import InputError
+from ...config.wording import counted
+from ..facts import backlog
+from ..facts.backlog import EXTRACT_JOB
+from ..jobs import Job, JobQueue
+from ..night.news import NIGHT_JOB
+from ..observations.reading import OBSERVE_JOB
+from ..record.database import Record
+from ..record.schema import items, threads, unmined
+from .skipping import Span
+from .tables import set_aside
+
+_EXCERPT_CHARS = 80
+_WORK = {
+    "extract": "learning facts",
+    "backlog": "learning facts from the backlog",
+    "observe": "writing the log",
+    "rebuild": "filling gaps in the log",
+    "reflect": "condensing the log",
+    "slice": "finding topics",
+    "episode": "drafting episodes",
+    "portraits": "writing portraits",
+    "judge": "matching names",
+    "consolidate": "consolidation",
+}
+_CAUSES = {
+    "refused": "the provider refused it",
+    "unusable": "the model's answer was of no use",
+    "error": "the server failed on it each time",
+}
+_ASIDE = (set_aside.c.state == "aside", items.c.text.is_not(None), ~items.c.replaced)
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """A text that one kind of background work has passed over. Recall still finds it."""
+
+    id: str
+    kind: str
+    thread: str | None
+    excerpt: str
+    work: str
+    reason: str
+    time: datetime
+
+
+@dataclass(frozen=True)
+class Delay:
+    """Why some background work is not moving."""
+
+    work: list[str]
+    reason: str
+    next_try: datetime | None
+    """None if it waits for the next turn."""
+    is_fault: bool
+    """Whether it has failed too often to be a passing trouble."""
+
+    def __str__(self) -> str:
+        when = f"at {self.next_try:%H:%M}" if self.next_try else "after your next message"
+        work = ", ".join(self.work).capitalize()
+        return f"{work}: {self.reason.rstrip('.')}. It is tried again {when}."
+
+
+@dataclass(frozen=True)
+class MemoryStatus:
+    talk: int
+    """Recent messages that are not mined for facts yet."""
+    backlog: int
+    """Imported, very long or older texts that are not mined yet."""
+    withheld: int
+    """Imported texts that no background work reads without the owner's consent."""
+    delays: list[Delay]
+    set_aside: list[SetAside]
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self.backlog or self.delays)
+
+    @property
+    def summary(self) -> str:
+        if not self.is_behind:
+            return "Memory is up to date."
+        waiting = {"recent message": self.talk, "older or imported text": self.backlog}
+        counts = " and ".join(counted(n, what) for what, n in waiting.items() if n)
+        return f"Memory is behind: {counts} not read yet." if counts else "Memory is behind."
+
+
+def status_of(record: Record, zone: tzinfo) -> MemoryStatus:
+    delays = _delays(JobQueue(record).all(), zone)
+    with record.read() as db:
+        talk, old = _count(db, *backlog.in_talk()), _count(db, *backlog.in_backlog())
+        return MemoryStatus(talk, old, _count(db, ~unmined.c.permitted), delays, _listed(db, zone))
+
+
+def release(db: Connection, item_ids: Collection[int] | None) -> list[tuple[str, int | None]]:
+    """Have these texts, or else all, read again. Returns their readers and threads."""
+    query = select(set_aside, items.c.thread_id).join(items).where(*_ASIDE)
+    rows = [row for row in db.execute(query) if item_ids is None or row.item_id in item_ids]
+    if unknown := set(item_ids or ()).difference(row.item_id for row in rows):
+        raise InputError(f"#{min(unknown)} is not set aside.")
+    for row in rows:
+        own = (set_aside.c.item_id == row.item_id, set_aside.c.reader == row.reader)
+        if row.reader in (OBSERVE_JOB, NIGHT_JOB):  # They have moved past it for good.
+            db.execute(set_aside.update().where(*own).values(state="again", failures=0))
+        else:
+            db.execute(set_aside.delete().where(*own))
+        if row.reader == EXTRACT_JOB:
+            backlog.add_again(db, row.item_id, Span(row.start, row.stop))
+    return [(row.reader, row.thread_id) for row in rows]
+
+
+def _count(db: Connection, *which: ColumnElement[bool]) -> int:
+    return db.execute(select(func.count()).select_from(unmined).where(*which)).scalar_one()
+
+
+def _delays(jobs: list[Job], zone: tzinfo) -> list[Delay]:
+    by_reason: dict[str, list[Job]] = {}
+    for job in jobs:
+        if job.error and job.kind in _WORK:
+            by_reason.setdefault(job.error, []).append(job)
+    delays = []
+    for reason, held in by_reason.items():
+        soonest = min((job.due for job in held if not job.parked), default=None)
+        delays.append(
+            Delay(
+                [*dict.fromkeys(_WORK[job.kind] for job in held)],
+                reason,
+                datetime.fromtimestamp(soonest, zone) if soonest else None,
+                any(job.keeps_failing for job in held),
+            )
+        )
+    return delays
+
+
+def _listed(db: Connection, zone: tzinfo) -> list[SetAside]:
+    excerpt = func.substr(items.c.text, set_aside.c.start + 1, _EXCERPT_CHARS).label("excerpt")
+    query = (
+        select(set_aside, items.c.kind, threads.c.name, excerpt)
+        .select_from(set_aside.join(items).outerjoin(threads, threads.c.id == items.c.thread_id))
+        .where(*_ASIDE)
+        .order_by(set_aside.c.item_id.desc(), set_aside.c.start, set_aside.c.reader)
+    )
+    return [
+        SetAside(
+            str(row.item_id),
+            row.kind,
+            row.name,
+            ("…" if row.start else "") + " ".join(row.excerpt.split()),
+            _WORK[row.reader],
+            _CAUSES[row.cause],
+            row.time.astimezone(zone),
+        )
+        for row in db.execute(query)
+    ]
+
+
+def describes(job: Job) -> bool:
+    """Whether the status tells of this job."""
+    return job.kind in _WORK
