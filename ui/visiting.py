@@ -37,6 +37,8 @@ class Done:
     """The thread to open."""
     agent: str | None = None
     """The agent to switch to."""
+    ask: str | None = None
+    """Nothing was done. If the owner says yes to this, the form is sent again as `confirmed`."""
 
 
 def fragment(template: str, **values: Any) -> HTMLResponse:
