@@ -58,7 +58,7 @@ class BotApi:
     group.
     """
 
-    def __init__(self, pace=0.0):
+    def __init__(self, pace=0.0, tls=None):
         self.pace, self.sent, self.calls, self.violations = pace, [], [], []
         self.faults, self.chaos = defaultdict(deque), lambda method: None
         self.updates, self.files, self.webhook, self.blocked = [], {}, None, set()
@@ -69,7 +69,7 @@ class BotApi:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self._run(self._start())
+        self._run(self._start(tls))
 
     # What people do in the app.
 
@@ -143,13 +143,13 @@ class BotApi:
     def _run(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def _start(self):
+    async def _start(self, tls):
         app = web.Application(client_max_size=50 * 2**20)
         app.router.add_post("/bot{token}/{method}", self._request)
         app.router.add_get(f"/file/bot{TOKEN}/{{path}}", self._download)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=tls).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _download(self, request):
