@@ -26,6 +26,7 @@ class SandboxSettings(Section):
     seconds: PositiveFloat = 300
     memory_mb: Annotated[int, Field(ge=64)] = 2048
     processes: Annotated[int, Field(ge=16)] = 256
+    disk_mb: Annotated[int, Field(ge=8)] = 8192
     output_bytes: Annotated[int, Field(ge=1000)] = 100_000
     apps_url: Url | None = None
 

@@ -169,6 +169,28 @@ def test_the_network_is_off_but_for_one_command_or_by_the_setting(box, loopback)
         assert tunnel.recv(1) == b""  # Only the sandbox's own servers are proxied.
 
 
+WRITERS = {
+    "one file": "yes > big",
+    "many files": "for n in {1..999}; do head -c 3000000 /dev/zero > ~/big$n; sleep 0.02; done",
+    "unnamed files": 'for n in {10..999}; do eval "exec $n>big"; rm big; '
+    "head -c 3000000 /dev/zero >&$n; sleep 0.02; done",
+    "the owner's folder": "for n in {1..999}; do head -c 3000000 /dev/zero > /mnt/rw/out/big$n; "
+    "sleep 0.02; done",
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_disk_space_is_capped_and_deleting_gives_it_back(box, writer, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / "photos").write_bytes(bytes(20 << 20))
+    box.restart(disk_mb=16, writable=[str(out)])
+    small = "head -c 4000000 /dev/zero > small && rm small"
+    assert box.sh(f"sleep 0.3; {small}").ok
+    assert "disk space is used up" in box.sh(WRITERS[writer], seconds=60).text
+    assert box.sh("rm -f big* ~/big* /mnt/rw/out/big*").ok
+    assert box.sh(small).ok
+
+
 def test_time_is_capped_even_for_a_command_that_hides_and_ignores_signals(box):
     result = box.sh("trap '' TERM INT HUP; (setsid sleep 60 &); sleep 60", seconds=0.5)
     assert result.stopped == "time"

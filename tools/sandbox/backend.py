@@ -12,6 +12,8 @@ from ...config.sandbox import SandboxSettings
 WORKSPACE = "/workspace"
 HOME = "/home/agent"
 RUNTIME = "/run/everthread"
+SYSTEM_VOLUMES = ("/usr", "/etc", "/var", "/opt")
+"""What a container can write besides its mounts."""
 
 
 class SandboxError(EverthreadError):
@@ -33,6 +35,7 @@ class Plan:
     network: bool
     memory_mb: int
     processes: int
+    disk_mb: int
     as_root: bool = False
     """For installing system packages in a container."""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ...config.errors import one_line
-from .backend import HOME, RUNTIME, WORKSPACE, Launch, Plan, SandboxError
+from .backend import HOME, RUNTIME, SYSTEM_VOLUMES, WORKSPACE, Launch, Plan, SandboxError
 from .guest.wire import CHUNK, ERRORS, Channel, Wire, splice
 
 _START_SECONDS = 300
@@ -37,6 +37,7 @@ _STOPPED = {
     "output": "Stopped: it printed too much.",
     "memory": "Stopped: it used too much memory.",
     "processes": "Stopped: the sandbox had too many processes.",
+    "disk": "Stopped: the sandbox's disk space is used up. Delete files to go on.",
     "lost": "Stopped: the sandbox ended. The next command starts it again.",
 }
 
@@ -47,7 +48,7 @@ class Result:
     errors: bytes
     code: int | None
     stopped: str | None = None
-    """`time`, `output`, `memory`, `processes` or `lost`, if it did not end by itself."""
+    """`time`, `output`, `memory`, `processes`, `disk` or `lost`, if it did not end by itself."""
 
     @classmethod
     def of(cls, channel: Channel, output: bytes, errors: bytes, stopped: str | None) -> Self:
@@ -84,7 +85,11 @@ class Box:
 
     @classmethod
     async def start(cls, launch: Launch, plan: Plan, zone: str) -> Self:
-        caps = {"memory_mb": plan.memory_mb, "processes": plan.processes}
+        writable = [mount.target for mount in plan.mounts if mount.writable]
+        own = [each for each in writable if each in (WORKSPACE, HOME)]
+        shared = [each for each in (*writable, *SYSTEM_VOLUMES) if each not in own]
+        disk = {"disk_mb": plan.disk_mb, "own": own, "shared": shared}
+        caps = {"memory_mb": plan.memory_mb, "processes": plan.processes, "disk": disk}
         options = json.dumps({**caps, "environment": {**_ENVIRONMENT, "TZ": zone}})
         command = [*launch.command, "-I", "-S", "-c", _BOOT, options]
         # In a session of its own, so that Ctrl+C in a terminal stops the turn and not the sandbox.

@@ -14,11 +14,8 @@ from filelock import FileLock
 from ...config.errors import one_line
 from ...config.paths import Home, write_private
 from ...config.sandbox import SandboxSettings
-from .backend import Launch, Mount, Plan, SandboxError, state_folder
+from .backend import SYSTEM_VOLUMES, Launch, Mount, Plan, SandboxError, state_folder
 
-# The engine fills a new volume from the image. So system packages outlive the container, and one
-# that an approved command installs is at once in the sandbox that has no network.
-_KEPT = ("usr", "etc", "var", "opt")
 # What a package manager needs. None of them reaches outside the container.
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID")
 _SUPERVISOR_MB = 64
@@ -87,8 +84,12 @@ class Container:
         return "0:0" if "rootless" in options else f"{os.getuid()}:{os.getgid()}"
 
     def _volumes(self) -> list[str]:
+        """The engine fills a new volume from the image. So system packages outlive the container.
+
+        One that an approved command installs is at once in the sandbox that has no network.
+        """
         prefix = f"{self._prefix()}{self._image_id[:12]}"
-        return [f"--volume={prefix}-{folder}:/{folder}" for folder in _KEPT]
+        return [f"--volume={prefix}-{folder[1:]}:{folder}" for folder in SYSTEM_VOLUMES]
 
     def _prefix(self) -> str:
         self._state.mkdir(exist_ok=True)

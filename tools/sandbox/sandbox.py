@@ -77,7 +77,8 @@ class Sandbox:
             workspace = Mount(self.home.workspace, WORKSPACE, writable=True)
             mounts = [workspace, *owner_mounts(self.home, settings)]
         everything = [_GUEST, Mount(packages, HOME, writable=True), *mounts]
-        return Plan(everything, settings.network, settings.memory_mb, settings.processes)
+        caps = (settings.memory_mb, settings.processes, settings.disk_mb)
+        return Plan(everything, settings.network, *caps)
 
     @asynccontextmanager
     async def apart(self, plan: Plan) -> AsyncIterator[Box]:

@@ -65,6 +65,18 @@ def unnamed_kilobytes(pid: int) -> int:
     return sum(sizes.values())
 
 
+def deleted_bytes(devices: Collection[int]) -> int:
+    """The size of the files on these disks that have no name, and are still held open."""
+    sizes = {}
+    for pid in processes():
+        for path in _open_files(pid):
+            with suppress(OSError):
+                about = Path(path).stat()
+                if about.st_nlink == 0 and about.st_dev in devices:
+                    sizes[about.st_dev, about.st_ino] = about.st_blocks * 512
+    return sum(sizes.values())
+
+
 def _open_files(pid: int) -> dict[str, str]:
     found = {}
     with suppress(OSError):

@@ -9,10 +9,12 @@ import resource
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from . import census
+from .disk import Disk
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 _WATCH_SECONDS = 0.25
@@ -34,8 +36,8 @@ class Command:
 
 
 class Commands:
-    def __init__(self, memory_mb: int, processes: int) -> None:
-        self._memory_mb, self._processes = memory_mb, processes
+    def __init__(self, memory_mb: int, processes: int, disk: Disk) -> None:
+        self._memory_mb, self._processes, self._disk = memory_mb, processes, disk
         self._running: dict[int, Command] = {}
         self._busy = asyncio.Event()
         # Outside a user namespace, the kernel would count the owner's other processes too.
@@ -45,10 +47,9 @@ class Commands:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
 
-    def start(self, argv: list[str], **options: Any) -> Command:
-        process = subprocess.Popen(
-            argv, start_new_session=True, preexec_fn=self._confine, **options
-        )
+    async def start(self, argv: list[str], **options: Any) -> Command:
+        confine = partial(self._confine, await self._disk.largest_file())
+        process = subprocess.Popen(argv, start_new_session=True, preexec_fn=confine, **options)
         # A container can fill up between two looks. The kernel must then pick this, not us.
         with suppress(OSError):
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
@@ -64,18 +65,30 @@ class Commands:
             if not running:
                 self._busy.clear()
             elif sum(each.threads for each in running.values()) >= self._processes:
-                for command in self._running.values():
-                    command.cap = "processes"
-                _kill(-1)  # All at once, which no chain of forks can outrun.
+                self._stop_all("processes")
             else:
                 self._limit_memory(running)
 
-    def _confine(self) -> None:
+    async def watch_disk(self) -> None:
+        """Apart from `watch`, which must not wait while many files are added up."""
+        while True:
+            if await self._disk.has_outgrown():
+                self._stop_all("disk")
+            await self._busy.wait()
+            await asyncio.sleep(_WATCH_SECONDS)
+
+    def _stop_all(self, cap: str) -> None:
+        for command in self._running.values():
+            command.cap = cap
+        _kill(-1)  # All at once, which no chain of forks can outrun.
+
+    def _confine(self, largest_file: int) -> None:
         # Orphans go to the command, not to process 1, so all that it starts stays below it.
         _prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         os.nice(_NICENESS)
         _limit(resource.RLIMIT_CORE, 0)
         _limit(resource.RLIMIT_DATA, self._memory_mb << 20)
+        _limit(resource.RLIMIT_FSIZE, largest_file)
         if self._counted_apart:
             _limit(resource.RLIMIT_NPROC, self._processes + 1)
 
@@ -84,6 +97,8 @@ class Commands:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if command := self._running.pop(ended[0], None):
                     command.process.returncode = os.waitstatus_to_exitcode(ended[1])
+                    if command.process.returncode in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ):
+                        command.cap = "disk"
                     command.ended.set()
         if not self._running:
             _kill(-1)

@@ -12,6 +12,7 @@ from typing import Any
 
 from . import census
 from .commands import Commands
+from .disk import Disk
 from .wire import CHUNK, ERRORS, Channel, Wire, pour_in, pour_out, splice
 
 _LOGS = Path("/tmp/background")
@@ -19,8 +20,10 @@ _LOG_BYTES = 1_000_000
 
 
 class Supervisor:
-    def __init__(self, memory_mb: int, processes: int, environment: dict[str, str]) -> None:
-        self.commands = Commands(memory_mb, processes)
+    def __init__(
+        self, memory_mb: int, processes: int, disk: dict[str, Any], environment: dict[str, str]
+    ) -> None:
+        self.commands = Commands(memory_mb, processes, Disk(**disk))
         path = f"{environment['PATH']}:{os.environ.get('PATH', '/usr/bin')}"
         self._environment = {**environment, "PATH": path}
         self._tasks: set[asyncio.Future[None]] = set()
@@ -37,7 +40,7 @@ class Supervisor:
             channel.close(error=str(error))
 
     async def run(self, channel: Channel, argv: list[str], cwd: str, env: dict[str, str]) -> None:
-        command = self.commands.start(
+        command = await self.commands.start(
             argv, cwd=cwd, env={**self._environment, **env}, stdin=PIPE, stdout=PIPE, stderr=PIPE
         )
         process = command.process
@@ -54,7 +57,7 @@ class Supervisor:
 
     async def background(self, channel: Channel, argv: list[str], cwd: str) -> None:
         _LOGS.mkdir(exist_ok=True)
-        command = self.commands.start(
+        command = await self.commands.start(
             argv, cwd=cwd, env=self._environment, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
         )
         path = _LOGS / f"{command.process.pid}.log"
@@ -105,7 +108,8 @@ async def _pour_pipe(pipe: Any, channel: Channel, *kind: int) -> None:
 async def _serve() -> None:
     supervisor = Supervisor(**json.loads(sys.argv[1]))
     (reader, _), writer = await _reader(sys.stdin.buffer), await _writer(sys.stdout.buffer)
-    duties = [Wire(reader, writer.write).listen(supervisor.on_open), supervisor.commands.watch()]
+    listening, commands = Wire(reader, writer.write).listen(supervisor.on_open), supervisor.commands
+    duties = [commands.watch_disk(), commands.watch(), listening]
     await asyncio.wait(map(asyncio.ensure_future, duties), return_when=asyncio.FIRST_COMPLETED)
     os._exit(0)  # The kernel ends every other process with this one.
 
