@@ -10,8 +10,8 @@ from filelock import FileLock
 
 from ..agent import Agent
 from ..config.paths import write_private
+from .sessions import SESSION_SECONDS, Sessions
 
-COOKIE_SECONDS = 90 * 24 * 3600
 GUESSES = 10
 GUESS_SECONDS = 60
 _REMEMBERED_CLIENTS = 10_000
@@ -38,18 +38,26 @@ class Keys:
         self._key = f"{_home_secret(agent)} {self._token}".encode()
         # Browsers share cookies between ports, so each home needs a name of its own.
         self.cookie_name = f"everthread-{self._sign('name')[:8]}"
+        self.sessions = Sessions((agent.home.parent or agent.home).root / "web-sessions")
 
     def is_token(self, offered: str) -> bool:
         return hmac.compare_digest(offered.strip().encode(), self._token.encode())
 
-    def new_cookie(self) -> str:
-        expiry = str(int(time.time()) + COOKIE_SECONDS)
-        return f"{expiry}.{self._sign(expiry)}"
+    def new_cookie(self, session: str | None = None) -> str:
+        return self.issue("cookie", SESSION_SECONDS, self.sessions.begin(session))
 
-    def is_cookie(self, offered: str) -> bool:
-        expiry, _, signature = offered.partition(".")
-        signed = hmac.compare_digest(signature.encode(), self._sign(expiry).encode())
-        return signed and int(expiry) > time.time()
+    def issue(self, purpose: str, seconds: int, session: str) -> str:
+        """A proof that the bearer has this session, good for one purpose."""
+        claim = f"{int(time.time()) + seconds}.{session}"
+        return f"{claim}.{self._sign(f'{purpose} {claim}')}"
+
+    def session_of(self, offered: str, purpose: str = "cookie") -> str | None:
+        """The session that a proof was issued to, unless either has ended."""
+        claim, _, signature = offered.rpartition(".")
+        if not hmac.compare_digest(signature.encode(), self._sign(f"{purpose} {claim}").encode()):
+            return None
+        expiry, _, session = claim.partition(".")
+        return session if self.sessions.is_open(session) and int(expiry) > time.time() else None
 
     def _sign(self, text: str) -> str:
         return hmac.new(self._key, text.encode(), hashlib.sha256).hexdigest()

@@ -10,8 +10,9 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from .access import COOKIE_SECONDS, GUESS_SECONDS, Guesses, Keys
+from .access import GUESS_SECONDS, Guesses, Keys
 from .markup import render
+from .sessions import SESSION_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -61,12 +62,17 @@ class Guard:
                     headers["Cache-Control"] = "no-store"
             await send(message)
 
-        answer = await self._intercept(HTTPConnection(scope), receive)
+        visit = HTTPConnection(scope)
+        session = self._keys.session_of(visit.cookies.get(self._keys.cookie_name, ""))
+        answer = await self._intercept(visit, session, receive)
         if answer and scope["type"] == "websocket":
             answer = WebSocketClose(1008)
-        return await (answer or self._app)(scope, receive, send_with_headers)
+        app = self._keys.sessions.within(session, self._app) if session else self._app
+        return await (answer or app)(scope, receive, send_with_headers)
 
-    async def _intercept(self, visit: HTTPConnection, receive: Receive) -> ASGIApp | None:
+    async def _intercept(
+        self, visit: HTTPConnection, session: str | None, receive: Receive
+    ) -> ASGIApp | None:
         """The answer to a request that goes no further."""
         if not self._is_our_host(visit):
             return _refusal(403, "This host name is not served. Add it to the setting web.hosts.")
@@ -76,11 +82,11 @@ class Guard:
         if visit.scope["path"] in self._unguarded:
             return None
         if route == ("GET", "/") and "token" in visit.query_params:
-            return self._sign_in(visit, visit.query_params["token"])
+            return self._sign_in(visit, session, visit.query_params["token"])
         if route == ("POST", "/sign-in"):
-            return self._sign_in(visit, await _typed_token(Request(visit.scope, receive)))
-        if self._keys.is_cookie(visit.cookies.get(self._keys.cookie_name, "")):
-            return self._sign_out() if route == ("POST", "/sign-out") else None
+            return self._sign_in(visit, session, await _typed_token(Request(visit.scope, receive)))
+        if session:
+            return self._sign_out(session) if route == ("POST", "/sign-out") else None
         scheme, _, token = visit.headers.get("authorization", "").partition(" ")
         return self._check(visit, token if scheme.lower() == "bearer" else "")
 
@@ -104,7 +110,7 @@ class Guard:
         log.debug("%s offered a wrong token.", client)
         return _ask_to_sign_in(visit, 401, "That is not the token.")
 
-    def _sign_in(self, visit: HTTPConnection, token: str) -> Response:
+    def _sign_in(self, visit: HTTPConnection, session: str | None, token: str) -> Response:
         if refusal := self._check(visit, token):
             return refusal
         log.debug("A browser signed in.")
@@ -112,15 +118,17 @@ class Guard:
         welcome = RedirectResponse(f"/?{query}" if query else "/", 303)
         welcome.set_cookie(
             self._keys.cookie_name,
-            self._keys.new_cookie(),
-            max_age=COOKIE_SECONDS,
+            # One session a browser, or signing out would leave its earlier ones open.
+            self._keys.new_cookie(session),
+            max_age=SESSION_SECONDS,
             httponly=True,
             samesite="lax",
             secure=visit.scope["scheme"] == "https",
         )
         return welcome
 
-    def _sign_out(self) -> Response:
+    def _sign_out(self, session: str) -> Response:
+        self._keys.sessions.end(session)
         farewell = RedirectResponse("/", 303)
         farewell.delete_cookie(self._keys.cookie_name)
         return farewell

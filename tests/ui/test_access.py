@@ -66,6 +66,31 @@ def test_the_link_signs_in_with_a_cookie_that_is_not_the_token(served, stranger)
     assert stranger.get("/config").status_code == 401
 
 
+def test_signing_out_ends_the_session_in_every_window_and_no_other(served, stranger, agent):
+    with httpx.Client(base_url=served.url, trust_env=False) as phone:
+        phone.get(served.link)
+        first = {"Cookie": stranger.get(served.link).headers["set-cookie"].partition(";")[0]}
+        stranger.get(served.link)
+        door = httpx.URL(stranger.get("/apps/").headers["location"])
+        at_apps = {"Host": door.netloc.decode()}
+        welcome = phone.get(door.raw_path.decode(), headers=at_apps)
+        at_apps["Cookie"] = welcome.headers.get_list("set-cookie")[0].partition(";")[0]
+        assert phone.get("/", headers=at_apps).status_code != 401
+
+        with phone.stream("GET", "/ui/feed/chat", headers=first) as second_window:
+            lines = second_window.iter_lines()
+            next(lines)
+            stranger.post("/sign-out")
+            agent.say("The locker code is 4417")
+            assert "4417" not in "".join(lines)
+        assert phone.get("/config", headers=first).status_code == 401
+        assert phone.get("/", headers=at_apps).status_code == 401
+        assert phone.get("/config").status_code == 200
+        keys = access.Keys(agent)  # As after a restart.
+        assert not keys.session_of(first["Cookie"].partition("=")[2])
+        assert keys.session_of(phone.cookies[keys.cookie_name])
+
+
 def test_the_form_signs_in_and_says_when_the_token_is_wrong(served, stranger):
     assert "Sign in" in stranger.get("/", headers=PAGE).text
     assert "not the token" in stranger.post("/sign-in", data={"token": "é"}, headers=PAGE).text
@@ -76,11 +101,11 @@ def test_the_form_signs_in_and_says_when_the_token_is_wrong(served, stranger):
 def test_a_forged_or_expired_cookie_is_refused(agent, monkeypatch):
     keys = access.Keys(agent)
     cookie = keys.new_cookie()
-    assert keys.is_cookie(cookie)
-    assert not any(map(keys.is_cookie, ["", ".", f"9{cookie}", cookie[:-1], "é.é"]))
-    later = time.time() + access.COOKIE_SECONDS + 1
+    assert keys.session_of(cookie)
+    assert not any(map(keys.session_of, ["", ".", f"9{cookie}", cookie[:-1], "é.é"]))
+    later = time.time() + access.SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert not keys.is_cookie(cookie)
+    assert not keys.session_of(cookie)
 
 
 def test_other_hosts_and_other_sites_are_refused_even_with_the_token(served):
@@ -130,7 +155,7 @@ def test_the_token_is_kept_and_a_new_one_ends_old_cookies(open_agent):
     first = open_agent()
     cookie = access.Keys(first).new_cookie()
     assert owner_token(open_agent()) == owner_token(first)
-    assert not access.Keys(open_agent(web__token="another")).is_cookie(cookie)
+    assert not access.Keys(open_agent(web__token="another")).session_of(cookie)
 
 
 def test_gradio_serves_no_file_of_the_home_and_reports_to_nobody(served, agent):

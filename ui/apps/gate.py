@@ -30,9 +30,10 @@ class Gate:
         host = visit.headers.get("host", "").lower().partition(":")[0]
         if not self._origins.covers(host):
             return await self._app(scope, receive, send)
-        refusal = self._intercept(visit, host)
-        if refusal or not (agent := await self._agent_at(visit, host)):
-            answer = refusal or PlainTextResponse("There is no such agent.", 404)
+        session = self._admit(visit, host)
+        if isinstance(session, Response) or not (agent := await self._agent_at(visit, host)):
+            unknown = PlainTextResponse("There is no such agent.", 404)
+            answer = session if isinstance(session, Response) else unknown
             answer = WebSocketClose(1008) if scope["type"] == "websocket" else answer
             return await answer(scope, receive, send)
 
@@ -46,25 +47,28 @@ class Gate:
             await send(message)
 
         scope = {**scope, "headers": _without_our_secrets(visit)}
-        return await Site(agent.sandbox)(scope, receive, send_with_headers)
+        site = self._origins.sessions.within(session, Site(agent.sandbox))
+        return await site(scope, receive, send_with_headers)
 
-    def _intercept(self, visit: HTTPConnection, host: str) -> Response | None:
+    def _admit(self, visit: HTTPConnection, host: str) -> str | Response:
+        """The visitor's session, or the answer to a request that goes no further."""
         if visit.scope["path"] == ENTRANCE:
-            if self._origins.is_valid("ticket", host, visit.query_params.get("ticket", "")):
-                return self._welcome(visit, host)
+            ticket = visit.query_params.get("ticket", "")
+            if session := self._origins.session_of(ticket, f"ticket {host}"):
+                return self._welcome(visit, host, session)
         elif _is_foreign(visit):
             return PlainTextResponse("Requests from other sites are refused.", 403)
         elif "service-worker" in visit.headers:  # It could answer without our headers.
             return PlainTextResponse("Service workers are not served.", 403)
         else:
             for name in (self._cookie, self._framed_cookie):
-                if self._origins.is_valid("pass", host, visit.cookies.get(name, "")):
-                    return None
+                if session := self._origins.session_of(visit.cookies.get(name, ""), f"pass {host}"):
+                    return session
         return PlainTextResponse("Open this app from the dashboard's Web tab.", 401)
 
-    def _welcome(self, visit: HTTPConnection, host: str) -> Response:
+    def _welcome(self, visit: HTTPConnection, host: str, session: str) -> Response:
         welcome = RedirectResponse("/" + visit.query_params.get("to", "").lstrip("/\\"), 303)
-        value = self._origins.issue("pass", host, PASS_SECONDS)
+        value = self._origins.issue(f"pass {host}", PASS_SECONDS, session)
         common = f"{value}; Path=/; Max-Age={PASS_SECONDS}; HttpOnly"
         secure = "; Secure" * (visit.scope["scheme"] == "https")
         welcome.headers.append("Set-Cookie", f"{self._cookie}={common}; SameSite=Lax{secure}")

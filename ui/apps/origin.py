@@ -4,8 +4,6 @@ Browsers share cookies between the ports of one host, so another port would not 
 """
 
 import hashlib
-import hmac
-import time
 from urllib.parse import urlencode, urlsplit
 
 from starlette.datastructures import URL
@@ -17,6 +15,8 @@ ENTRANCE = "/.enter"
 TICKET_SECONDS = 60
 PASS_SECONDS = 7 * 24 * 3600
 
+_OF_THE_TOKEN = "bearer"
+"""The session of programs, which send the token and never sign out."""
 _LOCAL = "apps.localhost"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -36,7 +36,7 @@ class Origins(Keys):
             f"{hashlib.sha256(fork.encode()).hexdigest()[:12]}.{self.host}" if fork else self.host
         )
 
-    def entrance(self, dashboard: URL, fork: str | None, path: str) -> str:
+    def entrance(self, dashboard: URL, fork: str | None, path: str, cookie: str) -> str:
         """An address that signs the browser in to the apps, if it is opened soon."""
         if not self._url and dashboard.hostname not in _LOOPBACK:
             raise EverthreadError(
@@ -44,18 +44,11 @@ class Origins(Keys):
                 "sandbox.apps_url, or reach the dashboard through an SSH tunnel."
             )
         base, host = URL(self._url) if self._url else dashboard, self.host_of(fork)
-        query = urlencode({"ticket": self.issue("ticket", host, TICKET_SECONDS), "to": path})
+        session = self.session_of(cookie) or self.sessions.begin(_OF_THE_TOKEN)
+        ticket = self.issue(f"ticket {host}", TICKET_SECONDS, session)
+        query = urlencode({"ticket": ticket, "to": path})
         return str(base.replace(hostname=host, path=ENTRANCE, query=query))
 
     def frames(self) -> list[str]:
         scheme = urlsplit(self._url).scheme if self._url else "http"
         return [f"{scheme}://{self.host}:*", f"{scheme}://*.{self.host}:*"]
-
-    def issue(self, kind: str, host: str, seconds: int) -> str:
-        expiry = int(time.time()) + seconds
-        return f"{expiry}-{self._sign(f'{kind}.{host}.{expiry}')}"
-
-    def is_valid(self, kind: str, host: str, offered: str) -> bool:
-        expiry, _, signature = offered.partition("-")
-        right = self._sign(f"{kind}.{host}.{expiry}")
-        return hmac.compare_digest(signature.encode(), right.encode()) and int(expiry) > time.time()

@@ -23,7 +23,8 @@ def add(app: FastAPI, agent: Agent) -> None:
         query = request.url.remove_query_params("agent").query
         address = quote(path) + f"?{query}" * bool(query)
         fork = None if agent.home.parent else fork
-        return RedirectResponse(origins.entrance(request.url, fork, address), 303)
+        cookie = request.cookies.get(origins.cookie_name, "")
+        return RedirectResponse(origins.entrance(request.url, fork, address, cookie), 303)
 
 
 def wrap(app: ASGIApp, agent: Agent) -> ASGIApp:
