@@ -30,6 +30,8 @@ async def fire(core: "Core", schedule_id: str, now: datetime | None) -> None:
         if not (schedule := next((each for each in due if each.id == schedule_id), None)):
             return
         key = f"schedule:{schedule.id}:{schedule.next_run.timestamp()}"
+        if repeats := await asyncio.to_thread(timetable.times_fired, schedule):
+            key += f":{repeats}"
         if schedule.kind == "job":
             outcome, said = await _run_job(core, schedule, key)
         else:

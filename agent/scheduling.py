@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ..config.errors import EverthreadError, InputError
 from ..config.paths import Home
 from ..config.settings import Settings
+from ..memory.clock import check_clock
 from ..memory.erasure.erasing import Intent
 from ..memory.health import Check
 from ..memory.messaging.post import Post, start_afresh, tidy_up_for_fork
@@ -21,6 +22,7 @@ from ..memory.schedules.timing import Timing
 from ..memory.storing import Draft
 from ..memory.threads import MAIN
 from .firing import fire
+from .fork_waking import ForkWaker
 from .part import Part
 from .proactive import Proactive
 
@@ -42,7 +44,9 @@ class Scheduling(Part):
         self.proactive = Proactive(core)
         self.all, self.delete = self.timetable.all, self.timetable.delete
         self.pause, self.resume = self.timetable.pause, self.timetable.resume
+        self.forks = ForkWaker(core.home)
         self._firing: dict[str, asyncio.Task[None]] = {}
+        self._check_clock(datetime.now(UTC))
 
     def add(
         self,
@@ -75,13 +79,14 @@ class Scheduling(Part):
         return self.proactive.offer(text, topic_key, sources)
 
     def run_due(self, now: datetime | None = None) -> None:
-        """Fire what is due, and wait for it."""
+        """Fire what is due, here and in forked agents, and wait for it."""
 
         async def run() -> None:
             await self._start_due(now)
             await asyncio.gather(*self._firing.values())
 
         self.core.loop.run(run())
+        self.forks.run_due(now)
 
     def tools(self) -> Iterable["Tool"]:
         from ..tools.scheduling import TOOLS
@@ -89,11 +94,10 @@ class Scheduling(Part):
         return TOOLS
 
     async def attend(self) -> None:
-        with suppress(EverthreadError):
-            await asyncio.to_thread(self.timetable.follow_the_zone)
         while True:
             try:
                 await self._start_due(None)
+                await asyncio.to_thread(self.forks.wake_due)
             except Exception:
                 log.exception("Reminders and jobs are waiting.")
             await asyncio.sleep(LOOK_SECONDS)
@@ -102,6 +106,7 @@ class Scheduling(Part):
         for task in (running := list(self._firing.values())):
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
+        await asyncio.to_thread(self.forks.close)
 
     def erase(self, intent: Intent) -> None:
         with self.core.memory.record.read() as db:
@@ -131,7 +136,11 @@ class Scheduling(Part):
             else:
                 yield Check("telegram", "ok", "the bot has an owner, and no message is in doubt")
 
+    def _check_clock(self, now: datetime) -> None:
+        check_clock(self.core.home, self.core.memory.record, self.core.memory.zone, now)
+
     async def _start_due(self, now: datetime | None) -> None:
+        await asyncio.to_thread(self._check_clock, now or datetime.now(UTC))
         for schedule in await asyncio.to_thread(self.timetable.due, now or datetime.now(UTC)):
             if schedule.id not in self._firing:
                 self._firing[schedule.id] = asyncio.create_task(self._fire(schedule.id, now))

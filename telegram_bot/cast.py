@@ -37,7 +37,7 @@ class Cast:
 
     def all(self) -> dict[str, Agent]:
         found = {"": self.first}
-        for name in self._places.forks():
+        for name in {*self._places.forks(), *self.first.schedules.forks.awake}:
             with suppress(InputError):
                 found[name] = self.named(name)
         return found

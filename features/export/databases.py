@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from sqlalchemy import Table, select
@@ -20,6 +20,8 @@ from ...memory.record.schema import items
 log = logging.getLogger(__name__)
 
 Place = Path | str
+Stamps = dict[str, tuple[int, int]]
+"""The size and modification time of each file, by its path in the home."""
 
 
 def copy_databases(home: Home, target: Home, without: Sequence[Table] = ()) -> None:
@@ -71,6 +73,16 @@ def database_files(path: Path) -> list[Path]:
     """An SQLite file and its write-ahead log, as far as they exist."""
     files = (Path(f"{path}{suffix}") for suffix in ("", "-wal", "-shm"))
     return [each for each in files if each.exists()]
+
+
+def record_stamps(home: Home) -> Stamps:
+    """They change with the record. Empty on PostgreSQL, where only a copy can tell."""
+    stamps = {}
+    for suffix in ("", "-wal"):
+        with suppress(FileNotFoundError):
+            if (about := Path(f"{home.record.resolve()}{suffix}").stat()).st_size:
+                stamps[f"{home.record.name}{suffix}"] = about.st_size, about.st_mtime_ns
+    return stamps
 
 
 def _copy_checkpoints(source: Path, target: Path) -> None:

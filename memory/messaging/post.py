@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import closing
 
+from sqlalchemy import select
+
 from ...config.paths import Home
 from ..record.database import Record, has_record, place_of, set_property
 from ..storing import LAST_ID
@@ -30,10 +32,12 @@ def start_afresh(clone: Record) -> None:
 
 
 def tidy_up_for_fork(fork: Home) -> None:
-    """A topic's messages pass through the first agent's inbox and outbox."""
+    """A fork's messages pass through the first agent's inbox and outbox."""
     if not (fork.parent and has_record(fork.parent)):
         return
     with closing(Record(place_of(fork.parent))) as record:
-        if fork.root.name in Places(record).forks():
+        with record.read() as db:
+            has_letters = db.scalar(select(outbox.c.id).where(outbox.c.agent == fork.root.name))
+        if has_letters or fork.root.name in Places(record).forks():
             Outbox(record).drop_texts()
             record.scrub()

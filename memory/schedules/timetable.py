@@ -1,11 +1,12 @@
 """The owner's reminders and jobs, and the log of their runs."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from ...config.errors import InputError
 from ...config.limits import storable
@@ -68,6 +69,7 @@ class Firing:
 class Timetable:
     def __init__(self, record: Record, zone: tzinfo) -> None:
         self._record, self._zone = record, zone
+        self._follows_the_zone = False
 
     def add(
         self,
@@ -91,23 +93,24 @@ class Timetable:
             row = schedules.insert().values(
                 item_id=item_id,
                 kind=kind,
-                zone=str(self._zone),
                 next_run=first,
                 paused=False,
                 thread_id=thread_id,
                 channel=channel,
                 grants=list(grants),
-                **asdict(timing),
+                **self._columns(timing),
             )
             db.execute(row)
             return self._one(db, item_id)
 
     def all(self) -> list[Schedule]:
         """The soonest first."""
+        self._follow_the_zone()
         with self._record.read() as db:
             return self._select(db)
 
     def due(self, now: datetime) -> list[Schedule]:
+        self._follow_the_zone()
         with self._record.read() as db:
             return self._select(db, schedules.c.next_run <= now, ~schedules.c.paused)
 
@@ -150,16 +153,33 @@ class Timetable:
             db.execute(entry)
             if self._select(db, schedules.c.item_id == int(schedule.id)):
                 coming = schedule.timing.after(now, self._zone)
-                _update(db, schedule, next_run=coming, zone=str(self._zone))
+                _update(db, schedule, next_run=coming, **self._columns(schedule.timing))
 
-    def follow_the_zone(self) -> None:
-        """After the owner has moved, 09:00 on a cron line is 09:00 where they are."""
-        now = datetime.now(UTC)
-        moved = (schedules.c.zone != str(self._zone), schedules.c.next_run > now)
+    def times_fired(self, schedule: Schedule) -> int:
+        """How often its next run has been made already, by a clock that was ahead."""
+        same = (firings.c.schedule_id == int(schedule.id), firings.c.due == schedule.next_run)
+        with self._record.read() as db:
+            return db.execute(select(func.count()).where(*same)).scalar_one()
+
+    def take_back(self, now: datetime) -> None:
+        """The clock was ahead. What it fired too early, or put off too far, is due on time."""
+        # If the schedule was made after `now`, it may be this clock that is wrong.
+        early = select(firings.c.id, schedules.c.item_id, schedules.c.start).where(
+            firings.c.schedule_id == schedules.c.item_id,
+            items.c.id == schedules.c.item_id,
+            *(schedules.c.every.is_(None), schedules.c.cron.is_(None)),
+            *(items.c.time <= now, schedules.c.start > now, firings.c.ended > now),
+        )
         with self._record.write() as db:
-            for schedule in self._select(db, *moved, schedules.c.cron.is_not(None)):
-                coming = schedule.timing.after(now, self._zone)
-                _update(db, schedule, next_run=coming, zone=str(self._zone))
+            for row in db.execute(early).all():
+                db.execute(firings.update().where(firings.c.id == row.id).values(ended=now))
+                again = schedules.update().where(schedules.c.item_id == row.item_id)
+                db.execute(again.values(next_run=row.start))
+            for schedule in self._select(db):
+                if (
+                    coming := schedule.timing.after(now, self._zone)
+                ) and coming < schedule.next_run:
+                    _update(db, schedule, next_run=coming, **self._columns(schedule.timing))
 
     def log(self, limit: int) -> list[Firing]:
         """The newest first."""
@@ -177,6 +197,40 @@ class Timetable:
                 for row in db.execute(query.order_by(firings.c.id.desc()).limit(limit))
             ]
 
+    def _follow_the_zone(self) -> None:
+        """After the owner has moved, a repeating 09:00 is 09:00 where they are."""
+        if self._follows_the_zone:
+            return
+        moved = _STANDING.where(schedules.c.zone != str(self._zone))
+        with self._record.read() as db:
+            has_moved = db.execute(moved).first()
+        if has_moved:
+            with self._record.write() as db:
+                for row in db.execute(moved).all():
+                    timing, coming = self._timing_of(row), row.next_run
+                    if timing.follows_the_clock:  # The same day's run: none is skipped or doubled.
+                        coming = coming.astimezone(self._zone_of(row)).replace(tzinfo=self._zone)
+                    _update(
+                        db, self._one(db, row.item_id), next_run=coming, **self._columns(timing)
+                    )
+        self._follows_the_zone = True
+
+    def _columns(self, timing: Timing) -> dict[str, Any]:
+        local = timing.local_start and timing.local_start.isoformat()
+        return {**vars(timing), "local_start": local, "zone": str(self._zone)}
+
+    def _timing_of(self, row: Row[Any]) -> Timing:
+        local = row.start.astimezone(self._zone_of(row)).replace(tzinfo=None)
+        if row.local_start:
+            local = datetime.fromisoformat(row.local_start)
+        return Timing(row.start, row.every, row.cron, local)
+
+    def _zone_of(self, row: Row[Any]) -> tzinfo:
+        try:
+            return ZoneInfo(row.zone)
+        except (ZoneInfoNotFoundError, ValueError):  # A machine's zone may have no name.
+            return self._zone
+
     def _one(self, db: Connection, schedule_id: str | int) -> Schedule:
         if found := self._select(db, schedules.c.item_id == parse_id(schedule_id)):
             return found[0]
@@ -188,7 +242,7 @@ class Timetable:
                 id=str(row.item_id),
                 kind=row.kind,
                 text=row.text,
-                timing=Timing(row.start, row.every, row.cron),
+                timing=self._timing_of(row),
                 next_run=row.next_run.astimezone(self._zone),
                 paused=row.paused,
                 # The main thread is private, so what falls back on it goes to the owner alone.

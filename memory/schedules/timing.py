@@ -33,6 +33,8 @@ class Timing:
     """The first run, or with `cron` the earliest."""
     every: str | None = None
     cron: str | None = None
+    local_start: datetime | None = None
+    """What the clock was to show at `start`, with no zone. An interval of days counts from it."""
 
     @classmethod
     def read(cls, at: str, every: str, cron: str, now: datetime, zone: tzinfo) -> Self:
@@ -45,7 +47,13 @@ class Timing:
         step = _span(every) if every else timedelta()
         if every and step < SHORTEST_INTERVAL:
             raise InputError("The shortest interval is one minute.")
-        timing = cls(_moment(at, now, zone) if at else now + step, every or None, cron or None)
+        if at:
+            first = _moment(at, now, zone)
+        else:  # Whole days are counted on the clock, and anything else in seconds.
+            first = now.astimezone(UTC if step % _DAY else zone) + step
+        # A time that the clock skips survives here, since converting to its own zone does nothing.
+        shown = first.astimezone(zone).replace(tzinfo=None)
+        timing = cls(first.astimezone(UTC), every or None, cron or None, shown)
         if cron and not timing.after(now, zone):
             raise InputError(f"The cron line {cron!r} names no day that exists.")
         return timing
@@ -56,13 +64,16 @@ class Timing:
 
     def after(self, moment: datetime, zone: tzinfo) -> datetime | None:
         """The first run that is later than `moment`."""
-        moment = max(moment.astimezone(UTC), self.start.astimezone(UTC) - _TICK)
+        start = self.start.astimezone(zone)
+        if self.follows_the_clock and self.local_start:
+            start = self.local_start.replace(tzinfo=zone)
+        moment = max(moment.astimezone(UTC), start.astimezone(UTC) - _TICK)
         if not self.repeats:
             return self.start if self.start > moment else None
-        if not self._follows_the_clock:
+        if not self.follows_the_clock:
             return self._trigger(self.start, zone).get_next_fire_time(None, moment + _TICK)
         # On a clock that never changes, each time of day comes exactly once.
-        trigger = self._trigger(self.start.astimezone(zone).replace(tzinfo=UTC), UTC)
+        trigger = self._trigger(start.replace(tzinfo=UTC), UTC)
         # From a little before, as a run in the skipped hour is made up for just after it.
         shown: datetime | None = moment.astimezone(zone).replace(tzinfo=UTC) - timedelta(hours=2)
         while shown := trigger.get_next_fire_time(None, shown + _TICK):
@@ -74,10 +85,11 @@ class Timing:
         return f"every {self.every}" if self.every else f"cron {self.cron}" if self.cron else "once"
 
     @property
-    def _follows_the_clock(self) -> bool:
+    def follows_the_clock(self) -> bool:
+        """Whether it keeps its time of day, in any season and zone."""
         if self.cron:
             return self.cron.split()[1:2] != ["*"]
-        return not _span(self.every or "") % _DAY
+        return bool(self.every) and not _span(self.every or "") % _DAY
 
     def _trigger(self, start: datetime, zone: tzinfo) -> "BaseTrigger":
         from apscheduler.triggers.interval import IntervalTrigger
@@ -143,7 +155,7 @@ def _moment(text: str, now: datetime, zone: tzinfo) -> datetime:
         raise InputError(f"The time: {error}. Or write 18:30, tomorrow 9am or in 2h.") from None
     if moment.time() == time() and not re.search(r":|T\d|^\d{9}|am\b", text, re.IGNORECASE):
         moment = datetime.combine(moment, _TIME_OF_A_BARE_DATE, moment.tzinfo)
-    return moment.astimezone(UTC)
+    return moment
 
 
 def _coming(text: str, now: datetime, zone: tzinfo) -> datetime | None:
@@ -171,6 +183,6 @@ def _coming(text: str, now: datetime, zone: tzinfo) -> datetime | None:
             first = (_WEEKDAYS.index(weekday[:3]) - today.isoweekday()) % 7
             ahead = [first, first + 7]
     for days in ahead:
-        if (moment := datetime.combine(today + _DAY * days, shown, zone).astimezone(UTC)) > now:
+        if (moment := datetime.combine(today + _DAY * days, shown, zone)).astimezone(UTC) > now:
             return moment
     raise InputError(f"{shown:%H:%M} today has passed.")
