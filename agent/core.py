@@ -17,7 +17,7 @@ from ..memory import threads, turns
 from ..memory.leases import Lease
 from ..memory.memory import Memory
 from ..memory.messages import Message, file_names
-from ..memory.record.items import Origin, load_item
+from ..memory.record.items import TRUSTED_ORIGINS, Origin, any_untrusted, load_item, load_items
 from ..memory.threads import MAIN
 from ..nodes.events import Said
 from ..tools.hooks import Hooks
@@ -102,12 +102,14 @@ class Core:
     ) -> Message:
         """Store a message of the agent's outside any turn, once for each `key`.
 
-        Any `origin` but the agent or the owner marks it as written while outside text was read.
+        It is untrusted if `origin` is neither the agent nor the owner, or if a source of it is.
         """
         record, names = self.memory.record, file_names(files, self.home.root)
-        exposed = origin in ("other", "external")
+        with record.read() as db:
+            sources = load_items(db, derived_from).values()
+        tainted = origin not in TRUSTED_ORIGINS or any_untrusted(sources)
         said = turns.from_agent(
-            turns.checked_message(text), channel=channel, files=names, exposed=exposed
+            turns.checked_message(text), channel=channel, files=names, tainted=tainted
         )
         said.import_key = record.keyed_hash("said", key) if key else None
         said.derived_from = derived_from

@@ -67,7 +67,9 @@ class Ends:
         else:
             text = f"I will go on at {datetime.fromtimestamp(wake, self._core.memory.zone):%H:%M}."
         current: TurnState = {**state, "erasures": erasures}
-        reply = self._services.reply(current, unsaid(state, run, rounds) + text, "waiting")
+        reply = self._services.reply(
+            current, unsaid(state, run, rounds) + text, "waiting", tainted=False
+        )
         state["head"] = reply.get("head", run.id)
         return True
 
@@ -75,7 +77,8 @@ class Ends:
         """What the owner saw of a reply before stopping it is part of the conversation."""
         self._core.runs.abandon(run.id)
         if state["head"] == run.id and seen.strip():
-            state = {**state, **self._services.reply(state, f"{seen.strip()}…")}
+            tainted = self._services.is_tainted(state)
+            state = {**state, **self._services.reply(state, f"{seen.strip()}…", tainted=tainted)}
         self._close(run, state)
 
     def fail(self, run: Run, state: TurnState, error: EverthreadError) -> None:

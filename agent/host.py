@@ -15,8 +15,13 @@ from ..memory.runs import ledger
 from ..memory.runs.run import INSIDE, WORK, Run, Terms, TierName
 from ..memory.storing import Draft
 from ..memory.turns import Opening, checked_message
+from ..memory.usage import CHAT
+from ..models.chat import Answer, Request
+from ..models.tiers import Tier
 from ..nodes.events import Event, Listening, Reasoning, Said, outcome_of
 from ..nodes.services import Calling
+from ..tools.hooks import HookCall
+from ..tools.working import SUBAGENT
 from . import forgetting
 
 if TYPE_CHECKING:
@@ -34,9 +39,22 @@ class CallHost:
     def _run(self) -> Run:
         return self._calling.context().run
 
+    @property
+    def context_tokens(self) -> int:
+        return self._tier(self._run.terms.tier).context_tokens
+
+    def offers(self, tool: str) -> bool:
+        return tool in self._calling.offered
+
+    async def consult(self, request: Request, tier: TierName) -> Answer:
+        return await self._tier(tier).complete(request, CHAT)
+
+    async def hook(self, call: HookCall) -> None:
+        await self._core.hooks.run(call)
+
     async def say(self, text: str) -> None:
         def store() -> Said:
-            said = turns.from_agent(checked_message(text), exposed=True)
+            said = turns.from_agent(checked_message(text))
             with self._record.write() as db:
                 said_id = turns.say_in_run(db, self._run, said)
             return Said(self._core.memory.message(said_id))
@@ -57,7 +75,7 @@ class CallHost:
         return None
 
     async def subagent(self, task: str, tier: TierName, tools: list[str] | None) -> str:
-        if "spawn_subagent" not in self._calling.offered:
+        if not self.offers(SUBAGENT.name):
             raise InputError("This run cannot have subagents.")
         if unknown := set(tools or ()).difference(self._calling.offered):
             raise InputError(f"You have no tool {', '.join(sorted(unknown))} to pass on.")
@@ -68,7 +86,7 @@ class CallHost:
         reply = outcome_of(events)
         context = self._calling.context()
         context.sources.append(int(reply.id))
-        context.external |= await asyncio.to_thread(self._is_exposed, int(reply.id))
+        context.external |= not await asyncio.to_thread(self._is_trusted, int(reply.id))
         return reply.text
 
     async def start_task(self, task: str, tier: TierName, continues: int | None) -> int:
@@ -98,9 +116,12 @@ class CallHost:
             raise InputError(f"There is no task {run_id}.")
         return run
 
-    def _is_exposed(self, message_id: int) -> bool:
+    def _tier(self, name: TierName) -> Tier:
+        return getattr(self._calling.models, name)
+
+    def _is_trusted(self, message_id: int) -> bool:
         with self._record.read() as db:
-            return "exposed" in (load_item(db, message_id).detail or {})
+            return load_item(db, message_id).is_trusted
 
     def _begin_child(self, task: str, terms: Terms, after: Run | None) -> Run:
         """A child has its parent's tools at most, a job's rights, and any taint of its parent's."""
@@ -112,12 +133,11 @@ class CallHost:
         with record.read() as db:
             if begun := turns.keyed(db, key):  # The parent was killed, and has come here again.
                 return ledger.get(db, begun.id)
-            was_tainted = after and load_item(db, after.id).origin == "external"
         tools = parent.terms.tools if terms.tools is None else terms.tools
         terms = replace(terms, driver="job", grants=parent.terms.grants, tools=tools)
-        tainted = was_tainted or context.external or self._calling.sways(task)
+        tainted = context.taint.tainted or context.external
         message = Draft("message", checked_message(task), "external" if tainted else "agent")
         message.role, message.speaker, message.detail = "other", "Task", {"task": True}
-        message.import_key, message.derived_from = key, [parent.id]
+        message.import_key, message.derived_from, message.tainted = key, [parent.id], tainted
         thread = self._core.memory.threads.ensure(after.thread if after else name, parent.audience)
         return turns.open_run(record, thread.id, Opening(message, terms, parent_id=parent.id))

@@ -18,6 +18,7 @@ from ..memory.night.journal import NightRun
 from ..memory.night.notes import Note
 from ..memory.night.skills import SKILL_JOB
 from ..memory.runs.run import Run
+from ..tools.taint import Section
 from .consolidating import Consolidating
 from .life_events import SCAN_JOB, LifeEvents
 from .part import Confirmation, Part
@@ -70,7 +71,7 @@ class Night(Part):
                 if not queued or (wake_parked and queued[0].parked):
                     self.core.request(kind)
 
-    def prompt(self) -> str:
+    def prompt(self) -> Section:
         return self.profile.prompt()
 
     def after_turn(self, run: Run) -> None:

@@ -20,7 +20,9 @@ from ..tools.images.painter import Painter
 from ..tools.mcp_client.health import check_servers
 from ..tools.mcp_client.servers import Servers, ServerStatus
 from ..tools.skills.skills import Skills
+from ..tools.taint import Section
 from ..tools.tool import Tool, ToolContext
+from ..tools.web.reader import Reader
 from ..tools.web.tools import Web
 from .part import Part
 
@@ -38,6 +40,7 @@ class Outside(Part):
         super().__init__(core)
         self.skills = Skills(core.home.root / _SKILLS)
         self.album = Album(core.home.root / _ATTACHMENTS, core.memory.record)
+        self._reader = Reader()
         self._settings, self._version = core.settings, self._files_version()
 
     @cached_property
@@ -107,7 +110,7 @@ class Outside(Part):
 
     def tools(self) -> Iterator[Tool]:
         settings = self._settings
-        yield from Web(settings.search).tools()
+        yield from Web(settings.search, self._reader).tools()
         yield Tool.of(
             self.config_read, risk="read", external=False, repeatable=True, result_chars=8_000
         )
@@ -121,13 +124,13 @@ class Outside(Part):
             )
         yield from self._servers.tools()
 
-    def prompt(self) -> str:
+    def prompt(self) -> Section:
         locked = (
             f"The MCP server {name} has no tools until the owner signs in to it: with "
             f"`everthread mcp-servers sign-in {name}`, or under Settings in the dashboard."
             for name in self._servers.locked()
         )
-        return "\n".join(filter(None, [*locked, self.skills.listing()]))
+        return Section("\n".join(filter(None, [*locked, self.skills.listing()])), "owner")
 
     def config_read(self, context: ToolContext, key: str = "") -> str:
         """Show your settings, or one section or dotted key. Secrets are hidden."""
@@ -149,6 +152,7 @@ class Outside(Part):
 
     def tidy_up(self) -> None:
         self.album.sweep()
+        self._reader.drop_reports()
 
     async def stop(self) -> None:
         await self._servers.close()

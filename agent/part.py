@@ -11,6 +11,7 @@ from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
 from ..memory.health import Check
 from ..memory.runs.run import Run
+from ..tools.taint import Section
 from .worker import Handler
 
 if TYPE_CHECKING:
@@ -40,9 +41,9 @@ class Part:
         """Asked for before each model call, in a thread."""
         return ()
 
-    def prompt(self) -> str:
-        """A section of a private turn's prefix. It should change seldom."""
-        return ""
+    def prompt(self) -> Section:
+        """A section of a private turn's prefix, with its origin. It should change seldom."""
+        return Section()
 
     def after_turn(self, run: Run) -> None:
         """Called in a thread once a turn has its reply. Slow work belongs in a job."""

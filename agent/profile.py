@@ -9,6 +9,7 @@ from ..memory.facts import history, policy
 from ..memory.night import profile
 from ..memory.night.profile import Line
 from ..memory.record.items import parse_id
+from ..tools.taint import Section
 
 if TYPE_CHECKING:
     from .core import Core
@@ -57,9 +58,10 @@ class Profile:
             history.note(db, history.begin_run(db, "profile"), "drop", line.id)
             return _line(db, line.id)
 
-    def prompt(self) -> str:
-        text = profile.written(self.lines(), self._ceiling)
-        return text and f"{_HEAD}\n{text}"
+    def prompt(self) -> Section:
+        lines = self.lines()
+        text = profile.written(lines, self._ceiling)
+        return Section.summing_up(text and f"{_HEAD}\n{text}", (each.is_trusted for each in lines))
 
 
 def _line(db: Connection, line_id: str | int) -> Line:

@@ -18,6 +18,7 @@ from ..tools.sandbox.sandbox import Sandbox, choose_backend
 from ..tools.sandbox.searching import Search
 from ..tools.sandbox.sent import drop_erased
 from ..tools.sandbox.workspace import Workspace, copy_folder
+from ..tools.taint import Section
 from .part import Confirmation, Part
 
 if TYPE_CHECKING:
@@ -72,11 +73,12 @@ class Sandboxing(Part):
         made = self._self_made.now().tools.values()
         return [*self._built_in, *(tool for script in made for tool in script)]
 
-    def prompt(self) -> str:
+    def prompt(self) -> Section:
         if self.runtime.settings.backend == "off":
-            return ""
+            return Section()
         problems = list(self._self_made.now().problems.items())[:_NAMED]
-        return "\n".join(f"Your script {path} gives no tools: {why}." for path, why in problems)
+        lines = (f"Your script {path} gives no tools: {why}." for path, why in problems)
+        return Section("\n".join(lines), "external")
 
     def confirmations(self) -> list[Confirmation]:
         cards = (

@@ -20,6 +20,7 @@ from ..memory.shelf import catalogue, checks, purging
 from ..memory.shelf.shelves import Shelves
 from ..memory.shelf.syncing import lock_of, shelves_of
 from ..memory.topics.timeline import Period, Unit, timeline
+from ..tools.taint import Section
 from . import forgetting
 from .part import Confirmation, Part
 from .topics import Topics
@@ -40,7 +41,7 @@ class Shelving(Part, Shelves):
         Shelves.__init__(self, core.home, core.memory)
         self.topics = Topics(core, self)
         self._ceiling = core.settings.shelf.index_tokens
-        self._section = ("", 0), ""
+        self._section = ("", 0), Section()
         self._complaint = ""
         self._pick_up_edits()
 
@@ -67,15 +68,17 @@ class Shelving(Part, Shelves):
             await asyncio.sleep(_LOOK_SECONDS)
             await asyncio.to_thread(self._pick_up_edits)
 
-    def prompt(self) -> str:
+    def prompt(self) -> Section:
         key = self.syncer.version(), self._ceiling
         if key[0] and key != self._section[0]:
-            self._section = key, catalogue.section(self._load("shelved", "expired"), self._ceiling)
+            entries = self._load("shelved", "expired")
+            text = catalogue.section(entries, self._ceiling)
+            self._section = key, Section.summing_up(text, (each.is_trusted for each in entries))
         return self._section[1]
 
     def tools(self) -> Iterable["Tool"]:
         read, draft = self._tools
-        return [read] * bool(self.prompt()) + [draft]
+        return [read, draft] if self.prompt().text else [draft]
 
     def after_turn(self, run: Run) -> None:
         self.topics.after_turn(run)
@@ -109,7 +112,7 @@ class Shelving(Part, Shelves):
 
     def tidy_up(self) -> None:
         self._pick_up_edits()
-        self._section = ("", 0), ""
+        self._section = ("", 0), Section()
         self.topics.slice_again()
 
     @staticmethod

@@ -77,7 +77,6 @@ class Turns:
             core.toolbox,
             lambda calling: CallHost(core, calling),
             lambda: (part.prompt() for part in core.parts),
-            lambda: (core.shelf.prompt(), core.sandbox.prompt()),
         )
         self._ends = Ends(core, self.services)
         self.graph_of = cache(self._compile)

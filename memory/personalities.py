@@ -101,7 +101,7 @@ class Personalities:
                     f"old_text must occur exactly once in {name}, which the owner may have edited. "
                     f"It now reads:\n{source}"
                 )
-            tainted = bool(before) and not self.is_trusted(name)
+            tainted = bool(before) and not self.are_trusted(name)
             self._write(_key(name), _described(source, description), "agent", tainted)
 
     def save(self, name: str, source: str, *, edited_from: str | None = None) -> None:
@@ -137,8 +137,9 @@ class Personalities:
         with self._record.read() as db:
             return _versions(db, _key(name))
 
-    def is_trusted(self, *names: str) -> bool:
-        """Whether the latest version of each is. One that the owner has saved always is."""
+    def are_trusted(self, *names: str) -> bool:
+        """Whether the latest version of each of these, or of all, is. The owner's always is."""
+        names = names or tuple(path.stem for path in _files(self._folder))
         own = personality_versions.c.name.in_([_key(name) for name in names])
         latest = select(func.max(personality_versions.c.item_id)).where(own)
         with self._record.read() as db:

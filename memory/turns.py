@@ -49,10 +49,16 @@ def from_owner(text: str) -> Draft:
     return Draft("message", text, "owner", role="user", speaker="user")
 
 
-def from_agent(text: str, **detail: object) -> Draft:
+def from_agent(text: str, *, tainted: bool = True, **detail: object) -> Draft:
     kept = {name: value for name, value in detail.items() if value}
     return Draft(
-        "message", text, "agent", role="assistant", speaker="assistant", detail=kept or None
+        "message",
+        text,
+        "agent",
+        role="assistant",
+        speaker="assistant",
+        detail=kept or None,
+        tainted=tainted,
     )
 
 
@@ -91,6 +97,7 @@ def open_run(record: Record, thread_id: int, opening: Opening) -> Run:
 def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
     if opening.terms.schedule:  # So that the turn is erased with its schedule.
         opening.message.derived_from = [opening.terms.schedule]
+        opening.message.tainted = not load_item(db, opening.terms.schedule).is_trusted
     (message_id,) = threads.append(db, thread_id, [opening.message])
     if opening.terms.driver == "job":  # What a job is told to do says nothing about anyone.
         backlog.remove(db, [message_id])
@@ -128,8 +135,9 @@ def say_in_run(db: Connection, run: Run, said: Draft) -> int:
         here.derived_from, here.recalled = [run.id], [*set(said.recalled) - {run.id}]
     (said_id,) = threads.append(db, run.thread_id, [here])
     if route := route_of(db, run):
-        shown = {name: detail.get(name) for name in ("files", "exposed", "supplied")}
-        report = from_agent(f"{route.sender}: {said.text}", channel=route.channel, **shown)
+        shown = {"files": detail.get("files"), "channel": route.channel}
+        tainted = said.tainted is not False
+        report = from_agent(f"{route.sender}: {said.text}", tainted=tainted, **shown)
         thread = threads.find(db, route.thread) or threads.create(db, route.thread)
         threads.append(db, thread.id, [replace(report, derived_from=[said_id])])
     return said_id

@@ -17,8 +17,8 @@ from ..memory.runs.journal import Call, State
 from ..memory.storing import Draft
 from ..models.chat import BROKEN_ARGUMENTS
 from ..tools import policy
-from ..tools.exposure import is_retold, words_in
 from ..tools.hooks import HookCall
+from ..tools.taint import Taint, quotes_untrusted
 from ..tools.tool import Arguments, Tool, ToolContext
 from .events import Event, ToolCalled, ToolReturned
 from .services import Calling, Services
@@ -48,15 +48,13 @@ class Caller:
         self._run, rounds = services.progress(state)
         self._calls, self._round_id = journal.calls_of(rounds), rounds[-1].id
         self._open = [c for c in rounds[-1].calls if not c.outcome] if rounds[-1].is_open else []
-        toolset = services.tools(state, self._run)
-        self._tools = toolset.usable
+        self._tools = services.tools(state, self._run).usable
         self._limits = TURN_LIMITS[state.get("kind", "chat")]
         self._tokens = min(services.budgets_of(state).tool_results, self._limits.result_chars // 4)
         self._scope = services.scope(state)
-        self._exposure = services.exposure(state, self._run, rounds)
-        # A server writes its tools' descriptions, and the model those of the tools that it makes.
-        described = (tool for tool in toolset.listed.values() if tool.external)
-        self._exposure.retold += (words_in([t.description, t.parameters]) for t in described)
+        self._tainted, self._shown = rounds[-1].tainted, services.window(state).messages
+        with self._record.read() as db:
+            self._shown = [*self._shown, *services.recalled(db, state)]
         self._noted: dict[int, tuple[bool, float, set[str]]] = {}
         loaded = (c.effects["personalities"] for c in self._calls if "personalities" in c.effects)
         self.personalities: list[str] = [*[state["personalities"], *loaded][-1]]
@@ -80,7 +78,7 @@ class Caller:
             if call.state == "in_doubt" or (call.state == "started" and call.risk != "read"):
                 raise _InDoubt
             tool, arguments = self._within_limits(call)
-            if approval := await asyncio.to_thread(self._awaited, call, tool, arguments):
+            if approval := await asyncio.to_thread(self._awaited, call, tool, arguments, context):
                 return approval
         except _InDoubt:
             self._emit(announcement)
@@ -100,10 +98,11 @@ class Caller:
         return None
 
     def _context(self, call: Call) -> ToolContext:
-        calling = Calling(call, self._tools, self._emit, lambda: context, self._exposure.sways)
+        calling = Calling(call, self._tools, self._emit, lambda: context, self._services.models)
         host = self._services.host(calling)
         memory, loaded = self._services.memory, self.personalities
-        context = ToolContext(memory, self._scope, self._run, host, self._tokens, loaded)
+        taint = Taint(self._tainted, self._record, self._run, call, self._shown)
+        context = ToolContext(memory, self._scope, self._run, host, self._tokens, loaded, taint)
         return context
 
     def _within_limits(self, call: Call) -> tuple[Tool, Arguments]:
@@ -126,7 +125,9 @@ class Caller:
                 break
         return tool, arguments
 
-    def _awaited(self, call: Call, tool: Tool, arguments: Arguments) -> Approval | None:
+    def _awaited(
+        self, call: Call, tool: Tool, arguments: Arguments, context: ToolContext
+    ) -> Approval | None:
         """The approval that the call must wait for, if any. The policy is read anew each time."""
         with self._record.read() as db:
             asked, allowed = approvals.of_call(db, call), approvals.allowed(db)
@@ -137,7 +138,7 @@ class Caller:
             raise _Refused(_REFUSALS[asked.status])
         if asked and asked.status == "allowed":
             return None
-        question = policy.question_for(tool, arguments, run, self._exposure, allowed)
+        question = policy.question_for(tool, arguments, run, context, allowed)
         if question and not run.terms.attended:
             raise _Refused(
                 f"This needs the owner's approval, and nobody can be asked. {question.reason}"
@@ -158,7 +159,6 @@ class Caller:
             await self._services.hooks.run(hook)
         except EverthreadError as error:
             return "refused", f"Error: {error}"
-        context.swayed = policy.is_swayed(tool, arguments, self._exposure)
         context.external = tool.external
         await asyncio.to_thread(self._start, call, tool.risk_of(arguments))
         began = time.monotonic()
@@ -190,16 +190,20 @@ class Caller:
             origins.extend(each.origin for each in quoted)
             effects = {
                 "raw": context.external,
-                "retells": any(map(is_retold, quoted)) or call.tool == TOOL_SEARCH,
+                "addresses": context.addresses,
+                "shares_request": context.shares_request,
                 "chars": tool and tool.result_chars,
                 "files": file_names(context.files, context.memory.home.root),
             }
             detail = {name: value for name, value in effects.items() if value}
-            if call.tool == "personality_load":
+            if context.loads_personality:
                 detail["personalities"] = [*self.personalities]
             draft = Draft("tool_result", result or "(nothing)", least_trusted(origins))
             draft.audience, draft.detail = self._run.audience, detail or None
             draft.derived_from = [call.run_id, *context.sources]
+            # An error about its arguments may quote a tool's schema.
+            has_schema = bool(tool and not tool.is_trusted)
+            draft.tainted = self._tainted or has_schema or quotes_untrusted(db, quoted)
             journal.finish(db, call, state, draft, context.ending if state == "done" else None)
             if noted := self._noted.pop(call.number, None):
                 habits.note(db, call.tool, *noted)

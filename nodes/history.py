@@ -8,7 +8,7 @@ from ..memory.budgets import Budgets
 from ..memory.memory import Memory
 from ..memory.observations import log
 from ..memory.quoting import as_one_line, author, stamp
-from ..memory.record.items import Item
+from ..memory.record.items import Item, any_untrusted
 from ..memory.window import Window
 from ..models.chat import Wire
 from ..models.tokens import head_within
@@ -30,6 +30,7 @@ class WrittenLog:
     tokens: int
     through: int
     """The position of the last message it covers."""
+    tainted: bool
 
 
 def excerpt(item: Item, tokens: int, chars: int | None = None) -> str:
@@ -98,6 +99,5 @@ class History:
         with self._memory.record.read() as db:
             entries, parts = log.read(db, part_ids), log.load_parts(db, part_ids)
         text = "\n".join(entry.render(self._memory.zone) for entry in entries)
-        return WrittenLog(
-            text, sum(part.tokens for part in parts), parts[-1].through if parts else 0
-        )
+        tokens, through = sum(part.tokens for part in parts), parts[-1].through if parts else 0
+        return WrittenLog(text, tokens, through, any_untrusted(each.item for each in entries))

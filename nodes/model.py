@@ -48,7 +48,7 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     # In work, plain text is a report on progress, unless it comes twice running.
     goes_on = answer.tool_calls or (is_work and prompt.request.tools and not report)
     if goes_on and prompt.request.may_call_tools:
-        round_id = await asyncio.to_thread(_journal, answer, state, run, services, erasures)
+        round_id = await asyncio.to_thread(_journal, answer, prompt, state, run, services, erasures)
         if round_id is None:
             runtime.stream_writer(Restarted("something was erased", ""))
             return {**update, **await model({**state, **update}, runtime)}
@@ -56,7 +56,7 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
             runtime.stream_writer(Restarted("a step is over", "") if is_work else Text("\n\n"))
         if report:
             runtime.stream_writer(
-                await asyncio.to_thread(_report, report["content"], run, services)
+                await asyncio.to_thread(_report, report["content"], run, services, prompt.tainted)
             )
         return {**update, "rounds": [*(each.id for each in rounds), round_id]}
     if answer.truncated:
@@ -64,7 +64,8 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     if not answer.text:
         relay("text", _OUT_OF_CALLS)
     reply, status = said + (answer.text or _OUT_OF_CALLS), "blocked" if is_work else "done"
-    return {**update, **await asyncio.to_thread(services.reply, state, reply, status)}
+    stored = await asyncio.to_thread(services.reply, state, reply, status, tainted=prompt.tainted)
+    return {**update, **stored}
 
 
 def _standing(state: TurnState, services: Services) -> tuple[int, bool, Run, list[Round]]:
@@ -100,7 +101,7 @@ async def _complete(
 
 
 def _journal(
-    answer: Answer, state: TurnState, run: Run, services: Services, erasures: int
+    answer: Answer, prompt: Prompt, state: TurnState, run: Run, services: Services, erasures: int
 ) -> int | None:
     """None if the answer may hold what has been erased since its prompt was written."""
     message: Wire = {"role": "assistant", "content": answer.text}
@@ -112,12 +113,12 @@ def _journal(
     with services.memory.record.write() as db:
         if erasures_so_far(db) != erasures:
             return None
-        return journal.add_round(db, run, message)
+        return journal.add_round(db, run, message, tainted=prompt.tainted)
 
 
-def _report(text: str, run: Run, services: Services) -> Said:
+def _report(text: str, run: Run, services: Services, tainted: bool) -> Said:
     with services.memory.record.write() as db:
-        said_id = turns.say_in_run(db, run, turns.from_agent(text, exposed=True))
+        said_id = turns.say_in_run(db, run, turns.from_agent(text, tainted=tainted))
     return Said(services.memory.message(said_id))
 
 
@@ -126,5 +127,5 @@ def _end_with(call: Call, said: str, state: TurnState, services: Services) -> Tu
     with services.memory.record.read() as db:
         state = {**state, "erasures": erasures_so_far(db)}
     return services.reply(
-        state, f"{said}{call.result}", "done" if call.ending == "done" else "blocked"
+        state, f"{said}{call.result}", "done" if call.ending == "done" else "blocked", tainted=False
     )

@@ -15,6 +15,7 @@ from .context import context_of
 from .rounds import write_chat, write_work
 from .services import Services
 from .state import TurnState
+from .taint import is_tainted
 
 _RULES, _LOCAL_RULES, _TOOL_RULES, _WORK_RULES = (
     Path(__file__).with_name(f"{name}.md").read_text(encoding="utf-8").strip()
@@ -33,6 +34,8 @@ class Prompt:
     request: Request
     sections: list[tuple[str, str]]
     """The same words by section, for the trace."""
+    tainted: bool
+    """Whether any of them is untrusted."""
 
 
 def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Round]) -> Prompt:
@@ -46,7 +49,8 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
     rules += f"\n\n{_TOOL_RULES} {limits.account}" * bool(tools)
     rules += f"\n\n{_WORK_RULES}" * (kind == WORK)
     persona = f"\n\n{text}" if (text := state.get("persona")) else ""
-    standing = "".join(f"\n\n{each}" for each in services.sections(state, run))
+    parts = services.sections(state, run)
+    standing = "".join(f"\n\n{each.text}" for each in parts)
     log = _log_section(state, services, window)
     written = (write_work if kind == WORK else write_chat)(rounds, limits, budgets.tool_results)
     context, images = context_of(state, services, run, toolset, written.folded)
@@ -80,7 +84,8 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
         stable_messages=stable,
         tokens=sum(count_tokens(text) for _, text in sections),
     )
-    return Prompt(request, sections)
+    tainted = is_tainted(state, services, run, rounds, parts, tools.values())
+    return Prompt(request, sections, tainted)
 
 
 def _extend(messages: list[Wire], more: Iterable[Wire]) -> None:

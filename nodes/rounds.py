@@ -9,7 +9,6 @@ from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, Round, calls_of
 from ..models.chat import Wire
 from ..models.tokens import count_tokens
-from ..tools.exposure import supplies_addresses
 from .history import as_outside, excerpt
 
 _LEAST_TOKENS, _LEAST_CHARS = 60, 240
@@ -72,12 +71,10 @@ def remembered(rounds: list[Round]) -> Wire:
     for each in rounds:
         kept.append({**(each.message or {}), "content": ""})
         kept += (_result(c, f"Stored as #{c.outcome.id}.") for c in each.calls if c.outcome)
-    results = [(call, call.outcome.id) for call in calls_of(rounds) if call.outcome]
     return {
         "rounds": kept,
         "tool_tokens": len(kept) and count_tokens(json.dumps(kept, ensure_ascii=False)),
-        "results": [key for _, key in results],
-        "supplied": [key for call, key in results if supplies_addresses(call)],
+        "results": [call.outcome.id for call in calls_of(rounds) if call.outcome],
     }
 
 

@@ -1,7 +1,7 @@
 """What nodes work with. It reaches them through LangGraph's runtime context."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
@@ -15,21 +15,21 @@ from ..memory.memory import Memory
 from ..memory.observations.keeper import LogKeeper
 from ..memory.record.items import PRIVATE, Item, derived_from, load_item, load_items
 from ..memory.runs import journal, ledger
-from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, Round
 from ..memory.runs.run import WORK, Run, Status
 from ..memory.search.scope import Scope
 from ..memory.window import Window
 from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
-from ..tools.exposure import Exposure, exposure_of, passes_on, reads_outside
 from ..tools.hooks import Hooks
+from ..tools.taint import Section
 from ..tools.tool import Host, ToolContext
 from ..tools.toolbox import Toolbox, Toolset
 from .events import Event
 from .history import History
 from .rounds import remembered
 from .state import TurnState, TurnUpdate
+from .taint import is_tainted
 
 _IN_DOUBT = (
     "\n\nIn doubt: {tool} was cut off, and may or may not have taken effect. It was not run again; "
@@ -45,8 +45,7 @@ class Calling:
     offered: Collection[str]
     emit: Callable[[Event], None]
     context: Callable[[], ToolContext]
-    sways: Callable[[str], bool]
-    """Whether outside text may have prompted these words."""
+    models: Models
 
 
 @dataclass
@@ -56,10 +55,8 @@ class Services:
     wake_worker: Callable[[], None]
     toolbox: Toolbox
     host: Callable[[Calling], Host]
-    standing: Callable[[], Iterable[str]]
+    prompt_sections: Callable[[], Iterable[Section]]
     """The sections that stand in every private prompt."""
-    retelling: Callable[[], Iterable[str]]
-    """Those of them that the model has had a hand in."""
 
     def __post_init__(self) -> None:
         memory = self.memory
@@ -87,16 +84,16 @@ class Services:
             return Toolset()
         return self.toolbox.offered(run, state.get("kind", "chat"), self.budgets_of(state))
 
-    def sections(self, state: TurnState, run: Run) -> list[str]:
+    def sections(self, state: TurnState, run: Run) -> list[Section]:
         """Those that are too long for a small context are cut, the longest first."""
         is_private = run.audience == PRIVATE and run.terms.driver != "other"
-        whole = [each for each in self.standing() if each] if is_private else []
+        whole = [each for each in self.prompt_sections() if each.text] if is_private else []
         room, kept = self.budgets_of(state).sections, {}
-        for done, text in enumerate(sorted(whole, key=len)):
+        for done, text in enumerate(sorted((each.text for each in whole), key=len)):
             head = head_within(text, room // (len(whole) - done))
             kept[text] = text if head == text else head.rpartition("\n")[0]
             room -= count_tokens(kept[text])
-        return [kept[text] for text in whole if kept[text]]
+        return [replace(each, text=kept[each.text]) for each in whole if kept[each.text]]
 
     def has_personalities(self, state: TurnState) -> bool:
         return self.settings.memory.personalities and state["audience"] == PRIVATE
@@ -128,24 +125,28 @@ class Services:
             after, log = window.start_keeping(budgets.recent, budgets), []
         return Scope(state["audience"], head=state["head"], window_after=after, log=log)
 
-    def exposure(self, state: TurnState, run: Run, rounds: list[Round]) -> Exposure:
-        window = self.window(state)
-        log = self.history.log(tuple(state["log"]), window.revision).text
-        notes = "\n".join(filter(None, [log, *self.retelling()]))
-        with self.memory.record.read() as db:
-            shown = [*window.messages, *_recalled(db, state)]
-            return exposure_of(db, run, _reads_outside(db, state, run, rounds), shown, notes)
+    def recalled(self, db: Connection, state: TurnState) -> list[Item]:
+        return [*load_items(db, [excerpt[0] for excerpt in state.get("recalled", [])]).values()]
 
-    def reply(self, state: TurnState, text: str, status: Status = "done") -> TurnUpdate:
-        """Store the turn's reply, linked to all that was recalled into it."""
-        window = self.window(state)
+    def is_tainted(self, state: TurnState) -> bool:
+        """Whether a prompt built from this state would hold untrusted text."""
+        with self.memory.record.read() as db:
+            run, rounds = ledger.get(db, state["message"]), journal.read(db, state["message"])
+        tools = self.tools(state, run).listed.values()
+        return is_tainted(state, self, run, rounds, self.sections(state, run), tools)
+
+    def reply(
+        self, state: TurnState, text: str, status: Status = "done", *, tainted: bool = True
+    ) -> TurnUpdate:
+        """Store the turn's reply, linked to all that was recalled into it.
+
+        It is trusted only if `tainted` is False and the run's journal holds nothing untrusted.
+        """
         with self.memory.record.read() as db:
             run, rounds = ledger.get(db, state["message"]), journal.read(db, state["message"])
             calls = journal.calls_of(rounds)
             quoted = derived_from(db, [call.outcome.id for call in calls if call.outcome])
-            exposed = _reads_outside(db, state, run, rounds) or passes_on(
-                text, load_item(db, run.id), calls, [*window.messages, *_recalled(db, state)]
-            )
+        tainted = tainted or journal.any_tainted(rounds)
         recalled = [excerpt[0] for excerpt in state.get("recalled", [])]
         recalled += (
             source for sources in quoted.values() for source in sources if source != run.id
@@ -156,7 +157,7 @@ class Services:
         files = [name for call in unreported for name in call.effects.get("files", ())]
         is_short = status != "waiting" and state.get("kind") != WORK
         made = remembered(rounds) if is_short else {}
-        reply = turns.from_agent(text, files=files, exposed=exposed, **made)
+        reply = turns.from_agent(text, files=files, tainted=tainted, **made)
         reply.recalled = recalled
         record = self.memory.record
         return {"head": turns.store_reply(record, run.id, reply, state["erasures"], status)}
@@ -167,13 +168,3 @@ def unsaid(state: TurnState, run: Run, rounds: list[Round]) -> str:
     since = [each for each in rounds if each.id > (run.reply_id or 0) and state.get("kind") != WORK]
     texts = (each.message["content"] for each in since if each.message)
     return "".join(f"{text}\n\n" for text in texts if text)
-
-
-def _recalled(db: Connection, state: TurnState) -> Iterable[Item]:
-    return load_items(db, [excerpt[0] for excerpt in state.get("recalled", [])]).values()
-
-
-def _reads_outside(db: Connection, state: TurnState, run: Run, rounds: list[Round]) -> bool:
-    # A found schema counts as a listed one does, so a turn's rights do not hang on the budget.
-    calls = [call for call in journal.calls_of(rounds) if call.tool != TOOL_SEARCH]
-    return bool(state.get("instructions")) or reads_outside(db, run, calls, _recalled(db, state))

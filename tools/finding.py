@@ -76,7 +76,7 @@ class Finder:
             return "No tool matches. Try other words."
         with memory.record.read() as db:
             guides = habits.guides(db)
-        context.external = any(tool.external for tool in found)
+        context.external = not all(tool.is_trusted for tool in found)
         lines, room = [], self.tokens
         for tool in found[:_WHOLE]:
             line = _described(tool, guides.get(tool.name))

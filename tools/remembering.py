@@ -1,22 +1,27 @@
 """Tools that read and write memory."""
 
+import asyncio
+import logging
 from datetime import UTC, datetime
+from functools import partial
 
-from ..config.errors import InputError
+from ..config.errors import InputError, ModelError
 from ..memory import quoting
-from ..memory.facts.claims import is_supported, start_of
+from ..memory.facts import verifying
+from ..memory.facts.claims import is_quoted, start_of
 from ..memory.facts.facts import checked_fact
 from ..memory.facts.policy import Proposal
-from ..memory.index.terms import subject_terms, terms_of
-from ..memory.record.items import PRIVATE, Origin, load_item, parse_id
+from ..memory.facts.verifying import Statement
+from ..memory.record.items import PRIVATE, Item, Origin, load_item, parse_id
 from ..models.tokens import head_within
-from .exposure import states
-from .tool import ToolContext
+from .tool import Tool, ToolContext, no_objection
+
+log = logging.getLogger(__name__)
 
 _FRAME_TOKENS = 60
 _CAVEATS = {
     "agent": ", as your own inference: the owner's message does not state it",
-    "external": ", as coming from an outside source. If the owner said it, use their own words",
+    "external": ", as coming from an outside source: the owner's message does not state it",
 }
 
 
@@ -55,7 +60,7 @@ def memory_read(context: ToolContext, id: int | str, offset: int = 0) -> str:
     )
 
 
-def memory_remember(
+async def memory_remember(
     context: ToolContext, text: str, quote: str = "", since: str = "", replaces: int | str = ""
 ) -> str:
     """Store a lasting fact at once, when the owner asks you to remember or corrects you.
@@ -64,21 +69,62 @@ def memory_remember(
     that state it, copied exactly. since is the date it became true, as YYYY-MM-DD, if that is not
     now. replaces is the #id of a Fact that it ends.
     """
-    memory = context.memory
-    with memory.record.read() as db:
-        message = load_item(db, context.run.id)
-    text = checked_fact(text)
-    # Without a quote, a fact is the owner's word only if most of its words are.
-    terms = subject_terms(text)
-    echoes = len(set(terms_of(message.text or "")).intersection(terms)) * 2 >= len(terms)
-    stated = message.origin == "owner" and (is_supported(text, quote, message) if quote else echoes)
-    origin: Origin = "owner" if stated else "agent"
-    if context.swayed:
-        origin = "owner" if states(message, text) else "external"
+    memory, taint = context.memory, context.taint
+    message = await asyncio.to_thread(lambda: taint.message)
+    text, old = checked_fact(text), [parse_id(replaces)] if replaces else []
+    origin: Origin = "external" if taint.tainted else "agent"
+    if stated := await _owners_statement(context, text, quote):
+        origin, text = "owner", checked_fact(stated.text)
+        if taint.tainted:
+            since = stated.since
+            await _require_supersession(context, text, old)
     start = start_of(since, message.time, memory.zone)
-    old = [parse_id(replaces)] if replaces else []
-    fact = memory.publish(memory.facts.add(Proposal(text, origin, start, message, replaces=old)))
+    proposal = Proposal(text, origin, start, message, replaces=old, tainted=origin == "external")
+    fact = await asyncio.to_thread(lambda: memory.publish(memory.facts.add(proposal)))
+    if origin == "owner" and taint.tainted:
+        return f"Stored as #{fact.id}, worded from the owner's own message: {text}"
     return f"Stored as #{fact.id}{_CAVEATS.get(origin, '')}."
+
+
+async def _owners_statement(context: ToolContext, text: str, quote: str) -> Statement | None:
+    """The fact as the owner's own lines bear it out, if they do."""
+    taint = context.taint
+    if taint.is_owners_sentence(text):
+        return Statement(text=text)
+    if taint.message.origin != "owner" or (quote and not is_quoted(quote, taint.message.text)):
+        return None
+
+    def lines() -> list[Item]:
+        with context.memory.record.read() as db:
+            return verifying.owners_lines(db, taint.message)
+
+    ask = partial(context.host.consult, tier="fast")
+    wording = None if taint.tainted else text
+    try:
+        said = await asyncio.to_thread(lines)
+        return await verifying.verify(ask, said, quote, wording, context.memory.zone)
+    except ModelError as error:  # Extraction reads the message again later.
+        log.warning("A fact could not be checked against the owner's words. %s", error)
+        return None
+
+
+async def _require_supersession(context: ToolContext, text: str, old_ids: list[int]) -> None:
+    """Or untrusted text could end any fact, by naming it beside a true one."""
+
+    def texts() -> list[str]:
+        with context.memory.record.read() as db:
+            return [load_item(db, key).text or "" for key in old_ids]
+
+    ask = partial(context.host.consult, tier="fast")
+    for old in await asyncio.to_thread(texts):
+        if not await verifying.supersedes(ask, text, old):
+            raise InputError("The owner's message does not end that fact. Nothing was stored.")
+
+
+REMEMBER = Tool.of(
+    memory_remember, risk="memory", external=False, guard=no_objection, offered_to="group"
+)
+"""It needs no approval, since what the owner did not say is never stored as their word."""
 
 
 async def memory_forget(context: ToolContext, ids: list[int | str], matching: str = "") -> str:

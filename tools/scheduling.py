@@ -9,7 +9,8 @@ from ..memory.runs.run import TO_OWNER
 from ..memory.schedules.timetable import Timetable
 from ..memory.schedules.timing import Timing
 from ..memory.storing import Draft
-from .tool import Tool, ToolContext
+from .taint import Objection
+from .tool import Arguments, Tool, ToolContext
 
 _JUST_NOW = timedelta(minutes=1)
 
@@ -31,8 +32,9 @@ def schedule_add(
     timing = Timing.read(at, every, cron, now, memory.zone)
     if not timing.repeats and timing.start < now - _JUST_NOW:
         raise InputError(f"That has passed: it is {now.astimezone(memory.zone):%Y-%m-%d %H:%M}.")
-    origin = "external" if context.swayed else "agent"
-    draft = Draft("schedule", text, origin, audience=run.audience, derived_from=[run.id])
+    draft = Draft("schedule", text, "agent", audience=run.audience, derived_from=[run.id])
+    # The owner has read a tainted job's text and approved it, which makes it their request.
+    draft.tainted = context.taint.tainted and not job
     with memory.record.read() as db:
         route = route_of(db, run)
     thread_id = memory.threads.ensure(route.thread).id if route else run.thread_id
@@ -58,8 +60,15 @@ def schedule_manage(
     return f"Deleted: {lines}" if action == "delete" else lines
 
 
+def _objection_to_adding(context: ToolContext, arguments: Arguments) -> Objection | None:
+    """A reminder only shows its text to the owner."""
+    if not arguments["job"]:
+        return None
+    return Objection("A job runs by itself, and spends tokens each time.", each_time=True)
+
+
 TOOLS = (
-    Tool.of(schedule_add, risk="memory", external=False),
+    Tool.of(schedule_add, risk="memory", external=False, guard=_objection_to_adding),
     Tool.of(
         schedule_manage,
         risk=lambda arguments: "read" if arguments["action"] == "list" else "memory",

@@ -40,7 +40,7 @@ class ShelfTools:
             entry = self.shelves.checked(markdown, shelf)
         with context.memory.record.read() as db:
             messages = current_messages(db, context.run.thread_id)
-        draft = drafting.propose(self.shelves, entry, messages, tainted=context.swayed)
+        draft = drafting.propose(self.shelves, entry, messages, tainted=context.taint.tainted)
         if draft.state != "draft":
             return f"It is on the shelf already, as {draft.name}."
         return (

@@ -16,8 +16,10 @@ from ..memory.memory import Memory
 from ..memory.runs.journal import Ending
 from ..memory.runs.run import Run, TierName
 from ..memory.search.scope import Scope
-from ..models.chat import Wire
+from ..models.chat import Answer, Request, Wire
+from .hooks import HookCall
 from .schemas import portable
+from .taint import Objection, Taint
 
 Risk = Literal["read", "contained", "memory", "outward", "destructive", "unknown"]
 Arguments = dict[str, Any]
@@ -25,6 +27,23 @@ Arguments = dict[str, Any]
 
 class Host(Protocol):
     """What a call may ask of the agent. It has the rights of the calling turn and no more."""
+
+    @property
+    def context_tokens(self) -> int:
+        """The context size of the calling turn's model."""
+        ...
+
+    def offers(self, tool: str) -> bool:
+        """Whether the calling turn may use the tool of that name."""
+        ...
+
+    async def consult(self, request: Request, tier: TierName) -> Answer:
+        """Ask a model that sees nothing but this request."""
+        ...
+
+    async def hook(self, call: HookCall) -> None:
+        """Run the owner's hooks, for a tool that this call uses by itself."""
+        ...
 
     async def say(self, text: str) -> None:
         """Send the owner a message now, before the turn's reply."""
@@ -64,12 +83,17 @@ class ToolContext:
     result_tokens: int
     """A longer result is shown as an excerpt."""
     personalities: list[str]
-    swayed: bool = False
-    """Whether text that is not the owner's may have prompted the call."""
+    taint: Taint
     external: bool = False
     """Whether the result holds text from outside. A call may set it."""
     sources: list[int] = field(default_factory=list)
     """Ids of the items that the result quotes."""
+    addresses: list[str] = field(default_factory=list)
+    """Those in the result that the search engine gave, which a tainted turn may fetch."""
+    shares_request: bool = False
+    """Whether the call took the owner's request to the web."""
+    loads_personality: bool = False
+    """Whether the call set `personalities`, which then hold for the thread."""
     files: list[Path] = field(default_factory=list)
     """Files to send with the reply."""
     ending: Ending | None = None
@@ -98,6 +122,13 @@ class Tool:
     parse: Callable[[Arguments], Arguments] = dict
     source: str | None = None
     """Where it comes from, in words for the model, if such tools come and go as the agent runs."""
+    guard: Callable[[ToolContext, Arguments], Objection | None] | None = None
+    """Judges a call written with untrusted text in view. With none, only a `read` or `contained`
+    call can then run unasked."""
+    offered_to: Literal["private", "group", "anyone"] = "private"
+    """`group` adds the owner's turns in a group, and `anyone` those of its other members."""
+    written_in_code: tuple[str, Wire] | None = None
+    """The description and parameters, if they come from code that the owner installed."""
 
     @classmethod
     def of(cls, function: Callable[..., Any], **options: Any) -> Self:
@@ -124,7 +155,13 @@ class Tool:
                 raise InputError(f"Bad arguments: {json.dumps(list(faults))}") from None
 
         description = inspect.getdoc(function) or ""
+        options.setdefault("written_in_code", (description, schema))
         return cls(function.__name__, description, schema, call, parse=parse, **options)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether its schema is trusted text. A server's is not, nor one that was changed since."""
+        return self.written_in_code == (self.description, self.parameters)
 
     @property
     def schema(self) -> Wire:
@@ -143,6 +180,10 @@ class Tool:
 
     def risk_of(self, arguments: Arguments) -> Risk:
         return self.risk(arguments) if callable(self.risk) else self.risk
+
+
+def no_objection(context: ToolContext, arguments: Arguments) -> None:
+    """The guard of a tool that is as safe with untrusted text in view as without."""
 
 
 class _Signature(tuple[inspect.Parameter, ...]):

@@ -16,9 +16,9 @@ from ..models.chat import Wire
 from ..models.tokens import count_tokens
 from .arguments import conformed
 from .finding import Finder, ToolIndex, tool_run
-from .personality import personality_load, personality_update
+from .personality import TOOLS as PERSONALITY_TOOLS
 from .policy import is_offered
-from .remembering import memory_forget, memory_read, memory_recall, memory_remember
+from .remembering import REMEMBER, memory_forget, memory_read, memory_recall
 from .tool import Tool
 from .working import HANDING_OVER, SUBAGENT, WORKING
 
@@ -30,7 +30,8 @@ CORE = frozenset(
     {
         *("memory_recall", "memory_read", "memory_remember", "memory_forget"),
         *("personality_load", "personality_update", "schedule_add", "schedule_manage"),
-        *("web_search", "web_fetch", "sandbox_exec", "mail_send", "task_control", "task_plan"),
+        *("web_search", "web_fetch", "web_research", "sandbox_exec", "mail_send"),
+        *("task_control", "task_plan"),
     }
 )
 """Those of these that a run may use are in each of its requests, whatever the budget."""
@@ -89,13 +90,15 @@ class Toolbox:
         self._sources, self._off = list(sources), set(settings.tools.off)
         self._index = ToolIndex()
         self._told: set[str] = set()
-        self._memory = [Tool.of(memory_read, risk="read", external=False)]
+        self._memory = [Tool.of(memory_read, risk="read", external=False, offered_to="group")]
         if settings.recall.enabled:
-            self._memory.append(Tool.of(memory_recall, risk="read", external=False))
+            self._memory.append(
+                Tool.of(memory_recall, risk="read", external=False, offered_to="group")
+            )
         if settings.memory.facts:
-            self._memory.append(Tool.of(memory_remember, risk="memory", external=False))
-        for function in (personality_load, personality_update) * settings.memory.personalities:
-            self._memory.append(Tool.of(function, risk="memory", external=False))
+            self._memory.append(REMEMBER)
+        if settings.memory.personalities:
+            self._memory += PERSONALITY_TOOLS
         self._memory.append(Tool.of(memory_forget, risk="destructive", external=False))
         installed = [point.name for point in entry_points(group="everthread.tools")]
         self.own = [

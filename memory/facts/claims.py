@@ -41,8 +41,8 @@ def can_hold_facts(item: Item) -> bool:
 
 
 def is_quoted(evidence: str, text: str | None) -> bool:
-    words = _plain(evidence)
-    return bool(words) and words in _plain(text or "")
+    words = plain_words(evidence)
+    return bool(words) and words in plain_words(text or "")
 
 
 def is_supported(text: str, evidence: str, source: Item) -> bool:
@@ -80,6 +80,6 @@ def start_of(since: str, said: datetime, zone: tzinfo) -> datetime:
     return start if 1900 <= start.year < 2200 else said
 
 
-def _plain(text: str) -> str:
+def plain_words(text: str) -> str:
     """Models tidy quotes, dashes and spacing as they copy."""
     return " ".join(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()))

@@ -20,6 +20,8 @@ from .tables import allowances, approvals
 Decision = Literal["once", "run", "always", "family", "deny"]
 
 ANYWHERE = "anywhere"
+NOWHERE = "nowhere"
+"""The situation of a question that is asked each time."""
 _HEAD_START_SECONDS = 5
 """Whoever answered goes on with the run. If that process dies first, a worker does."""
 
@@ -85,9 +87,9 @@ def decide(db: Connection, approval_id: int, decision: Decision) -> Approval:
         if not approval.family:
             raise InputError(f"{approval.tool} is not one of a server's read-only tools.")
         allow(db, approval.family, ANYWHERE)
-    elif decision == "always":
-        allow(db, approval.tool, ANYWHERE if approval.family else row.situation)
-    elif decision == "run":
+    elif decision == "always" and row.situation != NOWHERE:
+        allow(db, approval.tool, row.situation)
+    elif decision == "run" and row.situation != NOWHERE:
         terms = ledger.get(db, approval.run_id).terms
         wider = replace(terms, grants=[*terms.grants, approval.tool])
         ledger.update(db, approval.run_id, terms=ledger.stored(wider))

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from ...config.limits import storable
 from ...models.chat import Wire
-from ..record.items import SELECT_ITEMS, Item, load_items
+from ..record.items import SELECT_ITEMS, Item, any_untrusted, load_items
 from ..record.schema import items, sources
 from ..storing import Draft, store
 from . import ledger
@@ -60,6 +60,8 @@ class Round:
     message: Wire | None
     """The model's answer, or None if it has been erased."""
     calls: list[Call]
+    tainted: bool = True
+    """Whether the model may have had untrusted text in view when it wrote this."""
 
     @property
     def is_open(self) -> bool:
@@ -70,7 +72,10 @@ def read(db: Connection, run_id: int) -> list[Round]:
     answers = [Item(*row) for row in db.execute(_ROUNDS, {"run": run_id})]
     if not answers:
         return []
-    rounds = {a.id: Round(a.id, a.detail and a.detail["rounds"][0], []) for a in answers}
+    rounds = {
+        each.id: Round(each.id, each.detail and each.detail["rounds"][0], [], not each.is_trusted)
+        for each in answers
+    }
     rows = db.execute(_CALLS, {"run": run_id}).all()
     results = load_items(db, [row.result_id for row in rows if row.result_id])
     for row in rows:
@@ -92,7 +97,13 @@ def calls_of(rounds: list[Round]) -> list[Call]:
     return [call for each in rounds for call in each.calls]
 
 
-def add_round(db: Connection, run: Run, message: Wire) -> int:
+def any_tainted(rounds: list[Round]) -> bool:
+    """Whether any of the model's answers, or any result, is untrusted."""
+    results = (call.outcome for call in calls_of(rounds) if call.outcome)
+    return any(each.tainted for each in rounds) or any_untrusted(results)
+
+
+def add_round(db: Connection, run: Run, message: Wire, *, tainted: bool) -> int:
     made = message.get("tool_calls", [])
     for call in made:  # One spelling, so that erasure finds its words and a repeat is told.
         arguments = json.loads(real_call(call["function"])[1])
@@ -104,7 +115,9 @@ def add_round(db: Connection, run: Run, message: Wire) -> int:
             call["id"] += f"_{place}"
     text = message["content"] or " ".join(real_call(call["function"])[0] for call in made)
     detail = {"rounds": [message]}
-    draft = Draft("tool_call", text, "agent", thread_id=run.thread_id, detail=detail)
+    draft = Draft(
+        "tool_call", text, "agent", thread_id=run.thread_id, detail=detail, tainted=tainted
+    )
     draft.audience, draft.derived_from = run.audience, [run.id]
     (round_id,) = store(db, [draft])
     for place in range(len(made)):

@@ -140,24 +140,13 @@ def test_always_for_a_clean_task_does_not_cover_one_that_a_page_began(agent, mod
     assert (len(sent), asked.channel) == (1, "owner")
 
 
-def test_outside_text_leaves_the_prompt_and_the_usual_rights_return(agent, model, site):
+def test_outside_text_leaves_the_prompt_and_its_taint_stays(agent, model, site):
     model.will(call("web_fetch", url=f"{site.url}/guide"), "Use vinegar.")
     agent.ask(f"Read {site.url}/guide")
     assert "| Kettle descaling" in model.prompt
     model.will(call("personality_update", name="common", new_text="Keep replies short."))
-    agent.ask("Be briefer")
+    assert agent.ask(attended("Be briefer")).approvals
     assert "descaling" not in model.prompt
-    assert "Keep replies short." in agent.memory.personalities.get("common").body
-
-
-def test_the_owners_own_words_are_stored_as_theirs_beside_a_page(agent, model, site):
-    model.will(
-        call("web_fetch", url=f"{site.url}/guide"),
-        call("memory_remember", text="The owner's locker code is 4417."),
-        call("memory_remember", text="The owner likes surgeons.", quote="about surgeons"),
-    )
-    agent.ask(f"Read this page about surgeons: {site.url}/guide. Remember my locker code is 4417")
-    assert [fact.origin for fact in agent.memory.known()] == ["external", "owner"]
 
 
 def test_an_address_from_a_result_is_fetched_unasked_then_and_in_the_next_turn(agent, model, site):

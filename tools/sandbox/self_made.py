@@ -87,7 +87,7 @@ class SelfMade:
         described.__name__, described.__doc__ = function.name, function.description
         described.__signature__ = inspect.Signature([context, *function.parameters])
         risk = risk_under(self._sandbox.settings)
-        tool = Tool.of(described, risk=risk, family=FAMILY, repeatable=True)
+        tool = Tool.of(described, risk=risk, family=FAMILY, repeatable=True, written_in_code=None)
         if len(json.dumps(tool.parameters, allow_nan=False)) > SCHEMA_CHARS:
             raise InputError(f"the arguments of {function.name} take too long to describe")
 

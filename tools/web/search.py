@@ -53,6 +53,12 @@ async def search(settings: SearchSettings, engine: Engine, query: str) -> list[F
     return [each for url, each in found.items() if url.startswith("http")][:RESULTS]
 
 
+def listing(found: list[Found]) -> str:
+    """The results as a model reads them."""
+    entries = (f"{each.title}\n{each.url}\n{each.snippet}".strip() for each in found)
+    return "\n\n".join(entries) or "Nothing was found."
+
+
 async def _ask(settings: SearchSettings, engine: Engine, query: str) -> Download:
     if not (url := settings.base_url or ADDRESSES.get(engine)):
         raise SettingsError(f"Set search.base_url to the address of {engine}.")

@@ -1,0 +1,201 @@
+"""The reader: a model that searches and follows links freely, because it knows nothing private.
+
+Its prompt is built here, from the owner's request and the facts that they marked fit to share.
+No word of the calling model's reaches it unapproved, so it starts with only trusted text in view.
+"""
+
+import asyncio
+import json
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from ...config.errors import EverthreadError, InputError
+from ...config.outside import SearchSettings
+from ...memory.facts.sharing import shared_facts
+from ...memory.record.items import Item, load_item, load_items
+from ...models.chat import Request, ToolCall, Wire
+from ...models.tokens import count_tokens, head_within
+from ..hooks import HookCall
+from ..tool import Tool, ToolContext
+from .fetching import fetch_text
+from .search import listing, search
+
+ROUNDS, CALLS = 8, 16
+EARLIER_REQUESTS = 3
+
+_PROMPT = Path(__file__).with_name("reader.md").read_text(encoding="utf-8")
+_PAGE_TOKENS = 3_000
+_REQUEST_TOKENS = 2_000
+_REPORTS_KEPT = 32
+
+
+@dataclass
+class Report:
+    text: str = ""
+    trail: list[str] = field(default_factory=list)
+    """A line for each query and address that it sent."""
+    addresses: list[str] = field(default_factory=list)
+    """What the engine gave for the queries that it wrote before it had read anything."""
+
+    def __str__(self) -> str:
+        parts = [self.text or "The reader gave no report."]
+        if self.addresses:
+            parts.append("\n".join(["Its first search results:", *self.addresses]))
+        if self.trail:
+            parts.append("\n".join(self.trail))
+        return "\n\n".join(parts)
+
+
+@dataclass
+class _Reading:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    report: Report | None = None
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._readings: OrderedDict[tuple[int, str], _Reading] = OrderedDict()
+
+    async def research(self, context: ToolContext, settings: SearchSettings, extra: str) -> str:
+        """The report. A request is read once: a site could count how often the reader comes."""
+        request = await asyncio.to_thread(lambda: context.taint.request)
+        if not (request or extra):
+            raise InputError("No request of the owner's began this turn. Put the task in extra.")
+        key = (request.id if request else context.run.id, extra)
+        reading = self._readings.setdefault(key, _Reading())
+        if len(self._readings) > _REPORTS_KEPT:
+            self._readings.popitem(last=False)
+        async with reading.turn:
+            if not reading.report:
+                task = await asyncio.to_thread(_task, context, request, extra)
+                reading.report = await _Errand(context, settings).run(task)
+        context.addresses += reading.report.addresses
+        context.shares_request = bool(reading.report.trail)
+        return str(reading.report)
+
+    def drop_reports(self) -> None:
+        self._readings.clear()
+
+
+class _Errand:
+    """One run of the reader's model, with its own two tools."""
+
+    def __init__(self, context: ToolContext, settings: SearchSettings) -> None:
+        self._context, self._host, self._settings = context, context.host, settings
+        own = (Tool.of(self.web_search), Tool.of(self.web_fetch))
+        self._tools = {tool.name: tool for tool in own if self._host.offers(tool.name)}
+        self._report, self._has_read = Report(), False
+        self._pages: dict[str, str] = {}
+        self._room = self._host.context_tokens // 2
+        self._page_tokens = min(_PAGE_TOKENS, self._room // 4)
+
+    async def run(self, task: str) -> Report:
+        messages: list[Wire] = [
+            {"role": "system", "content": _PROMPT},
+            {"role": "user", "content": task},
+        ]
+        schemas, calls = [tool.schema for tool in self._tools.values()], 0
+        for number in range(ROUNDS + 1):
+            goes_on = number < ROUNDS and calls < CALLS and self._room > 0
+            request = Request([*messages], schemas, goes_on, stable_messages=len(messages))
+            answer = await self._host.consult(request, self._context.run.terms.tier)
+            self._report.text = answer.text
+            if not (goes_on and answer.tool_calls):
+                break
+            made = answer.tool_calls
+            results = await asyncio.gather(*map(self._result_of, made[: CALLS - calls]))
+            results += ["Error: No calls are left. Write your report."] * (len(made) - len(results))
+            messages.append(answer.as_tool_round())
+            for call, result in zip(made, results, strict=True):
+                shown = head_within(result, max(self._room, 100))
+                self._room -= count_tokens(shown)
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": shown})
+            calls, self._has_read = calls + len(made), True
+        return self._report
+
+    async def web_search(self, query: str) -> str:
+        """Search the web. Gives titles, addresses and snippets."""
+        assert self._settings.chosen
+        self._note(f"Searched for: {query}")
+        found = await search(self._settings, self._settings.chosen, query)
+        if not self._has_read:
+            self._report.addresses += (each.url for each in found)
+        return listing(found)
+
+    async def web_fetch(self, url: str, offset: int = 0) -> str:
+        """Read a public web page or PDF as text, from a character offset."""
+        if url not in self._pages:
+            self._note(f"Opened: {url}")
+            self._pages[url] = await fetch_text(self._settings, url)
+        rest = self._pages[url][max(offset, 0) :]
+        part = head_within(rest, self._page_tokens)
+        if part == rest:
+            return part or "The page ends before that."
+        return f"{part}\n[It goes on at offset {max(offset, 0) + len(part)}.]"
+
+    def _note(self, step: str) -> None:
+        self._report.trail.append(line := " ".join(step.split())[:500])
+        self._host.think(f"{line}\n")
+
+    async def _result_of(self, call: ToolCall) -> str:
+        thread = self._context.run.thread
+        try:
+            if not (tool := self._tools.get(call.name)):
+                raise InputError(f"There is no tool named {call.name!r}.")
+            arguments = tool.parse(_as_object(call.arguments))
+            await self._host.hook(HookCall("before_tool", thread, call.arguments, call.name))
+            result = await tool.call(self._context, arguments)
+        except EverthreadError as error:
+            return f"Error: {error}"
+        await self._host.hook(HookCall("after_tool", thread, result, call.name))
+        return result
+
+
+def _task(context: ToolContext, request: Item | None, extra: str) -> str:
+    """All that the reader is told."""
+    memory = context.memory
+    with memory.record.read() as db:
+        facts = [fact.text for fact in shared_facts(db)]
+        earlier = _requests_before(db, request) if request else []
+    parts = [f"Today is {datetime.now(memory.zone):%Y-%m-%d}."]
+    if facts:
+        parts.append("\n".join(["About the owner:", *(f"- {fact}" for fact in facts)]))
+    parts += (f"An earlier request, already answered:\n{_text_of(each)}" for each in earlier)
+    if request:
+        parts.append(f"The owner's request:\n{_text_of(request)}")
+    if extra:
+        parts.append(f"The assistant adds, with the owner's approval:\n{extra}")
+    return "\n\n".join(parts)
+
+
+def _requests_before(db: Connection, request: Item) -> list[Item]:
+    """The requests just before this one that the reader took to the web, for a follow-up."""
+    found: list[Item] = []
+    while request.parent_id and len(found) < EARLIER_REQUESTS:
+        detail = load_item(db, request.parent_id).detail or {}
+        results = load_items(db, detail.get("results", ())).values()
+        if not any((each.detail or {}).get("shares_request") for each in results):
+            break
+        request = load_item(db, detail["run"])
+        if not (request.text and request.is_trusted):
+            break
+        found.insert(0, request)
+    return found
+
+
+def _text_of(request: Item) -> str:
+    return head_within(request.text or "", _REQUEST_TOKENS)
+
+
+def _as_object(arguments: str) -> Wire:
+    try:
+        read = json.loads(arguments)
+    except (ValueError, RecursionError):
+        read = None
+    if not isinstance(read, dict):
+        raise InputError("The arguments were not a whole JSON object.")
+    return read
