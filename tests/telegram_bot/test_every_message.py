@@ -126,3 +126,10 @@ def test_a_group_that_becomes_a_supergroup_keeps_its_thread(start_bot, telegram,
     assert telegram.shown("After.").chat == SUPERGROUP
     assert bot.agent.threads.history("Family 1001")[-1].text == "After."
     assert "picnic is on Sunday" in model.prompt
+
+
+@pytest.mark.parametrize("reply", ["", " \n", "<think>Hm.</think>", "**", "```\n```", "# "])
+def test_a_reply_with_nothing_to_show_is_not_silence(bot, telegram, model, reply):
+    model.default["chat"] = reply
+    telegram.write("Hi")
+    assert eventually(telegram.texts)
