@@ -18,6 +18,7 @@ from .facts.estimating import Estimate, estimate
 from .facts.facts import Facts, Revision, checked_fact
 from .facts.policy import Proposal
 from .facts.portraits import PORTRAITS_JOB, portrait_id
+from .facts.sharing import set_shared, shared_facts
 from .importers.choices import Choices, DateOrder
 from .importers.importer import ImportReport
 from .importers.importing import import_paths
@@ -190,6 +191,17 @@ class Memory:
         ids = self.facts.ids(limit, past=past)
         with self.record.read() as db:
             return as_hits(db, ids, self.zone)
+
+    def share(self, fact_id: str, *, shared: bool = True) -> Hit:
+        """Mark a fact as fit for the web reader to know, and so for any site; or unmark it."""
+        with self.record.write() as db:
+            set_shared(db, parse_id(fact_id), shared)
+            return as_hits(db, [parse_id(fact_id)], self.zone)[0]
+
+    def shared(self) -> list[Hit]:
+        """The facts that the web reader knows."""
+        with self.record.read() as db:
+            return as_hits(db, [fact.id for fact in shared_facts(db)], self.zone)
 
     def why(self, memory_id: str) -> Explanation:
         """The sources and revisions of a memory, or of the portrait of an entity such as e12."""
