@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 import threading
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ import numpy as np
 from ..config.errors import InputError, ModelError
 from ..memory.index.terms import subject_terms, terms_of
 from ..memory.runs import habits
-from ..memory.search.fusion import fuse
 from ..models.encoders import Embedder
 from ..models.onnx_model import Floats
 from ..models.tokens import count_tokens, head_within
@@ -21,9 +21,10 @@ from .tool import Tool, ToolContext
 
 log = logging.getLogger(__name__)
 
-_WHOLE, _NAMED = 5, 15
+_WHOLE, _BEST, _MOST = 5, 15, 20
 _NAMES_TOKENS, _HEAD_TOKENS = 80, 20
-_DEPTH = 50
+# Scores are added, not ranks: one everyday word in common must not outvote the meaning.
+_WORDS_WEIGHT = 0.5
 _QUERY_CHARS = 500
 _GIST_CHARS = 200
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[_\W]+")
@@ -38,23 +39,25 @@ class ToolIndex:
 
     def ranked(self, query: str, tools: Sequence[Tool], embedder: Embedder | None) -> list[Tool]:
         """The best first. A tool that the query names comes before all others."""
-        rankings = {"words": _by_words(query, tools)}
+        scores = _by_words(query, tools) * _WORDS_WEIGHT
         if embedder:
             try:
-                rankings["meaning"] = self._by_meaning(query, tools, embedder)
+                scores = scores + self._by_meaning(query, tools, embedder)
             except ModelError as error:
                 log.warning("Tools are searched by their words alone. %s", error)
         words = set(re.findall(r"[\w-]+", query))
-        named = [at for at, tool in enumerate(tools) if _is_named(tool, query, words)]
-        return [tools[at] for at in dict.fromkeys([*named, *fuse(rankings, _DEPTH)])]
+        named = np.array([_is_named(tool, query, words) for tool in tools])
+        order = np.lexsort((-scores, ~named)).tolist()
+        return [tools[at] for at in order if named[at] or scores[at] > 0]
 
-    def _by_meaning(self, query: str, tools: Sequence[Tool], embedder: Embedder) -> list[int]:
+    def _by_meaning(self, query: str, tools: Sequence[Tool], embedder: Embedder) -> Floats:
+        """1 for the same meaning, and 0 for none in common."""
         gists = [_gist(tool) for tool in tools]
         with self._embedding:
             if new := sorted(set(gists) - self._vectors.keys()):
                 self._vectors.update(zip(new, embedder.embed(new), strict=True))
         vectors = np.stack([self._vectors[gist] for gist in gists])
-        return np.argsort(-(vectors @ embedder.embed_query(query)))[:_DEPTH].tolist()
+        return (vectors @ embedder.embed_query(query) - embedder.floor) / (1 - embedder.floor)
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Finder:
             raise InputError("Say in a few words what the tool should do.")
         memory = context.memory
         embedder = memory.search.embedder if memory.settings.recall.enabled else None
-        found = self.index.ranked(query, self.tools, embedder)[: _WHOLE + _NAMED]
+        found = _shortlist(self.index.ranked(query, self.tools, embedder))
         if not found:
             return "No tool matches. Try other words."
         with memory.record.read() as db:
@@ -96,13 +99,24 @@ def tool_run(name: str, arguments: str = "{}") -> str:
     raise InputError("Give the name of a tool that tool_search found, and its arguments.")
 
 
-def _by_words(query: str, tools: Sequence[Tool]) -> list[int]:
+def _shortlist(ranked: list[Tool]) -> list[Tool]:
+    """The best, then the best of other servers: "drive" matches every tool of one named so."""
+    firsts: dict[str, int] = {}
+    for at, tool in enumerate(ranked):
+        firsts.setdefault(tool.name.rpartition("__")[0], at)
+    places = dict.fromkeys([*range(_BEST), *firsts.values(), *range(_MOST)])
+    return [ranked[at] for at in places if at < len(ranked)][:_MOST]
+
+
+def _by_words(query: str, tools: Sequence[Tool]) -> Floats:
+    """BM25, as a share of the most that the query's words could score."""
     from rank_bm25 import BM25Plus
 
     texts = [terms_of(_words(tool)) or [tool.name] for tool in tools]
     terms = subject_terms(_WORD_START.sub(" ", query))
-    scores = BM25Plus(texts, delta=0).get_scores(terms)
-    return [at for at in np.argsort(-scores)[:_DEPTH].tolist() if scores[at] > 0]
+    index = BM25Plus(texts, delta=0)
+    most = sum(index.idf.get(term, math.log(len(tools) + 1)) for term in terms) * (index.k1 + 1)
+    return (index.get_scores(terms) / (most or 1)).astype(np.float32)
 
 
 def _is_named(tool: Tool, query: str, words: set[str]) -> bool:

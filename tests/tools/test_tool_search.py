@@ -1,6 +1,7 @@
 """More tools than a request may hold."""
 
 import json
+from itertools import islice, product
 
 import pytest
 from helpers import files_holding
@@ -172,3 +173,54 @@ def test_a_tool_that_a_provider_would_refuse_is_found_instead(model, open_agent)
 def test_null_for_an_optional_argument_means_that_it_is_absent(agent, model):
     model.will(call("schedule_add", text="Tea", at="in 20m", every=None, cron=None, job="false"))
     assert results(agent.stream("Remind me of tea"))[0].startswith("Set")
+
+
+HOUSEHOLD = {
+    "calendar__createEvent": "Insert an event into a calendar.",
+    "calendar__freeBusy": "Return the intervals in which the user is busy.",
+    "chat__post_message": "Post a message to a channel.",
+    "home__climate_set": "Set the target temperature of a thermostat.",
+    "home__lock_door": "Lock an entrance.",
+    "maps__directions": "Get directions between two places.",
+    "music__start_playback": "Play a track, an album or a playlist.",
+    "bank__list_transactions": "List the payments made from an account.",
+    "dns__set_cname": "Point one host name at another.",
+}
+WANTED = {
+    "make the heating warmer": "home__climate_set",
+    "put on a song": "music__start_playback",
+    "how much money did I spend": "bank__list_transactions",
+    "отправить сообщение в канал": "chat__post_message",
+    "route to the airport": "maps__directions",
+    "create event": "calendar__createEvent",
+    "CNAME": "dns__set_cname",
+    "freeBusy": "calendar__freeBusy",
+}
+
+
+@pytest.mark.parametrize("count", [145, pytest.param(1_000, marks=pytest.mark.slow)])
+def test_a_tool_is_found_among_many_by_meaning_or_by_words(agent, model, count):
+    verbs = ("get", "list", "create", "update", "delete", "search", "archive", "export")
+    things = "issue comment label branch release invoice customer page folder user webhook team"
+    services = "tracker wiki crm shop drive helpdesk builds billing forms survey payroll"
+    others = product(services.split(), things.split(), verbs)
+    for service, thing, verb in islice(others, count - len(HOUSEHOLD)):
+        add(agent, f"{service}__{verb}_{thing}", f"{verb.title()} a {thing} in the {service}.")
+    for name, description in HOUSEHOLD.items():
+        add(agent, name, description)
+    model.will(Say(calls=[("tool_search", {"query": query}) for query in WANTED]))
+    reply = agent.ask("Look them up")
+    for made, name in zip(agent.runs.calls(int(reply.message_id)), WANTED.values(), strict=True):
+        assert f'{{"name":"{name}"' in made.result, made.arguments
+
+    model.will(call("tool_search", query="how to drive to the airport"))
+    assert "maps__directions" in results(agent.stream("Though a service is named drive"))[0]
+
+
+def test_tools_are_found_by_their_words_while_the_embedder_is_down(model, open_agent, new_model):
+    (gone := new_model()).stop()
+    agent = open_agent(recall__effort="fast", recall__embedder_url=gone.url)
+    crowd(agent)
+    model.will(call("tool_search", query="lamp brightness"), call("tool_search", query="?"))
+    found, none = results(agent.stream("Dim it"))
+    assert found.startswith('{"name":"dim_lamp"') and none.startswith("No tool matches")
