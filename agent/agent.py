@@ -27,7 +27,7 @@ class Agent:
     def __init__(self, home: Home, *, background: bool = True) -> None:
         self._core = Core(home)
         self._loop = self._core.loop
-        self.home, self.settings = home, self._core.settings
+        self.home, self.settings = self._core.home, self._core.settings
         self.memory, self.hooks = self._core.memory, self._core.hooks
         self.threads = ThreadManager(self._core, self._loop)
         self.runs, self.approvals = self._core.runs, self._core.approvals
@@ -37,9 +37,9 @@ class Agent:
         self.schedules = self._core.schedules
         self.shelf = self._core.shelf
         self.night = self._core.night
-        self.transfer = self._core.transfer
+        self.transfer, self.backups = self._core.transfer, self._core.backups
         self.inspection = self._core.inspection
-        if background:
+        if background and not self._core.is_read_only:
             self._loop.start(self._core.worker.run_forever())
             self._loop.start(self.runs.attend())
             for part in self._core.parts:
@@ -134,6 +134,8 @@ class Agent:
 
         With no time limit, it also goes on with tasks and with turns that were cut off.
         """
+        if self._core.is_read_only:
+            return
         if seconds is None:
             self._loop.run(self.runs.drain())
         self._loop.run(self._core.worker.drain(seconds))

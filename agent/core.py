@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,8 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder
 from ..config.privacy import disable_telemetry
+from ..features.export.occupancy import occupy
+from ..features.export.read_only import readable
 from ..memory import threads, turns
 from ..memory.leases import Lease
 from ..memory.memory import Memory
@@ -22,6 +24,7 @@ from ..memory.threads import MAIN
 from ..nodes.events import Said
 from ..tools.hooks import Hooks
 from .approvals import Approvals
+from .backups import Backups
 from .chores import Chores
 from .conversation import Conversation
 from .feed import Feed, Update
@@ -45,17 +48,38 @@ if TYPE_CHECKING:
 
 _HOOKS_GRACE_SECONDS = 3
 
-PARTS: tuple[type[Part], ...] = (Outside, Sandboxing, Scheduling, Shelving, Night, Transfer)
+PARTS: tuple[type[Part], ...] = (
+    Outside,
+    Sandboxing,
+    Scheduling,
+    Shelving,
+    Night,
+    Transfer,
+    Backups,
+)
 
 
 class Core:
     def __init__(self, home: Home) -> None:
         disable_telemetry()
-        self.home, self.settings = home, load_settings(home)
-        home.create()
+        self.settings, self.is_read_only = load_settings(home), home.is_read_only
+        self._held = ExitStack()
+        try:
+            self.home = self._held.enter_context(readable(home))
+            self.home.create()
+            self._held.enter_context(closing(occupy(self.home)))
+            self._wire(self.home)
+        except BaseException:
+            self._held.close()
+            raise
+        if self.is_read_only:
+            self.memory.personalities.all()  # Takes in any edit while that is still possible.
+            self.memory.record.refuse_writes(f"{home.root} is read-only, so nothing was changed.")
+
+    def _wire(self, home: Home) -> None:
         add_plugin_folder((home.parent or home).plugins)
         self.hooks = Hooks(self.settings.hooks)
-        self.memory = Memory(home, self.settings)
+        self.memory = self._held.enter_context(closing(Memory(home, self.settings)))
         self.feed, self.conversation = Feed(), Conversation(self)
         self.runs, self.approvals = Runs(self), Approvals(self)
         self.converse = self.conversation.converse
@@ -66,6 +90,7 @@ class Core:
         self.night = Night(self)
         self.transfer = Transfer(self)
         self.inspection = Inspection(self)
+        self.backups = Backups(self)
         self.parts = [each for each in vars(self).values() if isinstance(each, Part)]
         self._handlers = Chores(self).handlers()
         for part in self.parts:
@@ -171,4 +196,4 @@ class Core:
     def close(self) -> None:
         if self._checkpoints:
             self._checkpoints.close()
-        self.memory.close()
+        self._held.close()

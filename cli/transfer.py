@@ -1,12 +1,12 @@
-"""Commands that take a whole home out."""
+"""Commands that take a whole home out, or bring it back."""
 
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from .output import JsonOption, progress_bar, report
+from .output import JsonOption, progress_bar, report, table
 from .session import home_of
 
 
@@ -23,23 +23,76 @@ def export(
     report(as_json, done, str(done))
 
 
-def backup(
+class _CopyByDefault(TyperGroup):
+    """`everthread backup [FOLDER]` needs no verb."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        has_verb = args and args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if has_verb else ["make", *args])
+
+
+backup = typer.Typer(name="backup", cls=_CopyByDefault, help="Make, list and restore backups.")
+
+
+@backup.command()
+def make(
     context: typer.Context,
     folder: Annotated[
-        Path | None, typer.Argument(help="A new or empty folder; by default, one beside the home.")
+        Path | None, typer.Argument(help="A new or empty folder, for a copy of the whole home.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy the home, settings and keys included, while the agent runs."""
+    """Make a backup now, while the agent runs. The verb may be left out."""
     from ..agent import Agent
 
-    home = home_of(context)
-    beside = f"{(home.parent or home).root}-backup-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
-    with Agent(home, background=False) as agent:
-        path = agent.transfer.backup(folder or beside)
-    report(as_json, {"path": path}, f"Copied to {path}. To use it, give it as --home.")
+    with Agent(home_of(context), background=False) as agent:
+        if folder:
+            path = agent.transfer.backup(folder)
+            text = f"Copied to {path}. To use it, give it as --home. `forget` does not reach it."
+        else:
+            path = agent.backups.make().path
+            text = f"Backed up in {path}."
+    report(as_json, {"path": path}, text)
+
+
+@backup.command("list")
+def list_(context: typer.Context, as_json: JsonOption = False) -> None:
+    """List the automatic backups, the newest first."""
+    from ..config.loading import load_settings
+    from ..features.export.backups import BackupStore
+
+    settings = load_settings(home := home_of(context))
+    store = BackupStore(home, settings.backup)
+    found = store.all()
+    rows = ((each.name, each.made.astimezone(settings.zone), each.size) for each in found)
+    lines = [table(("backup", "made", "size"), rows) if found else "There is no backup yet."]
+    lines += (f"{path.name} holds what a restore replaced." for path in store.replaced())
+    report(as_json, found, "\n".join(lines))
+
+
+@backup.command()
+def restore(
+    context: typer.Context,
+    name: Annotated[
+        str | None, typer.Argument(help="A backup, or a copy's folder; by default the newest.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a backup in the place of the memory. What it replaces is kept."""
+    from ..agent.backups import restore_backup
+    from ..config.loading import load_settings
+
+    done = restore_backup(home := home_of(context), name)
+    lines = [f"{each} is damaged, and was passed over." for each in done.skipped]
+    made = done.made.astimezone(load_settings(home).zone)
+    lines.append(f"Restored {done.source.name}, made on {made:%Y-%m-%d at %H:%M}.")
+    if done.finished_erasure:
+        lines.append("An erasure that had been cut short is finished, so no older copy is kept.")
+    elif done.kept:
+        lines.append(f"What it replaced is in {done.kept}.")
+    report(as_json, done, "\n".join(lines))
 
 
 def register(app: typer.Typer) -> None:
     app.command()(export)
-    app.command()(backup)
+    app.add_typer(backup)

@@ -1,5 +1,6 @@
 """The errors for a record that is damaged or gone. Each says how to get it back."""
 
+import shlex
 from pathlib import Path
 
 from ...config.errors import StorageError, one_line
@@ -26,8 +27,13 @@ def lost(home: Home, name: object) -> RecordDamaged:
     )
 
 
+def restore_command(home: Home) -> str:
+    agent = f" --agent {shlex.quote(home.root.name)}" if home.parent else ""
+    return f"everthread{agent} backup restore"
+
+
 def _remedy(home: Home) -> str:
-    command = f"everthread{f' --agent {home.root.name}' if home.parent else ''} backup restore"
+    command = restore_command(home)
     if any(home.backups.glob("[0-9]*")):
         return f"`{command}` puts the newest sound backup in its place."
     return f"This home has no backup. If you have a copy, run `{command} FOLDER`."

@@ -4,8 +4,9 @@ import gradio as gr
 
 from ...config.loading import flatten, load_settings
 from ...config.showing import in_force
+from ...memory.record.damage import restore_command
 from .. import themes
-from ..markup import render
+from ..markup import render, table
 from ..page import Page
 from ..routes.settings import connect_form
 
@@ -29,6 +30,18 @@ def build(page: Page) -> None:
     def mcp_servers(request: gr.Request) -> str:
         return render("mcp_servers", servers=page.agent(request).outside.mcp_servers())
 
+    def backups(request: gr.Request) -> str:
+        agent = page.agent(request)
+        found, zone = agent.backups.all(), agent.memory.zone
+        rows = [(each.name, each.made.astimezone(zone), each.size) for each in found]
+        return render(
+            "backups",
+            checks=agent.backups.examine(agent.home, agent.settings),
+            listed=table(("Backup", "Made", "Size"), rows) if rows else "",
+            folder=agent.home.backups,
+            command=restore_command(agent.home),
+        )
+
     def everything(wanted: str, request: gr.Request) -> str:
         agent = page.agent(request)
         saved = load_settings(agent.home)
@@ -49,6 +62,8 @@ def build(page: Page) -> None:
             page.view(access)
         with gr.Tab("MCP servers"):
             page.view(mcp_servers)
+        with gr.Tab("Backups"):
+            page.view(backups)
         with gr.Tab("All settings"):
             with gr.Row(elem_classes="et-controls"):
                 wanted = gr.Textbox(label="Filter", placeholder="Part of a name", max_lines=1)

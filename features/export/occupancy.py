@@ -1,0 +1,36 @@
+"""Tells whether any process has a home open, even one whose record cannot be read."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from ...config.errors import InputError, StorageError, one_line
+from ...config.paths import Home
+
+_WAIT_SECONDS = 60
+
+
+def occupy(home: Home) -> sqlite3.Connection:
+    """Hold a shared lock until the result is closed. SQLite's locks work on every system."""
+    try:
+        lock = _connect(home, _WAIT_SECONDS)
+        lock.execute("BEGIN").execute("SELECT * FROM sqlite_master")
+    except sqlite3.Error as error:
+        raise StorageError(f"{home.root} cannot be opened: {one_line(error)}.") from error
+    return lock
+
+
+@contextmanager
+def alone_in(home: Home) -> Iterator[None]:
+    """Refuses if an agent has the home open, and makes any that starts meanwhile wait."""
+    with closing(_connect(home, 1)) as lock:
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise InputError("Another Everthread has this home open. Stop it first.") from None
+        yield
+
+
+def _connect(home: Home, seconds: float) -> sqlite3.Connection:
+    path = home.root / "open.lock"
+    return sqlite3.connect(path, seconds, isolation_level=None, check_same_thread=False)
