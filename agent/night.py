@@ -13,8 +13,8 @@ from ..memory.background import has_background_model
 from ..memory.erasure.erasing import Intent
 from ..memory.health import Check
 from ..memory.jobs import NotNow
-from ..memory.night.consolidation import NIGHT_JOB
 from ..memory.night.journal import NightRun
+from ..memory.night.news import NIGHT_JOB
 from ..memory.night.notes import Note
 from ..memory.night.skills import SKILL_JOB
 from ..memory.runs.run import Run

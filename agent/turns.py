@@ -14,7 +14,6 @@ from langsmith import tracing_context
 
 from ..checkpoints.store import steps_of
 from ..config.errors import EverthreadError, SettingsError, Stopped, one_line
-from ..graphs.extraction import extraction_graph
 from ..graphs.turn import build_turn
 from ..memory.runs.run import Run, Terms
 from ..memory.threads import Thread
@@ -81,7 +80,6 @@ class Turns:
         self._ends = Ends(core, self.services)
         self.graph_of = cache(self._compile)
         self.graph = self.graph_of(None)
-        self._extraction = extraction_graph()
 
     async def run(self, run: Run, emit: Emit, *, instructions: str = "", resuming: bool) -> None:
         """The caller holds the thread."""
@@ -139,10 +137,6 @@ class Turns:
 
     def end_hosted(self, state: TurnState) -> Reply:
         return self._ends.finish(None, state, [])
-
-    async def extract(self, ids: list[int]) -> None:
-        with tracing_context(enabled=False):
-            await self._extraction.ainvoke({"ids": ids}, context=self.services)
 
     def _compile(self, topology: str | None) -> Any:
         return build_turn(self._core.settings, topology).compile(self._core.checkpoints().saver)
