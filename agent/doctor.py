@@ -16,10 +16,9 @@ from ..memory.observations.writers import OBSERVERS, REFLECTORS
 from ..memory.personalities import unreadable_files
 from ..memory.search.arms import ARMS
 from ..models.encoders import Embedder
-from ..models.providers import served_models
-from ..models.tiers import endpoints_of, is_configured, model_name
 from ..tools.hooks import Hooks
 from .core import PARTS
+from .model_setup import check_models
 
 
 def examine(home: Home) -> Iterator[Check]:
@@ -37,7 +36,7 @@ def examine(home: Home) -> Iterator[Check]:
             yield from _check_data(shown, settings)
     except StorageError as error:
         yield Check("record", "fault", str(error))
-    yield from _check_models(settings)
+    yield from check_models(settings)
 
 
 def _check_data(home: Home, settings: Settings) -> Iterator[Check]:
@@ -61,20 +60,3 @@ def _load_named_parts(home: Home, settings: Settings) -> None:
     resolve(settings.recall.keyword_backend, "keyword_backends", KEYWORD_BACKENDS)
     for arm in settings.recall.arms:
         resolve(arm, "arms", {**ARMS, "entities": None})
-
-
-def _check_models(settings: Settings) -> Iterator[Check]:
-    if not is_configured(settings.model):
-        yield Check(
-            "model", "note", "none is set, so a weak local one answers. Run `everthread setup`."
-        )
-    for tier in ("model", "fast_model", "deep_model"):
-        if is_configured(chosen := getattr(settings, tier)):
-            endpoint = endpoints_of(chosen, settings)[0]
-            try:
-                name = model_name(endpoint)
-                served_models(endpoint)
-            except EverthreadError as error:
-                yield Check(tier, "fault", str(error))
-            else:
-                yield Check(tier, "ok", f"the server of {name} answers")

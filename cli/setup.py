@@ -1,38 +1,61 @@
 """Connects a chat model."""
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..config.errors import InputError
-from .output import JsonOption, is_interactive, report, tell
+from .output import JsonOption, is_interactive, report, table, tell
 from .session import home_of
 
 if TYPE_CHECKING:
+    from ..agent.model_setup import Connection, Server
     from ..config.paths import Home
+    from ..models.catalog import ModelInfo
+
+
+_MODELS_SHOWN = 15
 
 
 def setup(
     context: typer.Context,
     provider: Annotated[
         str | None,
-        typer.Option(help="openai, anthropic, gemini, openrouter, ollama, llama.cpp or other."),
+        typer.Option(
+            help="openai, anthropic, gemini, openrouter, deepseek, ollama, llama.cpp or other."
+        ),
     ] = None,
     base_url: Annotated[str | None, typer.Option(help="The server, if not the usual one.")] = None,
-    model: Annotated[str | None, typer.Option(help="The model's name.")] = None,
+    model: Annotated[str | None, typer.Option(help="By default, the suggested one.")] = None,
+    fast_model: Annotated[
+        str | None, typer.Option(help="For background work: a name, or `none`.")
+    ] = None,
+    api: Annotated[
+        str | None, typer.Option(help="chat, responses, messages, gemini or ollama.")
+    ] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(help="`Name: value`, sent with every request.")
+    ] = None,
     key_stdin: Annotated[
         bool, typer.Option("--key-stdin", help="Read the key from standard input.")
     ] = False,
+    list_only: Annotated[
+        bool, typer.Option("--list", help="Show the server's chat models, and save nothing.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Choose a chat model, try it, and save it."""
+    """Choose a chat model from those that its server lists, try it, and save it."""
     home = home_of(context)
     key = sys.stdin.readline().strip() if key_stdin else None
-    name = _connect(home, provider, base_url, model, key)
-    report(
-        as_json, {"model": name, "config": home.config}, f"{name} answers. Saved in {home.config}."
-    )
+    server = _reach(provider, base_url, key, api, header or [])
+    if list_only:
+        report(as_json, server.chat_models, _models_table(server.chat_models))
+        return
+    connected = _connect(home, server, model, fast_model)
+    text = f"{connected.summary}\nSaved in {home.config}."
+    report(as_json, {**vars(connected), "config": home.config}, text)
 
 
 def offer_a_model(home: "Home") -> None:
@@ -56,27 +79,28 @@ def offer_a_model(home: "Home") -> None:
         "local": f"use the small, weak {local}",
     }
     if _choose(choices) == "setup":
-        tell(f"{_connect(home, None, None, None, None)} answers.")
+        tell(_connect(home, _reach(None, None, None, None, []), None, None).summary)
     else:
         from ..config.editing import update_settings
 
         update_settings(home, {"local_model.name": settings.local_model.name})
 
 
-def _connect(
-    home: "Home", choice: str | None, url: str | None, name: str | None, key: str | None
-) -> str:
-    from ..agent.connecting import CHOICES, connect_model
+def _reach(
+    choice: str | None, url: str | None, key: str | None, api: str | None, headers: Sequence[str]
+) -> "Server":
+    from ..agent.model_setup import Server
+    from ..models.providers import OTHER, PROVIDERS
 
     asking = is_interactive()
     if not choice and not url and asking:
-        choice = _choose({each: provider.title for each, provider in CHOICES.items()})
-    if not (choice or url) or (choice := (choice or "other").lower()) not in CHOICES:
-        raise InputError(f"Give --provider, one of {', '.join(CHOICES)}; or --base-url.")
-    provider = CHOICES[choice]
+        choice = _choose({each: provider.title for each, provider in PROVIDERS.items()})
+    if not (choice or url) or (choice := (choice or "other").lower()) not in PROVIDERS:
+        raise InputError(f"Give --provider, one of {', '.join(PROVIDERS)}; or --base-url.")
+    provider = PROVIDERS[choice]
     if not url and not provider.needs_key and asking:
         url = typer.prompt("Server", default=provider.base_url or None, err=True)
-    if key is None and asking and (provider.needs_key or choice == "other"):
+    if key is None and asking and (provider.needs_key or provider is OTHER):
         key = typer.prompt(
             "API key (hidden)", default="", show_default=False, hide_input=True, err=True
         )
@@ -84,11 +108,30 @@ def _connect(
         raise InputError(
             f"{provider.title} needs a key. Type it in a terminal, or use --key-stdin."
         )
+    return Server.reach(choice, url, key, api, headers)
 
-    def choose(suggested: str | None) -> str | None:
-        return name or (typer.prompt("Model", default=suggested, err=True) if asking else suggested)
 
-    return connect_model(home, provider, url, key, choose)
+def _connect(home: "Home", server: "Server", name: str | None, fast: str | None) -> "Connection":
+    from ..agent.model_setup import connect_model
+
+    asking = is_interactive()
+    if not name and asking:
+        if listed := server.chat_models:
+            tell(_models_table(listed[:_MODELS_SHOWN]))
+        if len(listed) > _MODELS_SHOWN:
+            tell(f"`everthread setup --list` shows all {len(listed)}.")
+        name = typer.prompt("Model", default=server.suggestion, err=True)
+    name = name or server.suggestion
+    if not fast and (fast := server.fast_suggestion(name)) and asking:
+        fast = typer.prompt("Cheap model for background work, or none", default=fast, err=True)
+    if asking:
+        tell(f"Trying {name}…")
+    return connect_model(home, server, name, None if fast == "none" else fast)
+
+
+def _models_table(models: Sequence["ModelInfo"]) -> str:
+    rows = ((each.name, each.summary) for each in models)
+    return table(("model", "as its server describes it"), rows)
 
 
 def _choose(choices: dict[str, str]) -> str:

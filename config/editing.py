@@ -12,6 +12,7 @@ from tomlkit.exceptions import ConvertError
 
 from .errors import SettingsError
 from .loading import flatten, overlay, read_file, validate
+from .models import SERVER_SECRETS, SERVER_TRAITS
 from .pasting import pasted_servers
 from .paths import Home, write_private
 
@@ -60,14 +61,10 @@ def update_settings(home: Home, changes: Mapping[str, Any]) -> None:
             if not isinstance(table.get(section), Mapping):
                 table[section] = tomlkit.table()
             table = table[section]
-        # A key goes only to the server it was given for.
-        moves = last == "base_url" and table.get(last, value) != value
-        if (
-            moves
-            and f"{key.removesuffix(last)}api_key" not in changes
-            and table.pop("api_key", None)
-        ):
-            log.warning("The old server's api_key was removed. Set the new one's.")
+        if last == "base_url" and table.get(last, value) != value:
+            for stale in (*SERVER_SECRETS, *SERVER_TRAITS):
+                if f"{key.removesuffix(last)}{stale}" not in changes and table.pop(stale, None):
+                    log.warning("The old server's %s was removed. Set the new one's.", stale)
         if sections[:1] == ["mcpServers"] and last == "url" and table.get(last, value) != value:
             _drop_headers(table)
         if value is None:

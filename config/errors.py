@@ -20,6 +20,11 @@ class StorageError(EverthreadError):
 class ModelError(EverthreadError):
     """A model could not be loaded or reached, or it refused the request."""
 
+    @property
+    def cause(self) -> str:
+        """The message without its last sentence, which is advice to the owner."""
+        return f"{str(self).rpartition('. ')[0] or str(self).rstrip('.')}."
+
 
 class RequestRefused(ModelError):
     """The server is up and takes the key, but will not answer this request as it stands."""
@@ -27,6 +32,18 @@ class RequestRefused(ModelError):
 
 class ContextOverflowError(RequestRefused):
     """The request is larger than the model's context."""
+
+
+class ReplyWithheld(RequestRefused):
+    """The request was well formed, but a filter or the length limit left it without a reply."""
+
+
+class OutOfCredit(ModelError):
+    """The account cannot pay for the request."""
+
+
+class ModelNotFound(ModelError):
+    """The server has no such model, or no such path."""
 
 
 class InvalidOutput(ModelError):

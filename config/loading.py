@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,14 +13,16 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from pydantic_settings import SettingsError as EnvironmentParseError
 
 from .errors import SettingsError, one_line
+from .models import SERVER_SECRETS, SERVER_TRAITS, Endpoint
 from .paths import Home
-from .settings import PRESETS, Endpoint, HookSettings, Settings
+from .settings import PRESETS, HookSettings, Settings
 
 Tree = dict[str, Any]
 
 _PREFIX = "EVERTHREAD_"
 # These belong to paths, so they are not misspellings.
 _OTHER_VARIABLES = ("EVERTHREAD_HOME", "EVERTHREAD_CACHE")
+_OPEN_TABLES = re.compile(r"(nodes|mcpservers|\w*model\.(headers|extra_body))\.")
 
 
 class _Environment(BaseSettings):
@@ -75,7 +78,8 @@ def overlay(base: Mapping[str, Any], top: Any) -> Tree:
         raise SettingsError("fork_agent must be a section: [fork_agent].")
     merged = dict(base)
     if top.get("base_url", base.get("base_url")) != base.get("base_url"):
-        merged.pop("api_key", None)  # A key goes only to the server it was given for.
+        for key in (*SERVER_SECRETS, *(SERVER_TRAITS if "base_url" in base else ())):
+            merged.pop(key, None)
     for key, value in top.items():
         below = merged.get(key)
         both_sections = isinstance(below, Mapping) and isinstance(value, Mapping)
@@ -114,7 +118,7 @@ def _from_environment() -> Tree:
         if not variable.startswith(_PREFIX) or variable in _OTHER_VARIABLES:
             continue
         key = variable.removeprefix(_PREFIX).lower().replace("__", ".")
-        if not (key in known or key.startswith(("nodes.", "mcpservers."))):
+        if not (key in known or _OPEN_TABLES.match(key)):
             names = [_PREFIX + name.upper().replace(".", "__") for name in known]
             nearest = difflib.get_close_matches(variable, [*names, *_OTHER_VARIABLES], 1, 0)[0]
             raise SettingsError(f"{variable} is not a setting. Did you mean {nearest}?")
@@ -126,6 +130,11 @@ def _from_environment() -> Tree:
 
 def _with_openai_variables(tree: Tree) -> Tree:
     model = dict(tree.get("model", {}))
+    is_openai = model.get("api") in (None, "chat", "responses") and (
+        model.get("provider") in (None, "openai")
+    )
+    if not is_openai:
+        return tree
     server = os.environ.get("OPENAI_BASE_URL")
     if server and not model.get("base_url") and not model.get("api_key"):
         model["base_url"] = server

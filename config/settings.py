@@ -15,11 +15,12 @@ from tzlocal import get_localzone
 
 from .backup import BackupSettings
 from .graph import Neo4jSettings
+from .models import LocalModelSettings, ModelSettings
 from .night import EventSettings, NightSettings, ThinkingSettings
 from .outside import ImageSettings, McpServer, SearchSettings, SpeechSettings
 from .recall import RecallSettings
 from .sandbox import SandboxSettings, WebhookSettings
-from .section import ApiKey, Section, Url
+from .section import Section
 from .servers import ChromaSettings, DatabaseUrl
 from .sharing import McpSettings
 from .shelf import ShelfSettings
@@ -37,32 +38,6 @@ def _zone(value: str) -> str:
     return value
 
 
-class Endpoint(Section):
-    """One model on one OpenAI-compatible server."""
-
-    name: str | None = None
-    base_url: Url | None = None
-    api_key: ApiKey | None = None
-    context_tokens: Annotated[int, Field(ge=1024)] | None = None
-    timeout_seconds: PositiveFloat = 120
-    retries: NonNegativeInt = 3
-    temperature: float | None = None
-    tools: bool = True
-    cache_markers: bool | None = None
-
-
-class ModelSettings(Endpoint):
-    fallbacks: tuple[Endpoint, ...] = ()
-
-
-class LocalModelSettings(Section):
-    name: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-    context_tokens: Annotated[int, Field(ge=1024)] = 4096
-    reply_tokens: PositiveInt = 400
-    idle_seconds: PositiveFloat = 300
-    background: bool = False
-
-
 class MemorySettings(Section):
     compressor: str = "observations"
     observer: str = "default"
@@ -70,10 +45,10 @@ class MemorySettings(Section):
     personalities: bool = True
     facts: bool = True
     extract_every_tokens: PositiveInt = 3_000
-    observe_every_tokens: PositiveInt = 6_000
-    compress_after_tokens: PositiveInt = 30_000
-    recent_tokens: PositiveInt = 8_000
-    reflect_after_tokens: PositiveInt = 40_000
+    observe_every_tokens: PositiveInt = 3_000
+    compress_after_tokens: PositiveInt = 9_000
+    recent_tokens: PositiveInt = 3_000
+    reflect_after_tokens: PositiveInt = 8_000
     background_tokens_per_day: NonNegativeInt = 300_000
     idle_seconds: PositiveFloat = 900
 
@@ -101,7 +76,7 @@ class HookSettings(Section):
 
 
 class Settings(Section):
-    preset: Literal["standard", "frugal"] = "standard"
+    preset: Literal["standard", "frugal", "large"] = "standard"
     topology: str = "standard"
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
     database_url: DatabaseUrl | None = None
@@ -138,6 +113,14 @@ class Settings(Section):
 
 
 PRESETS: dict[str, dict[str, dict[str, int]]] = {
+    "large": {
+        "memory": {
+            "observe_every_tokens": 6_000,
+            "compress_after_tokens": 30_000,
+            "recent_tokens": 8_000,
+            "reflect_after_tokens": 40_000,
+        },
+    },
     "frugal": {
         "recall": {"budget_tokens": 1_000},
         "shelf": {"index_tokens": 600},
@@ -147,5 +130,5 @@ PRESETS: dict[str, dict[str, dict[str, int]]] = {
             "recent_tokens": 2_000,
             "reflect_after_tokens": 4_500,
         },
-    }
+    },
 }

@@ -6,11 +6,12 @@ from typing import Self
 from ..config.settings import Settings
 
 _RULES = 450
-_CORE_TOOLS = 1_350
+_CORE_TOOLS = 1_450
 _LEAST_PROMPT_FOR_TOOLS = 3_000
 _SECTIONS = 4_000
 _PERSONALITIES = 6_000
 _TOOL_RESULTS = 12_000
+_NEWEST = 24_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Budgets:
     """For the tools' schemas. It holds the core at least, or is 0 and there are no tools."""
     sections: int
     """For the profile, the shelf's index and the list of skills."""
+    spare: int
+    """What the context has left when all of these are full."""
 
     @classmethod
     def of(cls, settings: Settings, context_tokens: int) -> Self:
@@ -43,7 +46,8 @@ class Budgets:
         personalities = min(_PERSONALITIES, room // 8)
         tool_results = min(_TOOL_RESULTS, room // 6)
         wanted = memory.compress_after_tokens + _log_ceiling(memory.reflect_after_tokens)
-        scale = min(1.0, (room - recall - personalities - tool_results) / wanted)
+        left = room - recall - personalities - tool_results
+        scale = min(1.0, left / wanted)
         window = max(int(memory.compress_after_tokens * scale), 1)
         recent = int(memory.recent_tokens * scale)
         recent = recent if recent < window else window // 4
@@ -61,12 +65,18 @@ class Budgets:
             tool_results=tool_results,
             tools=tools,
             sections=sections,
+            spare=max(left - wanted, 0),
         )
 
     @property
     def message(self) -> int:
         """A longer message is shown as an excerpt."""
         return max(self.window * 3 // 4, 100)
+
+    @property
+    def newest(self) -> int:
+        """The same for the message being answered, which is paid for in one turn only."""
+        return max(self.message, min(self.message + self.spare, _NEWEST))
 
     @property
     def log(self) -> int:

@@ -1,7 +1,8 @@
 """What a chat model is asked and what it answers, whichever model it is.
 
-Messages are kept in the wire format of the Chat Completions API. A long history is then encoded
-once, not on every turn, and fields that only some providers know pass through untouched.
+Messages have one neutral form, which is stored too: `role`, `content`, `tool_calls` and
+`tool_call_id` as in the Chat Completions API. An answer also names the `api` and `model` that wrote
+it. Its other fields are that model's reasoning and signatures, which no other model is sent.
 """
 
 import base64
@@ -15,10 +16,18 @@ from ..config.errors import ModelError
 from .tokens import count_tokens
 
 Wire = dict[str, Any]
-Delta = Callable[[Literal["text", "reasoning", "restart"], str], None]
-"""Told each piece of a reply. After `restart`, whose text is the cause, the reply starts over."""
+DeltaKind = Literal["text", "reasoning", "restart", "notice"]
+Delta = Callable[[DeltaKind, str], None]
+"""Told each piece of a reply. After `restart`, whose text is the cause, the reply starts over.
+
+A `notice` tells the owner why they are waiting.
+"""
 
 IMAGE_TOKENS = 1_600
+WITHOUT_TOOLS = (
+    "has no tools, so reminders, the web, the sandbox, MCP servers and changes to memory from the "
+    "chat are off. Chat and recall work."
+)
 BROKEN_ARGUMENTS = '{"not_valid_json": true}'
 
 
@@ -65,6 +74,43 @@ class Request:
         ]
         return replace(self, messages=messages)
 
+    def without_tools(self) -> "Request":
+        """For a model that has none. It reads this turn's results as part of the message."""
+        messages: list[Wire] = []
+        stable = 0
+        for place, each in enumerate(self.messages):
+            is_stable = place < self.stable_messages
+            if each["role"] == "tool" and not is_stable:
+                messages[-1] = _with_text(messages[-1], f"A tool gave you:\n{each['content']}")
+            elif each["role"] != "tool" and "tool_calls" not in each:
+                messages.append(each)
+                stable += is_stable
+        return replace(self, messages=messages, tools=(), stable_messages=stable)
+
+
+def _with_text(message: Wire, text: str) -> Wire:
+    if _has_parts(message):
+        return {**message, "content": [*message["content"], {"type": "text", "text": text}]}
+    return {**message, "content": f"{message['content']}\n\n{text}"}
+
+
+def without_reasoning(message: Wire) -> Wire:
+    """A stored answer as any model can read it."""
+    plain = {"role": "assistant", "content": message["content"]}
+    if calls := message.get("tool_calls"):
+        plain["tool_calls"] = [{key: c[key] for key in ("id", "type", "function")} for c in calls]
+    return plain
+
+
+def without_signatures(message: Wire) -> Wire:
+    """A stored answer as later turns send it.
+
+    They rewrite the turn that it was part of, so what was signed no longer holds. DeepSeek still
+    wants its plain reasoning back.
+    """
+    lasting = {key: message[key] for key in ("api", "model", "reasoning_content") if key in message}
+    return without_reasoning(message) | lasting
+
 
 def _has_parts(message: Wire) -> bool:
     return isinstance(message.get("content"), list)
@@ -99,12 +145,17 @@ class Answer:
     text: str
     tool_calls: Sequence[ToolCall] = ()
     extra: Wire = field(default_factory=dict)
-    """Reasoning that the provider wants back together with the tool calls."""
+    """The protocol, and the reasoning that the provider wants back."""
     truncated: bool = False
     usage: Usage | None = None
 
-    def as_tool_round(self) -> Wire:
-        """The assistant message that must come before the calls' results."""
+    def estimated_usage(self, request: Request) -> Usage:
+        """For a provider that gives no counts."""
+        written = self.text + "".join(call.arguments for call in self.tool_calls)
+        return Usage(self.model, request.estimated_tokens, count_tokens(written), reported=False)
+
+    def as_message(self) -> Wire:
+        """The answer in the stored form."""
         calls = [
             {
                 "id": call.id,
@@ -114,8 +165,8 @@ class Answer:
             }
             for call in self.tool_calls
         ]
-        message = {"role": "assistant", "content": self.text, "tool_calls": calls}
-        return {**message, **self.extra, "model": self.model}
+        message = {"role": "assistant", "content": self.text, **self.extra, "model": self.model}
+        return {**message, "tool_calls": calls} if calls else message
 
 
 def _valid_json(arguments: str) -> str:
@@ -137,11 +188,17 @@ class TransientModelError(ModelError):
         self.retry_after = retry_after
 
 
+class ModelTimeout(TransientModelError):
+    """The server stayed silent for too long."""
+
+
 class ChatModel(Protocol):
     name: str
     context_tokens: int
     retries: int
     has_tools: bool
+
+    async def prepare(self) -> None: ...
 
     async def complete(self, request: Request, on_delta: Delta) -> Answer: ...
 

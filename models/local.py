@@ -10,7 +10,7 @@ from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
 
 from ..config.errors import ContextOverflowError, ModelError
-from ..config.settings import LocalModelSettings
+from ..config.models import LocalModelSettings
 from .chat import Answer, Delta, Request, Usage, Wire
 from .download import cached_folder, model_folder
 from .thinking import ThinkingSplitter
@@ -41,6 +41,9 @@ class LocalModel:
     def is_loaded(self) -> bool:
         return self._process is not None
 
+    async def prepare(self) -> None:
+        """Its size is in the settings."""
+
     async def complete(self, request: Request, on_delta: Delta) -> Answer:
         async with self._busy:
             if self._unloading:
@@ -69,8 +72,7 @@ class LocalModel:
         task = {
             "messages": [
                 {"role": each["role"], "content": each["content"]}
-                for each in request.messages
-                if each["role"] != "tool" and "tool_calls" not in each
+                for each in request.without_tools().messages
             ],
             "context_tokens": self.context_tokens,
             "reply_tokens": self._settings.reply_tokens,

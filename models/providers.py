@@ -1,68 +1,154 @@
-"""The providers that `everthread setup` offers, and what can be learned by asking a server."""
+"""The table of protocols behind `model.api`, and the services that are known to speak them."""
 
+import pkgutil
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from ..config.errors import ModelError, one_line
-from ..config.settings import Endpoint
+from ..config.errors import SettingsError, one_line
+from ..config.models import Endpoint
+from ..config.plugins import resolve
+
+if TYPE_CHECKING:
+    from .remote import RemoteModel
 
 OPENAI_URL = "https://api.openai.com/v1"
+
+# By import path, since each one's package takes a second or more to import.
+APIS = {
+    "chat": "chat_completions:ChatCompletionsModel",
+    "responses": "responses:ResponsesModel",
+    "messages": "messages:MessagesModel",
+    "gemini": "gemini:GeminiModel",
+    "ollama": "ollama:OllamaModel",
+}
 
 
 @dataclass(frozen=True)
 class Provider:
+    """A service, or a kind of server, that `setup` offers."""
+
     title: str
+    api: str
     base_url: str
-    model: str | None
-    """A model to suggest; None to take the server's first."""
     needs_key: bool = True
-    context_tokens: int | None = None
+    model: str | None = None
+    """The one to use if the settings name none."""
+    main: tuple[str, ...] = ()
+    """Patterns for the listed names that `setup` suggests, best first."""
+    fast: tuple[str, ...] = ()
+    """The same, of the cheap models for background work."""
+    price_list: str | None = None
+    """Its name in genai-prices."""
+    is_self_hosted: bool = False
 
 
 PROVIDERS = {
-    "openai": Provider("OpenAI", OPENAI_URL, "gpt-5.4-mini"),
-    "anthropic": Provider("Anthropic", "https://api.anthropic.com/v1", "claude-sonnet-4-5"),
-    "gemini": Provider(
-        "Gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "gemini-flash-latest"
+    "openai": Provider(
+        "OpenAI",
+        "responses",
+        OPENAI_URL,
+        model="gpt-5.4-mini",
+        main=(r"gpt-[\d.]+-(terra|mini)", r"gpt-[\d.]+(-sol)?"),
+        fast=(r"gpt-[\d.]+-(luna|nano)", r"gpt-[\d.]+-mini"),
+        price_list="openai",
     ),
-    "openrouter": Provider("OpenRouter", "https://openrouter.ai/api/v1", "openai/gpt-5.4-mini"),
-    # Ollama cuts a longer prompt without saying so, and this is its smallest default.
-    "ollama": Provider("Ollama", "http://localhost:11434/v1", None, False, context_tokens=4096),
-    "llama.cpp": Provider("llama.cpp", "http://localhost:8080/v1", None, False),
+    "anthropic": Provider(
+        "Anthropic",
+        "messages",
+        "https://api.anthropic.com/v1",
+        model="claude-sonnet-5-6",
+        main=("claude-sonnet.*", "claude-opus.*"),
+        fast=("claude-haiku.*",),
+        price_list="anthropic",
+    ),
+    "gemini": Provider(
+        "Gemini",
+        "gemini",
+        "https://generativelanguage.googleapis.com",
+        model="gemini-flash-latest",
+        main=("gemini-flash-latest", r"gemini-[\d.]+-flash", "gemini-.*"),
+        fast=("gemini-flash-lite-latest", r"gemini-[\d.]+-flash-lite"),
+        price_list="google",
+    ),
+    "openrouter": Provider(
+        "OpenRouter",
+        "chat",
+        "https://openrouter.ai/api/v1",
+        model="openai/gpt-5.4-mini",
+        main=(r"anthropic/claude-sonnet-[\d.]+", r"openai/gpt-[\d.]+-(terra|mini)"),
+        fast=(r"anthropic/claude-haiku-[\d.]+", r"openai/gpt-[\d.]+-(luna|nano)"),
+        price_list="openrouter",
+    ),
+    "deepseek": Provider(
+        "DeepSeek",
+        "chat",
+        "https://api.deepseek.com/v1",
+        main=("deepseek.*-pro", "deepseek-chat"),
+        fast=("deepseek.*-flash",),
+        price_list="deepseek",
+    ),
+    "ollama": Provider("Ollama", "ollama", "http://localhost:11434", False, is_self_hosted=True),
+    "llama.cpp": Provider(
+        "llama.cpp", "chat", "http://localhost:8080/v1", False, is_self_hosted=True
+    ),
+    "other": Provider("another server", "chat", "", False),
 }
+OTHER = PROVIDERS["other"]
+
+_OLLAMA_PORT = 11434
 
 
-def served_models(endpoint: Endpoint) -> dict[str, int | None]:
-    """The server's models, with their context sizes where it tells. Empty if it keeps no list."""
-    import openai
-
-    url = (endpoint.base_url or OPENAI_URL).rstrip("/")
-    key = endpoint.api_key.get_secret_value() if endpoint.api_key else ""
-    with openai.OpenAI(base_url=url, api_key=key or "none", timeout=10, max_retries=0) as client:
-        try:
-            # Anthropic lists its models only to callers that use its own headers.
-            native = {"x-api-key": key, "anthropic-version": "2023-06-01"}
-            headers = native if url == PROVIDERS["anthropic"].base_url else None
-            listed = [model.to_dict() for model in client.models.list(extra_headers=headers).data]
-        except (openai.AuthenticationError, openai.PermissionDeniedError):
-            raise ModelError(f"{url} refused the API key. Run `everthread setup`.") from None
-        except openai.APIConnectionError as error:
-            raise ModelError(f"{url} cannot be reached: {one_line(error.__cause__)}.") from None
-        except (openai.APIError, AttributeError, TypeError):
-            return {}
-        if any(model.get("owned_by") == "llamacpp" for model in listed):
-            running = _llama_cpp_context(client, url)
-            return {str(model["id"]): running for model in listed}
-    sizes: Any = ((m["id"], m.get("context_length") or m.get("max_model_len")) for m in listed)
-    return dict(sizes)
+def provider_of(endpoint: Endpoint) -> Provider:
+    """The one that the settings name, or that the address or else the protocol shows."""
+    if endpoint.provider:
+        if endpoint.provider not in PROVIDERS:
+            raise SettingsError(
+                f"{endpoint.provider!r} is not a provider. Choose one of {', '.join(PROVIDERS)}."
+            )
+        return PROVIDERS[endpoint.provider]
+    if not endpoint.base_url:
+        api = endpoint.api if endpoint.api not in (None, "chat") else "responses"
+        return next((each for each in PROVIDERS.values() if each.api == api), OTHER)
+    address = urlsplit(endpoint.base_url)
+    if address.netloc.endswith(f":{_OLLAMA_PORT}") or endpoint.api == "ollama":
+        return PROVIDERS["ollama"]
+    hosted = (each for each in PROVIDERS.values() if each.needs_key)
+    return next((e for e in hosted if urlsplit(e.base_url).hostname == address.hostname), OTHER)
 
 
-def _llama_cpp_context(client: Any, url: str) -> int | None:
-    """Its model list gives the size a model was trained with, not the one it was started with."""
-    import openai
+def api_of(endpoint: Endpoint) -> str:
+    return endpoint.api or provider_of(endpoint).api
 
+
+def url_of(endpoint: Endpoint) -> str:
+    return (endpoint.base_url or provider_of(endpoint).base_url).rstrip("/")
+
+
+def model_class(endpoint: Endpoint) -> "type[RemoteModel]":
+    """The class that speaks the endpoint's protocol: one of ours, or a plug-in's."""
+    found = resolve(api_of(endpoint), "providers", APIS)
+    return pkgutil.resolve_name(f"{__package__}.apis.{found}") if isinstance(found, str) else found
+
+
+def remote_model(endpoint: Endpoint) -> "RemoteModel":
+    name = model_name(endpoint)
     try:
-        properties = client.get(f"{url.removesuffix('/v1')}/props", cast_to=object)
-        return properties["default_generation_settings"]["n_ctx"] or None
-    except (openai.APIError, KeyError, TypeError):
-        return None
+        return model_class(endpoint)(endpoint, name)
+    except ValueError as error:  # Such as a proxy in the environment that no client can use.
+        raise SettingsError(f"{name} cannot be set up: {one_line(error)}.") from error
+
+
+def model_name(endpoint: Endpoint) -> str:
+    provider = provider_of(endpoint)
+    if not (name := endpoint.name or provider.model):
+        raise SettingsError(
+            f"Name the model to use at {url_of(endpoint)}: set model.name, or run "
+            "`everthread setup`."
+        )
+    is_hosted = provider.needs_key and url_of(endpoint) == provider.base_url
+    if is_hosted and not (endpoint.api_key or endpoint.headers):
+        # Or a forgotten base_url would send the owner's memories to that provider.
+        missing = "no api_key" if endpoint.base_url else "neither a base_url nor an api_key"
+        raise SettingsError(f"{name} has {missing}. Run `everthread setup`.")
+    return name

@@ -6,6 +6,7 @@ from ..config.errors import ModelError, one_line
 from .onnx_model import Floats, Texts
 
 _TIMEOUT_SECONDS = 30
+_MOST_TEXTS = 100  # Gemini takes no more at once.
 
 
 class ServedEmbedder:
@@ -21,13 +22,18 @@ class ServedEmbedder:
         )
 
     def run(self, texts: Texts) -> Floats:
+        batches = (texts[at : at + _MOST_TEXTS] for at in range(0, len(texts), _MOST_TEXTS))
+        return np.concatenate([self._embed(batch) for batch in batches])
+
+    def _embed(self, texts: Texts) -> Floats:
         import openai
 
         try:
             answer = self._client.embeddings.create(
                 model=self._name, input=[str(text) for text in texts], encoding_format="float"
             )
-            rows = {each.index: each.embedding for each in answer.data}
+            # Gemini leaves out an index of 0.
+            rows = {each.index or 0: each.embedding for each in answer.data}
             vectors = np.array([rows[index] for index in range(len(texts))], np.float32)
         except (openai.AuthenticationError, openai.PermissionDeniedError):
             raise ModelError(f"{self._url} refused recall.embedder_api_key.") from None

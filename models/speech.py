@@ -13,7 +13,7 @@ from .download import model_folder
 from .served import client_of
 
 LOCAL_MODEL = "openai/whisper-small"
-_SERVED_MODEL = "whisper-1"
+_SERVED_MODEL = "gpt-transcribe"
 _LOCAL_SECONDS = 1800
 _RECORDING = re.compile(
     rb"OggS\0|RIFF....WAVE|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]|fLaC|#!AMR"

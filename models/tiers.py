@@ -2,24 +2,25 @@
 
 import asyncio
 import logging
-import random
+import math
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
 
-from ..config.errors import ContextOverflowError, ModelError, SettingsError
+from ..config.errors import ContextOverflowError, ModelError
+from ..config.models import SERVER_SECRETS, SERVER_TRAITS, Endpoint, ModelSettings
 from ..config.outside import Served
-from ..config.settings import Endpoint, ModelSettings, Settings
-from .chat import Answer, ChatModel, Delta, Request, TransientModelError, Usage, ignore_delta
+from ..config.settings import Settings
+from .chat import Answer, ChatModel, Delta, Request, Usage, ignore_delta
 from .local import LocalModel
-from .providers import OPENAI_URL, PROVIDERS
-from .tokens import count_tokens
+from .providers import remote_model, url_of
+from .retrying import Retrying
 
 log = logging.getLogger(__name__)
 
-FIRST_WAIT_SECONDS = 0.5
-_LONGEST_WAIT_SECONDS = 60
 _SMALLEST_CONTEXT = 1024
+_GUESS_SECONDS = 3600
 _PLACE = set(Served.model_fields)
 
 Meter = Callable[[str, Usage], None]
@@ -29,71 +30,52 @@ Meter = Callable[[str, Usage], None]
 class Tier:
     def __init__(self, models: Sequence[ChatModel], meter: Meter) -> None:
         self.models, self._meter = models, meter
-        self.context_tokens = models[0].context_tokens
-        """Shrinks when a server turns out to have less than was assumed."""
         self.is_local = isinstance(models[0], LocalModel)
+        self._retrying = [Retrying(model) for model in models]
+        self._shrunk_to, self._shrunk_until = 0, 0.0
+
+    @property
+    def context_tokens(self) -> int:
+        """Less than the first model's while a server has proved to take less."""
+        is_shrunk = time.monotonic() < self._shrunk_until
+        return self._shrunk_to if is_shrunk else self.models[0].context_tokens
+
+    def shrink(self, tokens: int, *, is_certain: bool) -> None:
+        """Write prompts for a smaller context: from now on if it is certain, else for an hour."""
+        self._shrunk_to = max(_SMALLEST_CONTEXT, min(self.context_tokens, tokens))
+        self._shrunk_until = math.inf if is_certain else time.monotonic() + _GUESS_SECONDS
+
+    def unshrink(self) -> None:
+        self._shrunk_until = 0.0
+
+    async def prepare(self) -> None:
+        """Learn the first model's size and abilities. If it is down, `complete` will say so."""
+        with suppress(ModelError):
+            await self.models[0].prepare()
 
     async def complete(
         self, request: Request, purpose: str, on_delta: Delta = ignore_delta
     ) -> Answer:
         failures: list[ModelError] = []
-        for model in self.models:
+        for model, retrying in zip(self.models, self._retrying, strict=True):
             if failures:
-                log.warning("%s Falling back to %s.", failures[-1], model.name)
+                log.warning(news := f"{failures[-1]} Falling back to {model.name}.")
+                on_delta("notice", news)
             try:
-                answer = await _seeing_if_able(model, request, on_delta)
+                answer = await retrying.complete(request, on_delta)
             except ContextOverflowError:
                 refused = min(self.context_tokens, request.estimated_tokens)
-                self.context_tokens = max(_SMALLEST_CONTEXT, refused * 3 // 4)
+                self.shrink(refused * 3 // 4, is_certain=not failures)
                 raise
             except ModelError as error:
                 failures.append(error)
                 continue
-            written = answer.text + "".join(call.arguments for call in answer.tool_calls)
-            usage = answer.usage or Usage(
-                model.name, request.estimated_tokens, count_tokens(written), reported=False
-            )
+            usage = answer.usage or answer.estimated_usage(request)
             await asyncio.to_thread(self._meter, purpose, usage)
             return replace(answer, usage=usage)
-        raise ModelError(" ".join(map(str, failures))) from failures[-1]
-
-
-async def _seeing_if_able(model: ChatModel, request: Request, on_delta: Delta) -> Answer:
-    """Servers have no common way to say that a model is blind, so any refusal is taken for it."""
-    try:
-        return await _with_retries(model, request, on_delta)
-    except ModelError:
-        if request.needs_images or not request.images:
-            raise
-    return await _with_retries(model, request.without_images(), on_delta)
-
-
-async def _with_retries(model: ChatModel, request: Request, on_delta: Delta) -> Answer:
-    started = False
-
-    def relay(kind: Literal["text", "reasoning", "restart"], text: str) -> None:
-        nonlocal started
-        started = True
-        on_delta(kind, text)
-
-    attempt = 0
-    while True:
-        try:
-            answer = await model.complete(request, relay)
-            if not (answer.text or answer.tool_calls):
-                raise TransientModelError(f"{model.name} gave an empty reply.")
-            return answer
-        except ModelError as error:
-            if started:
-                on_delta("restart", str(error))
-                started = False
-            if not isinstance(error, TransientModelError) or attempt >= model.retries:
-                raise
-            wait = error.retry_after or FIRST_WAIT_SECONDS * 2**attempt * random.uniform(1, 1.25)
-            if wait > _LONGEST_WAIT_SECONDS:
-                raise
-            await asyncio.sleep(wait)
-            attempt += 1
+        # It is of the first model's kind, since that is the one that the next request goes to.
+        failures[0].args = (" ".join(map(str, failures)),)
+        raise failures[0]
 
 
 class Models:
@@ -132,40 +114,15 @@ def endpoint_of(served: Served, settings: Settings) -> Endpoint:
     )
 
 
-def model_name(endpoint: Endpoint) -> str:
-    url = (endpoint.base_url or OPENAI_URL).rstrip("/")
-    usual = next((each.model for each in PROVIDERS.values() if each.base_url == url), None)
-    if not (name := endpoint.name or usual):
-        raise SettingsError(
-            f"Name the model to use at {url}: set model.name, or run `everthread setup`."
-        )
-    if url == OPENAI_URL and not endpoint.api_key:
-        # Or a forgotten base_url would send the owner's memories to OpenAI.
-        raise SettingsError(
-            f"{name} has neither a base_url nor an api_key. Run `everthread setup`."
-        )
-    return name
-
-
-async def try_model(endpoint: Endpoint) -> None:
-    """Raises ModelError unless the model answers."""
-    model = remote_model(endpoint)
-    try:
-        await _with_retries(model, Request([{"role": "user", "content": "Say OK."}]), ignore_delta)
-    finally:
-        await model.close()
-
-
-def remote_model(endpoint: Endpoint) -> ChatModel:
-    from .remote import RemoteModel
-
-    return RemoteModel(endpoint, model_name(endpoint))
-
-
 def _inherit(endpoint: Endpoint, parent: Endpoint) -> Endpoint:
     """A model that names no other server is on its parent's. A key never goes to another server."""
     if endpoint.base_url not in (None, parent.base_url):
         return endpoint
-    shared = ("name", "base_url", "api_key", "timeout_seconds", "retries")
+    shared = ("name", "base_url", "timeout_seconds", "retries", *SERVER_SECRETS, *SERVER_TRAITS)
     unset = (key for key in shared if key not in endpoint.model_fields_set)
-    return endpoint.model_copy(update={key: getattr(parent, key) for key in unset})
+    heir = endpoint.model_copy(update={key: getattr(parent, key) for key in unset})
+    # With no address, another protocol or provider means that provider's own server.
+    is_elsewhere = url_of(heir) != url_of(parent) or (
+        endpoint.provider not in (None, parent.provider) and not endpoint.base_url
+    )
+    return endpoint if is_elsewhere else heir

@@ -69,11 +69,11 @@ class History:
         if key != self._written_for or len(self._written) > _CACHED_MESSAGES:
             self._written, self._written_for = {}, key
         known = self._written
+        *earlier, newest = (item for item in window.messages if item.text is not None)
         return [
             known.get(item.id) or known.setdefault(item.id, self._write(item, budgets.message))
-            for item in window.messages
-            if item.text is not None
-        ]
+            for item in earlier
+        ] + [self._write(newest, budgets.newest)]
 
     def _write(self, item: Item, tokens: int) -> Written:
         text, detail = excerpt(item, tokens), item.detail or {}
@@ -82,7 +82,10 @@ class History:
             fit = item.tokens + detail.get("tool_tokens", 0) <= tokens
             rounds = detail.get("rounds", []) if fit else []
             calls = json.dumps(rounds, ensure_ascii=False) if rounds else ""
-            return Written([*rounds, {"role": "assistant", "content": text}], calls + text)
+            reply = {"role": "assistant"}
+            if rounds and rounds[-1]["role"] == "assistant":
+                *rounds, reply = rounds
+            return Written([*rounds, {**reply, "content": text}], calls + text)
         if is_kept_outside(item):
             text = f"[Text from outside, stored as #{item.id}.]"
         elif item.role == "other":

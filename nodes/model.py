@@ -1,20 +1,22 @@
 """Calls the model."""
 
 import asyncio
-from typing import Literal
+from collections.abc import Callable
 
 from langgraph.runtime import Runtime
 
-from ..config.errors import ContextOverflowError, Stopped
+from ..config.errors import ContextOverflowError, ModelError, RequestRefused, Stopped
 from ..memory import turns
 from ..memory.compression import slide
+from ..memory.record.database import get_property, set_property
 from ..memory.record.items import load_item
 from ..memory.runs import journal
 from ..memory.runs.journal import Call, Round
 from ..memory.runs.run import WORK, Run
 from ..memory.usage import CHAT
 from ..memory.withdrawal import erasures_so_far
-from ..models.chat import Answer, Delta, Wire
+from ..models.chat import WITHOUT_TOOLS, Answer, Delta, DeltaKind
+from ..models.tiers import Tier
 from .compress import make_room
 from .events import Notice, Reasoning, Restarted, Said, Text
 from .prompt import Prompt, build_prompt
@@ -22,6 +24,13 @@ from .services import Services, unsaid
 from .state import TurnState, TurnUpdate
 
 _OUT_OF_CALLS = "I ran out of tool calls before I had an answer. Ask again and I will go on."
+_SHORTENED = (
+    "A shorter prompt worked, so prompts stay shorter for an hour. If the model's context is the "
+    "cause, set model.context_tokens."
+)
+_MOST_GUESSES = 5
+_TOLD_OF_TOOLS = "no_tools_notice"
+_EVENTS = {"text": Text, "reasoning": Reasoning, "notice": Notice}
 
 
 async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
@@ -38,9 +47,8 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     if not is_wanted:
         raise Stopped
 
-    def relay(kind: Literal["text", "reasoning", "restart"], text: str) -> None:
-        event = Text(text) if kind == "text" else Reasoning(text)
-        runtime.stream_writer(Restarted(text, said) if kind == "restart" else event)
+    def relay(kind: DeltaKind, text: str) -> None:
+        runtime.stream_writer(Restarted(text, said) if kind == "restart" else _EVENTS[kind](text))
 
     update, prompt, answer = await _complete(state, services, run, rounds, relay)
     is_work = state.get("kind") == WORK
@@ -64,7 +72,9 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     if not answer.text:
         relay("text", _OUT_OF_CALLS)
     reply, status = said + (answer.text or _OUT_OF_CALLS), "blocked" if is_work else "done"
-    stored = await asyncio.to_thread(services.reply, state, reply, status, tainted=prompt.tainted)
+    stored = await asyncio.to_thread(
+        services.reply, state, reply, status, tainted=prompt.tainted, answer=answer
+    )
     return {**update, **stored}
 
 
@@ -85,28 +95,64 @@ async def _complete(
         update.update(make_room(state, services, services.compressor if state["log"] else slide))
         return build_prompt({**state, **update}, services, run, rounds)
 
-    while True:
-        context_tokens = tier.context_tokens
-        prompt = await asyncio.to_thread(fitted_prompt)
-        try:
-            answer = await tier.complete(prompt.request, CHAT, relay)
-            break
-        except ContextOverflowError:
-            if tier.context_tokens == context_tokens:
-                raise
+    await tier.prepare()
+    prompt, answer = await _as_short_as_needed(tier, fitted_prompt, relay)
+    if not prompt.request.tools and (
+        news := await asyncio.to_thread(_news_of_tools, state, services)
+    ):
+        relay("notice", news)
     assert answer.usage
     traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
     await asyncio.to_thread(services.memory.traces.add, *traced)
     return update, prompt, answer
 
 
+async def _as_short_as_needed(
+    tier: Tier, write: Callable[[], Prompt], relay: Delta
+) -> tuple[Prompt, Answer]:
+    """Servers word an overflow in many ways, so any refusal of a long prompt may be one."""
+    guesses: list[ModelError] = []
+    while True:
+        context_tokens = tier.context_tokens
+        prompt = await asyncio.to_thread(write)
+        try:
+            answer = await tier.complete(prompt.request, CHAT, relay)
+        except ContextOverflowError:
+            if tier.context_tokens == context_tokens:
+                raise
+        except ModelError as error:
+            may_be_length = type(error) is RequestRefused and prompt.is_long
+            if not may_be_length or len(guesses) == _MOST_GUESSES:
+                if guesses:
+                    tier.unshrink()
+                raise
+            guesses.append(error)
+            tier.shrink(prompt.request.estimated_tokens * 2 // 3, is_certain=False)
+        else:
+            if guesses:
+                relay("notice", f"{guesses[0].cause} {_SHORTENED}")
+            return prompt, answer
+
+
+def _news_of_tools(state: TurnState, services: Services) -> str | None:
+    """That the model has none, the first time that it answers without."""
+    tier, record = services.tier(state), services.memory.record
+    if tier.is_local or services.has_tools(state):
+        return None
+    with record.write(durable=False) as db:
+        if get_property(db, _TOLD_OF_TOOLS) == (name := tier.models[0].name):
+            return None
+        set_property(db, _TOLD_OF_TOOLS, name)
+    return f"{name} {WITHOUT_TOOLS}"
+
+
 def _journal(
     answer: Answer, prompt: Prompt, state: TurnState, run: Run, services: Services, erasures: int
 ) -> int | None:
     """None if the answer may hold what has been erased since its prompt was written."""
-    message: Wire = {"role": "assistant", "content": answer.text}
+    message = answer.as_message()
     if answer.tool_calls:
-        message, tools = answer.as_tool_round(), services.tools(state, run)
+        tools = services.tools(state, run)
         # Before it is stored, so that the owner approves the very arguments that are sent.
         for call in message["tool_calls"]:
             call["function"] = tools.conform(call["function"])

@@ -25,6 +25,12 @@ _RECALL_RULE = (
     "\n\nWhen the past matters and you do not see the answer, call memory_recall before you say "
     "that you do not know. Try other words if the first search finds nothing."
 )
+_NO_TOOLS_RULE = (
+    "\n\nYou have no tools here. If asked to set a reminder, search the web or take another "
+    "action, say that you cannot; never say that you have done it."
+)
+_CAN_BE_CUT = ("log", "history", "message", "context", "tool_calls")
+_LONG_TOKENS = 1_000
 _LOG_HEAD = "Your notes on the earlier part of this conversation, dated by when things were said:"
 _GAP = "\n\nSome earlier messages of this conversation are not shown here. They are in your memory."
 
@@ -37,6 +43,12 @@ class Prompt:
     tainted: bool
     """Whether any of them is untrusted."""
 
+    @property
+    def is_long(self) -> bool:
+        """Whether a smaller context would make it much shorter."""
+        texts = (text for name, text in self.sections if name in _CAN_BE_CUT)
+        return sum(map(count_tokens, texts)) > _LONG_TOKENS
+
 
 def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Round]) -> Prompt:
     budgets, window = services.budgets_of(state), services.window(state)
@@ -46,7 +58,7 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
     *earlier, newest = services.history.write(window, budgets)
     schemas = [tool.schema for tool in tools.values()]
     rules = _RULES + _RECALL_RULE * ("memory_recall" in tools)
-    rules += f"\n\n{_TOOL_RULES} {limits.account}" * bool(tools)
+    rules += f"\n\n{_TOOL_RULES} {limits.account}" if tools else _NO_TOOLS_RULE
     rules += f"\n\n{_WORK_RULES}" * (kind == WORK)
     persona = f"\n\n{text}" if (text := state.get("persona")) else ""
     parts = services.sections(state, run)

@@ -1,13 +1,13 @@
 """Writes a turn's tool calls and results: for its own prompt, and for later turns."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..config.limits import TurnLimits
 from ..memory.quoting import as_one_line
 from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, Round, calls_of
-from ..models.chat import Wire
+from ..models.chat import Answer, Wire, without_signatures
 from ..models.tokens import count_tokens
 from .history import as_outside, excerpt
 
@@ -64,13 +64,18 @@ def write_work(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
     return WrittenRounds(messages, True, _fold(rounds[: needed + spare]))
 
 
-def remembered(rounds: list[Round]) -> Wire:
-    """The calls as later turns see them: each result is only a reference."""
+def remembered(rounds: list[Round], answer: Answer | None) -> Wire:
+    """The calls as later turns see them: each result is only a reference.
+
+    If the `answer` that ended them has reasoning to send back, it comes last, without its text.
+    """
     rounds = [each for each in _whole(rounds) if each.calls]
     kept: list[Wire] = []
     for each in rounds:
-        kept.append({**(each.message or {}), "content": ""})
+        kept.append(without_signatures({**(each.message or {}), "content": ""}))
         kept += (_result(c, f"Stored as #{c.outcome.id}.") for c in each.calls if c.outcome)
+    if kept and answer and "reasoning_content" in answer.extra:
+        kept.append(without_signatures(replace(answer, text="", tool_calls=()).as_message()))
     return {
         "rounds": kept,
         "tool_tokens": len(kept) and count_tokens(json.dumps(kept, ensure_ascii=False)),

@@ -19,6 +19,7 @@ from ..memory.runs.journal import Call, Round
 from ..memory.runs.run import WORK, Run, Status
 from ..memory.search.scope import Scope
 from ..memory.window import Window
+from ..models.chat import Answer
 from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
 from ..tools.hooks import Hooks
@@ -136,7 +137,13 @@ class Services:
         return is_tainted(state, self, run, rounds, self.sections(state, run), tools)
 
     def reply(
-        self, state: TurnState, text: str, status: Status = "done", *, tainted: bool = True
+        self,
+        state: TurnState,
+        text: str,
+        status: Status = "done",
+        *,
+        tainted: bool = True,
+        answer: Answer | None = None,
     ) -> TurnUpdate:
         """Store the turn's reply, linked to all that was recalled into it.
 
@@ -156,7 +163,7 @@ class Services:
         text += "".join(_IN_DOUBT.format(tool=tool, run=run.id) for tool in doubts)
         files = [name for call in unreported for name in call.effects.get("files", ())]
         is_short = status != "waiting" and state.get("kind") != WORK
-        made = remembered(rounds) if is_short else {}
+        made = remembered(rounds, answer) if is_short else {}
         reply = turns.from_agent(text, files=files, tainted=tainted, **made)
         reply.recalled = recalled
         record = self.memory.record

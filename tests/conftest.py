@@ -27,7 +27,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("EVERTHREAD_TIMEZONE", "UTC")
     monkeypatch.setenv("EVERTHREAD_BACKUP__ENABLED", "false")  # For time; tests/features has them.
     monkeypatch.setenv("EVERTHREAD_LOCAL_MODEL__NAME", "HuggingFaceTB/SmolLM2-135M-Instruct")
-    monkeypatch.setattr("everthread.models.tiers.FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("everthread.models.retrying.FIRST_WAIT_SECONDS", 0.01)
     monkeypatch.setattr("everthread.tools.web.search.ADDRESSES", {})
     return tmp_path / "home"
 

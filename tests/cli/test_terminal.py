@@ -72,10 +72,10 @@ def test_with_no_model_it_offers_setup_or_a_download_of_a_stated_size(
     setup.expect("3.4 GB download")
     for prompt, answer in [
         ("Choose", "1"),
-        ("Choose", "7"),
+        ("Choose", "8"),
         ("Server", server.url),
         ("hidden", "typed-key"),
-        ("scripted", ""),
+        (r"Model \[scripted", ""),
     ]:
         setup.expect(prompt)
         setup.sendline(answer)

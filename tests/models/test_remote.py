@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from scripted import Refuse, Say, text_of
 
 from everthread.agent import EverthreadError, Reasoning, Restarted, Text
-from everthread.config.settings import Endpoint
+from everthread.config.models import Endpoint
 from everthread.models.chat import Request
-from everthread.models.thinking import ThinkingSplitter
-from everthread.models.tiers import remote_model
+from everthread.models.providers import remote_model
 from everthread.models.tokens import count_tokens, head_within
 
 
@@ -138,18 +137,6 @@ def test_cancelling_a_turn_closes_the_models_stream_and_keeps_what_was_seen(agen
     assert model.hung_up.wait(30)
     assert agent.ask("Next").text == "Noted."
     assert said(agent) == ["Go on", "So far…", "Next", "Noted."]
-
-
-@given(st.lists(st.integers(0, 45)))
-def test_think_tags_are_found_wherever_the_stream_is_cut(cuts):
-    whole = " <think>a < b</think>\n\nUse <think> tags."
-    seen = {"text": "", "reasoning": ""}
-    splitter = ThinkingSplitter(lambda kind, text: seen.update({kind: seen[kind] + text}))
-    bounds = [0, *sorted(cuts), len(whole)]
-    for start, stop in zip(bounds, bounds[1:], strict=False):  # noqa: RUF007
-        splitter.feed(whole[start:stop])
-    assert splitter.finish() == seen["text"] == "Use <think> tags."
-    assert seen["reasoning"] == "a < b"
 
 
 @given(st.text(max_size=300), st.integers(0, 80))

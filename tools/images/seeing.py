@@ -6,7 +6,8 @@ from pathlib import Path
 from ...config.errors import ModelError
 from ...config.settings import Settings
 from ...models.chat import Request, image_part
-from ...models.tiers import Meter, Tier, endpoint_of, is_configured, remote_model
+from ...models.providers import remote_model
+from ...models.tiers import Meter, Tier, endpoint_of, is_configured
 
 _INSTRUCTIONS = Path(__file__).with_name("describe.md")
 _ADVICE = "Set images.vision.name to a model that takes images."

@@ -2,15 +2,18 @@
 
 import json
 import secrets
+from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse
 
 from ...agent import Agent
-from ...agent.connecting import CHOICES, connect_model
+from ...agent.model_setup import Server, connect_model
 from ...config.editing import update_settings
 from ...config.errors import InputError
 from ...config.showing import in_force
+from ...models.chat import WITHOUT_TOOLS
+from ...models.providers import PROVIDERS, provider_of
 from ...models.tiers import is_configured
 from ..markup import render
 from ..visiting import Done, Field, Visited, fragment
@@ -27,30 +30,48 @@ def add(app: FastAPI, agent: Agent) -> None:
 
 def connect_form(agent: Agent) -> str:
     model = agent.settings.model
-    current = is_configured(model) and (model.name or "the provider's usual model")
-    return render("connect", providers=CHOICES, current=current)
+    return render(
+        "connect",
+        providers=PROVIDERS,
+        chosen=provider_of(model),
+        current=is_configured(model) and (model.name or "the provider's usual model"),
+        fast=agent.settings.fast_model.name,
+        has_tools=model.tools,
+        without_tools=WITHOUT_TOOLS,
+    )
+
+
+def _server(provider: Field, url: Field = "", key: Field = "", header: Field = "") -> Server:
+    return Server.reach(provider, url.strip(), key.strip(), headers=[*filter(None, [header])])
+
+
+Reached = Annotated[Server, Depends(_server)]
 
 
 @router.get("/model")
-def offer_models(agent: Visited) -> HTMLResponse:
+def offer_providers(agent: Visited) -> HTMLResponse:
     return HTMLResponse(connect_form(agent))
+
+
+@router.post("/models")
+def offer_models(
+    server: Reached, provider: Field, url: Field = "", key: Field = "", header: Field = ""
+) -> HTMLResponse:
+    return fragment(
+        "choose_model",
+        given={"provider": provider, "url": url, "key": key, "header": header},
+        models=server.chat_models,
+        main=server.suggestion,
+        fast=server.fast_suggestion(server.suggestion),
+    )
 
 
 @router.post("/model")
 def connect(
-    agent: Visited,
-    request: Request,
-    provider: Field,
-    url: Field = "",
-    name: Field = "",
-    key: Field = "",
+    agent: Visited, request: Request, server: Reached, name: Field = "", fast: Field = ""
 ) -> dict[str, str]:
-    if not (chosen := CHOICES.get(provider)):
-        raise InputError(f"Choose one of {', '.join(CHOICES)}.")
-    if chosen.needs_key and not key.strip():
-        raise InputError(f"{chosen.title} needs a key.")
-    connect_model(agent.home, chosen, url.strip(), key.strip(), lambda usual: name.strip() or usual)
-    return restart(request)
+    connected = connect_model(agent.home, server, name.strip() or server.suggestion, fast or None)
+    return {**restart(request), "say": connected.summary}
 
 
 @router.post("/theme")

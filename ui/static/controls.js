@@ -38,8 +38,13 @@ async function openSheet(path, options) {
   if (first?.matches("input")) first.select();
 }
 
-async function reloadAfterRestart(boot) {
+const newsFromBeforeRestart = sessionStorage.getItem("et-news");
+sessionStorage.removeItem("et-news");
+if (newsFromBeforeRestart) say(newsFromBeforeRestart, "wait");
+
+async function reloadAfterRestart(boot, news) {
   say("Restarting…", "wait");
+  if (news) sessionStorage.setItem("et-news", news);
   const current = () => request("/ui/settings/boot").then((answer) => answer.json());
   while ((await current().catch(() => boot)) === boot) {
     await new Promise((resume) => setTimeout(resume, 300));
@@ -58,7 +63,7 @@ async function post(form, submitter) {
   try {
     const body = new FormData(form, submitter);
     const done = await (await request(form.dataset.post, { method: "POST", body })).json();
-    if (done.restarting) return await reloadAfterRestart(done.restarting);
+    if (done.restarting) return await reloadAfterRestart(done.restarting, done.say);
     sheet.close();
     form.reset();
     if (done.restyle) restyle();
@@ -122,8 +127,8 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   if (form.dataset.post) return post(form, event.submitter).catch(complain);
   // Not in the address, which a proxy would write to its log.
-  openSheet(form.dataset.sheet, { method: "POST", body: new FormData(form) }).catch(complain);
-  form.reset();
+  const body = new FormData(form);
+  openSheet(form.dataset.sheet, { method: "POST", body }).then(() => form.reset(), complain);
 });
 
 function fill(fold) {

@@ -8,7 +8,7 @@ from everthread.config.loading import load_settings
 from everthread.memory.entities import links
 from everthread.memory.entities.links import Named
 from everthread.models.chat import ignore_delta
-from everthread.models.remote import RemoteModel
+from everthread.models.providers import remote_model
 from everthread.models.tiers import endpoints_of
 
 
@@ -16,7 +16,7 @@ from everthread.models.tiers import endpoints_of
 def judge(world, model):
     async def run(run_id):
         settings = load_settings(world.home)
-        remote = RemoteModel(endpoints_of(settings.model, settings)[0], "scripted")
+        remote = remote_model(endpoints_of(settings.model, settings)[0])
         try:
             await world.entities.judge(
                 lambda request: remote.complete(request, ignore_delta), run_id

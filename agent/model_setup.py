@@ -1,0 +1,254 @@
+"""Connects a chat model: lists a server's models, proves the chosen ones, and saves them."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..config.editing import update_settings
+from ..config.errors import EverthreadError, InputError, ModelError, ModelNotFound, RequestRefused
+from ..config.loading import read_file, validate
+from ..config.models import Endpoint
+from ..config.paths import Home
+from ..config.settings import Settings
+from ..memory.health import Check
+from ..models.catalog import ModelInfo, best_first, suggest
+from ..models.probe import Proof, prove
+from ..models.providers import (
+    OTHER,
+    PROVIDERS,
+    api_of,
+    model_class,
+    model_name,
+    provider_of,
+    url_of,
+)
+from ..models.tiers import endpoints_of, is_configured
+
+_NAMES_SHOWN = 8
+_SMALL_CONTEXT = 16_000
+# What was tuned for one model can break the next.
+_OF_ONE_MODEL = ("max_tokens", "reasoning_effort", "temperature", "extra_body", "prices")
+
+
+@dataclass(frozen=True)
+class Server:
+    """A server's list of models, with the settings that reach it."""
+
+    settings: dict[str, Any]
+    models: list[ModelInfo]
+    failure: ModelError | None = None
+    """Why it gave no list. A key may be allowed to chat and not to list."""
+
+    @classmethod
+    def reach(
+        cls,
+        choice: str,
+        url: str | None = None,
+        key: str | None = None,
+        api: str | None = None,
+        headers: Sequence[str] = (),
+    ) -> "Server":
+        """Each of `headers` is written as `Name: value`."""
+        if not (provider := PROVIDERS.get(choice)):
+            raise InputError(f"Choose a provider: one of {', '.join(PROVIDERS)}.")
+        if not (url := url or provider.base_url):
+            raise InputError("Give the server's address, such as http://localhost:8000/v1.")
+        if provider.needs_key and not key:
+            raise InputError(f"{provider.title} needs a key.")
+        settings = {"base_url": url, "api_key": key or None, "api": api, "provider": None}
+        if provider not in (OTHER, provider_of(_endpoint(settings))):
+            settings["provider"] = choice
+        endpoint = _endpoint(settings := {**settings, "headers": dict(map(_header, headers))})
+        try:
+            return cls(settings, model_class(endpoint).list_models(endpoint))
+        except ModelError as error:
+            return cls(settings, [], error)
+
+    @property
+    def chat_models(self) -> list[ModelInfo]:
+        if self.failure:
+            raise self.failure
+        return best_first(self.models)
+
+    @property
+    def suggestion(self) -> str | None:
+        """A listed model that can chat, if there is one."""
+        first = next((each.name for each in self.chat_models), None)
+        return suggest(self.models, provider_of(_endpoint(self.settings)).main) or first
+
+    def fast_suggestion(self, main: str | None) -> str | None:
+        """A cheap model for background work, if the server lists one besides `main`."""
+        found = suggest(self.models, provider_of(_endpoint(self.settings)).fast)
+        return found if found != main else None
+
+
+@dataclass(frozen=True)
+class Connection:
+    """What was saved."""
+
+    model: str
+    api: str
+    context_tokens: int
+    tools: bool
+    fast_model: str | None
+    notes: list[str]
+
+    @property
+    def summary(self) -> str:
+        answers = f"{self.model} answers, with a context of {self.context_tokens:,} tokens."
+        return "\n".join([answers, *self.notes])
+
+
+def connect_model(home: Home, server: Server, name: str | None, fast: str | None) -> Connection:
+    """Nothing is saved unless the main model answers. A fast model that does not is left out."""
+    if not name:
+        raise InputError(
+            "The server lists no model that can chat. Load one there, or give its name."
+        )
+    main, proof = _proved(server, name)
+    notes = [proof.note, *_warnings(_listed(server.models, name), proof.context_tokens)]
+    before = read_file(home.config)
+    changes = {f"model.{key}": value for key, value in main.items()}
+    changes["model.headers"] = main["headers"] or None
+    if before.get("model", {}).get("name") != name:
+        changes |= {f"model.{key}": None for key in _OF_ONE_MODEL}
+    for key, kept in _left_on_old_server(before, main["base_url"]):
+        changes[key] = kept
+        notes.append(f"{key} named a model on the old server, which was taken out.")
+    if fast:
+        try:
+            proved, _ = _proved(
+                Server({**server.settings, "api": main["api"]}, server.models), fast
+            )
+        except EverthreadError as error:
+            notes.append(f"{name} will do the background work too: {error}")
+            fast = None
+        else:
+            own = {key: proved[key] for key in ("name", "context_tokens", "tools")}
+            changes["fast_model"] = {key: each for key, each in own.items() if each is not None}
+            notes.append(f"{fast} will do the background work on memory, which costs less.")
+    update_settings(home, changes)
+    api = api_of(_endpoint(main))
+    return Connection(name, api, proof.context_tokens, proof.has_tools, fast, notes)
+
+
+def check_models(settings: Settings) -> Iterator[Check]:
+    """For `doctor`: each model of each tier, against its server's list and with a real round."""
+    if not is_configured(settings.model):
+        yield Check(
+            "model", "note", "none is set, so a weak local one answers. Run `everthread setup`."
+        )
+    for tier in ("model", "fast_model", "deep_model"):
+        if is_configured(chosen := getattr(settings, tier)):
+            for place, endpoint in enumerate(endpoints_of(chosen, settings)):
+                title = f"{tier} fallback {place}" if place else tier
+                try:
+                    yield from _check(title, endpoint)
+                except EverthreadError as error:
+                    yield Check(title, "fault", str(error))
+
+
+def _check(title: str, endpoint: Endpoint) -> Iterator[Check]:
+    name = model_name(endpoint)
+    models = []
+    with suppress(ModelError):  # If it matters, the round will say why.
+        models = model_class(endpoint).list_models(endpoint)
+    info, proof = _listed(models, name), _prove(endpoint, models)
+    summary = f"{name} answers, with a context of {proof.context_tokens:,} tokens. {proof.note}"
+    if proof.tools == "refused":
+        yield Check(title, "fault", f"{name} refuses tools. Run `everthread setup` again.")
+    else:
+        yield Check(title, "ok" if proof.tools == "proved" else "note", summary)
+    if info and info.context_tokens and info.context_tokens != proof.context_tokens:
+        offered = f"the server offers {name} {info.context_tokens:,} tokens"
+        yield Check(title, "note", f"{offered}; see context_tokens, or run `everthread setup`.")
+    yield from (Check(title, "note", each) for each in _warnings(info, proof.context_tokens))
+
+
+def _proved(server: Server, name: str) -> tuple[dict[str, Any], Proof]:
+    """The model's settings, as its server describes it and as it has proved to work."""
+    info = _listed(server.models, name) or ModelInfo(name)
+    settings = {
+        **server.settings,
+        "name": name,
+        "context_tokens": info.context_tokens and max(info.context_tokens, 1024),
+        "tools": False if info.tools is False else None,
+    }
+    settings, proof = _over_best_protocol(settings, server.models)
+    return {**settings, "tools": None if proof.has_tools else False}, proof
+
+
+def _over_best_protocol(
+    settings: dict[str, Any], models: list[ModelInfo]
+) -> tuple[dict[str, Any], Proof]:
+    """An unknown server may be a gateway to models that want the Responses API."""
+    endpoint = _endpoint(settings)
+    if endpoint.api or not endpoint.tools or provider_of(endpoint) is not OTHER:
+        return settings, _prove(endpoint, models)
+    outcome: Proof | ModelError
+    try:
+        outcome = _prove(endpoint, models)
+    except (RequestRefused, ModelNotFound) as error:
+        outcome = error
+    if isinstance(outcome, ModelError) or not outcome.has_tools:
+        with suppress(ModelError):
+            other = {**settings, "api": "responses"}
+            if (proof := _prove(_endpoint(other), models)).has_tools:
+                return other, proof
+    if isinstance(outcome, ModelError):
+        raise outcome
+    return settings, outcome
+
+
+def _prove(endpoint: Endpoint, models: list[ModelInfo]) -> Proof:
+    try:
+        return asyncio.run(prove(endpoint))
+    except (ModelNotFound, RequestRefused) as error:
+        info = _listed(models, endpoint.name or "")
+        if not (offered := best_first(models)) or (info and info.chats):
+            raise
+        names = ", ".join(each.name for each in offered[:_NAMES_SHOWN])
+        raise type(error)(f"{error.cause} The server lists these for chat: {names}.") from error
+
+
+def _warnings(info: ModelInfo | None, context_tokens: int) -> Iterator[str]:
+    if info and info.retires:
+        yield f"The provider shuts {info.name} down ({info.retires}). Choose another before then."
+    if info and info.images is False:
+        yield "It cannot see images; set images.vision.name to a model that can."
+    if context_tokens < _SMALL_CONTEXT:
+        yield (
+            f"A context of {context_tokens:,} tokens leaves little room for the conversation. "
+            "If the model can take more, give it more on its server."
+        )
+
+
+def _left_on_old_server(before: dict[str, Any], url: str) -> Iterator[tuple[str, Any]]:
+    """The settings for models that had no server but the main model's, with what stays of each."""
+    old = before.get("model", {})
+    if not old or url_of(_endpoint(old)) == url.rstrip("/"):
+        return
+    for tier in ("fast_model", "deep_model"):
+        if "name" in before.get(tier, {}) and "base_url" not in before[tier]:
+            yield tier, None
+    fallbacks = old.get("fallbacks", [])
+    if (kept := [each for each in fallbacks if "base_url" in each]) != fallbacks:
+        yield "model.fallbacks", kept or None
+
+
+def _header(line: str) -> tuple[str, str]:
+    name, colon, value = line.partition(":")
+    if not (colon and value.strip()):
+        raise InputError("Write a header as `Name: value`.")
+    return name.strip(), value.strip()
+
+
+def _listed(models: list[ModelInfo], name: str) -> ModelInfo | None:
+    return next((each for each in models if each.name in (name, f"{name}:latest")), None)
+
+
+def _endpoint(settings: Mapping[str, Any]) -> Endpoint:
+    given = {key: value for key, value in settings.items() if value is not None}
+    return validate({"model": given}, "setup").model

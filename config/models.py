@@ -1,0 +1,81 @@
+"""The [model], [fast_model], [deep_model] and [local_model] settings."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    model_validator,
+)
+
+from .section import ApiKey, Section, Url
+
+SERVER_SECRETS = ("api_key", "headers")
+"""These go only to the server that they were given for."""
+SERVER_TRAITS = ("api", "provider")
+"""These describe one server, and are wrong for the next."""
+
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+
+
+class Prices(Section):
+    """US dollars for a million tokens."""
+
+    input: NonNegativeFloat | None = None
+    output: NonNegativeFloat | None = None
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.model_fields_set and None in (self.input, self.output):
+            raise ValueError("give both prices at once, such as {input = 2, output = 10}")
+        return self
+
+
+class Endpoint(Section):
+    """One model on one server."""
+
+    name: str | None = None
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
+    api: str | None = None
+    """The protocol. By default it is the provider's."""
+    provider: str | None = None
+    """Whose server it is. By default it follows from the address."""
+    context_tokens: Annotated[int, Field(ge=1024)] | None = None
+    max_tokens: PositiveInt | None = None
+    reasoning_effort: str | None = None
+    temperature: float | None = None
+    timeout_seconds: PositiveFloat | None = None
+    retries: NonNegativeInt = 3
+    tools: bool = True
+    cache_markers: bool | None = None
+    cache_lifetime: Literal["long", "short"] = "long"
+    headers: dict[HeaderName, ApiKey] = Field(default_factory=dict)
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    prices: Prices = Prices()
+
+    @property
+    def key(self) -> str:
+        return self.api_key.get_secret_value() if self.api_key else ""
+
+    @property
+    def plain_headers(self) -> dict[str, str]:
+        return {name: value.get_secret_value() for name, value in self.headers.items()}
+
+
+class ModelSettings(Endpoint):
+    fallbacks: tuple[Endpoint, ...] = ()
+
+
+class LocalModelSettings(Section):
+    name: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    context_tokens: Annotated[int, Field(ge=1024)] = 4096
+    reply_tokens: PositiveInt = 400
+    idle_seconds: PositiveFloat = 300
+    background: bool = False

@@ -1,0 +1,1 @@
+"""One module for each protocol that `model.api` can name."""

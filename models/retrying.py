@@ -1,0 +1,90 @@
+"""Asks one model until it answers or should be given up, and tells the owner of every wait."""
+
+import asyncio
+import random
+import time
+
+from ..config.errors import ModelError, ReplyWithheld
+from .chat import Answer, ChatModel, Delta, DeltaKind, ModelTimeout, Request, TransientModelError
+
+FIRST_WAIT_SECONDS = 0.5
+FIRST_NOTICE_SECONDS = 30.0
+_LONGEST_WAIT_SECONDS = 90
+
+
+class Retrying:
+    def __init__(self, model: ChatModel) -> None:
+        self._model = model
+        self._barred_until, self._barred_by = 0.0, ""
+
+    async def complete(self, request: Request, on_delta: Delta) -> Answer:
+        """Servers have no common way to say that a model is blind, so any refusal may mean it."""
+        try:
+            return await self._with_retries(request, on_delta)
+        except ModelError as error:
+            if request.needs_images or not request.images or isinstance(error, ModelTimeout):
+                raise
+        return await self._with_retries(request.without_images(), on_delta)
+
+    async def _with_retries(self, request: Request, on_delta: Delta) -> Answer:
+        attempt = 0
+        while True:
+            await self._wait_if_barred()
+            try:
+                return await self._once(request, on_delta)
+            except TransientModelError as error:
+                if error.retry_after:
+                    self._barred_until = time.monotonic() + error.retry_after
+                    self._barred_by = str(error)
+                # Minutes have gone by already, so a time-out gets one more try at most.
+                is_spent = attempt >= self._model.retries or (
+                    attempt > 0 and isinstance(error, ModelTimeout)
+                )
+                backoff = FIRST_WAIT_SECONDS * 2**attempt * random.uniform(1, 1.25)
+                wait = error.retry_after or backoff
+                if is_spent or wait > _LONGEST_WAIT_SECONDS:
+                    raise
+                on_delta("notice", f"{error.cause} Trying again in {wait:.0f} s.")
+            await asyncio.sleep(wait)
+            attempt += 1
+
+    async def _wait_if_barred(self) -> None:
+        """A provider's delay holds for every request, not only for the one that it answered."""
+        if (left := self._barred_until - time.monotonic()) > _LONGEST_WAIT_SECONDS:
+            raise TransientModelError(self._barred_by, left)
+        if left > 0:
+            await asyncio.sleep(left)
+
+    async def _once(self, request: Request, on_delta: Delta) -> Answer:
+        name, has_begun = self._model.name, False
+
+        def relay(kind: DeltaKind, text: str) -> None:
+            nonlocal has_begun
+            has_begun = True
+            silence.cancel()
+            on_delta(kind, text)
+
+        silence = asyncio.create_task(self._tell_of_silence(on_delta))
+        try:
+            answer = await self._model.complete(request, relay)
+            if answer.text or answer.tool_calls:
+                return answer
+            if answer.truncated:
+                raise ReplyWithheld(
+                    f"{name} used its whole length on reasoning. Raise model.max_tokens, or lower "
+                    "model.reasoning_effort."
+                )
+            raise TransientModelError(f"{name} gave an empty reply. Try again.")
+        except ModelError as error:
+            if has_begun:
+                on_delta("restart", str(error))
+            raise
+        finally:
+            silence.cancel()
+
+    async def _tell_of_silence(self, on_delta: Delta) -> None:
+        waited, pause = 0.0, FIRST_NOTICE_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            waited, pause = waited + pause, pause * 3
+            on_delta("notice", f"Still waiting for {self._model.name}, after {waited:.0f} s.")

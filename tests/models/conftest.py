@@ -1,0 +1,50 @@
+import pytest
+from providers import Anthropic, DeepSeek, Gemini, Ollama, OpenAI, OpenRouter
+
+PROTOCOLS = {
+    "responses": (OpenAI, "responses"),
+    "messages": (Anthropic, "messages"),
+    "gemini": (Gemini, "gemini"),
+    "ollama": (Ollama, "ollama"),
+    "chat-openai": (OpenAI, "chat"),
+    "chat-deepseek": (DeepSeek, "chat"),
+    "chat-openrouter": (OpenRouter, "chat"),
+}
+
+
+@pytest.fixture
+def start():
+    """Starts a strict server, by its name in PROTOCOLS. `settings` reach it."""
+    started = []
+
+    def start_(name):
+        kind, api = PROTOCOLS[name]
+        started.append(server := kind())
+        server.key = "a-secret-key"
+        server.settings = {
+            "name": server.model,
+            "base_url": server.urls[api],
+            "api": api,
+            "api_key": server.key,
+        }
+        return server
+
+    yield start_
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture(params=PROTOCOLS)
+def server(request, start):
+    return start(request.param)
+
+
+@pytest.fixture
+def talk_to(open_agent):
+    """Opens an agent on a server's model. Recall is by keywords, since the embedder is slow."""
+
+    def open_(server, **model):
+        quick = {"recall__effort": "fast", "recall__arms": ["keyword"]}
+        return open_agent(model={**server.settings, **model}, **quick)
+
+    return open_
