@@ -281,7 +281,9 @@ def _has_words(copy: Home, text: str) -> bool:
     if Path(f"{copy.record}-wal").exists():
         return True
     try:
-        with closing(sqlite3.connect(f"{copy.record.as_uri()}?immutable=1", uri=True)) as db:
+        with closing(
+            sqlite3.connect(f"{copy.record.as_uri()}?mode=ro&immutable=1", uri=True)
+        ) as db:
             rows = db.execute("SELECT text FROM items WHERE text IS NOT NULL")
             return any(words.search(stored) for (stored,) in rows)
     except sqlite3.Error:

@@ -127,7 +127,7 @@ def _prepare(db: Connection, store: BackupStore) -> None:
 
 def _last_id_in(home: Home) -> int:
     """As far as the record can tell. It is read in a way that leaves its files as they are."""
-    address = f"{home.record.as_uri()}?immutable=1"
+    address = f"{home.record.as_uri()}?mode=ro&immutable=1"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
         return db.execute("SELECT coalesce(max(id), 0) FROM items").fetchone()[0]
     return 0
