@@ -2,6 +2,7 @@
 
 from ..config.errors import EverthreadError, Stopped, Veto
 from ..memory.messages import Message
+from ..memory.old_branches import ConfirmationNeeded, Leaving, OldBranch
 from ..memory.runs.approvals import Approval
 from ..memory.runs.run import Run, Terms
 from ..memory.search.hits import Hit
@@ -27,7 +28,7 @@ from ..tools.hooks import HookCall
 from ..tools.tool import Tool, ToolContext
 from .agent import Agent
 from .feed import Update
-from .incoming import Attachment, Incoming, Quoted
+from .incoming import Attachment, Incoming, Quoted, Submission
 from .part import Confirmation
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "ApprovalNeeded",
     "Attachment",
     "Confirmation",
+    "ConfirmationNeeded",
     "Event",
     "EverthreadError",
     "Failed",
@@ -43,9 +45,11 @@ __all__ = [
     "Hit",
     "HookCall",
     "Incoming",
+    "Leaving",
     "Listening",
     "Message",
     "Notice",
+    "OldBranch",
     "Quoted",
     "Reasoning",
     "Recalled",
@@ -56,6 +60,7 @@ __all__ = [
     "Started",
     "Step",
     "Stopped",
+    "Submission",
     "Terms",
     "Text",
     "Tool",

@@ -7,7 +7,9 @@ from typing import Self
 
 from ..config.errors import InputError
 from ..config.paths import Home, StrPath
+from ..memory import old_branches
 from ..memory.erasure.plans import Preview, Target
+from ..memory.old_branches import Leaving
 from ..memory.runs.run import Terms
 from ..memory.threads import MAIN
 from ..memory.turns import Retry
@@ -16,7 +18,7 @@ from ..tools.tool import Risk, Tool
 from . import forgetting
 from .core import Core
 from .forks import Clone, fork_agent
-from .incoming import Incoming
+from .incoming import Incoming, Submission
 from .part import Confirmation, Part
 from .threads import ThreadManager
 
@@ -30,6 +32,7 @@ class Agent:
         self.home, self.settings = self._core.home, self._core.settings
         self.memory, self.hooks = self._core.memory, self._core.hooks
         self.threads = ThreadManager(self._core, self._loop)
+        self.inbox = self._core.inbox
         self.runs, self.approvals = self._core.runs, self._core.approvals
         self.say, self.watch = self._core.say, self._core.feed.watch
         self.outside = self._core.outside
@@ -55,6 +58,19 @@ class Agent:
         """
         return cls(Home.locate(home, agent), background=background)
 
+    def submit(
+        self,
+        text: str | Incoming,
+        thread: str = MAIN,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> Submission:
+        """Store a message with its files, and return. It is answered in its turn, once.
+
+        `on_event` gets the turn's events, and must not block. If this agent is closed first, the
+        next one to be opened answers.
+        """
+        return self._loop.run(self.inbox.submit(_incoming(text), thread, emit=on_event))
+
     def ask(self, text: str | Incoming, thread: str = MAIN) -> Reply:
         """Say something, and wait for the reply."""
         return outcome_of(list(self.stream(text, thread)))
@@ -69,12 +85,21 @@ class Agent:
     def astream(self, text: str | Incoming, thread: str = MAIN) -> AsyncIterator[Event]:
         return self._loop.aiterate(partial(self._core.converse, _incoming(text), thread))
 
-    def retry(self, text: str | None = None, thread: str = MAIN, at: str | None = None) -> Reply:
+    def retry(
+        self,
+        text: str | None = None,
+        thread: str = MAIN,
+        at: str | None = None,
+        *,
+        confirmed: bool = False,
+    ) -> Reply:
         """Answer the owner's message `at` (by default the last) again, edited to `text` if given.
 
-        All that followed it leaves the thread and recall. To keep that, fork the thread first.
+        It and all that followed become one of `threads.branches`, once there is a new reply. If
+        later messages, facts or reminders would leave, `ConfirmationNeeded` is raised unless
+        `confirmed`.
         """
-        return outcome_of(list(self.stream_retry(text, thread, at)))
+        return outcome_of(list(self.stream_retry(text, thread, at, confirmed=confirmed)))
 
     def stream_retry(
         self,
@@ -82,9 +107,19 @@ class Agent:
         thread: str = MAIN,
         at: str | None = None,
         terms: Terms | None = None,
+        *,
+        confirmed: bool = False,
     ) -> Iterator[Event]:
-        again = Incoming(text or "", terms=terms or Terms(), replaces=str(at) if at else None)
+        replaces = str(at) if at else None
+        again = Incoming(text or "", terms=terms or Terms(), replaces=replaces, confirmed=confirmed)
         return self._loop.iterate(partial(self._core.converse, again, thread, retry=Retry()))
+
+    def preview_retry(self, thread: str = MAIN, at: str | None = None) -> Leaving:
+        """What would leave with a retry of that message. Nothing is changed."""
+        found = self.memory.threads.get(thread)
+        message_id = self.memory.threads.resolve_message(thread, str(at)) if at else None
+        with self.memory.record.write(durable=False) as db:
+            return old_branches.preview_retry(db, found.id, message_id)[1]
 
     def add_tool(self, tool: Tool | Callable[..., object], risk: Risk = "unknown") -> None:
         """Offer the model a typed function, for as long as this agent is open."""
@@ -132,11 +167,12 @@ class Agent:
     def work(self, seconds: float | None = None) -> None:
         """Run the jobs that are due until none is left, or for this long.
 
-        With no time limit, it also goes on with tasks and with turns that were cut off.
+        With no time limit, it also goes on with tasks, waiting messages and cut-off turns.
         """
         if self._core.is_read_only:
             return
         if seconds is None:
+            self._loop.run(self.inbox.drain())
             self._loop.run(self.runs.drain())
         self._loop.run(self._core.worker.drain(seconds))
 

@@ -33,6 +33,16 @@ class Approvals:
         """Answer it, and wait for the turn's next reply."""
         return outcome_of(list(self.stream(approval_id, decision)))
 
+    def submit(self, approval_id: int | str, decision: Decision = "once") -> Approval:
+        """Store the answer and return. The turn goes on by itself."""
+
+        async def go_on(run_id: int) -> None:
+            self._core.runs.take_up(run_id)
+
+        approval = self._decide(approval_id, decision)
+        self._core.loop.run(go_on(approval.run_id))
+        return approval
+
     def stream(self, approval_id: int | str, decision: Decision) -> Iterator[Event]:
         return self._core.loop.iterate(partial(self._answer, approval_id, decision))
 
@@ -58,15 +68,15 @@ class Approvals:
         with self._record.write() as db:
             approvals.revoke(db, name)
 
+    def _decide(self, approval_id: int | str, decision: Decision) -> Approval:
+        with self._record.write() as db:
+            return approvals.decide(db, parse_id(approval_id), decision)
+
     async def _answer(
         self, approval_id: int | str, decision: Decision, emit: Callable[[Event], None]
     ) -> None:
-        def decide() -> Approval:
-            with self._record.write() as db:
-                return approvals.decide(db, parse_id(approval_id), decision)
-
         try:
-            approval = await asyncio.to_thread(decide)
+            approval = await asyncio.to_thread(self._decide, approval_id, decision)
         except EverthreadError as error:
             emit(Failed(error))
             return

@@ -14,7 +14,7 @@ from ..memory.record.items import Item
 from ..memory.runs.run import Terms
 from ..memory.sharing import marks
 from ..models.chat import Answer, Request, Wire
-from ..nodes.events import Event, Started
+from ..nodes.events import Event
 from .agent import Agent
 from .incoming import Incoming
 
@@ -44,13 +44,9 @@ class ClientChats:
         """
         # As many characters as the context has tokens fill about a quarter of it.
         room = min(UNSEEN_CHARS, (await self._core.turns()).services.models.main.context_tokens)
-        incoming, new = await asyncio.to_thread(
-            self._new_part, earlier, said, incoming, thread, room
-        )
+        incoming = await asyncio.to_thread(self._new_part, earlier, said, incoming, thread, room)
         async with aclosing(self._agent.astream(incoming, thread)) as events:  # pyright: ignore[reportArgumentType]
             async for event in events:
-                if isinstance(event, Started):
-                    await asyncio.to_thread(marks.leave, self._record, new, int(event.run_id))
                 yield event
 
     async def ask_plainly(self, messages: Sequence[Wire]) -> Answer:
@@ -82,8 +78,8 @@ class ClientChats:
         incoming: Incoming,
         thread: str,
         room: int,
-    ) -> tuple[Incoming, list[bytes]]:
-        """What to send the agent, and the marks by which to know it again."""
+    ) -> Incoming:
+        """What to send the agent, with the marks by which to know it again."""
 
         def mark(*parts: str) -> bytes:
             return self._record.keyed_hash("chat", thread, *map(storable, parts))
@@ -99,18 +95,22 @@ class ClientChats:
             # With no history, a program that sends the same words every day looks the same.
             recent = datetime.now(UTC) - before.time < REGENERATE_WITHIN
             replaces = str(before.id) if earlier or recent else None
+        # A client cannot be asked, so where facts or reminders would leave, nothing is replaced.
+        if replaces and self._agent.preview_retry(thread, replaces):
+            replaces = None
+        self._core.inbox.withdraw_marked(whole)
         # A message that got no reply stays in the client's history, before the next one.
         fresh = [each for each in said[:-1] if each not in known or str(known[each].id) == replaces]
         fresh.append(said[-1])
         unseen = _unseen(earlier, known, None if replaces else newest, room)
-        incoming = replace(
+        return replace(
             incoming,
             text="\n\n".join(fresh),
             terms=Terms(channel=CHANNEL),
             instructions="\n\n".join(filter(None, [incoming.instructions, unseen])),
             replaces=replaces,
+            marks=[whole, *{by_text[text] for text in fresh}],
         )
-        return incoming, [whole, *{by_text[text] for text in fresh}]
 
 
 def _unseen(earlier: Sequence[Line], known: dict[str, Item], newest: int | None, room: int) -> str:

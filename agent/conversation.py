@@ -1,23 +1,27 @@
-"""The way in for every message: one at a time for each thread, and answered once."""
+"""Begins the turn of a message that has waited, and drives runs. Callers hold the thread."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ..config.errors import EverthreadError, Stopped
 from ..config.limits import checked_name
-from ..memory import threads, turns
-from ..memory.record.fencing import fenced_context
+from ..memory import submissions, threads, turns
+from ..memory.facts.portraits import PORTRAITS_JOB
+from ..memory.record.fencing import LeaseLost, fenced_context
 from ..memory.record.items import Item, Origin, load_item
 from ..memory.runs import ledger
-from ..memory.runs.run import Driver, Run
+from ..memory.runs.run import Driver, Run, Status
+from ..memory.sharing import marks
 from ..memory.storing import Draft
+from ..memory.submissions import SubmissionRow
 from ..memory.threads import Thread
 from ..memory.turns import Opening, Retry, checked_message
-from ..nodes.events import Event, Failed, Finished, Reply, Started
+from ..nodes.events import Event, Failed, Finished, Reply, Restarted, Started, Text
 from ..tools.hooks import HookCall
 from .incoming import Incoming
 from .intake import take_in
+from .messaging.stored import SPEAKER_CHARS, load
 
 if TYPE_CHECKING:
     from .core import Core
@@ -27,62 +31,112 @@ Emit = Callable[[Event], None]
 _ORIGINS: dict[Driver, Origin] = {"owner": "owner", "job": "agent", "other": "other"}
 _SPEAKERS: dict[Driver, str] = {"owner": "user", "job": "Job", "other": "Someone"}
 _NO_TEXT = "(no text)"
+_EMBEDDED_AT_ONCE = 16
 
 
 class Conversation:
     def __init__(self, core: "Core") -> None:
         self._core, self._record = core, core.memory.record
-        self._arrivals = asyncio.Lock()
         self._driving: dict[int, asyncio.Task[None]] = {}
-        self._listeners: dict[int, asyncio.Future[str]] = {}
 
-    async def converse(
-        self, incoming: Incoming, name: str, emit: Emit, retry: Retry | None = None
-    ) -> None:
-        """Its last event is `Finished` or `Failed`."""
-        try:
-            if incoming.text or not (retry or incoming.attachments or incoming.quoted):
-                checked_message(incoming.text)
-            # One at a time, so that messages join the thread's queue in the order they came.
-            async with self._arrivals:
-                await self._core.turns()
-                thread, retry = await asyncio.to_thread(self._address, name, incoming, retry)
-            is_owners = incoming.terms.driver == "owner" and not retry
-            if is_owners and (listener := self._listeners.pop(thread.id, None)):
-                await self._hand_over(incoming, thread, listener, emit)
-                return
-            async with self._core.holding(thread.id):
-                await self._answer(incoming, thread, retry, emit)
-        except EverthreadError as error:
-            emit(Failed(error))
+    async def answer(self, row: SubmissionRow, emit: Emit) -> None:
+        """Its last event is `Finished`, unless it raises."""
+        thread, incoming, retry, known = await asyncio.to_thread(self._load, row)
+        run = known and await asyncio.to_thread(self._run_of, known.id)
+        if known and not (run and run.status in ("running", "failed") and not known.replaced):
+            await asyncio.to_thread(self._store, row, known)
+            reply = await asyncio.to_thread(self._core.runs.reply_of, run) if run else None
+            emit(Finished(reply or _no_reply(known.id, thread.name)))
+            return
+        if known:
+            opening = await self._opening(
+                Incoming(known.text or _NO_TEXT, terms=incoming.terms), row, thread, None
+            )
+        else:
+            opening = await self._opening(incoming, row, thread, retry)
+        await self._core.hooks.run(HookCall("before_turn", thread.name, opening.message.text))
+        begun = await asyncio.to_thread(self._open, row, incoming, opening)
+        resuming = bool(run and run.status == "running")
+        await self.drive(begun, emit, instructions=incoming.instructions, resuming=resuming)
+
+    async def overhear(self, row: SubmissionRow) -> str | None:
+        """Store a message of the owner's with no turn, for the tool that waits for its text."""
+        thread, incoming, retry, known = await asyncio.to_thread(self._load, row)
+        if known or retry or incoming.terms.driver != "owner":
+            return None
+        opening = await self._opening(incoming, row, thread, None)
+        return (await asyncio.to_thread(self._store, row, opening)).text
+
+    async def join(self, row: SubmissionRow, emit: Emit) -> None:
+        """Give its sender the end of a turn begun elsewhere. The thread must not be held."""
+        assert row.message_id
+        if not await asyncio.to_thread(self._run_of, row.message_id):
+            emit(Finished(_no_reply(row.message_id, row.thread or "")))
+            return
+        is_driven = False
+
+        def relay(event: Event) -> None:
+            nonlocal is_driven
+            is_driven |= isinstance(event, Started)
+            if isinstance(event, Finished) and not is_driven:
+                emit(Text(event.reply.text))
+            emit(event)
+
+        emit(Restarted("another process took the turn over", ""))
+        await self._core.runs.resume(row.message_id, relay)
 
     async def drive(self, run: Run, emit: Emit, *, instructions: str = "", resuming: bool) -> None:
-        """Run its graph. The caller holds the thread."""
+        """Run its graph."""
 
         def tell(event: Event) -> None:
             emit(event)
             self._core.feed.publish(run, event)
 
-        running = (await self._core.turns()).run
+        async def work() -> None:
+            running = (await self._core.turns()).run
+            await running(run, tell, instructions=instructions, resuming=resuming)
+
         tell(Started(run.id, run.thread))
-        # A blank context, or a subagent's graph would join its parent's.
-        self._driving[run.id] = task = asyncio.create_task(
-            running(run, tell, instructions=instructions, resuming=resuming),
-            context=fenced_context(),
-        )
+        # Not the caller's context, or a subagent's graph would join its parent's.
+        self._driving[run.id] = task = asyncio.create_task(work(), context=fenced_context())
+        failure: EverthreadError = Stopped()
         try:
             await task
+        except LeaseLost:
+            self._core.feed.publish(run, Failed(failure))
+            raise
         except asyncio.CancelledError:
-            self._core.feed.publish(run, Failed(Stopped()))
+            if not self._core.is_closing:  # Otherwise the next process goes on with it.
+                await asyncio.to_thread(self.end, run.id, "cancelled")
+            self._core.feed.publish(run, Failed(failure))
             if (own := asyncio.current_task()) and own.cancelling():
                 raise
-            raise Stopped from None
+            raise failure from None
         except EverthreadError as error:
-            await asyncio.to_thread(self._core.runs.abandon, run.id, "failed")
-            self._core.feed.publish(run, Failed(error))
-            raise
+            failure = error
+            if await asyncio.to_thread(self.end, run.id, "failed"):
+                said = str(error).removesuffix(" Your message is saved.")
+                failure = type(error)(f"{said} The thread is as it was.")
+            self._core.feed.publish(run, Failed(failure))
+            raise failure from error.__cause__
         finally:
             del self._driving[run.id]
+
+    def end(self, run_id: int, status: Status) -> bool:
+        """End a run that got no reply. True if it was a retry, whose old branch is now back."""
+        with self._record.write() as db:
+            ledger.abandon(db, run_id, status)
+            back = turns.conclude_retry(db, run_id)
+        if back:
+            self._core.checkpoints().drop_steps([run_id])
+            self.reindex(back)
+        return bool(back)
+
+    def reindex(self, back: Sequence[Item]) -> None:
+        """Follow up on items that are in recall again. The worker embeds the rest of many."""
+        self._core.memory.upkeep.index_soon([each.id for each in back[-_EMBEDDED_AT_ONCE:]])
+        if any(each.kind == "fact" for each in back):
+            self._core.request(PORTRAITS_JOB)
 
     async def interrupt(self, run_ids: set[int]) -> None:
         """Cut off those of the runs that this process drives, and wait until they have ended."""
@@ -92,52 +146,9 @@ class Conversation:
         if tasks:
             await asyncio.wait(tasks)
 
-    async def listen(self, thread_id: int, announce: Callable[[], None]) -> str:
-        """The owner's next message in the thread, which then begins no turn."""
-        heard = self._listeners[thread_id] = asyncio.get_running_loop().create_future()
-        try:
-            announce()
-            return await heard
-        finally:
-            self._listeners.pop(thread_id, None)
-
-    async def _answer(
-        self, incoming: Incoming, thread: Thread, retry: Retry | None, emit: Emit
-    ) -> None:
-        known, run = (
-            await asyncio.to_thread(self._known, incoming) if incoming.key else (None, None)
-        )
-        if known and not (run and run.status in ("running", "failed")):
-            reply = await asyncio.to_thread(self._core.runs.reply_of, run) if run else None
-            emit(Finished(reply or _no_reply(known, thread)))
-            return
-        opening = await self._opening(
-            Incoming(known.text or _NO_TEXT, terms=incoming.terms, key=incoming.key)
-            if known
-            else incoming,
-            thread,
-            retry,
-        )
-        await self._core.hooks.run(HookCall("before_turn", thread.name, opening.message.text))
-        begun = await asyncio.to_thread(self._open, thread, opening)
-        resuming = bool(run and run.status == "running")
-        await self.drive(begun, emit, instructions=incoming.instructions, resuming=resuming)
-
-    async def _hand_over(
-        self, incoming: Incoming, thread: Thread, listener: asyncio.Future[str], emit: Emit
-    ) -> None:
-        def store() -> Item:
-            with self._record.write() as db:
-                known = turns.keyed(db, opening.message.import_key)
-                return known or turns.store_message(db, thread.id, opening)
-
-        opening = await self._opening(incoming, thread, None)
-        message = await asyncio.to_thread(store)
-        if not listener.done():
-            listener.set_result(message.text or "")
-        emit(Finished(_no_reply(message, thread)))
-
-    async def _opening(self, incoming: Incoming, thread: Thread, retry: Retry | None) -> Opening:
+    async def _opening(
+        self, incoming: Incoming, row: SubmissionRow, thread: Thread, retry: Retry | None
+    ) -> Opening:
         enclosures = [
             Draft("document", checked_message(each.text), "external", detail={"file": each.source})
             for each in incoming.quoted
@@ -153,39 +164,42 @@ class Conversation:
             text,
             incoming.origin or _ORIGINS[driver],
             role="user" if driver == "owner" else "other",
-            speaker=checked_name((incoming.speaker or _SPEAKERS[driver])[:200], "speaker"),
-            import_key=await asyncio.to_thread(self._key, incoming) if incoming.key else None,
+            speaker=checked_name(
+                (incoming.speaker or _SPEAKERS[driver])[:SPEAKER_CHARS], "speaker"
+            ),
+            import_key=row.key,
         )
         return Opening(message, incoming.terms, [*enclosures, *attached], retry)
 
-    def _address(
-        self, name: str, incoming: Incoming, retry: Retry | None
-    ) -> tuple[Thread, Retry | None]:
-        named = self._core.memory.threads
-        if incoming.replaces:
-            retry = Retry(named.resolve_message(name, incoming.replaces))
-        return named.get(name) if retry else named.ensure(name), retry
-
-    def _key(self, incoming: Incoming) -> bytes:
-        return self._record.keyed_hash("incoming", incoming.key or "")
-
-    def _known(self, incoming: Incoming) -> tuple[Item | None, Run | None]:
-        key = self._key(incoming)
+    def _load(self, row: SubmissionRow) -> tuple[Thread, Incoming, Retry | None, Item | None]:
+        """The last is the message that came before under the same key."""
         with self._record.read() as db:
-            message = turns.keyed(db, key)
-            return message, message and ledger.find(db, message.id)
+            return threads.by_id(db, row.thread_id), *load(db, row.id), turns.keyed(db, row.key)
 
-    def _open(self, thread: Thread, opening: Opening) -> Run:
-        if not opening.retry:
-            return turns.open_run(self._record, thread.id, opening)
+    def _run_of(self, message_id: int) -> Run | None:
         with self._record.read() as db:
-            old_head = threads.by_id(db, thread.id).head_id
-        run = turns.open_run(self._record, thread.id, opening)
-        with self._record.read() as db:
-            kept_head = load_item(db, run.id).parent_id
-        self._core.checkpoints().leave_branch(old_head, kept_head)
+            return ledger.find(db, message_id)
+
+    def _store(self, row: SubmissionRow, said: Item | Opening) -> Item:
+        """End the submission's wait without a turn."""
+        with self._record.write() as db:
+            message = (
+                turns.store_message(db, row.thread_id, said) if isinstance(said, Opening) else said
+            )
+            submissions.mark_stored(db, row.id, message.id)
+            return message
+
+    def _open(self, row: SubmissionRow, incoming: Incoming, opening: Opening) -> Run:
+        with self._record.write() as db:
+            old_head = opening.retry and threads.by_id(db, row.thread_id).head_id
+            run = turns.begin_run(db, row.thread_id, opening)
+            submissions.mark_stored(db, row.id, run.id)
+            marks.leave(db, incoming.marks, run.id)
+            kept_head = old_head and load_item(db, run.id).parent_id
+        if old_head:
+            self._core.checkpoints().leave_branch(old_head, kept_head)
         return run
 
 
-def _no_reply(message: Item, thread: Thread) -> Reply:
-    return Reply("", str(message.id), str(message.id), thread.name, [])
+def _no_reply(message_id: int, thread: str) -> Reply:
+    return Reply("", str(message_id), str(message_id), thread, [])

@@ -31,6 +31,7 @@ from .feed import Feed, Update
 from .forgetting import finish_erasures
 from .inspection import Inspection
 from .loop import PrivateLoop
+from .messaging.inbox import Inbox
 from .night import Night
 from .outside import Outside
 from .part import Part
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 _HOOKS_GRACE_SECONDS = 3
 
 PARTS: tuple[type[Part], ...] = (
+    Inbox,
     Outside,
     Sandboxing,
     Scheduling,
@@ -82,7 +84,8 @@ class Core:
         self.memory = self._held.enter_context(closing(Memory(home, self.settings)))
         self.feed, self.conversation = Feed(), Conversation(self)
         self.runs, self.approvals = Runs(self), Approvals(self)
-        self.converse = self.conversation.converse
+        self.inbox = Inbox(self)
+        self.converse = self.inbox.converse
         self.outside = Outside(self)
         self.sandbox = Sandboxing(self)
         self.schedules = Scheduling(self)
@@ -183,6 +186,7 @@ class Core:
 
     async def stop(self) -> None:
         """End all that runs on the event loop."""
+        await self.inbox.stop()
         await self.runs.settle()
         await asyncio.to_thread(self.memory.upkeep.wait)
         self.memory.indexer.interrupt()

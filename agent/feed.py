@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..memory.runs.run import Run
 from ..nodes.events import Event, Step
+from .incoming import Submission
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +17,9 @@ class Update:
     run_id: int | None
     channel: str
     event: Event | Step
+    is_task: bool = False
+    refused: Submission | None = None
+    """With `Failed`: the message that was dropped before its turn began, as by a hook's veto."""
 
 
 Watcher = Callable[[Update], object]
@@ -35,7 +39,7 @@ class Feed:
         return lambda: self._watchers.pop(key, None)
 
     def publish(self, run: Run, event: Event | Step) -> None:
-        self.send(Update(run.thread, run.id, run.terms.channel, event))
+        self.send(Update(run.thread, run.id, run.terms.channel, event, run.is_task))
 
     def send(self, update: Update) -> None:
         for watcher, steps in list(self._watchers.values()):

@@ -70,7 +70,7 @@ class CallHost:
             raise InputError("Only a turn that the owner began can wait for their next message.")
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                listen = self._core.conversation.listen
+                listen = self._core.inbox.next_from_owner
                 return await listen(run.thread_id, lambda: self._calling.emit(Listening()))
         return None
 

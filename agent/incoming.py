@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from ..memory.record.items import Origin
 from ..memory.runs.run import Terms
@@ -41,3 +42,24 @@ class Incoming:
     """From the program that sends it. They are shown in this turn only, as outside text."""
     replaces: str | None = None
     """The id of the owner's message whose place it takes, with all that followed that."""
+    confirmed: bool = False
+    """Whether the owner has agreed that later messages, facts and reminders leave with that."""
+    marks: Sequence[bytes] = ()
+    """Left on the stored message, so that a chat client's history can be matched to it."""
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A message that is stored, and whose turn has not begun."""
+
+    id: int
+    """Its number while it waits. It gets a message's id when its turn begins."""
+    thread: str
+    time: datetime
+    text: str
+    files: list[str]
+    """The names of what is attached or forwarded."""
+    speaker: str | None
+    channel: str
+    key: str | None
+    replaces: str | None

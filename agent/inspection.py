@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import select
 
 from ..config.paths import Home
-from ..memory import withdrawal
+from ..memory import submissions, withdrawal
 from ..memory.explaining import as_hits
 from ..memory.messages import Message
 from ..memory.record.items import load_items, parse_id
@@ -34,6 +34,7 @@ class Stamp:
     newest: int
     revision: int
     erasures: int
+    waiting: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ class Inspection(Part):
     def stamp(self) -> Stamp:
         with self.core.memory.record.read() as db:
             newest = db.execute(LAST_ID).scalar_one()
-            return Stamp(newest, withdrawal.revision(db), withdrawal.erasures_so_far(db))
+            waiting = tuple(row.id for row in submissions.waiting(db))
+            return Stamp(newest, withdrawal.revision(db), withdrawal.erasures_so_far(db), waiting)
 
     def topology(self) -> Drawing:
         """The compiled turn graph, with its subgraphs."""

@@ -62,8 +62,9 @@ async def _take(core: "Core", attachment: Attachment) -> Taken:
         else:
             pages = await _reader.call(pages_in, name, data, seconds=READING_SECONDS)
         return "", await asyncio.to_thread(drafts_of, name, pages)
-    except EverthreadError as error:
+    except Exception as error:  # Whatever is in a file, the messages behind it must not wait.
         log.warning("An attachment could not be read.")
+        log.debug("Its traceback:", exc_info=True)
         return "", [_note(f"The attachment {name} could not be read. {one_line(error, 500)}")]
 
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection
 
 from ..config.errors import EverthreadError, InputError, Stopped
-from ..memory import threads, turns
+from ..memory import turns
 from ..memory.record.items import load_item, parse_id
 from ..memory.runs import approvals, journal, ledger
 from ..memory.runs.journal import Call
 from ..memory.runs.run import TO_OWNER, Run, Status
 from ..memory.search.hits import Hit
-from ..nodes.events import Event, Failed, Finished, Reply
+from ..nodes.events import Event, Failed, Finished, Reply, Started
 
 if TYPE_CHECKING:
     from .core import Core
@@ -79,6 +79,8 @@ class Runs:
             ledger.abandon(db, run_id, status)
 
     def reply_of(self, run: Run, hits: Sequence[Hit] = ()) -> Reply:
+        if not run.reply_id and run.status == "failed":
+            raise EverthreadError("The turn failed. Your message is saved.")
         if not run.reply_id:
             raise Stopped
         said = self._core.memory.message(run.reply_id)
@@ -95,9 +97,18 @@ class Runs:
                 if goes_on:
                     await self._core.conversation.drive(run, emit, resuming=True)
                 else:
+                    if not run.is_active:  # A retry may have been cut off just as it failed.
+                        await asyncio.to_thread(self._core.conversation.end, run.id, run.status)
                     emit(Finished(await asyncio.to_thread(self.reply_of, run)))
         except EverthreadError as error:
             emit(Failed(error))
+
+    def take_up(self, run_id: int) -> asyncio.Task[None]:
+        """Resume it with nobody following, once its thread is free."""
+        if run_id not in self._taken_up:
+            work = self._resume_unwatched(run_id)
+            self._taken_up[run_id] = asyncio.create_task(work, context=contextvars.Context())
+        return self._taken_up[run_id]
 
     def wake(self) -> None:
         self._woken.set()
@@ -124,14 +135,16 @@ class Runs:
                 return ledger.unattended(db)
 
         for run_id in await asyncio.to_thread(find):
-            if run_id not in self._taken_up:
-                work = self._resume_unwatched(run_id)
-                self._taken_up[run_id] = asyncio.create_task(work, context=contextvars.Context())
+            self.take_up(run_id)
         return bool(self._taken_up)
 
     async def _resume_unwatched(self, run_id: int) -> None:
+        is_begun = False
+
         def note(event: Event) -> None:
-            if isinstance(event, Failed) and not isinstance(event.error, Stopped):
+            nonlocal is_begun
+            is_begun |= isinstance(event, Started)
+            if is_begun and isinstance(event, Failed) and not isinstance(event.error, Stopped):
                 log.warning("Run %d could not go on: %s", run_id, event.error)
 
         try:
@@ -160,11 +173,6 @@ def _goes_on(db: Connection, run: Run) -> bool:
         ledger.abandon(db, run.id, "cancelled")
         return False
     if run.status == "running":
-        # If it had done nothing yet, the owner's next turn has answered this message too.
-        is_overtaken = not rounds and threads.by_id(db, run.thread_id).head_id != run.id
-        if is_overtaken and run.terms.driver == "owner" and ledger.has_later(db, run):
-            ledger.abandon(db, run.id, "cancelled")
-            return False
         if ledger.count_restart(db, run.id) <= _MOST_RESTARTS:
             return True
         ledger.abandon(db, run.id, "failed")

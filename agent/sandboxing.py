@@ -61,12 +61,6 @@ class Sandboxing(Part):
         """The same, from another event loop."""
         return await asyncio.wrap_future(self.core.loop.start(work)[0])
 
-    async def hear(self, text: str, key: str | None = None) -> None:
-        """Take in a webhook's message."""
-        from .webhook import hear
-
-        await self.await_(hear(self.core, text, key))
-
     def tools(self) -> Iterable["Tool"]:
         if self.runtime.settings.backend == "off":
             return ()

@@ -1,10 +1,13 @@
 """Threads, as interfaces manage them."""
 
 import asyncio
+from contextlib import suppress
 
 from ..config.errors import InputError
+from ..memory import old_branches, threads, turns
 from ..memory.messages import Message, replies_after
-from ..memory.record.items import PRIVATE
+from ..memory.old_branches import Leaving, OldBranch
+from ..memory.record.items import PRIVATE, parse_id
 from ..memory.runs import ledger
 from ..memory.storing import LAST_ID
 from ..memory.threads import MAIN, Thread
@@ -43,8 +46,47 @@ class ThreadManager:
         self, name: str = MAIN, limit: int = 50, before: str | None = None
     ) -> list[Message]:
         """The last messages, oldest first. The first one's id, as `before`, turns the page."""
-        found = self._threads.history(name, limit, self._resolve(name, before))
+        thread_id = self._threads.get(name).id
+        with self._core.memory.record.read() as db:
+            found = old_branches.history_under_retry(db, thread_id, limit, before)
+        if found is None:
+            found = self._threads.history(name, limit, self._resolve(name, before))
         return self._core.memory.messages(found)
+
+    def branches(self, name: str = MAIN, limit: int = 50) -> list[OldBranch]:
+        """What retries and edits have set aside in the thread, the newest first."""
+        thread = self._threads.get(name)
+        with self._core.memory.record.read() as db:
+            return old_branches.of_thread(db, thread, limit)
+
+    def has_branches(self, name: str = MAIN) -> bool:
+        thread = self._threads.get(name)
+        with self._core.memory.record.read() as db:
+            return old_branches.any_in(db, thread.id)
+
+    def branch(self, branch_id: int | str) -> list[Message]:
+        """An old branch's messages, from where it parts from the thread."""
+        with self._core.memory.record.read() as db:
+            found = old_branches.messages_of(db, parse_id(branch_id))
+        return self._core.memory.messages(found)
+
+    def restore(self, branch_id: int | str, *, confirmed: bool = False) -> Thread:
+        """Bring an old branch back, with its facts and reminders. What took its place is set aside.
+
+        If that is more than a message and its reply, `ConfirmationNeeded` is raised unless
+        `confirmed`.
+        """
+        with self._core.memory.record.write() as db:
+            thread = old_branches.thread_of(db, parse_id(branch_id))
+            if ledger.unfinished_in(db, thread.id):
+                raise InputError(f"A turn is under way in {thread.name}. Wait for it, or stop it.")
+            _, back = old_branches.restore(
+                db, parse_id(branch_id), None if confirmed else Leaving()
+            )
+            turns.end_baseless_runs(db)
+            restored = threads.by_id(db, thread.id)
+        self._core.conversation.reindex(back)
+        return restored
 
     def message(self, message_id: int | str) -> Message:
         return self._core.memory.message(message_id)
@@ -60,8 +102,13 @@ class ThreadManager:
             return db.execute(LAST_ID).scalar_one()
 
     def delete(self, name: str) -> int:
-        """Erase the thread's messages, and say how many. Its forks stay whole."""
+        """Stop its turns, erase its messages, and say how many. Its forks stay whole."""
         thread = self._threads.get(name)
+
+        for waiting in self._core.inbox.waiting(thread.name):
+            with suppress(InputError):  # Its turn has just begun.
+                self._core.inbox.withdraw(waiting.id)
+        self._core.runs.stop(thread.name)
 
         async def when_free() -> int:
             async with self._core.holding(thread.id):

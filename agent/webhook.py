@@ -1,36 +1,13 @@
 """A message from another program. It runs as a job, and all its text is from outside."""
 
-import asyncio
-import logging
-from typing import TYPE_CHECKING
-
-from ..config.errors import EverthreadError
-from ..memory.runs.run import Terms
-from ..nodes.events import Event, Failed
+from ..memory.runs.run import TO_OWNER, Terms
 from .incoming import Incoming
 
-if TYPE_CHECKING:
-    from .core import Core
-
-log = logging.getLogger(__name__)
+SPEAKER = "Webhook"
 
 
-async def hear(core: "Core", text: str, key: str | None) -> None:
-    """Returns once the message is stored. Its turn goes on, and the reply goes to the owner."""
-    first: asyncio.Future[Event] = asyncio.get_running_loop().create_future()
-
-    def note(event: Event) -> None:
-        if not first.done():
-            first.set_result(event)
-        elif isinstance(event, Failed):
-            log.warning("A webhook's message was not answered: %s", event.error)
-
-    terms = Terms(driver="job", channel="owner", attended=True)
-    key = key and f"webhook:{key}"
-    incoming = Incoming(text, terms=terms, speaker="Webhook", origin="external", key=key or None)
-    turn, _ = core.loop.start(core.converse(incoming, core.settings.webhook.thread, note))
-    await asyncio.wait([first, asyncio.wrap_future(turn)], return_when=asyncio.FIRST_COMPLETED)
-    if not first.done():
-        raise EverthreadError("The message could not be stored. Send it again.")
-    if isinstance(event := first.result(), Failed):
-        raise event.error
+def from_webhook(text: str, key: str | None = None) -> Incoming:
+    """Its reply goes to the owner."""
+    terms = Terms(driver="job", channel=TO_OWNER, attended=True)
+    key = f"webhook:{key}" if key else None
+    return Incoming(text, terms=terms, speaker=SPEAKER, origin="external", key=key)

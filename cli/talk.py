@@ -1,12 +1,13 @@
 """Commands that talk with the agent."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .output import JsonOption, ThreadOption, show_json, tell
+from .output import JsonOption, ThreadOption, YesOption, confirm, show_json, tell
 from .session import home_of, opened
 from .setup import offer_a_model
 
@@ -72,14 +73,21 @@ def retry(
     text: Annotated[str | None, typer.Argument(help="New wording for your message.")] = None,
     thread: ThreadOption = "main",
     at: Annotated[str | None, typer.Option(help="Your message's id; by default the last.")] = None,
+    yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Answer a message again. What followed it leaves the thread."""
+    """Answer a message again. What followed it is set aside: see `threads branches`."""
     from .replies import show_turn, terminal_terms
 
     offer_a_model(home_of(context))
     with opened(context, background=True) as agent:
-        events = agent.stream_retry(text, thread, at, terminal_terms())
+        if leaving := agent.preview_retry(thread, at):
+            confirm(f"{leaving.warning} Go on?", yes)
+        events = agent.stream_retry(
+            text, thread, at, terminal_terms(), confirmed=yes or bool(leaving)
+        )
         reply = show_turn(agent, events, quiet=as_json)
+        if leaving:
+            tell(f"`everthread threads branches {shlex.quote(thread)}` lists what was set aside.")
         if as_json:
             show_json(reply)

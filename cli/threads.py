@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from .output import JsonOption, YesOption, confirm, report
+from .output import JsonOption, YesOption, confirm, report, tell
 from .session import command_group, opened
 
-app = command_group(name="threads", help="List, read, fork, rename and delete threads.")
+app = command_group(name="threads", help="List, read, fork, restore and delete threads.")
 
 
 @app.command("list")
@@ -30,10 +30,68 @@ def show(
 ) -> None:
     """Show a thread's last messages, with their ids."""
     from . import views
+    from .branches import waiting_table
 
     with opened(context) as agent:
         found = agent.threads.history(thread, limit, before)
         report(as_json, found, views.messages(found))
+        if not before and (queued := agent.inbox.waiting(thread)):
+            tell(waiting_table(queued, agent.memory.zone))
+
+
+@app.command()
+def waiting(context: typer.Context, as_json: JsonOption = False) -> None:
+    """List the messages that are stored and wait for their turn."""
+    from .branches import waiting_table
+
+    with opened(context) as agent:
+        found = agent.inbox.waiting()
+        report(as_json, found, waiting_table(found, agent.memory.zone))
+
+
+@app.command()
+def withdraw(context: typer.Context, number: int, as_json: JsonOption = False) -> None:
+    """Take back a message that waits."""
+    with opened(context) as agent:
+        agent.inbox.withdraw(number)
+        report(as_json, {"withdrawn": number}, "The message is withdrawn.")
+
+
+@app.command()
+def branches(
+    context: typer.Context,
+    thread: Annotated[str, typer.Argument()] = "main",
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many branches.")] = 50,
+    as_json: JsonOption = False,
+) -> None:
+    """List what retries and edits have set aside in a thread."""
+    from .branches import branches_table
+
+    with opened(context) as agent:
+        found = agent.threads.branches(thread, limit)
+        report(as_json, found, branches_table(found, agent.memory.zone))
+
+
+@app.command()
+def branch(context: typer.Context, number: int, as_json: JsonOption = False) -> None:
+    """Show the messages of an old branch."""
+    from . import views
+
+    with opened(context) as agent:
+        found = agent.threads.branch(number)
+        report(as_json, found, views.messages(found))
+
+
+@app.command()
+def restore(
+    context: typer.Context, number: int, yes: YesOption = False, as_json: JsonOption = False
+) -> None:
+    """Bring an old branch back, with its facts and reminders."""
+    from .branches import restore_after_asking
+
+    with opened(context) as agent:
+        name = restore_after_asking(agent, str(number), yes)
+        report(as_json, agent.memory.threads.get(name), f"Branch {number} is back in {name}.")
 
 
 @app.command()

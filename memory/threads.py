@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, select
 
 from ..config.errors import InputError
 from ..config.limits import checked_name
 from . import withdrawal
 from .branches import Branch
-from .record.database import Record
+from .record.database import Record, in_batches
 from .record.items import PRIVATE, Item, load_item, parse_id
 from .record.schema import items, log_parts, observations, threads
 from .storing import Draft, store
@@ -85,7 +85,7 @@ class Threads:
         """The last `limit` messages, or those before the message with the id `before`."""
         with self._record.read() as db:
             thread = _named(db, name)
-            end = _on_branch(db, thread, before).position - 1 if before else thread.messages
+            end = on_branch(db, thread, before).position - 1 if before else thread.messages
             found = Branch.ending_at(db, thread.head_id).messages(db, end - limit, end)
         return [message for message in found if message.text is not None]
 
@@ -93,7 +93,7 @@ class Threads:
         """A thread that goes on from the end of that message's turn. Nothing is copied."""
         with self._record.write() as db:
             source = _named(db, name)
-            head_id = _end_of_turn(db, source, _on_branch(db, source, at)) if at else source.head_id
+            head_id = _end_of_turn(db, source, on_branch(db, source, at)) if at else source.head_id
             fork = create(db, new_name, source.audience)
             pointers = {"head_id": head_id, "forked_from_id": source.id}
             db.execute(_UPDATE, {"thread": fork.id, **pointers})
@@ -102,12 +102,12 @@ class Threads:
     def resolve_message(self, name: str, reference: str) -> int:
         """The id of a message in this thread, given that id or the one it was imported with."""
         with self._record.read() as db:
-            on_branch = Branch.ending_at(db, _named(db, name).head_id).condition()
+            in_thread = Branch.ending_at(db, _named(db, name).head_id).condition()
             candidates = [items.c.external_id == reference]
             with suppress(InputError):
                 candidates.insert(0, items.c.id == parse_id(reference))
             for matches in candidates:
-                if found := db.scalar(select(items.c.id).where(on_branch, matches)):
+                if found := db.scalar(select(items.c.id).where(in_thread, matches)):
                     return found
         raise InputError(f"Thread {name!r} has no message {reference!r}.")
 
@@ -155,25 +155,32 @@ def append(db: Connection, thread_id: int, messages: Sequence[Draft]) -> list[in
     return ids
 
 
-def rewind(db: Connection, thread_id: int, message_id: int | None) -> Item:
-    """Take back the owner's message (by default the last) and all after it. Returns the message."""
-    thread = by_id(db, thread_id)
-    if message_id is None:
-        on_branch = Branch.ending_at(db, thread.head_id).condition()
-        newest = select(items.c.id).where(on_branch, items.c.role == "user")
-        message_id = db.scalar(newest.order_by(items.c.position.desc()).limit(1))
-        if message_id is None:
-            raise InputError(f"You have said nothing in thread {thread.name!r} yet.")
-    message = _on_branch(db, thread, message_id)
-    if message.role != "user" or message.text is None:
-        raise InputError(f"Message {message.id} is not one of yours, so it cannot be retried.")
-    db.execute(_UPDATE, {"thread": thread.id, "head_id": message.parent_id})
-    _hand_over_to_forks(db, thread.id, after=message.position - 1)
-    dropped = select(items.c.id).where(
-        items.c.thread_id == thread.id, items.c.position >= message.position, ~items.c.replaced
-    )
-    withdrawal.retire(db, db.scalars(dropped).all())
-    return message
+def rewind(db: Connection, thread_id: int, first: Item) -> Sequence[int]:
+    """End the thread before that message. Returns the ids of those that no thread holds now."""
+    db.execute(_UPDATE, {"thread": thread_id, "head_id": first.parent_id})
+    _hand_over_to_forks(db, thread_id, after=first.position - 1)
+    dropped = (items.c.thread_id == thread_id, items.c.position >= first.position)
+    return db.scalars(select(items.c.id).where(*dropped, ~items.c.replaced)).all()
+
+
+def take_over(db: Connection, thread_id: int, held: Sequence[Item], free: Sequence[Item]) -> None:
+    """Go on from the thread's head through messages that other threads hold, then free ones."""
+    own = (items.c.thread_id == thread_id, items.c.position > 0, ~items.c.replaced)
+    # A thread's own messages form a single line, so another's cannot stand between them.
+    has_own = db.scalar(select(items.c.id).where(*own).limit(1))
+    taken = [*held, *free] if has_own else free
+    for batch in in_batches([each.id for each in taken]):
+        _move(db, items.c.id.in_(batch), thread_id)
+    db.execute(_UPDATE, {"thread": thread_id, "head_id": [*held, *free][-1].id})
+
+
+def move_to_end(db: Connection, thread_id: int, message_ids: Sequence[int]) -> None:
+    """Put stored messages that have no followers at the thread's head."""
+    for message_id in message_ids:
+        thread = by_id(db, thread_id)
+        place = {"parent_id": thread.head_id, "position": thread.messages + 1}
+        db.execute(items.update().where(items.c.id == message_id).values(place))
+        db.execute(_UPDATE, {"thread": thread_id, "head_id": message_id})
 
 
 def _hand_over_to_forks(db: Connection, thread_id: int, after: int) -> None:
@@ -197,10 +204,15 @@ def _hand_over_to_forks(db: Connection, thread_id: int, after: int) -> None:
         items.c.position.between(after + 1, last),
         ~items.c.replaced,
     )
-    moved = select(items.c.id).where(*shared)
+    _move(db, and_(*shared), heir)
+
+
+def _move(db: Connection, which: ColumnElement[bool], thread_id: int) -> None:
+    """Give these messages to the thread, with the log's entries that end at them."""
+    moved = select(items.c.id).where(which)
     logged = select(observations.c.item_id).join(log_parts).where(log_parts.c.through_id.in_(moved))
-    db.execute(items.update().where(items.c.id.in_(logged)).values(thread_id=heir))
-    db.execute(items.update().where(*shared).values(thread_id=heir))
+    db.execute(items.update().where(items.c.id.in_(logged)).values(thread_id=thread_id))
+    db.execute(items.update().where(which).values(thread_id=thread_id))
 
 
 def _thread(row: Sequence) -> Thread:
@@ -222,7 +234,7 @@ def _unused(db: Connection, name: str) -> str:
     return checked_name(name, "thread")
 
 
-def _on_branch(db: Connection, thread: Thread, message_id: int) -> Item:
+def on_branch(db: Connection, thread: Thread, message_id: int) -> Item:
     message = load_item(db, message_id)
     branch = Branch.ending_at(db, thread.head_id)
     if message.replaced or not branch.holds(message.thread_id, message.position):

@@ -7,9 +7,10 @@ from sqlalchemy import Connection, select
 
 from ..config.errors import InputError
 from ..config.limits import MESSAGE_CHARS, storable
-from . import threads
+from . import old_branches, threads
 from .branches import Branch
 from .facts import backlog
+from .old_branches import Leaving
 from .record.database import Record
 from .record.items import Item, load_item, load_items
 from .record.schema import items, sources
@@ -29,6 +30,8 @@ class Retry:
 
     message_id: int | None = None
     """By default, the last."""
+    accepted: Leaving | None = None
+    """If given, it is refused when more than this would leave."""
 
 
 @dataclass(frozen=True)
@@ -82,16 +85,31 @@ def enclosed_in(db: Connection, message: Item) -> list[Item]:
 
 
 def open_run(record: Record, thread_id: int, opening: Opening) -> Run:
-    """Store the message and begin its run, or take up the run of the same message sent before."""
     with record.write() as db:
-        if opening.retry:
-            opening = _said_again(db, thread_id, opening, opening.retry)
-        message = keyed(db, opening.message.import_key) or _unanswered(db, thread_id, opening)
-        message = message or store_message(db, thread_id, opening)
-        if not ledger.find(db, message.id):
-            return ledger.begin(db, message, opening.terms, opening.parent_id, opening.status)
-        ledger.update(db, message.id, status=opening.status, terms=ledger.stored(opening.terms))
-        return ledger.get(db, message.id)
+        return begin_run(db, thread_id, opening)
+
+
+def begin_run(db: Connection, thread_id: int, opening: Opening) -> Run:
+    """Store the message and begin its run, or take up the run of the same message sent before."""
+    branch_id = None
+    if opening.retry:
+        opening, branch_id = _said_again(db, thread_id, opening, opening.retry)
+    message = keyed(db, opening.message.import_key) or _unanswered(db, thread_id, opening)
+    message = message or store_message(db, thread_id, opening)
+    if branch_id and opening.status == "running":
+        old_branches.await_reply(db, branch_id, message.id)
+    if not ledger.find(db, message.id):
+        return ledger.begin(db, message, opening.terms, opening.parent_id, opening.status)
+    ledger.update(db, message.id, status=opening.status, terms=ledger.stored(opening.terms))
+    return ledger.get(db, message.id)
+
+
+def conclude_retry(db: Connection, run_id: int) -> list[Item]:
+    """Let a retry take its old branch's place, or put that back. Returns what is back."""
+    back = old_branches.conclude(db, ledger.get(db, run_id))
+    if back is not None:
+        end_baseless_runs(db)
+    return back or []
 
 
 def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
@@ -122,6 +140,8 @@ def store_reply(record: Record, run_id: int, reply: Draft, erasures: int, status
             reply = replace(reply, text=WITHHELD, detail=None)
         reply_id = say_in_run(db, run, reply)
         ledger.update(db, run_id, reply_id=reply_id, status=status if run.is_active else run.status)
+        if run.is_active:
+            conclude_retry(db, run_id)
         return reply_id
 
 
@@ -155,17 +175,20 @@ def end_baseless_runs(db: Connection) -> None:
             ledger.abandon(db, run.id, "cancelled")
 
 
-def _said_again(db: Connection, thread_id: int, opening: Opening, retry: Retry) -> Opening:
-    old = threads.rewind(db, thread_id, retry.message_id)
+def _said_again(
+    db: Connection, thread_id: int, opening: Opening, retry: Retry
+) -> tuple[Opening, int]:
+    """The opening, completed from the old message, and the branch that is set aside for it."""
+    thread = threads.by_id(db, thread_id)
+    old = old_branches.retried_message(db, thread, retry.message_id)
+    branch_id, _ = old_branches.cut(db, thread, old.position - 1, retry.accepted)
     enclosures = [
         Draft(e.kind, e.text or "", e.origin, detail=e.detail) for e in enclosed_in(db, old)
     ]
-    ledger.abandon(db, old.id, "cancelled")
-    end_baseless_runs(db)
     if (before := ledger.find(db, old.id)) and before.terms.topology == WORK:
         opening = replace(opening, terms=replace(opening.terms, topology=WORK))
     message = replace(opening.message, text=opening.message.text or old.text)
-    return replace(opening, message=message, enclosures=enclosures)
+    return replace(opening, message=message, enclosures=opening.enclosures or enclosures), branch_id
 
 
 def _unanswered(db: Connection, thread_id: int, opening: Opening) -> Item | None:

@@ -9,14 +9,13 @@ from typing import Any
 
 from aiogram.types import CallbackQuery
 
-from ..agent import Agent, Approval, Event, EverthreadError, Failed
+from ..agent import Agent, Approval, EverthreadError
 from ..config.errors import InputError
 from ..memory.erasure.plans import Preview
 from ..memory.messaging.outbox import Letter, card
 from ..memory.messaging.places import Place
 from . import topics, views
 from .api import FAILURES
-from .conversation import follow
 from .formatting import shortened
 from .sending import Sender
 
@@ -44,7 +43,7 @@ class Cards:
         async with self._lock:
             await self._sender.post(*await asyncio.to_thread(self._missing, agents, owners))
 
-    async def press(self, query: CallbackQuery, key: str, from_owner: bool) -> None:
+    async def press(self, query: CallbackQuery, from_owner: bool) -> None:
         number, _, choice = (query.data or "").partition(":")
         async with self._lock:
             cards = await asyncio.to_thread(self._outbox.cards)
@@ -67,23 +66,17 @@ class Cards:
                 return
             self._answered.add(asked.id)
         try:
-            await self._answer_approval(asked, choice, key)
+            await self._answer_approval(asked, choice)
         finally:
             self._answered.discard(asked.id)
 
-    async def _answer_approval(self, asked: Letter, decision: Any, key: str) -> None:
+    async def _answer_approval(self, asked: Letter, decision: Any) -> None:
         _, name, approval_id = asked.key.split(":")
         agent = await asyncio.to_thread(self._cast.named, name)
 
-        def answering() -> Iterator[Event]:
-            events = agent.approvals.stream(approval_id, decision)
-            # A press that comes second is refused at once, and the card says what was decided.
-            if not isinstance(first := next(events), Failed):
-                yield first
-            yield from events
-
-        with self._sender.typing(asked.place):
-            await follow(self._sender, asked.place, name, key, answering)
+        # A press that comes second is refused, and the card says what was decided.
+        with suppress(InputError):
+            await asyncio.to_thread(agent.approvals.submit, approval_id, decision)
         self._sender.stirred.set()
 
     def _decide(self, asked: Letter, choice: str) -> str:

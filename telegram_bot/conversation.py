@@ -1,21 +1,20 @@
-"""One place's messages: gathered into bursts, and answered in order."""
+"""One place's messages: gathered into bursts, and submitted in order."""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from aiogram import Bot
 
-from ..agent import Event, EverthreadError, Failed, Incoming, Listening, Notice, Started
-from ..config.errors import Stopped
+from ..agent import ConfirmationNeeded, Event, EverthreadError, Incoming, Started
 from ..memory.messaging.places import Place
 from .arrivals import Addressee, Arrival
 from .cast import Seat
 from .composing import EDITED, Composer
-from .sending import Sender
-from .tasks import Tasks, detached, explained
+from .sending import Sender, told
+from .tasks import Tasks, explained
 from .topics import topic_card
 
 ALBUM_SECONDS = 1.0
@@ -23,7 +22,6 @@ _LONGEST_BURST_SECONDS = 10
 _LONGEST_BURST = 30
 _SAME_BURST_SECONDS = 60
 """Messages that waited are one turn only if they were sent this close together."""
-_NO_ANSWER = "I could not answer that."
 
 
 class Conversation:
@@ -31,6 +29,7 @@ class Conversation:
         self._bot, self._addressee, self._sender, self._tasks = bot, addressee, sender, tasks
         first = sender.cast.first
         self._post, self._quiet = first.schedules.post, first.settings.telegram.burst_seconds
+        self._loop = asyncio.get_running_loop()
         self._waiting: list[Arrival] = []
         self._arrived, self._last_arrival = asyncio.Event(), 0.0
 
@@ -46,10 +45,7 @@ class Conversation:
         )
         await asyncio.to_thread(self._post.inbox.join, [each.row.id for each in burst], key)
         del self._waiting[: len(burst)]
-        free = asyncio.Event()
-        turn = self._tasks.start(self._answer(burst, key, free))
-        turn.add_done_callback(lambda _: free.set())
-        await free.wait()
+        await self._pass_on(burst, key)
 
     async def _next_burst(self) -> list[Arrival]:
         while not self._waiting:
@@ -80,10 +76,11 @@ class Conversation:
             burst.append(each)
         return burst
 
-    async def _answer(self, burst: list[Arrival], key: str, free: asyncio.Event) -> None:
+    async def _pass_on(self, burst: list[Arrival], key: str) -> None:
+        """The sender follows its turn. Its replies leave from the record."""
         first, place = burst[0], burst[0].place
         try:
-            with self._sender.typing(place) as typing:
+            with self._sender.typing(place):
                 is_new = not await asyncio.to_thread(self._post.places.get, place)
                 seat = await asyncio.to_thread(self._sender.cast.seat, place, first.title)
                 if is_new and place.topic_id and first.from_owner:
@@ -92,70 +89,51 @@ class Conversation:
                 incoming = await composer.compose(burst, key)
                 await self._sender.tell(f"{key}:left out", place, "\n".join(composer.problems))
                 if incoming:
-                    begin = await asyncio.to_thread(self._opening, seat, burst, incoming)
-                    # A tool that waits for the next message must not keep it from being read.
-                    listening = (typing.cancel, free.set)
-                    await follow(self._sender, place, seat.name, key, begin, listening)
+                    await asyncio.to_thread(self._submit, seat, burst, incoming)
         except Exception as error:  # noqa: BLE001
             await self._sender.tell(f"{key}:failed", place, told(explained(error), place))
         await asyncio.to_thread(self._post.inbox.finish, [each.row.id for each in burst])
 
-    def _opening(
-        self, seat: Seat, burst: list[Arrival], incoming: Incoming
-    ) -> Callable[[], Iterator[Event]]:
+    def _submit(self, seat: Seat, burst: list[Arrival], incoming: Incoming) -> None:
         first, message = burst[0], burst[-1].message
         is_plain = not (incoming.attachments or incoming.quoted)
         is_alone = first.from_owner and is_plain and first.message.message_id == message.message_id
+        noting = self._noting(seat.place, message.message_id if is_alone else None)
         # After a restart the key finds the turn that was begun, whichever kind it was.
         may_redo = first.edited and is_alone and not first.row.turn
         if may_redo and (run_id := self._turn_to_redo(seat, first)):
-            text = incoming.text.removeprefix(f"{EDITED}\n")
-            incoming = replace(incoming, text=text, replaces=run_id)
+            redo = replace(
+                incoming, text=incoming.text.removeprefix(f"{EDITED}\n"), replaces=run_id
+            )
+            # If facts would leave with the old wording, the edit is a new message instead.
+            with suppress(ConfirmationNeeded):
+                seat.agent.submit(redo, seat.thread, noting)
+                return
+        seat.agent.submit(incoming, seat.thread, noting)
 
-        def noting() -> Iterator[Event]:
-            for event in seat.agent.stream(incoming, seat.thread):
-                if isinstance(event, Started):
-                    message_id = message.message_id if is_alone else None
-                    self._post.places.note_turn(seat.place, message_id, event.run_id)
-                yield event
+    def _noting(self, place: Place, message_id: int | None) -> Callable[[Event], None]:
+        """Notes which turn the message began, in case it is edited."""
 
-        return noting
+        def note(run_id: int) -> None:
+            self._tasks.start(
+                asyncio.to_thread(self._post.places.note_turn, place, message_id, run_id)
+            )
+
+        def on_event(event: Event) -> None:
+            if isinstance(event, Started):
+                with suppress(RuntimeError):  # The bot's loop is closed.
+                    self._loop.call_soon_threadsafe(note, event.run_id)
+
+        return on_event
 
     def _turn_to_redo(self, seat: Seat, edit: Arrival) -> str | None:
         """The thread's last turn, if the edited message began it and it did nothing but reply."""
-        binding = self._post.places.get(seat.place)
+        binding, agent = self._post.places.get(seat.place), seat.agent
         if not (binding and binding.run_id and binding.message_id == edit.message.message_id):
             return None
         with suppress(EverthreadError):
-            recent = [each.id for each in seat.agent.threads.history(seat.thread, 2)]
-            if str(binding.run_id) in recent and not seat.agent.runs.calls(binding.run_id):
+            recent = [each.id for each in agent.threads.history(seat.thread, 2)]
+            is_busy = agent.runs.get(binding.run_id).is_active or agent.inbox.waiting(seat.thread)
+            if str(binding.run_id) in recent and not (is_busy or agent.runs.calls(binding.run_id)):
                 return str(binding.run_id)
         return None
-
-
-async def follow(
-    sender: Sender,
-    place: Place,
-    name: str,
-    key: str,
-    begin: Callable[[], Iterator[Event]],
-    on_listening: Sequence[Callable[[], object]] = (),
-) -> None:
-    """See a turn to its end. Its replies leave from the record; only its troubles are told here."""
-    run_id = None
-    async for event in detached(begin):
-        if isinstance(event, Started):
-            run_id = event.run_id
-        elif isinstance(event, Listening):
-            for action in on_listening:
-                action()
-        elif isinstance(event, Notice) and not place.is_group:
-            await sender.tell(f"{key}:notice:{len(event.text)}", place, event.text)
-        elif isinstance(event, Failed) and not isinstance(event.error, Stopped):
-            text = told(event.error, place)
-            await sender.tell(f"{key}:failed", place, text, agent=name, run_id=run_id)
-
-
-def told(error: EverthreadError, place: Place) -> str:
-    """An error may name the owner's servers and files."""
-    return _NO_ANSWER if place.is_group else str(error)

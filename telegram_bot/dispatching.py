@@ -77,7 +77,7 @@ class Dispatcher:
     def _work_for(self, row: Received, update: Update) -> Callable[[], object] | None:
         owners = self._post.owners.all()
         if query := update.callback_query:
-            return partial(self._handle, row, partial(self._press, row, query, owners))
+            return partial(self._handle, row, partial(self._press, query, owners))
         message = update.message or update.edited_message
         if not message:
             return None
@@ -141,8 +141,8 @@ class Dispatcher:
 
         self._tasks.start(once())
 
-    async def _press(self, row: Received, query: CallbackQuery, owners: list[int]) -> None:
-        await self._cards.press(query, row.key, query.from_user.id in owners)
+    async def _press(self, query: CallbackQuery, owners: list[int]) -> None:
+        await self._cards.press(query, query.from_user.id in owners)
 
     async def _obey(self, arrival: Arrival, command: Command) -> None:
         place, key, cast = arrival.place, arrival.row.key, self._sender.cast

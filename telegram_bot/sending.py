@@ -1,6 +1,7 @@
 """Everything that leaves: the agents' messages, the bot's own notes, drafts and typing."""
 
 import asyncio
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -11,12 +12,16 @@ from sqlalchemy import func, select
 
 from ..agent import (
     Agent,
+    EverthreadError,
     Failed,
     Finished,
+    Listening,
+    Notice,
     Reasoning,
     Restarted,
     Said,
     Started,
+    Stopped,
     Text,
     ToolCalled,
     Update,
@@ -37,6 +42,7 @@ from .tasks import Tasks
 _TYPING_SECONDS = 4
 _ARGUMENT_CHARS = 200
 _FIRST_LOOK_BACK = timedelta(days=1)
+_NO_ANSWER = "I could not answer that."
 
 
 class Sender:
@@ -46,6 +52,7 @@ class Sender:
         self.groups = Groups(first.schedules.post.places, self._settings.group_ids)
         bot.session.middleware(self.groups.redirect)
         self._couriers: dict[int, Courier] = {}
+        self._typing: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._collecting = asyncio.Lock()
         self.stirred = asyncio.Event()
         """Set when there may be something new to send or to ask."""
@@ -77,15 +84,10 @@ class Sender:
         return place if is_served else None
 
     @contextmanager
-    def typing(self, place: Place) -> Iterator[asyncio.Task[None]]:
-        async def keep_showing() -> None:
-            while True:
-                await self._courier(place.chat_id).show_typing(place)
-                await asyncio.sleep(_TYPING_SECONDS)
-
-        showing = self._tasks.start(keep_showing())
+    def typing(self, place: Place) -> Iterator[None]:
+        showing = self._tasks.start(self._keep_typing(place))
         try:
-            yield showing
+            yield
         finally:
             showing.cancel()
 
@@ -107,6 +109,8 @@ class Sender:
             self.stirred.set()
         if not (place := Place.of_channel(update.channel)):
             return
+        if not update.is_task:  # A task reports in messages of its own.
+            self._follow(name, update, place)
         courier = self._courier(place.chat_id)
         draft = courier.drafts.get(key)
         if isinstance(event, Started | Said) and update.run_id:
@@ -123,11 +127,34 @@ class Sender:
             said = self.tell(f"tool:{key}:{event.id}", place, f"⚙ {event.name} {shown}")
             self._tasks.start(said)
 
+    def _follow(self, name: str, update: Update, place: Place) -> None:
+        """Show that a turn is under way, and tell its troubles as they come."""
+        event, key = update.event, (name, update.run_id or 0)
+        if isinstance(event, Started | Listening | Finished | Failed) and key in self._typing:
+            self._typing.pop(key).cancel()
+        if isinstance(event, Started):
+            self._typing[key] = self._tasks.start(self._keep_typing(place))
+        elif isinstance(event, Notice) and not place.is_group:
+            self._tasks.start(self.tell(f"notice:{secrets.token_hex(8)}", place, event.text))
+        elif isinstance(event, Failed) and not isinstance(event.error, Stopped):
+            text, about = told(event.error, place), {"agent": name, "run_id": update.run_id}
+            self._tasks.start(self.tell(f"failed:{secrets.token_hex(8)}", place, text, **about))
+
+    async def _keep_typing(self, place: Place) -> None:
+        while True:
+            await self._courier(place.chat_id).show_typing(place)
+            await asyncio.sleep(_TYPING_SECONDS)
+
     def _courier(self, chat_id: int) -> Courier:
         if chat_id not in self._couriers:
             self._couriers[chat_id] = Courier(self._bot, self._outbox, self.cast, chat_id)
             self._tasks.repeat(self._couriers[chat_id].step)
         return self._couriers[chat_id]
+
+
+def told(error: EverthreadError, place: Place) -> str:
+    """An error may name the owner's servers and files."""
+    return _NO_ANSWER if place.is_group else str(error)
 
 
 def _cursor(agent: Agent) -> int:

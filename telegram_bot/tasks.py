@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from ..agent import Event, EverthreadError, Failed
+from ..agent import EverthreadError
 
 log = logging.getLogger(__name__)
 
@@ -59,25 +57,3 @@ def explained(error: Exception) -> EverthreadError:
         return error
     log_fault(error)
     return EverthreadError(f"Something went wrong ({type(error).__name__}); see the log.")
-
-
-async def detached(begin: Callable[[], Iterator[Event]]) -> AsyncIterator[Event]:
-    """A turn's events. Leaving them does not stop it, so a restart resumes it."""
-    loop, events = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
-
-    def put(event: Event | None) -> None:
-        with suppress(RuntimeError):  # The loop is closed.
-            loop.call_soon_threadsafe(events.put_nowait, event)
-
-    def follow() -> None:
-        try:
-            for event in begin():
-                put(event)
-        except Exception as error:  # noqa: BLE001
-            put(Failed(explained(error)))
-        finally:
-            put(None)
-
-    threading.Thread(target=follow, name="telegram turn", daemon=True).start()
-    while event := await events.get():
-        yield event

@@ -97,7 +97,10 @@ def answer_all(case: Case, with_facts: bool, out: Path) -> None:
             terms, previous = Terms(tools=sorted(_READING)), None
             for question in case.questions:
                 # Each takes the place of the last, so that no reply is recalled for the next.
-                reply = agent.ask(Incoming(question.text, terms=terms, replaces=previous), "asking")
+                reply = agent.ask(
+                    Incoming(question.text, terms=terms, replaces=previous, confirmed=True),
+                    "asking",
+                )
                 previous = reply.message_id
                 right = asyncio.run(mark(agent.settings, question, reply.text))
                 result = {"id": question.id, "kind": question.kind, "reply": reply.text}

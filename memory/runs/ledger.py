@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Text, bindparam, cast, literal, select
 from ...config.errors import InputError
 from ..leases import is_running
 from ..record.items import Item, reachable
-from ..record.schema import leases, threads
+from ..record.schema import leases, old_branches, threads
 from .run import ACTIVE, Run, Status, Terms
 from .tables import approvals, calls, turn_runs
 
@@ -24,11 +24,18 @@ _HELD = select(leases.c.name).where(
     leases.c.name == literal("thread ") + cast(turn_runs.c.thread_id, Text),
     is_running(leases.c.until),
 )
-_UNATTENDED = select(turn_runs.c.id).where(
-    turn_runs.c.status.in_(ACTIVE),
-    ~_HELD.exists(),
-    (turn_runs.c.status == "running") | (turn_runs.c.wake <= bindparam("now")),
+# A retry is not over until the branch that it was to replace is replaced, or is back.
+_RETRIES = select(old_branches.c.run_id).where(old_branches.c.run_id > 0)
+_UNFINISHED = select(turn_runs.c.id).where(turn_runs.c.status == "running").union(_RETRIES)
+_DUE = select(turn_runs.c.id).where(
+    turn_runs.c.status == "waiting", turn_runs.c.wake <= bindparam("now")
 )
+_UNATTENDED = select(turn_runs.c.id).where(
+    turn_runs.c.id.in_(_DUE.union(*_UNFINISHED.selects)), ~_HELD.exists()
+)
+_UNFINISHED_IN = _RUNS.where(
+    turn_runs.c.id.in_(_UNFINISHED), turn_runs.c.thread_id == bindparam("thread")
+).order_by(turn_runs.c.id)
 
 
 def begin(
@@ -66,9 +73,9 @@ def lineage(db: Connection, run: Run) -> list[Run]:
     return [run, *(lineage(db, get(db, run.parent_id)) if run.parent_id else ())]
 
 
-def has_later(db: Connection, run: Run) -> bool:
-    later = (turn_runs.c.id > run.id, turn_runs.c.thread_id == run.thread_id)
-    return bool(db.scalar(select(turn_runs.c.id).where(*later).limit(1)))
+def unfinished_in(db: Connection, thread_id: int) -> list[Run]:
+    """The runs that hold the thread, or did until they were cut off."""
+    return [_run(row) for row in db.execute(_UNFINISHED_IN, {"thread": thread_id})]
 
 
 def update(db: Connection, run_id: int, **values: Any) -> None:

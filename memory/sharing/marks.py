@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from ..record.database import Record, in_batches
 from ..record.items import Item, load_items
 from .tables import client_marks
 
 
-def leave(record: Record, marks: Sequence[bytes], message_id: int) -> None:
-    with record.write() as db:
+def leave(db: Connection, marks: Sequence[bytes], message_id: int) -> None:
+    if marks:
         db.execute(client_marks.delete().where(client_marks.c.mark.in_(marks)))
         db.execute(client_marks.insert(), [{"mark": m, "message_id": message_id} for m in marks])
 

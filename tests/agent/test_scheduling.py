@@ -152,7 +152,7 @@ def test_a_schedule_ends_with_the_message_that_asked_for_it(agent, model, home):
         return agent.ask("Remind me about the plant")
 
     ask("Feed the cat")
-    agent.retry("Never mind")
+    agent.retry("Never mind", confirmed=True)
     assert agent.schedules.all() == []
     asked = ask("Feed zqfern")
     agent.schedules.run_due(datetime.now(UTC) + 2 * DAY)

@@ -104,7 +104,7 @@ def test_a_fork_has_its_own_future_and_outlives_its_parent(cli, model):
 def test_a_retried_branch_leaves_history_and_recall(agent, model):
     first = agent.ask("I keep a parrot")
     agent.ask("The parrot talks")
-    agent.retry("I keep a cat", at=first.message_id)
+    agent.retry("I keep a cat", at=first.message_id, confirmed=True)
     assert history_in(model) == ["I keep a cat"]
     assert not any("parrot" in hit.text for hit in agent.memory.recall("parrot", limit=9))
 

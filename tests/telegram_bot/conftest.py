@@ -73,12 +73,18 @@ def bot(start_bot):
     return start_bot()
 
 
+def is_idle(agent):
+    running = (run for run in agent.runs.all(active=True) if run.status == "running")
+    return not agent.inbox.waiting() and all(run.is_task for run in running)
+
+
 @pytest.fixture
 def settled(telegram):
     """Waits until every update is handled and no letter is on its way."""
 
     def wait(bot):
         eventually(lambda: not telegram.updates and not bot.post.inbox.waiting())
+        eventually(lambda: is_idle(bot.agent))
         eventually(lambda: bot.post.outbox.unsent() == bot.post.outbox.troubled())
 
     return wait

@@ -1,4 +1,3 @@
-import asyncio
 import threading
 
 import pytest
@@ -8,6 +7,7 @@ from scripted import Say
 from toolkit import call, with_mail
 
 from everthread.agent.part import Confirmation
+from everthread.agent.webhook import from_webhook
 
 
 def test_help_is_the_menu_and_a_slip_names_the_nearest(bot, telegram):
@@ -139,7 +139,7 @@ def test_a_jobs_call_comes_as_a_card_and_its_report_follows(bot, telegram, model
     if by == "schedule":
         agent.schedules.run_due(agent.schedules.add("Mail Bo", at="in 1h", job=True).next_run)
     else:
-        asyncio.run(agent.sandbox.hear("Mail Bo", None))
+        agent.submit(from_webhook("Mail Bo"), "webhook")
     telegram.press(telegram.shown("Allow send_mail?"), "Allow once")
     telegram.shown("Bo has it.")
     settled(bot)

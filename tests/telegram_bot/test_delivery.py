@@ -103,7 +103,7 @@ def test_a_turn_that_a_restart_cuts_off_is_answered_once(start_bot, telegram, mo
     telegram.shown("Half …")
     first.stop()
     first.agent.close()
-    second = start_bot()
+    second = start_bot(background=True)
     eventually(lambda: telegram.texts() == ["The whole reply."])
     assert [m.text for m in second.agent.threads.history()] == ["Tell me", "The whole reply."]
 

@@ -67,7 +67,7 @@ def test_forgetting_a_message_erases_the_reply_that_came_after_its_approval(agen
 def test_a_retry_ends_the_task_that_its_turn_began(agent, model):
     model.will(call("task_start", task="Dig"), "Begun.")
     agent.ask("Dig a pond")
-    agent.retry("Never mind")
+    agent.retry("Never mind", confirmed=True)
     assert agent.runs.all(active=True) == []
 
 

@@ -9,6 +9,7 @@ from ...agent import (
     EverthreadError,
     Failed,
     Finished,
+    Notice,
     Reasoning,
     Reply,
     Restarted,
@@ -62,6 +63,9 @@ async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Outpu
                     yield {"content": _AGAIN}
                 case Reasoning(text) if request.stream:
                     yield {"reasoning_content": text}
+                case Notice(text) if request.stream:
+                    # Clients show it beside the reply, and do not send it back as part of that.
+                    yield {"reasoning_content": f"{text}\n"}
                 case Said(message):
                     yield {"content": f"{message.text}\n\n"}
                 case ToolCalled():

@@ -38,6 +38,7 @@ class ChatView(View):
         self._erasures = 0
         self._running: list[int] = []
         self._unanswered: str | None = None
+        self._newest = 0
 
     def concerns(self, update: Update) -> bool:
         return super().concerns(update) and not isinstance(update.event, Step)
@@ -54,8 +55,12 @@ class ChatView(View):
         self._running = [run.id for run in runs if run.thread == self.thread]
         unanswered = messages and messages[-1].role == "user" and not messages[-1].external_id
         self._unanswered = messages[-1].id if unanswered else None
+        self._newest = int(messages[-1].id) if messages else 0
+        # Until a retry has its reply, the thread shows what it is to replace.
+        retries = [run.id for run in runs if run.id in self._running and run.id > self._newest]
         listed = [each for each in threads if self._find in each.name.casefold()]
         listed.sort(key=lambda each: (each.name != MAIN, each.last_time is not None))
+        queued = agent.inbox.waiting(self.thread)
         connected = is_configured(agent.settings.model)
         return {
             "messages": self._messages(messages, stamp, here.messages if here else 0),
@@ -67,7 +72,12 @@ class ChatView(View):
                 now=datetime.now(agent.memory.zone),
                 busy={run.thread for run in runs},
             ),
-            "welcome": render("welcome", connected=connected, is_empty=not messages),
+            "retrying": render("retrying", retrying=agent.inspection.items(retries)),
+            "queued": render("queued", queued=queued, busy=bool(self._running)),
+            "versions": render(
+                "versions", has_any=here and agent.threads.has_branches(self.thread)
+            ),
+            "welcome": render("welcome", connected=connected, is_empty=not (messages or queued)),
             "waiting": render(
                 "waiting",
                 tasks=[(run, aims.get(str(run.id), "")) for run in tasks],
@@ -82,7 +92,9 @@ class ChatView(View):
         known = {turn.run_id: turn for turn in self.hub.turns(self.thread)}
         # A turn that another process runs shows as busy, without its words.
         turns = [known.get(key) or Turn(key, self.thread) for key in self._running[:1]]
-        last = known.get(int(self._unanswered or 0))
+        # The turn of the unanswered message, or a retry that failed since the last one.
+        newest = max(known, default=0)
+        last = known.get(newest if newest > self._newest else int(self._unanswered or 0))
         return {
             "busy": bool(turns),
             "activity": render("activity", turns=turns),
@@ -90,7 +102,8 @@ class ChatView(View):
             "problem": render(
                 "problem",
                 unanswered=not turns and self._unanswered,
-                problem=last.problem if last else "",
+                problem=last.problem if last and not turns else "",
+                refusal=self.hub.refusals.get(self.thread),
             ),
         }
 

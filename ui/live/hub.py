@@ -1,19 +1,14 @@
 """Follows one agent's turns, whoever started them, and wakes the pages that show them."""
 
-import logging
-import threading
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 
 from ...agent import (
     Agent,
     ApprovalNeeded,
-    Event,
-    EverthreadError,
     Failed,
     Finished,
+    Incoming,
     Said,
     Started,
     Stopped,
@@ -22,8 +17,6 @@ from ...agent import (
 from ...agent.inspection import Stamp
 from .logs import Logbook, log_turn
 from .turn import Turn
-
-log = logging.getLogger(__name__)
 
 KEPT_TURNS = 50
 
@@ -37,6 +30,8 @@ class Hub:
         self.agent, self.logbook = agent, logbook
         self.version = 0
         """Rises when messages, threads or approvals may have changed."""
+        self.refusals: dict[str, Update] = {}
+        """For each thread, its last message if that was refused after it had waited."""
         self._turns: dict[int, Turn] = {}
         self._listeners: set[Listener] = set()
         self._erasures = agent.inspection.stamp().erasures
@@ -50,7 +45,7 @@ class Hub:
         """Call this before showing anything kept here, since any process may have erased it."""
         stamp = self.agent.inspection.stamp()
         if stamp.erasures != self._erasures:
-            self._erasures, self._turns = stamp.erasures, {}
+            self._erasures, self._turns, self.refusals = stamp.erasures, {}, {}
             self.logbook.clear()
         return stamp
 
@@ -66,28 +61,16 @@ class Hub:
         self.version += 1
         self._tell(None)
 
-    def start(self, events: Iterator[Event]) -> None:
-        """Wait only until the turn begins. It then goes on whether or not any page is open."""
-        first: Future[Event | None] = Future()
-
-        def see_through() -> None:
-            try:
-                first.set_result(next(events, None))
-                deque(events, maxlen=0)
-            except Exception as error:
-                if not first.done():
-                    first.set_exception(error)
-                elif not isinstance(error, EverthreadError):  # That is the agent closing.
-                    log.exception("A turn broke off.")
-            self.changed()
-
-        threading.Thread(target=see_through, name="everthread-web-turn", daemon=True).start()
-        if isinstance(event := first.result(), Failed):
-            raise event.error
+    def submit(self, incoming: Incoming, thread: str) -> None:
+        self.refusals.pop(thread, None)
+        self.agent.submit(incoming, thread)
+        self.changed()
 
     def _note(self, update: Update) -> None:
         if update.run_id:
             self._follow(update.run_id, update)
+        if update.refused:
+            self.refusals[update.thread] = update
         if isinstance(update.event, Started | Finished | Failed | Said | ApprovalNeeded):
             self.version += 1
         self._tell(update)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI, Form, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
-from ...agent import Agent, Attachment, Incoming, Terms
+from ...agent import Agent, Attachment, ConfirmationNeeded, Incoming, Terms
 from ...config.errors import InputError
 from ...config.limits import MESSAGE_CHARS
 from ...memory.threads import MAIN
@@ -36,8 +36,15 @@ async def send(hub: VisitedHub, request: Request, thread: str = MAIN) -> Done:
             terms=WEB,
             key=f"web:{form['key']}" if form.get("key") else None,
         )
-    await run_in_threadpool(hub.start, hub.agent.stream(incoming, thread))
+    await run_in_threadpool(hub.submit, incoming, thread)
     return Done()
+
+
+@router.post("/withdraw")
+def withdraw(hub: VisitedHub, id: Field) -> Done:
+    hub.agent.inbox.withdraw(id)
+    hub.changed()
+    return Done("The message is withdrawn.")
 
 
 @router.post("/warm-up")
@@ -72,19 +79,27 @@ def retry(
     id: Field,
     text: Annotated[str | None, Form()] = None,
     fork: Field = "",
+    confirmed: Field = "",
     thread: str = MAIN,
 ) -> Done:
     agent = hub.agent
     if fork:
         thread = agent.threads.fork(thread, unused_name(agent, f"{thread} fork"), id).name
-    hub.start(agent.stream_retry(text and _as_typed(text), thread, id, terms=WEB))
+    again = Incoming(
+        _as_typed(text or ""), terms=WEB, replaces=id, confirmed=bool(confirmed or fork)
+    )
+    try:
+        hub.submit(again, thread)
+    except ConfirmationNeeded as needed:
+        return Done(ask=f"{needed.leaving.warning} Go on?")
     return Done(thread=thread)
 
 
 @router.post("/answer")
 def answer(hub: VisitedHub, id: Annotated[int, Form()], decision: Field) -> Done:
     choice: Any = decision
-    hub.start(hub.agent.approvals.stream(id, choice))
+    hub.agent.approvals.submit(id, choice)
+    hub.changed()
     return Done()
 
 

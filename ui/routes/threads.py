@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import HTMLResponse
 
-from ...agent import Agent
+from ...agent import Agent, ConfirmationNeeded
 from ...memory.threads import MAIN
 from ..visiting import Done, Field, Visited, VisitedHub, fragment, unused_name
 
@@ -37,6 +37,26 @@ def offer_managing(thread: str = MAIN) -> HTMLResponse:
     return fragment("thread_manage", name=thread)
 
 
+@router.get("/threads/branches")
+def offer_branches(agent: Visited, thread: str = MAIN) -> HTMLResponse:
+    return fragment("old_branches", branches=agent.threads.branches(thread), zone=agent.memory.zone)
+
+
+@router.get("/threads/branch")
+def read_branch(agent: Visited, id: str) -> HTMLResponse:
+    return fragment("old_branch", messages=agent.threads.branch(id))
+
+
+@router.post("/threads/restore")
+def restore(hub: VisitedHub, id: Field, confirmed: Field = "") -> Done:
+    try:
+        hub.agent.threads.restore(id, confirmed=bool(confirmed))
+    except ConfirmationNeeded as needed:
+        return Done(ask=f"{needed.leaving.warning} Go on?")
+    hub.changed()
+    return Done("It is restored.")
+
+
 @router.post("/threads/rename")
 def rename(agent: Visited, name: Field = "", thread: str = MAIN) -> Done:
     return Done(thread=thread if name == thread else agent.threads.rename(thread, name).name)
@@ -44,7 +64,6 @@ def rename(agent: Visited, name: Field = "", thread: str = MAIN) -> Done:
 
 @router.post("/threads/delete")
 def delete(hub: VisitedHub, thread: str = MAIN) -> Done:
-    hub.agent.runs.stop(thread)
     hub.agent.threads.delete(thread)
     hub.changed()
     return Done(f"{thread} is deleted.", thread=MAIN)

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from ...agent import Agent
+from ...agent.webhook import from_webhook
 from ..access import Guesses
 from ..bodies import body_within
 
@@ -21,7 +22,6 @@ _KEY_CHARS = 200
 def add(app: FastAPI, agent: Agent) -> None:
     settings, guesses = agent.settings.webhook, Guesses()
     accepted: deque[float] = deque(maxlen=settings.per_minute)
-    waiting = asyncio.Semaphore(_WAITING)
 
     @app.post("/webhook")
     async def webhook(request: Request) -> JSONResponse:
@@ -44,11 +44,10 @@ def add(app: FastAPI, agent: Agent) -> None:
             return _refusal(400, f"Send a body, and a key of at most {_KEY_CHARS} characters.")
         if len(accepted) == accepted.maxlen and accepted[0] > time.monotonic() - 60:
             return _refusal(429, f"There may be {settings.per_minute} messages a minute.")
-        if waiting.locked():
+        if len(await asyncio.to_thread(agent.inbox.waiting, settings.thread)) >= _WAITING:
             return _refusal(429, "Too many messages are waiting for the agent.")
         accepted.append(time.monotonic())
-        async with waiting:
-            await agent.sandbox.hear(text, key)
+        await asyncio.to_thread(agent.submit, from_webhook(text, key), settings.thread)
         return JSONResponse({"status": "accepted"}, 202)
 
 

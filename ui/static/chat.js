@@ -21,6 +21,7 @@ export function mount(element) {
         transcript.show(changes.messages);
         chat.dataset.shows = thread();
       }
+      if (changes.queued) transcript.dropStored(chat.querySelectorAll("[data-sent]"));
       if (changes.threads) markUnread(chat, read);
       if ("busy" in changes) composer.setBusy(changes.busy);
       if (changes.error) complain(new Error(changes.error));

@@ -124,7 +124,7 @@ export class Composer {
     body.set("key", key);
     for (const file of files) body.append("files", file);
     const sending = request("/ui/chat/send", { method: "POST", body });
-    const bubble = this.transcript.expect(text || files.map((file) => file.name).join(", "));
+    const bubble = this.transcript.expect(text || files.map((file) => file.name).join(", "), key);
     this.fields.text.value = "";
     this.lost = null;
     this.setFiles([]);

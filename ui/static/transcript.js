@@ -57,13 +57,22 @@ export class Transcript {
   }
 
   /** Shows a message at once, until the server has it. */
-  expect(text) {
+  expect(text, key) {
     const bubble = parse(`<article class="et-message user"><div class="et-body">
       <div class="et-plain" dir="auto"></div></div></article>`).firstElementChild;
     bubble.querySelector(".et-plain").textContent = text;
+    bubble.dataset.expected = `web:${key}`;
     this.pending.append(bubble);
     this.toEnd();
     return bubble;
+  }
+
+  /** The server now shows these itself, as waiting. */
+  dropStored(queued) {
+    const keys = [...queued].map((each) => each.dataset.sent);
+    for (const bubble of [...this.pending.children]) {
+      if (keys.includes(bubble.dataset.expected)) bubble.remove();
+    }
   }
 
   async loadOlder() {

@@ -234,5 +234,5 @@ def test_a_retry_takes_the_branchs_facts_with_it_and_reopens_what_they_ended(age
     agent.ask(ACME[0])
     agent.ask(GLOBEX[0])
     mine(agent)
-    agent.retry("Never mind")
+    agent.retry("Never mind", confirmed=True)
     assert [fact.text for fact in agent.memory.known()] == mine(agent) == [ACME[1]]

@@ -80,5 +80,5 @@ def test_a_confirmed_episode_outlives_a_retry(agent, model):
     model.will(Say(calls=[("shelf_draft", {"markdown": episode(**HEATING)})]), "Drafted.")
     agent.ask("Write up the heat pump")
     entry = agent.shelf.confirm(agent.shelf.drafts()[0].id)
-    agent.retry("Never mind")
+    agent.retry("Never mind", confirmed=True)
     assert [hit.id for hit in agent.shelf.search("Daikin")] == [str(entry.id)]

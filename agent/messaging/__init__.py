@@ -1,0 +1,1 @@
+"""Messages on their way to and from the agent."""
