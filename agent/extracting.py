@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..memory.batches.reader import Batch, Reader
 from ..memory.facts import backlog, estimating, extraction
 from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
-from ..memory.record.items import Item, load_items
+from ..memory.record.items import Item, are_unchanged, load_items
 
 if TYPE_CHECKING:
     from .core import Core
@@ -58,11 +58,14 @@ async def _mine(core: "Core", portion: Portion, purpose: str) -> None:
 
     def pass_the_rest() -> None:
         with record.write() as db:
-            backlog.advance(db, portion)
+            # A text that has lost words meanwhile is read again, for its other facts.
+            if are_unchanged(db, [each for each in texts if each.text and not each.replaced]):
+                backlog.advance(db, portion)
 
     desk = services.desk(purpose)
     reader = Reader(EXTRACT_JOB, record, read, lambda: extraction.try_samples(desk), portion.spans)
-    async for _ in reader.in_parts(await asyncio.to_thread(load)):
+    texts = await asyncio.to_thread(load)
+    async for _ in reader.in_parts(texts):
         pass  # The graph has stored the part's facts.
     await asyncio.to_thread(pass_the_rest)
 

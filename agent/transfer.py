@@ -13,9 +13,7 @@ from pydantic import SecretStr
 from ..config.errors import InputError, StorageError, one_line
 from ..config.loading import read_file, validate
 from ..config.paths import StrPath, user_path
-from ..memory.erasure.erasing import Intent
 from ..memory.exports.writing import Export, ExportReport
-from ..memory.importers.chats import drop_titles
 from ..memory.index.indexer import Progress, no_progress
 from .forks import fork_names
 from .inspection import uploads_of
@@ -46,10 +44,6 @@ class Transfer(Part):
         with self._filling(folder) as target:
             copy_home(self.core.home, target)
         return target
-
-    def erase(self, intent: Intent) -> None:
-        with self.core.memory.record.write() as db:
-            drop_titles(db, intent.items)
 
     @contextmanager
     def _filling(self, folder: StrPath) -> Iterator[Path]:

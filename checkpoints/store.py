@@ -5,7 +5,7 @@ kept. What lasts is one closing checkpoint a turn, of ids only, filed under the 
 it. A turn starts from its parent's, which is all that a fork or a retry needs.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from .saver import Saver
 TURNS_WITH_STEPS = 3
 
 _STEPS = "turn-"
+_CLOSING = "after-"
 _RECENT = "recent_turns"
 
 
@@ -27,7 +28,7 @@ def steps_of(message_id: int) -> RunnableConfig:
 
 
 def closing_of(message_id: int) -> RunnableConfig:
-    return {"configurable": {"thread_id": f"after-{message_id}", "checkpoint_ns": ""}}
+    return {"configurable": {"thread_id": f"{_CLOSING}{message_id}", "checkpoint_ns": ""}}
 
 
 class Checkpoints:
@@ -80,6 +81,18 @@ class Checkpoints:
     def drop_all_steps(self) -> None:
         """Steps hold text, and any of them may quote what has just been erased."""
         self.saver.delete_threads_starting(_STEPS)
+
+    def rename_personalities(self, new_name: Callable[[str], str]) -> None:
+        """Each closing checkpoint holds the names of the personalities that were loaded."""
+        for found in list(self.saver.list(None)):
+            thread, state = (
+                found.config.get("configurable", {})["thread_id"],
+                found.checkpoint["channel_values"],
+            )
+            names = state.get("personalities", []) if thread.startswith(_CLOSING) else []
+            if (renamed := [*map(new_name, names)]) != names:
+                self.saver.delete_thread(thread)
+                self._file(int(thread.removeprefix(_CLOSING)), {**state, "personalities": renamed})
 
     def close(self) -> None:
         self.saver.close()

@@ -17,7 +17,7 @@ from ..agent import Agent, Event, EverthreadError, Hit, Started
 from ..config.errors import InputError
 from ..config.paths import user_path
 from . import views
-from .facts import erase_after_asking
+from .forgetting import erase_after_asking
 from .news import News
 from .output import confirm, is_interactive, show, table, tell
 from .replies import ask_owner, show_turn, terminal_terms, typed

@@ -1,16 +1,13 @@
 """Commands with which the owner states, questions, corrects and erases what is known."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from .forgetting import erase_after_asking
 from .memory import read_time
-from .output import JsonOption, YesOption, confirm, report, tell
+from .output import JsonOption, YesOption, report
 from .session import opened
-
-if TYPE_CHECKING:
-    from ..agent import Agent
-    from ..memory.erasure.plans import Preview
 
 Id = Annotated[str, typer.Argument(metavar="ID")]
 
@@ -74,13 +71,13 @@ def undo(context: typer.Context, reference: Id, as_json: JsonOption = False) -> 
 def forget(
     context: typer.Context,
     ids: Annotated[list[str] | None, typer.Argument(help="Ids of memories or entities.")] = None,
-    matching: Annotated[str | None, typer.Option(help="Everything that holds this text.")] = None,
+    matching: Annotated[
+        str | None, typer.Option(help="The sentences that hold these words.")
+    ] = None,
     entity: Annotated[str | None, typer.Option(help="Everything that names this entity.")] = None,
     thread: Annotated[str | None, typer.Option(help="Everything said in this thread.")] = None,
     document: Annotated[str | None, typer.Option(help="This imported file.")] = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(help="Spare a reply that only seems to quote it.")
-    ] = None,
+    keep: Annotated[list[str] | None, typer.Option(help="Spare this row of the list.")] = None,
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -95,20 +92,3 @@ def forget(
             keep=keep or (),
         )
         erase_after_asking(agent, plan, yes=yes, as_json=as_json)
-
-
-def erase_after_asking(agent: "Agent", plan: "Preview", *, yes: bool, as_json: bool) -> None:
-    from . import views
-
-    if plan:
-        if not yes:
-            tell("\n".join([views.preview(plan), *plan.notes]))
-        confirm(f"Erase these ({views.counts(plan)}) for good?", yes)
-        agent.forget(plan)
-    erased = {
-        "erased": [hit.id for hit in plan.items],
-        "personality_lines": len(plan.personality_lines),
-        "notes": plan.notes,
-    }
-    outcome = f"Erased ({views.counts(plan)})." if plan else "Nothing holds that."
-    report(as_json, erased, "\n".join([outcome, *plan.notes]))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..config.errors import InputError
-from .facts import erase_after_asking
+from .forgetting import erase_after_asking
 from .memory import read_time
 from .output import JsonOption, ThreadOption, YesOption, confirm, is_interactive, report, tell
 from .session import command_group, opened

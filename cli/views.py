@@ -7,7 +7,6 @@ from datetime import tzinfo
 from ..agent import Hit
 from ..agent.threads import Message
 from ..config.wording import counted, dollars
-from ..memory.erasure.plans import Preview
 from ..memory.explaining import Explanation
 from ..memory.facts.estimating import Estimate
 from ..memory.facts.facts import Revision
@@ -17,7 +16,6 @@ from ..memory.traces import TurnTrace
 from .output import table
 
 _SHOWN_CHARS = 2_000
-_PREVIEWED = 30
 
 
 def hits(found: Sequence[Hit], *, explain: bool = False) -> str:
@@ -91,34 +89,6 @@ def revisions(found: Sequence[Revision], zone: tzinfo | None) -> str:
         for each in found
     )
     return table(("revision", "run", "time", "by", "change"), rows)
-
-
-def preview(plan: Preview) -> str:
-    lines = [
-        f"#{hit.id}  {hit.kind}  {' '.join(hit.text[:200].split())[:100]}"
-        for hit in plan.items[:_PREVIEWED]
-    ]
-    if len(plan.items) > _PREVIEWED:
-        lines.append(f"…and {len(plan.items) - _PREVIEWED:,} more")
-    lines += (f"personality  {line}" for line in plan.personality_lines)
-    lines += plan.copies.values()
-    lines += (
-        f"In the agent {name}:\n{_indent(preview(each))}" for name, each in plan.clones.items()
-    )
-    return "\n".join(lines)
-
-
-def counts(plan: Preview) -> str:
-    found = {
-        **plan.counts,
-        "personality line": len(plan.personality_lines),
-        "other copy": len(plan.copies),
-        "cloned agent": len(plan.clones),
-    }
-    return (
-        ", ".join(f"{kind}: {count:,}" for kind, count in found.items() if count)
-        or "an empty thread"
-    )
 
 
 def estimate(cost: Estimate) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from difflib import get_close_matches
 from pathlib import Path
 
 from filelock import FileLock
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 
 COMMON = "common"
 
+_TOUCHED_UP = 0.75
+"""How alike two lines are if one is an edit of the other."""
 _FIRST_COMMON = Path(__file__).with_name("common.md")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _DESCRIPTION = re.compile(r"^description[ \t]*:[ \t]*[>|]?-?(.*(?:\n[ \t]+.*)*)", re.M | re.I)
@@ -108,8 +111,36 @@ class Personalities:
         """The owner's edit. Changes made since `edited_from` was read are merged in."""
         with self._lock():
             current = self._current(_key(name))
-            merged = source if edited_from is None else _merge(edited_from, source, current)
-            self._write(_key(name), merged, "owner")
+            if edited_from is not None:
+                base = self.without_erased(edited_from, edited_from)
+                source = _merge(base, self.without_erased(source, edited_from), current)
+            self._write(_key(name), source, "owner")
+
+    def without_erased(self, draft: str, edited_from: str) -> str:
+        """An editor's text, less the lines that were erased since it read `edited_from`.
+
+        Those are in no kept version any more. One that was only touched up goes too.
+        """
+        with self._record.read() as db:
+            sources = db.scalars(select(items.c.text).join(personality_versions)).all()
+        kept = {line for source in sources for line in (source or "").splitlines()}
+        erased = [line for line in edited_from.splitlines() if line.strip() and line not in kept]
+        return "".join(
+            line
+            for line in draft.splitlines(True)
+            if line.splitlines()[0] in kept or not _holds_any(line, erased)
+        )
+
+    def rename(self, new_name: Callable[[str], str]) -> None:
+        """Give each personality, and its kept versions, the name that the function makes of its."""
+        with self._lock(), self._record.write() as db:
+            for name in db.scalars(select(personality_versions.c.name).distinct()).all():
+                if (new := new_name(name)) != name:
+                    if (path := self._path(name)).exists():
+                        path.replace(self._path(new))
+                    own = personality_versions.c.name == name
+                    db.execute(personality_versions.update().where(own).values(name=new))
+        self._kept.clear()
 
     def remove_lines(self, is_doomed: Callable[[str], bool]) -> None:
         """Take lines out of every file and out of every version that was kept."""
@@ -224,6 +255,11 @@ def _described(source: str, description: str) -> str:
         return f"---\n{line}\n---\n{source}"
     others = _DESCRIPTION.sub("", head[1]).strip()
     return "\n".join(filter(None, ["---", line, others, "---"])) + source[head.end() :]
+
+
+def _holds_any(line: str, others: list[str]) -> bool:
+    is_inside = any(other.strip() in line for other in others if len(other.split()) > 1)
+    return is_inside or bool(get_close_matches(line.strip(), others, 1, _TOUCHED_UP))
 
 
 def _merge(base: str, ours: str, theirs: str) -> str:

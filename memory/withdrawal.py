@@ -21,6 +21,7 @@ from .record.schema import (
     sources,
     traces,
 )
+from .runs.tables import approvals
 
 
 def retire(db: Connection, ids: Collection[int]) -> None:
@@ -30,10 +31,14 @@ def retire(db: Connection, ids: Collection[int]) -> None:
         db.execute(items.update().where(items.c.id.in_(batch)).values(replaced=True))
 
 
-def erase(db: Connection, ids: Collection[int]) -> None:
-    """Leave only tombstones, which keep the tree whole and stop a repeated import."""
+def erase(db: Connection, ids: Collection[int], spare: Collection[int] = ()) -> None:
+    """Leave only tombstones, which keep the tree whole and stop a repeated import.
+
+    What was made from the items goes too, unless it is to be spared.
+    """
+    db.execute(approvals.update().where(approvals.c.preview.is_not(None)).values(preview=None))
     set_property(db, "erasures", str(erasures_so_far(db) + 1))
-    for batch in in_batches(_withdraw(db, ids, erasing=True)):
+    for batch in in_batches(_withdraw(db, ids, spare, erasing=True)):
         db.execute(
             items.update()
             .where(items.c.id.in_(batch))
@@ -87,8 +92,10 @@ def with_derived(db: Connection, roots: Collection[int]) -> list[int]:
     return sorted(reachable(db, roots, made_from, sources.c.source_id))
 
 
-def _withdraw(db: Connection, roots: Collection[int], *, erasing: bool = False) -> list[int]:
-    ids = with_derived(db, roots)
+def _withdraw(
+    db: Connection, roots: Collection[int], spare: Collection[int] = (), *, erasing: bool = False
+) -> list[int]:
+    ids = sorted(set(with_derived(db, roots)).difference(spare))
     history.withdraw(db, ids, keep_corrections=erasing)
     links.withdraw(db, ids)
     backlog.remove(db, ids)

@@ -92,7 +92,8 @@ def _forget(_: Cast, seat: Seat, what: str) -> Answer:
     words, preview = what.split(), seat.agent.preview_forgetting
     # A bare number is a text, such as a code; an id has its mark.
     by_id = all(word.startswith("#") and word[1:].isdigit() for word in words)
-    return (preview(*words) if by_id else preview(matching=what)) or "Nothing holds that."
+    plan = preview(*words) if by_id else preview(matching=what)
+    return plan or plan.listing.outcome
 
 
 def _personality(_: Cast, seat: Seat, name: str) -> str:

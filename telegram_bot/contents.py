@@ -81,7 +81,7 @@ def requests_for(letter: Letter, content: Content) -> list[Request]:
         return [*as_photo, SendDocument(document=content, **to)]
     pieces = [content, content.unformatted()] if content.entities else [content]
     if letter.message_id:
-        return [edit(letter.chat_id, letter.message_id, piece) for piece in pieces]
+        return [edit(letter.chat_id, letter.message_id, each, _keyboard(letter)) for each in pieces]
     return [
         SendMessage(
             text=piece.text,
@@ -96,13 +96,16 @@ def requests_for(letter: Letter, content: Content) -> list[Request]:
     ]
 
 
-def edit(chat_id: int, message_id: int, piece: Piece) -> Request:
+def edit(
+    chat_id: int, message_id: int, piece: Piece, buttons: InlineKeyboardMarkup | None = None
+) -> Request:
     return EditMessageText(
         chat_id=chat_id,
         message_id=message_id,
         text=piece.text,
         entities=piece.entities or None,
         link_preview_options=_NO_PREVIEW,
+        reply_markup=buttons,
     )
 
 

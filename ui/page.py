@@ -23,6 +23,8 @@ _ASK_WHEN_SEEN = """
 import('/ui/static/showing.js').then(({ whenStale }) => whenStale(element, () => trigger('input')));
 """
 
+_TELL_OF_ERASURES = "document.addEventListener('et:erased', () => trigger('input'));"
+
 
 @dataclass(frozen=True)
 class Page:
@@ -40,10 +42,25 @@ class Page:
         return dict(request.query_params).get("thread") or MAIN
 
     def on_open(
-        self, fn: Callable[..., Any], outputs: Any, inputs: Sequence[Any] | None = None
+        self,
+        fn: Callable[..., Any],
+        outputs: Any,
+        inputs: Sequence[Any] | None = None,
+        *,
+        shows_memory: bool = True,
     ) -> None:
-        """Run `fn` each time the tab is opened."""
+        """Run `fn` each time the tab is opened and, if it shows memory, after each erasure."""
         self.tab.select(fn, inputs, outputs, show_progress="hidden")
+        if shows_memory:
+            self.on_erasure(fn, outputs, inputs)
+
+    @staticmethod
+    def on_erasure(
+        fn: Callable[..., Any], outputs: Any, inputs: Sequence[Any] | None = None
+    ) -> None:
+        """Run `fn` whenever anything has been erased, from this page or from anywhere else."""
+        signal = gr.HTML(js_on_load=_TELL_OF_ERASURES, elem_classes="et-signal")
+        signal.input(fn, inputs, outputs, show_progress="hidden", trigger_mode="always_last")
 
     @staticmethod
     def panel(value: str = "", **options: Any) -> gr.HTML:
@@ -57,7 +74,7 @@ class Page:
     @staticmethod
     def view(show: Callable[..., str], inputs: Sequence[Any] = ()) -> gr.HTML:
         """A panel that `show` fills each time it comes into sight, and after any change made."""
-        script = _REPORT_PRESSES + _ASK_WHEN_SEEN
+        script = _REPORT_PRESSES + _ASK_WHEN_SEEN + _TELL_OF_ERASURES
         view = gr.HTML(empty("Loading…"), js_on_load=script, apply_default_css=False)
         view.input(show, list(inputs), view, show_progress="hidden", trigger_mode="always_last")
         return view

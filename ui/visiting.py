@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Form, Request
 from fastapi.responses import HTMLResponse
+from pydantic import Json
 
 from ..agent import Agent
 from ..config.limits import NAME_CHARS
@@ -28,6 +29,14 @@ Visited = Annotated[Agent, Depends(_agent)]
 Field = Annotated[str, Form()]
 
 
+def _kept(keep: Annotated[Json[list[str]] | None, Form()] = None) -> list[str]:
+    return keep or []
+
+
+Kept = Annotated[list[str], Depends(_kept)]
+"""The rows that the owner has unticked in a list of what is to be erased."""
+
+
 @dataclass(frozen=True)
 class Done:
     """The answer to a form."""
@@ -37,6 +46,8 @@ class Done:
     """The thread to open."""
     agent: str | None = None
     """The agent to switch to."""
+    sheet: str | None = None
+    """HTML to show in place of the form, which was not carried out."""
     ask: str | None = None
     """Nothing was done. If the owner says yes to this, the form is sent again as `confirmed`."""
 

@@ -1,7 +1,7 @@
 """Stores a document as passages. Importing a changed file replaces its old version."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, tzinfo
@@ -14,7 +14,7 @@ from ...config.limits import storable
 from ...config.paths import user_path
 from ...models.tokens import count_tokens
 from .. import withdrawal
-from ..importers.batch import stored_alike
+from ..importers.batch import lost_words, stored_alike
 from ..importers.choices import Choices
 from ..importers.entries import Entry
 from ..importers.report import ImportReport
@@ -75,14 +75,15 @@ def store_version(
     if not include_erased:
         drafts = _without_erased(record, db, path, drafts, report)
     live = (
-        select(items.c.fingerprint, items.c.id)
+        select(items.c.fingerprint, items.c.id, items.c.text)
         .join(passages)
         .where(passages.c.document_id == document_id, items.c.space.is_not(None))
     )
-    old = {row.fingerprint: row.id for row in db.execute(live)}
+    old = {row.fingerprint: row for row in db.execute(live)}
     new = []
     for fingerprint, draft in {each.fingerprint: each for each in drafts}.items():
-        if item_id := old.pop(fingerprint, None):
+        if fingerprint in old and not lost_words(old[fingerprint], draft):
+            item_id = old.pop(fingerprint).id
             # Unchanged, it keeps its id and its facts, but may have moved to another page.
             report.already_stored += 1
             db.execute(items.update().where(items.c.id == item_id).values(detail=draft.detail))
@@ -92,7 +93,7 @@ def store_version(
         rows = [{"item_id": key, "document_id": document_id} for key in store(db, new)]
         db.execute(passages.insert(), rows)
     if old:
-        withdrawal.retire(db, list(old.values()))
+        withdrawal.retire(db, [row.id for row in old.values()])
     report.imported, report.replaced = len(new), len(old)
 
 
@@ -104,6 +105,11 @@ def _without_erased(
     barred = set(db.scalars(select(barred_sentences.c.hash)))
     kept = []
     for draft in drafts:
+        rows = alike.get(draft.fingerprint, ())
+        if blanked := next((row.text for row in rows if lost_words(row, draft)), None):
+            report.erased += 1
+            kept.append(replace(draft, text=blanked))
+            continue
         allowed = [each for each, key in _sentences(record, path, draft.text) if key not in barred]
         text = "" if draft.fingerprint in erased else "".join(allowed).strip()
         report.erased += text != draft.text
@@ -112,17 +118,20 @@ def _without_erased(
     return kept
 
 
-def bar_sentences(record: Record, db: Connection, item_ids: Sequence[int]) -> None:
-    """An edit elsewhere in a file changes its passages, so what is erased is noted by sentence."""
-    erased = select(documents.c.path, items.c.text).select_from(
+def bar_sentences(record: Record, db: Connection, left: Mapping[int, str]) -> None:
+    """An edit elsewhere in a file changes its passages, so what is erased is noted by sentence.
+
+    `left` has what remains of each item that is being erased.
+    """
+    erased = select(items.c.id, documents.c.path, items.c.text).select_from(
         passages.join(documents).join(items)
     )
     keys = {
         key
-        for batch in in_batches(item_ids)
-        for path, text in db.execute(erased.where(items.c.id.in_(batch), items.c.text.is_not(None)))
-        for sentence, key in _sentences(record, path, text)
-        if sentence.strip()
+        for batch in in_batches([*left])
+        for row in db.execute(erased.where(items.c.id.in_(batch), items.c.text.is_not(None)))
+        for sentence, key in _sentences(record, row.path, row.text)
+        if sentence.strip() not in left[row.id]
     }
     if keys := keys.difference(db.scalars(select(barred_sentences.c.hash))):
         db.execute(barred_sentences.insert(), [{"hash": key} for key in keys])

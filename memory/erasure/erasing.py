@@ -1,52 +1,99 @@
 """Carries a preview out. The intent is stored first, so that a crash only delays it."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
 from .. import threads, withdrawal
 from ..documents.library import bar_sentences
+from ..importers.chats import drop_title
 from ..personalities import Personalities
 from ..record.database import Record
 from ..record.items import load_items
 from ..record.schema import erasures
-from .plans import Preview
+from . import blanking
+from .plans import Preview, seal_of
+from .words import Span
 
 COMPACT_JOB = "compact"
 
 
 @dataclass(frozen=True)
+class Cut:
+    item_id: int
+    spans: list[Span]
+    seal: str
+
+
+@dataclass(frozen=True)
 class Intent:
-    """It holds ids and keyed hashes only, since it outlives the texts."""
+    """It holds ids, places and keyed hashes only, since it outlives the texts."""
 
     items: list[int]
     roots: list[int]
     lines: list[str]
     thread_id: int | None
     copies: list[str] = field(default_factory=list)
+    cuts: list[Cut] = field(default_factory=list)
+    spared: list[int] = field(default_factory=list)
+    personality_names: list[str] = field(default_factory=list)
+    renamed_threads: list[int] = field(default_factory=list)
+    clones: "dict[str, Intent]" = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, plan: Preview) -> "Intent":
+        ids = [int(hit.id) for hit in plan.items]
+        cuts = [Cut(int(each.item.id), each.spans, each.seal) for each in plan.blanks]
+        going = {*ids, *(cut.item_id for cut in cuts)}
+        return cls(
+            ids,
+            sorted(going & plan.reach.roots),
+            [plan.hashes[line] for line in plan.personality_lines],
+            plan.thread[0] if plan.thread else None,
+            [*plan.copies],
+            cuts,
+            sorted(plan.spared),
+            [plan.hashes[name] for name in plan.personality_names],
+            [*plan.thread_names],
+            {name: cls.of(each) for name, each in plan.clones.items() if each},
+        )
+
+    def new_name(self, record: Record, personality: str) -> str:
+        seal = seal_of(record, personality)
+        return f"untitled-{seal[:6]}" if seal in self.personality_names else personality
 
 
-def declare(record: Record, plan: Preview) -> None:
-    lines = [record.keyed_hash(line).hex() for line in plan.personality_lines]
-    ids = [int(hit.id) for hit in plan.items]
-    intent = Intent(ids, plan.roots, lines, plan.thread_id, [*plan.copies])
+def declare(record: Record, plan: Preview | Intent) -> None:
+    intent = plan if isinstance(plan, Intent) else Intent.of(plan)
+    stored = TypeAdapter(Intent).dump_python(intent, mode="json")
     with record.write() as db:
-        db.execute(erasures.insert(), {"intent": asdict(intent)})
+        db.execute(erasures.insert(), {"intent": stored})
 
 
 def unfinished(record: Record) -> dict[int, Intent]:
     with record.read() as db:
-        return {row.id: Intent(**row.intent) for row in db.execute(select(erasures))}
+        rows = db.execute(select(erasures)).all()
+    return {row.id: TypeAdapter(Intent).validate_python(row.intent) for row in rows}
 
 
 def carry_out(record: Record, personalities: Personalities, intent: Intent) -> None:
     """Erase from the record and the personalities. Doing it again changes nothing."""
     if intent.lines:
-        personalities.remove_lines(lambda line: record.keyed_hash(line).hex() in intent.lines)
+        personalities.remove_lines(lambda line: seal_of(record, line) in intent.lines)
+    if intent.personality_names:
+        personalities.rename(lambda name: intent.new_name(record, name))
     with record.write() as db:
-        bar_sentences(record, db, intent.items)
-        withdrawal.erase(db, intent.items)
+        found = load_items(db, [cut.item_id for cut in intent.cuts])
+        cuts = [c for c in intent.cuts if seal_of(record, found[c.item_id].text or "") == c.seal]
+        left = {c.item_id: blanking.blanked(found[c.item_id].text or "", c.spans) for c in cuts}
+        bar_sentences(record, db, dict.fromkeys(intent.items, "") | left)
+        for cut in cuts:
+            blanking.blank(db, found[cut.item_id], cut.spans)
+        withdrawal.erase(db, intent.items, intent.spared)
+        for thread_id in intent.renamed_threads:
+            drop_title(db, thread_id)
         if intent.thread_id:
             threads.remove_name(db, intent.thread_id)
 

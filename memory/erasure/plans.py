@@ -1,9 +1,10 @@
 """What `forget` would erase, worked out before anything is touched."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from typing import Self
 
 from sqlalchemy import Connection, select
 
@@ -12,15 +13,22 @@ from ..documents.library import passages_of
 from ..entities import links
 from ..entities.entities import Entities
 from ..explaining import as_hits
+from ..importers.chats import titles_lost
 from ..record.database import Record
-from ..record.items import is_entity_id, load_item, parse_id
-from ..record.schema import items
+from ..record.items import is_entity_id, load_item, load_items, parse_id
+from ..record.schema import items, personality_versions, threads
+from ..runs import journal
 from ..search.hits import Hit
 from ..storing import LAST_ID
-from ..threads import Threads
-from .reach import matching, reach_of
+from ..threads import MAIN, Threads
+from ..withdrawal import revision
+from . import blanking
+from .listing import CHANGED, Listing, Row, excerpt, excerpts, noun_of
+from .reach import Reach, Seeds
+from .words import Span
 
 _SHORTEST_NEEDLE = 2
+_ASKING_NOTE = "My own notes and answers in the turn that asks for this lose the words too."
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,9 @@ class Target:
     thread: str | None = None
     document: str | None = None
     keep: Sequence[str] = ()
-    """Ids of items that only seem to quote it, and are to stay."""
+    """The keys of the rows that are to stay."""
+    asking: int | None = None
+    """The run in which the model asks for it."""
 
     @property
     def entities(self) -> list[str]:
@@ -41,17 +51,49 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Blank:
+    """An item that stays, and loses some words."""
+
+    item: Hit
+    spans: list[Span]
+    seal: str = field(repr=False)
+    """A keyed hash of the text that the spans count in."""
+
+    @property
+    def words(self) -> list[str]:
+        return blanking.pieces(self.item.text, self.spans)[1::2]
+
+    @property
+    def text(self) -> str:
+        """What it will read."""
+        return blanking.blanked(self.item.text, self.spans)
+
+
+@dataclass(frozen=True)
 class Preview:
+    """All that an erasure would do. `print` shows it, and `without` spares some of it."""
+
     items: list[Hit]
-    """All that will be erased: what was named, its sources, and what was made of or quotes it."""
+    """What goes whole: what was named, and what was made of it or quotes it."""
+    blanks: list[Blank]
     personality_lines: list[str]
-    roots: list[int] = field(repr=False)
-    last_id: int = field(repr=False)
-    """The newest item at the time."""
-    thread_id: int | None = field(default=None, repr=False)
-    target: Target | None = field(default=None, repr=False)
+    personality_names: list[str]
+    """The personalities that are renamed, since their names give it away."""
+    thread_names: dict[int, str]
+    """The threads that are renamed, by their ids."""
+    reach: Reach = field(repr=False)
+    hashes: dict[str, str] = field(repr=False)
+    """A keyed hash of each of those lines and names, by which they are found again."""
+    stamp: tuple[int, int] = field(repr=False)
+    """The state of the record that it was worked out from."""
+    thread: tuple[int, str] | None = field(default=None, repr=False)
+    """The id and name of the thread that is deleted."""
+    target: Target = field(default_factory=Target, repr=False)
+    unlisted: set[str] = field(default_factory=set, repr=False)
+    """The ids of the asking turn's calls and answers, of which asking makes more."""
+    spared: set[int] = field(default_factory=set, repr=False)
     clones: "dict[str, Preview]" = field(default_factory=dict)
-    """What a matching text finds in each agent that was cloned from this one."""
+    """What goes in each agent that was cloned from this one."""
     copies: dict[str, str] = field(default_factory=dict)
     """What will be erased outside the record: a key that holds no text, and a line to show."""
     notes: list[str] = field(default_factory=list)
@@ -61,19 +103,109 @@ class Preview:
     def counts(self) -> dict[str, int]:
         return dict(Counter(hit.kind for hit in self.items))
 
+    @property
+    def listing(self) -> Listing:
+        notes = [*self.notes, _ASKING_NOTE] if self.unlisted else self.notes
+        return Listing(list(self._rows()), notes)
+
+    @property
+    def discreet_notes(self) -> list[str]:
+        """The notes that may be stored afterwards, since they hold none of what is erased."""
+        return [note for note in self.notes if not self.reach.matcher.is_in(note)]
+
+    def without(self, *keys: str | int) -> Self:
+        """The same, but for the rows with these keys and those that only go along with them."""
+        listing = self.listing.without(keys)
+        target = replace(self.target, keep=[*self.target.keep, *listing.keep])
+        return replace(self._sparing(listing.kept), target=target)
+
     def __bool__(self) -> bool:
-        return any((self.items, self.personality_lines, self.thread_id, self.clones, self.copies))
+        return next(self._rows(), None) is not None
+
+    def __str__(self) -> str:
+        return self.listing.text() if self else self.listing.outcome
+
+    def _sparing(self, kept: Collection[str]) -> Self:
+        def in_clone(name: str) -> set[str]:
+            return {key.partition("/")[2] for key in kept if key.startswith(f"{name}/")}
+
+        def are_going(kind: str, texts: list[str]) -> list[str]:
+            return [text for text in texts if self._key(kind, text) not in kept]
+
+        return replace(
+            self,
+            items=[hit for hit in self.items if hit.id not in kept],
+            blanks=[each for each in self.blanks if each.item.id not in kept],
+            personality_lines=are_going("line", self.personality_lines),
+            personality_names=are_going("name", self.personality_names),
+            thread_names={k: v for k, v in self.thread_names.items() if f"thread{k}" not in kept},
+            # A thread's name stays for as long as any of its messages does.
+            thread=self.thread if self.thread and self._loses_thread(kept) else None,
+            spared=self.spared | {int(key) for key in kept if key.isdigit()},
+            clones={name: each._sparing(in_clone(name)) for name, each in self.clones.items()},
+            copies={key: line for key, line in self.copies.items() if _copy_key(key) not in kept},
+        )
+
+    def _loses_thread(self, kept: Collection[str]) -> bool:
+        thread_id, name = self.thread or (0, "")
+        said = (hit.id for hit in self.items if hit.kind == "message" and hit.thread == name)
+        return not any(key in kept for key in (f"thread{thread_id}", *said))
+
+    def _key(self, kind: str, text: str) -> str:
+        return f"{kind}-{self.hashes[text][:8]}"
+
+    def _rows(self) -> Iterator[Row]:
+        own = {row.key: row for row in self._own_rows()}
+        yield from own.values()
+        for name, clone in self.clones.items():
+            for row in clone._rows():
+                is_copy = row.key in own and own[row.key].pieces == row.pieces
+                follows = [row.key] if is_copy else [f"{name}/{key}" for key in row.follows]
+                yield replace(
+                    row, key=f"{name}/{row.key}", follows=follows, agent=row.agent or name
+                )
+
+    def _own_rows(self) -> Iterator[Row]:
+        listed = {hit.id for hit in self.items} - self.unlisted
+        rows: dict[int, Row] = {}
+        for hit in (hit for hit in self.items if hit.id in listed):
+            behind = [str(key) for key in self.reach.whole.get(int(hit.id), ())]
+            shown = excerpt(*self.reach.evidence(int(hit.id), hit.text))
+            follows = [key for key in behind if key in listed]
+            rows[int(hit.id)] = Row(hit.id, noun_of(hit.kind), shown, follows=follows)
+        for each in (each for each in self.blanks if each.item.id not in self.unlisted):
+            hit, seal = each.item, f"{each.seal} {each.spans}"
+            shown = excerpts(blanking.pieces(hit.text, each.spans))
+            rows[int(hit.id)] = Row(hit.id, noun_of(hit.kind), shown, is_partial=True, seal=seal)
+        yield from (rows[key] for key in sorted(rows))
+        for line in self.personality_lines:
+            yield Row(self._key("line", line), "personality line", excerpt(line))
+        for name in self.personality_names:
+            yield Row(self._key("name", name), "personality name", excerpt(name))
+        names = self.thread_names | dict([self.thread] if self.thread else [])
+        yield from (
+            Row(f"thread{key}", "thread name", excerpt(name)) for key, name in names.items()
+        )
+        yield from (Row(_copy_key(key), "copy", excerpt(line)) for key, line in self.copies.items())
+
+
+class PreviewChanged(InputError):
+    """Nothing was erased. `preview` is what would be now."""
+
+    def __init__(self, preview: Preview) -> None:
+        super().__init__(CHANGED)
+        self.preview = preview
 
 
 def preview(
-    record: Record, threads: Threads, entities: Entities, target: Target, zone: tzinfo
+    record: Record, known: Threads, entities: Entities, target: Target, zone: tzinfo
 ) -> Preview:
     if target.matching is not None and len(target.matching.strip()) < _SHORTEST_NEEDLE:
         raise InputError(f"The text to forget must have at least {_SHORTEST_NEEDLE} characters.")
     if not (target.ids or target.matching or target.entity or target.thread or target.document):
-        raise InputError("Say what to forget: ids, --matching, --entity, --thread or --document.")
+        raise InputError("Say what to forget: ids, a text, an entity, a thread or a document.")
     entity_ids = [entities.get(name).id for name in target.entities]
-    thread = threads.get(target.thread) if target.thread else None
+    thread = known.get(target.thread) if target.thread else None
     with record.read() as db:
         named = {load_item(db, parse_id(each)).id for each in target.ids if not is_entity_id(each)}
         named.update(key for entity_id in entity_ids for key in links.items_of(db, entity_id))
@@ -81,30 +213,56 @@ def preview(
             named.update(passages_of(db, target.document))
         if thread:
             # Not what a fork inherited: that belongs to the thread it was said in.
-            named.update(
-                db.scalars(
-                    select(items.c.id).where(items.c.thread_id == thread.id, items.c.position > 0)
-                )
-            )
-        plan = preview_of(
-            db, named, zone, target.matching, [parse_id(each) for each in target.keep]
-        )
-    return replace(plan, thread_id=thread.id if thread else None, target=target)
+            own = (items.c.thread_id == thread.id, items.c.position > 0)
+            named.update(db.scalars(select(items.c.id).where(*own)))
+        plan = preview_of(record, db, Seeds(named, target.matching, target.asking), zone)
+    if thread:
+        plan.thread_names.pop(thread.id, None)
+    return replace(plan, thread=thread and (thread.id, thread.name), target=target)
 
 
-def preview_of(
-    db: Connection,
-    named: set[int],
-    zone: tzinfo,
-    needle: str | None = None,
-    keep: Sequence[int] = (),
-) -> Preview:
-    reaches = [reach_of(db, named, None, keep)] if named else []
-    if needle:
-        reaches.append(reach_of(db, matching(db, needle), needle, keep))
+def preview_of(record: Record, db: Connection, seeds: Seeds, zone: tzinfo) -> Preview:
+    reach = Reach(db, seeds)
+    blanks = [
+        Blank(hit, reach.cuts[int(hit.id)], seal_of(record, hit.text))
+        for hit in as_hits(db, sorted(reach.cuts), zone)
+    ]
+    versions = select(personality_versions.c.name).where(personality_versions.c.name != "common")
+    names = sorted(filter(reach.matcher.is_in, db.scalars(versions.distinct())))
+    left = dict.fromkeys(reach.whole, "") | {int(each.item.id): each.text for each in blanks}
+    titled = select(threads.c.id, threads.c.name).where(threads.c.name != MAIN)
+    titles = {key: name for key, name in db.execute(titled) if reach.matcher.is_in(name)}
     return Preview(
-        as_hits(db, sorted({key for each in reaches for key in each.items}), zone),
-        sorted({line for each in reaches for line in each.personality_lines}),
-        sorted({key for each in reaches for key in each.roots}),
-        db.execute(LAST_ID).scalar_one(),
+        as_hits(db, sorted(reach.whole), zone),
+        blanks,
+        sorted(reach.lines),
+        names,
+        titles | titles_lost(db, left),
+        reach,
+        {text: seal_of(record, text) for text in (*reach.lines, *names)},
+        stamp_of(db),
+        unlisted=_made_in_turn(db, seeds.asking, left) if seeds.asking else set(),
     )
+
+
+def seal_of(record: Record, text: str) -> str:
+    return record.keyed_hash(text).hex()
+
+
+def stamp_of(db: Connection) -> tuple[int, int]:
+    return db.execute(LAST_ID).scalar_one(), revision(db)
+
+
+def _made_in_turn(db: Connection, run_id: int, among: Collection[int]) -> set[str]:
+    rounds = journal.read(db, run_id)
+    made = {each.id for each in rounds}
+    made.update(call.outcome.id for call in journal.calls_of(rounds) if call.outcome)
+    later = load_items(db, [key for key in among if key > run_id]).values()
+    made.update(item.id for item in later if (item.detail or {}).get("run") == run_id)
+    return {str(key) for key in made if key in among}
+
+
+def _copy_key(key: str) -> str:
+    """Short enough to type, as a shelf's keys end in a whole hash."""
+    place, _, name = key.rpartition(":")
+    return f"{place}:{name[:12]}" if place else key

@@ -5,7 +5,7 @@ happened to use counts only in a text that was written with the erased one in vi
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,60 +17,106 @@ from ..record.database import in_batches
 from ..record.items import SELECT_ITEMS, Item, is_own_statement, load_items
 from ..record.schema import items, sources, threads
 from ..runs.indirect import real_call
+from .statements import says_something, telling_words
+from .words import Span, Word, joined_numbers, terms_and_numbers, words_of
 
 _PHRASE_TERMS = 6
 # A word with a digit in it, or with a capital that does not just start a sentence.
 _NAME_OR_NUMBER = regex.compile(r"\w*\d\w*|(?<=[\w,;:] )\p{Lu}\w+|\w+\p{Lu}\w*")
 _YEAR = regex.compile(r"(19|20)\d\d")
-_WORDS_IN_DETAIL = ("tool_call", "enclosure", "guide", "schedule", "note", "proposal", "profile")
+_BREAK = regex.compile(r"[.!?]\s|[\n。！？]")
+_WORDS_IN_DETAIL = (
+    "tool_call", "tool_result", "enclosure", "guide", "schedule", "note", "proposal", "profile"
+)  # fmt: skip
 
 
 class Secret:
-    def __init__(self, db: Connection, root_ids: Collection[int], erased: Collection[int]) -> None:
-        roots = [item for item in load_items(db, root_ids).values() if item.text]
-        # The agent's own wording gives nothing away, unless that is all the owner named.
-        given = [item for item in roots if _is_first_hand(item) or _is_handed_in(item)]
-        roots = [*(given or roots), *_enclosures(db, erased)]
+    """What is being erased, in the terms by which a quotation of it is known.
+
+    `roots` hold the words that go. `left` has what remains of the items that only lose words,
+    and `spared` are texts that stay though they come from the same sources.
+    """
+
+    def __init__(
+        self,
+        db: Connection,
+        roots: Sequence[Item],
+        erased: Collection[int],
+        left: Mapping[int, str],
+        spared: Collection[int],
+        asking: int | None,
+    ) -> None:
         only_summaries = all(item.kind in ("episode", "slice") for item in roots)
         texts = [item.text or "" for item in roots]
-        self._since = min((item.id for item in roots), default=0)
-        self._phrases = {phrase for text in texts for phrase in _phrases(terms_of(text))}
-        self._subjects = {item.id: set(subject_terms(item.text or "")) for item in roots}
+        self._since, self._asking = min(item.id for item in roots), asking
+        self._phrases = {phrase for text in texts for phrase in _phrases(terms_and_numbers(text))}
+        self._subjects = {item.id: telling_words(item.text or "") for item in roots}
         self._subject = set[str]().union(*self._subjects.values())
         self._rare = {term for term in self._subject if len(term) > (2 if term.isascii() else 1)}
         self._suspects: list[Item] = []
         innocent: list[str] = []
-        for item in everything(db) if roots else ():
+        for item in everything(db):
             if item.id in erased or item.kind == "personality":
                 continue
             # Episodes on one subject share their wording, and none is a copy of another.
             if item.kind in ("episode", "slice") and only_summaries:
                 continue
-            if item.replaced or not (_is_first_hand(item) or item.id < self._since):
+            is_independent = _is_first_hand(item) or item.id < self._since or item.id in spared
+            if item.replaced or item.id == asking or not is_independent:
                 self._suspects.append(item)
             else:
-                innocent.append(item.text or "")
+                innocent.append(left.get(item.id, item.text or ""))
         for batch in in_batches(innocent):
-            terms = terms_of("\n".join(batch))
+            terms = terms_and_numbers("\n|".join(batch))
             self._rare.difference_update(terms)
             self._phrases.difference_update(_phrases(terms))
         named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
-        self._telltale = self._rare.intersection(terms_of(" ".join(named)))
+        numbers = (number for text in texts for number in joined_numbers(text))
+        self._telltale = self._rare.intersection([*terms_of(" | ".join(named)), *numbers])
         self._threads = _with_forks(db, {item.thread_id for item in roots})
-        self._recalled = _recalled_into(db, erased)
+        self._recalled = linked_to(db, {*erased, *self._subjects}, derived=False)
+        # The words that each text has lost for good: in what was made of it, any of them tells.
+        self._lost = {
+            key: terms.difference(terms_and_numbers(left[key]))
+            for key, terms in self._subjects.items()
+            if key in left
+        }
+        self._made_from = linked_to(db, self._lost, derived=True)
 
-    def quoted_by(self, db: Connection) -> set[int]:
-        return {item.id for item in self._suspects if self._is_quoted_by(db, item)}
+    def quoted_by(self, db: Connection) -> list[Item]:
+        return [item for item in self._suspects if self._is_quoted_by(db, item)]
 
     def is_in(self, text: str, *, in_view: bool) -> bool:
-        return self._is_among(terms_of(text), in_view=in_view)
+        return self._is_among(terms_and_numbers(text), in_view=in_view)
+
+    def spans_in(self, item: Item) -> list[Span]:
+        """Where an item that quotes it does so."""
+        text, telling = item.text or "", self._rare | self._lost_by_sources_of(item)
+        runs = _runs_of(self._subject, text)
+        sure = [
+            run
+            for run in runs
+            if any(word.terms & telling for word in run)
+            or self.is_in(text[run[0].start : run[-1].stop], in_view=True)
+        ]
+        return [(run[0].start, run[-1].stop) for run in sure or runs]
 
     def _is_among(self, terms: list[str], *, in_view: bool) -> bool:
         words = self._rare if in_view else self._telltale
         return not (words.isdisjoint(terms) and self._phrases.isdisjoint(_phrases(terms)))
 
+    def _lost_by_sources_of(self, item: Item) -> set[str]:
+        behind = self._made_from.get(item.id, [])
+        if item.role == "assistant" and item.parent_id in self._lost:
+            behind = [*behind, item.parent_id]
+        return {term for key in behind for term in self._lost[key] if len(term) > 1}
+
     def _is_quoted_by(self, db: Connection, item: Item) -> bool:
-        terms, recalled = terms_of(all_text(item)), self._recalled.get(item.id, ())
+        terms, recalled = terms_and_numbers(all_text(item)), self._recalled.get(item.id, ())
+        if not self._lost_by_sources_of(item).isdisjoint(terms):
+            return True
+        if item.id == self._asking:
+            return self._is_among(terms, in_view=True)
         nearby = item.thread_id in self._threads
         if _is_handed_in(item) and not item.replaced:  # People use the same names unprompted.
             numbers = (term for term in self._telltale.intersection(terms) if not term.isalpha())
@@ -90,6 +136,11 @@ class Secret:
             return True
         asked = load_items(db, [item.parent_id] if item.parent_id else []).values()
         return any(self._subject.intersection(subject_terms(each.text or "")) for each in asked)
+
+
+def first_hand(among: Collection[Item]) -> list[Item]:
+    """The agent's own wording gives nothing away, unless that is all there is."""
+    return [item for item in among if _is_first_hand(item) or _is_handed_in(item)] or [*among]
 
 
 def everything(db: Connection) -> Iterator[Item]:
@@ -137,9 +188,15 @@ def _is_handed_in(item: Item) -> bool:
     return item.kind in ("enclosure", "episode", "note", "schedule") and item.origin != "agent"
 
 
-def _enclosures(db: Connection, among: Collection[int]) -> list[Item]:
-    """What came with a message, such as a file's text, is as much a part of it as its words."""
-    return [item for item in load_items(db, among).values() if item.kind == "enclosure"]
+def _runs_of(subject: set[str], text: str) -> list[list[Word]]:
+    """The words that have these terms, grouped where only small words stand between them."""
+    runs: list[list[Word]] = []
+    for word in (each for each in words_of(text) if each.terms & subject):
+        gap = text[runs[-1][-1].stop : word.start] if runs else "\n"
+        if _BREAK.search(gap) or says_something(gap):
+            runs.append([])
+        runs[-1].append(word)
+    return runs
 
 
 def _phrases(terms: list[str]) -> Iterator[int]:
@@ -156,11 +213,11 @@ def _with_forks(db: Connection, thread_ids: Iterable[int | None]) -> set[int | N
     return found
 
 
-def _recalled_into(db: Connection, ids: Collection[int]) -> dict[int, list[int]]:
-    """For each reply that had any of these in its prompt, which."""
-    links = select(sources.c.item_id, sources.c.source_id).where(~sources.c.derived)
+def linked_to(db: Connection, ids: Collection[int], *, derived: bool) -> dict[int, list[int]]:
+    """For each item that was made from any of these, or else had any in its prompt, which."""
+    links = select(sources.c.item_id, sources.c.source_id).where(sources.c.derived == derived)
     found: dict[int, list[int]] = {}
     for batch in in_batches(list(ids)):
-        for reply_id, source_id in db.execute(links.where(sources.c.source_id.in_(batch))):
-            found.setdefault(reply_id, []).append(source_id)
+        for item_id, source_id in db.execute(links.where(sources.c.source_id.in_(batch))):
+            found.setdefault(item_id, []).append(source_id)
     return found

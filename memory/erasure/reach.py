@@ -1,62 +1,289 @@
-"""Finds everything that some texts have reached."""
+"""Finds what an erasure reaches: the items that go whole, and the words that go from others."""
 
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from sqlalchemy import Connection, select
 
-from ..index.terms import folded
 from ..record.database import in_batches
 from ..record.items import SELECT_ITEMS, Item, load_items, reachable
-from ..record.schema import items, personality_versions, sources
+from ..record.schema import facts, items, personality_versions, revisions, sources
 from ..withdrawal import with_derived
-from .quotes import Secret, all_text, everything
+from .blanking import can_blank, pieces, remainder
+from .quotes import Secret, all_text, everything, first_hand, linked_to
+from .statements import (
+    Statement,
+    joined,
+    key_phrases,
+    says_something,
+    sentences_holding,
+    stating,
+    telling_words,
+)
+from .words import Matcher, Span, merged
 
 
 @dataclass(frozen=True)
+class Seeds:
+    """Where an erasure starts."""
+
+    named: Collection[int] = ()
+    needle: str | None = None
+    asking: int | None = None
+    """The message that asks for the erasure, which may well repeat the text."""
+    stated: Mapping[int, list[Span]] = field(default_factory=dict)
+    """Words that are already known to go, as in a clone's copy of a message."""
+    phrases: Collection[str] = ()
+    """Phrases that are to go wherever they stand."""
+    lines: Collection[str] = ()
+    """Lines that are to leave the personalities."""
+
+
 class Reach:
-    roots: set[int]
-    """What the owner named, and the messages it was drawn from."""
-    items: set[int]
-    personality_lines: set[str]
+    """A message that is named goes whole. Of a fact or a text, only the words that state it go."""
+
+    def __init__(self, db: Connection, seeds: Seeds) -> None:
+        self.whole: dict[int, list[int]] = {}
+        """The items that go, each with those of them that it only goes along with."""
+        self.cuts: dict[int, list[Span]] = {}
+        """The words that go from the items that stay."""
+        self.stated: dict[int, list[Span]] = {}
+        """Where it was first said, as against repeated."""
+        self._db, self._seeds = db, seeds
+        self._secrets: list[Secret] = []
+        self._items = load_items(db, {*seeds.named, *seeds.stated})
+        self._spared: set[int] = set()
+        self._replies: dict[int, int] = {}
+        named = [self._items[key] for key in seeds.named if self._items[key].text is not None]
+        self._facts = self._with_repeats([item for item in named if item.kind == "fact"])
+        others = {item.id for item in named if item.kind not in ("fact", "personality")}
+        self._named = _with_twins(db, _with_observed(db, others))
+        self._state_facts()
+        said = [words for key, spans in self.stated.items() for words in self._words(key, spans)]
+        told = [fact.text or "" for fact in self._facts]
+        self.repeats = Matcher([*seeds.phrases, *key_phrases([*told, *said] if told else [])])
+        self._needle = Matcher([seeds.needle or ""])
+        self.matcher = Matcher([*self.repeats.phrases, *self._needle.phrases])
+        self._matched: list[Item] = []
+        for key, spans in seeds.stated.items():
+            self._cut(self._items[key], spans, is_source=True)
+        self._erase(self.named)
+        self._find_matches()
+        self._find_quotations()
+        self.lines = self._find_lines()
+        self._items |= load_items(db, self.whole.keys() - self._items.keys())
+
+    @property
+    def named(self) -> set[int]:
+        """What the owner named, with what is the same thing under another id."""
+        return {*self._named, *(fact.id for fact in self._facts)}
+
+    @property
+    def roots(self) -> set[int]:
+        """What the owner named or matched, and the texts that state it."""
+        return {*self.named, *self.stated, *(each.id for each in self._matched)}
+
+    def is_in(self, text: str) -> bool:
+        """Whether a text from outside the record, such as a file's, gives any of it away."""
+        quotes = (secret.is_in(text, in_view=False) for secret in self._secrets)
+        return self.matcher.is_in(text) or any(quotes)
+
+    def evidence(self, item_id: int, text: str) -> tuple[str, int]:
+        """All that an item holds, and the place in it that matched."""
+        whole = all_text(self._items[item_id]) if item_id in self._items else text
+        return whole, min(self.matcher.spans(whole), default=(0, 0))[0]
+
+    def _with_repeats(self, named: list[Item]) -> list[Item]:
+        """With the facts that were merged into these, or that say the same from the same text."""
+        merges = select(revisions.c.fact_id).where(
+            revisions.c.action == "merge", ~revisions.c.undone
+        )
+        ids = reachable(self._db, [each.id for each in named], merges, revisions.c.other_id)
+        for fact in named:
+            terms = Statement(fact.text or "").terms
+            for source_id in _sources_of(self._db, fact.id):
+                siblings = _statements_in(self._db, source_id).items()
+                ids.update(key for key, each in siblings if terms and terms <= each.terms)
+        return [fact for fact in load_items(self._db, ids).values() if fact.text is not None]
+
+    def _state_facts(self) -> None:
+        """A fact is not forgotten while the words that state it are remembered."""
+        going = {fact.id: fact for fact in self._facts}
+        for fact in self._facts:
+            for source in load_items(self._db, _sources_of(self._db, fact.id)).values():
+                if source.text is None:
+                    continue
+                known = _statements_in(self._db, source.id)
+                staying = {key: each for key, each in known.items() if key not in going}
+                self._spared.update(staying)
+                own = known.get(fact.id) or Statement(fact.text or "")
+                spans = stating(source.text, own, staying.values())
+                for twin in load_items(self._db, _with_twins(self._db, {source.id})).values():
+                    if twin.text == source.text:
+                        self._cut(twin, spans, is_source=True)
+
+    def _find_matches(self) -> None:
+        found = everything(self._db) if self.matcher else ()
+        for item in [each for each in found if self.matcher.is_in(all_text(each))]:
+            if item.kind == "personality":
+                continue
+            text = item.text or ""
+            if self._needle.is_in(all_text(item)):
+                self._match(item)
+            if self.repeats.is_in(all_text(item)):
+                self._cut(item, self.repeats.spans(text))
+                if item.kind == "fact":
+                    self._spared.add(item.id)
+        self._settle_cuts()
+
+    def _match(self, item: Item) -> None:
+        text = item.text or ""
+        self._matched.append(item)
+        if item.kind == "fact":
+            self._erase([item.id])
+        elif item.kind in ("message", "document") and self._needle.is_in(_about(item)):
+            self._named.add(item.id)  # By its speaker's or its file's name.
+            self._erase([item.id])
+        else:
+            known = _statements_in(self._db, item.id)
+            staying = {key: one for key, one in known.items() if not self._needle.is_in(one.fact)}
+            self._spared.update(staying)
+            spans = sentences_holding(text, self._needle.spans(text), staying.values())
+            for each in (each for key, each in known.items() if key not in staying):
+                spans += stating(text, each, staying.values())
+            self._cut(item, spans, is_source=can_blank(item))
+
+    def _find_quotations(self) -> None:
+        """What quotes a text that was named goes whole. What repeats some words loses those."""
+        db, going = self._db, load_items(self._db, self.whole)
+        attached = [
+            item
+            for key, item in going.items()
+            if item.kind in ("enclosure", "document") and self.whole[key] and item.text
+        ]
+        named = [going[key] for key in self._named if going[key].text]
+        stated = [
+            replace(
+                self._items[key], text=" | ".join(self._words(key, self.cuts.get(key) or spans))
+            )
+            for key, spans in self.stated.items()
+        ]
+        unsourced = [each for each in (*self._facts, *self._matched) if each.id not in self.stated]
+        unsourced = [each for each in unsourced if each.id not in self._named]
+        whole_texts, words = [*first_hand(named), *attached], first_hand([*stated, *unsourced])
+        if whole_texts:
+            self._erase(item.id for item in self._secret(whole_texts).quoted_by(db))
+        if words:
+            secret = self._secret(words)
+            for item in secret.quoted_by(db):
+                self._cut(item, secret.spans_in(item))
+                if item.kind == "fact" or secret.is_in(_about(item), in_view=False):
+                    self._erase([item.id])
+        self._settle_cuts()
+
+    def _secret(self, roots: list[Item]) -> Secret:
+        left = {key: remainder(self._text(key), spans) for key, spans in self.cuts.items()}
+        secret = Secret(self._db, roots, self.whole, left, self._spared, self._seeds.asking)
+        self._secrets.append(secret)
+        return secret
+
+    def _cut(self, item: Item, spans: list[Span], *, is_source: bool = False) -> None:
+        self._items[item.id] = item
+        self.cuts[item.id] = joined(item.text or "", [*self.cuts.get(item.id, ()), *spans])
+        if is_source:
+            self.stated[item.id] = merged([*self.stated.get(item.id, ()), *spans])
+
+    def _settle_cuts(self) -> None:
+        """An item goes whole if it cannot lose just those words, or has nothing else to say."""
+        own = {term for fact in self._facts for term in telling_words(fact.text or "")}
+        resting = linked_to(self._db, self.cuts, derived=True)
+        needed = {key for fact, keys in resting.items() if fact in self._spared for key in keys}
+        emptied = []
+        for key, spans in list(self.cuts.items()):
+            item = self._items[key]
+            left = remainder(item.text or "", spans)
+            if not spans and key in needed and not self.matcher.is_in(all_text(item)):
+                del self.cuts[key]  # All its words state other facts too.
+                continue
+            is_clean = (
+                spans and can_blank(item) and not self.matcher.is_in(f"{left} | {_about(item)}")
+            )
+            if item.kind == "fact":
+                says_more = len(telling_words(left) - own) >= 2
+            else:
+                says_more = key in needed or says_something(left)
+            if not (is_clean and says_more):
+                emptied.append(key)
+        self._erase(emptied)
+
+    def _erase(self, ids: Iterable[int]) -> None:
+        """These go whole, with the replies to them and all that was made from either."""
+        self.whole.update((key, []) for key in ids)
+        replies = _replies_to(self._db, {key for key, behind in self.whole.items() if not behind})
+        self._replies |= replies
+        for asked, reply in replies.items():
+            self.whole.setdefault(reply, [asked])
+        going = with_derived(self._db, self.whole)
+        for key, behind in linked_to(self._db, going, derived=True).items():
+            if self.whole.get(key) != []:
+                self.whole[key] = sorted({*self.whole.get(key, ()), *behind})
+        # One that has the words itself goes even if what it was made from is kept.
+        for key in self.cuts.keys() & self.whole.keys():
+            self.whole[key] = []
+            del self.cuts[key]
+
+    def _find_lines(self) -> set[str]:
+        versions = _versions(self._db)
+        lines = {
+            line for each in versions for line in _lines_holding(self.matcher, each.text or "")
+        }
+        roots = self.roots
+        turns = self._replies | _replies_to(self._db, roots)
+        for line, version in _first_appearances(versions):
+            in_view = any(asked < version.id < answered for asked, answered in turns.items())
+            by_agent = version.origin == "agent" and version.id > min(roots, default=version.id)
+            quotes = by_agent and any(each.is_in(line, in_view=in_view) for each in self._secrets)
+            if quotes or version.id in self._seeds.named or line in self._seeds.lines:
+                lines.add(line)
+        return lines
+
+    def _text(self, key: int) -> str:
+        return self._items[key].text or ""
+
+    def _words(self, key: int, spans: list[Span]) -> list[str]:
+        return pieces(self._text(key), spans)[1::2]
 
 
-def matching(db: Connection, needle: str) -> set[int]:
-    """The items that hold this text, whatever its case, accents and spacing."""
-    wanted = comparable(needle)
-    return {item.id for item in everything(db) if wanted in comparable(all_text(item))}
+def _about(item: Item) -> str:
+    """What an item holds besides its text, such as a file's name."""
+    return all_text(replace(item, text=""))
 
 
-def reach_of(
-    db: Connection, named: Collection[int], needle: str | None, keep: Collection[int]
-) -> Reach:
-    """`keep` spares items that only seem to quote the named ones."""
-    roots = {item.id for item in load_items(db, named).values() if item.kind != "personality"}
-    # A match in a summary says nothing against its sources: those that hold the text match too.
-    roots = _with_twins(db, roots if needle else _with_sources(db, roots))
-    replies = _replies_to(db, roots)
-    erased = set(with_derived(db, {*roots, *replies.values()}))
-    secret = Secret(db, roots, erased)
-    lines = _lines_holding(db, needle) if needle else set()
-    for line, version in _personality_lines(db):
-        in_that_turn = any(asked < version.id < answered for asked, answered in replies.items())
-        by_agent = version.origin == "agent" and version.id > min(roots, default=version.id)
-        if (by_agent and secret.is_in(line, in_view=in_that_turn)) or (
-            not needle and version.id in named
-        ):
-            lines.add(line)
-    return Reach(
-        roots, set(with_derived(db, erased | secret.quoted_by(db).difference(keep))), lines
+def _sources_of(db: Connection, item_id: int) -> list[int]:
+    behind = select(sources.c.source_id).where(sources.c.item_id == item_id, sources.c.derived)
+    return list(db.scalars(behind))
+
+
+def _statements_in(db: Connection, source_id: int) -> dict[int, Statement]:
+    """The facts that were drawn from an item, by their ids."""
+    drawn = (
+        select(items.c.id, items.c.text, sources.c.start, sources.c.stop)
+        .join_from(sources, items, items.c.id == sources.c.item_id)
+        .join(facts, facts.c.item_id == items.c.id)
+        .where(sources.c.source_id == source_id, sources.c.derived)
     )
+    return {
+        key: Statement(text, None if start is None else (start, stop))
+        for key, text, start, stop in db.execute(drawn)
+    }
 
 
-def _with_sources(db: Connection, ids: set[int]) -> set[int]:
-    """A fact is not forgotten while the message that states it is remembered."""
-    summaries = select(sources.c.source_id).join(items, items.c.id == sources.c.item_id)
-    summaries = summaries.where(sources.c.derived, items.c.kind.in_(["fact", "observation"]))
-    return reachable(db, ids, summaries, sources.c.item_id)
+def _with_observed(db: Connection, ids: set[int]) -> set[int]:
+    """An entry of the log would be written again from the messages that it sums up."""
+    summed_up = select(sources.c.source_id).join(items, items.c.id == sources.c.item_id)
+    summed_up = summed_up.where(sources.c.derived, items.c.kind == "observation")
+    return reachable(db, ids, summed_up, sources.c.item_id)
 
 
 def _with_twins(db: Connection, ids: set[int]) -> set[int]:
@@ -69,7 +296,12 @@ def _with_twins(db: Connection, ids: set[int]) -> set[int]:
 
 
 def _replies_to(db: Connection, ids: set[int]) -> dict[int, int]:
-    replies = select(items.c.parent_id, items.c.id).where(items.c.role == "assistant")
+    asked = items.alias("asked")
+    replies = (
+        select(items.c.parent_id, items.c.id)
+        .join_from(items, asked, asked.c.id == items.c.parent_id)
+        .where(items.c.role == "assistant", asked.c.role != "assistant")
+    )
     return {
         row.parent_id: row.id
         for batch in in_batches(list(ids))
@@ -84,27 +316,20 @@ def _versions(db: Connection) -> list[Item]:
     ]
 
 
-def _personality_lines(db: Connection) -> Iterator[tuple[str, Item]]:
+def _first_appearances(versions: list[Item]) -> Iterator[tuple[str, Item]]:
     """Each line that a personality has ever held, with the version that brought it in."""
     seen: set[str] = set()
-    for version in _versions(db):
+    for version in versions:
         for line in (version.text or "").splitlines():
             if line.strip(" -") and line not in seen:
                 seen.add(line)
                 yield line, version
 
 
-def _lines_holding(db: Connection, needle: str) -> set[str]:
-    wanted, found = comparable(needle), set[str]()
-    for version in _versions(db):
-        lines = (version.text or "").splitlines()
-        found.update(line for line in lines if wanted in comparable(line))
-        for pair in pairwise(lines):  # An editor may have wrapped it.
-            if found.isdisjoint(pair) and wanted in comparable(" ".join(pair)):
-                found.update(pair)
+def _lines_holding(matcher: Matcher, source: str) -> set[str]:
+    lines = source.splitlines() if matcher.is_in(source) else []
+    found = set(filter(matcher.is_in, lines))
+    for pair in pairwise(lines):  # An editor may have wrapped it.
+        if found.isdisjoint(pair) and matcher.is_in(" ".join(pair)):
+            found.update(pair)
     return found
-
-
-def comparable(text: str) -> str:
-    """Without case, accents and spacing. Long numbers are written with any grouping."""
-    return re.sub(r"[ -](?<=\d.)(?=\d)", "", " ".join(folded(text).split()))

@@ -66,7 +66,14 @@ def as_proposal(claim: Claim, source: Item, zone: tzinfo) -> Proposal | None:
         for each in claim.entities
         if not _ABOUT_OWNER.match(each.name)
     ]
-    return Proposal(text, source.origin, start_of(claim.since, source.time, zone), source, entities)
+    return Proposal(
+        text,
+        source.origin,
+        start_of(claim.since, source.time, zone),
+        source,
+        entities,
+        evidence=claim.evidence,
+    )
 
 
 def start_of(since: str, said: datetime, zone: tzinfo) -> datetime:

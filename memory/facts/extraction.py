@@ -157,7 +157,6 @@ async def _compare(desk: Desk, known: list[Item], findings: list[Finding]) -> No
 def apply(record: Record, portion: Portion, findings: list[Finding], purpose: str) -> None:
     """Store the findings as one run, and count the batch as mined, all or nothing."""
     with record.write() as db:
-        backlog.advance(db, portion)
         sources = load_items(
             db, {each.proposal.source.id for each in findings if each.proposal.source}
         )
@@ -167,11 +166,13 @@ def apply(record: Record, portion: Portion, findings: list[Finding], purpose: st
             for key, source in sources.items()
             if not source.replaced
         }
-        findings = [
-            each
-            for each in findings
-            if each.proposal.source and live.get(each.source_id) == each.proposal.source.text
-        ]
+        read = {
+            each.source_id: each.proposal.source.text for each in findings if each.proposal.source
+        }
+        if any(live.get(key) and live[key] != text for key, text in read.items()):
+            return  # It has only lost words, so the batch is read again for its other facts.
+        backlog.advance(db, portion)
+        findings = [each for each in findings if live.get(each.source_id)]
         if not findings:
             return
         run_id = history.begin_run(db, purpose)

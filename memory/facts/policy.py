@@ -1,5 +1,6 @@
 """Decides what a proposed fact changes. A model may propose; only this applies."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -40,6 +41,8 @@ class Proposal:
     replaces: list[int] = field(default_factory=list)
     tainted: bool | None = None
     """Whether the model that worded it had untrusted text in view."""
+    evidence: str = ""
+    """The words of the source that state it. Forgetting the fact erases them."""
 
     @property
     def audience(self) -> str:
@@ -58,6 +61,8 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
         own = {k: v for k, v in (fact.detail or {}).items() if k not in _CITATION} or None
         restated = {"thread_id": None, "detail": own, "tainted": None}
         db.execute(items.update().where(items.c.id == fact.id).values(restated))
+    if proposal.source:
+        _note_evidence(db, fact.id, proposal.source.id, proposal.evidence)
     links.link(db, fact.id, proposal.entities, run_id)
     for old_id in proposal.replaces[:_MOST_REPLACED]:
         if old_id != fact.id and (old := _once_true(db, old_id)) and old.audience == audience:
@@ -196,6 +201,15 @@ def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audien
     history.note(db, run_id, "add", fact_id)
     history.mark_outdated_sources(db, draft.derived_from)
     return load_item(db, fact_id)
+
+
+def _note_evidence(db: Connection, fact_id: int, source_id: int, evidence: str) -> None:
+    """Only its place is kept, so that there is no second copy to erase."""
+    words = r"\W*".join(map(re.escape, re.findall(r"\w+", evidence)))
+    text = load_item(db, source_id).text or ""
+    if words and (found := re.search(rf"\b{words}\b", text, re.I) or re.search(words, text, re.I)):
+        link = (sources.c.item_id == fact_id, sources.c.source_id == source_id)
+        db.execute(sources.update().where(*link).values(start=found.start(), stop=found.end()))
 
 
 def _confirm(db: Connection, run_id: int, fact: Item, source: Item) -> None:

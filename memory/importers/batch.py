@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from ..record import schema
 from ..record.database import Record, in_batches
-from ..record.items import ORIGIN_OF_ROLE
+from ..record.items import BLANK, ORIGIN_OF_ROLE
 from ..record.schema import items
 from ..storing import Draft
 from .chats import OPENING_LINES
@@ -54,6 +54,12 @@ def draft_of(record: Record, source: Source, line: Line) -> Draft:
         fingerprint=record.keyed_hash(*content),
         detail=line.detail,
     )
+
+
+def lost_words(row: Row, draft: Draft) -> bool:
+    """Whether the stored row is this very text, but for words that the owner has erased."""
+    is_same = row.fingerprint == draft.fingerprint
+    return is_same and (row.text or "").count(BLANK) > draft.text.count(BLANK)
 
 
 def stored_by_key(db: Connection, drafts: Sequence[Draft]) -> dict[bytes | None, Row]:

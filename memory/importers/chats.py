@@ -1,7 +1,7 @@
 """Finds or makes the thread for a conversation of another service."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
 
@@ -87,8 +87,11 @@ def note_threads(db: Connection, placed: dict[bytes, int]) -> None:
         db.execute(imported_chats.insert(), [{"key": k, "thread_id": v} for k, v in placed.items()])
 
 
-def drop_titles(db: Connection, doomed: Sequence[int]) -> None:
-    """A title was made from its conversation, so it goes when the words that it tells of go."""
+def titles_lost(db: Connection, left: Mapping[int, str]) -> dict[int, str]:
+    """A title was made from its conversation, so it goes when the words that it tells of go.
+
+    `left` has what remains of each item that is being erased.
+    """
     titled = (
         select(schema.threads.c.id, schema.threads.c.name)
         .join(imported_chats)
@@ -96,31 +99,40 @@ def drop_titles(db: Connection, doomed: Sequence[int]) -> None:
         .where(schema.threads.c.name.contains(": "))
         .distinct()
     )
-    touched = (db.execute(titled.where(items.c.id.in_(ids))) for ids in in_batches(doomed))
-    leaving = set(doomed)
-    for thread_id, name in {(row.id, row.name) for rows in touched for row in rows}:
-        service, _, title = name.partition(": ")
-        if began := _loses_title(db, thread_id, set(telling_terms(title)), leaving):
-            rename = schema.threads.update().where(schema.threads.c.id == thread_id)
-            db.execute(rename.values(name=_free_name(db, f"{service}: Untitled", began)))
+    touched = (db.execute(titled.where(items.c.id.in_(ids))) for ids in in_batches([*left]))
+    return {
+        thread_id: name
+        for thread_id, name in {(row.id, row.name) for rows in touched for row in rows}
+        if _loses_title(db, thread_id, set(telling_terms(name.partition(": ")[2])), left)
+    }
 
 
-def _loses_title(
-    db: Connection, thread_id: int, words: set[str], leaving: set[int]
-) -> datetime | None:
-    """When the thread began, if it loses all its messages, or all that hold one of the words."""
-    said = select(*items.c["id", "speaker", "text", "time"]).where(
+def drop_title(db: Connection, thread_id: int) -> None:
+    """Rename a thread to "Untitled". An imported one keeps the name of its service."""
+    own = schema.threads.c.id == thread_id
+    name, created = db.execute(select(*schema.threads.c["name", "created"]).where(own)).one()
+    if name is None:
+        return
+    service, colon, _ = name.partition(": ")
+    is_imported = db.scalar(select(func.count()).where(imported_chats.c.thread_id == thread_id))
+    title = f"{service}: Untitled" if colon and is_imported else "Untitled"
+    began = db.scalar(select(func.min(items.c.time)).where(items.c.thread_id == thread_id))
+    db.execute(
+        schema.threads.update().where(own).values(name=_free_name(db, title, began or created))
+    )
+
+
+def _loses_title(db: Connection, thread_id: int, words: set[str], left: Mapping[int, str]) -> bool:
+    """Whether the thread loses all its messages, or all that hold one of the words."""
+    said = select(*items.c["id", "speaker", "text"]).where(
         items.c.thread_id == thread_id, items.c.position > 0, items.c.text.is_not(None)
     )
-    began, erased, kept = None, set[str](), None
-    for message in db.execute(said.order_by(items.c.position)):
-        began = began or message.time
-        found = words.intersection(terms_of(f"{message.speaker} {message.text}"))
-        if message.id in leaving:
-            erased |= found
-        else:
-            kept = found | (kept or set())
-    return began if kept is None or erased - kept else None
+    before, after = set[str](), None
+    for message in db.execute(said):
+        before |= words.intersection(terms_of(f"{message.speaker} {message.text}"))
+        if text := left.get(message.id, message.text):
+            after = words.intersection(terms_of(f"{message.speaker} {text}")) | (after or set())
+    return after is None or after != before
 
 
 def _free_name(db: Connection, title: str, began: datetime, taken: Collection[str] = ()) -> str:

@@ -6,15 +6,18 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Row, select
 
+from ...config.limits import storable
 from .. import threads, withdrawal
+from ..erasure.blanking import restore
 from ..facts import backlog
 from ..index.indexer import Progress
 from ..record import schema
 from ..record.database import Record, in_batches
+from ..record.items import load_item
 from ..record.schema import items
 from ..storing import Draft
 from . import chats
-from .batch import batches, draft_of, stored_alike, stored_by_key
+from .batch import batches, draft_of, lost_words, stored_alike, stored_by_key
 from .entries import refusal
 from .jsonl import JsonLines
 from .report import ImportReport
@@ -89,7 +92,8 @@ class Import:
             digest, first = texts.setdefault(draft.import_key or b"", (hash(line.text), path))
             if digest != hash(line.text) and first != path:
                 raise refusal(path, f"and {first} give different messages the same thread and id")
-            if digest != hash(line.text) or (row and row.text not in (None, line.text)):
+            is_taken = row and row.text not in (None, line.text) and not lost_words(row, draft)
+            if digest != hash(line.text) or is_taken:
                 raise source.fault(
                     line.number,
                     f"thread {line.thread!r} already has another message with the id "
@@ -150,7 +154,13 @@ class Import:
             live = [row] if row and row.text else []
             if twins and not source.chat_ids_last:
                 live += [each for each in twins if each.text and each.thread_id == thread_id]
-            if live or draft.import_key in new:
+            blanked = [each for each in (*live, *twins) if lost_words(each, draft)]
+            if blanked and not source.choices.include_erased:
+                self.report.erased += 1
+            elif live and live[0] in blanked:
+                restore(db, load_item(db, live[0].id), storable(draft.text))
+                self.report.imported += 1
+            elif live or draft.import_key in new:
                 if live and live[0].text != draft.text:
                     self.report.skip("edited since they were imported")
                 else:

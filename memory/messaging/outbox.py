@@ -1,7 +1,7 @@
 """What is to be sent. Each step is stored before the network is touched."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Literal
 
@@ -151,6 +151,13 @@ class Outbox:
             db.execute(outbox.delete().where(outbox.c.id == card_id))
             if message_id := message_id or asked.message_id:
                 _insert(db, note(f"{CLOSED}{card_id}", asked.place, text, message_id=message_id))
+
+    def replace_card(self, old: Letter, new: Letter, message_id: int | None) -> None:
+        """Show another card in its place. The old one's buttons are void from now on."""
+        placed = {"message_id": message_id or old.message_id, "part": old.part + 1}
+        with self._record.write() as db:
+            db.execute(outbox.delete().where(outbox.c.id == old.id))
+            _insert(db, replace(new, **placed))
 
     def unsent(self) -> list[Letter]:
         return self._select(outbox.c.state.in_(["pending", "sending"]) | _TROUBLED)

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from ..erasure.erasing import Intent
 from ..erasure.plans import Preview, preview_of
-from ..erasure.reach import comparable
+from ..erasure.reach import Seeds
 from ..index.terms import terms_of
-from ..record.items import parse_id
 from ..secrets import find_secrets
 from . import catalogue, entries
 from .entries import Entry
@@ -26,16 +25,16 @@ def preview(syncer: Syncer, plan: Preview, entities: Collection[str]) -> None:
     """
     from . import repository
 
-    needle = plan.target and plan.target.matching
+    matcher = plan.reach.matcher
     with syncer.holding():
-        if needle:
+        if matcher:
             syncer.sync()
         with syncer.record.read() as db:
             known = entries.load(db)
         naming = (entry for entry in known if entities and _names(entry.body, entities))
-        _add(syncer, plan, [entry for entry in naming if entry.id not in _kept(plan)])
-        for name in shelf_names(syncer.root) if needle else ():
-            _add_matches(syncer, plan, name, needle or "", known)
+        _add(syncer, plan, list(naming))
+        for name in shelf_names(syncer.root) if matcher else ():
+            _add_matches(syncer, plan, name, known)
         for name in _affected(syncer, known, {int(hit.id) for hit in plan.items}, plan.copies):
             with repository.opened(syncer.root / name) as repo:
                 repository.require_idle(repo)
@@ -73,15 +72,13 @@ def erase(syncer: Syncer, intent: Intent) -> None:
             syncer.mirror(Folder(folder.path), own)  # So that the record loses the links too.
 
 
-def _add_matches(syncer: Syncer, plan: Preview, name: str, needle: str, known: list[Entry]) -> None:
+def _add_matches(syncer: Syncer, plan: Preview, name: str, known: list[Entry]) -> None:
     from dulwich.objects import Blob, Commit, Tag, Tree
 
     from . import repository
 
-    wanted = comparable(needle)
-
     def holds(data: bytes) -> bool:
-        return wanted in comparable(data.decode(json.detect_encoding(data), "ignore"))
+        return plan.reach.matcher.is_in(data.decode(json.detect_encoding(data), "ignore"))
 
     found: dict[str, str] = {}
     files = dict(_working_files(syncer.root / name))
@@ -98,7 +95,10 @@ def _add_matches(syncer: Syncer, plan: Preview, name: str, needle: str, known: l
     matching = {path for path, data in files.items() if holds(data) or blob_id(data) in found}
     found |= {blob_id(files[path]): path for path in matching}
     found.pop(blob_id(catalogue.readme().encode()), None)
-    _add(syncer, plan, [each for each in known if each.shelf == name and each.path in matching])
+    episodes = [each for each in known if each.shelf == name and each.path in matching]
+    _add(syncer, plan, episodes)
+    for each in episodes:  # Its file goes with it, and stays if the owner unticks it.
+        found.pop(blob_id(files[each.path]), None)
     for object_id, what in found.items():
         shown = "a file" if find_secrets(what) else what
         plan.copies[f"{_KEY}:{name}:{object_id}"] = f"shelf {name}  {object_id[:7]}  {shown}"
@@ -108,13 +108,10 @@ def _add(syncer: Syncer, plan: Preview, found: list[Entry]) -> None:
     planned = {hit.id for hit in plan.items}
     if more := {entry.id for entry in found if str(entry.id) not in planned}:
         with syncer.record.read() as db:
-            reached = preview_of(db, more, syncer.zone, keep=_kept(plan))
+            reached = preview_of(syncer.record, db, Seeds(more), syncer.zone)
         plan.items.extend(hit for hit in reached.items if hit.id not in planned)
-        plan.roots.extend(reached.roots)
-
-
-def _kept(plan: Preview) -> list[int]:
-    return [parse_id(each) for each in plan.target.keep] if plan.target else []
+        going = {hit.id for hit in plan.items}
+        plan.blanks[:] = [each for each in plan.blanks if each.item.id not in going]
 
 
 def _names(text: str, names: Collection[str]) -> bool:

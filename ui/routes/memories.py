@@ -5,8 +5,10 @@ from fastapi.responses import HTMLResponse
 
 from ...agent import Agent
 from ...config.errors import InputError
-from ...memory.erasure.plans import Preview
-from ..visiting import Done, Field, Visited, fragment
+from ...memory.erasure.listing import CHANGED, Listing
+from ...memory.erasure.plans import Preview, PreviewChanged
+from ..markup import render
+from ..visiting import Done, Field, Kept, Visited, fragment
 
 router = APIRouter(prefix="/ui/memory")
 
@@ -22,7 +24,8 @@ def why(agent: Visited, id: str) -> HTMLResponse:
 
 @router.get("/recalled")
 def recalled(agent: Visited, id: str) -> HTMLResponse:
-    return fragment("hits", hits=agent.memory.why(id).recalled, nothing="They have been erased.")
+    hits = agent.memory.why(id).recalled if agent.inspection.items([id]) else []
+    return fragment("hits", hits=hits, nothing="They have been erased.")
 
 
 @router.get("/correct")
@@ -56,20 +59,38 @@ def undo(agent: Visited, id: Field) -> Done:
     return Done(undone[agent.memory.undo(id)[-1].action])
 
 
+@router.get("/erasures")
+def erasures(agent: Visited) -> int:
+    """How many there have been. An open page drops what it shows when this changes."""
+    return agent.inspection.stamp().erasures
+
+
 @router.get("/forget")
 def offer_forgetting(agent: Visited, id: str) -> HTMLResponse:
-    return fragment("forget", plan=_plan(agent, id, ""), id=id, matching="")
+    return HTMLResponse(_offer(_plan(agent, id, "").listing, id, ""))
 
 
 @router.post("/matching")
 def offer_forgetting_text(agent: Visited, matching: Field = "") -> HTMLResponse:
-    return fragment("forget", plan=_plan(agent, "", matching), id="", matching=matching)
+    return HTMLResponse(_offer(_plan(agent, "", matching).listing, "", matching))
 
 
 @router.post("/forget")
-def forget(agent: Visited, id: Field = "", matching: Field = "") -> Done:
-    agent.forget(_plan(agent, id, matching))
-    return Done("Erased.")
+def forget(agent: Visited, shown: Field, keep: Kept, id: Field = "", matching: Field = "") -> Done:
+    """`shown` is the digest of the list that the owner saw."""
+    plan = _plan(agent, id, matching)
+    listing = plan.listing.keeping_as(keep)
+    if listing.digest == shown:
+        try:
+            agent.forget(plan.without(*listing.keep))
+            return Done(" ".join([listing.outcome.partition("\n")[0], *listing.notes]))
+        except PreviewChanged:
+            listing = _plan(agent, id, matching).listing.keeping_as(keep)
+    return Done(sheet=_offer(listing, id, matching, CHANGED))
+
+
+def _offer(listing: Listing, memory_id: str, matching: str, changed: str = "") -> str:
+    return render("forget", listing=listing, id=memory_id, matching=matching, changed=changed)
 
 
 def _plan(agent: Agent, memory_id: str, matching: str) -> Preview:

@@ -1,5 +1,6 @@
 // What the data- attributes of the server's HTML do, anywhere on the page.
 
+import "./erasures.js";
 import { announce, openAgent, openThread, request } from "./place.js";
 
 const sheet = Object.assign(document.createElement("dialog"), {
@@ -15,6 +16,7 @@ const toast = Object.assign(document.createElement("div"), {
 document.body.append(sheet, toast);
 sheet.addEventListener("close", () => sheet.open || sheet.firstChild.replaceChildren());
 sheet.addEventListener("mousedown", (event) => event.target === sheet && sheet.close());
+document.addEventListener("et:erased", () => sheet.close());
 
 let fading;
 export function say(text, kind = "") {
@@ -30,8 +32,10 @@ export const complain = (error) => say(error.message, "error");
 
 const textAt = async (path, options) => (await request(path, options)).text();
 
-async function openSheet(path, options) {
-  sheet.firstChild.innerHTML = await textAt(path, options);
+const openSheet = async (path, options) => showSheet(await textAt(path, options));
+
+function showSheet(html) {
+  sheet.firstChild.innerHTML = html;
   if (!sheet.open) sheet.showModal();
   const first = sheet.querySelector("[autofocus]");
   first?.focus({ preventScroll: true });
@@ -64,6 +68,7 @@ async function post(form, submitter) {
     const body = new FormData(form, submitter);
     const done = await (await request(form.dataset.post, { method: "POST", body })).json();
     if (done.restarting) return await reloadAfterRestart(done.restarting, done.say);
+    if (done.sheet) return showSheet(done.sheet);
     sheet.close();
     form.reset();
     if (done.restyle) restyle();

@@ -18,14 +18,19 @@ export function whenStale(element, refresh) {
   document.addEventListener("et:moved", ifSeen);
 }
 
-/** Replaces an element's content, keeping open folds open and the focus where it was. */
+/** Replaces an element's content, keeping its open folds, its ticks and the focus. */
 export function patch(element, html) {
   const fold = (key) => element.querySelector(`details[data-key="${key}"]`);
   const open = [...element.querySelectorAll("details[data-key][open]")];
   const focused = element.contains(document.activeElement) && document.activeElement;
   const key = focused && focused.closest("[data-key]")?.dataset.key;
   const thread = focused && focused.dataset.thread;
+  const tick = (box) => `${box.form.dataset.key} ${box.dataset.row}`;
+  const unticked = [...element.querySelectorAll("[data-row]:enabled:not(:checked)")].map(tick);
   element.innerHTML = html.trim();
+  for (const box of element.querySelectorAll("[data-row]")) {
+    if (box.checked && unticked.includes(tick(box))) box.click();
+  }
   for (const each of open) fold(each.dataset.key)?.setAttribute("open", "");
   if (key) fold(key)?.firstElementChild.focus();
   if (thread) element.querySelector(`[data-thread="${CSS.escape(thread)}"]`)?.focus();

@@ -10,6 +10,7 @@ from ..markup import button, card, code, join
 from ..page import Page
 
 _VERSIONS = 20
+_NEW = "---\ndescription: \n---\n"
 
 
 def build(page: Page, tab: gr.Tab) -> None:
@@ -17,7 +18,7 @@ def build(page: Page, tab: gr.Tab) -> None:
         memory = page.agent(request).memory
         known = memory.personalities.all()
         name = (name or COMMON).strip().casefold()
-        source = known[name].source if name in known else "---\ndescription: \n---\n"
+        source = known[name].source if name in known else _NEW
         cards, before = [], ""
         for each in memory.personalities.versions(name):
             lines = difflib.unified_diff(before.splitlines(), each.source.splitlines(), n=1)
@@ -39,6 +40,18 @@ def build(page: Page, tab: gr.Tab) -> None:
         personalities.save(name, source, edited_from=opened if exists else None)
         gr.Info("Saved.", duration=3)
         return load(name, request)
+
+    def drop_erased(name: str, draft: str, opened: str, request: gr.Request) -> tuple[Any, ...]:
+        """An edit that is not saved yet stays, but for the erased lines."""
+        personalities = page.agent(request).memory.personalities
+        if not opened or (opened != _NEW and name.casefold() not in personalities.all()):
+            return load(COMMON, request)
+        names, source, _, history = load(name, request)
+        if draft == opened:
+            return names, source, source, history
+        if opened != _NEW:
+            draft, opened = (personalities.without_erased(each, opened) for each in (draft, opened))
+        return names, draft, opened, history
 
     def restore(name: str, event: gr.EventData, request: gr.Request) -> tuple[Any, ...]:
         personalities = page.agent(request).memory.personalities
@@ -65,4 +78,5 @@ def build(page: Page, tab: gr.Tab) -> None:
     shown = [name, editor, opened, history]
     gr.on([tab.select, name.input], load, name, shown, show_progress="hidden")
     saving.click(save, [name, editor, opened], shown, show_progress="hidden")
+    page.on_erasure(drop_erased, shown, [name, editor, opened])
     history.click(restore, name, shown, show_progress="hidden")

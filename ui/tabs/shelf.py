@@ -6,7 +6,7 @@ import gradio as gr
 
 from ...agent import Agent
 from ...memory.shelf.entries import Entry
-from ..markup import Markup, button, card, empty, join, markdown
+from ..markup import Markup, button, card, empty, join, markdown, sheet_button
 from ..page import Page
 
 TITLE = "Shelf"
@@ -18,7 +18,6 @@ _FOLDED = Markup(
     '<p dir="auto">{}</p><details class="et-episode"><summary>Read</summary>{}</details>'
 )
 _DRAFT = Markup('<div class="et-episode">{}</div>')
-_PURGE = "Erase this episode, with any rollup of it, from the shelf, its git history and memory?"
 
 
 def build(page: Page) -> None:
@@ -49,7 +48,13 @@ def build(page: Page) -> None:
         page.agent(request).shelf.confirm(draft_id, edited)
         return show("", request), gr.Group(visible=False), "", 0
 
+    def close_if_erased(draft_id: int, request: gr.Request) -> tuple[object, ...]:
+        if any(draft.id == draft_id for draft in page.agent(request).shelf.drafts()):
+            return gr.skip(), gr.skip(), gr.skip()
+        return gr.Group(visible=False), "", 0
+
     page.on_open(show, panel, [query])
+    page.on_erasure(close_if_erased, [editor, text, editing], [editing])
     query.submit(show, query, panel)
     panel.click(press, query, [panel, editor, text, editing])
     save.click(shelve, [editing, text], [panel, editor, text, editing])
@@ -58,9 +63,6 @@ def build(page: Page) -> None:
 def _carry_out(agent: Agent, action: str, episode_id: int) -> list[str]:
     """Returns what the owner must be told."""
     shelf = agent.shelf
-    if action == "purge":
-        agent.forget(plan := shelf.preview_purge(episode_id))
-        return plan.notes
     if action in ("expire", "restore"):
         shelf.expire(episode_id, shelf.syncer.today if action == "expire" else None)
         return []
@@ -95,7 +97,7 @@ def _card(entry: Entry) -> Markup:
         label = "Restore" if entry.state == "expired" else "Expire"
         buttons = [
             button(label, label.lower(), id=entry.id),
-            button("Purge", "purge", id=entry.id, style="danger", ask=_PURGE),
+            sheet_button("Purge", "memory/forget", id=entry.id, style="danger"),
         ]
     text = markdown(entry.body.removeprefix(f"# {entry.title}\n"))
     about = (f"#{entry.id}", str(entry.date), entry.shelf, entry.category, entry.remark)

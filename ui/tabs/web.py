@@ -32,6 +32,6 @@ def build(page: Page) -> None:
         address = address if address in addresses else next(iter(addresses), None)
         return gr.update(choices=addresses, value=address), show(address, request)
 
-    page.on_open(refresh, [chosen, frame], [chosen])
+    page.on_open(refresh, [chosen, frame], [chosen], shows_memory=False)
     reload.click(lambda: "", None, frame).then(refresh, chosen, [chosen, frame])
     chosen.input(show, chosen, frame)

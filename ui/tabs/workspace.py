@@ -24,4 +24,4 @@ def build(page: Page) -> None:
                 section.select(refresh, inputs, outputs, show_progress="hidden")
                 # Git would start the sandbox, so its sections wait until they are chosen.
                 if build_section in (editor.build, changes.build):
-                    page.on_open(refresh, outputs, inputs)
+                    page.on_open(refresh, outputs, inputs, shows_memory=False)

@@ -11,6 +11,7 @@ from scripted import Say, finds, numbered_lines
 from everthread.agent import Agent
 from everthread.memory import threads
 from everthread.memory.erasure import erasing
+from everthread.memory.erasure.plans import PreviewChanged
 from everthread.memory.record.schema import items
 from everthread.memory.storing import Draft
 
@@ -242,7 +243,14 @@ def test_replies_written_during_or_just_before_an_erasure_do_not_keep_the_secret
 ):
     agent.memory.remember(f"My locker code is {SECRET}")
     plan = agent.preview_forgetting(matching=SECRET)
-    model.will(f"It is {SECRET}.", lambda _: agent.forget(plan) or f"As I said, {SECRET}.")
+
+    def answer(_):
+        with pytest.raises(PreviewChanged) as changed:
+            agent.forget(plan)
+        agent.forget(changed.value.preview)
+        return f"As I said, {SECRET}."
+
+    model.will(f"It is {SECRET}.", answer)
     agent.ask("What is my locker code?", "one")
     assert "not kept" in agent.ask("What is my locker code?", "two").text
     assert files_holding(home, SECRET) == []

@@ -1,0 +1,64 @@
+"""Shows an erasure in the terminal, and lets the owner untick what is to stay."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from .output import is_interactive, report, tell
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+    from ..memory.erasure.listing import Listing
+    from ..memory.erasure.plans import Preview
+
+_HOW = "[y] erase what is ticked  [n] no  [ID…] untick, or tick again"
+
+
+def erase_after_asking(agent: "Agent", plan: "Preview", *, yes: bool, as_json: bool) -> None:
+    from ..memory.erasure.plans import PreviewChanged
+
+    listing = plan.listing
+    while plan:
+        listing = plan.listing if yes else _agreed(plan.listing)
+        try:
+            agent.forget(plan := plan.without(*listing.keep))
+            break
+        except PreviewChanged as changed:
+            plan, listing = changed.preview, changed.preview.listing
+            if not yes:
+                tell(str(changed))
+    erased = {
+        "erased": [hit.id for hit in plan.items],
+        "blanked": [each.item.id for each in plan.blanks],
+        "personality_lines": len(plan.personality_lines),
+        "copies": [*plan.copies.values()],
+        "notes": plan.notes,
+    }
+    report(as_json, erased, listing.outcome)
+
+
+def review(listing: "Listing", others: str = "") -> "tuple[Listing, str]":
+    """The list as the owner has ticked it, and their first answer that names no rows."""
+    keys = {row.key for row in listing.rows}
+    while True:
+        tell(f"{listing}\n{_HOW}{others}")
+        answer = typer.prompt("Erase?", "", show_default=False, err=True).strip()
+        named = [each.removeprefix("#") for each in answer.replace(",", " ").split()]
+        if not named or (len(named) == 1 and answer.isalpha()):
+            return listing, answer.lower()
+        if unknown := [each for each in named if each not in keys]:
+            tell(f"{unknown[0]} is not in the list.")
+        else:
+            listing = listing.toggled(*named)
+
+
+def _agreed(listing: "Listing") -> "Listing":
+    from ..config.errors import InputError
+
+    if not is_interactive():
+        tell(str(listing))
+        raise InputError("Nothing was erased. Add --yes to confirm, and --keep ID to spare a row.")
+    listing, answer = review(listing)
+    if answer not in ("y", "yes"):
+        raise typer.Abort
+    return listing

@@ -1,0 +1,81 @@
+"""Takes some words out of an item. The rest keeps its id, its facts and its place in search."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from sqlalchemy import Connection, select
+
+from ...models.tokens import count_tokens
+from ..entities import links
+from ..index import keywords, vectors
+from ..record.items import BLANK, Item
+from ..record.schema import items, sources, traces, unmined
+from ..withdrawal import mark_changed
+from .words import Matcher, Span, terms_and_numbers
+
+
+def can_blank(item: Item) -> bool:
+    """Not a text that only describes something else, such as an image or a program's value."""
+    if item.kind == "document":
+        return not {"kept", "value"}.intersection(item.detail or ())
+    return item.kind in ("message", "fact")
+
+
+def pieces(text: str, spans: Sequence[Span]) -> list[str]:
+    """The text cut at the spans. The first piece stays, the second goes, and so on."""
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return [text[start:stop] for start, stop in pairwise(edges)]
+
+
+def blanked(text: str, spans: Sequence[Span]) -> str:
+    return BLANK.join(pieces(text, spans)[::2])
+
+
+def remainder(text: str, spans: Sequence[Span]) -> str:
+    return blanked(text, spans).replace(BLANK, " | ")
+
+
+def blank(db: Connection, item: Item, spans: Sequence[Span]) -> None:
+    text = item.text or ""
+    _rewrite(db, item, blanked(text, spans))
+    gone, left = (
+        set(terms_and_numbers(" | ".join(pieces(text, spans)[1::2]))),
+        remainder(text, spans),
+    )
+
+    def is_gone(name: str) -> bool:
+        is_touched = not gone.isdisjoint(terms_and_numbers(name))
+        return is_touched and not Matcher([name]).is_in(f"{item.speaker} | {left}")
+
+    links.withdraw_names(db, item.id, is_gone)
+    db.execute(traces.delete().where(traces.c.message_id == item.id))
+    # Where it states each fact, and how far it has been mined, are counted in characters.
+    for table, own in ((sources, sources.c.source_id), (unmined, unmined.c.item_id)):
+        placed = select(*table.c["item_id", "start", "stop"]).where(own == item.id)
+        for key, start, stop in db.execute(placed).all():
+            moved = {"start": start and _moved(start, spans), "stop": stop and _moved(stop, spans)}
+            db.execute(table.update().where(own == item.id, table.c.item_id == key).values(moved))
+
+
+def restore(db: Connection, item: Item, text: str) -> None:
+    """Give a blanked item its whole text again."""
+    _rewrite(db, item, text)
+    db.execute(sources.update().where(sources.c.source_id == item.id).values(start=None, stop=None))
+    links.rescan(db, [item.id])
+
+
+def _rewrite(db: Connection, item: Item, text: str) -> None:
+    own = items.c.id == item.id
+    db.execute(items.update().where(own).values(text=text, tokens=count_tokens(text)))
+    if db.scalar(select(items.c.space).where(own)) is not None:
+        keywords.remove(db, [(item.id, item.text or "")])
+        keywords.add(db, [(item.id, text)])
+        vectors.remove(db, [item.id])
+        db.execute(items.update().where(own).values(space=""))
+    mark_changed(db)
+
+
+def _moved(place: int, spans: Sequence[Span]) -> int:
+    """Where a place in the text is once the spans are blanked."""
+    before = [(start, min(stop, place)) for start, stop in spans if start < place]
+    return place + sum(len(BLANK) - (stop - start) for start, stop in before)

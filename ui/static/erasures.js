@@ -1,0 +1,42 @@
+// The ticks in a list of what is to be erased, and the news that something has been.
+
+import { announce, request } from "./place.js";
+
+const POLL_MILLISECONDS = 2000;
+
+/** A row that only goes along with others is unticked with them, as the server will do. */
+function follow(form) {
+  const boxes = [...form.querySelectorAll("[data-row]")];
+  const keep = boxes.filter((box) => !box.checked && !box.disabled).map((box) => box.dataset.row);
+  const kept = new Set(keep);
+  const isSpared = (box) => {
+    const follows = JSON.parse(box.dataset.follows);
+    return follows.length > 0 && follows.every((key) => kept.has(key));
+  };
+  for (let size = -1; size !== kept.size; ) {
+    size = kept.size;
+    for (const box of boxes.filter(isSpared)) kept.add(box.dataset.row);
+  }
+  for (const box of boxes) {
+    box.checked = !kept.has(box.dataset.row);
+    box.disabled = !box.checked && !keep.includes(box.dataset.row);
+  }
+  form.elements.keep.value = JSON.stringify(keep);
+  form.querySelector("[data-unticked]").textContent = `${kept.size} unticked, which will stay.`;
+}
+
+document.addEventListener("change", ({ target }) => "row" in target.dataset && follow(target.form));
+
+// Short requests, since a browser holds only six connections to a server.
+let erasures;
+async function look() {
+  if (document.hidden) return;
+  const now = await request("/ui/memory/erasures").then((answer) => answer.json(), () => erasures);
+  const before = erasures ?? now;
+  erasures = now;
+  if (now !== before) announce("erased");
+}
+setInterval(look, POLL_MILLISECONDS);
+document.addEventListener("visibilitychange", look);
+document.addEventListener("et:changed", look);
+look();
