@@ -9,6 +9,7 @@ from scripted import Say, content_of
 from toolkit import attended, call, offered, results
 
 from everthread.agent import ToolCalled
+from everthread.memory.budgets import Budgets
 from everthread.models.tokens import count_tokens
 from everthread.tools.tool import Tool
 
@@ -224,3 +225,10 @@ def test_tools_are_found_by_their_words_while_the_embedder_is_down(model, open_a
     model.will(call("tool_search", query="lamp brightness"), call("tool_search", query="?"))
     found, none = results(agent.stream("Dim it"))
     assert found.startswith('{"name":"dim_lamp"') and none.startswith("No tool matches")
+
+
+def test_the_least_budget_holds_the_core(model, open_agent):
+    agent = open_agent(recall__effort="fast", tools__budget_tokens=1)
+    agent.ask("Hello")
+    schemas = (count_tokens(json.dumps(each)) for each in model.asked()[-1]["tools"])
+    assert offered(model) > CORE and sum(schemas) <= Budgets.of(agent.settings, 128_000).tools
