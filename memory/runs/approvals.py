@@ -87,12 +87,13 @@ def decide(db: Connection, approval_id: int, decision: Decision) -> Approval:
         if not approval.family:
             raise InputError(f"{approval.tool} is not one of a server's read-only tools.")
         allow(db, approval.family, ANYWHERE)
-    elif decision == "always" and row.situation != NOWHERE:
-        allow(db, approval.tool, row.situation)
-    elif decision == "run" and row.situation != NOWHERE:
-        terms = ledger.get(db, approval.run_id).terms
-        wider = replace(terms, grants=[*terms.grants, approval.tool])
-        ledger.update(db, approval.run_id, terms=ledger.stored(wider))
+    elif decision in ("always", "run") and row.situation != NOWHERE:
+        run = ledger.get(db, approval.run_id)
+        if decision == "always" and not run.is_task:
+            allow(db, approval.tool, row.situation)
+        else:  # No task comes again, so there "always" is until it ends.
+            wider = replace(run.terms, grants=[*run.terms.grants, approval.tool])
+            ledger.update(db, run.id, terms=ledger.stored(wider))
     close(db, approval_id, "denied" if decision == "deny" else "allowed")
     ledger.update(db, approval.run_id, wake=time.time() + _HEAD_START_SECONDS)
     return get(db, approval_id)

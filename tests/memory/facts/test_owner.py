@@ -3,6 +3,7 @@
 import pytest
 from helpers import mine, write_history
 from scripted import Say, finds
+from trust_purposes import states
 
 from everthread.agent import ToolReturned
 
@@ -103,6 +104,7 @@ def test_the_model_remembers_at_once_but_its_guesses_are_not_the_owners_word(age
             ]
         )
     )
+    model.will(states(stated["text"]), states(), states(), purpose="verify")
     reply = agent.ask("Remember: I now live in Oslo")
     guess, fact = agent.memory.known()
     assert (fact.origin, fact.sources, guess.origin) == ("owner", [reply.message_id], "agent")
