@@ -18,6 +18,23 @@ from .paths import Home, write_private
 
 log = logging.getLogger(__name__)
 
+# Only the first agent's are in force, since its process runs the server, the bot and the timers.
+_OF_THE_INSTALL = (
+    "web",
+    "telegram",
+    "webhook",
+    "proactive",
+    "events",
+    "backup",
+    "sandbox.apps_url",
+)
+
+
+def _holder_of(home: Home, key: str) -> Home:
+    """The agent whose config.toml holds this setting for that one."""
+    is_shared = any(f"{key}.".startswith(f"{each}.") for each in _OF_THE_INSTALL)
+    return home.parent if home.parent and is_shared else home
+
 
 def parse_value(typed: str) -> Any:
     """A value typed on a command line: TOML or a JSON object if it is that, otherwise text."""
@@ -45,13 +62,30 @@ def add_servers(home: Home, pasted: str | bytes) -> list[str]:
 
 
 def unset(home: Home, key: str) -> None:
-    if not any(f"{each}.".startswith(f"{key}.") for each, _ in flatten(read_file(home.config))):
+    if not (_sets(home, key) or _sets(_holder_of(home, key), key)):
         raise SettingsError(f"config.toml does not set {key}.")
     update_settings(home, {key: None})
 
 
 def update_settings(home: Home, changes: Mapping[str, Any]) -> None:
     """Set dotted keys, or unset those given as None. Nothing is written unless all are valid."""
+    shared = {key: value for key, value in changes.items() if _holder_of(home, key) != home}
+    # A forked agent's own value would hide the one that is in force.
+    own = {key: value for key, value in changes.items() if key not in shared}
+    own |= {key: None for key in shared if _sets(home, key)}
+    texts = {home: _changed(home, own)} if own or not shared else {}
+    if shared and home.parent:
+        texts[home.parent] = _changed(home.parent, shared)
+    for each, text in texts.items():
+        each.create()
+        write_private(each.config, text)
+
+
+def _sets(home: Home, key: str) -> bool:
+    return any(f"{each}.".startswith(f"{key}.") for each, _ in flatten(read_file(home.config)))
+
+
+def _changed(home: Home, changes: Mapping[str, Any]) -> str:
     exists = bool(read_file(home.config)) or home.config.exists()
     document = tomlkit.parse(home.config.read_text(encoding="utf-8-sig") if exists else "")
     for key, value in changes.items():
@@ -78,8 +112,7 @@ def update_settings(home: Home, changes: Mapping[str, Any]) -> None:
     for_forks = tree.pop("fork_agent", {})
     validate(tree, "Nothing was changed")
     validate(overlay(tree, for_forks), "Nothing was changed")
-    home.create()
-    write_private(home.config, tomlkit.dumps(document))
+    return tomlkit.dumps(document)
 
 
 def _drop_headers(server: Any) -> None:
