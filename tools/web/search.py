@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from ...config.errors import InputError, SettingsError
+from ...config.errors import InputError, SettingsError, one_line
 from ...config.outside import Engine, SearchSettings
 from .download import Download, download
 
@@ -19,14 +19,20 @@ ADDRESSES = {
 
 _SNIPPET_CHARS = 280
 _TITLE_CHARS = 120
-_OTHER_ENGINES = "Set search.api_key for Brave, or search.base_url for SearXNG."
+_FAILED_ENGINES_CHARS = 200
+_TAKEN_FOR_A_ROBOT = (
+    "DuckDuckGo blocked the search: it takes Everthread for a robot. Set search.api_key for Brave, "
+    "or search.base_url for SearXNG. Tell the owner so."
+)
 _MEANINGS = {
-    ("duckduckgo", 202): f"It takes this machine for a robot. {_OTHER_ENGINES}",
-    ("duckduckgo", 403): f"It takes this machine for a robot. {_OTHER_ENGINES}",
+    ("duckduckgo", 202): _TAKEN_FOR_A_ROBOT,
+    ("duckduckgo", 403): _TAKEN_FOR_A_ROBOT,
+    ("duckduckgo", 429): _TAKEN_FOR_A_ROBOT,
     ("brave", 401): "Check search.api_key.",
     ("brave", 422): "Check search.api_key.",
     ("brave", 429): "The key's rate or quota is used up.",
     ("searxng", 403): "Add json to search.formats in its settings.yml.",
+    ("searxng", 429): "Its limiter blocked the search. Add this machine to its pass_ip list.",
 }
 
 
@@ -83,7 +89,17 @@ def _brave(body: bytes) -> Iterable[Found]:
 
 
 def _searxng(body: bytes) -> Iterable[Found]:
-    results = json.loads(body)["results"]
+    answer = json.loads(body)
+    results = answer["results"]
+    # It answers 200 even when every engine behind it has refused.
+    if not results and (failed := answer.get("unresponsive_engines")):
+        causes = one_line(
+            ", ".join(f"{name}: {why}" for name, why in failed), _FAILED_ENGINES_CHARS
+        )
+        raise InputError(
+            f"SearXNG has no results, but some of its engines were blocked or failed ({causes}). "
+            "Tell the owner to try later, or to enable other engines in its settings.yml."
+        )
     return (
         _found(each.get("title") or "", each.get("url") or "", each.get("content") or "")
         for each in results
@@ -92,7 +108,9 @@ def _searxng(body: bytes) -> Iterable[Found]:
 
 def _duckduckgo(body: bytes) -> Iterator[Found]:
     page = _parsed(body.decode("utf-8", "replace"))
-    if not page.select_one(".result, .no-results"):  # A challenge, or a changed layout.
+    if page.select_one("[class^=anomaly-modal]"):  # Its challenge, which may come with a 200.
+        raise InputError(_TAKEN_FOR_A_ROBOT)
+    if not page.select_one(".result, .no-results"):  # A changed layout.
         raise ValueError
     for result in page.select(".result:not(.result--ad)"):
         if link := result.select_one("a.result__a"):

@@ -64,12 +64,25 @@ def test_the_model_searches_the_owners_searxng_unasked(site, quick, use):
 
 @pytest.mark.parametrize(
     ("page", "problem"),
-    [(Serve(status=202), "robot. Set search.api_key"), ("<form>Prove it</form>", "no list")],
+    [
+        (Serve(status=202), "robot. Set search.api_key"),
+        ('<div class="anomaly-modal__title">Prove it</div>', "robot. Set search.api_key"),
+        ("<form>Prove it</form>", "no list"),
+    ],
 )
 def test_a_challenge_is_not_taken_for_no_results(site, search, page, problem):
     site.pages["/duckduckgo"] = page
     with pytest.raises(InputError, match=problem):
         search()
+
+
+def test_a_searxng_whose_engines_are_blocked_is_not_taken_for_no_results(site, search, quick, use):
+    blocked = {"results": [], "unresponsive_engines": [["google", "Suspended: CAPTCHA"]]}
+    site.pages["/search"], agent = blocked, quick(search__base_url=site.url)
+    seen = use(agent, "web_search", query="ferry")
+    assert "google: Suspended: CAPTCHA" in seen and "Nothing was found" not in seen
+    site.pages["/search"] = blocked | {"results": [{"title": "Ferry", "url": FERRY.url}]}
+    assert search(base_url=site.url) == [Found("Ferry", FERRY.url, "")]
 
 
 def test_a_searxng_without_json_is_explained(site, search):
