@@ -72,7 +72,12 @@ class Reader:
         async with reading.turn:
             if not reading.report:
                 task = await asyncio.to_thread(_task, context, request, extra)
-                reading.report = await _Errand(context, settings).run(task)
+                errand = _Errand(context, settings)
+                try:
+                    reading.report = await errand.run(task)
+                finally:
+                    if errand.report.trail:  # One that broke off has been to the web all the same.
+                        reading.report = errand.report
         context.addresses += reading.report.addresses
         context.shares_request = bool(reading.report.trail)
         return str(reading.report)
@@ -88,7 +93,7 @@ class _Errand:
         self._context, self._host, self._settings = context, context.host, settings
         own = (Tool.of(self.web_search), Tool.of(self.web_fetch))
         self._tools = {tool.name: tool for tool in own if self._host.offers(tool.name)}
-        self._report, self._has_read = Report(), False
+        self.report, self._has_read = Report(), False
         self._pages: dict[str, str] = {}
         self._room = self._host.context_tokens // 2
         self._page_tokens = min(_PAGE_TOKENS, self._room // 4)
@@ -103,19 +108,19 @@ class _Errand:
             goes_on = number < ROUNDS and calls < CALLS and self._room > 0
             request = Request([*messages], schemas, goes_on, stable_messages=len(messages))
             answer = await self._host.consult(request, self._context.run.terms.tier)
-            self._report.text = answer.text
+            self.report.text = answer.text
             if not (goes_on and answer.tool_calls):
                 break
             made = answer.tool_calls
             results = await asyncio.gather(*map(self._result_of, made[: CALLS - calls]))
             results += ["Error: No calls are left. Write your report."] * (len(made) - len(results))
-            messages.append(answer.as_tool_round())
+            messages.append(answer.as_message())
             for call, result in zip(made, results, strict=True):
                 shown = head_within(result, max(self._room, 100))
                 self._room -= count_tokens(shown)
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": shown})
             calls, self._has_read = calls + len(made), True
-        return self._report
+        return self.report
 
     async def web_search(self, query: str) -> str:
         """Search the web. Gives titles, addresses and snippets."""
@@ -123,7 +128,7 @@ class _Errand:
         self._note(f"Searched for: {query}")
         found = await search(self._settings, self._settings.chosen, query)
         if not self._has_read:
-            self._report.addresses += (each.url for each in found)
+            self.report.addresses += (each.url for each in found)
         return listing(found)
 
     async def web_fetch(self, url: str, offset: int = 0) -> str:
@@ -138,7 +143,7 @@ class _Errand:
         return f"{part}\n[It goes on at offset {max(offset, 0) + len(part)}.]"
 
     def _note(self, step: str) -> None:
-        self._report.trail.append(line := " ".join(step.split())[:500])
+        self.report.trail.append(line := " ".join(step.split())[:500])
         self._host.think(f"{line}\n")
 
     async def _result_of(self, call: ToolCall) -> str:
