@@ -1,15 +1,11 @@
-"""Does turn 10,000 cost what turn 100 does? `python -m benchmarks.turns FOLDER [growth|cost]`"""
+"""Does turn 10,000 cost what turn 100 does? `python -m benchmarks.turns FOLDER`"""
 
 import argparse
-import json
 from pathlib import Path
 from statistics import mean
 
 from . import runs
 from .provider import OBSERVER_SECONDS
-
-TURNS_A_DAY = 50
-_MESSAGES_IN_A_LONG_REPLY = 6
 
 
 def growth(texts: list[str], turns: int) -> None:
@@ -35,34 +31,11 @@ def growth(texts: list[str], turns: int) -> None:
     print(f"turns as slow as the observer: {sum(wall >= OBSERVER_SECONDS for wall in ours.wall)}")
 
 
-def cost(texts: list[str], turns: int) -> None:
-    """With replies of an assistant's usual length, over the second half of the run."""
-    step = _MESSAGES_IN_A_LONG_REPLY + 1
-    replies = [
-        " ".join(texts[start + 1 : start + step]) for start in range(0, len(texts) - step, step)
-    ]
-    for preset in ("standard", "frugal"):
-        # Between an owner's turns there is time for the observer and the reflector to finish.
-        run = runs.everthread(runs.Talk(texts[::step], replies), turns, preset, observer_seconds=0)
-        total, fresh = (mean(column) for column in zip(*run.requests[turns // 2 :], strict=True))
-        print(
-            f"{preset}: {total:.0f} tokens a prompt; a day: {total * TURNS_A_DAY:.0f} in, ", end=""
-        )
-        print(f"{fresh * TURNS_A_DAY:.0f} of them outside the prefix, ", end="")
-        print(f"{run.background_tokens / turns * TURNS_A_DAY:.0f} in the background")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "folder", type=Path, help="histories as JSON Lines; their texts are the talk"
     )
-    parser.add_argument("measure", nargs="?", choices=["growth", "cost"], default="growth")
-    parser.add_argument("--turns", type=int, help="10,000 for growth and 1,000 for cost by default")
+    parser.add_argument("--turns", type=int, default=10_000)
     options = parser.parse_args()
-    files = [
-        path for path in sorted(options.folder.glob("*.jsonl")) if ".questions" not in path.name
-    ]
-    lines = (line for path in files for line in path.read_text(encoding="utf-8").splitlines())
-    measure, usual = (growth, 10_000) if options.measure == "growth" else (cost, 1_000)
-    measure([json.loads(line)["text"] for line in lines], options.turns or usual)
+    growth(runs.texts_in(options.folder), options.turns)

@@ -2,20 +2,17 @@
 
 import json
 import multiprocessing
-import sys
 import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
-from everthread.models.tokens import count_tokens
-
-sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from scripted import ScriptedModel, numbered_lines, summarise, text_of
+
+from everthread.models.tokens import count_tokens
 
 OBSERVER_SECONDS = 3.0
 """As slow as a real model."""
@@ -23,7 +20,18 @@ OBSERVER_SECONDS = 3.0
 Request = dict[str, Any]
 
 
-def _serve(replies: list[str], observer_seconds: float, pipe: Connection) -> None:
+def observe(request: Request) -> str:
+    """About a fifth of the length, as the prompt asks."""
+    words = sum(len(text.split()) for _, text in numbered_lines(request))
+    return summarise(request, group=max(1, len(numbered_lines(request)) * 100 // words), words=20)
+
+
+def reflect(request: Request) -> str:
+    """Half the length."""
+    return summarise(request, group=2, words=20)
+
+
+def _serve(replies: list[str], pipe: Connection) -> None:
     server, next_reply = ScriptedModel(keep_requests=False), cycle(replies)
     sizes: list[tuple[int, int]] = []
     last = ""
@@ -36,28 +44,22 @@ def _serve(replies: list[str], observer_seconds: float, pipe: Connection) -> Non
         last = text
         return next(next_reply)
 
-    def observe(request: Request) -> str:
-        """About a fifth of the length, as the prompt asks."""
-        time.sleep(observer_seconds)
-        words = sum(len(text.split()) for _, text in numbered_lines(request))
-        return summarise(
-            request, group=max(1, len(numbered_lines(request)) * 100 // words), words=20
-        )
+    def slowly_observe(request: Request) -> str:
+        time.sleep(OBSERVER_SECONDS)
+        return observe(request)
 
-    server.default |= {"chat": chat, "observe": observe, "reflect": lambda r: summarise(r, 2, 20)}
+    server.default |= {"chat": chat, "observe": slowly_observe, "reflect": reflect}
     pipe.send(server.url)
     pipe.recv()
     pipe.send(sizes)
 
 
 @contextmanager
-def provider(
-    replies: list[str], observer_seconds: float = OBSERVER_SECONDS
-) -> Iterator[tuple[str, list[tuple[int, int]]]]:
+def provider(replies: list[str]) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     """Its URL, and a list that ends up with each request's tokens: all, and those that are new."""
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(
-        target=_serve, args=(replies, observer_seconds, theirs), daemon=True
+        target=_serve, args=(replies, theirs), daemon=True
     )
     process.start()
     sizes: list[tuple[int, int]] = []

@@ -1,5 +1,6 @@
 """One long conversation, held by Everthread or by a stock LangGraph agent."""
 
+import json
 import sqlite3
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from everthread.config.paths import Home
 from everthread.models.encoders import Embedder
 from everthread.models.onnx_model import Floats
 
-from .provider import OBSERVER_SECONDS, provider
+from .provider import provider
 
 
 @dataclass
@@ -41,19 +42,22 @@ class Run:
     wall: list[float] = field(default_factory=list)
     disk: dict[int, int] = field(default_factory=dict)
     requests: list[tuple[int, int]] = field(default_factory=list)
-    background_tokens: int = 0
 
 
-def everthread(
-    talk: Talk, turns: int, preset: str = "standard", observer_seconds: float = OBSERVER_SECONDS
-) -> Run:
+def texts_in(folder: Path) -> list[str]:
+    """The messages of the histories in a folder of JSON Lines files."""
+    files = [path for path in sorted(folder.glob("*.jsonl")) if ".questions" not in path.name]
+    lines = (line for path in files for line in path.read_text(encoding="utf-8").splitlines())
+    return [json.loads(line)["text"] for line in lines]
+
+
+def everthread(talk: Talk, turns: int) -> Run:
     run = Run()
     with (
-        provider(talk.replies, observer_seconds) as (url, run.requests),
+        provider(talk.replies) as (url, run.requests),
         tempfile.TemporaryDirectory() as folder,
     ):
         settings = {
-            "preset": preset,
             "model.name": "scripted",
             "model.base_url": url,
             # Recall's time is set aside. One arm fills the same budget, and the run ends sooner.
@@ -71,8 +75,6 @@ def everthread(
                 agent.memory.indexer.catch_up()  # Opens Chroma, which is then kept up to date.
                 _converse(agent, list(islice(messages, end - len(run.cpu))), run)
                 agent.work()
-                spent = (row for row in agent.memory.usage.by_day() if row.purpose != "chat")
-                run.background_tokens = sum(row.input_tokens + row.output_tokens for row in spent)
             run.disk[end] = _bytes_in(folder)
     return run
 
