@@ -31,7 +31,7 @@ from .provider import observe, reflect
 from .runs import texts_in
 
 TURNS_A_DAY, BURSTS = 50, 10
-RECALL_BUDGET = 3_300
+RECALL_BUDGET = 3_350
 """Only whole hits are taken, so a turn then recalls 3,000 tokens or a little more."""
 _FIRST_MORNING = datetime(2027, 1, 4, 7, tzinfo=UTC)
 _WAKING_MINUTES, _LEAST_PAUSE_MINUTES = 16 * 60, 20
