@@ -17,6 +17,7 @@ from ..agent import Agent, Event, EverthreadError, Hit, Started
 from ..config.errors import InputError
 from ..config.paths import user_path
 from . import views
+from .branches import branches_table, restore_after_asking, waiting_table
 from .forgetting import erase_after_asking
 from .news import News
 from .output import confirm, is_interactive, show, table, tell
@@ -40,6 +41,8 @@ class Chat:
             "history": ("", "this thread's last messages", self._history),
             "retry": ("", "answer your last message again", self._retry),
             "edit": ("TEXT", "reword your last message, and answer it again", self._retry),
+            "branches": ("", "what retries set aside; with a number, read it", self._branches),
+            "restore": ("NUMBER", "bring one of those back", self._restore),
             "attach": ("FILE", "send this file with your next message", self._attach),
             "work": ("TASK", "work through a long task", self._work),
             "approvals": ("", "answer the tool calls that wait", self._approvals),
@@ -84,6 +87,7 @@ class Chat:
         )
         if past:
             show(views.messages(past[-4:], width=300))
+        self._show_waiting()
         tell("/help lists the commands. Ctrl-C stops a reply; Ctrl-D leaves.")
         while True:
             try:
@@ -181,9 +185,28 @@ class Chat:
 
     def _history(self, _: str) -> None:
         show(views.messages(self._agent.threads.history(self._thread, 20)))
+        self._show_waiting()
+
+    def _show_waiting(self) -> None:
+        if waiting := self._agent.inbox.waiting(self._thread):
+            show(waiting_table(waiting, self._agent.memory.zone))
 
     def _retry(self, text: str) -> None:
-        self._show(self._agent.stream_retry(text or None, self._thread, None, terminal_terms()))
+        agent, terms = self._agent, terminal_terms()
+        if leaving := agent.preview_retry(self._thread):
+            confirm(f"{leaving.warning} Go on?", yes=False)
+        self._show(agent.stream_retry(text, self._thread, None, terms, confirmed=bool(leaving)))
+
+    def _branches(self, number: str) -> None:
+        threads = self._agent.threads
+        if number:
+            show(views.messages(threads.branch(number)))
+        else:
+            show(branches_table(threads.branches(self._thread), self._agent.memory.zone))
+
+    def _restore(self, number: str) -> None:
+        self._thread = restore_after_asking(self._agent, number, yes=False)
+        show(views.messages(self._agent.threads.history(self._thread, 4), width=300))
 
     def _threads(self, _: str) -> None:
         show(views.threads(self._agent.threads.all(), self._agent.memory.zone))

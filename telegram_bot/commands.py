@@ -5,7 +5,8 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..config.errors import InputError
+from ..agent import ConfirmationNeeded
+from ..config.errors import InputError, one_line
 from ..memory.erasure.plans import Preview
 from ..memory.messaging.outbox import Letter
 from ..memory.record.items import PRIVATE
@@ -15,6 +16,7 @@ from .topics import topic_card
 
 _THREADS_SHOWN = 30
 _LOOK_BACK = 20
+_GLIMPSE_CHARS = 100
 
 Answer = str | Preview | Letter
 
@@ -76,6 +78,41 @@ def _fork(cast: Cast, seat: Seat, name: str) -> Answer:
     return f"This chat is now in the branch {branch.name}. /threads {seat.thread} goes back."
 
 
+def _waiting(_: Cast, seat: Seat, number: str) -> str:
+    inbox = seat.agent.inbox
+    if number:
+        inbox.withdraw(number)
+        return "The message is withdrawn."
+    lines = [
+        f"{each.id}. {one_line(' '.join([each.text, *each.files]), _GLIMPSE_CHARS)}"
+        for each in inbox.waiting(seat.thread)
+    ]
+    return "\n".join(
+        [*lines, "", "/waiting NUMBER withdraws one."] if lines else ["Nothing waits."]
+    )
+
+
+def _branches(_: Cast, seat: Seat, number: str) -> str:
+    threads = seat.agent.threads
+    if number:
+        return "\n\n".join(f"{each.speaker}: {each.text}" for each in threads.branch(number))
+    lines = [
+        f"{each.id}. {one_line(each.first, _GLIMPSE_CHARS)} ({each.messages:,})"
+        for each in threads.branches(seat.thread, _THREADS_SHOWN)
+    ]
+    hint = "/branches NUMBER shows one, and /restore NUMBER brings it back."
+    return "\n".join([*lines, "", hint]) if lines else "Nothing has been set aside here."
+
+
+def _restore(_: Cast, seat: Seat, argument: str) -> str:
+    number, *rest = argument.split()
+    try:
+        thread = seat.agent.threads.restore(number, confirmed=rest == ["yes"])
+    except ConfirmationNeeded as needed:
+        return f"{needed.leaving.warning} To go on, send /restore {number} yes"
+    return f"Branch {number} is back in {thread.name}."
+
+
 def _recall(_: Cast, seat: Seat, query: str) -> str:
     return views.hits(seat.agent.memory.recall(query)) or "Nothing relevant is remembered."
 
@@ -129,6 +166,9 @@ VERBS = {
     "stop": Verb("", "stop what is running here", _stop, is_private=False),
     "threads": Verb("[NAME]", "list the threads, or go to one", _threads),
     "fork": Verb("[NAME]", "branch this thread; in a topic, give it an agent", _fork, False),
+    "waiting": Verb("[NUMBER]", "messages that wait for their turn, or withdraw one", _waiting),
+    "branches": Verb("[NUMBER]", "what edits and retries set aside, or read one", _branches),
+    "restore": Verb("NUMBER", "bring one of those back", _restore),
     "recall": Verb("QUERY", "search memory", _recall),
     "why": Verb("[ID]", "what went into the last reply, or into a memory", _why),
     "forget": Verb("TEXT or #ID", "erase it everywhere, after a preview", _forget),

@@ -63,6 +63,8 @@ def test_the_terminal_asks_with_counts_and_brings_the_old_branch_back(agent, mod
     assert standing(agent) == before
     assert "Oslo" in agent.memory.recall("Where do I live?")[0].text
     assert [each.last for each in agent.threads.branches()] == ["Hi again."]
+    said = cli("chat", stdin=f"/branches\n/restore {agent.threads.branches()[0].id}\n")
+    assert "Hi again." in said.out and "1 fact and 1 reminder" in said.err
     assert standing(agent) == before and cli("doctor").code == 0
 
 

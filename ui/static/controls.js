@@ -57,16 +57,17 @@ async function reloadAfterRestart(boot, news) {
 }
 
 async function post(form, submitter) {
-  const followed = form.closest(".et-message")?.nextElementSibling;
-  const question =
-    "replaces" in form.dataset && followed
-      ? "This replaces the reply and all that followed it. Go on?"
-      : form.dataset.ask;
-  if (form.ariaBusy === "true" || (question && !confirm(question))) return;
+  if (form.ariaBusy === "true" || (form.dataset.ask && !confirm(form.dataset.ask))) return;
   form.ariaBusy = "true";
   try {
     const body = new FormData(form, submitter);
-    const done = await (await request(form.dataset.post, { method: "POST", body })).json();
+    const send = async () => (await request(form.dataset.post, { method: "POST", body })).json();
+    let done = await send();
+    if (done.ask) {
+      if (!confirm(done.ask)) return;
+      body.set("confirmed", "yes");
+      done = await send();
+    }
     if (done.restarting) return await reloadAfterRestart(done.restarting, done.say);
     if (done.sheet) return showSheet(done.sheet);
     sheet.close();
