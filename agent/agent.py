@@ -41,6 +41,7 @@ class Agent:
         self.shelf = self._core.shelf
         self.night = self._core.night
         self.transfer, self.backups = self._core.transfer, self._core.backups
+        self.background = self._core.background
         self.inspection = self._core.inspection
         if background and not self._core.is_read_only:
             self._loop.start(self._core.worker.run_forever())

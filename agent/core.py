@@ -24,6 +24,7 @@ from ..memory.threads import MAIN
 from ..nodes.events import Said
 from ..tools.hooks import Hooks
 from .approvals import Approvals
+from .background import Background
 from .backups import Backups
 from .chores import Chores
 from .conversation import Conversation
@@ -51,6 +52,7 @@ _HOOKS_GRACE_SECONDS = 3
 
 PARTS: tuple[type[Part], ...] = (
     Inbox,
+    Background,
     Outside,
     Sandboxing,
     Scheduling,
@@ -92,6 +94,7 @@ class Core:
         self.shelf = Shelving(self)
         self.night = Night(self)
         self.transfer = Transfer(self)
+        self.background = Background(self)
         self.inspection = Inspection(self)
         self.backups = Backups(self)
         self.parts = [each for each in vars(self).values() if isinstance(each, Part)]

@@ -16,6 +16,7 @@ from .incoming import Incoming
 if TYPE_CHECKING:
     from .core import Core
 
+_MOST_RUNS = 10_000
 _LATE = timedelta(minutes=10)
 _HOLDS_BACK = timedelta(hours=APPROVAL_HOURS / 2)
 """How long an unanswered run keeps the next from asking too. A daily job is never skipped."""
@@ -47,7 +48,7 @@ def _reminder(schedule: Schedule, now: datetime) -> str:
 
 
 async def _run_job(core: "Core", schedule: Schedule, key: str) -> tuple[Outcome, str | None]:
-    if await asyncio.to_thread(_still_asks, core, schedule):
+    if await asyncio.to_thread(_still_waits, core, schedule):
         return "skipped", None
     terms = Terms(
         driver="job",
@@ -77,13 +78,22 @@ async def _run_job(core: "Core", schedule: Schedule, key: str) -> tuple[Outcome,
         case Failed(error) if not isinstance(error, Stopped):
             text = f"Job #{schedule.id} failed. {error}".removesuffix(" Your message is saved.")
             return "failed", await asyncio.to_thread(_say, core, schedule, key, text)
-    return "stopped", None
+    is_held_up = await asyncio.to_thread(_waits_for_budget, core, schedule)
+    return "waiting" if is_held_up else "stopped", None
 
 
-def _still_asks(core: "Core", schedule: Schedule) -> bool:
+def _still_waits(core: "Core", schedule: Schedule) -> bool:
+    """Whether an earlier run waits for the budget, or for an answer."""
+    if _waits_for_budget(core, schedule):
+        return True
     runs = (core.runs.get(each.run_id) for each in core.approvals.pending())
     since = datetime.now(UTC) - _HOLDS_BACK
     return any(run.terms.schedule == int(schedule.id) and run.started > since for run in runs)
+
+
+def _waits_for_budget(core: "Core", schedule: Schedule) -> bool:
+    own = (run for run in core.runs.all(_MOST_RUNS, True) if run.terms.schedule == int(schedule.id))
+    return any(map(core.memory.budget.holds_up, own))
 
 
 def _report_of(core: "Core", reply_id: str) -> str | None:

@@ -13,9 +13,9 @@ from ..memory.erasure.plans import Target
 from ..memory.record.items import load_item
 from ..memory.runs import ledger
 from ..memory.runs.run import INSIDE, WORK, Run, Terms, TierName
+from ..memory.spending.shares import purpose_of
 from ..memory.storing import Draft
 from ..memory.turns import Opening, checked_message
-from ..memory.usage import CHAT
 from ..models.chat import Answer, Request
 from ..models.tiers import Tier
 from ..nodes.events import Event, Listening, Reasoning, Said, outcome_of
@@ -47,7 +47,8 @@ class CallHost:
         return tool in self._calling.offered
 
     async def consult(self, request: Request, tier: TierName) -> Answer:
-        return await self._tier(tier).complete(request, CHAT)
+        purpose = await asyncio.to_thread(purpose_of, self._record, self._run)
+        return await self._tier(tier).complete(request, purpose)
 
     async def hook(self, call: HookCall) -> None:
         await self._core.hooks.run(call)

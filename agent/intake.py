@@ -73,7 +73,7 @@ async def _image(core: "Core", name: str, data: bytes) -> Draft:
     path = await asyncio.to_thread(core.outside.album.keep, data)
     detail = {"file": name, "kept": path.name}
     try:
-        shows = await describe(path, settings, main, core.memory.usage.add)
+        shows = await describe(path, settings, main, core.memory.usage)
     except EverthreadError as error:
         log.warning("An image could not be described. %s", error)
         shows = f"It could not be looked at: {error}"

@@ -18,6 +18,7 @@ from ..memory.facts.backlog import BACKLOG_JOB, has_backlog
 from ..memory.jobs import Job, NotNow
 from ..memory.leases import Lease
 from ..memory.memory import Memory
+from ..memory.spending.budget import BudgetReached
 from ..models.chat import TransientModelError
 
 log = logging.getLogger(__name__)
@@ -118,7 +119,8 @@ class Worker:
                 jobs.fail(job, "the command ended before the model answered; use `jobs run`")
             raise
         except NotNow as why:
-            await asyncio.to_thread(jobs.put_off, job, why)
+            obstacle = "budget" if isinstance(why, BudgetReached) else None
+            await asyncio.to_thread(jobs.put_off, job, why, obstacle)
         except Exception as error:
             expected = isinstance(error, EverthreadError)
             log.debug("The job %s failed: %s", job.key, error, exc_info=not expected)

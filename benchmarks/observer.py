@@ -19,8 +19,8 @@ async def measure(agent: Agent, history: Path, stretches: int, length: int) -> C
     memory = agent.memory
     thread = memory.import_file(history).threads[0]
     messages = memory.threads.history(thread, stretches * length)
-    models = Models(load_settings(Home.locate()), memory.usage.add)
-    desk, outcomes = Desk.of(models.fast, memory.usage, memory.zone, "observe"), Counter[str]()
+    models = Models(load_settings(Home.locate()), memory.usage)
+    desk, outcomes = Desk.of(models.fast, memory.zone, "observe"), Counter[str]()
     for start in range(0, len(messages), length):
         try:
             await observe(desk, messages[start : start + length], [])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from ..config.wording import counted
 from .output import JsonOption, progress_bar, report, table, tell
 from .session import command_group, home_of, opened
 
@@ -84,5 +85,8 @@ def run_and_report(agent: "Agent", as_json: bool) -> None:
     agent.memory.jobs.retry_now()
     agent.work()
     stuck = [job for job in agent.memory.jobs.all() if job.error]
-    report(as_json, stuck, "\n".join(f"{job.key}: {job.error}" for job in stuck) or "All done.")
+    lines = [f"{job.key}: {job.error}" for job in stuck]
+    if aside := {each.id for each in agent.background.status().set_aside}:
+        lines.append(f"Set aside: {counted(len(aside), 'text')}. See `everthread jobs status`.")
+    report(as_json, stuck, "\n".join(lines) or "All done.")
     raise typer.Exit(bool(stuck))

@@ -13,6 +13,7 @@ from ..config.errors import EverthreadError
 from ..config.privacy import disable_telemetry
 from . import (
     agents,
+    background,
     care,
     demo,
     entities,
@@ -90,6 +91,7 @@ for group in (threads, entities, personalities, agents, settings):
     app.add_typer(group.app)
 app.command()(servers.move)
 app.add_typer(care.jobs)
+background.register(app)
 for module in (serving, runs, schedules, shelf, night, sandbox, outside, transfer, sharing):
     module.register(app)
 

@@ -92,10 +92,10 @@ def revisions(found: Sequence[Revision], zone: tzinfo | None) -> str:
 
 
 def estimate(cost: Estimate) -> str:
-    return (
-        f"Mining {counted(cost.texts, 'imported text')} for facts would take about "
-        f"{cost.calls:,} model calls and {round(cost.tokens, -3):,} tokens."
-    )
+    text = f"Mining {counted(cost.texts, 'imported text')} for facts would take {cost}."
+    if cost.declined:
+        text += f" That includes {cost.declined:,} that you chose to keep from the model."
+    return text
 
 
 def messages(found: Sequence[Message], width: int | None = None) -> str:

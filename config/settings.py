@@ -14,6 +14,7 @@ from pydantic import (
 from tzlocal import get_localzone
 
 from .backup import BackupSettings
+from .budget import BudgetSettings
 from .graph import Neo4jSettings
 from .models import LocalModelSettings, ModelSettings
 from .night import EventSettings, NightSettings, ThinkingSettings
@@ -49,7 +50,7 @@ class MemorySettings(Section):
     compress_after_tokens: PositiveInt = 9_000
     recent_tokens: PositiveInt = 3_000
     reflect_after_tokens: PositiveInt = 8_000
-    background_tokens_per_day: NonNegativeInt = 300_000
+    background_tokens_per_day: NonNegativeInt | None = None
     idle_seconds: PositiveFloat = 900
 
     @model_validator(mode="after")
@@ -89,6 +90,7 @@ class Settings(Section):
     recall: RecallSettings = RecallSettings()
     neo4j: Neo4jSettings = Neo4jSettings()
     memory: MemorySettings = MemorySettings()
+    budget: BudgetSettings = BudgetSettings()
     tools: ToolSettings = ToolSettings()
     search: SearchSettings = SearchSettings()
     images: ImageSettings = ImageSettings()

@@ -1,14 +1,13 @@
-"""How background work asks a model: the fast tier, within the daily cap."""
+"""How background work asks a model: the fast tier."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import partial
 
 from ..config.settings import Settings
-from ..models.chat import Answer, Request, Usage
+from ..models.chat import Answer, Request
 from ..models.tiers import Tier, is_configured
-from .usage import UsageLedger
 
 _MOST_READING_TOKENS = 10_000
 
@@ -23,17 +22,8 @@ class Desk:
     """How much material fits in one request."""
 
     @classmethod
-    def of(cls, tier: Tier, usage: UsageLedger, zone: tzinfo, purpose: str) -> "Desk":
-        async def ask(request: Request) -> Answer:
-            await asyncio.to_thread(usage.require_allowance, request.estimated_tokens)
-            try:
-                return await tier.complete(request, purpose)
-            except asyncio.CancelledError:
-                usage.add_abandoned(
-                    purpose, Usage(tier.models[0].name, request.estimated_tokens, 0)
-                )
-                raise
-
+    def of(cls, tier: Tier, zone: tzinfo, purpose: str) -> "Desk":
+        ask = partial(tier.complete, purpose=purpose)
         return cls(ask, zone, min(_MOST_READING_TOKENS, tier.context_tokens // 4))
 
     async def instruct(self, instructions: str, task: str) -> Answer:

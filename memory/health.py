@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from ..config.errors import StorageError
 from ..config.paths import Home
 from ..config.wording import counted
+from .batches.status import is_memory_work
 from .index import keywords, vectors
 from .index.chroma import intact_seal
 from .index.semantic import chroma_identity, chroma_is_open
@@ -109,8 +110,8 @@ def _check_served(index: ServedIndex) -> Check:
 def _check_jobs(record: Record) -> Check:
     jobs = JobQueue(record).all()
     for job in jobs:
-        if job.error:
-            status = "fault" if job.parked and job.attempts else "note"
+        if job.error and not is_memory_work(job):  # The check of memory tells of those.
+            status = "fault" if job.keeps_failing else "note"
             return Check(
                 "jobs", status, f"{job.key}: {job.error.rstrip('.')}. See `everthread jobs`."
             )

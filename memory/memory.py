@@ -36,6 +36,7 @@ from .search.engine import Search
 from .search.hits import Hit
 from .search.query import Query
 from .search.scope import Scope
+from .spending.budget import Budget
 from .threads import MAIN, Threads
 from .traces import Traces
 from .upkeep import Upkeep
@@ -59,7 +60,8 @@ class Memory:
         self.windows = Windows(self.record)
         self.personalities = Personalities(self.record, home.personalities)
         self.jobs = JobQueue(self.record)
-        self.usage = UsageLedger(self.record, self.zone, settings.memory.background_tokens_per_day)
+        self.budget = Budget(home, settings, self.record)
+        self.usage = UsageLedger(self.record, self.zone, self.budget)
         self.traces = Traces(self.record)
 
     def recall(
@@ -144,7 +146,7 @@ class Memory:
         """What it would cost to mine the large imports that wait for the owner's consent."""
         which = (~unmined.c.permitted,) if declined_too else backlog.UNASKED
         with self.record.read() as db:
-            return estimate(db, self.settings.memory.extract_every_tokens, *which)
+            return estimate(db, self.settings, self.budget, *which)
 
     def permit_extraction(self, *, declined_too: bool = False) -> None:
         """Consent to mining what waits, and make it due now.
@@ -243,6 +245,7 @@ class Memory:
 
     def close(self) -> None:
         self.upkeep.close()
+        self.budget.close()
         self.entities.close()
         self.search.close()
         self.record.close()

@@ -1,19 +1,21 @@
-"""Tokens and money spent, by day and purpose, and the daily cap on background work."""
+"""Tokens and money spent, by day and purpose."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, select
 
 from ..config.wording import dollars
 from ..models.chat import Usage
-from .jobs import NotNow
+from ..models.metering import Charge
 from .record.database import Record, upsert
 from .record.schema import usage
-
-CHAT = "chat"
+from .spending.budget import Budget, Reservation
+from .spending.shares import ATTENDED
 
 _COUNTERS = ("calls", "input_tokens", "cached_tokens", "output_tokens")
 _ADD = upsert(
@@ -52,15 +54,34 @@ def total_cost(rows: Sequence[DailyUsage]) -> str:
 
 
 class UsageLedger:
-    def __init__(self, record: Record, zone: ZoneInfo, background_cap: int) -> None:
-        self._record, self._zone, self._cap = record, zone, background_cap
+    """The meter of every model. What runs unattended must first get past the daily budget."""
+
+    def __init__(self, record: Record, zone: ZoneInfo, budget: Budget) -> None:
+        self._record, self._zone, self.budget = record, zone, budget
         self.abandoned: set[str] = set()
         """The purposes of the requests that this process stopped waiting for."""
 
-    def add_abandoned(self, purpose: str, spent: Usage) -> None:
-        """A provider charges for a request even if nobody reads the answer."""
-        self.abandoned.add(purpose)
-        self.add(purpose, spent)
+    @asynccontextmanager
+    async def spending(self, purpose: str, estimate: Usage) -> AsyncIterator[Charge]:
+        """Count the request that the block makes. Raises BudgetReached before it, if need be."""
+        charge, reservation = Charge(), None
+        if purpose not in ATTENDED:
+            reservation = await asyncio.to_thread(self.budget.reserve, purpose, estimate)
+        try:
+            yield charge
+        except asyncio.CancelledError:
+            if reservation:  # A provider charges for a request even if nobody reads the answer.
+                self.abandoned.add(purpose)
+                charge.usage = charge.usage or estimate
+            raise
+        finally:
+            await asyncio.to_thread(self._count, purpose, reservation, charge.usage)
+
+    def _count(self, purpose: str, reservation: Reservation | None, spent: Usage | None) -> None:
+        if reservation:
+            self.budget.settle(reservation, spent)
+        if spent:
+            self.add(purpose, spent)
 
     def add(self, purpose: str, spent: Usage) -> None:
         day = datetime.now(self._zone).date().isoformat()
@@ -74,15 +95,3 @@ class UsageLedger:
         query = select(usage).where(usage.c.day >= first.isoformat()).order_by(*usage.primary_key)
         with self._record.read() as db:
             return [DailyUsage(*row) for row in db.execute(query)]
-
-    def require_allowance(self, tokens: int) -> None:
-        """Put the calling job off until tomorrow if `tokens` more would pass today's cap."""
-        today = datetime.now(self._zone).date()
-        query = select(func.sum(usage.c.input_tokens + usage.c.output_tokens)).where(
-            usage.c.day == today.isoformat(), usage.c.purpose != CHAT
-        )
-        with self._record.read() as db:
-            spent = db.scalar(query) or 0
-        if spent + tokens > self._cap:
-            midnight = datetime.combine(today + timedelta(days=1), time(), self._zone)
-            raise NotNow("memory.background_tokens_per_day is used up", midnight.timestamp())

@@ -1,10 +1,9 @@
 """The main, fast and deep models, each with its retries and its own list of fallbacks."""
 
-import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from ..config.outside import Served
 from ..config.settings import Settings
 from .chat import Answer, ChatModel, Delta, Request, Usage, ignore_delta
 from .local import LocalModel
+from .metering import Meter
 from .providers import remote_model, url_of
 from .retrying import Retrying
 
@@ -22,9 +22,6 @@ log = logging.getLogger(__name__)
 _SMALLEST_CONTEXT = 1024
 _GUESS_SECONDS = 3600
 _PLACE = set(Served.model_fields)
-
-Meter = Callable[[str, Usage], None]
-"""Told the purpose and the cost of each answer."""
 
 
 class Tier:
@@ -56,23 +53,27 @@ class Tier:
     async def complete(
         self, request: Request, purpose: str, on_delta: Delta = ignore_delta
     ) -> Answer:
+        """Every request to a chat model comes through here, so none can miss the budget."""
+        estimate = Usage(self.models[0].name, request.estimated_tokens, 0, reported=False)
+        async with self._meter.spending(purpose, estimate) as charge:
+            answer = await self._first_answer(request, on_delta)
+            charge.usage = answer.usage or answer.estimated_usage(request)
+        return replace(answer, usage=charge.usage)
+
+    async def _first_answer(self, request: Request, on_delta: Delta) -> Answer:
         failures: list[ModelError] = []
         for model, retrying in zip(self.models, self._retrying, strict=True):
             if failures:
                 log.warning(news := f"{failures[-1]} Falling back to {model.name}.")
                 on_delta("notice", news)
             try:
-                answer = await retrying.complete(request, on_delta)
+                return await retrying.complete(request, on_delta)
             except ContextOverflowError:
                 refused = min(self.context_tokens, request.estimated_tokens)
                 self.shrink(refused * 3 // 4, is_certain=not failures)
                 raise
             except ModelError as error:
                 failures.append(error)
-                continue
-            usage = answer.usage or answer.estimated_usage(request)
-            await asyncio.to_thread(self._meter, purpose, usage)
-            return replace(answer, usage=usage)
         # It is of the first model's kind, since that is the one that the next request goes to.
         failures[0].args = (" ".join(map(str, failures)),)
         raise failures[0]

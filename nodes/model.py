@@ -4,16 +4,18 @@ import asyncio
 from collections.abc import Callable
 
 from langgraph.runtime import Runtime
+from langgraph.types import interrupt
 
 from ..config.errors import ContextOverflowError, ModelError, RequestRefused, Stopped
 from ..memory import turns
 from ..memory.compression import slide
 from ..memory.record.database import get_property, set_property
 from ..memory.record.items import load_item
-from ..memory.runs import journal
+from ..memory.runs import journal, ledger
 from ..memory.runs.journal import Call, Round
 from ..memory.runs.run import WORK, Run
-from ..memory.usage import CHAT
+from ..memory.spending.budget import BudgetReached
+from ..memory.spending.shares import purpose_of
 from ..memory.withdrawal import erasures_so_far
 from ..models.chat import WITHOUT_TOOLS, Answer, Delta, DeltaKind
 from ..models.tiers import Tier
@@ -96,7 +98,17 @@ async def _complete(
         return build_prompt({**state, **update}, services, run, rounds)
 
     await tier.prepare()
-    prompt, answer = await _as_short_as_needed(tier, fitted_prompt, relay)
+    purpose = await asyncio.to_thread(purpose_of, services.memory.record, run)
+    while True:
+        try:
+            prompt, answer = await _as_short_as_needed(tier, fitted_prompt, purpose, relay)
+            break
+        except BudgetReached as reached:
+            if run.terms.driver != "job" or (run.parent_id and not run.is_task):
+                raise  # Someone is waiting for this answer.
+            await asyncio.to_thread(_wake_at, reached.until, run, services)
+            # It returns once for each time that this step has been resumed, and then parks the run.
+            interrupt({"until": reached.until})
     if not prompt.request.tools and (
         news := await asyncio.to_thread(_news_of_tools, state, services)
     ):
@@ -108,7 +120,7 @@ async def _complete(
 
 
 async def _as_short_as_needed(
-    tier: Tier, write: Callable[[], Prompt], relay: Delta
+    tier: Tier, write: Callable[[], Prompt], purpose: str, relay: Delta
 ) -> tuple[Prompt, Answer]:
     """Servers word an overflow in many ways, so any refusal of a long prompt may be one."""
     guesses: list[ModelError] = []
@@ -116,7 +128,7 @@ async def _as_short_as_needed(
         context_tokens = tier.context_tokens
         prompt = await asyncio.to_thread(write)
         try:
-            answer = await tier.complete(prompt.request, CHAT, relay)
+            answer = await tier.complete(prompt.request, purpose, relay)
         except ContextOverflowError:
             if tier.context_tokens == context_tokens:
                 raise
@@ -132,6 +144,11 @@ async def _as_short_as_needed(
             if guesses:
                 relay("notice", f"{guesses[0].cause} {_SHORTENED}")
             return prompt, answer
+
+
+def _wake_at(moment: float | None, run: Run, services: Services) -> None:
+    with services.memory.record.write() as db:
+        ledger.update(db, run.id, wake=moment)
 
 
 def _news_of_tools(state: TurnState, services: Services) -> str | None:

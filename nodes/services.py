@@ -62,7 +62,7 @@ class Services:
     def __post_init__(self) -> None:
         memory = self.memory
         self.settings = settings = memory.settings
-        self.models = Models(settings, memory.usage.add)
+        self.models = Models(settings, memory.usage)
         self.compressor = resolve(settings.memory.compressor, "compressors", COMPRESSORS)
         self.keeper = LogKeeper(settings, memory.record, memory.jobs, memory.usage, self.models)
         self.history = History(memory, dated=not self.models.main.is_local)
@@ -74,7 +74,7 @@ class Services:
         return Budgets.of(self.settings, self.tier(state).context_tokens)
 
     def desk(self, purpose: str) -> Desk:
-        return Desk.of(self.models.fast, self.memory.usage, self.memory.zone, purpose)
+        return Desk.of(self.models.fast, self.memory.zone, purpose)
 
     def has_tools(self, state: TurnState) -> bool:
         return self.tier(state).models[0].has_tools

@@ -21,6 +21,7 @@ from everthread.config.loading import load_settings
 from everthread.config.paths import Home
 from everthread.config.settings import Settings
 from everthread.models.chat import Request
+from everthread.models.metering import Unmetered
 from everthread.models.tiers import Models, is_configured
 from everthread.models.tokens import count_tokens
 
@@ -68,7 +69,7 @@ async def mark(settings: Settings, question: Question, reply: str) -> bool | Non
         ensure_ascii=False,
     )
     messages = [{"role": "system", "content": _JUDGE}, {"role": "user", "content": task}]
-    models = Models(settings, lambda *_: None)
+    models = Models(settings, Unmetered())
     try:
         answer = await models.deep.complete(Request(messages), "judge")
     finally:

@@ -4,17 +4,21 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, false, func, select, true
 
 from ...config.errors import InputError
+from ...config.settings import Settings
 from ...config.wording import counted
+from ..background import has_background_model
 from ..facts import backlog
 from ..facts.backlog import EXTRACT_JOB
+from ..facts.estimating import Estimate, estimate
 from ..jobs import Job, JobQueue
 from ..night.news import NIGHT_JOB
 from ..observations.reading import OBSERVE_JOB
 from ..record.database import Record
 from ..record.schema import items, threads, unmined
+from ..spending.budget import Budget
 from .skipping import Span
 from .tables import set_aside
 
@@ -62,6 +66,7 @@ class Delay:
     """None if it waits for the next turn."""
     is_fault: bool
     """Whether it has failed too often to be a passing trouble."""
+    waits_for_budget: bool
 
     def __str__(self) -> str:
         when = f"at {self.next_try:%H:%M}" if self.next_try else "after your next message"
@@ -73,8 +78,8 @@ class Delay:
 class MemoryStatus:
     talk: int
     """Recent messages that are not mined for facts yet."""
-    backlog: int
-    """Imported, very long or older texts that are not mined yet."""
+    backlog: Estimate
+    """The imported, very long or older texts that are not mined yet."""
     withheld: int
     """Imported texts that no background work reads without the owner's consent."""
     delays: list[Delay]
@@ -82,21 +87,33 @@ class MemoryStatus:
 
     @property
     def is_behind(self) -> bool:
-        return bool(self.backlog or self.delays)
+        return bool(self.backlog.texts or self.delays)
 
     @property
-    def summary(self) -> str:
+    def what_waits(self) -> str:
+        lines = (
+            [f"Not read for facts yet: {counted(self.talk, 'recent message')}."]
+            if self.talk
+            else []
+        )
+        if self.backlog.texts:
+            texts = counted(self.backlog.texts, "imported, long or older text")
+            lines.append(f"The backlog of {texts} is read newest first, and takes {self.backlog}.")
+        return " ".join(lines)
+
+    def __str__(self) -> str:
         if not self.is_behind:
             return "Memory is up to date."
-        waiting = {"recent message": self.talk, "older or imported text": self.backlog}
-        counts = " and ".join(counted(n, what) for what, n in waiting.items() if n)
-        return f"Memory is behind: {counts} not read yet." if counts else "Memory is behind."
+        parts = ["Memory is behind.", self.what_waits, *map(str, self.delays)]
+        return " ".join(filter(None, parts))
 
 
-def status_of(record: Record, zone: tzinfo) -> MemoryStatus:
-    delays = _delays(JobQueue(record).all(), zone)
+def status_of(record: Record, settings: Settings, budget: Budget) -> MemoryStatus:
+    delays, zone = _delays(JobQueue(record).all(), settings.zone), settings.zone
+    is_mined = true() if settings.memory.facts and has_background_model(settings) else false()
     with record.read() as db:
-        talk, old = _count(db, *backlog.in_talk()), _count(db, *backlog.in_backlog())
+        talk = _count(db, is_mined, *backlog.in_talk())
+        old = estimate(db, settings, budget, is_mined, *backlog.in_backlog())
         return MemoryStatus(talk, old, _count(db, ~unmined.c.permitted), delays, _listed(db, zone))
 
 
@@ -124,7 +141,7 @@ def _count(db: Connection, *which: ColumnElement[bool]) -> int:
 def _delays(jobs: list[Job], zone: tzinfo) -> list[Delay]:
     by_reason: dict[str, list[Job]] = {}
     for job in jobs:
-        if job.error and job.kind in _WORK:
+        if job.error and is_memory_work(job):
             by_reason.setdefault(job.error, []).append(job)
     delays = []
     for reason, held in by_reason.items():
@@ -135,6 +152,7 @@ def _delays(jobs: list[Job], zone: tzinfo) -> list[Delay]:
                 reason,
                 datetime.fromtimestamp(soonest, zone) if soonest else None,
                 any(job.keeps_failing for job in held),
+                held[0].waits_for == "budget",
             )
         )
     return delays
@@ -162,6 +180,5 @@ def _listed(db: Connection, zone: tzinfo) -> list[SetAside]:
     ]
 
 
-def describes(job: Job) -> bool:
-    """Whether the status tells of this job."""
+def is_memory_work(job: Job) -> bool:
     return job.kind in _WORK

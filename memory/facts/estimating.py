@@ -4,8 +4,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from ...config.settings import Settings
+from ...config.wording import dollars
+from ...models.chat import Usage
+from ...models.tiers import endpoints_of, is_configured
 from ..record.database import get_property, set_property
 from ..record.schema import unmined, usage
+from ..spending.budget import Budget
 from .backlog import BACKLOG_JOB, MOST_TEXTS, Portion
 
 RECKONED = "backlog_reckoned"
@@ -23,20 +28,36 @@ class Estimate:
     texts: int
     calls: int
     tokens: int
-    days: int = 0
+    dollars: float | None
+    """None if the model's prices are not known."""
+    days: int
     """At the pace that the daily budget allows. 0 if it allows none."""
-    dollars: float | None = None
-    declined: int = 0
+    declined: int
     """How many of the texts the owner has once said no to."""
 
+    def __str__(self) -> str:
+        price = f" ({dollars(self.dollars)})" if self.dollars else ""
+        tokens = round(self.tokens, -3) or self.tokens
+        cost = f"about {self.calls:,} model calls and {tokens:,} tokens{price}"
+        if not self.days:
+            return f"{cost}, for which the daily budget has no room"
+        return f"{cost}, over {self.days:,} days of the daily budget" if self.days > 1 else cost
 
-def estimate(db: Connection, batch_tokens: int, *which: ColumnElement[bool]) -> Estimate:
+
+def estimate(
+    db: Connection, settings: Settings, budget: Budget, *which: ColumnElement[bool]
+) -> Estimate:
     sums = select(func.count(), func.sum(unmined.c.tokens), func.count(unmined.c.declined))
     lanes = db.execute(sums.where(*which).group_by(unmined.c.lane)).all()
     texts, tokens, declined = (sum(lane[at] for lane in lanes) for at in range(3))
+    if not texts:
+        return Estimate(0, 0, 0, None, 0, 0)
+    batch_tokens = settings.memory.extract_every_tokens
     batches = sum(max(-(-size // batch_tokens), -(-n // MOST_TEXTS)) for n, size, _ in lanes)
-    total = round(_reckon(batches, texts, tokens) * _correction(db))
-    return Estimate(texts, 2 * batches, total, declined=declined)
+    reckoned = _reckon(batches, texts, tokens)
+    total, price = _as_measured(db, reckoned) or (reckoned, _list_price(settings, reckoned))
+    days = budget.days_for(BACKLOG_JOB, total, price)
+    return Estimate(texts, 2 * batches, total, price, days, declined)
 
 
 def size_of(db: Connection, portion: Portion) -> int:
@@ -59,9 +80,22 @@ def _reckoned(db: Connection) -> int:
     return int(get_property(db, RECKONED) or 0)
 
 
-def _correction(db: Connection) -> float:
+def _as_measured(db: Connection, reckoned: int) -> tuple[int, float | None] | None:
     """How much a model finds, and how long it thinks, is known only once it has read some."""
-    if (reckoned := _reckoned(db)) < _ENOUGH_TO_MEASURE:
-        return 1
-    spent = select(func.sum(usage.c.input_tokens + usage.c.output_tokens))
-    return int(db.scalar(spent.where(usage.c.purpose == BACKLOG_JOB)) or reckoned) / reckoned
+    sums = select(func.sum(usage.c.input_tokens + usage.c.output_tokens), func.sum(usage.c.cost))
+    tokens, cost = db.execute(sums.where(usage.c.purpose == BACKLOG_JOB)).one()
+    if not tokens or (so_far := _reckoned(db)) < _ENOUGH_TO_MEASURE:
+        return None
+    return int(tokens) * reckoned // so_far, cost and cost * reckoned / so_far
+
+
+def _list_price(settings: Settings, tokens: int) -> float | None:
+    from ...models.prices import cost_of
+
+    chosen = settings.fast_model if is_configured(settings.fast_model) else settings.model
+    if not is_configured(chosen):
+        return None
+    endpoint = endpoints_of(chosen, settings)[0]
+    # One request is priced, since some prices rise with a request's length.
+    price = cost_of(Usage(endpoint.name or "", 3_200, 800), endpoint)
+    return price and price * tokens / 4_000

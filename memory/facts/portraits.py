@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -138,6 +138,8 @@ def _store(
         if old_id := portrait_id(db, subject.entity_id):
             withdrawal.retire(db, [old_id])
         (item_id,) = store(db, [draft])
+        aside = set(db.scalars(select(items.c.id).where(is_aside(PORTRAITS_JOB))))
+        subject = replace(subject, fact_ids=[key for key in subject.fact_ids if key not in aside])
         db.execute(
             portraits.insert(),
             {"entity_id": subject.entity_id, "item_id": item_id, "digest": subject.digest},

@@ -98,13 +98,11 @@ class LogKeeper:
         if not (parts := await asyncio.to_thread(self._parts_to_reflect, thread)):
             return
         entries = await asyncio.to_thread(self.entries_of, parts)
-        # Stopping at the cap halfway would waste the slices already paid for.
-        await asyncio.to_thread(
-            self._usage.require_allowance, sum(part.tokens for part in parts) * 2
-        )
+        size = sum(part.tokens for part in parts)
+        await asyncio.to_thread(self._usage.budget.require, REFLECT_JOB, size * 2)
         desk, cited = self._desk(REFLECT_JOB), [each.item for each in entries]
         rewritten = await reflect_on(self._record, desk, self._reflector, entries)
-        if log.size([each.text for each in rewritten]) >= sum(part.tokens for part in parts):
+        if log.size([each.text for each in rewritten]) >= size:
             raise InvalidOutput("The rewritten log was no smaller, even under the most pressure.")
         generation = parts[0].generation + 1
         await asyncio.to_thread(self._store, rewritten, cited, 0, parts[-1].through_id, generation)
@@ -122,7 +120,7 @@ class LogKeeper:
         return Budgets.of(self._settings, self._models.main.context_tokens)
 
     def _desk(self, purpose: str) -> Desk:
-        return Desk.of(self._models.fast, self._usage, self._settings.zone, purpose)
+        return Desk.of(self._models.fast, self._settings.zone, purpose)
 
     def _cover(self, thread_id: int) -> tuple[Branch, list[Part]]:
         with self._record.read() as db:

@@ -23,7 +23,7 @@ TEXT_CHARS = 4_000
 MOST_SCHEDULES = 500
 
 ScheduleKind = Literal["reminder", "job"]
-Outcome = Literal["sent", "done", "asked", "skipped", "failed", "stopped"]
+Outcome = Literal["sent", "done", "asked", "waiting", "skipped", "failed", "stopped"]
 
 # A schedule ends with its item: when that is erased, or its message is retried.
 _STANDS = (schedules.c.next_run.is_not(None), items.c.text.is_not(None), ~items.c.replaced)

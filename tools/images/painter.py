@@ -2,13 +2,17 @@
 
 import asyncio
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from ...config.errors import InputError, ModelError
+from ...config.models import Endpoint
 from ...config.outside import Served
 from ...config.settings import Settings
+from ...memory.spending.shares import IMAGES
+from ...models.chat import Usage
+from ...models.prices import cost_of
 from ...models.served import client_of
 from ...models.tiers import endpoint_of
 from ..tool import ToolContext
@@ -37,12 +41,17 @@ class Painter:
         place = endpoint_of(self.settings.images, self.settings)
         served = Served(name=place.name, base_url=place.base_url, api_key=place.api_key)
         options: Any = {"model": served.name, "prompt": prompt, **({"size": size} if size else {})}
-        async with client_of(served, "images") as client:
+        estimate = Usage(served.name or "", 0, 0, reported=False)
+        async with (
+            context.memory.usage.spending(IMAGES, estimate) as charge,
+            client_of(served, "images") as client,
+        ):
             if sources:
                 image = sources if len(sources) > 1 else sources[0]
                 made = await client.images.edit(image=image, **options)
             else:
                 made = await client.images.generate(**options)
+            charge.usage = await asyncio.to_thread(_usage_of, made, estimate, place)
         data = await self._image_in(made, served)
         about = f"Made{' from ' * bool(edit)}{', '.join(edit)} for the request: {prompt}"
         return await asyncio.to_thread(self.album.send, context, data, about)
@@ -61,3 +70,13 @@ class Painter:
         if fetched.status != 200:
             raise ModelError(f"The link to the image answered {fetched.status}.")
         return fetched.body
+
+
+def _usage_of(answer: Any, estimate: Usage, place: Endpoint) -> Usage:
+    """Only some servers count an image's tokens. Without them it has no known price."""
+    counts = getattr(answer, "usage", None)
+    given, made = getattr(counts, "input_tokens", None), getattr(counts, "output_tokens", None)
+    if not (isinstance(given, int) and isinstance(made, int)):
+        return estimate
+    usage = Usage(estimate.model, given, made)
+    return replace(usage, cost=cost_of(usage, place))

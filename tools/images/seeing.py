@@ -6,8 +6,9 @@ from pathlib import Path
 from ...config.errors import ModelError
 from ...config.settings import Settings
 from ...models.chat import Request, image_part
+from ...models.metering import Meter
 from ...models.providers import remote_model
-from ...models.tiers import Meter, Tier, endpoint_of, is_configured
+from ...models.tiers import Tier, endpoint_of, is_configured
 
 _INSTRUCTIONS = Path(__file__).with_name("describe.md")
 _ADVICE = "Set images.vision.name to a model that takes images."

@@ -6,6 +6,7 @@ import gradio as gr
 
 from ...agent import Agent
 from ...config.errors import InputError
+from ..background import memory_cards
 from ..drawing.entities import web_around
 from ..markup import empty, render
 from ..page import Page
@@ -17,6 +18,7 @@ _LISTED, _FOUND, _ENTITIES = 200, 30, 30
 
 
 def build(page: Page) -> None:
+    _build_status(page)
     with gr.Tabs():
         with gr.Tab("Facts"):
             _build_facts(page)
@@ -26,6 +28,23 @@ def build(page: Page) -> None:
             _build_observations(page)
         with gr.Tab("Personalities") as tab:
             _personalities.build(page, tab)
+
+
+def _build_status(page: Page) -> None:
+    def show(request: gr.Request) -> str:
+        return memory_cards(page.agent(request))
+
+    def press(event: gr.EventData, request: gr.Request) -> str:
+        agent = page.agent(request)
+        if event.action == "retry":
+            agent.background.retry(*filter(None, [event.id]))
+        else:
+            agent.memory.jobs.retry_now()
+        gr.Info("It is being tried again.")
+        return show(request)
+
+    view = page.view(show)
+    view.click(press, None, view, show_progress="hidden")
 
 
 def _build_facts(page: Page) -> None:

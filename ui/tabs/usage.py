@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 import gradio as gr
 
 from ...config.wording import dollars
-from ...memory.usage import CHAT, total_cost
+from ...memory.spending.shares import CHAT
+from ...memory.usage import total_cost
+from ..background import budget_card
 from ..markup import empty, render
 from ..page import Page
 
@@ -45,6 +47,15 @@ def build(page: Page) -> None:
             ],
         )
 
+    def show_budget(request: gr.Request) -> str:
+        return budget_card(page.agent(request))
+
+    def allow_more(request: gr.Request) -> str:
+        page.agent(request).background.allow_more()
+        return show_budget(request)
+
+    budget = page.view(show_budget)
+    budget.click(allow_more, None, budget, show_progress="hidden")
     spans = [("Week", 7), ("Month", 30), ("Quarter", 90), ("Year", 365)]
     span = gr.Radio(spans, value=30, label="Time span", container=False)
     span.input(show, span, page.view(show, [span]), show_progress="hidden")

@@ -72,7 +72,7 @@ def test_it_reads_no_outside_text_and_changes_no_memory(agent, model, learn, hom
     agent.night.think()
     after = tables()
     changed = {name for name in before if before[name] != after[name]}
-    assert changed == {"items", "sources", "thoughts", "usage", "properties"}
+    assert changed == {"items", "sources", "thoughts", "usage", "spending", "properties"}
     assert after["items"][:-1] == before["items"]
     assert "renewals.example" not in text_of(model.asked("think")[-1])
     assert "note" not in {hit.kind for hit in agent.memory.recall("Renew by Maytember", 10)}

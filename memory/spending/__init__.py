@@ -1,0 +1,1 @@
+"""The one daily budget for all that runs unattended."""

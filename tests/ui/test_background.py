@@ -1,0 +1,42 @@
+import pytest
+from helpers import mine
+from scripted import Refuse, finds, text_of
+from serving import browsing, open_tab, serving
+
+pytestmark = pytest.mark.slow
+
+TRAP = "<img src=x onerror=alert(1)>"
+JAZZ = ("I like jazz", "The owner likes jazz.")
+
+
+def test_the_dashboard_says_what_is_behind_and_set_aside_and_lets_it_go_on(
+    model, open_agent, tmp_path
+):
+    from playwright.sync_api import expect
+
+    agent = open_agent(recall__effort="fast", model__retries=0, budget__images_per_day=3)
+    model.default["extract"] = lambda r: Refuse(400) if "jazz" in text_of(r) else '{"facts": []}'
+    agent.ask(f"{JAZZ[0]} {TRAP}")
+    mine(agent)
+    model.default["extract"] = Refuse(402, "Out of credit")
+    agent.ask("I keep bees")
+    mine(agent)
+    with serving(agent) as served, browsing(served, tab="Memory") as page:
+        tab = page.locator("#tab-memory")
+        for words in ("Memory is behind", "402", "1 text set aside", TRAP, "refused it"):
+            expect(tab).to_contain_text(words)
+        page.screenshot(path=tmp_path / "memory.png")
+        model.default["extract"] = finds(JAZZ)
+        tab.get_by_role("button", name="Try again").click()
+        expect(tab).not_to_contain_text("set aside")
+        tab.get_by_role("button", name="Try now").click()
+        expect(page.get_by_text("It is being tried again.")).to_have_count(2)
+        agent.work()
+        assert [fact.text for fact in agent.memory.known()] == [JAZZ[1]]
+
+        usage = open_tab(page, "Usage")
+        expect(usage).to_contain_text("Learning from recent talk")
+        page.screenshot(path=tmp_path / "usage.png")
+        usage.get_by_role("button", name="Allow more today").click()
+        expect(usage).to_contain_text("0 of 6 images")
+        expect(open_tab(page, "Memory")).not_to_contain_text("Memory is behind")
