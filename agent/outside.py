@@ -14,6 +14,7 @@ from ..config.paths import Home
 from ..config.settings import Settings
 from ..config.showing import as_lines, in_force
 from ..memory.erasure.erasing import Intent
+from ..memory.erasure.plans import Preview
 from ..memory.health import Check
 from ..tools.images.album import Album
 from ..tools.images.painter import Painter
@@ -146,6 +147,17 @@ class Outside(Part):
         """Read one of the listed skills, or a file that it refers to."""
         skill = self.skills.get(name)
         return skill.file(file) if file else skill.instructions()
+
+    def preview_forgetting(self, plan: Preview) -> None:
+        folder = self.skills.folder
+        texts = {
+            path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8", errors="ignore")
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+        plan.note_files(
+            "Skills are not changed, but for one drafted from what is erased.", texts, always=False
+        )
 
     def erase(self, intent: Intent) -> None:
         self.album.erase(intent.items)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..config.errors import EverthreadError, InputError
 from ..config.paths import Home
 from ..config.settings import Settings
+from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
 from ..memory.health import Check
 from ..tools.sandbox.backend import SandboxError, owner_mounts, state_folder
@@ -16,7 +17,7 @@ from ..tools.sandbox.pages import Pages
 from ..tools.sandbox.repository import Repository
 from ..tools.sandbox.sandbox import Sandbox, choose_backend
 from ..tools.sandbox.searching import Search
-from ..tools.sandbox.sent import drop_erased
+from ..tools.sandbox.sent import copies_holding, drop_copies, drop_erased
 from ..tools.sandbox.workspace import Workspace, copy_folder
 from ..tools.taint import Section
 from .part import Confirmation, Part
@@ -94,18 +95,18 @@ class Sandboxing(Part):
         return "Installed. It applies after a restart; `everthread changes revert` takes it back."
 
     def preview_forgetting(self, plan: Preview) -> None:
+        plan.copies.update(copies_holding(self._sent, plan.reach.is_in))
         if not next(self.files.files(), None):
             return
         note = "The workspace's files and git history are not changed."
-        if plan.target and (needle := (plan.target.matching or "").strip().casefold()):
-            try:
-                texts = Search(self.files).texts()
-                if holding := [path for path, text in texts if needle in text.casefold()]:
-                    note += f" The text is in {', '.join(holding[:_NAMED])}"
-                    note += " and others." if len(holding) > _NAMED else "."
-            except InputError:
-                note += " They are too many to search."
-        plan.notes.append(note)
+        try:
+            texts = dict.fromkeys((entry.path for entry in self.files.files()), "")
+            plan.note_files(note, texts | dict(Search(self.files).texts()))
+        except InputError:
+            plan.notes.append(f"{note} They are too many to search.")
+
+    def erase(self, intent: Intent) -> None:
+        drop_copies(self._sent, intent.copies)
 
     def tidy_up(self) -> None:
         drop_erased(self._sent, self.core.memory.record)

@@ -12,7 +12,7 @@ from .branches import Branch
 from .facts import backlog
 from .old_branches import Leaving
 from .record.database import Record
-from .record.items import Item, load_item, load_items
+from .record.items import BLANK, Item, load_item, load_items
 from .record.schema import items, sources
 from .runs import journal, ledger
 from .runs.reports import route_of
@@ -205,4 +205,5 @@ def _read_what_is_erased(db: Connection, message_id: int, reply: Draft) -> bool:
     results = select(sources.c.item_id).where(sources.c.source_id == message_id, sources.c.derived)
     in_prompt = Branch.ending_at(db, message_id).condition() | items.c.id.in_(reply.recalled)
     in_prompt |= items.c.id.in_(results)
-    return bool(db.scalar(select(items.c.id).where(in_prompt, items.c.text.is_(None)).limit(1)))
+    lost_words = items.c.text.is_(None) | items.c.text.contains(BLANK)
+    return bool(db.scalar(select(items.c.id).where(in_prompt, lost_words).limit(1)))

@@ -1,7 +1,8 @@
 """What `forget` would erase, worked out before anything is touched."""
 
+import os
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import Self
@@ -14,9 +15,9 @@ from ..entities import links
 from ..entities.entities import Entities
 from ..explaining import as_hits
 from ..importers.chats import titles_lost
-from ..record.database import Record
+from ..record.database import Record, in_batches
 from ..record.items import is_entity_id, load_item, load_items, parse_id
-from ..record.schema import items, personality_versions, threads
+from ..record.schema import documents, items, passages, personality_versions, threads
 from ..runs import journal
 from ..search.hits import Hit
 from ..storing import LAST_ID
@@ -28,6 +29,7 @@ from .reach import Reach, Seeds
 from .words import Span
 
 _SHORTEST_NEEDLE = 2
+_NAMED_FILES = 10
 _ASKING_NOTE = "My own notes and answers in the turn that asks for this lose the words too."
 
 
@@ -112,6 +114,15 @@ class Preview:
     def discreet_notes(self) -> list[str]:
         """The notes that may be stored afterwards, since they hold none of what is erased."""
         return [note for note in self.notes if not self.reach.matcher.is_in(note)]
+
+    def note_files(self, note: str, texts: Mapping[str, str], *, always: bool = True) -> None:
+        """Tell of files that are out of reach, and name those that hold what is erased."""
+        holding = [name for name, text in texts.items() if self.reach.is_in(f"{name}\n{text}")]
+        more = f" and {len(holding) - _NAMED_FILES:,} more" if len(holding) > _NAMED_FILES else ""
+        if holding:
+            self.notes.append(f"{note} The text is in {', '.join(holding[:_NAMED_FILES])}{more}.")
+        elif always:
+            self.notes.append(note)
 
     def without(self, *keys: str | int) -> Self:
         """The same, but for the rows with these keys and those that only go along with them."""
@@ -241,6 +252,9 @@ def preview_of(record: Record, db: Connection, seeds: Seeds, zone: tzinfo) -> Pr
         reach,
         {text: seal_of(record, text) for text in (*reach.lines, *names)},
         stamp_of(db),
+        notes=[
+            f"The file {path}, which you imported, is not changed." for path in _files(db, left)
+        ],
         unlisted=_made_in_turn(db, seeds.asking, left) if seeds.asking else set(),
     )
 
@@ -251,6 +265,13 @@ def seal_of(record: Record, text: str) -> str:
 
 def stamp_of(db: Connection) -> tuple[int, int]:
     return db.execute(LAST_ID).scalar_one(), revision(db)
+
+
+def _files(db: Connection, item_ids: Collection[int]) -> list[str]:
+    """The files that these passages came from, of those that are still there."""
+    paths = select(documents.c.path).join(passages).where(documents.c.path.is_not(None)).distinct()
+    batches = (paths.where(passages.c.item_id.in_(batch)) for batch in in_batches([*item_ids]))
+    return sorted(filter(os.path.exists, {path for each in batches for path in db.scalars(each)}))
 
 
 def _made_in_turn(db: Connection, run_id: int, among: Collection[int]) -> set[str]:

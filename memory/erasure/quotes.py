@@ -7,6 +7,7 @@ happened to use counts only in a text that was written with the erased one in vi
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
 import regex
@@ -73,9 +74,10 @@ class Secret:
         named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
         numbers = (number for text in texts for number in joined_numbers(text))
         self._telltale = self._rare.intersection([*terms_of(" | ".join(named)), *numbers])
+        self._telltale = {term for term in self._telltale if not _YEAR.fullmatch(term)}
         self._threads = _with_forks(db, {item.thread_id for item in roots})
         self._recalled = linked_to(db, {*erased, *self._subjects}, derived=False)
-        # The words that each text has lost for good: in what was made of it, any of them tells.
+        # The words that each text has lost for good: they tell in a reply to it or a summary.
         self._lost = {
             key: terms.difference(terms_and_numbers(left[key]))
             for key, terms in self._subjects.items()
@@ -113,14 +115,15 @@ class Secret:
 
     def _is_quoted_by(self, db: Connection, item: Item) -> bool:
         terms, recalled = terms_and_numbers(all_text(item)), self._recalled.get(item.id, ())
-        if not self._lost_by_sources_of(item).isdisjoint(terms):
+        lost = self._lost_by_sources_of(item).intersection(terms)
+        # A summary is written again, so any doubt is enough.
+        if len(lost) >= (1 if item.kind in ("observation", "slice") else 2) or lost & self._rare:
             return True
         if item.id == self._asking:
             return self._is_among(terms, in_view=True)
         nearby = item.thread_id in self._threads
         if _is_handed_in(item) and not item.replaced:  # People use the same names unprompted.
-            numbers = (term for term in self._telltale.intersection(terms) if not term.isalpha())
-            is_code = any(not _YEAR.fullmatch(term) for term in numbers)
+            is_code = not all(term.isalpha() for term in self._telltale.intersection(terms))
             return is_code or not self._phrases.isdisjoint(_phrases(terms))
         # What a retry or a new version of a file replaced is a draft of the same text.
         if self._is_among(terms, in_view=bool(recalled) or (item.replaced and nearby)):
@@ -155,6 +158,7 @@ def all_text(item: Item) -> str:
     detail = item.detail or {}
     speaker = item.speaker if item.role == "other" else None
     named = [speaker, detail.get("file"), detail.get("link")]
+    named += (PurePath(each).name for each in detail.get("files", ()))
     more = [*filter(None, named), *_written_in(detail.get("rounds", []))]
     if item.kind in _WORDS_IN_DETAIL:
         more += _values_in(detail)

@@ -175,6 +175,12 @@ class Reach:
         if whole_texts:
             self._erase(item.id for item in self._secret(whole_texts).quoted_by(db))
         if words:
+            # Each of these rests on words of its own, whatever names it shares with the rest.
+            told = select(items.c.id).join(facts, facts.c.item_id == items.c.id)
+            given = linked_to(db, self._seeds.stated, derived=True)
+            self._spared.update(
+                set(db.scalars(told.where(items.c.origin != "agent"))) - {*given, *self.whole}
+            )
             secret = self._secret(words)
             for item in secret.quoted_by(db):
                 self._cut(item, secret.spans_in(item))
@@ -198,7 +204,8 @@ class Reach:
         """An item goes whole if it cannot lose just those words, or has nothing else to say."""
         own = {term for fact in self._facts for term in telling_words(fact.text or "")}
         resting = linked_to(self._db, self.cuts, derived=True)
-        needed = {key for fact, keys in resting.items() if fact in self._spared for key in keys}
+        staying = self._spared - self.whole.keys()
+        needed = {key for fact, keys in resting.items() if fact in staying for key in keys}
         emptied = []
         for key, spans in list(self.cuts.items()):
             item = self._items[key]

@@ -40,7 +40,7 @@ class Statement:
         return telling_words(self.fact) - _OWNER
 
     def place_in(self, text: str, words: Sequence[Word]) -> list[Span]:
-        """The evidence, or else the clauses of the sentence that has most of the fact's words."""
+        """The evidence, or else the clauses of the sentences that have most of the fact's words."""
         if self.evidence:
             return [self.evidence]
         # A name or a number tells more than an ordinary word of which sentence is meant.
@@ -53,7 +53,9 @@ class Statement:
         within = [[w for w in shared if a <= w.start < b] for a, b in sentences(text)]
         found_terms = ({term for word in found for term in word.terms} for found in within)
         scores = [sum(weights.get(term, 0) for term in terms) for terms in found_terms]
-        best = [found for found, score in zip(within, scores, strict=True) if score == max(scores)]
+        best = [
+            found for found, score in zip(within, scores, strict=True) if score * 2 > max(scores)
+        ]
         spans = [(found[0].start, found[-1].stop) for found in best]
         return [each.span() for each in _CLAUSE.finditer(text) if overlaps(each.span(), spans)]
 
@@ -69,7 +71,10 @@ def stating(text: str, going: Statement, staying: Collection[Statement]) -> list
     # The facts share a clause, so each free stretch is cut down to this fact's own words.
     terms, stretches = going.terms, _stretches(inside, needed)
     own = [[word for word in stretch if word.terms & terms] for stretch in stretches]
-    return [(found[0].start, found[-1].stop) for found in (own if any(own) else stretches) if found]
+    if not any(own):  # It is said in other words: those that are no other fact's, if there are any.
+        taken = [span for each in staying for span in each.place_in(text, words)]
+        own = _stretches(inside, {w for w in inside if overlaps((w.start, w.stop), taken)})
+    return [(found[0].start, found[-1].stop) for found in own or stretches if found]
 
 
 def sentences_holding(text: str, found: list[Span], staying: Collection[Statement]) -> list[Span]:
