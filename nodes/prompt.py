@@ -31,6 +31,7 @@ _NO_TOOLS_RULE = (
 )
 _CAN_BE_CUT = ("log", "history", "message", "context", "tool_calls")
 _LONG_TOKENS = 1_000
+_SMALL_MODEL_CONTEXT = 8_192
 _LOG_HEAD = "Your notes on the earlier part of this conversation, dated by when things were said:"
 _GAP = "\n\nSome earlier messages of this conversation are not shown here. They are in your memory."
 
@@ -61,15 +62,17 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
     rules += f"\n\n{_TOOL_RULES} {limits.account}" if tools else _NO_TOOLS_RULE
     rules += f"\n\n{_WORK_RULES}" * (kind == WORK)
     persona = f"\n\n{text}" if (text := state.get("persona")) else ""
-    parts = services.sections(state, run)
+    parts = [each for each in services.sections(state, run) if tools or not each.needs_tools]
     standing = "".join(f"\n\n{each.text}" for each in parts)
     log = _log_section(state, services, window)
     written = (write_work if kind == WORK else write_chat)(rounds, limits, budgets.tool_results)
     context, images = context_of(state, services, run, toolset, written.folded)
     last = [("message", newest.text), ("context", f"\n\n{context}")]
-    if services.tier(state).is_local:
-        # A small model goes on with whatever it read last, and nobody caches its prompt.
+    tier = services.tier(state)
+    if tier.is_local or (not tools and tier.models[0].context_tokens <= _SMALL_MODEL_CONTEXT):
+        # A small model goes on with whatever it read last, and nobody bills for its prompt.
         rules, last = _LOCAL_RULES, [("context", f"{context}\n\n"), last[0]]
+    if tier.is_local:
         standing, images = "", []
 
     messages: list[Wire] = [{"role": "system", "content": rules + persona + standing + log}]

@@ -46,6 +46,8 @@ class Section:
 
     text: str = ""
     origin: Origin = "external"
+    needs_tools: bool = False
+    """Whether it is of no use to a model that has none."""
 
     @classmethod
     def summing_up(cls, text: str, trusted: Iterable[bool]) -> Self:

@@ -6,7 +6,7 @@ on the messages which it has converted, and that notes them in the chunks before
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..caching import Marks, anthropic_marks, is_recent_gpt, openai_marks, with_
 from ..chat import Answer, Delta, Request, Wire
 from ..providers import PROVIDERS, provider_of
 from ..remote import Kept, new_call_id
-from .openai_family import OpenAIFamilyModel
+from .openai_family import OpenAIFamilyModel, mended
 
 _REASONING_TEXT = ("reasoning_content", "reasoning")
 _STREAMED_DETAILS = ("text", "summary", "data")
@@ -213,15 +213,9 @@ class _Completions:
     async def create(
         self, *, exchange: _Exchange, messages: list[Wire], extra_body: Wire, **options: Any
     ) -> Any:
-        # In `extra_body`, the SDK does not walk through every message and tool checking its type.
         body = {"messages": exchange.outgoing(messages), **extra_body}
         if tools := options.pop("tools", None):
             body["tools"] = tools
+        # In `extra_body`, the SDK does not walk through every message and tool checking its type.
         stream = await self._sdk.chat.completions.create(messages=[], extra_body=body, **options)
-        return _chunks_of(stream, exchange)
-
-
-@asynccontextmanager
-async def _chunks_of(stream: Any, exchange: _Exchange) -> AsyncIterator[AsyncIterator[Wire]]:
-    async with stream:
-        yield (exchange.incoming(chunk.to_dict(warnings=False)) async for chunk in stream)
+        return mended(stream, lambda chunk: exchange.incoming(chunk.to_dict(warnings=False)))

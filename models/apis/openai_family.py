@@ -1,7 +1,10 @@
 """What Chat Completions and Responses share: the client and the list of models."""
 
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import Any
 
 import openai
@@ -33,14 +36,15 @@ class OpenAIFamilyModel(RemoteModel):
             http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_on_this_machine(endpoint)),
         )
 
-    def new_client(self, completions: Any, **options: Any) -> ChatOpenAI:
+    def new_client(self, sender: Any, **options: Any) -> ChatOpenAI:
+        """`sender` stands in for the SDK's client, and sends what LangChain has converted."""
         client = ChatOpenAI(
             model=self.name,
             base_url=self.url,
             api_key=SecretStr("none"),
-            client=completions,  # Never used, but without one LangChain would build its own.
-            async_client=completions,
-            root_async_client=self.sdk,
+            client=sender,  # Never used, but without one LangChain would build its own.
+            async_client=sender,
+            root_async_client=SimpleNamespace(responses=sender),
             temperature=self.endpoint.temperature,
             # Its `wait_for`, on Python 3.11, swallows a stop that arrives with a chunk.
             stream_chunk_timeout=None,
@@ -71,6 +75,13 @@ class OpenAIFamilyModel(RemoteModel):
             running = ask_server(endpoint, f"{url.removesuffix('/v1')}/props", headers)
             return [_as_llama_cpp_runs_it(each, running) for each in models]
         return models
+
+
+@asynccontextmanager
+async def mended(stream: Any, mend: Callable[[Any], Any]) -> AsyncIterator[AsyncIterator[Any]]:
+    """The SDK's stream, with each event passed through `mend` before LangChain reads it."""
+    async with stream:
+        yield (mend(event) async for event in stream)
 
 
 def _info(listed: Wire) -> ModelInfo:

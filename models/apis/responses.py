@@ -1,14 +1,16 @@
 """OpenAI's Responses API. Nothing is stored there: reasoning comes encrypted, and is sent back."""
 
 from collections.abc import AsyncIterator
+from typing import Any
 
+import openai
 from langchain_core.messages import AIMessage, AIMessageChunk
 
 from ...config.models import Endpoint
 from ..caching import openai_marks, with_marks
 from ..chat import Request, Wire
 from ..remote import Kept
-from .openai_family import OpenAIFamilyModel
+from .openai_family import OpenAIFamilyModel, mended
 
 
 class ResponsesModel(OpenAIFamilyModel):
@@ -18,7 +20,7 @@ class ResponsesModel(OpenAIFamilyModel):
             self.has_breakpoints or endpoint.cache_markers is True
         )
         self._client = self.new_client(
-            self.sdk.responses,
+            _Responses(self.sdk),
             use_responses_api=True,
             output_version="responses/v1",
             store=False,
@@ -46,3 +48,29 @@ class ResponsesModel(OpenAIFamilyModel):
         said = stored["content"]
         plain = [{"type": "text", "text": said}] if said and isinstance(said, str) else said
         message.content = [*(stored.get("blocks") or plain)]
+
+
+class _Responses:
+    """The client that ChatOpenAI sends its requests through."""
+
+    def __init__(self, sdk: openai.AsyncOpenAI) -> None:
+        self._sdk = sdk
+
+    async def create(self, **options: Any) -> Any:
+        # In `extra_body`, the SDK does not walk through every message and tool checking its type.
+        body = {key: options.pop(key) for key in ("input", "tools") if key in options}
+        body |= options.pop("extra_body", {})
+        places: dict[str, int] = {}
+        stream = await self._sdk.responses.create(extra_body=body, **options)
+        return mended(stream, lambda event: _placed(event, places))
+
+
+def _placed(event: Any, places: dict[str, int]) -> Any:
+    """llama.cpp gives a call no id and no place, so its arguments would be doubled or merged."""
+    item = getattr(event, "item", None)
+    if item and not item.id:
+        item.id = getattr(item, "call_id", None)
+    key = item.id if item else getattr(event, "item_id", None)
+    if key and getattr(event, "output_index", None) is None:
+        event.output_index = places.setdefault(key, len(places))
+    return event

@@ -51,7 +51,7 @@ class RealOllama:
             f"{{{{ {json.dumps(priming(tool, arguments))} }}}}"
             f"{{{{ else }}}}{CONVERSATION}{{{{ end }}}}{REPLY}"
         )
-        self.client.create(name := "small-calling:latest", from_=self.plain, template=template)
+        self.client.create(name := f"small-{tool}:latest", from_=self.plain, template=template)
         try:
             yield name
         finally:
