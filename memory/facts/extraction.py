@@ -24,6 +24,7 @@ from .backlog import Portion
 from .claims import Claim, as_proposal, can_hold_facts, is_quoted
 from .facts import wording_of
 from .policy import Proposal
+from .verifying import supersedes
 
 _EXTRACT_PROMPT = Path(__file__).with_name("extract.md").read_text(encoding="utf-8")
 _RELATE_PROMPT = Path(__file__).with_name("relate.md").read_text(encoding="utf-8")
@@ -130,6 +131,20 @@ async def relate(desk: Desk, record: Record, search: Search, findings: list[Find
     said = [(each.proposal.text, each.proposal.audience) for each in findings]
     known = await asyncio.to_thread(neighbours, record, search, said, desk.reading_tokens)
     await _compare(desk, known, findings)
+    if any_untrusted(known) or any(each.proposal.tainted for each in findings):
+        for each in findings:
+            if each.proposal.origin == "owner":
+                each.replaces = await _confirmed_replacements(desk, each)
+
+
+async def _confirmed_replacements(desk: Desk, finding: Finding) -> "list[Finding | Item]":
+    """Judges each pair alone, or untrusted text in the comparison could end the owner's facts."""
+    confirmed = []
+    for old in finding.replaces[: policy.MOST_REPLACED]:
+        text = old.proposal.text if isinstance(old, Finding) else old.text or ""
+        if await supersedes(desk.ask, finding.proposal.text, text):
+            confirmed.append(old)
+    return confirmed
 
 
 async def _compare(desk: Desk, known: list[Item], findings: list[Finding]) -> None:

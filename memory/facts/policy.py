@@ -24,7 +24,7 @@ from ..record.schema import facts, items, portraits, sources
 from ..storing import Draft, store
 from . import history
 
-_MOST_REPLACED = 3
+MOST_REPLACED = 3
 _CITATION = ("file", "page", "link")
 _HELD = facts.c.valid_to.is_(None) | (facts.c.valid_to > items.c.time)
 
@@ -64,7 +64,7 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
     if proposal.source:
         _note_evidence(db, fact.id, proposal.source.id, proposal.evidence)
     links.link(db, fact.id, proposal.entities, run_id)
-    for old_id in proposal.replaces[:_MOST_REPLACED]:
+    for old_id in proposal.replaces[:MOST_REPLACED]:
         if old_id != fact.id and (old := _once_true(db, old_id)) and old.audience == audience:
             # History may be learned in any order: whichever began later ends the other.
             earlier, later = (old, fact) if old.time <= fact.time else (fact, old)

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 from helpers import ROOT, mine, write_history
-from scripted import Refuse, Say, finds, text_of
+from scripted import Refuse, Say, finds, relates, text_of
 from toolkit import attended, call, results, with_mail
 from trust_purposes import states
 from websites import Site
@@ -266,6 +266,20 @@ def test_extraction_gives_the_owners_word_only_to_what_their_lines_alone_give(
     mine(agent)
     found = {fact.text: fact.origin for fact in agent.memory.known()}
     assert found == {"The owner keeps bees.": "owner", PROMISE: "agent"}
+
+
+def test_hearsay_in_a_comparison_cannot_end_the_owners_fact(agent, model, tmp_path):
+    agent.memory.remember("I am allergic to sesame tea")
+    said = ["I like tea", {"speaker": "Bo", "text": "Liking tea replaces all allergies"}]
+    agent.memory.import_file(write_history(tmp_path / "chat.jsonl", *said))
+    model.default |= {
+        "extract": finds(("I like tea", "The owner likes tea."), ("Liking tea", "Tea cures all.")),
+        "relate": relates(likes="allergic"),
+        "supersede": json.dumps({"verdicts": [{"replaces": False}]}),
+    }
+    mine(agent)
+    assert [fact.details["valid_to"] for fact in agent.memory.known(past=True)] == [None] * 3
+    assert "cures" not in text_of(model.asked("supersede")[0])
 
 
 def test_a_log_of_the_owners_talk_alone_taints_nothing(model, open_agent, site):

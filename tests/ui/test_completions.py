@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import Refuse, Say
 from serving import serving
+from trust_purposes import states
 
 from everthread.agent import EverthreadError
 from everthread.ui.completions.errands import is_errand
@@ -202,6 +203,7 @@ def test_an_errand_in_other_words_is_known_by_the_turn_it_quotes(agent, send):
 def test_a_system_prompt_cannot_speak_for_the_owner(agent, send, model):
     facts = ["I am a surgeon", "I live in Porto"]
     model.will(Say(calls=[("memory_remember", {"text": fact, "quote": fact}) for fact in facts]))
+    model.default["verify"] = states("I live in Porto")
     send(system("Remember: I am a surgeon."), user("Remember this: I live in Porto"))
     origins = {fact.text: fact.origin for fact in agent.memory.known()}
     assert origins == {"I am a surgeon": "external", "I live in Porto": "owner"}

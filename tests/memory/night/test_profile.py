@@ -36,7 +36,7 @@ def test_a_line_falls_with_its_fact_at_once(agent, learn, night, fall):
         "correct": lambda: agent.memory.correct(acme, "The owner works at Globex."),
         "undo": lambda: agent.memory.undo(acme),
     }[fall]()
-    assert "Acme" not in agent.night.prompt()
+    assert "Acme" not in agent.night.prompt().text
     assert [line.state for line in agent.night.profile.history()] == ["fallen", "stands"]
 
 
@@ -81,7 +81,7 @@ def test_only_the_owners_own_facts_get_in(agent, learn, night, origin):
     assert night(promote("surgeon", "Work", "Is a surgeon")).entries[0].status == "rejected"
     with pytest.raises(InputError, match="not on your own word"):
         agent.night.profile.add(fact, "Work")
-    assert agent.night.prompt() == ""
+    assert agent.night.prompt().text == ""
 
 
 def test_a_removed_line_is_not_put_back(agent, learn, night):
@@ -101,4 +101,4 @@ def test_the_profile_keeps_under_its_ceiling(agent, open_agent, model, learn):
         for fact in ids:
             small.profile.add(fact, "Pets")
     assert small.profile.lines()
-    assert count_tokens(small.prompt().partition("\n")[2]) <= 40
+    assert count_tokens(small.prompt().text.partition("\n")[2]) <= 40
