@@ -131,7 +131,8 @@ class Outside(Part):
             f"`everthread mcp-servers sign-in {name}`, or under Settings in the dashboard."
             for name in self._servers.locked()
         )
-        return Section("\n".join(filter(None, [*locked, self.skills.listing()])), "owner")
+        text = "\n".join(filter(None, [*locked, self.skills.listing()]))
+        return Section(text, "owner", needs_tools=True)
 
     def config_read(self, context: ToolContext, key: str = "") -> str:
         """Show your settings, or one section or dotted key. Secrets are hidden."""

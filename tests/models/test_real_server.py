@@ -45,7 +45,9 @@ def test_one_thread_calls_a_tool_on_every_protocol_of_both_servers(talk_over):
             reply, trace = events[-1].reply, agent.threads.trace("main")
         assert "4417" in results(events)[0], served
         assert reply.text == "".join(each.text for each in events if isinstance(each, Text))
-        assert all(each.usage.reported for each in trace.requests), served
+        # On this one, llama.cpp counts the input only in an event that LangChain does not read.
+        is_counted = served != ("llama.cpp", "messages")
+        assert [each.usage.reported for each in trace.requests] == [is_counted] * 2, served
 
 
 @pytest.mark.slow

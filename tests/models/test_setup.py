@@ -92,7 +92,7 @@ def test_a_model_without_tools_chats_and_the_owner_is_told_what_is_off(
     server, result = connect(provider, "--model", name if "/" in name else f"{name}:latest")
     assert result.json["tools"] is False and "reminders" in result.json["notes"][0]
     assert cli("ask", "Hello").out == "Noted.\n"
-    assert "You have no tools" in server.prompt
+    assert "skill_load" not in server.prompt
     code, said = model_checks(cli)
     assert code == 0 and "has no tools" in said
 
