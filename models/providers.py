@@ -31,6 +31,7 @@ class Provider:
     title: str
     api: str
     base_url: str
+    """That of its OpenAI-compatible layer, which images need. `api` finds its own from it."""
     needs_key: bool = True
     model: str | None = None
     """The one to use if the settings name none."""
@@ -65,7 +66,7 @@ PROVIDERS = {
     "gemini": Provider(
         "Gemini",
         "gemini",
-        "https://generativelanguage.googleapis.com",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
         model="gemini-flash-latest",
         main=("gemini-flash-latest", r"gemini-[\d.]+-flash", "gemini-.*"),
         fast=("gemini-flash-lite-latest", r"gemini-[\d.]+-flash-lite"),
@@ -88,7 +89,7 @@ PROVIDERS = {
         fast=("deepseek.*-flash",),
         price_list="deepseek",
     ),
-    "ollama": Provider("Ollama", "ollama", "http://localhost:11434", False, is_self_hosted=True),
+    "ollama": Provider("Ollama", "ollama", "http://localhost:11434/v1", False, is_self_hosted=True),
     "llama.cpp": Provider(
         "llama.cpp", "chat", "http://localhost:8080/v1", False, is_self_hosted=True
     ),
