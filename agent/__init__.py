@@ -1,6 +1,7 @@
 """`Agent`: the one door to Everthread."""
 
 from ..config.errors import EverthreadError, Stopped, Veto
+from ..memory.erasure.plans import Preview, PreviewChanged
 from ..memory.messages import Message
 from ..memory.old_branches import ConfirmationNeeded, Leaving, OldBranch
 from ..memory.runs.approvals import Approval
@@ -50,6 +51,8 @@ __all__ = [
     "Message",
     "Notice",
     "OldBranch",
+    "Preview",
+    "PreviewChanged",
     "Quoted",
     "Reasoning",
     "Recalled",

@@ -1,7 +1,7 @@
 """Approvals, as interfaces show and answer them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,9 @@ from ..tools.policy import BY_OWNER
 if TYPE_CHECKING:
     from .core import Core
 
+Keep = Sequence[str] | None
+"""The keys of the rows of an approval's `preview` that are to stay."""
+
 
 class Approvals:
     def __init__(self, core: "Core") -> None:
@@ -29,25 +32,33 @@ class Approvals:
         with self._record.read() as db:
             return approvals.get(db, parse_id(approval_id))
 
-    def answer(self, approval_id: int | str, decision: Decision = "once") -> Reply:
+    def answer(
+        self, approval_id: int | str, decision: Decision = "once", keep: Keep = None
+    ) -> Reply:
         """Answer it, and wait for the turn's next reply."""
-        return outcome_of(list(self.stream(approval_id, decision)))
+        return outcome_of(list(self.stream(approval_id, decision, keep)))
 
-    def submit(self, approval_id: int | str, decision: Decision = "once") -> Approval:
+    def submit(
+        self, approval_id: int | str, decision: Decision = "once", keep: Keep = None
+    ) -> Approval:
         """Store the answer and return. The turn goes on by itself."""
 
         async def go_on(run_id: int) -> None:
             self._core.runs.take_up(run_id)
 
-        approval = self._decide(approval_id, decision)
+        approval = self._decide(approval_id, decision, keep)
         self._core.loop.run(go_on(approval.run_id))
         return approval
 
-    def stream(self, approval_id: int | str, decision: Decision) -> Iterator[Event]:
-        return self._core.loop.iterate(partial(self._answer, approval_id, decision))
+    def stream(
+        self, approval_id: int | str, decision: Decision, keep: Keep = None
+    ) -> Iterator[Event]:
+        return self._core.loop.iterate(partial(self._answer, approval_id, decision, keep))
 
-    def astream(self, approval_id: int | str, decision: Decision) -> AsyncIterator[Event]:
-        return self._core.loop.aiterate(partial(self._answer, approval_id, decision))
+    def astream(
+        self, approval_id: int | str, decision: Decision, keep: Keep = None
+    ) -> AsyncIterator[Event]:
+        return self._core.loop.aiterate(partial(self._answer, approval_id, decision, keep))
 
     def allowed(self) -> list[str]:
         """The tools, and families of tools, that are allowed for good."""
@@ -68,15 +79,15 @@ class Approvals:
         with self._record.write() as db:
             approvals.revoke(db, name)
 
-    def _decide(self, approval_id: int | str, decision: Decision) -> Approval:
+    def _decide(self, approval_id: int | str, decision: Decision, keep: Keep) -> Approval:
         with self._record.write() as db:
-            return approvals.decide(db, parse_id(approval_id), decision)
+            return approvals.decide(db, parse_id(approval_id), decision, keep)
 
     async def _answer(
-        self, approval_id: int | str, decision: Decision, emit: Callable[[Event], None]
+        self, approval_id: int | str, decision: Decision, keep: Keep, emit: Callable[[Event], None]
     ) -> None:
         try:
-            approval = await asyncio.to_thread(self._decide, approval_id, decision)
+            approval = await asyncio.to_thread(self._decide, approval_id, decision, keep)
         except EverthreadError as error:
             emit(Failed(error))
             return

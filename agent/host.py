@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..config.errors import InputError
 from ..config.limits import TASKS_AT_ONCE
 from ..memory import turns
-from ..memory.erasure.plans import Target
+from ..memory.erasure.plans import Preview, Target
 from ..memory.record.items import load_item
 from ..memory.runs import ledger
 from ..memory.runs.run import INSIDE, WORK, Run, Terms, TierName
@@ -105,12 +105,11 @@ class CallHost:
     async def cancel_task(self, run_id: int) -> None:
         await self._core.runs.acancel((await asyncio.to_thread(self._task, run_id)).id)
 
-    async def forget(self, ids: list[str], matching: str | None) -> dict[str, int]:
-        plan = await asyncio.to_thread(forgetting.preview, self._core, Target(ids, matching))
-        if plan:
-            await asyncio.to_thread(forgetting.forget, self._core, plan)
-        lines = {"line": len(plan.personality_lines)} if plan.personality_lines else {}
-        return plan.counts | lines
+    def preview_forgetting(self, ids: list[str], matching: str | None) -> Preview:
+        return forgetting.preview(self._core, Target(ids, matching, asking=self._run.id))
+
+    async def forget(self, plan: Preview) -> None:
+        await asyncio.to_thread(forgetting.forget, self._core, plan)
 
     def _task(self, run_id: int) -> Run:
         if not (run := self._core.runs.get(run_id)).is_task:

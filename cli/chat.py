@@ -144,8 +144,10 @@ class Chat:
         for waiting in approvals.pending():
             if not is_interactive():
                 show(describe(waiting))
-            elif approvals.get(waiting.id).status == "pending" and (decision := ask_owner(waiting)):
-                self._show(approvals.stream(waiting.id, decision))
+            elif approvals.get(waiting.id).status == "pending" and (
+                events := ask_owner(self._agent, waiting)
+            ):
+                self._show(events)
         tell(f"{len(approvals.pending())} waiting.")
 
     def _runs(self, run: str) -> None:

@@ -36,8 +36,9 @@ from ..config.limits import DOCUMENT_BYTES
 from ..config.paths import user_path
 from ..memory.runs.approvals import Decision
 from .download_bar import download_bar
+from .forgetting import review
 from .output import inert, is_interactive, show, tell
-from .runs import describe
+from .runs import describe, heading
 
 _CHOICES: dict[str, tuple[Decision, str]] = {
     "y": ("once", "yes, once"),
@@ -80,22 +81,29 @@ def show_turn(agent: Agent, events: Iterator[Event], *, quiet: bool = False) -> 
     """Show the turn, and each continuation that the owner's answers bring. Returns the last."""
     reply = _show_stretch(agent, events, quiet)
     while reply.approvals and is_interactive():
-        if not (decision := ask_owner(reply.approvals[0])):
+        if not (events := ask_owner(agent, reply.approvals[0])):
             break
-        reply = _show_stretch(agent, agent.approvals.stream(reply.approvals[0].id, decision), quiet)
+        reply = _show_stretch(agent, events, quiet)
     return reply
 
 
-def ask_owner(approval: Approval) -> Decision | None:
-    """None if it is to wait."""
-    choices = {key: value for key, value in _CHOICES.items() if key != "s" or approval.family}
-    tell(f"\n{describe(approval)}")
-    tell("  ".join(f"[{key}] {label}" for key, (_, label) in choices.items()) + "  [Enter] later")
-    answer = typer.prompt("Allow it?", "", show_default=False, err=True).strip().lower()
+def ask_owner(agent: Agent, approval: Approval) -> Iterator[Event] | None:
+    """The events of the turn once the owner has answered. None if it is to wait."""
+    if approval.preview:
+        tell(f"\n{heading(approval)}\n{approval.warning}")
+        listing, answer = review(approval.preview, "  [Enter] later")
+        choices, keep = {key: _CHOICES[key] for key in "yn"}, listing.keep
+    else:
+        choices = {key: value for key, value in _CHOICES.items() if key != "s" or approval.family}
+        tell(f"\n{describe(approval)}")
+        labels = (f"[{key}] {label}" for key, (_, label) in choices.items())
+        tell("  ".join([*labels, "[Enter] later"]))
+        answer = typer.prompt("Allow it?", "", show_default=False, err=True).strip().lower()
+        keep = None
     for key, (decision, _) in choices.items():
         # Whole words only: "abort" must not be taken for "always", nor "refuse" for "run".
         if answer in (key, decision) or _WORDS.get(answer) == key:
-            return decision
+            return agent.approvals.stream(approval.id, decision, keep)
     tell(f"It waits: `everthread approvals answer {approval.id} once`.")
     return None
 

@@ -95,13 +95,16 @@ def answer(
     context: typer.Context,
     approval: str,
     decision: Literal["once", "run", "always", "family", "deny"],
+    keep: Annotated[
+        list[str] | None, typer.Option(help="Spare this row of what it would erase.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Allow a call once, for its run, always, or with its server's read-only tools; or deny it."""
     from .replies import show_turn
 
     with opened(context, background=True) as agent:
-        reply = show_turn(agent, agent.approvals.stream(approval, decision), quiet=as_json)
+        reply = show_turn(agent, agent.approvals.stream(approval, decision, keep), quiet=as_json)
         if as_json:
             show_json(reply)
 
@@ -135,9 +138,14 @@ def revoke(context: typer.Context, name: str, as_json: JsonOption = False) -> No
 
 
 def describe(approval: "Approval") -> str:
+    if approval.preview:
+        return f"{heading(approval)}\n{approval.warning}\n{approval.preview}"
+    return f"{heading(approval)}\n{approval.reason}"
+
+
+def heading(approval: "Approval") -> str:
     arguments = json.dumps(json.loads(approval.arguments), ensure_ascii=False, indent=2)
-    head = f"Approval {approval.id}, in {approval.thread}: {approval.tool}"
-    return f"{head} {arguments}\n{approval.reason}"
+    return f"Approval {approval.id}, in {approval.thread}: {approval.tool} {arguments}"
 
 
 def runs_table(agent: "Agent", limit: int, active: bool) -> str:

@@ -1,10 +1,12 @@
 """Takes items, and all that was derived from them, out of recall or out of existence."""
 
 from collections.abc import Collection
+from dataclasses import asdict
 
 from sqlalchemy import Connection, select
 
 from .entities import links
+from .erasure.listing import Listing
 from .facts import backlog, history
 from .index import keywords, vectors
 from .record.database import get_property, in_batches, set_property
@@ -36,7 +38,8 @@ def erase(db: Connection, ids: Collection[int], spare: Collection[int] = ()) -> 
 
     What was made from the items goes too, unless it is to be spared.
     """
-    db.execute(approvals.update().where(approvals.c.preview.is_not(None)).values(preview=None))
+    listed = approvals.c.preview.is_not(None)
+    db.execute(approvals.update().where(listed).values(preview=asdict(Listing([]))))
     set_property(db, "erasures", str(erasures_so_far(db) + 1))
     for batch in in_batches(_withdraw(db, ids, spare, erasing=True)):
         db.execute(

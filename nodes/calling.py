@@ -8,13 +8,16 @@ from collections.abc import Callable
 
 from ..config.errors import EverthreadError, InputError, one_line
 from ..config.limits import TURN_LIMITS
+from ..memory.erasure.listing import Listing
+from ..memory.erasure.plans import Preview
 from ..memory.messages import file_names
-from ..memory.record.items import Origin, least_trusted, load_item, load_items
+from ..memory.record.items import BLANK, Origin, least_trusted, load_item, load_items
 from ..memory.runs import approvals, habits, journal, ledger
 from ..memory.runs.approvals import Approval
 from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, State
 from ..memory.storing import Draft
+from ..memory.withdrawal import erasures_so_far
 from ..models.chat import BROKEN_ARGUMENTS
 from ..tools import policy
 from ..tools.hooks import HookCall
@@ -55,6 +58,7 @@ class Caller:
         self._tainted, self._shown = rounds[-1].tainted, services.window(state).messages
         with self._record.read() as db:
             self._shown = [*self._shown, *services.recalled(db, state)]
+            self._erasures = erasures_so_far(db)
         self._noted: dict[int, tuple[bool, float, set[str]]] = {}
         loaded = (c.effects["personalities"] for c in self._calls if "personalities" in c.effects)
         self.personalities: list[str] = [*[state["personalities"], *loaded][-1]]
@@ -137,19 +141,39 @@ class Caller:
         if asked and asked.status in _REFUSALS:
             raise _Refused(_REFUSALS[asked.status])
         if asked and asked.status == "allowed":
-            return None
+            return (
+                self._asked_again(call, asked, tool.preview(context, arguments), context)
+                if tool.preview
+                else None
+            )
         question = policy.question_for(tool, arguments, run, context, allowed)
         if question and not run.terms.attended:
             raise _Refused(
                 f"This needs the owner's approval, and nobody can be asked. {question.reason}"
             )
         if question and not asked:
+            plan = tool.preview(context, arguments) if tool.preview else None
+            if plan is not None and not plan:  # There is nothing to ask about.
+                context.approved = plan
+                return None
             with self._record.write() as db:
-                asked = approvals.ask(db, call, question)
+                asked = approvals.ask(db, call, question, plan.listing if plan else None)
         elif asked and not question:
             with self._record.write() as db:
                 approvals.close(db, asked.id, "allowed")
         return asked if question else None
+
+    def _asked_again(
+        self, call: Call, answered: Approval, plan: Preview, context: ToolContext
+    ) -> Approval | None:
+        """A new approval, if the call would no longer erase just what the owner was shown."""
+        shown = answered.preview or Listing([])
+        listing = plan.listing.keeping_as(shown.keep)
+        if plan and listing.digest != shown.digest:
+            with self._record.write() as db:
+                return approvals.ask_again(db, call, answered, listing)
+        context.approved = plan.without(*listing.keep)
+        return None
 
     async def _perform(
         self, call: Call, tool: Tool, arguments: Arguments, context: ToolContext
@@ -184,7 +208,9 @@ class Caller:
         with self._record.write() as db:
             quoted = load_items(db, context.sources).values()
             behind = (load_item(db, self._round_id), *quoted)
-            if not context.ending and any(each.text is None for each in behind):
+            has_erased = erasures_so_far(db) != self._erasures
+            lost = (each.text is None or (has_erased and BLANK in each.text) for each in behind)
+            if not context.ending and any(lost):
                 result = _ERASED_MEANWHILE
             origins: list[Origin] = ["external" if context.external else "agent"]
             origins.extend(each.origin for each in quoted)

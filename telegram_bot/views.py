@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from ..agent import Hit
-from ..config.wording import counted
-from ..memory.erasure.plans import Preview
 from ..memory.explaining import Explanation
 from .formatting import shortened
 
@@ -31,14 +29,3 @@ def explanation(why: Explanation) -> str:
     lists = {"It comes from": why.sources, "Recalled for it": why.recalled}
     found = [f"{title}:\n{hits(each)}" for title, each in lists.items() if each]
     return "\n\n".join([_hit(why.memory), *(found or ["Nothing else went into it."])])
-
-
-def preview(plan: Preview) -> str:
-    texts = [hit.text for hit in plan.items[:_HITS]] + plan.personality_lines
-    lines = (f"• {shortened(' '.join(text.split()), 100)}" for text in texts)
-    return "\n".join([f"Erase for good? {counts(plan)}.", *lines])
-
-
-def counts(plan: Preview) -> str:
-    more = {"personality line": len(plan.personality_lines), "clone": len(plan.clones)}
-    return ", ".join(counted(n, kind) for kind, n in (plan.counts | more).items() if n)

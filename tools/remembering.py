@@ -7,6 +7,7 @@ from functools import partial
 
 from ..config.errors import InputError, ModelError
 from ..memory import quoting
+from ..memory.erasure.plans import Preview
 from ..memory.facts import verifying
 from ..memory.facts.claims import is_quoted, start_of
 from ..memory.facts.facts import checked_fact
@@ -14,7 +15,7 @@ from ..memory.facts.policy import Proposal
 from ..memory.facts.verifying import Statement
 from ..memory.record.items import PRIVATE, Item, Origin, load_item, parse_id
 from ..models.tokens import head_within
-from .tool import Tool, ToolContext, no_objection
+from .tool import Arguments, Tool, ToolContext, no_objection
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +81,7 @@ async def memory_remember(
             await _require_supersession(context, text, old)
     start = start_of(since, message.time, memory.zone)
     proposal = Proposal(text, origin, start, message, replaces=old, tainted=origin == "external")
+    proposal.evidence = quote
     fact = await asyncio.to_thread(lambda: memory.publish(memory.facts.add(proposal)))
     if origin == "owner" and taint.tainted:
         return f"Stored as #{fact.id}, worded from the owner's own message: {text}"
@@ -130,13 +132,22 @@ REMEMBER = Tool.of(
 async def memory_forget(context: ToolContext, ids: list[int | str], matching: str = "") -> str:
     """Erase memories for good, with all that was made of them, when the owner asks you to.
 
-    Give their #ids, or as matching an exact text such as a password. It ends your turn.
+    Give #ids, a Fact's before a whole message's, or as matching exact words. It ends your turn.
     """
-    counts = await context.host.forget([str(each) for each in ids], matching or None)
-    if not counts:
-        raise InputError("Nothing in memory matches that.")
+    plan = context.approved
+    if plan is None:
+        plan = await asyncio.to_thread(preview_forget, context, {"ids": ids, "matching": matching})
+    if not (plan or plan.target.keep):
+        raise InputError(" ".join(["Nothing in memory matches that.", *plan.notes]))
+    await context.host.forget(plan)
     context.ending = "done"
-    return f"That is erased, with every copy and summary. Items erased: {sum(counts.values()):,}."
+    done = f"That is erased: {plan.listing.summary}." if plan else "Nothing was erased."
+    return "\n\n".join([done, *plan.discreet_notes])
+
+
+def preview_forget(context: ToolContext, arguments: Arguments) -> Preview:
+    ids = [str(each) for each in arguments["ids"]]
+    return context.host.preview_forgetting(ids, arguments["matching"] or None)
 
 
 def how_to_read_on(item_id: int, offset: int, length: int) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Literal, Protocol, Self
 from pydantic import BaseModel, ValidationError, create_model
 
 from ..config.errors import InputError
+from ..memory.erasure.plans import Preview
 from ..memory.memory import Memory
 from ..memory.runs.journal import Ending
 from ..memory.runs.run import Run, TierName
@@ -67,8 +68,12 @@ class Host(Protocol):
 
     async def cancel_task(self, run_id: int) -> None: ...
 
-    async def forget(self, ids: list[str], matching: str | None) -> dict[str, int]:
-        """Erase, and say how many items of each kind went."""
+    def preview_forgetting(self, ids: list[str], matching: str | None) -> Preview:
+        """All that forgetting these would erase. It blocks, and changes nothing."""
+        ...
+
+    async def forget(self, plan: Preview) -> None:
+        """Erase what the preview lists."""
         ...
 
 
@@ -98,6 +103,8 @@ class ToolContext:
     """Files to send with the reply."""
     ending: Ending | None = None
     """Set by a call whose result is the turn's reply, or that makes the run wait."""
+    approved: Preview | None = None
+    """What the owner has agreed to erase, if they were asked."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +132,8 @@ class Tool:
     guard: Callable[[ToolContext, Arguments], Objection | None] | None = None
     """Judges a call written with untrusted text in view. With none, only a `read` or `contained`
     call can then run unasked."""
+    preview: Callable[[ToolContext, Arguments], Preview] | None = None
+    """Works out what a call would erase. The owner approves that list, and not just the call."""
     offered_to: Literal["private", "group", "anyone"] = "private"
     """`group` adds the owner's turns in a group, and `anyone` those of its other members."""
     written_in_code: tuple[str, Wire] | None = None

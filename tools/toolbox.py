@@ -18,7 +18,7 @@ from .arguments import conformed
 from .finding import Finder, ToolIndex, tool_run
 from .personality import TOOLS as PERSONALITY_TOOLS
 from .policy import is_offered
-from .remembering import REMEMBER, memory_forget, memory_read, memory_recall
+from .remembering import REMEMBER, memory_forget, memory_read, memory_recall, preview_forget
 from .tool import Tool
 from .working import HANDING_OVER, SUBAGENT, WORKING
 
@@ -99,7 +99,9 @@ class Toolbox:
             self._memory.append(REMEMBER)
         if settings.memory.personalities:
             self._memory += PERSONALITY_TOOLS
-        self._memory.append(Tool.of(memory_forget, risk="destructive", external=False))
+        self._memory.append(
+            Tool.of(memory_forget, preview=preview_forget, risk="destructive", external=False)
+        )
         installed = [point.name for point in entry_points(group="everthread.tools")]
         self.own = [
             as_tool(resolve(name, "tools", {})) for name in (*settings.tools.own, *installed)

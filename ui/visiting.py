@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Form, Request
 from fastapi.responses import HTMLResponse
-from pydantic import Json
+from pydantic import TypeAdapter, ValidationError
 
 from ..agent import Agent
+from ..config.errors import InputError
 from ..config.limits import NAME_CHARS
 from .live.hub import Hub
 from .markup import render
@@ -29,8 +30,11 @@ Visited = Annotated[Agent, Depends(_agent)]
 Field = Annotated[str, Form()]
 
 
-def _kept(keep: Annotated[Json[list[str]] | None, Form()] = None) -> list[str]:
-    return keep or []
+def _kept(keep: Field = "[]") -> list[str]:
+    try:
+        return TypeAdapter(list[str]).validate_json(keep)
+    except ValidationError:
+        raise InputError("The ticks could not be read. Reload the page.") from None
 
 
 Kept = Annotated[list[str], Depends(_kept)]

@@ -1,9 +1,8 @@
 """Calls that wait for the owner's word, and what the owner has allowed for good."""
 
-import json
 import time
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
@@ -11,7 +10,8 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
 from ...config.limits import APPROVAL_HOURS
-from ..record.items import load_item, load_items, parse_id
+from ..erasure.listing import CHANGED, Listing
+from ..record.items import load_item
 from . import journal, ledger
 from .journal import Call
 from .reports import route_of
@@ -22,6 +22,7 @@ Decision = Literal["once", "run", "always", "family", "deny"]
 ANYWHERE = "anywhere"
 NOWHERE = "nowhere"
 """The situation of a question that is asked each time."""
+_ROWS_IN_REASON = 200
 _HEAD_START_SECONDS = 5
 """Whoever answered goes on with the run. If that process dies first, a worker does."""
 
@@ -49,15 +50,29 @@ class Approval:
     """JSON. Exactly this is what runs."""
     risk: str
     reason: str
+    """Why it asks and, if the call erases, what."""
     expires: datetime
     status: Literal["pending", "allowed", "denied", "expired"]
+    preview: Listing | None = None
+    """All that the call would erase. Exactly what is ticked in it goes."""
+    warning: str = field(default="", repr=False)
+    """The reason without that list."""
 
 
-def ask(db: Connection, call: Call, question: Question) -> Approval:
+def ask(db: Connection, call: Call, question: Question, preview: Listing | None = None) -> Approval:
     expires = datetime.now(UTC) + timedelta(hours=APPROVAL_HOURS)
     row = {"run_id": call.run_id, "number": call.number, "status": "pending", "expires": expires}
+    row["preview"] = preview and asdict(preview)
     made = approvals.insert().returning(approvals.c.id)
     return get(db, db.execute(made, {**row, **vars(question)}).scalar_one())
+
+
+def ask_again(db: Connection, call: Call, answered: Approval, preview: Listing) -> Approval:
+    """The new question has a new id, so that no card with the old list can answer it."""
+    row = _row(db, answered.id)
+    db.execute(approvals.delete().where(approvals.c.id == row.id))
+    reason = f"{CHANGED} {row.reason.removeprefix(CHANGED).strip()}"
+    return ask(db, call, Question(row.risk, row.family, row.situation, reason), preview)
 
 
 def of_call(db: Connection, call: Call) -> Approval | None:
@@ -76,13 +91,23 @@ def pending(db: Connection, run_id: int | None = None) -> list[Approval]:
     return [found for row in rows if (found := _approval(db, row)).status == "pending"]
 
 
-def decide(db: Connection, approval_id: int, decision: Decision) -> Approval:
+def decide(
+    db: Connection, approval_id: int, decision: Decision, keep: Sequence[str] | None = None
+) -> Approval:
+    """`keep` names the rows of its preview that are to stay."""
     if decision not in get_args(Decision):
         raise InputError(f"{decision!r} is not one of {', '.join(get_args(Decision))}.")
     row = _row(db, approval_id)
     approval = _approval(db, row)
     if approval.status != "pending":
         raise InputError(f"Approval {approval_id} is closed: {approval.status}.")
+    if keep and not approval.preview:
+        raise InputError(f"Approval {approval_id} lists nothing that could be kept.")
+    preview = approval.preview
+    if preview and preview.rows and keep is not None:
+        preview = replace(preview, keep=[]).without(keep)
+    stored = asdict(preview) if preview and decision != "deny" else None
+    db.execute(approvals.update().where(approvals.c.id == approval_id).values(preview=stored))
     if decision == "family":
         if not approval.family:
             raise InputError(f"{approval.tool} is not one of a server's read-only tools.")
@@ -129,6 +154,7 @@ def _approval(db: Connection, row: Any) -> Approval:
     route = route_of(db, run)
     call = journal.calls_of(journal.read(db, run.id))[row.number]
     is_void = not call.id or load_item(db, run.id).replaced or row.expires < datetime.now(UTC)
+    preview = Listing.from_json(row.preview) if row.preview else None
     return Approval(
         row.id,
         run.id,
@@ -138,17 +164,9 @@ def _approval(db: Connection, row: Any) -> Approval:
         row.family,
         call.arguments,
         row.risk,
-        row.reason + _named_memories(db, call),
+        f"{row.reason}\n{preview.text(stop=_ROWS_IN_REASON)}" if preview else row.reason,
         row.expires,
         "expired" if row.status == "pending" and is_void else row.status,
+        preview,
+        row.reason,
     )
-
-
-def _named_memories(db: Connection, call: Call) -> str:
-    """Ids say nothing to the owner, so the question shows what they stand for."""
-    ids: list[int] = []
-    for each in json.loads(call.arguments).get("ids") or () if call.tool == "memory_forget" else ():
-        with suppress(InputError):
-            ids.append(parse_id(each))
-    named = load_items(db, ids[:20]).values()
-    return "".join(f"\n#{each.id}: {' '.join((each.text or '').split())[:200]}" for each in named)

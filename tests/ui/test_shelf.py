@@ -29,5 +29,6 @@ def test_a_topic_is_drafted_edited_shelved_and_purged_in_the_browser(model, open
         assert "Nibe" in agent.shelf.index()
         assert page.locator(".et-card img").count() == 0
         shelf.get_by_role("button", name="Purge").first.click()
+        page.get_by_role("button", name="Erase", exact=True).click()
         expect(shelf.get_by_role("button", name="Purge")).to_have_count(1)
         assert "Nibe" not in agent.shelf.index()

@@ -11,7 +11,7 @@ from ...config.errors import InputError
 from ...config.limits import MESSAGE_CHARS
 from ...memory.threads import MAIN
 from ..live.chat_view import PAGE_MESSAGES, message_html, page_of
-from ..visiting import Done, Field, Visited, VisitedHub, fragment, unused_name
+from ..visiting import Done, Field, Kept, Visited, VisitedHub, fragment, unused_name
 
 router = APIRouter(prefix="/ui/chat")
 
@@ -96,9 +96,9 @@ def retry(
 
 
 @router.post("/answer")
-def answer(hub: VisitedHub, id: Annotated[int, Form()], decision: Field) -> Done:
+def answer(hub: VisitedHub, id: Annotated[int, Form()], decision: Field, keep: Kept) -> Done:
     choice: Any = decision
-    hub.agent.approvals.submit(id, choice)
+    hub.agent.approvals.submit(id, choice, keep)
     hub.changed()
     return Done()
 
