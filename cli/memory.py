@@ -41,6 +41,9 @@ def import_(
     include_erased: Annotated[
         bool, typer.Option("--include-erased", help="Bring back what you erased from these.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace a document of the same path, however unlike.")
+    ] = False,
     trust: Annotated[
         bool, typer.Option("--trust", help="Restore an export's code and permissions too.")
     ] = False,
@@ -53,6 +56,7 @@ def import_(
     from ..memory.importers.report import summary
 
     options = {"me": me, "include_erased": include_erased, "trust": trust, "wait": False}
+    options["same_name"] = "replace" if replace else "update"
     # A yes is given below, once its cost has been shown.
     options["extract"] = False if extract is False else None
     with opened(context) as agent:

@@ -19,7 +19,7 @@ from .facts.facts import Facts, Revision, checked_fact
 from .facts.policy import Proposal
 from .facts.portraits import PORTRAITS_JOB, portrait_id
 from .facts.sharing import set_shared, shared_facts
-from .importers.choices import Choices, DateOrder
+from .importers.choices import Choices, DateOrder, SameName
 from .importers.importer import ImportReport
 from .importers.importing import import_paths
 from .index.indexer import INDEX_JOB, Progress, no_progress
@@ -115,6 +115,7 @@ class Memory:
         include_erased: bool = False,
         trust: bool = False,
         extract: bool | None = None,
+        same_name: SameName = "update",
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> list[ImportReport]:
@@ -124,7 +125,7 @@ class Memory:
         With `extract` False no background work shows them to a model, and with True they are
         mined for facts. Otherwise only a small import is.
         """
-        choices = Choices(self.zone, me, date_order, include_erased, trust, extract)
+        choices = Choices(self.zone, me, date_order, include_erased, trust, extract, same_name)
         reports = import_paths(self.record, self.home, paths, choices, progress)
         self._request_backlog()
         if wait:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from aiogram import Bot
 
-from ..agent import ConfirmationNeeded, Event, EverthreadError, Incoming, Started
+from ..agent import ConfirmationNeeded, Event, EverthreadError, Finished, Incoming, Started
 from ..memory.messaging.places import Place
 from .arrivals import Addressee, Arrival
 from .cast import Seat
@@ -98,7 +99,7 @@ class Conversation:
         first, message = burst[0], burst[-1].message
         is_plain = not (incoming.attachments or incoming.quoted)
         is_alone = first.from_owner and is_plain and first.message.message_id == message.message_id
-        noting = self._noting(seat.place, message.message_id if is_alone else None)
+        noting = partial(self._noting, seat.place, message.message_id if is_alone else None)
         # After a restart the key finds the turn that was begun, whichever kind it was.
         may_redo = first.edited and is_alone and not first.row.turn
         if may_redo and (run_id := self._turn_to_redo(seat, first)):
@@ -107,12 +108,14 @@ class Conversation:
             )
             # If facts would leave with the old wording, the edit is a new message instead.
             with suppress(ConfirmationNeeded):
-                seat.agent.submit(redo, seat.thread, noting)
+                seat.agent.submit(redo, seat.thread, noting(is_redo=True))
                 return
-        seat.agent.submit(incoming, seat.thread, noting)
+        seat.agent.submit(incoming, seat.thread, noting(is_redo=False))
 
-    def _noting(self, place: Place, message_id: int | None) -> Callable[[Event], None]:
-        """Notes which turn the message began, in case it is edited."""
+    def _noting(
+        self, place: Place, message_id: int | None, is_redo: bool
+    ) -> Callable[[Event], None]:
+        """Notes which turn the message began, in case it is edited. A redo may yet be undone."""
 
         def note(run_id: int) -> None:
             self._tasks.start(
@@ -120,9 +123,11 @@ class Conversation:
             )
 
         def on_event(event: Event) -> None:
-            if isinstance(event, Started):
-                with suppress(RuntimeError):  # The bot's loop is closed.
+            with suppress(RuntimeError):  # The bot's loop is closed.
+                if isinstance(event, Started) and not is_redo:
                     self._loop.call_soon_threadsafe(note, event.run_id)
+                elif isinstance(event, Finished) and is_redo:
+                    self._loop.call_soon_threadsafe(note, int(event.reply.message_id))
 
         return on_event
 

@@ -13,6 +13,8 @@ from sqlalchemy import Connection
 from ...config.errors import EverthreadError, InputError, Stopped, StorageError, Veto, one_line
 from ...config.paths import Home
 from ...memory import leases, old_branches, submissions, threads, turns
+from ...memory.erasure.erasing import Intent
+from ...memory.erasure.plans import Preview
 from ...memory.old_branches import ConfirmationNeeded
 from ...memory.record.database import Record
 from ...memory.record.fencing import LeaseLost
@@ -25,7 +27,7 @@ from ...nodes.events import Event, Failed, Notice
 from ..feed import Update
 from ..incoming import Incoming, Submission
 from ..part import Part
-from .stored import check, load, save, submission_of
+from .stored import check, load, save, submission_of, texts_in
 
 if TYPE_CHECKING:
     from ..core import Core
@@ -37,6 +39,8 @@ Emit = Callable[[Event], None]
 _POLL_SECONDS = 0.25
 _ADOPT_SECONDS = 2.0
 _REST_SECONDS = 30.0
+_GLIMPSE_CHARS = 200
+_COPY = "waiting:"
 _WAITS = "Your message is saved, and waits for the turn before it."
 
 
@@ -143,6 +147,19 @@ class Inbox(Part):
         await asyncio.gather(*filter(None, tasks), return_exceptions=True)
         with suppress(StorageError):  # The reservations lapse by themselves.
             await asyncio.to_thread(self._reserve, left, -1)
+
+    def preview_forgetting(self, plan: Preview) -> None:
+        """A waiting message that holds the words goes whole, with its files."""
+        with self._record.read() as db:
+            for row in submissions.waiting(db):
+                if any(map(plan.reach.matcher.is_in, texts_in(load(db, row.id)[0]))):
+                    said = one_line(submission_of(db, row).text or "(files)", _GLIMPSE_CHARS)
+                    plan.copies[f"{_COPY}{row.id}"] = f"a message that waits for its turn: {said}"
+
+    def erase(self, intent: Intent) -> None:
+        for key in intent.copies:
+            if key.startswith(_COPY):
+                self._drop(int(key.removeprefix(_COPY)))
 
     def tidy_up(self) -> None:
         """What waits in a thread that is gone goes with it."""

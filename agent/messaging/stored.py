@@ -1,5 +1,7 @@
 """An `Incoming` as it is kept in the record while it waits."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 from sqlalchemy import Connection
@@ -56,6 +58,17 @@ def load(
         "marks": [bytes.fromhex(each) for each in body["marks"]],
     }
     return Incoming(**body), retry and Retry(retry["message_id"], Leaving(**retry["accepted"]))
+
+
+def texts_in(incoming: Incoming) -> Iterator[str]:
+    """Its words, and those of its files as far as they are plain text."""
+    yield from (incoming.text, incoming.instructions, incoming.speaker or "")
+    for quoted in incoming.quoted:
+        yield from (quoted.source, quoted.text)
+    for file in incoming.attachments:
+        yield file.name
+        with suppress(UnicodeDecodeError):
+            yield file.data.decode()
 
 
 def submission_of(db: Connection, row: SubmissionRow) -> Submission:

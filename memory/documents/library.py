@@ -1,4 +1,4 @@
-"""Stores a document as passages. Importing a changed file replaces its old version."""
+"""Stores a document as passages. A new version replaces the old one; a namesake does not."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,13 +9,13 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from ...config.errors import InputError
+from ...config.errors import InputError, one_line
 from ...config.limits import storable
 from ...config.paths import user_path
 from ...models.tokens import count_tokens
 from .. import withdrawal
 from ..importers.batch import lost_words, stored_alike
-from ..importers.choices import Choices
+from ..importers.choices import Choices, SameName
 from ..importers.entries import Entry
 from ..importers.report import ImportReport
 from ..importers.times import parse_time
@@ -25,8 +25,10 @@ from ..record.database import Record, in_batches
 from ..record.schema import barred_sentences, documents, items, passages
 from ..storing import Draft, store
 from .loaders import format_of, read_pages
+from .namesakes import Stored, given_path, placement
 
 _PASSAGE_TOKENS = 130
+_GLIMPSE_CHARS = 60
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[\n。！？])")
 _FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
 _STATED_DATE = re.compile(r"""^(?:date|created) *: *["']?([^"'\n]+)""", re.I | re.M)
@@ -55,9 +57,10 @@ class DocumentImport:
         ]
 
     def store(self, progress: Progress) -> ImportReport:
-        path, everything = storable(str(self._path.resolve())), self._choices.include_erased
+        path, choices = storable(str(self._path.resolve())), self._choices
+        options = (choices.same_name, choices.include_erased)
         with self._record.write() as db:
-            store_version(self._record, db, path, self._drafts, self.report, everything)
+            store_version(self._record, db, path, self._drafts, self.report, *options)
         progress(f"Storing {self._path.name}", 1, 1)
         return self.report
 
@@ -68,12 +71,14 @@ def store_version(
     path: str,
     drafts: list[Draft],
     report: ImportReport,
+    same_name: SameName,
     include_erased: bool = False,
 ) -> None:
-    """Make these the passages of the document at `path`, in place of those that it had."""
-    document_id = _document_id(db, path)
+    """Make these the passages of the document at `path`, or of a namesake beside it."""
     if not include_erased:
         drafts = _without_erased(record, db, path, drafts, report)
+    place = placement(db, path, [each.text for each in drafts], same_name)
+    document_id = _document_id(db, place.path)
     live = (
         select(items.c.fingerprint, items.c.id, items.c.text)
         .join(passages)
@@ -92,9 +97,22 @@ def store_version(
     if new:
         rows = [{"item_id": key, "document_id": document_id} for key in store(db, new)]
         db.execute(passages.insert(), rows)
-    if old:
-        withdrawal.retire(db, [row.id for row in old.values()])
-    report.imported, report.replaced = len(new), len(old)
+    replaced = [row.id for row in old.values()]
+    if place.replaces:
+        replaced += place.replaces.passages
+    if replaced:
+        withdrawal.retire(db, replaced)
+    report.imported, report.replaced = len(new), len(replaced)
+    if place.beside and new:
+        report.notes.append(_both_stay(place.beside))
+
+
+def _both_stay(earlier: Stored) -> str:
+    start = one_line(earlier.passages[min(earlier.passages)], _GLIMPSE_CHARS)
+    return (
+        f"An earlier document of this name, which begins “{start}”, stays too. "
+        "To replace that one, import this again with --replace."
+    )
 
 
 def _without_erased(
@@ -147,6 +165,7 @@ def _date_of(name: str, text: str, zone: tzinfo) -> datetime | None:
 
 
 def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:
+    path = given_path(path)
     return [(each, record.keyed_hash(path, *each.split())) for each in _SENTENCE_END.split(text)]
 
 

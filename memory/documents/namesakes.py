@@ -8,24 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Literal
 
 from sqlalchemy import Connection, select
 
+from ..importers.choices import SameName
 from ..index.terms import folded
 from ..record.schema import documents, items, passages
 
-SameName = Literal["keep", "update", "replace"]
-"""What a file does to an earlier document of its path that differs from it.
-
-`keep` leaves that alone: an upload's name says nothing of where it is from. `update` replaces it
-if much of it is still there. `replace` does so in any case, since the owner has said so.
-"""
-
 _FOLDER = "namesake-"
 _NUMBERED = re.compile(rf"[\\/]{_FOLDER}\d+(?=[\\/][^\\/]+$)")
-# Numbers, words of spaced scripts, and pairs of characters in the others.
-_WORD = re.compile(r"[\u2e80-\u9fff]{1,2}|[^\W\u2e80-\u9fff]+")
+# Short words are left out, since any two texts share them. Unspaced scripts go by pairs.
+_WORD = re.compile(r"(?=([\u2e80-\u9fff]{2}))|([^\W\u2e80-\u9fff]{4,})")
 _SHARED_BY_A_VERSION = 0.5
 
 
@@ -84,10 +77,10 @@ def _namesakes(db: Connection, path: str) -> list[Stored]:
 
 
 def _words(texts: Sequence[str]) -> set[str]:
-    return {word for text in texts for word in _WORD.findall(folded(text))}
+    return {pair or word for text in texts for pair, word in _WORD.findall(folded(text))}
 
 
 def _shared(old: Stored, words: set[str]) -> float:
-    """The share of the old document's words that the new one still has."""
+    """The share of the shorter one's words that both have."""
     had = _words([*old.passages.values()])
-    return len(had & words) / len(had) if had else 1
+    return len(had & words) / min(len(had), len(words)) if had and words else 1

@@ -40,5 +40,7 @@ def keep(
         for text in filter(None, cut_passages(storable(each.text)))
     ]
     before = db.execute(LAST_ID).scalar_one()
-    store_version(record, db, path, drafts, report)
+    # A calendar that has moved on shares little with its last state, yet is the same calendar.
+    is_same = event.key or report.kind == "calendar"
+    store_version(record, db, path, drafts, report, "replace" if is_same else "update")
     return backlog.permit(db, before, UNASKED_TOKENS)

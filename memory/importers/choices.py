@@ -6,6 +6,12 @@ from datetime import tzinfo
 from typing import Literal
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+SameName = Literal["keep", "update", "replace"]
+"""What a file does to an earlier document of its path that differs from it.
+
+`keep` leaves that alone: an upload's name says nothing of where it is from. `update` replaces it
+if the two have much in common. `replace` does so in any case, since the owner has said so.
+"""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Choices:
     """Whether a restored export may bring code and standing permissions."""
     extract: bool | None = None
     """Whether background work may show it to a model. None leaves that to its size."""
+    same_name: SameName = "update"
 
     def is_me(self, speaker: str) -> bool:
         return bool(self.me) and _plain(speaker) == _plain(self.me or "")

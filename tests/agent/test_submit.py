@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from helpers import eventually, files_holding
-from scripted import Say, content_of
+from scripted import Refuse, Say, content_of
 
 from everthread.agent import Attachment, Finished, Incoming, Notice, Veto
 from everthread.memory.record.schema import leases, submissions
@@ -107,7 +107,7 @@ def test_a_message_is_answered_by_the_agent_that_got_it(agent, model, hang, open
     assert (seen, texts(agent)[4:]) == (["two"], ["three", "Re: three"])
 
 
-@pytest.mark.parametrize("how", ["withdraw", "close the stream", "delete the thread"])
+@pytest.mark.parametrize("how", ["withdraw", "close the stream", "forget", "delete the thread"])
 def test_a_waiting_message_can_be_taken_back(agent, model, hang, cli, home, how):
     busy(agent, model)
     events = agent.stream(Incoming("The code is zq4417", [Attachment("a.txt", b"zq4417")]))
@@ -142,3 +142,12 @@ def test_a_vetoed_message_is_told_and_holds_up_nothing(agent, model):
         ("a secret", "No secrets.")
     ]
     assert texts(agent) == ["Hello", "Noted."]
+
+
+def test_the_terminal_tells_of_a_retry_while_the_turn_waits(model, cli, capsys):
+    def answer(_):
+        eventually(lambda: "500" in capsys.readouterr().err, 20)
+        return "Told."
+
+    model.will(Refuse(500), answer)
+    assert cli("ask", "Hello").out.strip() == "Told."

@@ -31,6 +31,7 @@ _TAKEN = (
     "Exports of ChatGPT, Claude, Telegram or WhatsApp as you downloaded them, Claude Code "
     "transcripts, message lists, notes and documents. Importing again adds only what is new."
 )
+_REPLACE = "Replace earlier uploads of the same name"
 _GIVEN = "All that the agent remembers, as Markdown and JSON Lines, without settings or keys."
 
 
@@ -39,6 +40,7 @@ def build(page: Page) -> None:
         files: list[str] | None,
         me: str,
         order: Any,
+        replace: bool,
         request: gr.Request,
         bar: gr.Progress = gr.Progress(),  # noqa: B008
     ) -> tuple[str, Any]:
@@ -51,7 +53,11 @@ def build(page: Page) -> None:
         try:
             with _steadily_named(agent, files) as paths:
                 reports = agent.memory.import_files(
-                    paths, **choices, wait=False, progress=_shown(bar)
+                    paths,
+                    **choices,
+                    same_name="replace" if replace else "keep",
+                    wait=False,
+                    progress=_shown(bar),
                 )
         except EverthreadError as error:
             asks = isinstance(error, DateOrderNeeded)
@@ -83,13 +89,17 @@ def build(page: Page) -> None:
             files = gr.File(file_count="multiple", show_label=False, elem_id="import-files")
             me = gr.Textbox(label="Your name in these chats", info="For WhatsApp and Telegram")
             order = gr.Radio(_ORDERS, value="", label="Dates like 01/02/24")
+            replace = gr.Checkbox(label=_REPLACE, info="Otherwise both stay")
             start = gr.Button("Import", variant="primary")
             results = page.panel(min_height=80, elem_id="import-results")
         with gr.Column(scale=2):
             page.panel(card("Take it all out", plain(_GIVEN)))
             leave = gr.Button("Export")
             archive = gr.File(label="Your export", visible=False, interactive=False)
-    start.click(bring, [files, me, order], [results, files], show_progress_on=results)
+    brought = start.click(
+        bring, [files, me, order, replace], [results, files], show_progress_on=results
+    )
+    brought.then(lambda: False, None, replace)  # It is agreed to for one import only.
     results.click(mine, None, results)
     leave.click(export, None, archive, show_progress_on=results)
 
@@ -133,7 +143,10 @@ def _results(agent: Agent, reports: list[ImportReport]) -> Markup:
         rows = [
             (f"{count:,}", what) for what, count in counts.items() if count or what == "imported"
         ]
-        notes = (note.replace("--me", "your name") for note in each.notes)
+        notes = (
+            note.replace("--me", "your name").replace("--replace", f"“{_REPLACE}”")
+            for note in each.notes
+        )
         body = join([table(["How many", "What"], rows), *map(plain, notes)])
         threads = f" · {len(each.threads):,} threads" if len(each.threads) > 1 else ""
         cards.append(card(_without_folder(agent, each.path), body, meta=each.format + threads))
