@@ -26,7 +26,7 @@ from ..memory.record.database import has_record
 from ..memory.record.schema import leases
 from ..memory.runs.run import TO_OWNER
 from ..tools.sandbox.workspace import copy_folder
-from .forks import fork_names
+from .forks import fork_names, forks_kept_here
 from .part import Part
 
 if TYPE_CHECKING:
@@ -72,8 +72,8 @@ class Backups(Part):
             await asyncio.to_thread(self._make_due)
 
     def preview_forgetting(self, plan: Preview) -> None:
-        store, words = self.store, plan.target and plan.target.matching
-        if not plan and words and store.may_hold(words):
+        store, record = self.store, self.core.memory.record
+        if not plan and plan.target.matching and store.may_hold(record, plan.reach.matcher.is_in):
             plan.copies["backups"] = "the backups, which may hold it though the memory does not"
         if plan and (store.snapshots() or store.replaced()):
             plan.notes.append("The automatic backups are replaced by one without it.")
@@ -143,5 +143,5 @@ def copy_home(home: Home, target: Path) -> None:
 
 def _stores(home: Home, settings: Settings) -> list[BackupStore]:
     """The agent's own, then those of its forked agents."""
-    forks = [] if home.parent else fork_names(home)
-    return [BackupStore(each, settings.backup) for each in (home, *map(home.fork, forks))]
+    forks = map(home.fork, forks_kept_here(home, settings))
+    return [BackupStore(each, settings.backup) for each in (home, *forks)]

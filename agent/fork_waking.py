@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from ..config.errors import EverthreadError
 from ..config.loading import load_settings
 from ..config.paths import Home
+from ..config.settings import Settings
 from ..features.export.databases import record_stamps
 from ..memory.clock import check_clock
 from ..memory.record.database import has_record, open_record
 from ..memory.runs import ledger
 from ..memory.schedules.timetable import Timetable
-from .forks import fork_names
+from .forks import forks_kept_here
 
 if TYPE_CHECKING:
     from .agent import Agent
@@ -28,8 +29,8 @@ _READ_AGAIN = timedelta(minutes=10)
 class ForkWaker:
     """Its methods block. A fork that it has opened stays open as long as the first agent."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, settings: Settings) -> None:
+        self._home, self._settings = home, settings
         self._open: dict[str, Agent] = {}
         # For each closed fork: how its record looked, when, and the time of its next work.
         self._seen: dict[str, tuple[object, datetime, datetime | None]] = {}
@@ -71,7 +72,7 @@ class ForkWaker:
                 self._open.popitem()[1].close()
 
     def _names(self) -> list[str]:
-        return [] if self._home.parent or self._is_closed else fork_names(self._home)
+        return [] if self._is_closed else forks_kept_here(self._home, self._settings)
 
     def _is_due(self, name: str, by: datetime, now: datetime) -> bool:
         fork = self._home.fork(name)

@@ -44,7 +44,7 @@ class Scheduling(Part):
         self.proactive = Proactive(core)
         self.all, self.delete = self.timetable.all, self.timetable.delete
         self.pause, self.resume = self.timetable.pause, self.timetable.resume
-        self.forks = ForkWaker(core.home)
+        self.forks = ForkWaker(core.home, core.settings)
         self._firing: dict[str, asyncio.Task[None]] = {}
         self._check_clock(datetime.now(UTC))
 

@@ -26,6 +26,7 @@ _OF_THE_INSTALL = (
     "proactive",
     "events",
     "backup",
+    "budget",
     "sandbox.apps_url",
 )
 

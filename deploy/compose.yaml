@@ -6,6 +6,7 @@ x-everthread: &everthread
     context: ..
     dockerfile: deploy/Containerfile
   image: everthread
+  hostname: everthread  # It stays the same, so that forked agents count as this machine's.
   restart: unless-stopped
   env_file: .env
   environment:

@@ -3,7 +3,7 @@
 import logging
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -17,7 +17,6 @@ from sqlalchemy import select
 from ...config.backup import BackupSettings
 from ...config.errors import EverthreadError, StorageError, one_line
 from ...config.paths import Home, write_private
-from ...config.wording import counted
 from ...memory.record.damage import RecordDamaged
 from ...memory.record.database import Record, has_record, open_record
 from ...memory.record.schema import erasures
@@ -98,7 +97,7 @@ class BackupStore:
         if not snapshots:
             return "ok", "none yet; one is made soon after anything is stored"
         made = snapshots[0].manifest.made.astimezone(zone)
-        return "ok", f"{counted(len(snapshots), 'backup')}; the newest is of {made:%Y-%m-%d %H:%M}"
+        return "ok", f"{len(snapshots)} kept; the newest was made on {made:%Y-%m-%d at %H:%M}"
 
     def make(self) -> Backup:
         """Back the home up. If nothing has changed, the newest backup stands for it."""
@@ -128,9 +127,15 @@ class BackupStore:
         """Those on a disk that is not plugged in count too."""
         return [each for each in self.state().copies if each.exists() or not each.parent.exists()]
 
-    def may_hold(self, text: str) -> bool:
-        """Whether a backup has these words, which the record may have lost in a restore."""
-        return any(_has_words(Home(path), text) for path in (*self._numbered(), *self.replaced()))
+    def may_hold(self, record: Record, matches: Callable[[str], bool]) -> bool:
+        """Whether a backup has such a text that the record has lost, as in a restore."""
+        if not (paths := [*self._numbered(), *self.replaced()]):
+            return False
+        with record.read() as db:
+            live = set(
+                map(tuple, db.exec_driver_sql("SELECT id, time FROM items WHERE text IS NOT NULL"))
+            )
+        return any(_has_text(Home(path), matches, live) for path in paths)
 
     def note_erasures(self, record: Record) -> None:
         """Called before the record is touched, in case the erasure cannot be finished in it."""
@@ -273,9 +278,8 @@ def _described(snapshot: Snapshot) -> Backup:
     return Backup(path.name, path, manifest.made, manifest.bytes)
 
 
-def _has_words(copy: Home, text: str) -> bool:
+def _has_text(copy: Home, matches: Callable[[str], bool], apart_from: set[Any]) -> bool:
     """True too if the copy cannot be searched."""
-    words = re.compile(rf"(?<![a-z0-9]){re.escape(text.strip())}(?![a-z0-9])", re.IGNORECASE)
     if not copy.record.exists() or not copy.record.stat().st_size:
         return False
     if Path(f"{copy.record}-wal").exists():
@@ -284,7 +288,7 @@ def _has_words(copy: Home, text: str) -> bool:
         with closing(
             sqlite3.connect(f"{copy.record.as_uri()}?mode=ro&immutable=1", uri=True)
         ) as db:
-            rows = db.execute("SELECT text FROM items WHERE text IS NOT NULL")
-            return any(words.search(stored) for (stored,) in rows)
+            rows = db.execute("SELECT text, id, time FROM items WHERE text IS NOT NULL")
+            return any(matches(text) for text, *key in rows if tuple(key) not in apart_from)
     except sqlite3.Error:
         return True

@@ -1,13 +1,15 @@
 """Tells whether any process has a home open, even one whose record cannot be read."""
 
+import socket
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from ...config.errors import InputError, StorageError, one_line
 from ...config.paths import Home
 
 _WAIT_SECONDS = 60
+_MACHINE = "last-opened-on"
 
 
 def occupy(home: Home) -> sqlite3.Connection:
@@ -17,7 +19,16 @@ def occupy(home: Home) -> sqlite3.Connection:
         lock.execute("BEGIN").execute("SELECT * FROM sqlite_master")
     except sqlite3.Error as error:
         raise StorageError(f"{home.root} cannot be opened: {one_line(error)}.") from error
+    if home.parent and not was_last_opened_here(home):
+        with suppress(OSError):
+            (home.root / _MACHINE).write_text(socket.gethostname(), encoding="utf-8")
     return lock
+
+
+def was_last_opened_here(fork: Home) -> bool:
+    with suppress(OSError, ValueError):
+        return (fork.root / _MACHINE).read_text(encoding="utf-8") == socket.gethostname()
+    return False
 
 
 @contextmanager

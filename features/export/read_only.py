@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ...config.errors import StorageError, one_line
 from ...config.paths import Home
-from ...memory.record.database import has_record, place_of
+from ...memory.record.database import has_record, open_record, place_of
 from .databases import database_files
 
 _NOT_LINKED = ("*.lock", "*.db", "*.db-wal", "*.db-shm", "chroma", "uploads", "web-sessions")
@@ -36,6 +36,7 @@ def readable(home: Home) -> Iterator[Home]:
                     _link(home.root / name, stand_in.root / name)
             if has_record(home) and isinstance(place_of(home), Path):
                 _copy_record(home.record, stand_in.record)
+                open_record(stand_in).close()  # Migrates it.
         except (OSError, sqlite3.Error) as error:
             raise StorageError(f"{home.root} cannot be read: {one_line(error)}.") from error
         yield stand_in

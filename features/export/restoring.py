@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection
 
 from ...config.errors import InputError, StorageError, one_line
 from ...config.loading import load_settings
 from ...config.paths import Home, user_path
 from ...memory.record.damage import RecordDamaged
 from ...memory.record.database import Record
-from ...memory.record.schema import erasures
+from ...memory.record.items import PRIVATE
+from ...memory.record.schema import erasures, items
 from ...memory.runs import ledger
 from ...memory.storing import LAST_ID
 from ...tools.sandbox.workspace import copy_folder
@@ -120,9 +121,12 @@ def _prepare(db: Connection, store: BackupStore) -> None:
     for intent in store.state().unfinished_erasures:
         db.execute(erasures.insert(), {"intent": intent})
     # An id that the owner or the bot has seen must not come to mean another message.
-    used = max([_last_id_in(store.home), store.state().last_id])
-    raised = text("UPDATE sqlite_sequence SET seq = max(seq, :used) WHERE name = 'items'")
-    db.execute(raised, {"used": used})
+    used = max(_last_id_in(store.home), store.state().last_id)
+    if used > db.execute(LAST_ID).scalar_one():
+        tombstone = {"kind": "schedule", "origin": "agent", "audience": PRIVATE, "tokens": 0}
+        db.execute(
+            items.insert().values(id=used, time=datetime.now(UTC), replaced=False), tombstone
+        )
 
 
 def _last_id_in(home: Home) -> int:

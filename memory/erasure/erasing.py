@@ -86,7 +86,9 @@ def carry_out(record: Record, personalities: Personalities, intent: Intent) -> N
         personalities.rename(lambda name: intent.new_name(record, name))
     with record.write() as db:
         found = load_items(db, [cut.item_id for cut in intent.cuts])
-        cuts = [c for c in intent.cuts if seal_of(record, found[c.item_id].text or "") == c.seal]
+        # A record that was restored from a backup lacks the newest items.
+        cuts = [c for c in intent.cuts if c.item_id in found]
+        cuts = [c for c in cuts if seal_of(record, found[c.item_id].text or "") == c.seal]
         left = {c.item_id: blanking.blanked(found[c.item_id].text or "", c.spans) for c in cuts}
         bar_sentences(record, db, dict.fromkeys(intent.items, "") | left)
         for cut in cuts:

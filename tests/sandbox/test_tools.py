@@ -4,6 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from shutil import which
+from subprocess import check_output
 
 import pytest
 from helpers import eventually, files_holding
@@ -248,3 +249,14 @@ def test_the_commands(cli, configure, tmp_path, home):
         assert (result.code, len(result.err.splitlines())) == (1, 1)
     cli("sandbox", "unmount", tmp_path / "docs")
     assert list(cli("sandbox", "--json").json["folders"]) == ["/workspace"]
+
+
+@pytest.mark.slow
+def test_deleting_a_forked_agent_removes_its_containers_volumes(open_coder, open_agent, cli):
+    home = open_coder("podman").fork("work")
+    with open_agent(agent="work") as fork:
+        assert fork.sandbox.run("echo private > /var/note").ok
+    prefix = f"everthread-{(home.root / 'sandbox' / 'id').read_text('utf-8')}"
+    assert prefix in check_output(["podman", "volume", "ls"], text=True)
+    assert cli("agents", "delete", "work", "--yes").code == 0
+    assert prefix not in check_output(["podman", "volume", "ls"], text=True)

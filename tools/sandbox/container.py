@@ -109,6 +109,13 @@ class Container:
             raise SandboxError(f"{self.name} does not answer. Restart it.") from None
 
 
+def remove_volumes(home: Home) -> None:
+    """Those of an agent that is being deleted, in which its code may have left files."""
+    for engine in ("podman", "docker"):
+        if shutil.which(engine):
+            Container(engine, home, SandboxSettings()).reset()
+
+
 def _mount_option(mount: Mount) -> str:
     fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
     row = io.StringIO()  # Engines read it as CSV, and a folder's name may hold a comma.

@@ -232,17 +232,22 @@ def test_forget_leaves_no_byte_in_any_backup_and_a_sound_one_to_restore(cli, hom
     assert files_holding(home, "quokka4417") == []
 
 
-def test_forget_finds_words_that_only_the_backups_still_hold(cli, home):
+def test_forget_finds_words_that_only_the_backups_still_hold(cli, home, tmp_path):
     say("I keep bees")
     say("The locker code is quokka4417")
     assert cli("backup", "restore", names(cli)[-1]).code == 0
+    with Agent.open(background=False) as agent:
+        assert agent.say("The lost message's id is not given again").id == "3"
+        assert not agent.preview_forgetting(matching="wombat")
+    assert cli("export", tmp_path / "out").code == 0
+    assert cli("--home", tmp_path / "new", "import", tmp_path / "out").code == 0
     assert cli("forget", "--matching", "quokka4417", "--yes").code == 0
     assert files_holding(home, "quokka4417") == [] and len(names(cli)) == 1
 
 
 def test_an_erasure_that_meets_damage_keeps_the_backups_and_the_restore_finishes_it(cli, home):
     say("I keep bees", "The locker code is quokka4417", *map(str, range(10)))
-    say("quokka4417, as I said")
+    say("The hive is by the gate, and its lock takes quokka4417, as I said on Monday")
     zero_table(home / "record.db", "usage")
     assert "backup restore" in cli("forget", "--matching", "quokka4417", "--yes").err
     assert "erasure" in cli("backup", "restore").out
@@ -316,3 +321,17 @@ def test_on_postgresql_a_backup_goes_only_into_an_empty_database(cli, home, post
     assert cli("backup", "restore").code == 0
     say("And hens")
     assert said()[0] == "I keep bees" and said()[-1] == "And hens"
+
+
+@pytest.mark.slow
+def test_on_servers_a_fork_is_backed_up_only_by_the_machine_that_uses_it(
+    cli, postgres, monkeypatch
+):
+    monkeypatch.setenv("EVERTHREAD_DATABASE_URL", postgres.new_database())
+    assert cli("agents", "fork", "work").code == 0
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("EVERTHREAD_BACKUP__ENABLED", "false")
+        say("I keep bees", agent="work")
+        elsewhere.setattr("socket.gethostname", lambda: "another-machine")
+        assert cli("backup").code == 0 and not names(cli, "--agent", "work")
+    assert cli("backup").code == 0 and names(cli, "--agent", "work")
