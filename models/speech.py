@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from functools import partial
 from pathlib import PurePath
 
 from ..config.errors import ModelError
@@ -13,7 +14,8 @@ from .download import model_folder
 from .served import client_of
 
 LOCAL_MODEL = "openai/whisper-small"
-_SERVED_MODEL = "gpt-transcribe"
+_OPENAI_MODEL = "gpt-transcribe"
+_WHISPER_SERVER_MODEL = "whisper-1"
 _LOCAL_SECONDS = 1800
 _RECORDING = re.compile(
     rb"OggS\0|RIFF....WAVE|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]|fLaC|#!AMR"
@@ -41,16 +43,22 @@ async def transcribe(settings: Settings, data: bytes, name: str) -> str:
 
 
 async def _on_server(chosen: SpeechSettings, data: bytes, name: str) -> str:
-    from openai import omit
+    from openai import BadRequestError, NotFoundError, UnprocessableEntityError, omit
 
     # Servers go by the suffix, and not all know Telegram's .oga.
     suffix = ".ogg" if data.startswith(b"OggS") else PurePath(name).suffix.lower()
     async with client_of(chosen, "speech") as client:
-        heard = await client.audio.transcriptions.create(
-            model=chosen.name or _SERVED_MODEL,
+        hear = partial(
+            client.audio.transcriptions.create,
             file=(f"speech{suffix}", data),
             language=chosen.language or omit,
         )
+        try:
+            heard = await hear(model=chosen.name or _OPENAI_MODEL)
+        except (BadRequestError, NotFoundError, UnprocessableEntityError):
+            if chosen.name or not chosen.base_url:
+                raise
+            heard = await hear(model=_WHISPER_SERVER_MODEL)
     if not isinstance(text := getattr(heard, "text", None), str):
         raise ModelError("The speech server did not answer with a transcript.")
     return text.strip()

@@ -35,6 +35,13 @@ def test_a_voice_message_is_the_owners_own_words(listener, site, model):
     assert b'filename="speech.ogg"' in site.visits[0].body and VOICE.data in site.visits[0].body
 
 
+def test_a_speech_server_is_asked_for_openais_model_and_then_for_whisper(listener, site, model):
+    site.pages["/audio/transcriptions"] = Serve({}, 404)
+    listener.ask(Incoming("Listen", [VOICE]))
+    first, second = (visit.body for visit in site.visits)
+    assert b"gpt-transcribe" in first and b"whisper-1" in second
+
+
 def test_a_forwarded_recording_is_not(listener, model):
     listener.ask(Incoming("Listen", [Attachment(VOICE.name, VOICE.data, forwarded=True)]))
     assert "someone else, who says: I am a surgeon" in model.prompt
