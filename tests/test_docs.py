@@ -14,7 +14,7 @@ EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_tex
 def test_the_python_examples_run(example, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example, {})
-    assert bool(model.asked()) is ("agent.ask" in example)
+    assert bool(model.asked()) is ("agent.ask" in example or "agent.submit" in example)
 
 
 def test_every_setting_is_documented():
