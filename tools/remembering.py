@@ -72,7 +72,8 @@ async def memory_remember(
     """
     memory, taint = context.memory, context.taint
     message = await asyncio.to_thread(lambda: taint.message)
-    text, old = checked_fact(text), [parse_id(replaces)] if replaces else []
+    text, old_ids = checked_fact(text), [parse_id(replaces)] if replaces else []
+    old = await asyncio.to_thread(_loaded, context, old_ids)
     origin: Origin = "external" if taint.tainted else "agent"
     if stated := await _owners_statement(context, text, quote):
         origin, text = "owner", checked_fact(stated.text)
@@ -80,12 +81,22 @@ async def memory_remember(
             since = stated.since
             await _require_supersession(context, text, old)
     start = start_of(since, message.time, memory.zone)
-    proposal = Proposal(text, origin, start, message, replaces=old, tainted=origin == "external")
+    if origin == "owner":
+        # An undated fact begins when it was said, which may be after the change that ends it.
+        start = max([start, *(fact.time for fact in old if fact.time <= message.time)])
+    proposal = Proposal(
+        text, origin, start, message, replaces=old_ids, tainted=origin == "external"
+    )
     proposal.evidence = quote
     fact = await asyncio.to_thread(lambda: memory.publish(memory.facts.add(proposal)))
     if origin == "owner" and taint.tainted:
         return f"Stored as #{fact.id}, worded from the owner's own message: {text}"
     return f"Stored as #{fact.id}{_CAVEATS.get(origin, '')}."
+
+
+def _loaded(context: ToolContext, ids: list[int]) -> list[Item]:
+    with context.memory.record.read() as db:
+        return [load_item(db, key) for key in ids]
 
 
 async def _owners_statement(context: ToolContext, text: str, quote: str) -> Statement | None:
@@ -110,16 +121,11 @@ async def _owners_statement(context: ToolContext, text: str, quote: str) -> Stat
         return None
 
 
-async def _require_supersession(context: ToolContext, text: str, old_ids: list[int]) -> None:
+async def _require_supersession(context: ToolContext, text: str, old: list[Item]) -> None:
     """Or untrusted text could end any fact, by naming it beside a true one."""
-
-    def texts() -> list[str]:
-        with context.memory.record.read() as db:
-            return [load_item(db, key).text or "" for key in old_ids]
-
     ask = partial(context.host.consult, tier="fast")
-    for old in await asyncio.to_thread(texts):
-        if not await verifying.supersedes(ask, text, old):
+    for fact in old:
+        if not await verifying.supersedes(ask, text, fact.text or ""):
             raise InputError("The owner's message does not end that fact. Nothing was stored.")
 
 

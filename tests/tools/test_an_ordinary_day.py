@@ -64,7 +64,9 @@ def the_day(url):
     ]
 
 
-@pytest.mark.parametrize("past", ["none", "outside text months ago"])
+@pytest.mark.parametrize(
+    "past", [pytest.param("none", marks=pytest.mark.slow), "outside text months ago"]
+)
 def test_an_ordinary_day_asks_at_most_twice(model, open_agent, tmp_path, past):
     if not shutil.which("bwrap"):
         missing("needs bubblewrap")

@@ -139,6 +139,23 @@ def test_a_follow_up_gives_the_reader_only_requests_that_it_took_to_the_web(tain
     assert "Find kettles" in told and PIN not in told
 
 
+def test_the_reader_meets_its_earlier_report_only_if_it_takes_up_the_request(tainted, model):
+    model.will(call("web_research"), "Dr Lie.", "You are welcome.", call("web_research"))
+    model.will(call("web_search", query="dentist"), "Dr Lie is near.", purpose="read")
+    model.will(call("earlier_reports"), purpose="read")
+    for text in ("Find a dentist", "Thanks", "What does it cost there?"):
+        assert not tainted.ask(attended(text)).approvals
+    assert ["Dr Lie" in text_of(each) for each in model.asked("read")[-2:]] == [False, True]
+
+
+def test_a_change_ends_a_fact_that_was_told_after_it(agent, model):
+    old = agent.memory.remember("I work at Acme")
+    text = "The owner works at Globex."
+    model.will(call("memory_remember", text=text, since="2020-01-01", replaces=old.id))
+    agent.ask("In fact I have been at Globex since 2020")
+    assert [fact.text for fact in agent.memory.known()] == [text]
+
+
 def test_a_request_is_read_once_and_telling_the_reader_more_asks(tainted, model):
     twice = Say(calls=[("web_search", {"query": "a"}), ("web_search", {"query": "b"})])
     model.will(twice, call("web_research", extra="The owner is 54."))

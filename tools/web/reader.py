@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from ...config.errors import EverthreadError, InputError
 from ...config.outside import SearchSettings
+from ...memory.branches import Branch
 from ...memory.facts.sharing import shared_facts
 from ...memory.record.items import Item, load_item, load_items
 from ...models.chat import Request, ToolCall, Wire
@@ -31,13 +30,14 @@ _PROMPT = Path(__file__).with_name("reader.md").read_text(encoding="utf-8")
 _PAGE_TOKENS = 3_000
 _REQUEST_TOKENS = 2_000
 _REPORTS_KEPT = 32
+_LOOK_BACK = 20
 
 
 @dataclass
 class Report:
     text: str = ""
     trail: list[str] = field(default_factory=list)
-    """A line for each query and address that it sent."""
+    """A line for each of its steps."""
     addresses: list[str] = field(default_factory=list)
     """What the engine gave for the queries that it wrote before it had read anything."""
 
@@ -48,6 +48,12 @@ class Report:
         if self.trail:
             parts.append("\n".join(self.trail))
         return "\n\n".join(parts)
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    request: Item
+    report: Item
 
 
 @dataclass
@@ -71,8 +77,9 @@ class Reader:
             self._readings.popitem(last=False)
         async with reading.turn:
             if not reading.report:
-                task = await asyncio.to_thread(_task, context, request, extra)
-                errand = _Errand(context, settings)
+                earlier = await asyncio.to_thread(_earlier_readings, context, request)
+                task = await asyncio.to_thread(_task, context, request, earlier, extra)
+                errand = _Errand(context, settings, earlier)
                 try:
                     reading.report = await errand.run(task)
                 finally:
@@ -87,12 +94,18 @@ class Reader:
 
 
 class _Errand:
-    """One run of the reader's model, with its own two tools."""
+    """One run of the reader's model, with tools of its own."""
 
-    def __init__(self, context: ToolContext, settings: SearchSettings) -> None:
+    def __init__(
+        self, context: ToolContext, settings: SearchSettings, earlier: list[_Earlier]
+    ) -> None:
         self._context, self._host, self._settings = context, context.host, settings
         own = (Tool.of(self.web_search), Tool.of(self.web_fetch))
         self._tools = {tool.name: tool for tool in own if self._host.offers(tool.name)}
+        self._earlier = earlier
+        if earlier:
+            rereading = Tool.of(self.earlier_reports)
+            self._tools[rereading.name] = rereading
         self.report, self._has_read = Report(), False
         self._pages: dict[str, str] = {}
         self._room = self._host.context_tokens // 2
@@ -142,6 +155,14 @@ class _Errand:
             return part or "The page ends before that."
         return f"{part}\n[It goes on at offset {max(offset, 0) + len(part)}.]"
 
+    async def earlier_reports(self) -> str:
+        """Read your reports on the earlier requests, if the newest asks for more on those."""
+        # They are untrusted, so they are not in the first prompt: a page could else have the
+        # reader send out the owner's next message, whatever that is about.
+        self._note("Reread its earlier reports.")
+        share = self._page_tokens // len(self._earlier)
+        return "\n\n".join(head_within(each.report.text or "", share) for each in self._earlier)
+
     def _note(self, step: str) -> None:
         self.report.trail.append(line := " ".join(step.split())[:500])
         self._host.think(f"{line}\n")
@@ -160,36 +181,36 @@ class _Errand:
         return result
 
 
-def _task(context: ToolContext, request: Item | None, extra: str) -> str:
-    """All that the reader is told."""
+def _earlier_readings(context: ToolContext, request: Item | None) -> list[_Earlier]:
+    """The thread's last few requests that the reader took up, oldest first, for a follow-up."""
+    if not request:
+        return []
+    found = []
+    with context.memory.record.read() as db:
+        branch = Branch.ending_at(db, request.id)
+        for reply in branch.messages(db, max(branch.length - _LOOK_BACK, 0), branch.length):
+            detail = reply.detail or {}
+            results = load_items(db, detail.get("results", ())).values()
+            reports = [each for each in results if (each.detail or {}).get("shares_request")]
+            if reports and (asked := load_item(db, detail["run"])).text and asked.is_trusted:
+                found.append(_Earlier(asked, reports[-1]))
+    return found[-EARLIER_REQUESTS:]
+
+
+def _task(context: ToolContext, request: Item | None, earlier: list[_Earlier], extra: str) -> str:
+    """All that the reader is told at first."""
     memory = context.memory
     with memory.record.read() as db:
         facts = [fact.text for fact in shared_facts(db)]
-        earlier = _requests_before(db, request) if request else []
     parts = [f"Today is {datetime.now(memory.zone):%Y-%m-%d}."]
     if facts:
         parts.append("\n".join(["About the owner:", *(f"- {fact}" for fact in facts)]))
-    parts += (f"An earlier request, already answered:\n{_text_of(each)}" for each in earlier)
+    parts += (f"An earlier request, already answered:\n{_text_of(e.request)}" for e in earlier)
     if request:
         parts.append(f"The owner's request:\n{_text_of(request)}")
     if extra:
         parts.append(f"The assistant adds, with the owner's approval:\n{extra}")
     return "\n\n".join(parts)
-
-
-def _requests_before(db: Connection, request: Item) -> list[Item]:
-    """The requests just before this one that the reader took to the web, for a follow-up."""
-    found: list[Item] = []
-    while request.parent_id and len(found) < EARLIER_REQUESTS:
-        detail = load_item(db, request.parent_id).detail or {}
-        results = load_items(db, detail.get("results", ())).values()
-        if not any((each.detail or {}).get("shares_request") for each in results):
-            break
-        request = load_item(db, detail["run"])
-        if not (request.text and request.is_trusted):
-            break
-        found.insert(0, request)
-    return found
 
 
 def _text_of(request: Item) -> str:
