@@ -51,7 +51,8 @@ class Background(Part):
         super().__init__(core)
         self._memory, self._budget = core.memory, core.memory.budget
         self._budget.on_reached = self._tell_owner
-        self._budget.resume_work()
+        with suppress(EverthreadError):  # A home that cannot be written must still open.
+            self._budget.resume_work()
 
     def status(self) -> MemoryStatus:
         """Whether memory is behind and why, and the texts that were set aside."""

@@ -62,7 +62,7 @@ class Ends:
             erasures = erasures_so_far(db)
         if asked:
             text = f"I need your approval to run {', '.join(f'`{each.tool}`' for each in asked)}."
-        elif run.is_task or self._core.memory.budget.holds_up(run):
+        elif run.is_task or (run.terms.driver == "job" and self._core.memory.budget.holds_up(run)):
             return False
         else:
             text = f"I will go on at {datetime.fromtimestamp(wake, self._core.memory.zone):%H:%M}."

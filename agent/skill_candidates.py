@@ -39,9 +39,10 @@ class SkillCandidates:
     async def propose(self, message: int) -> None:
         async with self._one_at_a_time:
             if tasks := await asyncio.to_thread(self._repeated, message):
-                calls = [await asyncio.to_thread(self._calls, task) for task in tasks]
+                calls = {task: await asyncio.to_thread(self._calls, task) for task in tasks}
                 desk = (await self._core.turns()).services.desk(SKILL_JOB)
-                await asyncio.to_thread(self._file, tasks, await skills.draft(desk, tasks, calls))
+                skill = await skills.draft_from(self._record, desk, calls)
+                await asyncio.to_thread(self._file, tasks, skill)
 
     def install(self, entry: Entry) -> Path:
         path = self._path(entry)

@@ -59,7 +59,7 @@ def _written(today: "BudgetStatus") -> str:
     from ..memory.spending.shares import TITLES
 
     rows = ((TITLES[k], f"{v.tokens:,}", dollars(v.dollars)) for k, v in today.shares.items())
-    lines = [table(("work", "tokens", "cost"), rows), str(today)]
+    lines = [table(("work", "tokens", "known cost"), rows), str(today)]
     if today.reached:
         lines.append(f"{today.reached} `everthread budget --more` lets waiting work go on.")
     return "\n".join(lines)

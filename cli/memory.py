@@ -67,7 +67,12 @@ def import_(
                 tell("Keyword search works now. Vectors follow, newest first; Ctrl-C is safe.")
             with progress_bar() as progress:
                 agent.memory.finish_indexing(progress)
-        _offer_extraction(agent, extract)
+        if extract is not False:
+            _offer_extraction(agent, extract)
+        elif any(each.imported and each.kind != "export" for each in reports):
+            tell("No background work shows the new texts to a model, until you run `extract`.")
+        else:
+            tell("--no-extract changed nothing: what was stored before keeps its earlier choice.")
 
 
 def _import_asking(
@@ -90,9 +95,6 @@ def _import_asking(
 def _offer_extraction(agent: "Agent", extract: bool | None) -> None:
     from . import views
 
-    if extract is False:
-        tell("No background work shows them to a model. `everthread extract` would mine them.")
-        return
     if not (estimate := agent.memory.extraction_estimate()).texts:
         return
     tell(views.estimate(estimate))

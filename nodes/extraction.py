@@ -1,6 +1,7 @@
 """The nodes of the extraction graph. The work itself is `memory.facts`'s."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 from langgraph.runtime import Runtime
@@ -13,6 +14,8 @@ from ..memory.facts.backlog import EXTRACT_JOB, Portion
 from ..memory.facts.extraction import Finding
 from ..memory.record.items import Item
 from .services import Services
+
+_SHORT_PAGE_TOKENS = 600
 
 
 class ExtractionState(TypedDict):
@@ -34,7 +37,10 @@ def read(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[I
 
 async def extract(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Finding]]:
     """Ask for facts, and keep those that the texts bear out."""
-    return {"findings": await extraction.find_claims(_desk(state, runtime), state["texts"])}
+    desk = _desk(state, runtime)
+    if state.get("alone"):  # A single text cannot be halved, but its answer may have been too long.
+        desk = replace(desk, reading_tokens=min(desk.reading_tokens, _SHORT_PAGE_TOKENS))
+    return {"findings": await extraction.find_claims(desk, state["texts"])}
 
 
 async def relate(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Finding]]:

@@ -104,8 +104,9 @@ async def _complete(
             prompt, answer = await _as_short_as_needed(tier, fitted_prompt, purpose, relay)
             break
         except BudgetReached as reached:
-            if run.terms.driver != "job" or (run.parent_id and not run.is_task):
-                raise  # Someone is waiting for this answer.
+            is_job = run.terms.driver == "job" and not run.parent_id
+            if not (is_job or run.terms.topology == WORK):
+                raise  # A parent run, or someone in a group, wants this answer now.
             await asyncio.to_thread(_wake_at, reached.until, run, services)
             # It returns once for each time that this step has been resumed, and then parks the run.
             interrupt({"until": reached.until})

@@ -43,7 +43,7 @@ def budget_card(agent: Agent) -> Markup:
         if today.reached
         else []
     )
-    body += [table(("Work", "Tokens", "Cost"), rows)] if rows else []
+    body += [table(("Work", "Tokens", "Known cost"), rows)] if rows else []
     more = button("Allow more today", "more", style="primary" if today.reached else "")
     return card("Today's budget for unattended work", join(body), meta=str(today), buttons=[more])
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 R = TypeVar("R")
 
 _ERRORS_ALLOWED = 2
-"""A server's error may be chance, so a text is blamed for it only on the job's third attempt."""
+"""A server's error may be chance, and after an overflow the next attempt reads less at a time."""
 
 
 @dataclass(frozen=True)
@@ -129,4 +129,4 @@ class Reader(Generic[R]):
 def _cause_of(error: ModelError) -> Cause:
     if isinstance(error, InvalidOutput):
         return "unusable"
-    return "refused" if isinstance(error, RequestRefused | ContextOverflowError) else "error"
+    return "refused" if isinstance(error, RequestRefused) else "error"

@@ -28,6 +28,8 @@ class Span:
 WHOLE = Span()
 WITHHELD = select(unmined).where(unmined.c.item_id == items.c.id, ~unmined.c.permitted).exists()
 """True of an imported item that the owner has not agreed to have a model read."""
+DECLINED = select(unmined).where(unmined.c.item_id == items.c.id, unmined.c.declined).exists()
+"""True of one that they have said no to."""
 
 
 def is_aside(*readers: str) -> ColumnElement[bool]:

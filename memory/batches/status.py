@@ -34,6 +34,7 @@ _WORK = {
     "portraits": "writing portraits",
     "judge": "matching names",
     "consolidate": "consolidation",
+    "propose_skill": "drafting skills",
 }
 _CAUSES = {
     "refused": "the provider refused it",

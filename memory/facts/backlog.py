@@ -170,6 +170,16 @@ def make_due(db: Connection, idle_seconds: float) -> list[int]:
     return list(db.scalars(select(unmined.c.lane).where(*in_talk()).distinct()))
 
 
+def first_piece(text: str, tokens: int) -> str:
+    """The start of the text that fits. Evidence must be in one piece, so it ends a sentence."""
+    piece = head_within(text, tokens)
+    if piece != text:
+        for mark in ("\n", ". ", "。", " "):
+            if (end := piece.rfind(mark, len(piece) // 2)) > 0:
+                return piece[: end + len(mark)]
+    return piece
+
+
 def _fresh_since() -> float:
     return time.time() - _FRESH_SECONDS
 
@@ -195,9 +205,5 @@ def _next_piece(db: Connection, row: Row) -> Span:
     start = row.start or 0
     ahead = select(func.substr(items.c.text, start + 1, PIECE_TOKENS * 4 + 1))
     text = db.scalar(ahead.where(items.c.id == row.item_id)) or ""
-    piece = head_within(text, PIECE_TOKENS)
-    if piece != text:  # A fact's evidence must be in one piece, so cut between sentences.
-        for mark in ("\n", ". ", "。", " "):
-            if (end := piece.rfind(mark, len(piece) // 2)) > 0:
-                return Span(start, start + end + len(mark))
+    piece = first_piece(text, PIECE_TOKENS)
     return Span(start, start + len(piece) if piece else None)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from ...config.errors import InvalidOutput
 from ...models.structured import read_list
 from ...models.tokens import count_tokens, head_within
 from ..background import Desk, numbered
@@ -90,7 +91,9 @@ async def _read_page(desk: Desk, page: list[tuple[Item, str]]) -> list[Finding]:
         return []
     lines = [f"[{stamp(item.time, desk.zone)}] {_writer(item)}: {text}" for item, text in page]
     answer = await desk.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
-    claims = dict(enumerate(read_list(answer, "facts", Claim)[:_MOST_FACTS_AN_ANSWER], 1))
+    claims = dict(enumerate(read_list(answer, "facts", Claim), 1))
+    if len(claims) > _MOST_FACTS_AN_ANSWER:  # It has run away, or the batch should be halved.
+        raise InvalidOutput(f"The answer holds more than {_MOST_FACTS_AN_ANSWER} facts.")
     tainted = any_untrusted(item for item, _ in page)
     standing = {
         position: (claim, Finding(replace(proposal, tainted=tainted), claim.evidence))
@@ -214,7 +217,7 @@ def _pages(texts: list[Item], tokens: int) -> list[list[tuple[Item, str]]]:
             text = head_within(text[::-1], backlog.REPLY_TOKENS)[::-1]
         start = 0
         while start < len(text):
-            part = head_within(text[start : start + tokens * 4], tokens)
+            part = backlog.first_piece(text[start : start + tokens * 4 + 1], tokens)
             if (size := count_tokens(part)) > room:
                 pages.append([])
                 room = tokens

@@ -1,7 +1,8 @@
 """Notices a task that is done for the third time, and drafts a SKILL.md from those times."""
 
+import asyncio
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,11 @@ from ...models.encoders import Embedder
 from ...models.structured import read_list
 from ...models.tokens import head_within
 from ..background import Desk
+from ..batches import samples
+from ..batches.reader import Batch, Reader
 from ..quoting import as_one_line
-from ..record.items import load_items
+from ..record.database import Record
+from ..record.items import Item, load_items
 from ..record.schema import items
 from .tables import done_tasks, proposals
 
@@ -87,7 +91,25 @@ def repeated(embedder: Embedder, tasks: Sequence[Task], known: Collection[str]) 
     return alike[:TIMES] if len(alike) >= TIMES else []
 
 
-async def draft(desk: Desk, tasks: Sequence[Task], calls: Sequence[Sequence[str]]) -> str | None:
+async def draft_from(record: Record, desk: Desk, calls: Mapping[Task, Sequence[str]]) -> str | None:
+    """The skill drawn from those of the tasks that the model will read."""
+
+    def requests() -> list[Item]:
+        with record.read() as db:
+            found = load_items(db, [task.id for task in calls])
+        return [found[task.id] for task in calls]
+
+    async def read(batch: Batch) -> str | None:
+        tasks = [task for task in calls if any(task.id == item.id for item in batch.texts)]
+        return await _draft(desk, tasks, [calls[task] for task in tasks])
+
+    sample = Task(0, samples.MESSAGES[0].text or "", frozenset())
+    reader = Reader(SKILL_JOB, record, read, lambda: _draft(desk, [sample], [[]]))
+    drafted = await reader.as_one(await asyncio.to_thread(requests))
+    return drafted[1] if drafted else None
+
+
+async def _draft(desk: Desk, tasks: Sequence[Task], calls: Sequence[Sequence[str]]) -> str | None:
     """The SKILL.md, if the model sees a procedure. It is shown no result, which may be anyone's."""
     import yaml
 

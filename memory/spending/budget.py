@@ -78,7 +78,7 @@ class BudgetStatus:
         spent, allowed = self.spent, self.allowed
         return (
             f"Spent today: {spent.tokens:,} of {allowed.tokens:,} tokens, "
-            f"{dollars(spent.dollars)} of {dollars(allowed.dollars)}, "
+            f"{dollars(spent.dollars)} of {dollars(allowed.dollars)} at known prices, "
             f"{spent.images:,} of {counted(allowed.images, 'image')}."
         )
 

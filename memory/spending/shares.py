@@ -8,7 +8,7 @@ from ...config.settings import Settings
 from ...config.wording import dollars
 from ..record.database import Record
 from ..runs import ledger
-from ..runs.run import Run
+from ..runs.run import WORK, Run
 
 Share = Literal["talk", "upkeep", "backlog", "jobs", "tasks"]
 
@@ -27,7 +27,7 @@ TITLES: dict[Share, str] = {
 
 _PURPOSES: dict[Share, tuple[str, ...]] = {
     "talk": ("extract", "observe", "reflect", "consolidate"),
-    "upkeep": ("judge", "portraits", "slice", "episode", "skill", "think", "client"),
+    "upkeep": ("judge", "portraits", "slice", "episode", "propose_skill", "think", "client"),
     "backlog": ("backlog",),
     "jobs": ("job",),
 }
@@ -60,9 +60,9 @@ def purpose_of(record: Record, run: Run) -> str:
             first = ledger.lineage(db, run)[-1]
     if first.terms.driver != "owner":
         return "job" if first.terms.driver == "job" else "group"
-    if run.parent_id:
-        return "task" if run.is_task else "subagent"
-    return CHAT
+    if run.terms.topology == WORK:
+        return "task"
+    return "subagent" if run.parent_id else CHAT
 
 
 def share_of(purpose: str) -> Share:

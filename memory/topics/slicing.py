@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 from ..background import Desk
 from ..batches import samples
 from ..batches.reader import Batch, Reader
-from ..batches.skipping import WITHHELD, is_aside
+from ..batches.skipping import DECLINED, WITHHELD, is_aside
 from ..record.database import Record
 from ..record.items import SELECT_ITEMS, Item, any_untrusted, least_trusted, load_item, load_items
 from ..record.schema import items
@@ -126,7 +126,7 @@ def _next_batch(record: Record, thread_id: int, tokens: int, everything: bool) -
 
 
 def _in_gap(db: Connection, thread_id: int, first: int, last: int, everything: bool) -> list[Item]:
-    readable = [items.c.text != "", ~is_aside(SLICE_JOB), *([] if everything else [~WITHHELD])]
+    readable = [items.c.text != "", ~is_aside(SLICE_JOB), ~(DECLINED if everything else WITHHELD)]
     found = _messages(db, thread_id, first, last, UNASKED_MESSAGES + 1, *readable)
     if everything or len(found) <= UNASKED_MESSAGES:
         return found

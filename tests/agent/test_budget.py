@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import time_machine
-from helpers import mine, write_history
+from helpers import eventually, mine, write_history
 from PIL import Image
 from scripted import Say, finds, text_of
+from serving import serving
 from toolkit import attended, call, results
 from websites import Site
 
@@ -124,6 +125,31 @@ def test_a_task_waits_at_the_budget_and_goes_on_from_its_step(model, open_agent,
     agent.work()
     assert agent.threads.history()[-1].text.endswith("All built.")
     assert (steps, agent.confirmations()) == ([1], [])
+
+
+def test_long_work_that_the_owner_starts_waits_too_and_says_so(model, open_agent):
+    agent = open_agent(budget__tokens_per_day=100_000)
+    agent.add_tool(step, "read")
+    model.will(costing(call("step", number=1), 95_000), done)
+    assert agent.ask(attended("Build it", topology="work")).text == "I will go on at 00:00."
+    with tomorrow():
+        agent.work()
+    assert agent.threads.history()[-1].text == "All built."
+
+
+def test_a_webhook_waits_for_the_budget_and_is_answered_the_next_day(model, open_agent):
+    secret = "a-long-secret-of-the-hook"
+    agent = open_agent(budget__tokens_per_day=100_000, webhook__secret=secret)
+    as_hook = {"Authorization": f"Bearer {secret}"}
+    model.will(costing("Seen.", 40_000), "The door is open.")
+    with serving(agent) as served:
+        for number, text in enumerate(("It rang", "It opened"), 1):
+            assert served.client.post("/webhook", content=text, headers=as_hook).is_success
+            eventually(lambda n=number: sum(r.status != "running" for r in agent.runs.all()) == n)
+    assert (len(model.asked()), len(notices(agent))) == (1, 1)
+    with tomorrow():
+        agent.work()
+    assert agent.threads.replies_after(0)[-1].text.endswith("The door is open.")
 
 
 def test_subagents_side_by_side_cannot_all_slip_in(model, open_agent):

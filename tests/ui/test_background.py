@@ -40,3 +40,8 @@ def test_the_dashboard_says_what_is_behind_and_set_aside_and_lets_it_go_on(
         usage.get_by_role("button", name="Allow more today").click()
         expect(usage).to_contain_text("0 of 6 images")
         expect(open_tab(page, "Memory")).not_to_contain_text("Memory is behind")
+        open_tab(page, "Usage")
+        model.default["extract"] = Refuse(503)
+        agent.ask("I keep hens")
+        mine(agent)
+        expect(open_tab(page, "Memory")).to_contain_text("503")

@@ -32,6 +32,7 @@ _TAKEN = (
     "transcripts, message lists, notes and documents. Importing again adds only what is new."
 )
 _REPLACE = "Replace earlier uploads of the same name"
+_LEARNING = "You are shown the cost of a large import first. Unticked, it is only searchable"
 _GIVEN = "All that the agent remembers, as Markdown and JSON Lines, without settings or keys."
 
 
@@ -41,6 +42,7 @@ def build(page: Page) -> None:
         me: str,
         order: Any,
         replace: bool,
+        learn: bool,
         request: gr.Request,
         bar: gr.Progress = gr.Progress(),  # noqa: B008
     ) -> tuple[str, Any]:
@@ -56,6 +58,7 @@ def build(page: Page) -> None:
                     paths,
                     **choices,
                     same_name="replace" if replace else "keep",
+                    extract=None if learn else False,
                     wait=False,
                     progress=_shown(bar),
                 )
@@ -90,6 +93,7 @@ def build(page: Page) -> None:
             me = gr.Textbox(label="Your name in these chats", info="For WhatsApp and Telegram")
             order = gr.Radio(_ORDERS, value="", label="Dates like 01/02/24")
             replace = gr.Checkbox(label=_REPLACE, info="Otherwise both stay")
+            learn = gr.Checkbox(True, label="Let the model learn from it", info=_LEARNING)
             start = gr.Button("Import", variant="primary")
             results = page.panel(min_height=80, elem_id="import-results")
         with gr.Column(scale=2):
@@ -97,7 +101,7 @@ def build(page: Page) -> None:
             leave = gr.Button("Export")
             archive = gr.File(label="Your export", visible=False, interactive=False)
     brought = start.click(
-        bring, [files, me, order, replace], [results, files], show_progress_on=results
+        bring, [files, me, order, replace, learn], [results, files], show_progress_on=results
     )
     brought.then(lambda: False, None, replace)  # It is agreed to for one import only.
     results.click(mine, None, results)
@@ -152,8 +156,6 @@ def _results(agent: Agent, reports: list[ImportReport]) -> Markup:
         cards.append(card(_without_folder(agent, each.path), body, meta=each.format + threads))
     cards.append(empty("Keyword search works now. Vectors follow, newest first."))
     if agent.memory.extracts and (cost := agent.memory.extraction_estimate()).texts:
-        price = (
-            f"{cost.texts:,} texts: about {cost.calls:,} model calls and {cost.tokens:,} tokens."
-        )
+        price = f"{cost.texts:,} texts: {cost}. The newest are mined first."
         cards.append(card("Mine them for facts?", plain(price), buttons=[button("Mine", "mine")]))
     return join(cards)

@@ -110,6 +110,14 @@ def test_finding_the_bad_message_costs_a_few_readings_of_its_batch(agent, model,
     assert sum(sizes) < 8 * sizes[0]
 
 
+def test_a_text_with_more_facts_than_one_answer_holds_loses_none(agent, model):
+    owned = [(f"own thing{number}x.", f"The owner owns thing{number}x.") for number in range(70)]
+    model.default["extract"] = finds(*owned)
+    agent.ask(" ".join(f"I {said}{' ' * 40}" for said, _ in owned))
+    mine(agent)
+    assert len(agent.memory.known(100)) == 70
+
+
 def test_a_reply_that_is_refused_does_not_cost_the_next_message_its_facts(agent, model):
     model.default["extract"] = finds(TEA)
     refuse(model, Refuse(400), "extract")
@@ -232,12 +240,14 @@ def test_work_that_a_useless_model_gave_up_goes_on_after_talk_in_any_thread(
     assert facts(agent) == {ACME[1]}
 
 
-def test_a_huge_paste_is_resumed_each_day_and_new_talk_goes_first(model, open_agent):
+def test_a_huge_paste_is_resumed_each_day_and_new_talk_goes_first(model, open_agent, monkeypatch):
+    monkeypatch.setattr("everthread.memory.facts.backlog.PIECE_TOKENS", 300)
+    monkeypatch.setattr("everthread.memory.facts.backlog._LONGEST_TALK_TOKENS", 1_200)
     model.default["extract"] = finds(TEA)
     agent = open_agent(
-        recall__enabled=False, memory__background_tokens_per_day=30_000, memory__observer="off"
+        recall__enabled=False, memory__background_tokens_per_day=7_500, memory__observer="off"
     )
-    agent.ask(" ".join(f"Sentence {number}z is part of it." for number in range(5_000)) + f" {BAD}")
+    agent.ask(" ".join(f"Sentence {number}z is part of it." for number in range(500)) + f" {BAD}")
     refuse(model, Refuse(400), "extract")
 
     def read():
@@ -247,14 +257,14 @@ def test_a_huge_paste_is_resumed_each_day_and_new_talk_goes_first(model, open_ag
         ]
 
     agent.work()
-    assert 0 < len(read()) < 2_500
+    assert 0 < len(read()) < 250
     agent.ask(TEA[0])
     assert mine(agent) == [TEA[1]]
     assert "backlog" in str(agent.background.status())
     for days in (1, 2, 3):
         with later(days=days):
             agent.work()
-    assert read() == list(range(len(read()))) and len(read()) > 4_500
+    assert read() == list(range(len(read()))) and len(read()) > 450
     (last_piece,) = agent.background.status().set_aside
     assert last_piece.excerpt.startswith(f"…Sentence {len(read())}z")
     model.default["extract"], before = finds(), len(model.requests)
@@ -365,6 +375,7 @@ def test_an_import_without_extraction_reaches_no_background_job(model, open_agen
     mine(agent)
     agent.night.run()
     agent.night.think()
+    agent.shelf.topics.slice()
     asked = list(model.requests)[turns:]
     kinds = {"extract", "observe", "slice", "portrait", "consolidate", "think"}
     assert kinds <= set(map(purpose_of, asked)) and ACME[1] in facts(agent)
