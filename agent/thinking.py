@@ -39,6 +39,7 @@ class Thinking:
     async def run(self) -> list[Note]:
         """Think about what the owner has said since the last time, if anything."""
         memory = self._memory
+        erasures = (await asyncio.to_thread(self._core.inspection.stamp)).erasures
         through, earlier, opening, budget = await asyncio.to_thread(self._prepare)
         if len(opening) == len(earlier):
             return []
@@ -50,7 +51,7 @@ class Thinking:
         now = f"Now: {stamp(datetime.now(UTC), memory.zone)}"
         steps = self._settings.steps
         musing = await think(desk.ask, recall, now, opening, steps=steps, tokens=budget)
-        return await asyncio.to_thread(self._conclude, musing, earlier, through)
+        return await asyncio.to_thread(self._conclude, musing, earlier, through, erasures)
 
     def _prepare(self) -> tuple[int, list[Note], list[Remembered], int]:
         memory, earlier = self._memory, self.notes(_EARLIER_NOTES)
@@ -62,9 +63,11 @@ class Thinking:
         opening = notes.opening(memory, after, earlier)
         return through, earlier, opening, self._settings.tokens_per_day - spent
 
-    def _conclude(self, musing: Musing, earlier: list[Note], through: int) -> list[Note]:
+    def _conclude(
+        self, musing: Musing, earlier: list[Note], through: int, erasures: int
+    ) -> list[Note]:
         with self._memory.record.write() as db:
-            kept = notes.keep(db, musing, [note.id for note in earlier])
+            kept = notes.keep(db, musing, [note.id for note in earlier], erasures)
             set_property(db, "thought_at", str(time.time()))
             if musing.steps:
                 set_property(db, "thought_through", str(through))

@@ -16,6 +16,7 @@ from prompt_toolkit.history import InMemoryHistory
 from ..agent import Agent, Event, EverthreadError, Hit, Started
 from ..config.errors import InputError
 from ..config.paths import user_path
+from ..memory.erasure.plans import ids_in
 from . import views
 from .branches import branches_table, restore_after_asking, waiting_table
 from .forgetting import erase_after_asking
@@ -37,7 +38,7 @@ class Chat:
             "recall": ("QUERY", "search memory", self._recall),
             "why": ("", "what the last reply recalled; with an id, its sources", self._why),
             "remember": ("TEXT", "store a fact", self._remember),
-            "forget": ("TEXT", "erase everything that holds this text", self._forget),
+            "forget": ("TEXT or #ID", "erase it everywhere, after a preview", self._forget),
             "history": ("", "this thread's last messages", self._history),
             "retry": ("", "answer your last message again", self._retry),
             "edit": ("TEXT", "reword your last message, and answer it again", self._retry),
@@ -179,10 +180,10 @@ class Chat:
         show(views.hits([self._agent.memory.remember(text)]))
 
     def _forget(self, text: str) -> None:
+        ids = ids_in(text)
+        plan = self._agent.preview_forgetting(*ids, matching=None if ids else text)
         with suppress(typer.Abort):
-            erase_after_asking(
-                self._agent, self._agent.preview_forgetting(matching=text), yes=False, as_json=False
-            )
+            erase_after_asking(self._agent, plan, yes=False, as_json=False)
             self._recalled = []
 
     def _history(self, _: str) -> None:

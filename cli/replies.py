@@ -81,9 +81,9 @@ def show_turn(agent: Agent, events: Iterator[Event], *, quiet: bool = False) -> 
     """Show the turn, and each continuation that the owner's answers bring. Returns the last."""
     reply = _show_stretch(agent, events, quiet)
     while reply.approvals and is_interactive():
-        if not (events := ask_owner(agent, reply.approvals[0])):
+        if not (rest := ask_owner(agent, reply.approvals[0])):
             break
-        reply = _show_stretch(agent, events, quiet)
+        reply = _show_stretch(agent, rest, quiet)
     return reply
 
 

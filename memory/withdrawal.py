@@ -1,6 +1,6 @@
 """Takes items, and all that was derived from them, out of recall or out of existence."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
 
 from sqlalchemy import Connection, select
@@ -10,7 +10,7 @@ from .erasure.listing import Listing
 from .facts import backlog, history
 from .index import keywords, vectors
 from .record.database import get_property, in_batches, set_property
-from .record.items import derived_from, is_own_statement, load_item, reachable
+from .record.items import BLANK, Item, derived_from, is_own_statement, load_item, reachable
 from .record.schema import (
     documents,
     facts,
@@ -69,6 +69,12 @@ def erase(db: Connection, ids: Collection[int], spare: Collection[int] = ()) -> 
 
 def erasures_so_far(db: Connection) -> int:
     return int(get_property(db, "erasures") or 0)
+
+
+def lost_words_since(db: Connection, erasures: int, among: Iterable[Item]) -> bool:
+    """Whether any of these is erased, or may have lost words since there were so many erasures."""
+    has_erased = erasures_so_far(db) != erasures
+    return any(each.text is None or (has_erased and BLANK in each.text) for each in among)
 
 
 def revision(db: Connection) -> int:

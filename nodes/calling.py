@@ -11,13 +11,13 @@ from ..config.limits import TURN_LIMITS
 from ..memory.erasure.listing import Listing
 from ..memory.erasure.plans import Preview
 from ..memory.messages import file_names
-from ..memory.record.items import BLANK, Origin, least_trusted, load_item, load_items
+from ..memory.record.items import Origin, least_trusted, load_item, load_items
 from ..memory.runs import approvals, habits, journal, ledger
 from ..memory.runs.approvals import Approval
 from ..memory.runs.indirect import TOOL_SEARCH
 from ..memory.runs.journal import Call, State
 from ..memory.storing import Draft
-from ..memory.withdrawal import erasures_so_far
+from ..memory.withdrawal import erasures_so_far, lost_words_since
 from ..models.chat import BROKEN_ARGUMENTS
 from ..tools import policy
 from ..tools.hooks import HookCall
@@ -208,9 +208,7 @@ class Caller:
         with self._record.write() as db:
             quoted = load_items(db, context.sources).values()
             behind = (load_item(db, self._round_id), *quoted)
-            has_erased = erasures_so_far(db) != self._erasures
-            lost = (each.text is None or (has_erased and BLANK in each.text) for each in behind)
-            if not context.ending and any(lost):
+            if not context.ending and lost_words_since(db, self._erasures, behind):
                 result = _ERASED_MEANWHILE
             origins: list[Origin] = ["external" if context.external else "agent"]
             origins.extend(each.origin for each in quoted)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..agent import ConfirmationNeeded
 from ..config.errors import InputError, one_line
-from ..memory.erasure.plans import Preview
+from ..memory.erasure.plans import Preview, ids_in
 from ..memory.messaging.outbox import Letter
 from ..memory.record.items import PRIVATE
 from . import views
@@ -126,10 +126,8 @@ def _why(_: Cast, seat: Seat, memory_id: str) -> str:
 
 
 def _forget(_: Cast, seat: Seat, what: str) -> Answer:
-    words, preview = what.split(), seat.agent.preview_forgetting
-    # A bare number is a text, such as a code; an id has its mark.
-    by_id = all(word.startswith("#") and word[1:].isdigit() for word in words)
-    plan = preview(*words) if by_id else preview(matching=what)
+    ids = ids_in(what)
+    plan = seat.agent.preview_forgetting(*ids, matching=None if ids else what)
     return plan or plan.listing.outcome
 
 

@@ -51,7 +51,7 @@ def blank(db: Connection, item: Item, spans: Sequence[Span]) -> None:
     db.execute(traces.delete().where(traces.c.message_id == item.id))
     # Where it states each fact, and how far it has been mined, are counted in characters.
     for table, own in ((sources, sources.c.source_id), (unmined, unmined.c.item_id)):
-        placed = select(*table.c["item_id", "start", "stop"]).where(own == item.id)
+        placed = select(table.c.item_id, table.c.start, table.c.stop).where(own == item.id)
         for key, start, stop in db.execute(placed).all():
             moved = {"start": start and _moved(start, spans), "stop": stop and _moved(stop, spans)}
             db.execute(table.update().where(own == item.id, table.c.item_id == key).values(moved))

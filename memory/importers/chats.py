@@ -110,7 +110,9 @@ def titles_lost(db: Connection, left: Mapping[int, str]) -> dict[int, str]:
 def drop_title(db: Connection, thread_id: int) -> None:
     """Rename a thread to "Untitled". An imported one keeps the name of its service."""
     own = schema.threads.c.id == thread_id
-    name, created = db.execute(select(*schema.threads.c["name", "created"]).where(own)).one()
+    name, created = db.execute(
+        select(schema.threads.c.name, schema.threads.c.created).where(own)
+    ).one()
     if name is None:
         return
     service, colon, _ = name.partition(": ")

@@ -74,7 +74,7 @@ def _try_out(memory: Memory, material: Material, changes: list[Change], through:
         counts = {"probes": len(asked), "found_before": len(before), "found_after": 0}
         row = {"run_id": run_id, "read_through": through, "status": "probing"}
         db.execute(nights.insert(), row | counts)
-        ended = _decide(db, judge_of(memory, db), run_id, changes)
+        ended = _decide(db, judge_of(memory, db), run_id, changes, material)
     heirs = {each.facts[0]: each.facts[1] for each in ended if each.action != "retire"}
     after = probes.answered(memory.search, asked, heirs) if ended else before
     with memory.record.write() as db:
@@ -84,13 +84,16 @@ def _try_out(memory: Memory, material: Material, changes: list[Change], through:
             journal.roll_back(db, run_id, "rolled back")
 
 
-def _decide(db: Connection, judge: Judge, run_id: int, changes: list[Change]) -> list[Change]:
+def _decide(
+    db: Connection, judge: Judge, run_id: int, changes: list[Change], material: Material
+) -> list[Change]:
     """Journal each change, and apply those that pass. Returns those that ended a fact."""
     ended: list[Change] = []
-    questions = 0
+    questions, read = 0, {fact.id: fact.text for fact in material.facts}
     for change in changes:
-        if not all(item.text for item in load_items(db, change.facts).values()):
-            continue  # It was erased while the model was reading it.
+        now = load_items(db, change.facts).values()
+        if not all(fact.text and fact.text == read.get(fact.id, fact.text) for fact in now):
+            continue  # It was erased, or lost words, while the model was reading it.
         verdict = judge.decide(change)
         if verdict.outcome != "rejected" and _was_settled(db, change):
             verdict = Verdict("rejected", "it has been put to you, undone or rolled back before")

@@ -19,6 +19,7 @@ from ..record.schema import items
 from ..search.scope import Scope
 from ..storing import Draft, store
 from ..thinking.loop import Certainty, Move, Musing, Remembered
+from ..withdrawal import lost_words_since
 from .tables import thoughts
 
 _LATEST_TEXTS = 30
@@ -67,10 +68,12 @@ def search(memory: Memory, query: str) -> list[Remembered]:
     return _quoted(memory, (item for item in allowed if item.audience == PRIVATE))
 
 
-def keep(db: Connection, musing: Musing, earlier: Collection[int]) -> list[tuple[Note, bool]]:
+def keep(
+    db: Connection, musing: Musing, earlier: Collection[int], erasures: int
+) -> list[tuple[Note, bool]]:
     """Store the notes, and say of each whether the model would tell it."""
     read = load_items(db, musing.read)
-    if not all(item.text for item in read.values()):
+    if lost_words_since(db, erasures, read.values()):
         return []  # Something was erased while the model was reading it.
     read = {key: item for key, item in read.items() if key not in earlier}
     kept = []

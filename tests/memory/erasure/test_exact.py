@@ -1,11 +1,15 @@
 """Forgetting takes what was asked for, all of it, and nothing else."""
 
+import json
+
 import pytest
 from helpers import files_holding, mine, write_history
 from scripted import Say, finds
 
 from everthread.agent import Attachment, Incoming, PreviewChanged, Terms
 from everthread.memory.erasure.words import Matcher
+from everthread.tools.sandbox.backend import state_folder
+from everthread.tools.sandbox.sent import keep_copy
 
 INTRO = (
     "Hi, I'm Dana Whitfield. I live at 12 Elm Street, Bergen, with my wife Jorunn and son Tomas."
@@ -279,3 +283,38 @@ def test_saving_a_personality_that_was_read_before_an_erasure_does_not_restore_i
     personalities.save("butler", f"{edit}\nBow.\n", edited_from=opened)
     assert personalities.get("butler").body.splitlines() == [edit.splitlines()[0], "Bow."]
     assert files_holding(home, "zq4417") == []
+
+
+def test_a_thought_that_is_being_written_from_blanked_words_is_not_kept(agent, model, home):
+    agent.ask("I like plums. The gate code is zq4417.")
+
+    def answer(_):
+        agent.forget(agent.preview_forgetting(matching="zq4417"))
+        return json.dumps({"note": "Change zq4417 soon."})
+
+    model.will(answer, purpose="think")
+    assert (agent.night.think(), files_holding(home, "zq4417")) == ([], [])
+
+
+def test_facts_that_only_share_a_year_or_a_name_with_it_stay(agent, model):
+    accountant = "The owner's accountant is Dev Patel, until 2031."
+    others = ["The owner owes Dev Patel the receipts.", "The lease ends in 2031."]
+    said = [
+        "My accountant is Dev Patel until 2031",
+        "I owe Dev receipts",
+        "My lease has four years",
+    ]
+    for text in said:
+        agent.ask(text)
+    model.default["extract"] = finds(*zip(said, [accountant, *others], strict=True))
+    assert mine(agent) == [accountant, *others]
+    agent.forget(agent.preview_forgetting(agent.memory.known()[-1].id))
+    assert mine(agent) == others
+
+
+def test_a_sent_file_that_holds_the_text_goes_though_its_turn_stays(agent, home):
+    (agent.home.workspace / "plan.txt").write_text("Go to 48,213,907")
+    run = int(agent.ask("Send the plan").message_id)
+    copy = keep_copy(agent.sandbox.files, "plan.txt", state_folder(agent.home) / "sent", run)
+    agent.forget(agent.preview_forgetting(matching="48213907"))
+    assert (copy.exists(), texts(agent)) == (False, ["Send the plan", "Noted."])
