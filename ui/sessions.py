@@ -40,6 +40,7 @@ class Sessions:
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             watching: asyncio.Task[None] | None = None
+            term = asyncio.timeout(None)
 
             async def send_while_open(message: Message) -> None:
                 nonlocal watching
@@ -50,7 +51,7 @@ class Sessions:
                 await send(message)
 
             try:
-                async with asyncio.timeout(None) as term:
+                async with term:
                     await app(scope, receive, send_while_open)
             except TimeoutError:
                 if not term.expired():

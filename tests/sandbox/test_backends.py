@@ -179,7 +179,13 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize(
+    "writer",
+    [
+        pytest.param(each, marks=[] if each == "many files" else pytest.mark.slow)
+        for each in WRITERS
+    ],
+)
 def test_disk_space_is_capped_and_deleting_gives_it_back(box, writer, tmp_path):
     (out := tmp_path / "out").mkdir()
     (out / "photos").write_bytes(bytes(20 << 20))

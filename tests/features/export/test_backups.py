@@ -115,7 +115,7 @@ def test_a_lost_record_is_never_taken_for_an_empty_one(kind, cli, home, monkeypa
     monkeypatch.setenv("EVERTHREAD_BACKUP__ENABLED", "false")
     say("The locker code is 4417")
     DAMAGE[kind](home / "record.db")
-    for command in (["recall", "locker"], ["remember", "I keep bees"], ["serve", "--port", 0]):
+    for command in (["recall", "locker"], ["remember", "I keep bees"], ["ask", "Hello"]):
         refused = cli(*command)
         assert refused.code == 1 and "missing or empty" in refused.err
     with pytest.raises(EverthreadError, match="has no backup"):
