@@ -95,6 +95,8 @@ def ask_owner(agent: Agent, approval: Approval) -> Iterator[Event] | None:
         choices, keep = {key: _CHOICES[key] for key in "yn"}, listing.keep
     else:
         choices = {key: value for key, value in _CHOICES.items() if key != "s" or approval.family}
+        if approval.each_time:
+            choices = {key: _CHOICES[key] for key in "yn"}
         tell(f"\n{describe(approval)}")
         labels = (f"[{key}] {label}" for key, (_, label) in choices.items())
         tell("  ".join([*labels, "[Enter] later"]))

@@ -33,6 +33,7 @@ def _hit(hit: Hit, explain: bool) -> str:
         details.get("link") or details.get("file"),
         "path" in details and f"{details['shelf']}/{details['path']}",
         "page" in details and f"page {details['page']}",
+        details.get("shared") and "shared with the web reader",
     ]
     if ended := details.get("valid_to"):
         notes.append(

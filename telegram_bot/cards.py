@@ -186,14 +186,14 @@ def _approval_card(name: str, approval: Approval, place: Place) -> Letter:
     if (hidden := len(arguments) - _SHOWN_CHARS) > 0:
         arguments = f"{arguments[:_SHOWN_CHARS]}\n[{hidden:,} more characters: see the dashboard]"
     family = {"family": f"Always all of {approval.family}"} if approval.family else {}
+    wider = {} if approval.each_time else {"run": "For this task", "always": "Always"}
     return card(
         key,
         place,
         f"Allow {approval.tool}?\n{shortened(approval.reason, _SHOWN_CHARS)}\n\n{arguments}",
         once="Allow once",
         deny="Deny",
-        run="For this task",
-        always="Always",
+        **wider,
         **family,
     )
 

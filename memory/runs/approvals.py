@@ -57,6 +57,8 @@ class Approval:
     """All that the call would erase. Exactly what is ticked in it goes."""
     warning: str = field(default="", repr=False)
     """The reason without that list."""
+    each_time: bool = False
+    """Whether an answer can cover only this call, so that "run" and "always" mean "once"."""
 
 
 def ask(db: Connection, call: Call, question: Question, preview: Listing | None = None) -> Approval:
@@ -169,4 +171,5 @@ def _approval(db: Connection, row: Any) -> Approval:
         "expired" if row.status == "pending" and is_void else row.status,
         preview,
         row.reason,
+        each_time=row.situation == NOWHERE,
     )

@@ -57,7 +57,8 @@ def by_telegram(open_agent, **_):
     async def talk():
         running = asyncio.create_task(run_bot(agent))
         api.write(QUESTION)
-        await asyncio.to_thread(api.shown, "Allow web_fetch?")
+        card = await asyncio.to_thread(api.shown, "Allow schedule_add?")
+        assert list(card.buttons) == ["Allow once", "Deny"]
         running.cancel()
         await asyncio.wait([running])
 
