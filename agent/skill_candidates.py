@@ -15,6 +15,7 @@ from ..memory.night.skills import SKILL_JOB, Task
 from ..memory.night.tables import proposals
 from ..memory.record.items import PRIVATE, load_items
 from ..memory.runs.run import Run
+from ..memory.withdrawal import lost_words_since
 
 if TYPE_CHECKING:
     from .core import Core
@@ -38,11 +39,12 @@ class SkillCandidates:
 
     async def propose(self, message: int) -> None:
         async with self._one_at_a_time:
+            erasures = (await asyncio.to_thread(self._core.inspection.stamp)).erasures
             if tasks := await asyncio.to_thread(self._repeated, message):
                 calls = {task: await asyncio.to_thread(self._calls, task) for task in tasks}
                 desk = (await self._core.turns()).services.desk(SKILL_JOB)
                 skill = await skills.draft_from(self._record, desk, calls)
-                await asyncio.to_thread(self._file, tasks, skill)
+                await asyncio.to_thread(self._file, tasks, erasures, skill)
 
     def install(self, entry: Entry) -> Path:
         path = self._path(entry)
@@ -81,7 +83,7 @@ class SkillCandidates:
         made = self._core.runs.calls(task.id)
         return [f"{call.tool}({call.arguments})" for call in made if call.state == "done"]
 
-    def _file(self, tasks: list[Task], skill: str | None) -> None:
+    def _file(self, tasks: list[Task], erasures: int, skill: str | None) -> None:
         ids = [task.id for task in tasks]
         outcome = (
             {"status": "waiting", "reason": "you have asked for this three times"}
@@ -89,7 +91,7 @@ class SkillCandidates:
             else {"status": "rejected", "reason": "no procedure came of them"}
         )
         with self._record.write() as db:
-            if all(item.text for item in load_items(db, ids).values()):
+            if not lost_words_since(db, erasures, load_items(db, ids).values()):
                 journal.add(
                     db, history.begin_run(db, "skill"), "skill", ids, skill or "", **outcome
                 )

@@ -290,7 +290,7 @@ def test_a_thought_that_is_being_written_from_blanked_words_is_not_kept(agent, m
 
     def answer(_):
         agent.forget(agent.preview_forgetting(matching="zq4417"))
-        return json.dumps({"note": "Change zq4417 soon."})
+        return json.dumps({"moves": [{"note": "Change zq4417 soon."}]})
 
     model.will(answer, purpose="think")
     assert (agent.night.think(), files_holding(home, "zq4417")) == ([], [])
