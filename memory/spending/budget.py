@@ -161,7 +161,7 @@ class Budget:
     def days_for(self, purpose: str, tokens: int, price: float | None) -> int:
         """How many days that much work takes if nothing else runs. 0 if none is allowed."""
         limits = list(limits_on(share_of(purpose), self._settings, 1))
-        needs = [(tokens, min(each.tokens for each in limits))]
+        needs: list[tuple[float, float]] = [(tokens, min(each.tokens for each in limits))]
         if price:
             needs.append((price, min(each.dollars for each in limits)))
         if not all(daily for _, daily in needs):

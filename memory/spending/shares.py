@@ -67,7 +67,10 @@ def purpose_of(record: Record, run: Run) -> str:
 
 def share_of(purpose: str) -> Share:
     """A purpose that nobody has listed still counts, with tasks."""
-    return next((share for share, known in _PURPOSES.items() if purpose in known), "tasks")
+    for share, purposes in _PURPOSES.items():
+        if purpose in purposes:
+            return share
+    return "tasks"
 
 
 def whole_budget(settings: Settings, times: int) -> Limit:

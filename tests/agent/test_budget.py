@@ -14,6 +14,8 @@ from serving import serving
 from toolkit import attended, call, results
 from websites import Site
 
+from everthread.agent import EverthreadError, Incoming, Terms
+
 TEA = ("I like tea", "The owner likes tea.")
 MINUTE = timedelta(minutes=1)
 
@@ -137,6 +139,7 @@ def test_long_work_that_the_owner_starts_waits_too_and_says_so(model, open_agent
     assert agent.threads.history()[-1].text == "All built."
 
 
+@pytest.mark.slow
 def test_a_webhook_waits_for_the_budget_and_is_answered_the_next_day(model, open_agent):
     secret = "a-long-secret-of-the-hook"
     agent = open_agent(budget__tokens_per_day=100_000, webhook__secret=secret)
@@ -211,6 +214,14 @@ def test_an_import_at_its_share_leaves_room_for_a_coding_task_and_todays_talk(
     assert mine(agent) == [TEA[1]]
     assert agent.threads.history()[-1].text.endswith("All built.")
     assert notices(agent) == []
+
+
+def test_others_in_a_group_are_counted_and_the_owner_is_never_held_up(model, open_agent):
+    agent = open_agent(budget__tokens_per_day=0)
+    with pytest.raises(EverthreadError, match="used up"):
+        agent.ask(Incoming("Hello", terms=Terms(driver="other"), speaker="Bo"), "club")
+    assert (model.asked(), agent.runs.all(active=True)) == ([], [])
+    assert agent.ask("Hello").text == "Noted."
 
 
 def test_cached_input_counts_for_a_tenth(agent, model):

@@ -45,3 +45,18 @@ def test_the_dashboard_says_what_is_behind_and_set_aside_and_lets_it_go_on(
         agent.ask("I keep hens")
         mine(agent)
         expect(open_tab(page, "Memory")).to_contain_text("503")
+
+
+def test_the_chat_tells_of_the_budget_and_can_allow_more(model, open_agent, tmp_path):
+    from playwright.sync_api import expect
+
+    agent = open_agent(recall__effort="fast", budget__tokens_per_day=4_000)
+    agent.schedules.run_due(agent.schedules.add("Check", at="in 1h", job=True).next_run)
+    with serving(agent) as served, browsing(served) as page:
+        chat = page.locator("#tab-chat")
+        expect(chat).to_contain_text("is used up for today")
+        chat.get_by_text("1 to review").click()
+        page.screenshot(path=tmp_path / "chat.png")
+        chat.get_by_role("button", name="Accept").click()
+        expect(chat).not_to_contain_text("to review")
+    assert agent.background.budget().allowed.tokens == 8_000

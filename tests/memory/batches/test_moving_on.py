@@ -383,6 +383,7 @@ def test_an_import_without_extraction_reaches_no_background_job(model, open_agen
     assert "13 that you chose to keep from the model" in cli("extract").err
 
 
+@pytest.mark.slow
 def test_talk_in_a_long_imported_thread_is_observed_at_once(
     model, open_agent, tmp_path, monkeypatch
 ):
