@@ -11,6 +11,7 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..features.export.databases import record_stamps
+from ..memory import submissions
 from ..memory.clock import check_clock
 from ..memory.record.database import has_record, open_record
 from ..memory.runs import ledger
@@ -89,7 +90,8 @@ def _next_work(fork: Home, now: datetime) -> datetime | None:
     with closing(open_record(fork, settings)) as record:
         check_clock(fork, record, settings.zone, now)
         with record.read() as db:
-            if ledger.newest(db, 1, active=True):  # A task, or a job that was cut off.
+            # A task, a turn that was cut off, or a message that has not had its turn.
+            if ledger.newest(db, 1, active=True) or submissions.waiting(db):
                 return now
         standing = Timetable(record, settings.zone).all()
     return min((each.next_run for each in standing if not each.paused), default=None)

@@ -185,7 +185,11 @@ def thread_of(db: Connection, branch_id: int) -> Thread:
 def of_thread(db: Connection, thread: Thread, limit: int) -> list[OldBranch]:
     """The newest first."""
     settled = (old_branches.c.thread_id == thread.id, old_branches.c.run_id.is_(None))
-    query = select(old_branches.c["id", "time"]).where(*settled).order_by(old_branches.c.id.desc())
+    query = (
+        select(old_branches.c.id, old_branches.c.time)
+        .where(*settled)
+        .order_by(old_branches.c.id.desc())
+    )
     return [
         OldBranch(str(key), thread.name, time, len(said), said[0].text or "", said[-1].text or "")
         for key, time in db.execute(query.limit(limit)).all()

@@ -123,7 +123,12 @@ def _names(labels: list[Label]) -> list[dict]:
 
 
 def _stored_states(db: Connection, ids: Collection[int]) -> dict[int, _State]:
-    stored = select(set_aside_items.c["item_id", "state"]).join(items).where(items.c.replaced)
+    stored = (
+        select(items.c.id, set_aside_items.c.state)
+        .select_from(set_aside_items)
+        .join(items)
+        .where(items.c.replaced)
+    )
     return {
         key: _State(**state)
         for batch in in_batches(list(ids))
@@ -194,7 +199,7 @@ def _end_of(db: Connection, fact_id: int) -> tuple[datetime | None, int | None] 
 
 def _restore_entities(db: Connection, back: list[Item], states: dict[int, _State]) -> None:
     ids = [item.id for item in back]
-    named = select(set_aside_items.c["item_id", "names"])
+    named = select(set_aside_items.c.item_id, set_aside_items.c.names)
     for batch in in_batches(ids):
         for key, names in db.execute(named.where(set_aside_items.c.item_id.in_(batch))).all():
             if names:

@@ -1,5 +1,6 @@
 """A message is stored on arrival, shown while it waits, and answered once, in order."""
 
+import asyncio
 import subprocess
 import sys
 import threading
@@ -151,3 +152,20 @@ def test_the_terminal_tells_of_a_retry_while_the_turn_waits(model, cli, capsys):
 
     model.will(Refuse(500), answer)
     assert cli("ask", "Hello").out.strip() == "Told."
+
+
+def test_a_message_left_waiting_in_a_closed_fork_is_answered(agent, model, open_agent):
+    agent.fork("twin")
+    twin, reading = open_agent(agent="twin"), threading.Event()
+
+    async def never_end():
+        reading.set()
+        await asyncio.Event().wait()
+
+    twin.hooks.add("before_turn", lambda _: never_end())
+    twin.submit("Hello")
+    reading.wait()
+    twin.close()
+    open_agent(background=True)
+    twin = open_agent(agent="twin")
+    eventually(lambda: texts(twin) == ["Hello", "Noted."])
