@@ -22,7 +22,7 @@ from .branches import branches_table, restore_after_asking, waiting_table
 from .forgetting import erase_after_asking
 from .news import News
 from .output import confirm, is_interactive, show, table, tell
-from .replies import ask_owner, show_turn, terminal_terms, typed
+from .replies import answered, show_turn, terminal_terms, typed
 from .runs import describe, runs_table
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
@@ -146,7 +146,7 @@ class Chat:
             if not is_interactive():
                 show(describe(waiting))
             elif approvals.get(waiting.id).status == "pending" and (
-                events := ask_owner(self._agent, waiting)
+                events := answered(self._agent, waiting)
             ):
                 self._show(events)
         tell(f"{len(approvals.pending())} waiting.")

@@ -81,32 +81,40 @@ def show_turn(agent: Agent, events: Iterator[Event], *, quiet: bool = False) -> 
     """Show the turn, and each continuation that the owner's answers bring. Returns the last."""
     reply = _show_stretch(agent, events, quiet)
     while reply.approvals and is_interactive():
-        if not (rest := ask_owner(agent, reply.approvals[0])):
+        if not (rest := answered(agent, reply.approvals[0])):
             break
         reply = _show_stretch(agent, rest, quiet)
     return reply
 
 
-def ask_owner(agent: Agent, approval: Approval) -> Iterator[Event] | None:
+def answered(agent: Agent, approval: Approval) -> Iterator[Event] | None:
     """The events of the turn once the owner has answered. None if it is to wait."""
     if approval.preview:
         tell(f"\n{heading(approval)}\n{approval.warning}")
         listing, answer = review(approval.preview, "  [Enter] later")
-        choices, keep = {key: _CHOICES[key] for key in "yn"}, listing.keep
+        decision, keep = _decision(answer, "yn"), listing.keep
     else:
-        choices = {key: value for key, value in _CHOICES.items() if key != "s" or approval.family}
-        if approval.each_time:
-            choices = {key: _CHOICES[key] for key in "yn"}
-        tell(f"\n{describe(approval)}")
-        labels = (f"[{key}] {label}" for key, (_, label) in choices.items())
-        tell("  ".join([*labels, "[Enter] later"]))
-        answer = typer.prompt("Allow it?", "", show_default=False, err=True).strip().lower()
-        keep = None
-    for key, (decision, _) in choices.items():
-        # Whole words only: "abort" must not be taken for "always", nor "refuse" for "run".
-        if answer in (key, decision) or _WORDS.get(answer) == key:
-            return agent.approvals.stream(approval.id, decision, keep)
+        decision, keep = ask_owner(approval), None
+    if decision:
+        return agent.approvals.stream(approval.id, decision, keep)
     tell(f"It waits: `everthread approvals answer {approval.id} once`.")
+    return None
+
+
+def ask_owner(approval: Approval) -> Decision | None:
+    """None if it is to wait."""
+    keys = "yn" if approval.each_time else [k for k in _CHOICES if k != "s" or approval.family]
+    tell(f"\n{describe(approval)}")
+    tell("  ".join(f"[{key}] {_CHOICES[key][1]}" for key in keys) + "  [Enter] later")
+    answer = typer.prompt("Allow it?", "", show_default=False, err=True)
+    return _decision(answer.strip().lower(), keys)
+
+
+def _decision(answer: str, keys: Sequence[str]) -> Decision | None:
+    for key in keys:
+        # Whole words only: "abort" must not be taken for "always", nor "refuse" for "run".
+        if answer in (key, _CHOICES[key][0]) or _WORDS.get(answer) == key:
+            return _CHOICES[key][0]
     return None
 
 

@@ -113,8 +113,9 @@ def test_only_the_owner_can_approve_and_only_once(bot, telegram, model, settled)
     telegram.press(card, "Allow once", user=STRANGER)
     settled(bot)
     assert len(bot.agent.approvals.pending()) == 1
-    for label, data in [(label, card.buttons[label]) for label in ("Allow once", "Always")]:
-        telegram.press(card, label, data=data)
+    once = card.buttons["Allow once"]
+    for data in (once, once.replace("once", "always")):
+        telegram.press(card, "Allow once", data=data)
     eventually(lambda: card.text == "memory_forget: allowed." and not card.buttons)
     settled(bot)
     telegram.shown("That is erased")
