@@ -73,7 +73,11 @@ def remembered(rounds: list[Round], answer: Answer | None) -> Wire:
     kept: list[Wire] = []
     for each in rounds:
         kept.append(without_signatures({**(each.message or {}), "content": ""}))
-        kept += (_result(c, f"Stored as #{c.outcome.id}.") for c in each.calls if c.outcome)
+        kept += (
+            _result(c, f"[{c.state}; memory_read shows the result, #{c.outcome.id}]")
+            for c in each.calls
+            if c.outcome
+        )
     if kept and answer and "reasoning_content" in answer.extra:
         kept.append(without_signatures(replace(answer, text="", tool_calls=()).as_message()))
     return {

@@ -138,7 +138,8 @@ REMEMBER = Tool.of(
 async def memory_forget(context: ToolContext, ids: list[int | str], matching: str = "") -> str:
     """Erase memories for good, with all that was made of them, when the owner asks you to.
 
-    Give #ids, a Fact's before a whole message's, or as matching exact words. It ends your turn.
+    Give ids, or exact words as matching. A Fact's id erases less than its message's, so prefer it.
+    It ends your turn.
     """
     plan = context.approved
     if plan is None:

@@ -1,4 +1,6 @@
 import base64
+import json
+import re
 import threading
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,6 +12,7 @@ from fastapi.testclient import TestClient
 from helpers import files_holding, mine
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 from scripted import Refuse, Say
 from serving import serving
 from trust_purposes import states
@@ -283,3 +286,25 @@ def test_only_the_users_last_messages_can_become_the_owners_words(pairs):
     assert turn_in(ChatRequest(messages=messages + last)).said == ["mine"]
     with pytest.raises(EverthreadError):
         turn_in(ChatRequest(messages=messages + last[:2]))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_is_given_no_image_to_load_and_code_is_left_alone(post, model, stream):
+    def shown(reply):
+        model.will(reply)
+        answer = post(user(f"Show {len(model.requests)}"), stream=stream)
+        if not stream:
+            return answer.json()["choices"][0]["message"]["content"]
+        chunks = (json.loads(each) for each in re.findall(r"^data: (\{.*)", answer.text, re.M))
+        return "".join(each["choices"][0]["delta"].get("content", "") for each in chunks)
+
+    for reply in (
+        "Look! ![a](http://localhost/?pin=4417)",
+        "![a][r]\n\n[r]: http://localhost/4417",
+        'A <IMG\nSRC="http://localhost/4417"> here',
+        "|a|b|\n|-|-|\n|`|![a](http://localhost/4417)`|",
+    ):
+        page = MarkdownIt().enable("table").render(text := shown(reply))
+        assert "<img" not in page.lower() and text.replace("\u200b", "") == reply
+    code = 'Use `vec![1]`, a <b>tag</b> or:\n```html\n<img src="cat.png">\n```\nDone!'
+    assert shown(code) == code

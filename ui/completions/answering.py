@@ -1,6 +1,7 @@
 """Answers a request: with a turn of the agent's or, for a client's errand, with the model alone."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
@@ -22,6 +23,7 @@ from ...config.errors import InputError
 from ...memory.threads import MAIN
 from ...models.chat import Usage
 from .errands import is_errand
+from .images import ImageGuard
 from .replies import Output
 from .request import ChatRequest, turn_in
 
@@ -36,7 +38,8 @@ async def answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
         plain = request.model == PLAIN or is_errand(
             request, [each.text or "" for each in last_turn]
         )
-        async with aclosing((_plainly if plain else _in_a_turn)(agent, request)) as outputs:
+        made = _plainly(agent, request) if plain else _without_images(_in_a_turn(agent, request))
+        async with aclosing(made) as outputs:
             async for output in outputs:
                 yield output
     except EverthreadError as error:
@@ -75,6 +78,17 @@ async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Outpu
                 case Finished(reply):
                     yield {} if request.stream else {"content": reply.text}
                     yield await asyncio.to_thread(_costs, agent, reply)
+
+
+async def _without_images(outputs: AsyncGenerator[Output]) -> AsyncGenerator[Output]:
+    guards = defaultdict[str, ImageGuard](ImageGuard)
+    async with aclosing(outputs):
+        async for output in outputs:
+            if isinstance(output, dict):
+                yield {key: ready for key in output if (ready := guards[key].feed(output[key]))}
+            else:
+                yield {key: rest for key, guard in guards.items() if (rest := guard.finish())}
+                yield output
 
 
 def _thread_of(request: ChatRequest) -> str:
