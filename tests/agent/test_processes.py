@@ -41,6 +41,7 @@ def test_two_processes_lose_nothing_and_recall_the_same_hits(model, open_agent, 
     assert [(hit["id"], hit["arms"]) for hit in exactly] == [
         (hit.id, hit.arms) for hit in through_chroma
     ]
+    model.default["chat"] = "OK."
     assert cli("doctor").code == 0
 
 
