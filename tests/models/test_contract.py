@@ -97,7 +97,7 @@ def test_an_overflow_in_any_words_is_tried_shorter(server, talk_to):
     assert [agent.ask(text).text for text in ("And now?", "And then?")] == ["Fits.", "Fits."]
 
 
-def test_a_stop_closes_the_stream(server, talk_to):
+def test_a_stop_closes_the_stream_and_keeps_what_was_seen(server, talk_to):
     agent = talk_to(server)
     server.will(Say("So far, and then some more", hold=threading.Event()))
 
@@ -109,6 +109,9 @@ def test_a_stop_closes_the_stream(server, talk_to):
 
     asyncio.run(stop_at_first_text())
     assert server.hung_up.wait(30)
+    assert agent.ask("Next").text == "Noted."
+    _, cut, *later = (message.text for message in agent.threads.history())
+    assert cut.startswith("So far") and cut.endswith("…") and later == ["Next", "Noted."]
 
 
 def test_settings_reach_the_request_and_keys_from_the_environment_do_not(
@@ -158,7 +161,7 @@ def test_one_thread_goes_through_every_protocol_and_back(start, talk_to):
         assert server.refusals == []
 
 
-@pytest.mark.parametrize("first", ["messages", "gemini"])
+@pytest.mark.parametrize("first", ["messages", pytest.param("gemini", marks=pytest.mark.slow)])
 def test_a_turn_falls_back_between_two_tool_calls(first, server, start, talk_to):
     (failing := start(first)).will(call("memory_recall", query="one"), Refuse(503))
     failing.will(call("memory_recall", query="three"), "Done.")

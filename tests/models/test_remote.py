@@ -124,21 +124,6 @@ def test_cache_markers_go_only_to_models_that_need_them(model, open_agent, monke
     assert marked == ["system", "assistant"]
 
 
-def test_cancelling_a_turn_closes_the_models_stream_and_keeps_what_was_seen(agent, model):
-    model.will(Say("So far", hold=threading.Event()))
-
-    async def stop_at_first_text():
-        stream = agent.astream("Go on")
-        while not isinstance(await anext(stream), Text):
-            pass
-        await stream.aclose()
-
-    asyncio.run(stop_at_first_text())
-    assert model.hung_up.wait(30)
-    assert agent.ask("Next").text == "Noted."
-    assert said(agent) == ["Go on", "So far…", "Next", "Noted."]
-
-
 @given(st.text(max_size=300), st.integers(0, 80))
 def test_a_head_is_a_start_of_the_text_within_its_budget(text, tokens):
     head = head_within(text, tokens)
