@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
-from ..config.errors import EverthreadError, InputError, Stopped
+from ..config.errors import EverthreadError, InputError, Stopped, StorageError
 from ..memory import turns
 from ..memory.record.items import load_item, parse_id
 from ..memory.runs import approvals, journal, ledger
@@ -32,7 +32,7 @@ _EVERY_ACTIVE = 10_000
 class Runs:
     def __init__(self, core: "Core") -> None:
         self._core, self._record = core, core.memory.record
-        self._taken_up: dict[int, asyncio.Task[None]] = {}
+        self._taken_up: dict[int, asyncio.Task[EverthreadError | None]] = {}
         self._woken = asyncio.Event()
 
     def all(self, limit: int = 50, active: bool = False) -> list[Run]:
@@ -103,8 +103,8 @@ class Runs:
         except EverthreadError as error:
             emit(Failed(error))
 
-    def take_up(self, run_id: int) -> asyncio.Task[None]:
-        """Resume it with nobody following, once its thread is free."""
+    def take_up(self, run_id: int) -> asyncio.Task[EverthreadError | None]:
+        """Resume it with nobody following, once its thread is free. The result is any failure."""
         if run_id not in self._taken_up:
             work = self._resume_unwatched(run_id)
             self._taken_up[run_id] = asyncio.create_task(work, context=contextvars.Context())
@@ -138,17 +138,20 @@ class Runs:
             self.take_up(run_id)
         return bool(self._taken_up)
 
-    async def _resume_unwatched(self, run_id: int) -> None:
-        is_begun = False
+    async def _resume_unwatched(self, run_id: int) -> EverthreadError | None:
+        is_begun, failure = False, None
 
         def note(event: Event) -> None:
-            nonlocal is_begun
+            nonlocal is_begun, failure
             is_begun |= isinstance(event, Started)
-            if is_begun and isinstance(event, Failed) and not isinstance(event.error, Stopped):
-                log.warning("Run %d could not go on: %s", run_id, event.error)
+            if isinstance(event, Failed) and not isinstance(event.error, Stopped):
+                failure = event.error
+                if is_begun or isinstance(failure, StorageError):
+                    log.warning("Run %d could not go on: %s", run_id, failure)
 
         try:
             await self.resume(run_id, note)
+            return failure
         finally:
             del self._taken_up[run_id]
 

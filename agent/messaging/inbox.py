@@ -35,12 +35,15 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Emit = Callable[[Event], None]
+Attempt = asyncio.Task[EverthreadError | None]
+"""Its result is why it failed, if it did."""
 
 _POLL_SECONDS = 0.25
 _ADOPT_SECONDS = 2.0
 _REST_SECONDS = 30.0
 _GLIMPSE_CHARS = 200
 _COPY = "waiting:"
+_SAVED = " Your message is saved."
 _WAITS = "Your message is saved, and waits for the turn before it."
 
 
@@ -54,9 +57,9 @@ class Inbox(Part):
         super().__init__(core)
         self._record = core.memory.record
         self._arrivals = asyncio.Lock()
-        self._answering: dict[int, asyncio.Task[None]] = {}
+        self._answering: dict[int, Attempt] = {}
         self._resting_until: dict[int, float] = {}
-        self._reserving: asyncio.Task[None] | None = None
+        self._reserving: Attempt | None = None
 
     def waiting(self, thread: str | None = None) -> list[Submission]:
         """The messages whose turn has not begun, in the order in which they will be answered."""
@@ -191,8 +194,8 @@ class Inbox(Part):
             row = save(db, thread.id, key, incoming, retry)
             return row, submission_of(db, row)
 
-    def _take_on(self, row: SubmissionRow, emit: Emit | None = None) -> asyncio.Task[None]:
-        def start(work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def _take_on(self, row: SubmissionRow, emit: Emit | None = None) -> Attempt:
+        def start(work: Coroutine[None, None, EverthreadError | None]) -> Attempt:
             # A blank context: the turn is no part of the caller's graph, nor under its leases.
             return asyncio.create_task(work, context=contextvars.Context())
 
@@ -207,8 +210,8 @@ class Inbox(Part):
         if not self.core.is_closing:  # `stop` has yet to give up its reservation.
             del self._answering[submission_id]
 
-    async def _see_through(self, row: SubmissionRow, emit: Emit | None) -> None:
-        await asyncio.sleep(self._resting_until.pop(row.id, 0) - time.monotonic())
+    async def _see_through(self, row: SubmissionRow, emit: Emit | None) -> EverthreadError | None:
+        self._resting_until.pop(row.id, None)
         try:
             await self._answer_in_turn(row, emit)
         except Exception as error:  # noqa: BLE001
@@ -217,10 +220,12 @@ class Inbox(Part):
                 emit(Failed(failure))
             elif not isinstance(failure, Stopped):
                 log.warning("A message was not answered: %s", failure)
+            return failure
+        return None
 
     async def _answer_in_turn(self, row: SubmissionRow, emit: Emit | None) -> None:
         conversation, tell = self.core.conversation, emit or (lambda _: None)
-        is_told = False
+        is_told, failed = False, None
         while True:
             row, ahead = await asyncio.to_thread(self._look, row)
             if row.message_id:  # Another process has begun it, or a tool waited for it.
@@ -228,7 +233,14 @@ class Inbox(Part):
                     await conversation.join(row, emit)
                 return None
             if ahead:
-                if not await self._wait_for(ahead) and not is_told:
+                # It failed and is still in the way, as on a full disk, so waiting is in vain.
+                if failed and failed[0] == (type(ahead), ahead.id):
+                    raise failed[1]
+                if attempt := await self._wait_for(ahead):
+                    error = None if attempt.cancelled() else attempt.result()
+                    is_fault = error and not isinstance(error, LeaseLost | Stopped)
+                    failed = ((type(ahead), ahead.id), error) if error and is_fault else None
+                elif not is_told:
                     is_told = True
                     tell(Notice(_WAITS))
                 continue
@@ -250,18 +262,18 @@ class Inbox(Part):
                 (run for run in unfinished if not _is_sent_again(db, now, run)), None
             )
 
-    async def _wait_for(self, ahead: SubmissionRow | Run) -> bool:
-        """Wait a moment for it, and take it on if nobody has. True if it has ended."""
+    async def _wait_for(self, ahead: SubmissionRow | Run) -> Attempt | None:
+        """Wait a moment for it, and take it on if nobody has. Returns the attempt if it ended."""
         if isinstance(ahead, Run):
             task = self.core.runs.take_up(ahead.id)
-        elif ahead.id in self._answering or not ahead.is_reserved:
+        elif (
+            ahead.id in self._answering.keys() | self._resting_until.keys() or not ahead.is_reserved
+        ):
             task = self._take_on(ahead)
         else:
-            return await asyncio.sleep(_POLL_SECONDS, False)
-        if task.done():
-            return await asyncio.sleep(_POLL_SECONDS, True)
+            return await asyncio.sleep(_POLL_SECONDS)
         await asyncio.wait([task], timeout=_POLL_SECONDS)
-        return task.done()
+        return task if task.done() else None
 
     def _after_failure(self, row: SubmissionRow, error: Exception) -> EverthreadError:
         """If its turn never began, a refused message is dropped and any other waits on."""
@@ -279,11 +291,11 @@ class Inbox(Part):
                 self.core.feed.send(Update(*where, Failed(error), refused=submission))
                 return error
         self._resting_until[row.id] = time.monotonic() + _REST_SECONDS
-        return type(error)(f"{error} Your message is saved.")
+        return EverthreadError(f"{str(error).removesuffix(_SAVED)}{_SAVED}")
 
     async def _adopt(self) -> None:
         for row in await asyncio.to_thread(self._rows):
-            if not row.is_reserved:
+            if not row.is_reserved and self._resting_until.get(row.id, 0) < time.monotonic():
                 self._take_on(row)
 
     async def _keep_reserved(self) -> None:

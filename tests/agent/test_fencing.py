@@ -122,7 +122,11 @@ def test_a_job_suspended_past_its_lease_writes_nothing(suspended):
         assert (get_property(db, "done by"), agent.memory.jobs.all()) == ("successor", [])
 
 
-def test_a_turn_that_lost_its_lease_makes_no_call_and_gets_the_others_reply(model, open_agent):
+def test_a_turn_that_lost_its_lease_makes_no_call_and_gets_the_others_reply(
+    model, open_agent, monkeypatch
+):
+    # So long that no renewal notices the loss first.
+    monkeypatch.setattr("everthread.memory.leases.LEASE_SECONDS", 100)
     slow, quick = open_agent(recall__enabled=False), open_agent()
     model.default["chat"], sent = mail_then_reply, []
     for name, agent in {"slow": slow, "quick": quick}.items():

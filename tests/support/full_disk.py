@@ -18,6 +18,8 @@ def say(agent, text):
             stored.append(text)
         elif isinstance(event, Failed):
             errors.append(str(event.error))
+            if "is saved" in errors[-1] and text not in stored:  # It waits for room.
+                stored.append(text)
     return isinstance(event, Finished)
 
 
