@@ -13,7 +13,7 @@ from ..config.models import Endpoint
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..memory.health import Check
-from ..models.catalog import ModelInfo, best_first, suggest
+from ..models.catalog import ModelInfo, best_first, is_ollama, suggest
 from ..models.probe import Proof, prove
 from ..models.providers import (
     OTHER,
@@ -26,6 +26,10 @@ from ..models.providers import (
 )
 from ..models.tiers import endpoints_of, is_configured
 
+NO_MODELS = (
+    "The server lists no model that can chat. Check the provider and the address, load a model "
+    "there (for Ollama, `ollama pull NAME`), or give its name."
+)
 _NAMES_SHOWN = 8
 _SMALL_CONTEXT = 16_000
 # What was tuned for one model can break the next.
@@ -58,8 +62,11 @@ class Server:
         if provider.needs_key and not key:
             raise InputError(f"{provider.title} needs a key.")
         settings = {"base_url": url, "api_key": key or None, "api": api, "provider": None}
-        if provider not in (OTHER, provider_of(_endpoint(settings))):
+        by_address = provider_of(_endpoint(settings))
+        if provider not in (OTHER, by_address):
             settings["provider"] = choice
+        elif by_address is OTHER and is_ollama(_endpoint(settings)):
+            settings["provider"] = "ollama"
         endpoint = _endpoint(settings := {**settings, "headers": dict(map(_header, headers))})
         try:
             return cls(settings, model_class(endpoint).list_models(endpoint))
@@ -97,23 +104,26 @@ class Connection:
 
     @property
     def summary(self) -> str:
-        answers = f"{self.model} answers, with a context of {self.context_tokens:,} tokens."
-        return "\n".join([answers, *self.notes])
+        return "\n".join([f"{self.model} answers.", *self.notes])
 
 
 def connect_model(home: Home, server: Server, name: str | None, fast: str | None) -> Connection:
     """Nothing is saved unless the main model answers. A fast model that does not is left out."""
     if not name:
-        raise InputError(
-            "The server lists no model that can chat. Load one there, or give its name."
-        )
-    main, proof = _proved(server, name)
-    notes = [proof.note, *_warnings(_listed(server.models, name), proof.context_tokens)]
+        raise InputError(NO_MODELS)
     before = read_file(home.config)
+    old = before.get("model", {})
+    size = old.get("context_tokens") if old.get("name") == name else None
+    main, proof = _proved(server, name, size)
+    notes = [proof.note, proof.size, *_warnings(server.models, name, proof.context_tokens)]
     changes = {f"model.{key}": value for key, value in main.items()}
     changes["model.headers"] = main["headers"] or None
-    if before.get("model", {}).get("name") != name:
-        changes |= {f"model.{key}": None for key in _OF_ONE_MODEL}
+    if size and size != main["context_tokens"]:
+        notes.append(f"model.context_tokens was {size}, and is now the server's.")
+    stale = [f"model.{key}" for key in _OF_ONE_MODEL if key in old]
+    if stale and old.get("name") != name:
+        changes |= dict.fromkeys(stale)
+        notes.append(f"These were the last model's, and are unset: {', '.join(stale)}.")
     for key, kept in _left_on_old_server(before, main["base_url"]):
         changes[key] = kept
         notes.append(f"{key} named a model on the old server, which was taken out.")
@@ -156,7 +166,7 @@ def _check(title: str, endpoint: Endpoint) -> Iterator[Check]:
     with suppress(ModelError):  # If it matters, the round will say why.
         models = model_class(endpoint).list_models(endpoint)
     info, proof = _listed(models, name), _prove(endpoint, models)
-    summary = f"{name} answers, with a context of {proof.context_tokens:,} tokens. {proof.note}"
+    summary = f"{name} answers. {proof.note} {proof.size}"
     if proof.tools == "refused":
         yield Check(title, "fault", f"{name} refuses tools. Run `everthread setup` again.")
     else:
@@ -164,16 +174,24 @@ def _check(title: str, endpoint: Endpoint) -> Iterator[Check]:
     if info and info.context_tokens and info.context_tokens != proof.context_tokens:
         offered = f"the server offers {name} {info.context_tokens:,} tokens"
         yield Check(title, "note", f"{offered}; see context_tokens, or run `everthread setup`.")
-    yield from (Check(title, "note", each) for each in _warnings(info, proof.context_tokens))
+    if provider_of(endpoint) is OTHER and is_ollama(endpoint):
+        yield Check(
+            title, "note", 'this is Ollama, which may cut prompts: set provider = "ollama".'
+        )
+    for warning in _warnings(models, name, proof.context_tokens):
+        yield Check(title, "note", warning)
 
 
-def _proved(server: Server, name: str) -> tuple[dict[str, Any], Proof]:
-    """The model's settings, as its server describes it and as it has proved to work."""
-    info = _listed(server.models, name) or ModelInfo(name)
+def _proved(server: Server, name: str, size: int | None = None) -> tuple[dict[str, Any], Proof]:
+    """The model's settings, as its server describes it and as it has proved to work.
+
+    `size` is the context to keep if the server gives none.
+    """
+    info = _described(server.models, name)
     settings = {
         **server.settings,
         "name": name,
-        "context_tokens": info.context_tokens and max(info.context_tokens, 1024),
+        "context_tokens": max(info.context_tokens, 1024) if info.context_tokens else size,
         "tools": False if info.tools is False else None,
     }
     settings, proof = _over_best_protocol(settings, server.models)
@@ -213,7 +231,10 @@ def _prove(endpoint: Endpoint, models: list[ModelInfo]) -> Proof:
         raise type(error)(f"{error.cause} The server lists these for chat: {names}.") from error
 
 
-def _warnings(info: ModelInfo | None, context_tokens: int) -> Iterator[str]:
+def _warnings(models: list[ModelInfo], name: str, context_tokens: int) -> Iterator[str]:
+    info = _listed(models, name)
+    if models and not info:
+        yield f"The server does not list {name}, and may answer with another model."
     if info and info.retires:
         yield f"The provider shuts {info.name} down ({info.retires}). Choose another before then."
     if info and info.images is False:
@@ -246,7 +267,13 @@ def _header(line: str) -> tuple[str, str]:
 
 
 def _listed(models: list[ModelInfo], name: str) -> ModelInfo | None:
-    return next((each for each in models if each.name in (name, f"{name}:latest")), None)
+    named = (each for each in models if each.name in (name, f"{name}:latest"))
+    return next(named, None)
+
+
+def _described(models: list[ModelInfo], name: str) -> ModelInfo:
+    """A server with one model, as llama.cpp is, answers with it under any name."""
+    return _listed(models, name) or (models[0] if len(models) == 1 else ModelInfo(name))
 
 
 def _endpoint(settings: Mapping[str, Any]) -> Endpoint:

@@ -34,7 +34,7 @@ def set_(context: typer.Context, key: str, value: str, as_json: JsonOption = Fal
     from ..config.editing import set_typed
 
     set_typed(home_of(context), key, value)
-    report(as_json, {"set": key}, f"Set {key}.")
+    report(as_json, {"set": key}, f"Set {key}. If Everthread is running, restart it.")
 
 
 @app.command()

@@ -51,10 +51,14 @@ def setup(
     key = sys.stdin.readline().strip() if key_stdin else None
     server = _reach(provider, base_url, key, api, header or [])
     if list_only:
+        from ..agent.model_setup import NO_MODELS
+
+        if not server.chat_models:
+            raise InputError(NO_MODELS)
         report(as_json, server.chat_models, _models_table(server.chat_models))
         return
     connected = _connect(home, server, model, fast_model)
-    text = f"{connected.summary}\nSaved in {home.config}."
+    text = f"{connected.summary}\nSaved in {home.config}. If Everthread is running, restart it."
     report(as_json, {**vars(connected), "config": home.config}, text)
 
 

@@ -135,7 +135,7 @@ def trace(turn: TurnTrace) -> str:
             else f"{usage.model} reported no usage."
         )
         if usage.cost is not None:
-            reported += f" It cost {dollars(usage.cost)}."
+            reported += f" It cost {'' if usage.reported else 'about '}{dollars(usage.cost)}."
         sections = table(
             ("section", "tokens"), [*request.sections.items(), ("all", request.tokens)]
         )

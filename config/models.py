@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -20,6 +21,22 @@ SERVER_TRAITS = ("api", "provider")
 """These describe one server, and are wrong for the next."""
 
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+
+
+ProviderName = Literal[
+    "openai", "anthropic", "gemini", "openrouter", "deepseek", "ollama", "llama.cpp", "other"
+]
+API_NAMES = ("chat", "responses", "messages", "gemini", "ollama")
+
+
+def _api(name: str) -> str:
+    if name not in API_NAMES and ":" not in name:
+        from importlib.metadata import entry_points
+
+        known = [*API_NAMES, *entry_points(group="everthread.providers").names]
+        if name not in known:
+            raise ValueError(f"choose {', '.join(known)}, or an import path like my_module:MyModel")
+    return name
 
 
 class Prices(Section):
@@ -43,9 +60,9 @@ class Endpoint(Section):
     name: str | None = None
     base_url: Url | None = None
     api_key: ApiKey | None = None
-    api: str | None = None
+    api: Annotated[str, AfterValidator(_api)] | None = None
     """The protocol. By default it is the provider's."""
-    provider: str | None = None
+    provider: ProviderName | None = None
     """Whose server it is. By default it follows from the address."""
     context_tokens: Annotated[int, Field(ge=1024)] | None = None
     max_tokens: PositiveInt | None = None

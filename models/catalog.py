@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from ..config.errors import ModelNotFound
+from ..config.errors import ModelError, ModelNotFound
 from ..config.models import Endpoint
 from .failures import explain, server_name
 
@@ -71,6 +71,19 @@ def _version(name: str) -> list[int]:
 def is_on_this_machine(endpoint: Endpoint) -> bool:
     """If so, a proxy in the environment cannot reach it, and must not see its prompts."""
     return urlsplit(endpoint.base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
+
+
+def bearer(endpoint: Endpoint) -> dict[str, str]:
+    return {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+
+
+def is_ollama(endpoint: Endpoint) -> bool:
+    """Over any protocol but its own it cuts long prompts in silence, so it is worth asking."""
+    root = (endpoint.base_url or "").rstrip("/").removesuffix("/v1")
+    try:
+        return ask_server(endpoint, f"{root}/api/version", bearer(endpoint)).keys() == {"version"}
+    except ModelError:
+        return False
 
 
 def ask_server(

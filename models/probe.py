@@ -8,6 +8,7 @@ from ..config.errors import ModelError, ModelNotFound, RequestRefused
 from ..config.models import Endpoint
 from .chat import WITHOUT_TOOLS, ChatModel, Request, TransientModelError, Wire, ignore_delta
 from .providers import remote_model
+from .remote import DEFAULT_CONTEXT
 from .retrying import Retrying
 
 ToolUse = Literal["proved", "unproved", "refused", "off"]
@@ -42,6 +43,16 @@ _NOTES = {
 class Proof:
     tools: ToolUse
     context_tokens: int
+    is_context_assumed: bool
+
+    @property
+    def size(self) -> str:
+        if self.is_context_assumed:
+            return (
+                f"Its server gives no context size, so {self.context_tokens:,} tokens are assumed; "
+                "model.context_tokens corrects that."
+            )
+        return f"Its context is {self.context_tokens:,} tokens."
 
     @property
     def has_tools(self) -> bool:
@@ -57,7 +68,8 @@ async def prove(endpoint: Endpoint) -> Proof:
     model = remote_model(endpoint.model_copy(update={"retries": min(endpoint.retries, 1)}))
     try:
         await model.prepare()
-        return Proof(await _tool_use(model), model.context_tokens)
+        is_assumed = not endpoint.context_tokens and model.context_tokens == DEFAULT_CONTEXT
+        return Proof(await _tool_use(model), model.context_tokens, is_assumed)
     finally:
         await model.close()
 

@@ -103,10 +103,6 @@ _OLLAMA_PORT = 11434
 def provider_of(endpoint: Endpoint) -> Provider:
     """The one that the settings name, or that the address or else the protocol shows."""
     if endpoint.provider:
-        if endpoint.provider not in PROVIDERS:
-            raise SettingsError(
-                f"{endpoint.provider!r} is not a provider. Choose one of {', '.join(PROVIDERS)}."
-            )
         return PROVIDERS[endpoint.provider]
     if not endpoint.base_url:
         api = endpoint.api if endpoint.api not in (None, "chat") else "responses"

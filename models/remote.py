@@ -24,7 +24,7 @@ from .providers import api_of, provider_of, url_of
 from .replay import replay
 from .thinking import ThinkingSplitter
 
-_DEFAULT_CONTEXT = 128_000
+DEFAULT_CONTEXT = 128_000
 _REPLY_TOKENS = 16_000
 # A model may think in silence for minutes, and a CPU needs longer still to read a prompt.
 _HOSTED_SILENCE_SECONDS, _SELF_HOSTED_SILENCE_SECONDS = 300, 900
@@ -50,7 +50,7 @@ class RemoteModel(ABC):
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         self.endpoint, self.name, self.url = endpoint, name, url_of(endpoint)
         self.retries, self.has_tools = endpoint.retries, endpoint.tools
-        self.context_tokens = endpoint.context_tokens or _DEFAULT_CONTEXT
+        self.context_tokens = endpoint.context_tokens or DEFAULT_CONTEXT
         self.who = f"{name} at {server_name(endpoint)}"
         is_own = provider_of(endpoint).is_self_hosted or is_on_this_machine(endpoint)
         usual = _SELF_HOSTED_SILENCE_SECONDS if is_own else _HOSTED_SILENCE_SECONDS
@@ -96,7 +96,7 @@ class RemoteModel(ABC):
     def use_profile(self, profile: Any) -> None:
         """Take the context size from LangChain's data, unless the settings give it."""
         known = (profile or {}).get("max_input_tokens")
-        self.context_tokens = self.endpoint.context_tokens or known or _DEFAULT_CONTEXT
+        self.context_tokens = self.endpoint.context_tokens or known or DEFAULT_CONTEXT
 
     @property
     def reply_tokens(self) -> int:

@@ -64,8 +64,10 @@ class Tier:
         failures: list[ModelError] = []
         for model, retrying in zip(self.models, self._retrying, strict=True):
             if failures:
-                log.warning(news := f"{failures[-1]} Falling back to {model.name}.")
+                news = f"{failures[-1].cause} Falling back to {model.name}."
                 on_delta("notice", news)
+                if on_delta is ignore_delta:
+                    log.warning(news)
             try:
                 return await retrying.complete(request, on_delta)
             except ContextOverflowError:

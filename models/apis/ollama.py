@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_ollama import ChatOllama
 
 from ...config.models import Endpoint
-from ..catalog import ModelInfo, ask_server, is_on_this_machine, may_chat
+from ..catalog import ModelInfo, ask_server, bearer, is_on_this_machine, may_chat
 from ..chat import Request, Wire
 from ..providers import url_of
 from ..remote import CONNECT_SECONDS, Kept, RemoteModel
@@ -85,7 +85,7 @@ class OllamaModel(RemoteModel):
 
     @classmethod
     def list_models(cls, endpoint: Endpoint) -> list[ModelInfo]:
-        tags = ask_server(endpoint, f"{_root(endpoint)}/api/tags", _key_header(endpoint))
+        tags = ask_server(endpoint, f"{_root(endpoint)}/api/tags", bearer(endpoint))
         names = [each["name"] for each in tags.get("models") or ()]
         return [_info(name, _show(endpoint, name)) for name in names]
 
@@ -107,7 +107,7 @@ class _Completing(httpx.Auth):
         # The client adds the key in OLLAMA_API_KEY, whatever the server.
         if headers.get("authorization", "").startswith("Bearer "):
             del headers["authorization"]
-        headers.update(_key_header(self._endpoint) | self._endpoint.plain_headers)
+        headers.update(bearer(self._endpoint) | self._endpoint.plain_headers)
         yield httpx.Request(
             "POST", request.url, json=body, headers=headers, extensions=request.extensions
         )
@@ -124,13 +124,9 @@ def _root(endpoint: Endpoint) -> str:
     return url_of(endpoint).removesuffix("/v1").removesuffix("/api")
 
 
-def _key_header(endpoint: Endpoint) -> dict[str, str]:
-    return {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-
-
 def _show(endpoint: Endpoint, name: str) -> Wire:
     url = f"{_root(endpoint)}/api/show"
-    return ask_server(endpoint, url, _key_header(endpoint), {"model": name})
+    return ask_server(endpoint, url, bearer(endpoint), {"model": name})
 
 
 def _info(name: str, shown: Wire) -> ModelInfo:

@@ -6,15 +6,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
+from ...config.errors import ModelNotFound
 from ...config.models import Endpoint
 from ..caching import is_recent_gpt
-from ..catalog import ModelInfo, ask_server, is_on_this_machine, may_chat
-from ..chat import Request, Wire
+from ..catalog import ModelInfo, ask_server, bearer, is_on_this_machine, may_chat
+from ..chat import Answer, Delta, Request, Wire
 from ..providers import url_of
 from ..remote import CONNECT_SECONDS, RemoteModel
 
@@ -55,6 +57,16 @@ class OpenAIFamilyModel(RemoteModel):
         self.use_profile(client.profile)
         return client
 
+    async def complete(self, request: Request, on_delta: Delta) -> Answer:
+        """An address with no path may need /v1, which only the server's answer can tell."""
+        try:
+            return await super().complete(request, on_delta)
+        except ModelNotFound:
+            if self.sdk.base_url.path != "/":
+                raise
+        self.sdk.base_url = f"{self.url}/v1"
+        return await super().complete(request, on_delta)
+
     def tool_options(self, request: Request) -> Wire:
         if not request.tools:
             return {}
@@ -66,8 +78,10 @@ class OpenAIFamilyModel(RemoteModel):
 
     @classmethod
     def list_models(cls, endpoint: Endpoint) -> list[ModelInfo]:
-        url, headers = url_of(endpoint), {"authorization": f"Bearer {endpoint.key or 'none'}"}
+        url, headers = url_of(endpoint), bearer(endpoint)
         listed = ask_server(endpoint, f"{url}/models", headers).get("data") or []
+        if not (listed or urlsplit(url).path):
+            listed = ask_server(endpoint, f"{url}/v1/models", headers).get("data") or []
         listed = [each for each in listed if isinstance(each, dict) and each.get("id")]
         today = datetime.now(UTC).date().isoformat()
         models = [each for each in map(_info, listed) if not each.retires or each.retires > today]

@@ -4,6 +4,7 @@ import json
 import threading
 from email.utils import formatdate
 from time import time
+from typing import get_args
 
 import httpx
 import pytest
@@ -14,9 +15,9 @@ from scripted import Refuse, Say, text_of
 from toolkit import call, results
 
 from everthread.agent import EverthreadError, Notice
-from everthread.config.models import Endpoint
+from everthread.config.models import API_NAMES, Endpoint, ProviderName
 from everthread.models.failures import explain
-from everthread.models.providers import api_of
+from everthread.models.providers import APIS, PROVIDERS, api_of
 from everthread.models.served_embedder import ServedEmbedder
 from everthread.models.thinking import ThinkingSplitter
 
@@ -57,8 +58,18 @@ def test_a_plug_in_adds_a_protocol(home, open_agent, cli):
     )
     agent = open_agent(model={"name": "echo", "api": "echo_api:Echo"}, recall__enabled=False)
     assert agent.ask("Who?").text == "I am echo."
-    cli("config", "set", "model.api", "nonsense")
-    assert "chat, responses, messages, gemini, ollama" in cli("ask", "Who?").err
+    assert "chat, responses, messages" in cli("config", "set", "model.api", "olama").err
+    assert "'llama.cpp'" in cli("config", "set", "model.provider", "olama").err
+
+
+def test_the_settings_know_every_protocol_and_provider():
+    assert ((*APIS,), (*PROVIDERS,)) == (API_NAMES, get_args(ProviderName))
+
+
+@pytest.mark.parametrize("name", ["chat-openai", "responses"])
+def test_an_address_works_without_its_v1(name, start, talk_to):
+    server = start(name)
+    assert talk_to(server, base_url=server.url.removesuffix("/v1")).ask("Hello").text == "Noted."
 
 
 def test_deepseek_gets_back_the_reasoning_of_a_reply_that_used_a_tool(start, talk_to):

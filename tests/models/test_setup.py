@@ -60,6 +60,15 @@ def test_the_context_size_is_the_servers(connect):
     assert connect("anthropic")[1].json["context_tokens"] == 1_000_000
 
 
+def test_ollama_is_recognised_at_any_address(connect, start):
+    assert connect("other", server=start("ollama"))[1].json["api"] == "ollama"
+
+
+def test_an_unlisted_name_is_told_and_gets_the_only_models_size(new_model, cli):
+    connected = cli("setup", "--base-url", new_model().url, "--model", "typo", "--json").json
+    assert connected["context_tokens"] == 64_000 and "not list typo" in str(connected["notes"])
+
+
 def test_a_retired_model_is_refused_with_the_names_of_live_ones(connect, cli, home):
     server, result = connect("anthropic", "--model", "claude-sonnet-4-5")
     assert result.code == 1 and "lists these for chat: claude-sonnet-5-6" in result.err
@@ -141,6 +150,7 @@ def test_another_provider_leaves_nothing_of_the_last_one(connect, cli, configure
     configure(deep_model__name="claude-opus-5-6", model__reasoning_effort="max")
     server, result = connect("ollama")
     assert "deep_model named a model on the old server" in " ".join(result.json["notes"])
+    assert "unset: model.reasoning_effort" in " ".join(result.json["notes"])
     assert (cli("doctor").code, server.refusals) == (0, [])
     assert "x-team" not in server.asked()[-1].headers
 

@@ -159,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.hung_up.set()
 
     def _is_let_in(self):
-        if self.server.key in (None, self.headers["Authorization"].removeprefix("Bearer ")):
+        if self.server.key in (None, self.headers.get("Authorization", "").removeprefix("Bearer ")):
             return True
         self._json(401, {"error": {"message": f"Wrong key {self.headers['Authorization']}"}})
         return False

@@ -13,6 +13,7 @@ from ...config.editing import update_settings
 from ...config.errors import InputError
 from ...config.showing import in_force
 from ...models.chat import WITHOUT_TOOLS
+from ...models.failures import server_name
 from ...models.providers import PROVIDERS, provider_of
 from ...models.tiers import is_configured
 from ..markup import render
@@ -35,6 +36,7 @@ def connect_form(agent: Agent) -> str:
         providers=PROVIDERS,
         chosen=provider_of(model),
         current=is_configured(model) and (model.name or "the provider's usual model"),
+        server=server_name(model),
         fast=agent.settings.fast_model.name,
         has_tools=model.tools,
         without_tools=WITHOUT_TOOLS,

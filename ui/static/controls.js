@@ -36,6 +36,7 @@ const openSheet = async (path, options) => showSheet(await textAt(path, options)
 
 function showSheet(html) {
   sheet.firstChild.innerHTML = html;
+  if (toast.dataset.kind === "error") toast.hidePopover();
   if (!sheet.open) sheet.showModal();
   const first = sheet.querySelector("[autofocus]");
   first?.focus({ preventScroll: true });
