@@ -133,6 +133,9 @@ def conclude(db: Connection, run: Run) -> list[Item] | None:
         return None
     await_reply(db, old.id, None)
     if run.status not in ("failed", "cancelled") or not run.thread:
+        was_unanswered = old.first_id == old.head_id
+        if was_unanswered and load_item(db, old.first_id).text == load_item(db, run.id).text:
+            db.execute(old_branches.delete().where(old_branches.c.id == old.id))
         return []
     thread, message = threads.by_id(db, run.thread_id), load_item(db, run.id)
     line = _line_after(db, thread.head_id, message.position - 1)

@@ -203,7 +203,8 @@ class BackupStore:
             last_id, stamps = self._last_id(), record_stamps(self.home)
             if anew or not (previous and self._is_untouched(previous, stamps)):
                 previous = self._write(last_id, previous, anew)
-                self._rotate()
+                if not anew:  # Otherwise all the others are about to go.
+                    self._rotate()
             self.update(checked=datetime.now(UTC), problem=None, last_id=last_id, stamps=stamps)
         except (StorageError, OSError) as error:
             problem = error
@@ -230,7 +231,8 @@ class BackupStore:
 
     def _rotate(self) -> None:
         """Keep the last of each day. Days are counted, not aged, so no clock can empty the list."""
-        newest_first = self.snapshots()
+        # A damaged one must not take the place of a sound one.
+        newest_first = [each for each in self.snapshots() if each.is_intact()]
         by_day: dict[object, Snapshot] = {}
         for each in newest_first:
             by_day.setdefault(each.manifest.made.astimezone().date(), each)

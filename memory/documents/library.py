@@ -5,13 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, tzinfo
-from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from ...config.errors import InputError, one_line
+from ...config.errors import one_line
 from ...config.limits import storable
-from ...config.paths import user_path
 from ...models.tokens import count_tokens
 from .. import withdrawal
 from ..importers.batch import lost_words, stored_alike
@@ -167,21 +165,6 @@ def _date_of(name: str, text: str, zone: tzinfo) -> datetime | None:
 def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:
     path = given_path(path)
     return [(each, record.keyed_hash(path, *each.split())) for each in _SENTENCE_END.split(text)]
-
-
-def passages_of(db: Connection, name: str) -> list[int]:
-    """Of the document with this path or file name, earlier versions included."""
-    paths = {row.id: Path(row.path) for row in db.execute(select(documents)) if row.path}
-    wanted = user_path(name).resolve()
-    found = [key for key, path in paths.items() if path == wanted]
-    found = found or [key for key, path in paths.items() if path.name == name]
-    if not found:
-        raise InputError(f"No document named {name!r} was imported.")
-    if len(found) > 1:
-        raise InputError(
-            f"{name!r} could be {' or '.join(str(paths[key]) for key in found)}. Give its path."
-        )
-    return list(db.scalars(select(passages.c.item_id).where(passages.c.document_id == found[0])))
 
 
 def _document_id(db: Connection, path: str) -> int:

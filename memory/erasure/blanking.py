@@ -1,5 +1,6 @@
 """Takes some words out of an item. The rest keeps its id, its facts and its place in search."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -29,6 +30,19 @@ def pieces(text: str, spans: Sequence[Span]) -> list[str]:
 
 def blanked(text: str, spans: Sequence[Span]) -> str:
     return BLANK.join(pieces(text, spans)[::2])
+
+
+def around_markers(text: str, spans: Sequence[Span]) -> list[Span]:
+    """The spans, widened so that none cuts through the marker of an earlier erasure."""
+    markers = [found.span() for found in re.finditer(re.escape(BLANK), text)]
+    widened: list[Span] = []
+    for start, stop in spans:
+        start = next((left for left, right in markers if left < start < right), start)
+        stop = next((right for left, right in markers if left < stop < right), stop)
+        if widened and start < widened[-1][1]:
+            start = widened.pop()[0]
+        widened.append((start, stop))
+    return widened
 
 
 def remainder(text: str, spans: Sequence[Span]) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
-from ..documents.library import passages_of
+from ..documents.finding import passages_of
 from ..entities import links
 from ..entities.entities import Entities
 from ..explaining import as_hits
@@ -235,7 +235,11 @@ def preview(
 def preview_of(record: Record, db: Connection, seeds: Seeds, zone: tzinfo) -> Preview:
     reach = Reach(db, seeds)
     blanks = [
-        Blank(hit, reach.cuts[int(hit.id)], seal_of(record, hit.text))
+        Blank(
+            hit,
+            blanking.around_markers(hit.text, reach.cuts[int(hit.id)]),
+            seal_of(record, hit.text),
+        )
         for hit in as_hits(db, sorted(reach.cuts), zone)
     ]
     versions = select(personality_versions.c.name).where(personality_versions.c.name != "common")

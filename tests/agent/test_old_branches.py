@@ -139,3 +139,12 @@ def test_what_is_forgotten_in_an_old_branch_does_not_come_back(agent, home):
     assert files_holding(home, "Oslo") == []
     agent.threads.restore(agent.threads.branches()[0].id)
     assert texts(agent)[-2:] == LATER[2:] and "Oslo" not in str(standing(agent))
+
+
+def test_trying_an_unanswered_message_again_leaves_no_old_branch(model, open_agent, cli):
+    agent = open_agent(model__retries=0, recall__enabled=False)
+    model.will(Refuse(500))
+    with pytest.raises(EverthreadError):
+        agent.ask("My bike is red")
+    assert cli("retry").out == "Noted.\n"
+    assert cli("threads", "branches", "main", "--json").json == []

@@ -174,6 +174,15 @@ def test_backups_are_rotated_by_count_whatever_the_clock_says(cli, configure, cl
     assert [name.partition("-")[0] for name in names(cli)] == ["5", "4", "3"]
 
 
+def test_a_spoilt_backup_never_outlasts_a_sound_one(cli, home):
+    say("First")
+    say("Second")
+    spoilt, sound = names(cli)
+    zero_table(home / "backups" / spoilt / "record.db")
+    say("Third", "Fourth")
+    assert names(cli)[1:] == [sound]
+
+
 def test_a_restore_passes_over_a_spoilt_backup_and_can_be_taken_back(cli, home, configure):
     say("First")
     say("Second")

@@ -318,3 +318,25 @@ def test_a_sent_file_that_holds_the_text_goes_though_its_turn_stays(agent, home)
     copy = keep_copy(agent.sandbox.files, "plan.txt", state_folder(agent.home) / "sent", run)
     agent.forget(agent.preview_forgetting(matching="48213907"))
     assert (copy.exists(), texts(agent)) == (False, ["Send the plan", "Noted."])
+
+
+def test_a_second_erasure_leaves_the_first_ones_marker_whole(agent, model):
+    said = "I live in Bath. My locker code is 7305 9182 and my physio is Zenobia Achterberg."
+    model.default["extract"] = finds(("my physio is Zenobia", "The owner's physio is Zenobia."))
+    agent.ask(said)
+    mine(agent)
+    for text in ("73059182", "Zenobia"):
+        agent.forget(agent.preview_forgetting(matching=text))
+    left = texts(agent)[0]
+    assert left.startswith("I live in Bath. [erased]") and "Zenobia" not in left
+    assert not {"[", "]"} & set(left.replace("[erased]", ""))
+
+
+def test_an_attachment_is_forgotten_by_its_name_and_namesakes_are_told_apart(agent, home):
+    first = agent.ask(Incoming("Work", [Attachment("notes.md", b"The budget is in room 4417.")]))
+    second = agent.ask(Incoming("Home", [Attachment("notes.md", b"Buy quinces and saffron.")]))
+    with pytest.raises(Exception, match=f"message {second.message_id} .“Buy quinces"):
+        agent.preview_forgetting(document="notes.md")
+    agent.forget(agent.preview_forgetting(first.message_id))
+    agent.forget(agent.preview_forgetting(document="notes.md"))
+    assert files_holding(home, "quinces") == [] and "Home" in texts(agent)
