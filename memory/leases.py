@@ -65,8 +65,9 @@ class Lease:
                 yield False
                 return
             await asyncio.sleep(0.05)
+        term = asyncio.timeout(None)
         try:
-            async with asyncio.timeout(None) as term:
+            async with term:
                 renewing = asyncio.create_task(self._keep(term), context=contextvars.Context())
                 try:
                     with fenced(self._fence):

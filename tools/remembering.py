@@ -135,11 +135,13 @@ REMEMBER = Tool.of(
 """It needs no approval, since what the owner did not say is never stored as their word."""
 
 
-async def memory_forget(context: ToolContext, ids: list[int | str], matching: str = "") -> str:
+async def memory_forget(
+    context: ToolContext, ids: tuple[int | str, ...] = (), matching: str = ""
+) -> str:
     """Erase memories for good, with all that was made of them, when the owner asks you to.
 
-    Give ids, or exact words as matching. A Fact's id erases less than its message's, so prefer it.
-    It ends your turn.
+    Give ids, matching or both. A Fact's id takes it and the words that stated it, so prefer that.
+    matching takes each sentence that holds those words. It ends your turn.
     """
     plan = context.approved
     if plan is None:

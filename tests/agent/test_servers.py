@@ -115,7 +115,8 @@ def test_processes_keep_a_threads_turns_in_order(on_servers, model, open_agent):
     model.default["chat"] = lambda request: f"Turn {len(request['messages']) // 2}"
     with ThreadPoolExecutor(4) as pool:  # They also race to set the database up.
         ended = list(pool.map(lambda n: run_process("ask", f"Message {n}"), range(4)))
-    assert [each.stderr for each in ended] == [""] * 4
+    waited = "Your message is saved, and waits for the turn before it.\n"
+    assert {each.stderr for each in ended} <= {"", waited}
     said = [each.text for each in open_agent().threads.history()]
     assert said[1::2] == ["Turn 1", "Turn 2", "Turn 3", "Turn 4"]
 

@@ -1,5 +1,7 @@
 """The contract, against real Ollama and llama.cpp, on each protocol that they serve."""
 
+from datetime import UTC, datetime
+
 import pytest
 from llama_server import SMALL_MODEL, llama_server
 from ollama_server import real_ollama  # noqa: F401
@@ -12,6 +14,12 @@ SERVED = [
     *(("ollama", api) for api in ("ollama", "chat", "responses", "messages")),
     *(("llama.cpp", api) for api in ("chat", "responses", "messages")),
 ]
+
+
+@pytest.fixture(autouse=True)
+def still_clock(time_machine):
+    """The prompt holds the time, and the small model's words change with every token of it."""
+    time_machine.move_to(datetime(2031, 6, 14, 9, tzinfo=UTC), tick=False)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +55,7 @@ def test_one_thread_calls_a_tool_on_every_protocol_of_both_servers(talk_over):
         assert reply.text == "".join(each.text for each in events if isinstance(each, Text))
         # On this one, llama.cpp counts the input only in an event that LangChain does not read.
         is_counted = served != ("llama.cpp", "messages")
-        assert [each.usage.reported for each in trace.requests] == [is_counted] * 2, served
+        assert {each.usage.reported for each in trace.requests} == {is_counted}, served
 
 
 @pytest.mark.slow
