@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from functools import cache
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import BindParameter, Connection, Select, bindparam, func, select
 
 from ..batches import skipping
 from ..facts import history
@@ -86,10 +87,16 @@ def around_the_profile(db: Connection) -> list[Item]:
 
 
 def _oldest_in_turn(db: Connection) -> datetime | None:
-    first = _news(_read_through(db, "kept", "rolled back")).with_only_columns(runs.c.time)
-    return db.scalar(first.limit(1))
+    return db.scalar(_first_time(), {"after": _read_through(db, "kept", "rolled back")})
 
 
+@cache
+def _first_time() -> Select:
+    """Built once, since it is run after every turn."""
+    return _news(bindparam("after")).with_only_columns(runs.c.time).limit(1)
+
+
+@cache
 def _deferred() -> Select:
     return _OPEN.where(items.c.id.in_(skipping.to_read_again(NIGHT_JOB)))
 
@@ -99,7 +106,7 @@ def _read_through(db: Connection, *statuses: str) -> int:
     return db.scalar(furthest) or 0
 
 
-def _news(after: int) -> Select:
+def _news(after: int | BindParameter[int]) -> Select:
     """Every change that is not consolidation's own adds a fact, or comes with one that does."""
     return (
         select(revisions.c.id, revisions.c.fact_id)

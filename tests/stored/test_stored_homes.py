@@ -7,7 +7,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
 
 from everthread.memory.record.database import Record
 from everthread.memory.record.schema import REVISION
@@ -15,9 +14,8 @@ from everthread.memory.record.schema import REVISION
 HOMES = sorted(Path(__file__).parent.glob("*.zip"))
 
 
-def test_the_current_format_has_a_home_once_it_is_released():
-    is_released = "## Unreleased" not in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
-    assert HOMES[-1].stem == REVISION if is_released else HOMES[-1].stem <= REVISION
+def test_the_current_format_has_a_home():
+    assert HOMES[-1].stem == REVISION
 
 
 @pytest.mark.parametrize("archive", HOMES, ids=lambda path: path.stem)
