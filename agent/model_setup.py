@@ -30,6 +30,7 @@ NO_MODELS = (
     "The server lists no model that can chat. Check the provider and the address, load a model "
     "there (for Ollama, `ollama pull NAME`), or give its name."
 )
+NO_FAST_MODEL = "none"
 _NAMES_SHOWN = 8
 _SMALL_CONTEXT = 16_000
 # What was tuned for one model can break the next.
@@ -108,7 +109,10 @@ class Connection:
 
 
 def connect_model(home: Home, server: Server, name: str | None, fast: str | None) -> Connection:
-    """Nothing is saved unless the main model answers. A fast model that does not is left out."""
+    """Nothing is saved unless the main model answers. A fast model that does not is left out.
+
+    With no `fast`, that setting stays as it is. `NO_FAST_MODEL` unsets it.
+    """
     if not name:
         raise InputError(NO_MODELS)
     before = read_file(home.config)
@@ -127,7 +131,9 @@ def connect_model(home: Home, server: Server, name: str | None, fast: str | None
     for key, kept in _left_on_old_server(before, main["base_url"]):
         changes[key] = kept
         notes.append(f"{key} named a model on the old server, which was taken out.")
-    if fast:
+    if fast == NO_FAST_MODEL:
+        changes["fast_model"] = fast = None
+    elif fast:
         try:
             proved, _ = _proved(
                 Server({**server.settings, "api": main["api"]}, server.models), fast
@@ -142,6 +148,12 @@ def connect_model(home: Home, server: Server, name: str | None, fast: str | None
     update_settings(home, changes)
     api = api_of(_endpoint(main))
     return Connection(name, api, proof.context_tokens, proof.has_tools, fast, notes)
+
+
+def separate_fast_model(home: Home) -> str | None:
+    """A fast model on a server of its own, which no suggestion should take the place of."""
+    fast = read_file(home.config).get("fast_model", {})
+    return fast.get("name", "the one that is set") if "base_url" in fast else None
 
 
 def check_models(settings: Settings) -> Iterator[Check]:

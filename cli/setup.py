@@ -116,7 +116,7 @@ def _reach(
 
 
 def _connect(home: "Home", server: "Server", name: str | None, fast: str | None) -> "Connection":
-    from ..agent.model_setup import connect_model
+    from ..agent.model_setup import connect_model, separate_fast_model
 
     asking = is_interactive()
     if not name and asking:
@@ -126,11 +126,12 @@ def _connect(home: "Home", server: "Server", name: str | None, fast: str | None)
             tell(f"`everthread setup --list` shows all {len(listed)}.")
         name = typer.prompt("Model", default=server.suggestion, err=True)
     name = name or server.suggestion
-    if not fast and (fast := server.fast_suggestion(name)) and asking:
+    is_open = not (fast or separate_fast_model(home))
+    if is_open and (fast := server.fast_suggestion(name)) and asking:
         fast = typer.prompt("Cheap model for background work, or none", default=fast, err=True)
     if asking:
         tell(f"Trying {name}…")
-    return connect_model(home, server, name, None if fast == "none" else fast)
+    return connect_model(home, server, name, fast)
 
 
 def _models_table(models: Sequence["ModelInfo"]) -> str:

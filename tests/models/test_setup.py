@@ -155,6 +155,14 @@ def test_another_provider_leaves_nothing_of_the_last_one(connect, cli, configure
     assert "x-team" not in server.asked()[-1].headers
 
 
+def test_a_fast_model_on_its_own_server_stays_until_the_owner_says(connect, cli, configure):
+    configure(fast_model={"name": "at-home", "base_url": "http://localhost:1/v1"})
+    server, _ = connect("anthropic")
+    assert cli("config", "get", "fast_model.name", "--json").json == "at-home"
+    connect("anthropic", "--fast-model", "none", server=server)
+    assert cli("config", "get", "fast_model.name", "--json").json is None
+
+
 def test_the_dashboard_offers_the_servers_models(start, open_agent):
     server = start("messages")
     given = {"provider": "anthropic", "url": server.url, "key": server.key}

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import HTMLResponse
 
 from ...agent import Agent
-from ...agent.model_setup import Server, connect_model
+from ...agent.model_setup import Server, connect_model, separate_fast_model
 from ...config.editing import update_settings
 from ...config.errors import InputError
 from ...config.showing import in_force
@@ -57,14 +57,21 @@ def offer_providers(agent: Visited) -> HTMLResponse:
 
 @router.post("/models")
 def offer_models(
-    server: Reached, provider: Field, url: Field = "", key: Field = "", header: Field = ""
+    agent: Visited,
+    server: Reached,
+    provider: Field,
+    url: Field = "",
+    key: Field = "",
+    header: Field = "",
 ) -> HTMLResponse:
+    separate = separate_fast_model(agent.home)
     return fragment(
         "choose_model",
         given={"provider": provider, "url": url, "key": key, "header": header},
         models=server.chat_models,
         main=server.suggestion,
-        fast=server.fast_suggestion(server.suggestion),
+        separate=separate,
+        fast=None if separate else server.fast_suggestion(server.suggestion),
     )
 
 
