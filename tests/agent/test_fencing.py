@@ -31,13 +31,13 @@ def let_leases_lapse(record):
 
 
 SLEEPER = """
-import asyncio, os, signal, sys
+import asyncio, signal, sys
 from everthread.agent import Agent, Incoming, Terms
 from everthread.memory.record.database import set_property
 
 def suspend(*_):
     with agent.memory.record._writer:  # Or no other process could write either.
-        os.kill(os.getpid(), signal.SIGSTOP)
+        signal.raise_signal(signal.SIGSTOP)  # Sent to the process, it would let this thread run on.
 
 def send_mail(to: str) -> str:
     print("MAIL", flush=True)
