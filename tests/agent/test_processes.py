@@ -5,8 +5,11 @@ import subprocess
 import sys
 import threading
 
+import pytest
 from helpers import COMMAND, EXAMPLE, eventually, run_process, write_history
 from scripted import Say
+
+pytestmark = pytest.mark.slow
 
 WRITER = """
 import sys

@@ -13,6 +13,8 @@ from scripted import Refuse, finds, purpose_of, relates, summarise, text_of
 from everthread.memory import jobs
 from everthread.memory.entities.links import Named, link
 
+pytestmark = pytest.mark.slow
+
 BAD = "xylophone"
 ACME = ("I work at Acme", "The owner works at Acme.")
 TEA = ("I like tea", "The owner likes tea.")
@@ -185,7 +187,6 @@ def test_an_episode_is_drafted_without_the_message_that_is_refused(model, open_a
     assert aside(agent) == {(f"A pump for my {BAD}", "drafting episodes")}
 
 
-@pytest.mark.slow
 def test_a_refused_entry_stays_in_the_log_while_the_rest_is_condensed(model, open_agent):
     model.default["observe"] = lambda request: summarise(request, 2)
     refuse(model, Refuse(400), "reflect")
@@ -333,7 +334,6 @@ def test_the_night_reads_facts_from_talk_before_those_of_a_large_import(
     assert (len(read()), agent.night.run()) == (15, [])
 
 
-@pytest.mark.slow
 def test_the_estimate_for_a_large_import_comes_true(model, open_agent, tmp_path):
     model.default["extract"] = '{"facts": []}' + " Thinking aloud." * 1_500
     agent = open_agent(budget__tokens_per_day=150_000, model__prices={"input": 1, "output": 4})
@@ -383,7 +383,6 @@ def test_an_import_without_extraction_reaches_no_background_job(model, open_agen
     assert "13 that you chose to keep from the model" in cli("extract").err
 
 
-@pytest.mark.slow
 def test_talk_in_a_long_imported_thread_is_observed_at_once(
     model, open_agent, tmp_path, monkeypatch
 ):
