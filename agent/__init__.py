@@ -1,11 +1,8 @@
 """`Agent`: the one door to Everthread."""
 
 from ..config.errors import EverthreadError, Stopped, Veto
+from ..features.feature import Confirmation
 from ..memory.erasure.plans import Preview, PreviewChanged
-from ..memory.messages import Message
-from ..memory.old_branches import ConfirmationNeeded, Leaving, OldBranch
-from ..memory.runs.approvals import Approval
-from ..memory.runs.run import Run, Terms
 from ..memory.search.hits import Hit
 from ..nodes.events import (
     ApprovalNeeded,
@@ -25,12 +22,15 @@ from ..nodes.events import (
     ToolCalled,
     ToolReturned,
 )
+from ..record.incoming import Attachment, Incoming, Quoted, Submission
+from ..record.messages import Message
+from ..record.old_branches import ConfirmationNeeded, Leaving, OldBranch
+from ..record.runs.approvals import Approval
+from ..record.runs.run import Run, Terms
 from ..tools.hooks import HookCall
 from ..tools.tool import Tool, ToolContext
 from .agent import Agent
 from .feed import Update
-from .incoming import Attachment, Incoming, Quoted, Submission
-from .part import Confirmation
 
 __all__ = [
     "Agent",

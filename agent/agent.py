@@ -7,19 +7,19 @@ from typing import Self
 
 from ..config.errors import InputError
 from ..config.paths import Home, StrPath
-from ..memory import old_branches
+from ..features.feature import Confirmation, Feature
 from ..memory.erasure.plans import Preview, Target
-from ..memory.old_branches import Leaving
-from ..memory.runs.run import Terms
-from ..memory.threads import MAIN
-from ..memory.turns import Retry
 from ..nodes.events import Event, Reply, outcome_of
+from ..record import old_branches
+from ..record.incoming import Incoming, Submission
+from ..record.old_branches import Leaving
+from ..record.runs.run import Terms
+from ..record.threads import MAIN
+from ..record.turns import Retry
 from ..tools.tool import Risk, Tool
-from . import forgetting
+from . import erasure
 from .core import Core
 from .forks import Clone, fork_agent
-from .incoming import Incoming, Submission
-from .part import Confirmation, Part
 from .threads import ThreadManager
 
 
@@ -140,7 +140,7 @@ class Agent:
     def settle(self, key: str, accept: bool) -> str:
         """Accept or reject one of those, and say what came of it."""
         part = getattr(self._core, key.partition(":")[0], None)
-        if not isinstance(part, Part):
+        if not isinstance(part, Feature):
             raise InputError(f"Nothing waits under {key!r}.")
         return part.confirm_choice(key, accept)
 
@@ -159,11 +159,11 @@ class Agent:
     ) -> Preview:
         """All that forgetting these would erase. Nothing is changed."""
         target = Target([*map(str, ids)], matching, entity, thread, document, keep)
-        return forgetting.preview(self._core, target)
+        return erasure.preview(self._core, target)
 
     def forget(self, preview: Preview) -> None:
         """Erase what the preview lists, here and in clones. The text is gone when this returns."""
-        forgetting.forget(self._core, preview)
+        erasure.forget(self._core, preview)
 
     def work(self, seconds: float | None = None) -> None:
         """Run the jobs that are due until none is left, or for this long.

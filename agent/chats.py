@@ -10,13 +10,13 @@ from typing import Literal
 
 from ..config.errors import InputError
 from ..config.limits import storable
-from ..memory.record.items import Item
-from ..memory.runs.run import Terms
-from ..memory.sharing import marks
 from ..models.chat import Answer, Request, Wire
 from ..nodes.events import Event
+from ..record import seen_hashes as marks
+from ..record.incoming import Incoming
+from ..record.items import Item
+from ..record.runs.run import Terms
 from .agent import Agent
-from .incoming import Incoming
 
 CHANNEL = "api"
 UNSEEN_CHARS = 12_000

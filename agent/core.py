@@ -9,55 +9,55 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from ..config.event_loop import EventLoopThread
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder
 from ..config.privacy import disable_telemetry
+from ..features.background import Background
+from ..features.consolidation.feature import Consolidation
+from ..features.export.feature import Backups
 from ..features.export.occupancy import occupy
 from ..features.export.read_only import readable
-from ..memory import threads, turns
-from ..memory.leases import Lease
+from ..features.export.transfer import Transfer
+from ..features.feature import Feature
+from ..features.integrations import Integrations
+from ..features.sandbox import SandboxFeature
+from ..features.schedules.feature import Schedules
+from ..features.shelf.feature import Shelf
 from ..memory.memory import Memory
-from ..memory.messages import Message, file_names
-from ..memory.record.items import TRUSTED_ORIGINS, Origin, any_untrusted, load_item, load_items
-from ..memory.threads import MAIN
 from ..nodes.events import Said
+from ..record import threads, turns
+from ..record.items import TRUSTED_ORIGINS, Origin, any_untrusted, load_item, load_items
+from ..record.leases import Lease
+from ..record.messages import Message, file_names
+from ..record.threads import MAIN
 from ..tools.hooks import Hooks
-from .approvals import Approvals
-from .background import Background
-from .backups import Backups
-from .chores import Chores
-from .conversation import Conversation
+from .erasure import finish_erasures
 from .feed import Feed, Update
-from .forgetting import finish_erasures
 from .inspection import Inspection
-from .loop import PrivateLoop
+from .job_handlers import JobHandlers
 from .messaging.inbox import Inbox
-from .night import Night
-from .outside import Outside
-from .part import Part
-from .runs import Runs
-from .sandboxing import Sandboxing
-from .scheduling import Scheduling
-from .shelving import Shelving
-from .transfer import Transfer
+from .runner.approvals import Approvals
+from .runner.conversation import Conversation
+from .runner.runs import Runs
 from .worker import Worker
 
 if TYPE_CHECKING:
     from ..checkpoints.store import Checkpoints
     from ..tools.toolbox import Toolbox
-    from .turns import Turns
+    from .runner.turns import Turns
 
 _HOOKS_GRACE_SECONDS = 3
 
-PARTS: tuple[type[Part], ...] = (
+PARTS: tuple[type[Feature], ...] = (
     Inbox,
     Background,
-    Outside,
-    Sandboxing,
-    Scheduling,
-    Shelving,
-    Night,
+    Integrations,
+    SandboxFeature,
+    Schedules,
+    Shelf,
+    Consolidation,
     Transfer,
     Backups,
 )
@@ -88,17 +88,17 @@ class Core:
         self.runs, self.approvals = Runs(self), Approvals(self)
         self.inbox = Inbox(self)
         self.converse = self.inbox.converse
-        self.outside = Outside(self)
-        self.sandbox = Sandboxing(self)
-        self.schedules = Scheduling(self)
-        self.shelf = Shelving(self)
-        self.night = Night(self)
+        self.outside = Integrations(self)
+        self.sandbox = SandboxFeature(self)
+        self.schedules = Schedules(self)
+        self.shelf = Shelf(self)
+        self.night = Consolidation(self)
         self.transfer = Transfer(self)
         self.background = Background(self)
         self.inspection = Inspection(self)
         self.backups = Backups(self)
-        self.parts = [each for each in vars(self).values() if isinstance(each, Part)]
-        self._handlers = Chores(self).handlers()
+        self.parts = [each for each in vars(self).values() if isinstance(each, Feature)]
+        self._handlers = JobHandlers(self).handlers()
         for part in self.parts:
             self._handlers |= part.jobs()
         self.worker = Worker(self.memory, self._handlers)
@@ -110,9 +110,9 @@ class Core:
         finish_erasures(self)
 
     @cached_property
-    def loop(self) -> PrivateLoop:
+    def loop(self) -> EventLoopThread:
         """Where callers from plain code have async work done."""
-        return PrivateLoop()
+        return EventLoopThread()
 
     @cached_property
     def toolbox(self) -> "Toolbox":
@@ -175,7 +175,7 @@ class Core:
 
     def _build_turns(self) -> "Turns":
         with self._building:
-            from .turns import Turns
+            from .runner.turns import Turns
 
             self._turns = self._turns or Turns(self)
             return self._turns

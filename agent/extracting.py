@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..memory.batches.reader import Batch, Reader
 from ..memory.facts import backlog, estimating, extraction
 from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
-from ..memory.record.items import Item, are_unchanged, load_items
+from ..record.items import Item, are_unchanged, load_items
 
 if TYPE_CHECKING:
     from .core import Core

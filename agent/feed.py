@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..memory.runs.run import Run
 from ..nodes.events import Event, Step
-from .incoming import Submission
+from ..record.incoming import Submission
+from ..record.runs.run import Run
 
 log = logging.getLogger(__name__)
 

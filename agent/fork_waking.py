@@ -11,11 +11,11 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..features.export.databases import record_stamps
-from ..memory import submissions
-from ..memory.clock import check_clock
-from ..memory.record.database import has_record, open_record
-from ..memory.runs import ledger
-from ..memory.schedules.timetable import Timetable
+from ..features.schedules.clock import check_clock
+from ..features.schedules.timetable import Timetable
+from ..record import submissions
+from ..record.database import has_record, open_record
+from ..record.runs import ledger
 from .forks import forks_kept_here
 
 if TYPE_CHECKING:

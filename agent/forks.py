@@ -13,9 +13,9 @@ from ..config.settings import Settings
 from ..features.export.databases import copy_databases
 from ..features.export.occupancy import was_last_opened_here
 from ..memory.memory import Memory
-from ..memory.record.database import Record
-from ..memory.record.schema import leases, usage
-from ..memory.runs import ledger
+from ..record.database import Record
+from ..record.runs import ledger
+from ..record.schema import leases, usage
 
 Clone = Literal["nothing", "personalities", "everything"]
 

@@ -10,18 +10,18 @@ from typing import Any
 from sqlalchemy import select
 
 from ..config.paths import Home
-from ..memory import submissions, withdrawal
+from ..features.feature import Feature
 from ..memory.explaining import as_hits
-from ..memory.messages import Message
-from ..memory.record.items import load_items, parse_id
-from ..memory.record.schema import facts, items
-from ..memory.runs import journal
 from ..memory.search.candidate import Candidate
 from ..memory.search.fusion import Rankings, ranks_by_item
 from ..memory.search.hits import Hit
 from ..memory.search.scope import Scope
-from ..memory.storing import LAST_ID
-from .part import Part
+from ..record import submissions, withdrawal
+from ..record.items import load_items, parse_id
+from ..record.messages import Message
+from ..record.runs import journal
+from ..record.schema import facts, items
+from ..record.storing import LAST_ID
 from .topology import Drawing, drawing_of
 
 _NOTE_CHARS = 300
@@ -74,7 +74,7 @@ class Enclosure:
     """The name under which it is kept, if it is an image."""
 
 
-class Inspection(Part):
+class Inspection(Feature):
     def stamp(self) -> Stamp:
         with self.core.memory.record.read() as db:
             newest = db.execute(LAST_ID).scalar_one()

@@ -12,12 +12,12 @@ from ..config.errors import InputError
 from ..config.limits import RECALL_HITS
 from ..memory.display import described
 from ..memory.explaining import as_hits
-from ..memory.record.items import Kind
-from ..memory.record.schema import items
 from ..memory.search.hits import Hit
 from ..memory.search.scope import Scope
-from ..memory.sharing.values import Value, Values, recall_within
+from ..record.items import Kind
+from ..record.schema import items
 from .agent import Agent
+from .store_values import Value, Values, recall_within
 
 MEMORY = "everthread"
 """The namespace under which all that the agent remembers can be read, by kind and id."""

@@ -18,11 +18,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 
 from ..graphs.turn import build_turn
-from ..memory.threads import Thread
+from ..record.threads import Thread
 from .agent import Agent
 from .hosting import ChatState, TurnNodes, places
-from .hosting.wiring import framed
-from .hosting.workbench import extraction_alone, recall_alone, thread_of
+from .hosting.copying import framed
+from .hosting.studio_graphs import extraction_alone, recall_alone, thread_of
 
 _MOST_STEPS = 10_000
 _building = threading.Lock()

@@ -4,23 +4,23 @@ import asyncio
 from contextlib import suppress
 
 from ..config.errors import InputError
-from ..memory import old_branches, threads, turns
-from ..memory.messages import Message, replies_after
-from ..memory.old_branches import Leaving, OldBranch
-from ..memory.record.items import PRIVATE, parse_id
-from ..memory.runs import ledger
-from ..memory.storing import LAST_ID
-from ..memory.threads import MAIN, Thread
-from ..memory.traces import KEPT_TURNS, TurnTrace
+from ..config.event_loop import EventLoopThread
+from ..record import old_branches, threads, turns
+from ..record.items import PRIVATE, parse_id
+from ..record.messages import Message, replies_after
+from ..record.old_branches import Leaving, OldBranch
+from ..record.runs import ledger
+from ..record.storing import LAST_ID
+from ..record.threads import MAIN, Thread
+from ..record.traces import KEPT_TURNS, TurnTrace
 from .core import Core
-from .forgetting import tidy_up
-from .loop import PrivateLoop
+from .erasure import tidy_up
 
 
 class ThreadManager:
     """A message is named by its id, or by the id it was imported with."""
 
-    def __init__(self, core: Core, loop: PrivateLoop) -> None:
+    def __init__(self, core: Core, loop: EventLoopThread) -> None:
         self._core, self._loop, self._threads = core, loop, core.memory.threads
 
     def all(self) -> list[Thread]:

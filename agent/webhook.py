@@ -1,7 +1,7 @@
 """A message from another program. It runs as a job, and all its text is from outside."""
 
-from ..memory.runs.run import TO_OWNER, Terms
-from .incoming import Incoming
+from ..record.incoming import Incoming
+from ..record.runs.run import TO_OWNER, Terms
 
 SPEAKER = "Webhook"
 

@@ -15,11 +15,11 @@ from ..config.errors import (
     one_line,
 )
 from ..memory.facts.backlog import BACKLOG_JOB, has_backlog
-from ..memory.jobs import Job, NotNow
-from ..memory.leases import Lease
 from ..memory.memory import Memory
-from ..memory.spending.budget import BudgetReached
 from ..models.chat import TransientModelError
+from ..record.jobs import Job, NotNow
+from ..record.leases import Lease
+from ..record.spending.budget import BudgetReached
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from everthread.agent import Agent
 from everthread.config.errors import ModelError
 from everthread.config.loading import load_settings
 from everthread.config.paths import Home
-from everthread.memory.background import Desk
+from everthread.memory.background_model import BackgroundModel
 from everthread.memory.observations.writers import observe
 from everthread.models.tiers import Models
 
@@ -20,7 +20,7 @@ async def measure(agent: Agent, history: Path, stretches: int, length: int) -> C
     thread = memory.import_file(history).threads[0]
     messages = memory.threads.history(thread, stretches * length)
     models = Models(load_settings(Home.locate()), memory.usage)
-    desk, outcomes = Desk.of(models.fast, memory.zone, "observe"), Counter[str]()
+    desk, outcomes = BackgroundModel.of(models.fast, memory.zone, "observe"), Counter[str]()
     for start in range(0, len(messages), length):
         try:
             await observe(desk, messages[start : start + length], [])

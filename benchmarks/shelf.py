@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from everthread.agent import Agent
-from everthread.memory.shelf.catalogue import pages
+from everthread.features.shelf.catalogue import pages
 from everthread.models.tokens import count_tokens
 
 _THINGS = (

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.wording import dollars
-from .care import jobs, run_and_report
+from .maintenance import jobs, run_and_report
 from .output import JsonOption, report, table
 from .session import opened
 
 if TYPE_CHECKING:
-    from ..memory.spending.budget import BudgetStatus
+    from ..record.spending.budget import BudgetStatus
 
 
 @jobs.command("status")
@@ -56,7 +56,7 @@ def register(app: typer.Typer) -> None:
 
 
 def _written(today: "BudgetStatus") -> str:
-    from ..memory.spending.shares import TITLES
+    from ..record.spending.shares import TITLES
 
     rows = ((TITLES[k], f"{v.tokens:,}", dollars(v.dollars)) for k, v in today.shares.items())
     lines = [table(("work", "tokens", "known cost"), rows), str(today)]

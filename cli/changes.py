@@ -8,8 +8,8 @@ from .output import JsonOption, YesOption, confirm, report, table, tell
 from .session import command_group, home_of
 
 if TYPE_CHECKING:
-    from ..agent.changes.change import Change
-    from ..agent.changes.changes import Changes
+    from ..features.self_modify.change import Change
+    from ..features.self_modify.changes import Changes
 
 group = command_group(name="changes", help="Nodes and topologies that the agent proposes.")
 
@@ -61,7 +61,7 @@ def revert(context: typer.Context, as_json: JsonOption = False) -> None:
 
 
 def _changes(context: typer.Context) -> "Changes":
-    from ..agent.changes.changes import Changes
+    from ..features.self_modify.changes import Changes
 
     return Changes(home_of(context))
 

@@ -20,7 +20,7 @@ from ..memory.erasure.plans import ids_in
 from . import views
 from .branches import branches_table, restore_after_asking, waiting_table
 from .forgetting import erase_after_asking
-from .news import News
+from .notifications import News
 from .output import confirm, is_interactive, show, table, tell
 from .replies import answered, show_turn, terminal_terms, typed
 from .runs import describe, runs_table

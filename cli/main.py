@@ -14,11 +14,11 @@ from ..config.privacy import disable_telemetry
 from . import (
     agents,
     background,
-    care,
     demo,
+    diagnostics,
     entities,
     facts,
-    insight,
+    maintenance,
     memory,
     night,
     outside,
@@ -85,12 +85,19 @@ for command in (
     facts.forget,
 ):
     app.command()(command)
-for command in (insight.log, insight.trace, insight.usage, care.doctor, care.reindex, care.worker):
+for command in (
+    diagnostics.log,
+    diagnostics.trace,
+    diagnostics.usage,
+    maintenance.doctor,
+    maintenance.reindex,
+    maintenance.worker,
+):
     app.command()(command)
 for group in (threads, entities, personalities, agents, settings):
     app.add_typer(group.app)
 app.command()(servers.move)
-app.add_typer(care.jobs)
+app.add_typer(maintenance.jobs)
 background.register(app)
 for module in (serving, runs, schedules, shelf, night, sandbox, outside, transfer, sharing):
     module.register(app)

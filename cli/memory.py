@@ -111,7 +111,7 @@ def extract(context: typer.Context, yes: YesOption = False, as_json: JsonOption 
     """Mine all that waits for facts now, large imports included."""
     from ..config.errors import SettingsError
     from . import views
-    from .care import run_and_report
+    from .maintenance import run_and_report
 
     with opened(context) as agent:
         if not agent.memory.extracts:

@@ -165,7 +165,7 @@ def add_event(
     as_json: JsonOption = False,
 ) -> None:
     """Take in a note, a calendar, a recording or a screenshot."""
-    from ..memory.events.event import EVENT_BYTES, LifeEvent
+    from ..features.ingest.event import EVENT_BYTES, LifeEvent
     from . import night_views
 
     with opened(context) as agent:

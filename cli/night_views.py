@@ -4,11 +4,11 @@ import textwrap
 from collections.abc import Sequence
 from datetime import tzinfo
 
-from ..agent.life_events import Scan
+from ..features.consolidation.journal import JournalEntry, NightRun
+from ..features.consolidation.notes import Note
+from ..features.consolidation.profile import Line, by_heading, cites
+from ..features.ingest.feature import Scan
 from ..memory.importers.report import ImportReport
-from ..memory.night.journal import Entry, NightRun
-from ..memory.night.notes import Note
-from ..memory.night.profile import Line, by_heading, cites
 from .output import table
 
 
@@ -33,7 +33,7 @@ def runs(found: Sequence[NightRun], zone: tzinfo) -> str:
     )
 
 
-def entries(found: Sequence[Entry]) -> str:
+def entries(found: Sequence[JournalEntry]) -> str:
     return "\n".join(
         f"{each.id}  {each.status}  {each.summary}\n"
         + textwrap.indent(f"{each.words}\n({each.reason})".strip(), "    ")

@@ -34,7 +34,7 @@ from ..agent import (
 from ..config.errors import InputError
 from ..config.limits import DOCUMENT_BYTES
 from ..config.paths import user_path
-from ..memory.runs.approvals import Decision
+from ..record.runs.approvals import Decision
 from .download_bar import download_bar
 from .forgetting import review
 from .output import inert, is_interactive, show, tell

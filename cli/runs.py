@@ -23,11 +23,11 @@ def register(app: typer.Typer) -> None:
 
 def tools(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the model's tools, with their risk and how they have behaved."""
-    from ..memory.runs import habits
+    from ..record.runs import tool_stats
 
     with opened(context) as agent:
         with agent.memory.record.read() as db:
-            known = habits.every(db)
+            known = tool_stats.every(db)
         rows = [
             {
                 "tool": tool.name,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..config.errors import SettingsError
-from .care import jobs
+from .maintenance import jobs
 from .output import JsonOption, ThreadOption, report, table, tell
 from .session import command_group, opened
 
@@ -94,7 +94,7 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
 @telegram.command()
 def pair(context: typer.Context, as_json: JsonOption = False) -> None:
     """Make a one-time code. Whoever sends it to the bot becomes its owner."""
-    from ..memory.messaging.owners import CODE_MINUTES
+    from ..agent.messaging.pairing import CODE_MINUTES
 
     with opened(context) as agent:
         if not agent.settings.telegram.token:

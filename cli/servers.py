@@ -15,7 +15,7 @@ def move(
     as_json: JsonOption = False,
 ) -> None:
     """Move this home's memory to an empty PostgreSQL database."""
-    from ..agent.moving import move_to_server
+    from ..features.export.migrate_to_postgres import move_to_server
 
     confirm("The local record is removed once it is copied whole. Go on?", yes)
     with progress_bar() as progress:

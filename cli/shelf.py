@@ -14,7 +14,7 @@ from .session import command_group, opened
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..memory.shelf.entries import Entry
+    from ..features.shelf.entries import ShelfEntry
 
 group = command_group(name="shelf", help="Episodes: what was done and decided, kept in git.")
 
@@ -140,7 +140,7 @@ def rollup(
     as_json: JsonOption = False,
 ) -> None:
     """Fold episodes into one entry of the index. The originals stay."""
-    from ..memory.shelf.catalogue import month_of
+    from ..features.shelf.catalogue import month_of
 
     with opened(context) as agent:
         listed = agent.shelf.episodes(shelf)
@@ -217,7 +217,7 @@ def _day(agent: "Agent", option: str, text: str | None) -> date | None:
     return moment and moment.astimezone(agent.memory.zone).date()
 
 
-def _offer(agent: "Agent", entry: "Entry", yes: bool, as_json: bool) -> None:
+def _offer(agent: "Agent", entry: "ShelfEntry", yes: bool, as_json: bool) -> None:
     if entry.state != "draft":
         _report_shelved(agent, entry, as_json)
     elif yes:
@@ -227,7 +227,7 @@ def _offer(agent: "Agent", entry: "Entry", yes: bool, as_json: bool) -> None:
         report(as_json, entry, f"{entry.text}\n{how}")
 
 
-def _report_shelved(agent: "Agent", entry: "Entry", as_json: bool) -> None:
+def _report_shelved(agent: "Agent", entry: "ShelfEntry", as_json: bool) -> None:
     file, redacted = agent.shelf.root / entry.name, entry.text.count("[redacted ")
     value: dict[str, Any] = {"id": str(entry.id), "title": entry.title, "shelf": entry.shelf}
     value |= {"path": entry.path, "file": file, "redacted": redacted}

@@ -3,12 +3,12 @@
 import textwrap
 from collections.abc import Sequence
 
-from ..memory.shelf.entries import Entry
-from ..memory.topics.timeline import Period
+from ..features.shelf.entries import ShelfEntry
+from ..features.shelf.topics.timeline import Period
 from .output import table
 
 
-def episodes(found: Sequence[Entry]) -> str:
+def episodes(found: Sequence[ShelfEntry]) -> str:
     rows = ((f"#{e.id}", e.date, e.shelf, e.category, e.title, e.remark) for e in found)
     return table(("id", "date", "shelf", "category", "title", ""), rows)
 

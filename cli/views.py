@@ -11,8 +11,8 @@ from ..memory.explaining import Explanation
 from ..memory.facts.estimating import Estimate
 from ..memory.facts.facts import Revision
 from ..memory.personalities import Personality
-from ..memory.threads import Thread
-from ..memory.traces import TurnTrace
+from ..record.threads import Thread
+from ..record.traces import TurnTrace
 from .output import table
 
 _SHOWN_CHARS = 2_000

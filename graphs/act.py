@@ -5,11 +5,11 @@ from typing import Any, Literal
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
-from ..nodes.model import model
+from ..nodes.act.model import model
+from ..nodes.act.tools import tools
+from ..nodes.act.work import pause, take_on
 from ..nodes.services import Services
 from ..nodes.state import TurnState
-from ..nodes.tools import tools
-from ..nodes.work import pause, take_on
 
 
 def _after_model(state: TurnState) -> Literal["tools", "__end__"]:

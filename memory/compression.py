@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..record.database import Record
 from .budgets import Budgets
 from .observations import log
-from .record.database import Record
 from .window import Window
 
 

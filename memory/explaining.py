@@ -7,10 +7,10 @@ from datetime import tzinfo
 from sqlalchemy import Connection, select
 
 from ..config.errors import InputError
+from ..record.items import load_item, load_items
+from ..record.schema import items, sources
 from .facts.facts import Revision, revisions_of
 from .quoting import thread_names
-from .record.items import load_item, load_items
-from .record.schema import items, sources
 from .search.hits import Hit
 from .search.layers import describe
 

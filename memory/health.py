@@ -10,14 +10,14 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from ..config.errors import StorageError
 from ..config.paths import Home
 from ..config.wording import counted
+from ..record.database import Record, has_record, open_record
+from ..record.jobs import JobQueue
+from ..record.schema import items
 from .batches.status import is_memory_work
 from .index import keywords, vectors
 from .index.chroma import intact_seal
 from .index.semantic import chroma_identity, chroma_is_open
 from .index.served import ChromaDown, ServedIndex, semantic_index
-from .jobs import JobQueue
-from .record.database import Record, has_record, open_record
-from .record.schema import items
 
 _REINDEX = "Run `everthread reindex`."
 

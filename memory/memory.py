@@ -7,8 +7,17 @@ from ..config.errors import InputError, ModelError
 from ..config.limits import RECALL_HITS
 from ..config.paths import Home, StrPath
 from ..config.settings import Settings
-from .background import has_background_model
-from .branches import Branch
+from ..record.branches import Branch
+from ..record.database import open_record
+from ..record.items import Item, is_entity_id, load_item, parse_id
+from ..record.jobs import JobQueue
+from ..record.messages import Message, as_messages
+from ..record.schema import unmined
+from ..record.spending.budget import Budget
+from ..record.threads import MAIN, Threads
+from ..record.traces import Traces
+from ..record.usage import UsageLedger
+from .background_model import has_background_model
 from .entities.entities import Entities
 from .erasure.plans import Preview, Target, preview
 from .explaining import Explanation, as_hits, explain
@@ -23,24 +32,15 @@ from .importers.choices import Choices, DateOrder, SameName
 from .importers.importer import ImportReport
 from .importers.importing import import_paths
 from .index.indexer import INDEX_JOB, Progress, no_progress
-from .jobs import JobQueue
-from .messages import Message, as_messages
 from .observations import log
 from .observations.log import Observation
 from .personalities import Personalities
-from .record.database import open_record
-from .record.items import Item, is_entity_id, load_item, parse_id
-from .record.schema import unmined
 from .search.arms import Indexes
 from .search.engine import Search
 from .search.hits import Hit
 from .search.query import Query
 from .search.scope import Scope
-from .spending.budget import Budget
-from .threads import MAIN, Threads
-from .traces import Traces
 from .upkeep import Upkeep
-from .usage import UsageLedger
 from .window import Windows
 
 

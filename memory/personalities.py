@@ -16,10 +16,10 @@ from sqlalchemy import Connection, func, select
 from ..config.errors import InputError
 from ..config.limits import PERSONALITY_CHARS, checked_file_name, storable
 from ..config.paths import write_private
-from .record.database import Record
-from .record.items import Origin, any_untrusted, load_items
-from .record.schema import items, personality_versions
-from .storing import Draft, store
+from ..record.database import Record
+from ..record.items import Origin, any_untrusted, load_items
+from ..record.schema import items, personality_versions
+from ..record.storing import Draft, store
 
 log = logging.getLogger(__name__)
 

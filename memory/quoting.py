@@ -6,8 +6,8 @@ from datetime import datetime, tzinfo
 
 from sqlalchemy import Connection, select
 
-from .record.items import Item, load_items
-from .record.schema import threads
+from ..record.items import Item, load_items
+from ..record.schema import threads
 
 Excerpt = list[int]
 """An item's id, and the start and stop of a stretch of its text."""

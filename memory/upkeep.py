@@ -6,10 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 from ..config.errors import EverthreadError
+from ..record.database import Record
+from ..record.items import load_items
 from .entities.entities import Entities
 from .index.indexer import INDEX_JOB, Indexer, Progress, no_progress
-from .record.database import Record
-from .record.items import load_items
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from . import withdrawal
-from .branches import Branch
+from ..record import withdrawal
+from ..record.branches import Branch
+from ..record.database import Record
+from ..record.items import Item
 from .budgets import Budgets
-from .record.database import Record
-from .record.items import Item
 
 _FRAME_TOKENS = 8  # The role, and the date before the owner's messages.
 _PAGE_MESSAGES = 500

@@ -14,8 +14,8 @@ from ..config.errors import ModelError
 from ..config.recall import Device, RecallSettings
 from . import onnx_model
 from .onnx_model import Floats, Kind, Texts
-from .original import OriginalModel, gpu
 from .served_embedder import ServedEmbedder
+from .torch_encoder import TorchEncoder, gpu
 
 log = logging.getLogger(__name__)
 
@@ -68,9 +68,9 @@ class _Lazy:
 
 def _local(kind: Kind, name: str, device: Device) -> Model:
     if device != "gpu":
-        return onnx_model.RestingModel(kind, name)
+        return onnx_model.UnloadableModel(kind, name)
     if found := gpu():
-        return OriginalModel(kind, name, found)
+        return TorchEncoder(kind, name, found)
     raise ModelError('Torch finds no GPU. Set recall.device to "auto".')
 
 

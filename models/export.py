@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from .original import OriginalModel
+from .torch_encoder import TorchEncoder
 
 
 class _Pipeline(torch.nn.Module):
@@ -27,7 +27,7 @@ class _Pipeline(torch.nn.Module):
 
 
 def export(kind: Any, source: str, target: Path) -> None:
-    original = OriginalModel(kind, source, "cpu")
+    original = TorchEncoder(kind, source, "cpu")
     model, output = original.network, "sentence_embedding" if kind == "embedder" else "scores"
     sample = model.tokenizer(["A sample.", "A longer sample."], padding=True, return_tensors="pt")
     inputs = list(sample)

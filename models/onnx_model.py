@@ -23,7 +23,7 @@ from ..config.errors import ModelError, one_line
 from ..config.paths import cache_folder
 from ..config.privacy import disable_telemetry
 from .download import model_folder
-from .resting import Rest
+from .idle_unloader import IdleUnloader
 
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
@@ -120,7 +120,7 @@ def prepared_folder(kind: Kind, name: str) -> Path:
     return cache_folder() / "onnx-1" / f"{kind}-{Path(name).name}-{digest}"
 
 
-class RestingModel:
+class UnloadableModel:
     """The default models hold 600 MB, so an idle process lets go of them until the next use."""
 
     def __init__(self, kind: Kind, name: str) -> None:
@@ -153,8 +153,8 @@ def _let_go() -> None:
             model.rest()
 
 
-_in_use = WeakSet[RestingModel]()
-_rest = Rest(_let_go)
+_in_use = WeakSet[UnloadableModel]()
+_rest = IdleUnloader(_let_go)
 
 
 def load(kind: Kind, name: str) -> OnnxModel:

@@ -9,9 +9,9 @@ from ..config.errors import ModelError
 from ..config.outside import SpeechSettings
 from ..config.settings import Settings
 from . import whisper
-from .aside import Aside
 from .download import model_folder
 from .served import client_of
+from .subprocess_worker import SubprocessWorker
 
 LOCAL_MODEL = "openai/whisper-small"
 _OPENAI_MODEL = "gpt-transcribe"
@@ -23,7 +23,7 @@ _RECORDING = re.compile(
     re.DOTALL,
 )
 
-_listener = Aside()
+_listener = SubprocessWorker()
 
 
 def is_recording(data: bytes) -> bool:

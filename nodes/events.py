@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ..config.errors import EverthreadError
-from ..memory.messages import Message
-from ..memory.runs.approvals import Approval
 from ..memory.search.hits import Hit
+from ..record.messages import Message
+from ..record.runs.approvals import Approval
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import NotRequired, TypedDict
 from langgraph.runtime import Runtime
 
 from ..config.errors import InvalidOutput, RequestRefused
-from ..memory.background import Desk
+from ..memory.background_model import BackgroundModel
 from ..memory.batches.skipping import Span
 from ..memory.facts import extraction
 from ..memory.facts.backlog import EXTRACT_JOB, Portion
 from ..memory.facts.extraction import Finding
-from ..memory.record.items import Item
+from ..record.items import Item
 from .services import Services
 
 _SHORT_PAGE_TOKENS = 600
@@ -67,5 +67,5 @@ def _portion(state: ExtractionState) -> Portion:
     return Portion(state["ids"], state.get("spans", {}))
 
 
-def _desk(state: ExtractionState, runtime: Runtime[Services]) -> Desk:
+def _desk(state: ExtractionState, runtime: Runtime[Services]) -> BackgroundModel:
     return runtime.context.desk(state.get("purpose", EXTRACT_JOB))

@@ -7,30 +7,30 @@ from sqlalchemy import Connection
 
 from ..config.errors import Stopped
 from ..config.plugins import resolve
-from ..memory import turns
-from ..memory.background import Desk
+from ..memory.background_model import BackgroundModel
 from ..memory.budgets import Budgets
 from ..memory.compression import COMPRESSORS
 from ..memory.memory import Memory
 from ..memory.observations.keeper import LogKeeper
-from ..memory.record.items import PRIVATE, Item, derived_from, load_item, load_items
-from ..memory.runs import journal, ledger
-from ..memory.runs.journal import Call, Round
-from ..memory.runs.run import WORK, Run, Status
 from ..memory.search.scope import Scope
 from ..memory.window import Window
 from ..models.chat import Answer
 from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
+from ..record import turns
+from ..record.items import PRIVATE, Item, derived_from, load_item, load_items
+from ..record.runs import journal, ledger
+from ..record.runs.journal import Call, Round
+from ..record.runs.run import WORK, Run, Status
 from ..tools.hooks import Hooks
 from ..tools.taint import Section
 from ..tools.tool import Host, ToolContext
 from ..tools.toolbox import Toolbox, Toolset
+from .act.history import History
+from .act.rounds import remembered
+from .act.taint import is_tainted
 from .events import Event
-from .history import History
-from .rounds import remembered
 from .state import TurnState, TurnUpdate
-from .taint import is_tainted
 
 _IN_DOUBT = (
     "\n\nIn doubt: {tool} was cut off, and may or may not have taken effect. It was not run again; "
@@ -39,7 +39,7 @@ _IN_DOUBT = (
 
 
 @dataclass(frozen=True)
-class Calling:
+class CallInfo:
     """What a host is told of the call that it serves."""
 
     call: Call
@@ -55,7 +55,7 @@ class Services:
     hooks: Hooks
     wake_worker: Callable[[], None]
     toolbox: Toolbox
-    host: Callable[[Calling], Host]
+    host: Callable[[CallInfo], Host]
     prompt_sections: Callable[[], Iterable[Section]]
     """The sections that stand in every private prompt."""
 
@@ -73,8 +73,8 @@ class Services:
     def budgets_of(self, state: TurnState) -> Budgets:
         return Budgets.of(self.settings, self.tier(state).context_tokens)
 
-    def desk(self, purpose: str) -> Desk:
-        return Desk.of(self.models.fast, self.memory.zone, purpose)
+    def desk(self, purpose: str) -> BackgroundModel:
+        return BackgroundModel.of(self.models.fast, self.memory.zone, purpose)
 
     def has_tools(self, state: TurnState) -> bool:
         return self.tier(state).models[0].has_tools

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from ..memory.runs.run import TierName
+from ..record.runs.run import TierName
 
 
 class TurnUpdate(TypedDict, total=False):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from aiogram.enums import ContentType
 from aiogram.types import Message, User
 
-from ..memory.messaging.inbox import Received
-from ..memory.messaging.places import Place
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.updates import Received
 
 _COMMAND = re.compile(r"/([A-Za-z_]+)(?:@(\w+))?(?:\s+(.*))?", re.DOTALL)
 _ALBUMS_REMEMBERED = 50
@@ -29,7 +29,7 @@ class Arrival:
     edited: bool
 
     @property
-    def place(self) -> Place:
+    def place(self) -> ChatAddress:
         return place_of(self.message)
 
     @property
@@ -51,9 +51,11 @@ class Command:
     argument: str
 
 
-def place_of(message: Message) -> Place:
+def place_of(message: Message) -> ChatAddress:
     # A reply in a plain group has a thread id too, but nothing can be sent to it.
-    return Place(message.chat.id, (message.is_topic_message and message.message_thread_id) or 0)
+    return ChatAddress(
+        message.chat.id, (message.is_topic_message and message.message_thread_id) or 0
+    )
 
 
 def text_of(message: Message) -> str:

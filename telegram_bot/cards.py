@@ -11,11 +11,11 @@ from typing import Any
 from aiogram.types import CallbackQuery
 
 from ..agent import Agent, Approval, EverthreadError
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.outbox import OutboxEntry, card
 from ..config.errors import InputError
 from ..memory.erasure.listing import CHANGED
 from ..memory.erasure.plans import Preview, PreviewChanged
-from ..memory.messaging.outbox import Letter, card
-from ..memory.messaging.places import Place
 from . import topics
 from .api import FAILURES
 from .erasing import Review
@@ -40,7 +40,9 @@ class Cards:
         self._answered: set[int] = set()
         self._lock, self._next_look = asyncio.Lock(), 0.0
 
-    async def ask_to_forget(self, key: str, place: Place, agent: Agent, plan: Preview) -> None:
+    async def ask_to_forget(
+        self, key: str, place: ChatAddress, agent: Agent, plan: Preview
+    ) -> None:
         # Only in memory, as it holds the very text.
         self._plans[key := f"forget:{key}"] = agent, plan
         self._reviews[key] = Review(plan.listing, "", _ERASE_OR_KEEP)
@@ -77,7 +79,7 @@ class Cards:
         finally:
             self._answered.discard(asked.id)
 
-    async def _answer_approval(self, asked: Letter, decision: Any) -> None:
+    async def _answer_approval(self, asked: OutboxEntry, decision: Any) -> None:
         _, name, approval_id = asked.key.split(":")
         agent = await asyncio.to_thread(self._cast.named, name)
 
@@ -88,7 +90,7 @@ class Cards:
             await asyncio.to_thread(agent.approvals.submit, approval_id, decision, keep)
         self._sender.stirred.set()
 
-    def _review_after(self, asked: Letter, choice: str) -> Review | None:
+    def _review_after(self, asked: OutboxEntry, choice: str) -> Review | None:
         """The list to show next, if the press does not answer the card."""
         if review := self._reviews.get(asked.key):
             return review.after(choice)
@@ -103,11 +105,11 @@ class Cards:
             return review  # A restart has lost the ticks that the card shows.
         return review and review.after(choice)
 
-    def _show(self, asked: Letter, review: Review, shown_in: int | None) -> None:
+    def _show(self, asked: OutboxEntry, review: Review, shown_in: int | None) -> None:
         self._reviews[asked.key] = review
         self._outbox.replace_card(asked, review.card(asked.key, asked.place), shown_in)
 
-    def _settle(self, asked: Letter, choice: str, shown_in: int | None) -> None:
+    def _settle(self, asked: OutboxEntry, choice: str, shown_in: int | None) -> None:
         try:
             outcome = self._decide(asked, choice)
         except PreviewChanged as changed:
@@ -120,7 +122,7 @@ class Cards:
         self._reviews.pop(asked.key, None)
         self._outbox.close_card(asked.id, outcome, shown_in)
 
-    def _decide(self, asked: Letter, choice: str) -> str:
+    def _decide(self, asked: OutboxEntry, choice: str) -> str:
         kind, _, about = asked.key.partition(":")
         if kind == "confirm":
             name, _, key = about.partition(":")
@@ -144,9 +146,9 @@ class Cards:
             return topics.fork_for(self._cast, asked.place, clone=choice == "clone")
         return "This topic stays a thread. /fork asks again."
 
-    def _missing(self, agents: dict[str, Agent], owners: list[int]) -> list[Letter]:
+    def _missing(self, agents: dict[str, Agent], owners: list[int]) -> list[OutboxEntry]:
         """Close the cards whose questions are settled, and return those not yet asked."""
-        kinds, wanted = ["approval:", "doubt:"], list(self._doubts(Place(owners[0])))
+        kinds, wanted = ["approval:", "doubt:"], list(self._doubts(ChatAddress(owners[0])))
         for name, agent in agents.items():
             for approval in agent.approvals.pending():
                 if place := self._sender.place_for(approval.channel, owners):
@@ -154,7 +156,7 @@ class Cards:
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + CONFIRMATIONS_SECONDS
             kinds.append("confirm:")
-            wanted += list(_confirmations(agents, Place(owners[0])))[:_OPEN_CONFIRMATIONS]
+            wanted += list(_confirmations(agents, ChatAddress(owners[0])))[:_OPEN_CONFIRMATIONS]
         missing = {each.key: each for each in wanted}
         for asked in self._outbox.cards():
             if not missing.pop(asked.key, None) and asked.key.startswith(tuple(kinds)):
@@ -162,7 +164,7 @@ class Cards:
                 self._outbox.close_card(asked.id, _last_words(asked, agents))
         return list(missing.values())
 
-    def _doubts(self, place: Place) -> Iterator[Letter]:
+    def _doubts(self, place: ChatAddress) -> Iterator[OutboxEntry]:
         for letter in self._outbox.troubled():
             if not letter.key.startswith("doubt:"):
                 text = letter.trouble(self._cast.first.memory.zone)
@@ -175,7 +177,7 @@ def _review_of(approval: Approval) -> Review | None:
     return approval.preview and Review(approval.preview, heading, _ALLOW_OR_DENY)
 
 
-def _approval_card(name: str, approval: Approval, place: Place) -> Letter:
+def _approval_card(name: str, approval: Approval, place: ChatAddress) -> OutboxEntry:
     key = f"approval:{name}:{approval.id}"
     if review := _review_of(approval):
         return review.card(key, place)
@@ -198,14 +200,14 @@ def _approval_card(name: str, approval: Approval, place: Place) -> Letter:
     )
 
 
-def _confirmations(agents: dict[str, Agent], place: Place) -> Iterator[Letter]:
+def _confirmations(agents: dict[str, Agent], place: ChatAddress) -> Iterator[OutboxEntry]:
     for name, agent in agents.items():
         for each in agent.confirmations():
             text = f"{shortened(each.title, 200)}\n\n{shortened(each.text, _SHOWN_CHARS)}"
             yield card(f"confirm:{name}:{each.key}", place, text, accept="Accept", reject="Reject")
 
 
-def _last_words(asked: Letter, agents: dict[str, Agent]) -> str:
+def _last_words(asked: OutboxEntry, agents: dict[str, Agent]) -> str:
     kind, name, *about = asked.key.split(":")
     if kind == "approval" and name in agents:
         with suppress(InputError):

@@ -7,25 +7,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..agent import Agent, Update
+from ..agent.messaging.addresses import Binding, ChatAddress
 from ..config.errors import InputError
-from ..memory import threads
-from ..memory.messaging.places import Binding, Place
-from ..memory.record.items import PRIVATE
-from ..memory.threads import MAIN
+from ..record import threads
+from ..record.items import PRIVATE
+from ..record.threads import MAIN
 
 _TITLE_CHARS = 40
 
 
 @dataclass(frozen=True)
-class Seat:
-    place: Place
+class ChatBinding:
+    place: ChatAddress
     name: str
     """The agent's name; '' for the first."""
     agent: Agent
     thread: str
 
 
-class Cast:
+class AgentRouter:
     """Its methods block, so they are called in threads."""
 
     def __init__(self, first: Agent, on_update: Callable[[str, Update], object]) -> None:
@@ -56,7 +56,7 @@ class Cast:
                 self._unwatch.append(fork.watch(lambda update: self._on_update(name, update)))
             return self._forks[name]
 
-    def seat(self, place: Place, title: str = "") -> Seat:
+    def seat(self, place: ChatAddress, title: str = "") -> ChatBinding:
         """A place that is new, or whose agent or thread is gone, gets a thread of the first."""
         with self._lock:
             if binding := self._places.get(place):
@@ -64,10 +64,10 @@ class Cast:
                     agent = self.named(binding.agent)
                     with agent.memory.record.read() as db:
                         thread = threads.by_id(db, binding.thread_id)
-                    return Seat(place, binding.agent, agent, thread.name)
+                    return ChatBinding(place, binding.agent, agent, thread.name)
             return self.move(place, "", name_for(place, title))
 
-    def move(self, place: Place, name: str, thread_name: str) -> Seat:
+    def move(self, place: ChatAddress, name: str, thread_name: str) -> ChatBinding:
         # A fork belongs to its topic as a whole. The first agent shows a group only its own.
         audience = f"telegram:{place.chat_id}" if place.is_group and not name else PRIVATE
         agent = self.named(name)
@@ -75,7 +75,7 @@ class Cast:
         if thread.audience != audience:
             raise InputError(f"The thread {thread.name!r} has other readers than this chat.")
         self._places.bind(place, Binding(name, thread.id))
-        return Seat(place, name, agent, thread.name)
+        return ChatBinding(place, name, agent, thread.name)
 
     def close(self) -> None:
         for unwatch in self._unwatch:
@@ -84,7 +84,7 @@ class Cast:
             fork.close()
 
 
-def name_for(place: Place, title: str) -> str:
+def name_for(place: ChatAddress, title: str) -> str:
     """Fit to name a thread or an agent."""
     if not (place.is_group or place.topic_id):
         return MAIN

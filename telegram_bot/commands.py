@@ -6,31 +6,31 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..agent import ConfirmationNeeded
+from ..agent.messaging.outbox import OutboxEntry
 from ..config.errors import InputError, one_line
 from ..memory.erasure.plans import Preview, ids_in
-from ..memory.messaging.outbox import Letter
-from ..memory.record.items import PRIVATE
+from ..record.items import PRIVATE
 from . import views
-from .cast import Cast, Seat
+from .cast import AgentRouter, ChatBinding
 from .topics import topic_card
 
 _THREADS_SHOWN = 30
 _LOOK_BACK = 20
 _GLIMPSE_CHARS = 100
 
-Answer = str | Preview | Letter
+Answer = str | Preview | OutboxEntry
 
 
 @dataclass(frozen=True)
 class Verb:
     takes: str
     does: str
-    run: Callable[[Cast, Seat, str], Answer]
+    run: Callable[[AgentRouter, ChatBinding, str], Answer]
     is_private: bool = True
     """Asked in a group, it is answered in the owner's own chat."""
 
 
-def answer(cast: Cast, seat: Seat, name: str, argument: str) -> Answer:
+def answer(cast: AgentRouter, seat: ChatBinding, name: str, argument: str) -> Answer:
     if not (verb := verb_for(name)):
         nearest = difflib.get_close_matches(name, VERBS, 1) or ["help"]
         raise InputError(f"There is no /{name}. Try /{nearest[0]}.")
@@ -43,16 +43,16 @@ def verb_for(name: str) -> Verb | None:
     return VERBS.get("help" if name == "start" else name)
 
 
-def _help(_: Cast, __: Seat, ___: str) -> str:
+def _help(_: AgentRouter, __: ChatBinding, ___: str) -> str:
     lines = (f"/{name} {verb.takes}".rstrip() + f": {verb.does}" for name, verb in VERBS.items())
     return "\n".join(["Write, speak or send a file, and I will answer and remember.", "", *lines])
 
 
-def _stop(_: Cast, seat: Seat, __: str) -> str:
+def _stop(_: AgentRouter, seat: ChatBinding, __: str) -> str:
     return "Stopped." if seat.agent.runs.stop(seat.thread) else "Nothing is running here."
 
 
-def _threads(cast: Cast, seat: Seat, name: str) -> str:
+def _threads(cast: AgentRouter, seat: ChatBinding, name: str) -> str:
     if name:
         if seat.place.is_group:
             raise InputError("A group keeps its own thread.")
@@ -66,7 +66,7 @@ def _threads(cast: Cast, seat: Seat, name: str) -> str:
     return "\n".join([*lines, "", "/threads NAME goes to one."])
 
 
-def _fork(cast: Cast, seat: Seat, name: str) -> Answer:
+def _fork(cast: AgentRouter, seat: ChatBinding, name: str) -> Answer:
     if not name and seat.place.topic_id:
         return topic_card(seat.place, secrets.token_hex(4))
     if seat.place.is_group:
@@ -78,7 +78,7 @@ def _fork(cast: Cast, seat: Seat, name: str) -> Answer:
     return f"This chat is now in the branch {branch.name}. /threads {seat.thread} goes back."
 
 
-def _waiting(_: Cast, seat: Seat, number: str) -> str:
+def _waiting(_: AgentRouter, seat: ChatBinding, number: str) -> str:
     inbox = seat.agent.inbox
     if number:
         inbox.withdraw(number)
@@ -92,7 +92,7 @@ def _waiting(_: Cast, seat: Seat, number: str) -> str:
     )
 
 
-def _branches(_: Cast, seat: Seat, number: str) -> str:
+def _branches(_: AgentRouter, seat: ChatBinding, number: str) -> str:
     threads = seat.agent.threads
     if number:
         return "\n\n".join(f"{each.speaker}: {each.text}" for each in threads.branch(number))
@@ -104,7 +104,7 @@ def _branches(_: Cast, seat: Seat, number: str) -> str:
     return "\n".join([*lines, "", hint]) if lines else "Nothing has been set aside here."
 
 
-def _restore(_: Cast, seat: Seat, argument: str) -> str:
+def _restore(_: AgentRouter, seat: ChatBinding, argument: str) -> str:
     number, *rest = argument.split()
     try:
         thread = seat.agent.threads.restore(number, confirmed=rest == ["yes"])
@@ -113,11 +113,11 @@ def _restore(_: Cast, seat: Seat, argument: str) -> str:
     return f"Branch {number} is back in {thread.name}."
 
 
-def _recall(_: Cast, seat: Seat, query: str) -> str:
+def _recall(_: AgentRouter, seat: ChatBinding, query: str) -> str:
     return views.hits(seat.agent.memory.recall(query)) or "Nothing relevant is remembered."
 
 
-def _why(_: Cast, seat: Seat, memory_id: str) -> str:
+def _why(_: AgentRouter, seat: ChatBinding, memory_id: str) -> str:
     recent = seat.agent.threads.history(seat.thread, _LOOK_BACK)
     replies = [each.id for each in recent if each.role == "assistant"]
     if not (memory_id or replies):
@@ -125,13 +125,13 @@ def _why(_: Cast, seat: Seat, memory_id: str) -> str:
     return views.explanation(seat.agent.memory.why(memory_id or replies[-1]))
 
 
-def _forget(_: Cast, seat: Seat, what: str) -> Answer:
+def _forget(_: AgentRouter, seat: ChatBinding, what: str) -> Answer:
     ids = ids_in(what)
     plan = seat.agent.preview_forgetting(*ids, matching=None if ids else what)
     return plan or plan.listing.outcome
 
 
-def _personality(_: Cast, seat: Seat, name: str) -> str:
+def _personality(_: AgentRouter, seat: ChatBinding, name: str) -> str:
     personalities = seat.agent.memory.personalities
     if name:
         return personalities.get(name).body or "It is empty."
@@ -141,7 +141,7 @@ def _personality(_: Cast, seat: Seat, name: str) -> str:
     )
 
 
-def _jobs(cast: Cast, seat: Seat, argument: str) -> str:
+def _jobs(cast: AgentRouter, seat: ChatBinding, argument: str) -> str:
     schedules = seat.agent.schedules
     if argument:
         verb, _, schedule_id = argument.partition(" ")
@@ -152,7 +152,7 @@ def _jobs(cast: Cast, seat: Seat, argument: str) -> str:
     return "\n\n".join(lines)
 
 
-def _config(_: Cast, seat: Seat, argument: str) -> str:
+def _config(_: AgentRouter, seat: ChatBinding, argument: str) -> str:
     key, *value = argument.split(maxsplit=1) or [""]
     if not value:
         return seat.agent.outside.settings_text(key or None)

@@ -11,11 +11,11 @@ from aiogram.types import (
 )
 
 from ..agent import Agent
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.outbox import OutboxEntry
 from ..config.errors import EverthreadError
-from ..memory.messages import Message
-from ..memory.messaging.outbox import Letter
-from ..memory.messaging.places import Place
-from ..memory.record.items import derived_from, load_items
+from ..record.items import derived_from, load_items
+from ..record.messages import Message
 from .formatting import Piece, formatted, plain
 
 UPLOAD_BYTES = 50_000_000
@@ -29,12 +29,12 @@ Content = Piece | BufferedInputFile
 Request = TelegramMethod[Any]
 
 
-def letters_for(name: str, agent: Agent, message: Message, place: Place) -> list[Letter]:
+def letters_for(name: str, agent: Agent, message: Message, place: ChatAddress) -> list[OutboxEntry]:
     # With the time, since an agent made anew under an old name uses the same ids.
     key = f"{name}:{message.id}:{message.time.timestamp()}"
     counts = {"text": len(_pieces_of(agent, message)), "file": len(message.files)}
     return [
-        Letter(
+        OutboxEntry(
             f"{kind}:{key}:{part}",
             place.chat_id,
             place.topic_id,
@@ -49,7 +49,7 @@ def letters_for(name: str, agent: Agent, message: Message, place: Place) -> list
     ]
 
 
-def content_of(letter: Letter, agent: Agent) -> Content:
+def content_of(letter: OutboxEntry, agent: Agent) -> Content:
     """A message is read only now, so one that was erased meanwhile is not sent."""
     if letter.item_id is None:
         text = letter.body["text"]
@@ -70,7 +70,7 @@ def draft_of(text: str) -> Piece:
     return formatted(f"{text.rstrip()} …")[0]
 
 
-def requests_for(letter: Letter, content: Content) -> list[Request]:
+def requests_for(letter: OutboxEntry, content: Content) -> list[Request]:
     """The best first. Each of the others is tried if Telegram refuses the one before."""
     to: dict[str, Any] = {"chat_id": letter.chat_id, "message_thread_id": letter.topic_id or None}
     if isinstance(content, BufferedInputFile):
@@ -117,7 +117,7 @@ def _pieces_of(agent: Agent, message: Message) -> list[Piece]:
     return plain(message.text) if is_verbatim else formatted(message.text)
 
 
-def _keyboard(letter: Letter) -> InlineKeyboardMarkup | None:
+def _keyboard(letter: OutboxEntry) -> InlineKeyboardMarkup | None:
     buttons = [
         InlineKeyboardButton(text=label, callback_data=f"{letter.id}:{choice}")
         for choice, label in (letter.body or {}).get("buttons", ())

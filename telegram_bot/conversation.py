@@ -10,9 +10,9 @@ from functools import partial
 from aiogram import Bot
 
 from ..agent import ConfirmationNeeded, Event, EverthreadError, Finished, Incoming, Started
-from ..memory.messaging.places import Place
+from ..agent.messaging.addresses import ChatAddress
 from .arrivals import Addressee, Arrival
-from .cast import Seat
+from .cast import ChatBinding
 from .composing import EDITED, Composer
 from .sending import Sender, told
 from .tasks import Tasks, explained
@@ -95,7 +95,7 @@ class Conversation:
             await self._sender.tell(f"{key}:failed", place, told(explained(error), place))
         await asyncio.to_thread(self._post.inbox.finish, [each.row.id for each in burst])
 
-    def _submit(self, seat: Seat, burst: list[Arrival], incoming: Incoming) -> None:
+    def _submit(self, seat: ChatBinding, burst: list[Arrival], incoming: Incoming) -> None:
         first, message = burst[0], burst[-1].message
         is_plain = not (incoming.attachments or incoming.quoted)
         is_alone = first.from_owner and is_plain and first.message.message_id == message.message_id
@@ -113,7 +113,7 @@ class Conversation:
         seat.agent.submit(incoming, seat.thread, noting(is_redo=False))
 
     def _noting(
-        self, place: Place, message_id: int | None, is_redo: bool
+        self, place: ChatAddress, message_id: int | None, is_redo: bool
     ) -> Callable[[Event], None]:
         """Notes which turn the message began, in case it is edited. A redo may yet be undone."""
 
@@ -131,7 +131,7 @@ class Conversation:
 
         return on_event
 
-    def _turn_to_redo(self, seat: Seat, edit: Arrival) -> str | None:
+    def _turn_to_redo(self, seat: ChatBinding, edit: Arrival) -> str | None:
         """The thread's last turn, if the edited message began it and it did nothing but reply."""
         binding, agent = self._post.places.get(seat.place), seat.agent
         if not (binding and binding.run_id and binding.message_id == edit.message.message_id):

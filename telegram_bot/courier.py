@@ -11,11 +11,11 @@ from aiogram import Bot
 from aiogram.exceptions import TelegramBadRequest, TelegramRetryAfter
 from aiogram.types import Message
 
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.outbox import CLOSED, Outbox, OutboxEntry, note
 from ..config.errors import InputError
-from ..memory.messaging.outbox import CLOSED, Letter, Outbox, note
-from ..memory.messaging.places import Place
 from .api import FAILURES, cause_of, fate_of, wait_after
-from .cast import Cast
+from .cast import AgentRouter
 from .contents import Content, Request, content_of, draft_of, edit, requests_for
 from .formatting import MESSAGE_UNITS
 from .receiving import persist
@@ -33,7 +33,7 @@ _UPLOAD_SECONDS = 300
 
 @dataclass
 class Draft:
-    place: Place
+    place: ChatAddress
     follows: str | None = None
     """The message that its run has just sent in mid-turn."""
     text: str = ""
@@ -41,8 +41,8 @@ class Draft:
     touched: float = field(default_factory=time.monotonic)
 
 
-class Courier:
-    def __init__(self, bot: Bot, outbox: Outbox, cast: Cast, chat_id: int) -> None:
+class ChatDelivery:
+    def __init__(self, bot: Bot, outbox: Outbox, cast: AgentRouter, chat_id: int) -> None:
         self._bot, self._outbox, self._cast, self._chat_id = bot, outbox, cast, chat_id
         self._gap = GROUP_GAP_SECONDS if chat_id < 0 else PRIVATE_GAP_SECONDS
         self._free_at = self._barred_until = 0.0
@@ -61,7 +61,7 @@ class Courier:
                 async with asyncio.timeout(DRAFT_SECONDS / 4 if self.drafts else None):
                     await self.woken.wait()
 
-    async def show_typing(self, place: Place) -> None:
+    async def show_typing(self, place: ChatAddress) -> None:
         if time.monotonic() >= self._barred_until:
             topic_id = place.topic_id or None
             try:
@@ -71,7 +71,7 @@ class Courier:
             except FAILURES as error:
                 self._heed(error)
 
-    async def _deliver(self, letter: Letter) -> None:
+    async def _deliver(self, letter: OutboxEntry) -> None:
         try:
             if letter.kind == "draft" and (letter.agent, letter.run_id) not in self.drafts:
                 raise InputError("The turn is over.")
@@ -91,7 +91,7 @@ class Courier:
             await persist(self._bot, self._bot.get_me)
         return None
 
-    def _content_of(self, letter: Letter) -> Content:
+    def _content_of(self, letter: OutboxEntry) -> Content:
         return content_of(letter, self._cast.named(letter.agent))
 
     async def _send(self, letter_id: int, content: Content) -> bool:
@@ -111,7 +111,7 @@ class Courier:
                 return await self._call(request)
         return await self._call(requests[-1])
 
-    def _settle_failure(self, letter: Letter, error: Exception) -> None:
+    def _settle_failure(self, letter: OutboxEntry, error: Exception) -> None:
         fate, cause = fate_of(error), cause_of(error, self._bot)
         if fate == "not yet" or (fate == "unknown" and letter.message_id):
             self._outbox.put_off(letter, wait_after(error, letter.attempts), cause)

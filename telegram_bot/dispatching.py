@@ -10,10 +10,10 @@ from typing import Any
 from aiogram import Bot
 from aiogram.types import CallbackQuery, Message, Update, User
 
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.outbox import OutboxEntry
+from ..agent.messaging.updates import Received
 from ..memory.erasure.plans import Preview
-from ..memory.messaging.inbox import Received
-from ..memory.messaging.outbox import Letter
-from ..memory.messaging.places import Place
 from . import commands
 from .arrivals import Addressee, Arrival, Command, command_in, is_service, place_of, text_of
 from .cards import Cards
@@ -36,7 +36,7 @@ class Dispatcher:
         first = sender.cast.first
         self._post, self._groups = first.schedules.post, sender.groups
         self._addressee = Addressee(me)
-        self._conversations: dict[Place, Conversation] = {}
+        self._conversations: dict[ChatAddress, Conversation] = {}
         self._stored, self._commanding = asyncio.Event(), asyncio.Lock()
         self._last_id = 0
 
@@ -71,7 +71,7 @@ class Dispatcher:
             log.warning("Telegram's update %s cannot be read, so it is skipped.", row.key)
         chat_id = private_chat_of(row.body)
         if chat_id and chat_id in self._post.owners.all():
-            return self._notice(row, Place(chat_id), _UNREADABLE)
+            return self._notice(row, ChatAddress(chat_id), _UNREADABLE)
         return None
 
     def _work_for(self, row: Received, update: Update) -> Callable[[], object] | None:
@@ -100,7 +100,7 @@ class Dispatcher:
                 return partial(self._handle, row, partial(self._obey, arrival, command))
             if _is_anothers(command, arrival.place):
                 return None
-            return self._notice(row, Place(arrival.sender_id), _EDITED_COMMAND)
+            return self._notice(row, ChatAddress(arrival.sender_id), _EDITED_COMMAND)
         # A live location moves by edits.
         return None if arrival.edited and not text_of(message) else partial(self._talk, arrival)
 
@@ -112,9 +112,9 @@ class Dispatcher:
             "telegram.group_ids and restart."
         )
         log.info(advice)
-        return self._notice(arrival.row, Place(arrival.sender_id), advice)
+        return self._notice(arrival.row, ChatAddress(arrival.sender_id), advice)
 
-    def _notice(self, row: Received, place: Place, text: str) -> Callable[[], object]:
+    def _notice(self, row: Received, place: ChatAddress, text: str) -> Callable[[], object]:
         return partial(self._handle, row, partial(self._sender.tell, row.key, place, text))
 
     def _pair(self, row: Received, message: Message) -> Callable[[], object] | None:
@@ -149,7 +149,7 @@ class Dispatcher:
         if _is_anothers(command, place):
             return
         verb = commands.verb_for(command.name)
-        in_private = Place(arrival.sender_id) if place.is_group else place
+        in_private = ChatAddress(arrival.sender_id) if place.is_group else place
         to = place if verb and not verb.is_private else in_private
         async with self._commanding:
             try:
@@ -162,12 +162,12 @@ class Dispatcher:
                 return
             if isinstance(said, Preview):
                 await self._cards.ask_to_forget(key, to, seat.agent, said)
-            elif isinstance(said, Letter):
+            elif isinstance(said, OutboxEntry):
                 await self._sender.post(said)
             else:
                 await self._sender.tell(key, to, said)
 
 
-def _is_anothers(command: Command, place: Place) -> bool:
+def _is_anothers(command: Command, place: ChatAddress) -> bool:
     """Whether the command may be meant for another bot in the group."""
     return place.is_group and not (commands.verb_for(command.name) or command.bot)

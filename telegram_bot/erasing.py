@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.outbox import OutboxEntry, card
 from ..memory.erasure.listing import Listing
-from ..memory.messaging.outbox import Letter, card
-from ..memory.messaging.places import Place
 from .formatting import shortened
 
 _ROWS = 8
@@ -31,7 +31,7 @@ class Review:
                 return replace(self, start=int(number))
         return None
 
-    def card(self, key: str, place: Place) -> Letter:
+    def card(self, key: str, place: ChatAddress) -> OutboxEntry:
         listing, stop = self.listing, self.start + _ROWS
         buttons = dict(self.answers)
         for number, row in enumerate(listing.rows[self.start : stop], self.start):

@@ -14,7 +14,7 @@ from aiogram.exceptions import TelegramMigrateToChat
 from aiogram.methods import Response, TelegramMethod
 from aiogram.types import Message
 
-from ..memory.messaging.places import Places
+from ..agent.messaging.addresses import Places
 
 
 class Groups:

@@ -26,15 +26,15 @@ from ..agent import (
     ToolCalled,
     Update,
 )
-from ..memory.messaging.outbox import CURSOR, Letter, note
-from ..memory.messaging.places import Place
-from ..memory.record.database import get_property, set_property
-from ..memory.record.schema import items
-from ..memory.runs.run import TO_OWNER
-from ..memory.storing import LAST_ID
-from .cast import Cast
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.outbox import CURSOR, OutboxEntry, note
+from ..record.database import get_property, set_property
+from ..record.runs.run import TO_OWNER
+from ..record.schema import items
+from ..record.storing import LAST_ID
+from .cast import AgentRouter
 from .contents import letters_for
-from .courier import Courier, Draft
+from .courier import ChatDelivery, Draft
 from .formatting import plain, shortened
 from .groups import Groups
 from .tasks import Tasks
@@ -51,19 +51,21 @@ class Sender:
         self._outbox, loop = first.schedules.post.outbox, asyncio.get_running_loop()
         self.groups = Groups(first.schedules.post.places, self._settings.group_ids)
         bot.session.middleware(self.groups.redirect)
-        self._couriers: dict[int, Courier] = {}
+        self._couriers: dict[int, ChatDelivery] = {}
         self._typing: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._collecting = asyncio.Lock()
         self.stirred = asyncio.Event()
         """Set when there may be something new to send or to ask."""
-        self.cast = Cast(first, lambda *told: loop.call_soon_threadsafe(self._observe, *told))
+        self.cast = AgentRouter(
+            first, lambda *told: loop.call_soon_threadsafe(self._observe, *told)
+        )
 
-    async def post(self, *letters: Letter) -> None:
+    async def post(self, *letters: OutboxEntry) -> None:
         await asyncio.to_thread(self._outbox.add, letters)
         for letter in letters:
             self._courier(letter.chat_id).woken.set()
 
-    async def tell(self, key: str, place: Place, text: str, **more: Any) -> None:
+    async def tell(self, key: str, place: ChatAddress, text: str, **more: Any) -> None:
         pieces = enumerate(plain(text))
         await self.post(*(note(f"{key}:{n}", place, piece.text, **more) for n, piece in pieces))
 
@@ -76,15 +78,15 @@ class Sender:
         for chat_id in await asyncio.to_thread(self._outbox.chats_waiting):
             self._courier(chat_id).woken.set()
 
-    def place_for(self, channel: str, owners: list[int]) -> Place | None:
+    def place_for(self, channel: str, owners: list[int]) -> ChatAddress | None:
         if channel == TO_OWNER:
-            return Place(owners[0])
-        place = Place.of_channel(channel)
+            return ChatAddress(owners[0])
+        place = ChatAddress.of_channel(channel)
         is_served = place and (place.chat_id in owners or place.chat_id in self.groups)
         return place if is_served else None
 
     @contextmanager
-    def typing(self, place: Place) -> Iterator[None]:
+    def typing(self, place: ChatAddress) -> Iterator[None]:
         showing = self._tasks.start(self._keep_typing(place))
         try:
             yield
@@ -107,7 +109,7 @@ class Sender:
         event, key = update.event, (name, update.run_id or 0)
         if not isinstance(event, Text | Reasoning):
             self.stirred.set()
-        if not (place := Place.of_channel(update.channel)):
+        if not (place := ChatAddress.of_channel(update.channel)):
             return
         if not update.is_task:  # A task reports in messages of its own.
             self._follow(name, update, place)
@@ -127,7 +129,7 @@ class Sender:
             said = self.tell(f"tool:{key}:{event.id}", place, f"⚙ {event.name} {shown}")
             self._tasks.start(said)
 
-    def _follow(self, name: str, update: Update, place: Place) -> None:
+    def _follow(self, name: str, update: Update, place: ChatAddress) -> None:
         """Show that a turn is under way, and tell its troubles as they come."""
         event, key = update.event, (name, update.run_id or 0)
         if isinstance(event, Started | Listening | Finished | Failed) and key in self._typing:
@@ -140,19 +142,19 @@ class Sender:
             text, about = told(event.error, place), {"agent": name, "run_id": update.run_id}
             self._tasks.start(self.tell(f"failed:{secrets.token_hex(8)}", place, text, **about))
 
-    async def _keep_typing(self, place: Place) -> None:
+    async def _keep_typing(self, place: ChatAddress) -> None:
         while True:
             await self._courier(place.chat_id).show_typing(place)
             await asyncio.sleep(_TYPING_SECONDS)
 
-    def _courier(self, chat_id: int) -> Courier:
+    def _courier(self, chat_id: int) -> ChatDelivery:
         if chat_id not in self._couriers:
-            self._couriers[chat_id] = Courier(self._bot, self._outbox, self.cast, chat_id)
+            self._couriers[chat_id] = ChatDelivery(self._bot, self._outbox, self.cast, chat_id)
             self._tasks.repeat(self._couriers[chat_id].step)
         return self._couriers[chat_id]
 
 
-def told(error: EverthreadError, place: Place) -> str:
+def told(error: EverthreadError, place: ChatAddress) -> str:
     """An error may name the owner's servers and files."""
     return _NO_ANSWER if place.is_group else str(error)
 

@@ -1,8 +1,8 @@
 """The owner's choice of what a forum topic is: a thread, a clean agent or a clone."""
 
-from ..memory.messaging.outbox import Letter, card
-from ..memory.messaging.places import Place
-from .cast import Cast, name_for
+from ..agent.messaging.addresses import ChatAddress
+from ..agent.messaging.outbox import OutboxEntry, card
+from .cast import AgentRouter, name_for
 
 _CHOICE = (
     "This topic is a thread of mine{scope}. It can instead have an agent of its own, with its own "
@@ -14,7 +14,7 @@ _WARNING = (
 )
 
 
-def topic_card(place: Place, occasion: str = "") -> Letter:
+def topic_card(place: ChatAddress, occasion: str = "") -> OutboxEntry:
     scope = ", and I recall only what was said to me in this group" * place.is_group
     return card(
         f"topic:{place.channel}:{occasion}",
@@ -26,11 +26,11 @@ def topic_card(place: Place, occasion: str = "") -> Letter:
     )
 
 
-def warning_card(place: Place) -> Letter:
+def warning_card(place: ChatAddress) -> OutboxEntry:
     return card(f"clone:{place.channel}", place, _WARNING, cancel="Cancel", clone="Clone it here")
 
 
-def fork_for(cast: Cast, place: Place, *, clone: bool) -> str:
+def fork_for(cast: AgentRouter, place: ChatAddress, *, clone: bool) -> str:
     seat = cast.seat(place)
     if seat.name:
         return "This topic has an agent of its own already."

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..config.errors import InputError, ModelError
 from ..memory.index.terms import subject_terms, terms_of
-from ..memory.runs import habits
 from ..models.encoders import Embedder
 from ..models.onnx_model import Floats
 from ..models.tokens import count_tokens, head_within
+from ..record.runs import tool_stats
 from .schemas import properties_of
 from .tool import Tool, ToolContext
 
@@ -78,7 +78,7 @@ class Finder:
         if not found:
             return "No tool matches. Try other words."
         with memory.record.read() as db:
-            guides = habits.guides(db)
+            guides = tool_stats.guides(db)
         context.external = not all(tool.is_trusted for tool in found)
         lines, room = [], self.tokens
         for tool in found[:_WHOLE]:

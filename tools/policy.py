@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from ..memory.record.items import PRIVATE
-from ..memory.runs.approvals import ANYWHERE, NOWHERE, Question
-from ..memory.runs.run import Run
+from ..record.items import PRIVATE
+from ..record.runs.approvals import ANYWHERE, NOWHERE, Question
+from ..record.runs.run import Run
 from .taint import Objection, Taint
 from .tool import Arguments, Tool, ToolContext
 

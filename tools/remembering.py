@@ -13,8 +13,8 @@ from ..memory.facts.claims import is_quoted, start_of
 from ..memory.facts.facts import checked_fact
 from ..memory.facts.policy import Proposal
 from ..memory.facts.verifying import Statement
-from ..memory.record.items import PRIVATE, Item, Origin, load_item, parse_id
 from ..models.tokens import head_within
+from ..record.items import PRIVATE, Item, Origin, load_item, parse_id
 from .tool import Arguments, Tool, ToolContext, no_objection
 
 log = logging.getLogger(__name__)

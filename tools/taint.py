@@ -14,8 +14,8 @@ from typing import Self
 from sqlalchemy import Connection, select
 
 from ..memory.importers.tables import imported_chats
-from ..memory.record.database import Record
-from ..memory.record.items import (
+from ..record.database import Record
+from ..record.items import (
     TRUSTED_ORIGINS,
     Item,
     Origin,
@@ -24,11 +24,11 @@ from ..memory.record.items import (
     load_item,
     load_items,
 )
-from ..memory.record.schema import threads
-from ..memory.runs import journal, ledger
-from ..memory.runs.journal import Call
-from ..memory.runs.run import Run
-from ..memory.turns import enclosed_in
+from ..record.runs import journal, ledger
+from ..record.runs.journal import Call
+from ..record.runs.run import Run
+from ..record.schema import threads
+from ..record.turns import enclosed_in
 
 PICKS = 3
 """How often one request may choose an address unasked. Each choice tells a site a few bits."""

@@ -14,10 +14,10 @@ from pydantic import BaseModel, ValidationError, create_model
 from ..config.errors import InputError
 from ..memory.erasure.plans import Preview
 from ..memory.memory import Memory
-from ..memory.runs.journal import Ending
-from ..memory.runs.run import Run, TierName
 from ..memory.search.scope import Scope
 from ..models.chat import Answer, Request, Wire
+from ..record.runs.journal import Ending
+from ..record.runs.run import Run, TierName
 from .hooks import HookCall
 from .schemas import portable
 from .taint import Objection, Taint

@@ -10,10 +10,10 @@ from ..config.errors import EverthreadError, one_line
 from ..config.plugins import resolve
 from ..config.settings import Settings
 from ..memory.budgets import Budgets
-from ..memory.runs.indirect import TOOL_RUN, TOOL_SEARCH, real_call, with_arguments
-from ..memory.runs.run import Run
 from ..models.chat import Wire
 from ..models.tokens import count_tokens
+from ..record.runs.indirect import TOOL_RUN, TOOL_SEARCH, real_call, with_arguments
+from ..record.runs.run import Run
 from .arguments import conformed
 from .finding import Finder, ToolIndex, tool_run
 from .personality import TOOLS as PERSONALITY_TOOLS

@@ -4,9 +4,9 @@ import time
 from typing import Literal
 
 from ..config.errors import InputError
-from ..memory.record.items import parse_id
-from ..memory.runs import journal, ledger
-from ..memory.runs.run import TierName
+from ..record.items import parse_id
+from ..record.runs import journal, ledger
+from ..record.runs.run import TierName
 from .tool import Tool, ToolContext
 
 _LONGEST_WAIT_SECONDS = 86_400

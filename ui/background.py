@@ -3,7 +3,7 @@
 from ..agent import Agent
 from ..config.wording import counted, dollars
 from ..memory.batches.status import SetAside
-from ..memory.spending.shares import TITLES
+from ..record.spending.shares import TITLES
 from .markup import Markup, button, card, join, plain, table
 
 _LISTED = 50

@@ -14,9 +14,9 @@ from pydantic import Field
 from ..agent import Agent, EverthreadError, Hit
 from ..config.errors import one_line
 from ..config.limits import storable
+from ..features.shelf.entries import SHARED
 from ..memory.display import described, matching_part
-from ..memory.sharing.hearsay import remember_from
-from ..memory.shelf.entries import SHARED
+from ..memory.facts.external_facts import remember_from
 
 MOST_HITS = 50
 HIT_CHARS = 2_000

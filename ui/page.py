@@ -7,7 +7,7 @@ from typing import Any
 import gradio as gr
 
 from ..agent import Agent
-from ..memory.threads import MAIN
+from ..record.threads import MAIN
 from .agents import Agents
 from .markup import empty, render
 

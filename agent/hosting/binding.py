@@ -12,7 +12,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 from langsmith import tracing_context
 
-from ..loop import PrivateLoop
+from ...config.event_loop import EventLoopThread
 
 
 class _Call(TypedDict):
@@ -32,7 +32,7 @@ _CALLER: Any = StateGraph(_Call).add_node(_call).add_edge(START, "_call").compil
 @dataclass(eq=False)
 class Bound(Runnable):
     node: Runnable
-    loop: PrivateLoop
+    loop: EventLoopThread
     context: Any
 
     def __post_init__(self) -> None:

@@ -10,17 +10,17 @@ from langgraph.graph import StateGraph, add_messages
 
 from ...config.errors import InputError
 from ...graphs.turn import nodes_of
-from ...memory.runs import ledger
-from ...memory.threads import MAIN, Thread
-from ...memory.turns import checked_message
 from ...models.chat import Wire
-from ...nodes.prompt import build_prompt
+from ...nodes.act.prompt import build_prompt
 from ...nodes.state import TurnState
+from ...record.runs import ledger
+from ...record.threads import MAIN, Thread
+from ...record.turns import checked_message
 from ...tools.hooks import HookCall
 from ..agent import Agent
 from . import places
 from .binding import Bound
-from .wiring import wrapped
+from .copying import wrapped
 
 Messages = Annotated[list[AnyMessage], add_messages]
 

@@ -3,11 +3,11 @@
 from itertools import count
 
 from ...config.errors import InputError
-from ...memory import threads
-from ...memory.branches import Branch
 from ...memory.memory import Memory
-from ...memory.record.items import load_item
-from ...memory.threads import Thread
+from ...record import threads
+from ...record.branches import Branch
+from ...record.items import load_item
+from ...record.threads import Thread
 
 
 def going_on_from(memory: Memory, thread_id: int, message_id: int | None, name: str) -> Thread:

@@ -12,21 +12,21 @@ from sqlalchemy import Connection
 
 from ...config.errors import EverthreadError, InputError, Stopped, StorageError, Veto, one_line
 from ...config.paths import Home
-from ...memory import leases, old_branches, submissions, threads, turns
+from ...features.feature import Feature
 from ...memory.erasure.erasing import Intent
 from ...memory.erasure.plans import Preview
-from ...memory.old_branches import ConfirmationNeeded
-from ...memory.record.database import Record
-from ...memory.record.fencing import LeaseLost
-from ...memory.record.items import load_item, parse_id
-from ...memory.runs import ledger
-from ...memory.runs.run import Run
-from ...memory.submissions import SubmissionRow
-from ...memory.turns import Retry
 from ...nodes.events import Event, Failed, Notice
+from ...record import leases, old_branches, submissions, threads, turns
+from ...record.database import Record
+from ...record.fencing import LeaseLost
+from ...record.incoming import Incoming, Submission
+from ...record.items import load_item, parse_id
+from ...record.old_branches import ConfirmationNeeded
+from ...record.runs import ledger
+from ...record.runs.run import Run
+from ...record.submissions import SubmissionRow
+from ...record.turns import Retry
 from ..feed import Update
-from ..incoming import Incoming, Submission
-from ..part import Part
 from .stored import check, load, save, submission_of, texts_in
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ _SAVED = " Your message is saved."
 _WAITS = "Your message is saved, and waits for the turn before it."
 
 
-class Inbox(Part):
+class Inbox(Feature):
     """A message is answered by the process that received it, which may have tools of its own.
 
     If that one is gone, any other takes it on. Either holds the thread's lease to do so.

@@ -7,13 +7,13 @@ from dataclasses import asdict, replace
 from sqlalchemy import Connection
 
 from ...config.limits import checked_name, storable
-from ...memory import submissions
-from ...memory.old_branches import Leaving
-from ...memory.runs.run import Terms
-from ...memory.submissions import SubmissionRow
-from ...memory.turns import Retry, checked_message
-from ..incoming import Attachment, Incoming, Quoted, Submission
-from ..intake import ATTACHMENT_BYTES, ATTACHMENTS
+from ...record import submissions
+from ...record.incoming import Attachment, Incoming, Quoted, Submission
+from ...record.old_branches import Leaving
+from ...record.runs.run import Terms
+from ...record.submissions import SubmissionRow
+from ...record.turns import Retry, checked_message
+from ..runner.attachments import ATTACHMENT_BYTES, ATTACHMENTS
 
 SPEAKER_CHARS = 200
 

@@ -28,14 +28,14 @@ from everthread.memory.entities.entities import Entities
 from everthread.memory.entities.graph import RecordGraph
 from everthread.memory.entities.links import Named
 from everthread.memory.index import vectors
-from everthread.memory.record.database import Record, copy_database, in_batches
 from everthread.memory.search.arms import Indexes
 from everthread.memory.search.engine import Search
 from everthread.memory.search.query import Query
 from everthread.memory.search.scope import Scope
-from everthread.memory.storing import Draft, store
 from everthread.models.encoders import Embedder
 from everthread.models.onnx_model import Floats
+from everthread.record.database import Record, copy_database, in_batches
+from everthread.record.storing import Draft, store
 
 SIZES = (10_000, 100_000)
 FACTS_AN_ENTITY = 20

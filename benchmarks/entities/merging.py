@@ -16,7 +16,7 @@ from everthread.agent import Agent
 from everthread.memory.entities import links
 from everthread.memory.entities.links import Named
 from everthread.memory.memory import Memory
-from everthread.memory.storing import Draft, store
+from everthread.record.storing import Draft, store
 
 SETS = ("tuning", "held_out")
 _NAME = re.compile(r"(.+?)(?: \((.+)\))?")

@@ -11,21 +11,20 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from everthread.agent import Agent, Terms
-from everthread.memory import threads
+from everthread.features.consolidation.tables import nights
+from everthread.features.shelf.topics.tables import slices
 from everthread.memory.entities.links import Named
 from everthread.memory.facts import history, policy
 from everthread.memory.facts.facts import wording_of
 from everthread.memory.facts.portraits import PORTRAITS_JOB
-from everthread.memory.night.tables import nights
 from everthread.memory.observations import log
 from everthread.memory.observations.entries import Entry
-from everthread.memory.record import schema
-from everthread.memory.record.database import in_batches
-from everthread.memory.record.items import Item, load_items
-from everthread.memory.runs import ledger
-from everthread.memory.runs.tables import turn_runs
-from everthread.memory.storing import Draft, store
-from everthread.memory.topics.tables import slices
+from everthread.record import schema, threads
+from everthread.record.database import in_batches
+from everthread.record.items import Item, load_items
+from everthread.record.runs import ledger
+from everthread.record.runs.tables import turn_runs
+from everthread.record.storing import Draft, store
 
 from ..recall.data import History, histories
 from ..recall.filler import sentences_of, store_vectors

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
-from everthread.memory.record.items import load_items
 from everthread.memory.search import passages
+from everthread.memory.search.candidate_context import Column
+from everthread.memory.search.feature_matrix import fill_in
 from everthread.memory.search.scope import Scope
-from everthread.memory.search.sheet import fill_in
 from everthread.memory.search.signals import Signals
-from everthread.memory.search.stretches import Column
+from everthread.record.items import load_items
 
 from . import ours
 from .data import HITS, History, histories

@@ -8,11 +8,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from sqlalchemy import Connection
 
-from everthread.memory import threads
 from everthread.memory.index.vectors import PIECE_BITS
 from everthread.memory.memory import Memory
-from everthread.memory.record import schema
-from everthread.memory.storing import Draft
+from everthread.record import schema, threads
+from everthread.record.storing import Draft
 
 from .data import History
 

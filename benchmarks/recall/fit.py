@@ -10,8 +10,8 @@ import numpy as np
 
 from everthread.config.recall import RecallSettings
 from everthread.memory.search import weights as weights_module
+from everthread.memory.search.feature_matrix import CHOSEN
 from everthread.memory.search.ranking import conviction
-from everthread.memory.search.sheet import CHOSEN
 from everthread.models.encoders import Reranker
 
 from .data import histories

@@ -10,7 +10,7 @@ from statistics import mean
 import numpy as np
 
 from everthread.config.paths import Home
-from everthread.memory.record.database import copy_database
+from everthread.record.database import copy_database
 
 from . import ours
 from .data import History, histories

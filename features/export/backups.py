@@ -17,10 +17,10 @@ from sqlalchemy import select
 from ...config.backup import BackupSettings
 from ...config.errors import EverthreadError, StorageError, one_line
 from ...config.paths import Home, write_private
-from ...memory.record.damage import RecordDamaged
-from ...memory.record.database import Record, has_record, open_record
-from ...memory.record.schema import erasures
-from ...memory.storing import LAST_ID
+from ...record.damage import RecordDamaged
+from ...record.database import Record, has_record, open_record
+from ...record.schema import erasures
+from ...record.storing import LAST_ID
 from .databases import Stamps, record_stamps
 from .snapshots import Snapshot, remove, stamps_of
 

@@ -11,11 +11,11 @@ from sqlalchemy import Table, select
 from ...config.errors import StorageError, one_line
 from ...config.paths import Home
 from ...memory.index.indexer import Progress, no_progress
-from ...memory.record.backends import is_damage
-from ...memory.record.copying import copy_record
-from ...memory.record.damage import RecordDamaged, damaged
-from ...memory.record.database import Record, copy_database, open_record, place_of
-from ...memory.record.schema import items
+from ...record.backends import is_damage
+from ...record.copying import copy_record
+from ...record.damage import RecordDamaged, damaged
+from ...record.database import Record, copy_database, open_record, place_of
+from ...record.schema import items
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ...config.errors import StorageError, one_line
 from ...config.paths import Home
-from ...memory.record.database import has_record, open_record, place_of
+from ...record.database import has_record, open_record, place_of
 from .databases import database_files
 
 _NOT_LINKED = ("*.lock", "*.db", "*.db-wal", "*.db-shm", "chroma", "uploads", "web-sessions")

@@ -13,12 +13,12 @@ from sqlalchemy import Connection
 from ...config.errors import InputError, StorageError, one_line
 from ...config.loading import load_settings
 from ...config.paths import Home, user_path
-from ...memory.record.damage import RecordDamaged
-from ...memory.record.database import Record
-from ...memory.record.items import PRIVATE
-from ...memory.record.schema import erasures, items
-from ...memory.runs import ledger
-from ...memory.storing import LAST_ID
+from ...record.damage import RecordDamaged
+from ...record.database import Record
+from ...record.items import PRIVATE
+from ...record.runs import ledger
+from ...record.schema import erasures, items
+from ...record.storing import LAST_ID
 from ...tools.sandbox.workspace import copy_folder
 from .backups import REPLACED, BackupStore, erasure_count
 from .databases import copy_between, database_files

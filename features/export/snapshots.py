@@ -12,10 +12,10 @@ from typing import Self
 
 from pydantic import AwareDatetime, BaseModel
 
+from ...agent.messaging.tables import inbox, outbox
 from ...config.paths import BACKUP_MANIFEST, Home, write_private
-from ...memory.exports.contents import CODE_FOLDERS, FOLDERS
-from ...memory.messaging.tables import inbox, outbox
-from ...memory.record.schema import erasures, leases
+from ...record.schema import erasures, leases
+from .archive.contents import CODE_FOLDERS, FOLDERS
 from .databases import Stamps, copy_databases
 
 SETUP = ("config.toml", "plugins", "changes", "cloned-from")

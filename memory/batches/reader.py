@@ -14,8 +14,8 @@ from typing import Generic, TypeVar
 
 from ...config.errors import ContextOverflowError, InvalidOutput, ModelError, RequestRefused
 from ...models.chat import TransientModelError
-from ..record.database import Record
-from ..record.items import Item
+from ...record.database import Record
+from ...record.items import Item
 from . import skipping
 from .skipping import WHOLE, Cause, Span
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from ...models.tokens import count_tokens
-from ..record.items import ORIGIN_OF_ROLE, PRIVATE, Item, Kind, Role
+from ...record.items import ORIGIN_OF_ROLE, PRIVATE, Item, Kind, Role
 
 
 def _item(number: int, kind: Kind, role: Role, text: str) -> Item:

@@ -7,9 +7,9 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, select
 
-from ..record.database import in_batches
-from ..record.items import Item
-from ..record.schema import items, unmined
+from ...record.database import in_batches
+from ...record.items import Item
+from ...record.schema import items, unmined
 from .tables import set_aside
 
 Cause = Literal["refused", "unusable", "error"]

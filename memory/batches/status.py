@@ -9,16 +9,16 @@ from sqlalchemy import ColumnElement, Connection, false, func, select, true
 from ...config.errors import InputError
 from ...config.settings import Settings
 from ...config.wording import counted
-from ..background import has_background_model
+from ...record.database import Record
+from ...record.jobs import Job, JobQueue
+from ...record.schema import items, threads, unmined
+from ...record.spending.budget import Budget
+from ..background_model import has_background_model
 from ..facts import backlog
 from ..facts.backlog import EXTRACT_JOB
 from ..facts.estimating import Estimate, estimate
-from ..jobs import Job, JobQueue
-from ..night.news import NIGHT_JOB
+from ..facts.unconsolidated import NIGHT_JOB
 from ..observations.reading import OBSERVE_JOB
-from ..record.database import Record
-from ..record.schema import items, threads, unmined
-from ..spending.budget import Budget
 from .skipping import Span
 from .tables import set_aside
 

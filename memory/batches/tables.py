@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, Integer, Table, Text
 
-from ..record.schema import Instant, metadata
+from ...record.schema import Instant, metadata
 
 set_aside = Table(
     "set_aside",

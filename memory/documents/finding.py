@@ -7,8 +7,8 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InputError, one_line
 from ...config.paths import user_path
-from ..record.items import load_items
-from ..record.schema import documents, items, passages, sources
+from ...record.items import load_items
+from ...record.schema import documents, items, passages, sources
 
 _GLIMPSE_CHARS = 40
 

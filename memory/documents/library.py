@@ -11,17 +11,17 @@ from sqlalchemy import Connection, select
 from ...config.errors import one_line
 from ...config.limits import storable
 from ...models.tokens import count_tokens
-from .. import withdrawal
+from ...record import withdrawal
+from ...record.database import Record, in_batches
+from ...record.schema import barred_sentences, documents, items, passages
+from ...record.storing import Draft, store
 from ..importers.batch import lost_words, stored_alike
 from ..importers.choices import Choices, SameName
-from ..importers.entries import Entry
+from ..importers.entries import InputFile
 from ..importers.report import ImportReport
 from ..importers.times import parse_time
 from ..index.indexer import Progress
 from ..index.pieces import pieces_of
-from ..record.database import Record, in_batches
-from ..record.schema import barred_sentences, documents, items, passages
-from ..storing import Draft, store
 from .loaders import format_of, read_pages
 from .namesakes import Stored, given_path, placement
 
@@ -36,7 +36,7 @@ _DAILY_NOTE = re.compile(r"\d{4}[-_]\d\d[-_]\d\d(?!\d)")
 class DocumentImport:
     """Making it reads the file; nothing is stored until `store`."""
 
-    def __init__(self, record: Record, entry: Entry, choices: Choices) -> None:
+    def __init__(self, record: Record, entry: InputFile, choices: Choices) -> None:
         self._record, self._path, self._choices = record, entry.path, choices
         self.report = ImportReport(str(entry.path), kind="document", format=format_of(entry))
         pages, name = read_pages(entry), storable(entry.path.name)

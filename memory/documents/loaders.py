@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from ...config.errors import InputError, one_line
 from ...config.limits import DOCUMENT_BYTES, DOCUMENT_CHARS, storable
-from ..importers.entries import Entry, refusal
+from ..importers.entries import InputFile, refusal
 
 Format = Literal["pdf", "docx", "html", "text"]
 
@@ -29,7 +29,7 @@ class Page:
     text: str
 
 
-def format_of(entry: Entry) -> Format:
+def format_of(entry: InputFile) -> Format:
     if entry.head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"%PDF-"):
         return "pdf"
     if entry.head.startswith(b"PK\x03\x04"):
@@ -44,7 +44,7 @@ def format_of(entry: Entry) -> Format:
     return "html" if is_html else "text"
 
 
-def read_pages(entry: Entry) -> list[Page]:
+def read_pages(entry: InputFile) -> list[Page]:
     form = format_of(entry)
     if entry.size > DOCUMENT_BYTES or (form == "docx" and _unpacked_size(entry) > DOCUMENT_BYTES):
         raise refusal(entry.path, f"is larger than {DOCUMENT_BYTES // 10**6} MB")
@@ -72,7 +72,7 @@ def _pages(path: Path, form: Format, loader: Any) -> list[Page]:
     return pages
 
 
-def _unpacked_size(entry: Entry) -> int:
+def _unpacked_size(entry: InputFile) -> int:
     try:
         with entry.open() as file, zipfile.ZipFile(file) as archive:
             archive.getinfo("word/document.xml")

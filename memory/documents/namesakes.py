@@ -11,9 +11,9 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
+from ...record.schema import documents, items, passages
 from ..importers.choices import SameName
 from ..index.terms import folded
-from ..record.schema import documents, items, passages
 
 _FOLDER = "namesake-"
 _NUMBERED = re.compile(rf"[\\/]{_FOLDER}\d+(?=[\\/][^\\/]+$)")

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ...config.errors import InputError
-from ..importers.entries import Entry
-from ..storing import Draft
+from ...record.storing import Draft
+from ..importers.entries import InputFile
 from .library import cut_passages
 from .loaders import Page, read_pages
 
@@ -15,7 +15,7 @@ ATTACHED_CHARS = 1_000_000
 
 def pages_in(name: str, data: bytes) -> list[Page]:
     # Like a member of an archive, it has no file of its own.
-    entry = Entry(Path(name), len(data), datetime.now(UTC), lambda: io.BytesIO(data), depth=1)
+    entry = InputFile(Path(name), len(data), datetime.now(UTC), lambda: io.BytesIO(data), depth=1)
     try:
         return read_pages(entry)
     except InputError as error:

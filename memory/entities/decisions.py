@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from ..record.database import in_batches
+from ...record.database import in_batches
 from . import changes, labels, tables
 from .tables import pairs
 

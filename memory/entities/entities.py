@@ -12,8 +12,8 @@ from ...config.graph import Neo4jSettings
 from ...config.limits import storable
 from ...config.paths import Home
 from ...models.encoders import Embedder
-from ..record.database import Record
-from ..record.items import Item, load_items, parse_id
+from ...record.database import Record
+from ...record.items import Item, load_items, parse_id
 from ..search.arms import Indexes
 from ..search.query import Query
 from . import (

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from sqlalchemy import bindparam, select
 
-from ..record.database import Record
-from ..record.items import PRIVATE
+from ...record.database import Record
+from ...record.items import PRIVATE
 from . import links
 from .tables import labels, mentions
 

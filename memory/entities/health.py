@@ -5,8 +5,8 @@ from contextlib import closing
 from ...config.errors import StorageError
 from ...config.graph import Neo4jSettings
 from ...config.paths import Home
+from ...record.database import Record, has_record, place_of
 from ..health import Check
-from ..record.database import Record, has_record, place_of
 from .bolt import Bolt
 from .projection import Projection
 

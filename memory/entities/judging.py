@@ -11,12 +11,12 @@ from sqlalchemy import Connection
 
 from ...config.errors import InvalidOutput
 from ...models.chat import Answer, Request
+from ...record.database import Record
+from ...record.items import SELECT_ITEMS, Item
 from ..batches import samples
 from ..batches.reader import Batch, Reader
 from ..batches.skipping import WITHHELD, is_aside
 from ..quoting import as_one_line
-from ..record.database import Record
-from ..record.items import SELECT_ITEMS, Item
 from . import decisions, labels, merging
 from .decisions import Decision
 from .labels import Label

@@ -7,10 +7,10 @@ from typing import Literal
 
 from sqlalchemy import Connection, Select, bindparam, select
 
+from ...record.database import in_batches
+from ...record.items import PRIVATE
+from ...record.schema import items
 from ..batches.skipping import WITHHELD
-from ..record.database import in_batches
-from ..record.items import PRIVATE
-from ..record.schema import items
 from . import changes
 from .names import PERSON, UNKNOWN, Name, read_name
 from .tables import label_keys, labels, mentions

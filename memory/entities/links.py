@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection, Select, bindparam, select
 
 from ...config.limits import storable
-from ..record.database import in_batches
-from ..record.items import load_item
-from ..record.schema import items
+from ...record.database import in_batches
+from ...record.items import load_item
+from ...record.schema import items
 from . import changes, decisions, labels, merging, tables
 from .labels import NAME_CHARS, Entity, Label, load_entities
 from .matching import Match, compare

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam
 
 from ...models.encoders import Embedder
 from ...models.onnx_model import Floats
-from ..record.database import Record
+from ...record.database import Record
 from . import labels, merging, tables
 from .labels import SELECT_LABELS, Label
 from .matching import Match, compare_names

@@ -5,7 +5,7 @@ from itertools import product
 
 from sqlalchemy import Connection, select
 
-from ..record.schema import items
+from ...record.schema import items
 from . import decisions, labels
 from .decisions import Reason
 from .labels import Label

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
-from ..record.database import Record
-from ..record.items import PRIVATE
+from ...record.database import Record
+from ...record.items import PRIVATE
 from .bolt import Bolt
 from .graph import Window
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from ...config.graph import Neo4jSettings
 from ...config.paths import Home
-from ..record.database import Record
+from ...record.database import Record
 from . import changes, labels, links
 from .bolt import Bolt, Cypher
 from .changes import Position

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
-from ..record.database import get_property, in_batches, set_property
-from ..record.items import SELECT_ITEMS, Item
-from ..record.schema import items
+from ...record.database import get_property, in_batches, set_property
+from ...record.items import SELECT_ITEMS, Item
+from ...record.schema import items
 from . import changes, labels, merging, tables
 from .labels import NAME_CHARS, SELECT_LABELS, Label
 from .matching import compare

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from ..record.database import in_batches
-from ..record.schema import items, sources
+from ...record.database import in_batches
+from ...record.schema import items, sources
 
 _COMPARED_CHARS = 300
 _made = items.alias()

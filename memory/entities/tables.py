@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-from ..record.schema import Instant, metadata
+from ...record.schema import Instant, metadata
 
 # A row is one way in which something was named, and lasts as long as an item names it so.
 # An entity is all the rows with one `entity_id`, which is the lowest of their ids.

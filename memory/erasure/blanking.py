@@ -7,11 +7,11 @@ from itertools import pairwise
 from sqlalchemy import Connection, select
 
 from ...models.tokens import count_tokens
+from ...record.items import BLANK, Item
+from ...record.schema import items, sources, traces, unmined
+from ...record.withdrawal import mark_changed
 from ..entities import links
 from ..index import keywords, vectors
-from ..record.items import BLANK, Item
-from ..record.schema import items, sources, traces, unmined
-from ..withdrawal import mark_changed
 from .words import Matcher, Span, terms_and_numbers
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
-from .. import threads, withdrawal
+from ...record import threads, withdrawal
+from ...record.database import Record
+from ...record.items import load_items
+from ...record.schema import erasures
 from ..documents.library import bar_sentences
 from ..importers.chats import drop_title
 from ..personalities import Personalities
-from ..record.database import Record
-from ..record.items import load_items
-from ..record.schema import erasures
 from . import blanking
 from .plans import Preview, seal_of
 from .words import Span

@@ -10,19 +10,19 @@ from typing import Self
 from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
+from ...record.database import Record, in_batches
+from ...record.items import is_entity_id, load_item, load_items, parse_id
+from ...record.runs import journal
+from ...record.schema import documents, items, passages, personality_versions, threads
+from ...record.storing import LAST_ID
+from ...record.threads import MAIN, Threads
+from ...record.withdrawal import revision
 from ..documents.finding import passages_of
 from ..entities import links
 from ..entities.entities import Entities
 from ..explaining import as_hits
 from ..importers.chats import titles_lost
-from ..record.database import Record, in_batches
-from ..record.items import is_entity_id, load_item, load_items, parse_id
-from ..record.schema import documents, items, passages, personality_versions, threads
-from ..runs import journal
 from ..search.hits import Hit
-from ..storing import LAST_ID
-from ..threads import MAIN, Threads
-from ..withdrawal import revision
 from . import blanking
 from .listing import CHANGED, Listing, Row, excerpt, excerpts, noun_of
 from .reach import Reach, Seeds

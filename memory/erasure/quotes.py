@@ -13,11 +13,11 @@ from typing import Any
 import regex
 from sqlalchemy import Connection, select
 
+from ...record.database import in_batches
+from ...record.items import SELECT_ITEMS, Item, is_own_statement, load_items
+from ...record.runs.indirect import real_call
+from ...record.schema import items, sources, threads
 from ..index.terms import is_unspaced, subject_terms, terms_of
-from ..record.database import in_batches
-from ..record.items import SELECT_ITEMS, Item, is_own_statement, load_items
-from ..record.schema import items, sources, threads
-from ..runs.indirect import real_call
 from .statements import says_something, telling_words
 from .words import Span, Word, joined_numbers, terms_and_numbers, words_of
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from sqlalchemy import Connection, select
 
-from ..record.database import in_batches
-from ..record.items import SELECT_ITEMS, Item, load_items, reachable
-from ..record.schema import facts, items, personality_versions, revisions, sources
-from ..withdrawal import with_derived
+from ...record.database import in_batches
+from ...record.items import SELECT_ITEMS, Item, load_items, reachable
+from ...record.schema import facts, items, personality_versions, revisions, sources
+from ...record.withdrawal import with_derived
 from .blanking import can_blank, pieces, remainder
 from .quotes import Secret, all_text, everything, first_hand, linked_to
 from .statements import (

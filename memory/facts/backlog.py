@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
 from ...models.tokens import head_within
+from ...record.database import in_batches
+from ...record.schema import items, unmined
 from ..batches.skipping import Span
-from ..record.database import in_batches
-from ..record.schema import items, unmined
 
 EXTRACT_JOB = "extract"
 BACKLOG_JOB = "backlog"

@@ -7,9 +7,9 @@ from datetime import datetime, tzinfo
 from pydantic import BaseModel
 
 from ...config.limits import FACT_CHARS, storable
+from ...record.items import Item
 from ..entities.links import Named
 from ..index.terms import subject_terms
-from ..record.items import Item
 from ..search.cues import is_pleasantry
 from .policy import Proposal
 

@@ -10,14 +10,13 @@ from pydantic import BaseModel
 from ...config.errors import InvalidOutput
 from ...models.structured import read_list
 from ...models.tokens import count_tokens, head_within
-from ..background import Desk, numbered
+from ...record.database import Record
+from ...record.items import Item, any_untrusted, load_items
+from ..background_model import BackgroundModel, numbered
 from ..batches import samples
 from ..batches.skipping import WHOLE, Span, fit_to_show
 from ..entities import links
-from ..night.news import NIGHT_JOB
 from ..quoting import as_one_line, author, stamp
-from ..record.database import Record
-from ..record.items import Item, any_untrusted, load_items
 from ..search.engine import Search
 from ..search.scope import Scope
 from . import backlog, history, policy
@@ -25,6 +24,7 @@ from .backlog import Portion
 from .claims import Claim, as_proposal, can_hold_facts, is_quoted
 from .facts import wording_of
 from .policy import Proposal
+from .unconsolidated import NIGHT_JOB
 from .verifying import supersedes
 
 _EXTRACT_PROMPT = Path(__file__).with_name("extract.md").read_text(encoding="utf-8")
@@ -68,14 +68,14 @@ def _piece_of(item: Item, span: Span) -> Item:
     return replace(item, text=item.text and item.text[span.start : span.stop])
 
 
-async def try_samples(desk: Desk) -> None:
+async def try_samples(desk: BackgroundModel) -> None:
     """Raises ModelError unless the model can find facts in harmless talk, and compare them."""
     await find_claims(desk, samples.MESSAGES)
     known, new = samples.FACTS
     await _compare(desk, [known], [Finding(Proposal(new.text or "", "owner", new.time))])
 
 
-async def find_claims(desk: Desk, texts: list[Item]) -> list[Finding]:
+async def find_claims(desk: BackgroundModel, texts: list[Item]) -> list[Finding]:
     """What the model finds and the texts bear out."""
     findings: list[Finding] = []
     for page in _pages(texts, desk.reading_tokens):
@@ -86,7 +86,7 @@ async def find_claims(desk: Desk, texts: list[Item]) -> list[Finding]:
     return findings
 
 
-async def _read_page(desk: Desk, page: list[tuple[Item, str]]) -> list[Finding]:
+async def _read_page(desk: BackgroundModel, page: list[tuple[Item, str]]) -> list[Finding]:
     if not any(can_hold_facts(item) for item, _ in page):
         return []
     lines = [f"[{stamp(item.time, desk.zone)}] {_writer(item)}: {text}" for item, text in page]
@@ -107,7 +107,7 @@ async def _read_page(desk: Desk, page: list[tuple[Item, str]]) -> list[Finding]:
 
 
 async def _read_owner_alone(
-    desk: Desk, page: list[tuple[Item, str]], found: list[Finding]
+    desk: BackgroundModel, page: list[tuple[Item, str]], found: list[Finding]
 ) -> list[Finding]:
     """The findings, with the owner's word given only by a reading that saw no untrusted line.
 
@@ -129,7 +129,9 @@ def _share_evidence(one: Finding, other: Finding) -> bool:
     return overlap and one.source_id == other.source_id
 
 
-async def relate(desk: Desk, record: Record, search: Search, findings: list[Finding]) -> None:
+async def relate(
+    desk: BackgroundModel, record: Record, search: Search, findings: list[Finding]
+) -> None:
     """Note which findings repeat or contradict a known fact, or an earlier finding."""
     said = [(each.proposal.text, each.proposal.audience) for each in findings]
     known = await asyncio.to_thread(neighbours, record, search, said, desk.reading_tokens)
@@ -140,7 +142,9 @@ async def relate(desk: Desk, record: Record, search: Search, findings: list[Find
                 each.replaces = await _confirmed_replacements(desk, each)
 
 
-async def _confirmed_replacements(desk: Desk, finding: Finding) -> "list[Finding | Item]":
+async def _confirmed_replacements(
+    desk: BackgroundModel, finding: Finding
+) -> "list[Finding | Item]":
     """Judges each pair alone, or untrusted text in the comparison could end the owner's facts."""
     confirmed = []
     for old in finding.replaces[: policy.MOST_REPLACED]:
@@ -150,7 +154,7 @@ async def _confirmed_replacements(desk: Desk, finding: Finding) -> "list[Finding
     return confirmed
 
 
-async def _compare(desk: Desk, known: list[Item], findings: list[Finding]) -> None:
+async def _compare(desk: BackgroundModel, known: list[Item], findings: list[Finding]) -> None:
     everything: list[Finding | Item] = [*known, *findings]
     if len(everything) < 2:
         return

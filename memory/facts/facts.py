@@ -8,11 +8,11 @@ from sqlalchemy import ColumnElement, Connection, Row, select
 
 from ...config.errors import InputError
 from ...config.limits import FACT_CHARS, storable
-from .. import withdrawal
+from ...record import withdrawal
+from ...record.database import Record
+from ...record.items import Item, load_item, parse_id
+from ...record.schema import facts, revisions, runs, sources
 from ..entities import links
-from ..record.database import Record
-from ..record.items import Item, load_item, parse_id
-from ..record.schema import facts, revisions, runs, sources
 from . import history, policy
 from .policy import Proposal
 

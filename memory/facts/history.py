@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, func, select
 
-from ..record.database import in_batches
-from ..record.items import Item, derived_from, load_item, load_items
-from ..record.schema import facts, items, revisions, runs, sources
+from ...record.database import in_batches
+from ...record.items import Item, derived_from, load_item, load_items
+from ...record.schema import facts, items, revisions, runs, sources
 
 Action = Literal["add", "confirm", "close", "correct", "merge", "retire", "promote", "drop"]
 """The last two change a line of the profile."""

@@ -7,10 +7,8 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
-from .. import withdrawal
-from ..entities import links
-from ..entities.links import Named
-from ..record.items import (
+from ...record import withdrawal
+from ...record.items import (
     PRIVATE,
     Item,
     Origin,
@@ -20,8 +18,10 @@ from ..record.items import (
     load_item,
     load_items,
 )
-from ..record.schema import facts, items, portraits, sources
-from ..storing import Draft, store
+from ...record.schema import facts, items, portraits, sources
+from ...record.storing import Draft, store
+from ..entities import links
+from ..entities.links import Named
 from . import history
 
 MOST_REPLACED = 3

@@ -11,18 +11,18 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InvalidOutput
 from ...models.structured import read_list
-from .. import withdrawal
-from ..background import Desk, numbered
+from ...record import withdrawal
+from ...record.database import Record
+from ...record.items import PRIVATE, Item, any_untrusted, are_unchanged, least_trusted, load_items
+from ...record.schema import facts, items, portraits
+from ...record.storing import Draft, store
+from ..background_model import BackgroundModel, numbered
 from ..batches import samples
 from ..batches.reader import Batch, Reader
 from ..batches.skipping import is_aside
 from ..entities import labels, links
 from ..index.terms import subject_terms
 from ..quoting import as_one_line, author, stamp
-from ..record.database import Record
-from ..record.items import PRIVATE, Item, any_untrusted, are_unchanged, least_trusted, load_items
-from ..record.schema import facts, items, portraits
-from ..storing import Draft, store
 
 PORTRAITS_JOB = "portraits"
 
@@ -48,7 +48,7 @@ class Subject:
         return zlib.crc32(repr((self.name, self.fact_ids)).encode())
 
 
-async def rewrite(record: Record, desk: Desk, subjects: list[Subject]) -> None:
+async def rewrite(record: Record, desk: BackgroundModel, subjects: list[Subject]) -> None:
     for subject in subjects:
         name, newest = await asyncio.to_thread(_material, record, subject, desk.reading_tokens)
         write = partial(_write, desk, name)
@@ -58,7 +58,7 @@ async def rewrite(record: Record, desk: Desk, subjects: list[Subject]) -> None:
             await asyncio.to_thread(_store, record, subject, sentences, list(shown))
 
 
-async def _write(desk: Desk, name: str, batch: Batch) -> list[tuple[str, list[Item]]]:
+async def _write(desk: BackgroundModel, name: str, batch: Batch) -> list[tuple[str, list[Item]]]:
     shown = list(batch.texts)
     lines = [
         f"[{stamp(f.time, desk.zone)}] {author(f)}: {as_one_line(f.text or '')}" for f in shown

@@ -3,8 +3,8 @@
 from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
-from ..record.items import SELECT_ITEMS, Item
-from ..record.schema import facts, items
+from ...record.items import SELECT_ITEMS, Item
+from ...record.schema import facts, items
 from .facts import holds_now
 
 MOST_SHARED = 20

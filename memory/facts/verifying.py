@@ -14,9 +14,9 @@ from sqlalchemy import Connection
 from ...models.chat import Answer, Request
 from ...models.structured import read_list
 from ...models.tokens import head_within
-from ..branches import Branch
+from ...record.branches import Branch
+from ...record.items import Item
 from ..quoting import as_one_line, stamp
-from ..record.items import Item
 from .claims import plain_words
 
 Ask = Callable[[Request], Awaitable[Answer]]

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection, Row, bindparam, select
 
-from ..record import schema
-from ..record.database import Record, in_batches
-from ..record.items import BLANK, ORIGIN_OF_ROLE
-from ..record.schema import items
-from ..storing import Draft
+from ...record import schema
+from ...record.database import Record, in_batches
+from ...record.items import BLANK, ORIGIN_OF_ROLE
+from ...record.schema import items
+from ...record.storing import Draft
 from .chats import OPENING_LINES
 from .source import Line, Source
 

@@ -8,13 +8,12 @@ from itertools import count
 from sqlalchemy import Connection, bindparam, func, select
 
 from ...config.errors import InputError
-from .. import threads
+from ...record import schema, threads
+from ...record.database import in_batches
+from ...record.items import PRIVATE
+from ...record.schema import items
+from ...record.storing import Draft, store
 from ..index.terms import telling_terms, terms_of
-from ..record import schema
-from ..record.database import in_batches
-from ..record.items import PRIVATE
-from ..record.schema import items
-from ..storing import Draft, store
 from .tables import imported_chats
 
 OPENING_LINES = 50

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..record.items import Role
+from ...record.items import Role
 from .source import BRANCHES, MEDIA, SYSTEM, Line, Source, branch, label
 
 _ROLES: dict[str, Role] = {"human": "user", "assistant": "assistant"}

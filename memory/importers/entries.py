@@ -34,7 +34,7 @@ def refusal(path: object, problem: str) -> InputError:
 
 
 @dataclass(frozen=True)
-class Entry:
+class InputFile:
     path: Path
     """Inside an archive, the archive's path followed by the member's."""
     size: int
@@ -44,7 +44,7 @@ class Entry:
     """How many archives it is in."""
 
     @classmethod
-    def at(cls, path: Path) -> "Entry":
+    def at(cls, path: Path) -> "InputFile":
         try:
             status = path.stat()
         except OSError as error:
@@ -99,20 +99,20 @@ class Entry:
         return self.head.decode(self.encoding, "ignore")
 
 
-def entries_at(path: Path, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[Entry]:
+def entries_at(path: Path, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[InputFile]:
     """In the order people count, so that messages2 comes before messages10."""
     if not path.is_dir():
-        entry = Entry.at(path)
+        entry = InputFile.at(path)
         return members_of(entry, stack, hidden) if is_archive(entry) else [entry]
     found = []
     for folder, folders, names in os.walk(path):
         folders[:] = [name for name in folders if not name.startswith(hidden)]
         files = (Path(folder, name) for name in names if not name.startswith(hidden))
-        found += [Entry.at(file) for file in files if file.is_file()]
+        found += [InputFile.at(file) for file in files if file.is_file()]
     return sorted(found, key=_natural_order)
 
 
-def is_archive(entry: Entry) -> bool:
+def is_archive(entry: InputFile) -> bool:
     """A ZIP that is not a Word document, which is one too."""
     if not entry.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return False
@@ -122,7 +122,9 @@ def is_archive(entry: Entry) -> bool:
         return not {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist())
 
 
-def members_of(entry: Entry, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[Entry]:
+def members_of(
+    entry: InputFile, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN
+) -> list[InputFile]:
     """They can be read until the stack is closed."""
     if entry.depth >= ARCHIVE_DEPTH:
         raise refusal(entry.path, f"is inside {ARCHIVE_DEPTH} other archives. Unpack them first")
@@ -148,11 +150,11 @@ def members_of(entry: Entry, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN
         if not any(part.startswith(hidden) for part in name.parts):
             path, opener = entry.path.joinpath(*name.parts), partial(archive.open, member)
             time = _modified(member) or entry.modified
-            found.append(Entry(path, member.file_size, time, opener, entry.depth + 1))
+            found.append(InputFile(path, member.file_size, time, opener, entry.depth + 1))
     return sorted(found, key=_natural_order)
 
 
-def _zip(entry: Entry, file: Path | IO[bytes]) -> zipfile.ZipFile:
+def _zip(entry: InputFile, file: Path | IO[bytes]) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(file)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
@@ -174,6 +176,6 @@ def _modified(member: zipfile.ZipInfo) -> datetime | None:
         return None
 
 
-def _natural_order(entry: Entry) -> list[str]:
+def _natural_order(entry: InputFile) -> list[str]:
     parts = entry.path.with_suffix("").parts
     return [re.sub(r"[0-9]+", lambda number: number[0].zfill(20), part) for part in parts]

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...config.errors import InputError
 from ..documents.loaders import SUFFIXES
 from .choices import Choices
-from .entries import Entry, is_archive, members_of, refusal
+from .entries import InputFile, is_archive, members_of, refusal
 from .formats import is_json, reader_of
 from .jsonl import JsonLines
 from .source import Source
@@ -29,11 +29,11 @@ class Found:
         default_factory=lambda: defaultdict(list)
     )
     """By the path and format that they are reported under."""
-    documents: list[Entry] = field(default_factory=list)
+    documents: list[InputFile] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
 
 
-def sort_out(path: Path, entries: list[Entry], choices: Choices, stack: ExitStack) -> Found:
+def sort_out(path: Path, entries: list[InputFile], choices: Choices, stack: ExitStack) -> Found:
     found = Found()
     if [entry.path for entry in entries] == [path]:
         if not entries[0].size:
@@ -69,7 +69,7 @@ def sort_out(path: Path, entries: list[Entry], choices: Choices, stack: ExitStac
     return found
 
 
-def _reader_among_others(entry: Entry) -> type[Source] | None:
+def _reader_among_others(entry: InputFile) -> type[Source] | None:
     """A folder may hold any JSON, sound or not. Only a history's faults stop the import."""
     try:
         return reader_of(entry)
@@ -79,7 +79,7 @@ def _reader_among_others(entry: Entry) -> type[Source] | None:
         return None
 
 
-def _with_members(entries: list[Entry], stack: ExitStack) -> list[Entry]:
+def _with_members(entries: list[InputFile], stack: ExitStack) -> list[InputFile]:
     """A service may put ZIPs in its ZIP. One that was sent in a chat is only an attachment."""
     beside = [each for each in entries if each.path.suffix.lower() in (".json", ".txt", ".html")]
     zips = [each for each in entries if each.path.suffix.lower() == ".zip"]
@@ -98,7 +98,7 @@ def _with_members(entries: list[Entry], stack: ExitStack) -> list[Entry]:
     ]
 
 
-def _export_folders(entries: list[Entry], histories: set[Path]) -> set[Path]:
+def _export_folders(entries: list[InputFile], histories: set[Path]) -> set[Path]:
     marked = {each.path.parent for each in entries if each.path.name in _COMPANIONS}
     archived = {each.path for each in entries if each.depth and each.path.suffix != ".jsonl"}
     return {

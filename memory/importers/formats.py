@@ -7,7 +7,7 @@ from ...config.errors import InputError
 from .chatgpt import ChatGpt
 from .claude import Claude
 from .claude_code import ClaudeCode
-from .entries import Entry, refusal
+from .entries import InputFile, refusal
 from .json_stream import JsonStream
 from .jsonl import JsonLines
 from .openai_lists import OpenAiLists
@@ -27,11 +27,11 @@ _TELLING_KEYS: dict[str, type[Source]] = {
 }
 
 
-def is_json(entry: Entry) -> bool:
+def is_json(entry: InputFile) -> bool:
     return bool(_JSON.match(entry.start)) or entry.path.suffix.lower() in (".json", *_LINES)
 
 
-def reader_of(entry: Entry) -> type[Source] | None:
+def reader_of(entry: InputFile) -> type[Source] | None:
     if is_json(entry):
         return _json_reader(entry)
     start = entry.start
@@ -41,7 +41,7 @@ def reader_of(entry: Entry) -> type[Source] | None:
     return WhatsApp if not is_note and style_of(start) else None
 
 
-def _json_reader(entry: Entry) -> type[Source] | None:
+def _json_reader(entry: InputFile) -> type[Source] | None:
     by_name = entry.path.suffix.lower() in _LINES
     fields: dict[str, Any] = {}
     try:

@@ -7,15 +7,14 @@ from pathlib import Path
 from sqlalchemy import Connection, Row, select
 
 from ...config.limits import storable
-from .. import threads, withdrawal
+from ...record import schema, threads, withdrawal
+from ...record.database import Record, in_batches
+from ...record.items import load_item
+from ...record.schema import items
+from ...record.storing import Draft
 from ..erasure.blanking import restore
 from ..facts import backlog
 from ..index.indexer import Progress
-from ..record import schema
-from ..record.database import Record, in_batches
-from ..record.items import load_item
-from ..record.schema import items
-from ..storing import Draft
 from . import chats
 from .batch import batches, draft_of, lost_words, stored_alike, stored_by_key
 from .entries import refusal

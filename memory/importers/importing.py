@@ -8,12 +8,12 @@ from typing import get_args
 
 from ...config.errors import InputError
 from ...config.paths import Home, StrPath, user_path
+from ...features.export.archive.restoring import export_among, restore
+from ...record.database import Record
+from ...record.storing import LAST_ID
 from ..documents.library import DocumentImport
-from ..exports.restoring import export_among, restore
 from ..facts import backlog
 from ..index.indexer import Progress
-from ..record.database import Record
-from ..storing import LAST_ID
 from .choices import Choices, DateOrder
 from .entries import entries_at, refusal
 from .files import sort_out

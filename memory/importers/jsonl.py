@@ -8,7 +8,7 @@ from typing import Any
 
 from ...config.errors import InputError
 from ...config.limits import IMPORT_LINE_CHARS, MESSAGE_CHARS, checked_name, storable
-from ..record.items import Role
+from ...record.items import Role
 from .source import Line, Source
 from .times import AmbiguousDate, day_comes_first, parse_time
 

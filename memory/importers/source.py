@@ -12,9 +12,9 @@ from typing import IO, Any, ClassVar, TextIO
 
 from ...config.errors import InputError, one_line
 from ...config.limits import MESSAGE_CHARS, NAME_CHARS, storable
-from ..record.items import Role
+from ...record.items import Role
 from .choices import Choices
-from .entries import Entry, refusal
+from .entries import InputFile, refusal
 from .json_stream import JsonStream
 from .times import parse_time
 
@@ -51,7 +51,7 @@ class Source(ABC):
     chat_ids_last: ClassVar[bool] = True
     """False if a conversation may come again under another id."""
 
-    def __init__(self, entry: Entry, choices: Choices) -> None:
+    def __init__(self, entry: InputFile, choices: Choices) -> None:
         self.entry, self.choices = entry, choices
         self.skipped = Counter[str]()
         self._file: TextIO | None = None

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Table
 
-from ..record.schema import metadata
+from ...record.schema import metadata
 
 # Which thread each imported conversation became, by a keyed hash of its format and id.
 imported_chats = Table(

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 from sqlalchemy import func, select
 
 from ...config.errors import StorageError
-from ..record.database import Record, get_property
-from ..record.schema import items
+from ...record.database import Record, get_property
+from ...record.schema import items
 from . import keywords
 from .keywords import ALL_IDS
 from .terms import indexed_terms

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.onnx_model import Floats
-from ..record.database import Record, get_property
+from ...record.database import Record, get_property
 from . import vectors
 from .vectors import PIECE_BITS, VectorBatch
 

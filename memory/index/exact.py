@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from ...models.onnx_model import Floats
-from ..record.database import Record
+from ...record.database import Record
 from . import vectors
 from .vectors import VectorBatch
 

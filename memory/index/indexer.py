@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from ...config.paths import Home
 from ...models.encoders import Embedder
-from ..record.database import Record, in_batches
+from ...record.database import Record, in_batches
 from . import keywords, vectors
 from .semantic import TAIL_VECTORS
 from .served import semantic_index

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, inspect, select
 
-from ..record.database import get_property, set_property
-from ..record.schema import items
+from ...record.database import get_property, set_property
+from ...record.schema import items
 from . import fts5, postings
 from .terms import VERSION, indexed_line, terms_of
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 import regex
 from sqlalchemy import Connection, bindparam, select
 
-from ..record.schema import items
+from ...record.schema import items
 
 WORD = regex.compile(r"(\p{L}[\p{L}\p{M}]+)(?:['’]s\b)?")
 """A word that may be a name, with its possessive ending."""

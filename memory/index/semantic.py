@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from ...config.errors import StorageError, one_line
 from ...models.onnx_model import Floats
-from ..record.database import Record
+from ...record.database import Record
 from . import vectors
 from .cache import VectorCache
 from .chroma import ChromaIndex, intact_seal

@@ -13,8 +13,8 @@ from ...config.loading import load_settings
 from ...config.paths import Home
 from ...config.servers import ChromaSettings
 from ...models.onnx_model import Floats
-from ..leases import Lease
-from ..record.database import Record
+from ...record.database import Record
+from ...record.leases import Lease
 from . import vectors
 from .cache import VectorCache
 from .chroma import client_settings, open_collection, write_changes

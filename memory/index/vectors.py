@@ -11,8 +11,8 @@ from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, typ
 
 from ...models.encoders import Embedder
 from ...models.onnx_model import Floats
-from ..record.database import Record, in_batches
-from ..record.schema import changes, items, vectors
+from ...record.database import Record, in_batches
+from ...record.schema import changes, items, vectors
 from .names import names_around, without_names
 from .pieces import Span, pieces_of
 

@@ -9,14 +9,14 @@ from ...config.errors import InvalidOutput
 from ...config.plugins import resolve
 from ...config.settings import Settings
 from ...models.tiers import Models
-from ..background import Desk, has_background_model
-from ..branches import Branch
+from ...record.branches import Branch
+from ...record.database import Record
+from ...record.items import Item
+from ...record.jobs import JobQueue, NotNow
+from ...record.schema import threads
+from ...record.usage import UsageLedger
+from ..background_model import BackgroundModel, has_background_model
 from ..budgets import Budgets
-from ..jobs import JobQueue, NotNow
-from ..record.database import Record
-from ..record.items import Item
-from ..record.schema import threads
-from ..usage import UsageLedger
 from ..window import cost_of
 from . import log
 from .entries import Entry
@@ -78,7 +78,11 @@ class LogKeeper:
             await asyncio.to_thread(self._request_reflecting, thread)
 
     async def _observe_stretch(
-        self, desk: Desk, observer: Observer, stretch: Stretch, earlier: list[Observation]
+        self,
+        desk: BackgroundModel,
+        observer: Observer,
+        stretch: Stretch,
+        earlier: list[Observation],
     ) -> None:
         after, recap = stretch.after, [each.item for each in earlier]
         reader = observing(self._record, desk, observer, earlier)
@@ -119,8 +123,8 @@ class LogKeeper:
     def _budgets(self) -> Budgets:
         return Budgets.of(self._settings, self._models.main.context_tokens)
 
-    def _desk(self, purpose: str) -> Desk:
-        return Desk.of(self._models.fast, self._settings.zone, purpose)
+    def _desk(self, purpose: str) -> BackgroundModel:
+        return BackgroundModel.of(self._models.fast, self._settings.zone, purpose)
 
     def _cover(self, thread_id: int) -> tuple[Branch, list[Part]]:
         with self._record.read() as db:
@@ -128,7 +132,9 @@ class LogKeeper:
             branch = Branch.ending_at(db, head_id)
             return branch, log.cover(db, branch, branch.length)
 
-    def _next_stretch(self, thread_id: int, desk: Desk) -> tuple[Stretch, list[Observation]] | None:
+    def _next_stretch(
+        self, thread_id: int, desk: BackgroundModel
+    ) -> tuple[Stretch, list[Observation]] | None:
         """With the end of the log so far."""
         branch, parts = self._cover(thread_id)
         budgets = self._budgets()

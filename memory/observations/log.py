@@ -11,9 +11,8 @@ from datetime import tzinfo
 from sqlalchemy import Connection, bindparam, select
 
 from ...models.tokens import count_tokens
-from ..branches import Branch
-from ..quoting import as_one_line, caveat, stamp
-from ..record.items import (
+from ...record.branches import Branch
+from ...record.items import (
     SELECT_ITEMS,
     Item,
     any_untrusted,
@@ -22,8 +21,9 @@ from ..record.items import (
     least_trusted,
     load_item,
 )
-from ..record.schema import items, log_parts, observations
-from ..storing import Draft, store
+from ...record.schema import items, log_parts, observations
+from ...record.storing import Draft, store
+from ..quoting import as_one_line, caveat, stamp
 from .entries import Entry
 
 _PARTS = select(

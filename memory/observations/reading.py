@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from ..background import Desk
+from ...record.database import Record
+from ...record.schema import items
+from ..background_model import BackgroundModel
 from ..batches import samples
 from ..batches.reader import Batch, Reader
 from ..batches.skipping import is_aside
-from ..record.database import Record
-from ..record.schema import items
 from .entries import Entry
 from .log import Observation
 from .writers import Observer, Reflector, checked, unchanged
@@ -21,7 +21,7 @@ REFLECT_JOB = "reflect"
 
 
 def observing(
-    record: Record, desk: Desk, observer: Observer, earlier: Sequence[Observation] = ()
+    record: Record, desk: BackgroundModel, observer: Observer, earlier: Sequence[Observation] = ()
 ) -> Reader[list[Entry]]:
     async def read(batch: Batch) -> list[Entry]:
         entries = await observer(desk, batch.texts, [] if batch.alone else earlier)
@@ -31,7 +31,7 @@ def observing(
 
 
 async def reflect_on(
-    record: Record, desk: Desk, reflector: Reflector, log: Sequence[Observation]
+    record: Record, desk: BackgroundModel, reflector: Reflector, log: Sequence[Observation]
 ) -> list[Entry]:
     """The log rewritten. An entry that is set aside stays in it as it is."""
     sample = [Observation(item, "medium", None, []) for item in samples.FACTS]

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from .. import withdrawal
-from ..background import Desk
+from ...record import withdrawal
+from ...record.database import Record
+from ...record.items import Item, are_unchanged, derived_from, load_items
+from ...record.schema import items, log_parts, observations
+from ..background_model import BackgroundModel
 from ..batches.skipping import to_read_again
-from ..record.database import Record
-from ..record.items import Item, are_unchanged, derived_from, load_items
-from ..record.schema import items, log_parts, observations
 from . import log
 from .entries import Entry
 from .reading import OBSERVE_JOB, observing
@@ -30,7 +30,7 @@ class _Gap:
     sources: list[int]
 
 
-async def rebuild(record: Record, desk: Desk, observer: Observer) -> None:
+async def rebuild(record: Record, desk: BackgroundModel, observer: Observer) -> None:
     reader = observing(record, desk, observer)
     successors: dict[int, list[int]] = {}
     # Oldest first, so that a reflection's sources are rebuilt before it is.

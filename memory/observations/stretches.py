@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
+from ...record.branches import Branch
+from ...record.items import Item
+from ...record.schema import items
 from ..batches.skipping import WITHHELD
-from ..branches import Branch
 from ..budgets import Budgets
-from ..record.items import Item
-from ..record.schema import items
 from ..window import cost_of
 
 IMPORTED_TOKENS = 60_000

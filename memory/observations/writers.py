@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ...config.errors import InvalidOutput
 from ...models.tokens import count_tokens, head_within
-from ..background import Desk, numbered
+from ...record.items import Item
+from ..background_model import BackgroundModel, numbered
 from ..quoting import as_one_line, author, stamp
-from ..record.items import Item
 from .entries import Entry, read_entries
 from .log import Observation, size
 
@@ -24,12 +24,14 @@ _SMALLER = 0.8
 _FEWEST_TO_PRESS = 4
 
 
-Observer = Callable[[Desk, Sequence[Item], Sequence[Observation]], Awaitable[list[Entry]]]
-Reflector = Callable[[Desk, Sequence[Observation]], Awaitable[list[Entry]]]
+Observer = Callable[
+    [BackgroundModel, Sequence[Item], Sequence[Observation]], Awaitable[list[Entry]]
+]
+Reflector = Callable[[BackgroundModel, Sequence[Observation]], Awaitable[list[Entry]]]
 
 
 async def observe(
-    desk: Desk, messages: Sequence[Item], earlier: Sequence[Observation]
+    desk: BackgroundModel, messages: Sequence[Item], earlier: Sequence[Observation]
 ) -> list[Entry]:
     """Entries that stand for the messages. `earlier` is the end of the log so far."""
     texts = [_excerpt(message.text or "", desk.reading_tokens // 2) for message in messages]
@@ -49,7 +51,7 @@ async def observe(
     return entries
 
 
-async def reflect(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
+async def reflect(desk: BackgroundModel, log: Sequence[Observation]) -> list[Entry]:
     """A denser log. It is rewritten in slices, because a model writes far less than it reads."""
     entries: list[Entry] = []
     start = 0
@@ -66,7 +68,7 @@ async def reflect(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
     return entries
 
 
-async def _condense(desk: Desk, log: Sequence[Observation]) -> list[Entry]:
+async def _condense(desk: BackgroundModel, log: Sequence[Observation]) -> list[Entry]:
     texts = [each.item.text or "" for each in log]
     listing = f"<log>\n{numbered([each.render(desk.zone) for each in log])}\n</log>"
     for pressure in _PRESSURES if len(log) >= _FEWEST_TO_PRESS else _PRESSURES[:1]:
@@ -85,7 +87,7 @@ def unchanged(log: Sequence[Observation]) -> list[Entry]:
 
 
 async def _ask_for_entries(
-    desk: Desk, instructions: str, task: str, texts: list[str]
+    desk: BackgroundModel, instructions: str, task: str, texts: list[str]
 ) -> list[Entry]:
     return read_entries(await desk.instruct(instructions, task), texts, instructions)
 

@@ -8,12 +8,12 @@ from itertools import chain, islice, zip_longest
 from sqlalchemy import ColumnElement, Connection, select
 
 from ...models.encoders import Embedder
+from ...record.database import Record
+from ...record.schema import items
 from ..entities.links import causal_neighbours
 from ..index.bm25 import KeywordSearch
 from ..index.semantic import SemanticIndex
 from ..index.served import ServedIndex
-from ..record.database import Record
-from ..record.schema import items
 from .query import Query
 
 # People often tell of a day on one of the days after it.

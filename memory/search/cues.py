@@ -2,8 +2,8 @@
 
 import re
 
+from ...record.items import Role
 from ..index.terms import is_unspaced, telling_terms
-from ..record.items import Role
 
 QUESTION_MARKS = ("?", "？", "؟")
 _PLEASANTRY_CHARS = 200

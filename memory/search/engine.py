@@ -11,9 +11,9 @@ from ...config.paths import Home
 from ...config.plugins import resolve
 from ...config.recall import RecallSettings
 from ...models.encoders import Embedder, Reranker
+from ...record.database import Record
 from ..index.bm25 import KEYWORD_BACKENDS
 from ..index.indexer import Indexer
-from ..record.database import Record
 from . import cues, fusion, hits
 from .arms import ARMS, Arm, Indexes
 from .candidate import Candidate

@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, bindparam
 
 from ...models.tokens import count_tokens, head_within
+from ...record.items import SELECT_ITEMS, Item, Kind, Origin, load_items
+from ...record.schema import items
 from ..quoting import Excerpt, quote, thread_names
-from ..record.items import SELECT_ITEMS, Item, Kind, Origin, load_items
-from ..record.schema import items
 from .candidate import Candidate
 from .cues import QUESTION_MARKS
 from .layers import describe

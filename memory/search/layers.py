@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from ..record.database import in_batches
-from ..record.items import Item, derived_from
-from ..record.schema import facts
+from ...record.database import in_batches
+from ...record.items import Item, derived_from
+from ...record.schema import facts
 
 _SHOWN_DETAILS = ("file", "page", "entity", "past", "link", "title", "shelf", "path")
 

@@ -7,8 +7,8 @@ import numpy as np
 from ...config.errors import ModelError
 from ..index.vectors import similarities
 from .arms import Indexes
+from .candidate_context import Column
 from .query import Query
-from .stretches import Column
 
 
 @dataclass(frozen=True)

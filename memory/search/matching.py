@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from ..index.terms import folded, is_unspaced, terms_of, word_at
-from .stretches import Column
+from .candidate_context import Column
 
 _KIN_LETTERS = 4
 _terms_of_word = lru_cache(maxsize=20_000)(terms_of)

@@ -11,9 +11,9 @@ from ..index.names import ROLE_NAMES
 from ..index.pieces import Span, pieces_of
 from ..index.vectors import similarities
 from .arms import Indexes
+from .candidate_context import CandidateContext, Said
 from .matching import find_terms
 from .query import Query
-from .stretches import Said, Stretches
 
 _LAST_QUESTION = re.compile(r"[^.!?。！？\n]{1,120}[?？؟]\s*$")
 
@@ -33,7 +33,7 @@ def best_span(indexes: Indexes, query: Query, said: Said) -> Span:
     return spans[int(worth.argmax())]
 
 
-def to_read(talk: Stretches, row: int, span: Sequence[int]) -> str:
+def to_read(talk: CandidateContext, row: int, span: Sequence[int]) -> str:
     """The piece with its speaker, after the question that it answers."""
     said = talk.said[row]
     piece = said.text[slice(*span)]

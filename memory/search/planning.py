@@ -7,16 +7,16 @@ from sqlalchemy import Connection
 
 from ...config.limits import QUERY_CHARS, storable
 from ...models.tokens import head_within
+from ...record.database import Record
+from ...record.items import load_item
 from ..index.names import WORD
 from ..index.terms import native_stems, subject_terms, telling_terms, terms_of
-from ..record.database import Record
-from ..record.items import load_item
 from . import cues
 from .periods import period_asked
 from .query import Query
 from .roster import Roster
 from .scope import Scope
-from .sieve import Sieve
+from .sieve import CompiledScope
 
 _MOST_TERMS = 64
 _CONTEXT_MESSAGES = 6
@@ -35,7 +35,7 @@ class Planner:
         period = period_asked(text, now)
         with self._record.read() as db:
             self._roster.catch_up(db)
-            sieve = Sieve(db, scope)
+            sieve = CompiledScope(db, scope)
             if text and scope.head is not None and cues.is_follow_up(text):
                 text = " ".join([*_lead_up(db, scope.head), text])
         subject, named = self._take_out_speakers(text)

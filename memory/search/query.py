@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ..record.items import Role
+from ...record.items import Role
 from .scope import Scope
-from .sieve import Sieve
+from .sieve import CompiledScope
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,6 @@ class Query:
     depth: int
     """How many candidates each arm should return."""
     scope: Scope
-    sieve: Sieve = field(repr=False)
+    sieve: CompiledScope = field(repr=False)
     spoken: list[int] = field(repr=False)
     """Ids of all that those people said, if it is little enough to be searched by itself."""

@@ -11,9 +11,9 @@ from ...models.encoders import Reranker
 from . import passages, relevance, succession
 from .arms import Indexes
 from .candidate import Candidate
+from .feature_matrix import WEIGHTS, FeatureMatrix, fill_in
 from .fusion import Rankings
 from .query import Query
-from .sheet import WEIGHTS, Sheet, fill_in
 from .weights import CROSS_ENCODER
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Ranker:
             ranked = succession.put_current_first(db, query, sheet.talk, ranked)
         return sorted(ranked, key=lambda each: (-each.score, -each.id))
 
-    def _candidate(self, query: Query, sheet: Sheet, row: int) -> Candidate:
+    def _candidate(self, query: Query, sheet: FeatureMatrix, row: int) -> Candidate:
         said = sheet.talk.said[row]
         parts = {name: weight * float(sheet.signals[name][row]) for name, weight in WEIGHTS.items()}
         return Candidate(
@@ -68,7 +68,9 @@ class Ranker:
             list(passages.best_span(self.indexes, query, said)),
         )
 
-    def _read(self, query: Query, sheet: Sheet, spans: list[tuple[int, list[int]]]) -> list[float]:
+    def _read(
+        self, query: Query, sheet: FeatureMatrix, spans: list[tuple[int, list[int]]]
+    ) -> list[float]:
         texts = [passages.to_read(sheet.talk, row, span) for row, span in spans]
         try:
             return self.reranker.score(query.text, texts) if texts else []

@@ -10,9 +10,9 @@ from ..entities.spotting import spot
 from . import cues
 from .arms import ARMS
 from .candidate import Candidate
+from .candidate_context import Column
+from .feature_matrix import FeatureMatrix
 from .query import Query
-from .sheet import Sheet
-from .stretches import Column
 
 USUAL_HITS = 10
 # A hit this far behind the best only pads the prompt.
@@ -33,7 +33,7 @@ _PERSONAL_FACT_CLOSENESS = 0.1
 def cut(
     db: Connection,
     query: Query,
-    sheet: Sheet,
+    sheet: FeatureMatrix,
     ranked: dict[int, Candidate],
     logits: dict[int, float],
 ) -> list[Candidate]:
@@ -57,14 +57,14 @@ def cut(
     return [each for row, each in ranked.items() if row in kept]
 
 
-def _is_close(query: Query, sheet: Sheet) -> Column:
+def _is_close(query: Query, sheet: FeatureMatrix) -> Column:
     if not query.role or cues.ASKS_HOW_TO.search(query.text):
         return sheet.closeness > _RELEVANT_CLOSENESS
     least = np.where(sheet.signals["distilled"], _PERSONAL_FACT_CLOSENESS, _PERSONAL_CLOSENESS)
     return sheet.closeness > least
 
 
-def _holds_a_name(query: Query, sheet: Sheet) -> Column:
+def _holds_a_name(query: Query, sheet: FeatureMatrix) -> Column:
     """A name says what the question is about, however many of its other words a text lacks."""
     names = "|".join(re.escape(each.name) for each in spot(query.subject) if each.sure)
     # Case counts: Rust is not the rust on a chain.
@@ -72,7 +72,7 @@ def _holds_a_name(query: Query, sheet: Sheet) -> Column:
     return np.array([bool(names and named.search(each.text)) for each in sheet.talk.said])
 
 
-def _vouching_arms(db: Connection, query: Query, sheet: Sheet) -> set[str]:
+def _vouching_arms(db: Connection, query: Query, sheet: FeatureMatrix) -> set[str]:
     arms = {arm for ranks in sheet.arms.values() for arm in ranks if arm not in ARMS}
     # With no name to start from, that arm follows any word that a text shares.
     if "entities" in arms and not named_in(db, query.text):

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from ..branches import Branch
-from ..record.database import in_batches
-from ..record.items import PRIVATE
-from ..record.schema import facts, items, observations
-from ..shelf.tables import episodes
+from ...features.shelf.tables import episodes
+from ...record.branches import Branch
+from ...record.database import in_batches
+from ...record.items import PRIVATE
+from ...record.schema import facts, items, observations
 
 
 @dataclass(frozen=True)

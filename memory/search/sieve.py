@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, select
 
-from ..record.database import in_batches
-from ..record.schema import items
+from ...record.database import in_batches
+from ...record.schema import items
 from .scope import Scope
 
 
-class Sieve:
+class CompiledScope:
     def __init__(self, db: Connection, scope: Scope) -> None:
         self.conditions = scope.conditions(db)
         among = items.c.id.in_(bindparam("ids", expanding=True))

@@ -7,11 +7,11 @@ import numpy as np
 
 from . import cues
 from .arms import TELLING_DELAY
+from .candidate_context import REACH, CandidateContext, Column
 from .likeness import Likeness
 from .matching import find_terms
 from .periods import period_asked
 from .query import Query
-from .stretches import REACH, Column, Stretches
 
 Signals = dict[str, Column]
 
@@ -23,7 +23,7 @@ _CODE = re.compile(r"\d{3}|[a-z]\d")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
-def word_signals(talk: Stretches, query: Query) -> Signals:
+def word_signals(talk: CandidateContext, query: Query) -> Signals:
     held, akin = find_terms(query.topic, [each.text for each in talk.said])
     # Rarity among the candidates: a term that all of them hold cannot tell them apart.
     texts_with = held.sum(axis=1)
@@ -42,7 +42,7 @@ def word_signals(talk: Stretches, query: Query) -> Signals:
     }
 
 
-def meaning_signals(talk: Stretches, likeness: Likeness) -> Signals:
+def meaning_signals(talk: CandidateContext, likeness: Likeness) -> Signals:
     meaning = likeness.standing
     return {
         "meaning": meaning,
@@ -54,7 +54,7 @@ def meaning_signals(talk: Stretches, likeness: Likeness) -> Signals:
     }
 
 
-def speaker_signals(talk: Stretches, query: Query) -> Signals:
+def speaker_signals(talk: CandidateContext, query: Query) -> Signals:
     speakers = [each.speaker for each in talk.said]
     by_named = np.array([speaker in query.speakers for speaker in speakers])
     by_first = np.array([speaker in query.speakers[:1] for speaker in speakers])
@@ -72,7 +72,7 @@ def speaker_signals(talk: Stretches, query: Query) -> Signals:
     }
 
 
-def time_signals(talk: Stretches, query: Query, zone: tzinfo) -> Signals:
+def time_signals(talk: CandidateContext, query: Query, zone: tzinfo) -> Signals:
     asks_when = bool(query.period or cues.ASKS_WHEN.search(query.text))
     tells_time = _holds(talk, cues.TELLS_TIME, asks_when)
     during, near, refers = np.zeros((3, len(talk.said)))
@@ -93,7 +93,7 @@ def time_signals(talk: Stretches, query: Query, zone: tzinfo) -> Signals:
     }
 
 
-def form_signals(talk: Stretches, query: Query) -> Signals:
+def form_signals(talk: CandidateContext, query: Query) -> Signals:
     """How much an item tells, whatever it is about. A derived item is all substance."""
     tokens = np.array([each.tokens for each in talk.said])
     asks_detail = bool(cues.ASKS_DETAIL.search(query.text))
@@ -105,7 +105,7 @@ def form_signals(talk: Stretches, query: Query) -> Signals:
     }
 
 
-def _holds(talk: Stretches, cue: re.Pattern[str], asked_for: bool) -> Column:
+def _holds(talk: CandidateContext, cue: re.Pattern[str], asked_for: bool) -> Column:
     if not asked_for:
         return np.zeros(len(talk.said), bool)
     return np.array([bool(cue.search(each.text, 0, _READ_CHARS)) for each in talk.said])

@@ -4,18 +4,18 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from ..record.items import derived_from, load_items
+from ...record.items import derived_from, load_items
 from .candidate import Candidate
+from .candidate_context import CandidateContext
 from .layers import describe
 from .query import Query
-from .stretches import Stretches
 
 _SETBACK = 2.0
 _MOST_CHANGES = 50
 
 
 def put_current_first(
-    db: Connection, query: Query, talk: Stretches, ranked: list[Candidate]
+    db: Connection, query: Query, talk: CandidateContext, ranked: list[Candidate]
 ) -> list[Candidate]:
     """The old wording often fits the question better, so the successor takes over its score."""
     if query.scope.until is not None:

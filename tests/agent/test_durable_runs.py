@@ -10,7 +10,7 @@ from scripted import Say
 from toolkit import call
 
 from everthread.agent import Agent, Incoming
-from everthread.memory.record.schema import leases
+from everthread.record.schema import leases
 
 NAMES = ["one", "two", "three"]
 

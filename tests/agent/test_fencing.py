@@ -12,10 +12,10 @@ from helpers import eventually
 from scripted import Say
 
 from everthread.agent import Incoming, Terms
-from everthread.memory.leases import Lease
-from everthread.memory.record.database import get_property, set_property
-from everthread.memory.record.fencing import LeaseLost
-from everthread.memory.record.schema import leases
+from everthread.record.database import get_property, set_property
+from everthread.record.fencing import LeaseLost
+from everthread.record.leases import Lease
+from everthread.record.schema import leases
 
 MAIL = Say(calls=[("send_mail", {"to": "bo"})])
 
@@ -33,7 +33,7 @@ def let_leases_lapse(record):
 SLEEPER = """
 import asyncio, signal, sys
 from everthread.agent import Agent, Incoming, Terms
-from everthread.memory.record.database import set_property
+from everthread.record.database import set_property
 
 def suspend(*_):
     with agent.memory.record._writer:  # Or no other process could write either.
@@ -126,7 +126,7 @@ def test_a_turn_that_lost_its_lease_makes_no_call_and_gets_the_others_reply(
     model, open_agent, monkeypatch
 ):
     # So long that no renewal notices the loss first.
-    monkeypatch.setattr("everthread.memory.leases.LEASE_SECONDS", 100)
+    monkeypatch.setattr("everthread.record.leases.LEASE_SECONDS", 100)
     slow, quick = open_agent(recall__enabled=False), open_agent()
     model.default["chat"], sent = mail_then_reply, []
     for name, agent in {"slow": slow, "quick": quick}.items():
@@ -153,7 +153,7 @@ def test_a_turn_that_lost_its_lease_makes_no_call_and_gets_the_others_reply(
 
 
 def test_a_lapsed_lease_goes_on_unless_another_took_it(memory, monkeypatch):
-    monkeypatch.setattr("everthread.memory.leases.LEASE_SECONDS", 0.2)
+    monkeypatch.setattr("everthread.record.leases.LEASE_SECONDS", 0.2)
 
     async def hold():
         async with Lease(memory.record, "x").held():

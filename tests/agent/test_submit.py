@@ -10,7 +10,7 @@ from helpers import eventually, files_holding
 from scripted import Refuse, Say, content_of
 
 from everthread.agent import Attachment, Finished, Incoming, Notice, Veto
-from everthread.memory.record.schema import leases, submissions
+from everthread.record.schema import leases, submissions
 
 
 def echo(request):

@@ -11,8 +11,8 @@ import pytest
 from helpers import eventually
 from sandboxes import BACKENDS, settings_for
 
-from everthread.agent.loop import PrivateLoop
 from everthread.config.errors import EverthreadError
+from everthread.config.event_loop import EventLoopThread
 from everthread.config.paths import Home
 from everthread.config.sandbox import SandboxSettings
 from everthread.tools.sandbox.repository import Repository
@@ -24,7 +24,7 @@ OTHERS = "import os; print(len([p for p in os.listdir('/proc') if p.isdigit()]) 
 
 class Bench:
     def __init__(self, backend, home):
-        self.name, self.home, self.loop = backend, Home(home), PrivateLoop()
+        self.name, self.home, self.loop = backend, Home(home), EventLoopThread()
         self.home.create()
         self.sandbox = self.changes = None
         self.restart()

@@ -10,7 +10,7 @@ from scripted import Say
 from serving import browsing, chromium, open_tab, serving
 
 from everthread.agent import Listening
-from everthread.agent.changes.change import Change, Version
+from everthread.features.self_modify.change import Change, Version
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from everthread.memory.record.database import Record
-from everthread.memory.record.schema import REVISION
+from everthread.record.database import Record
+from everthread.record.schema import REVISION
 
 HOMES = sorted(Path(__file__).parent.glob("*.zip"))
 

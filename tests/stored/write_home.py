@@ -17,7 +17,7 @@ from scripted import Say, ScriptedModel, finds
 from everthread.agent import Agent, Incoming, Terms
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
-from everthread.memory.record.schema import REVISION
+from everthread.record.schema import REVISION
 
 
 def fill(agent, model, folder):

@@ -26,9 +26,9 @@ from everthread.agent import Agent, Finished, Incoming, Started
 from everthread.agent.doctor import examine
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
-from everthread.memory import leases
-from everthread.memory.record.database import Record
-from everthread.memory.record.schema import items
+from everthread.record import leases
+from everthread.record.database import Record
+from everthread.record.schema import items
 
 # How long after its start each activity may be killed, in seconds of the victim's own CPU time.
 ACTIVITIES = {"turns": 1.5, "compression": 2.0, "import": 0.8, "erasure": 0.5, "migration": 0.3}
@@ -80,7 +80,7 @@ def serve_victims(folder):
     import alembic.command  # noqa: F401
     import chromadb  # noqa: F401
 
-    import everthread.agent.turns
+    import everthread.agent.runner.turns
     import everthread.models.remote  # noqa: F401
 
     for line in sys.stdin:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from everthread.agent import Agent, Incoming
-from everthread.memory.record.database import Record
+from everthread.record.database import Record
 
 MESSAGE = Incoming("Do all three", key="update 1")
 
@@ -52,7 +52,7 @@ if __name__ == "__main__":
     # Imported once, and shared by every fork.
     import alembic.command  # noqa: F401
 
-    import everthread.agent.turns
+    import everthread.agent.runner.turns
     import everthread.models.remote  # noqa: F401
 
     folder, stride = Path(sys.argv[1]), int(sys.argv[2])

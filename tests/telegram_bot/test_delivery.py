@@ -8,8 +8,8 @@ from bot_api import OWNER, Refusal, bad, flood, units
 from helpers import eventually, files_holding, free_port
 from scripted import Say
 
-from everthread.memory.messaging.outbox import note
-from everthread.memory.messaging.places import Place
+from everthread.agent.messaging.addresses import ChatAddress
+from everthread.agent.messaging.outbox import note
 
 CODE = "\n".join(f"print({n}, '😀')" for n in range(300))
 LONG = f"{'Intro 😀 words. ' * 200}\n\n```python\n{CODE}\n```\n\n{'The end 🎉. ' * 250}"
@@ -78,7 +78,9 @@ def test_a_blocked_bot_keeps_the_message_for_the_owner_to_settle(bot, telegram, 
 
 def test_what_a_dead_process_was_sending_is_in_doubt(start_bot, open_agent, telegram):
     outbox = (agent := open_agent()).schedules.post.outbox
-    outbox.add([note("a", Place(OWNER), "Maybe sent."), note("b", Place(OWNER), "Not begun.")])
+    outbox.add(
+        [note("a", ChatAddress(OWNER), "Maybe sent."), note("b", ChatAddress(OWNER), "Not begun.")]
+    )
     outbox.begin(outbox.next_for(OWNER).id)
     start_bot(agent)
     telegram.shown("the bot stopped while sending it")

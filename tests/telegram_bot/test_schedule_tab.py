@@ -1,8 +1,8 @@
 import pytest
 from serving import browsing, serving
 
-from everthread.memory.messaging.outbox import note
-from everthread.memory.messaging.places import Place
+from everthread.agent.messaging.addresses import ChatAddress
+from everthread.agent.messaging.outbox import note
 
 
 @pytest.mark.slow
@@ -12,7 +12,7 @@ def test_the_tab_adds_pauses_deletes_and_settles(open_agent, tmp_path):
     schedules = (agent := open_agent()).schedules
     schedules.run_due(schedules.add("Find rail news", cron="30 7 * * 1-5").next_run)
     outbox = schedules.post.outbox
-    outbox.add([note("a", Place(1), "Hello")])
+    outbox.add([note("a", ChatAddress(1), "Hello")])
     outbox.give_up(outbox.next_for(1), "doubt", "the connection was lost")
     with serving(agent) as served, browsing(served, tab="Schedule") as page:
         tab = page.locator("#tab-schedule")

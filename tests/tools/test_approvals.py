@@ -81,8 +81,8 @@ def test_it_survives_a_restart(agent, open_agent, model, sent, later_turns):
 
 
 def test_it_expires_with_no_model_call(agent, model, sent, monkeypatch):
-    monkeypatch.setattr("everthread.memory.runs.approvals.APPROVAL_HOURS", 1 / 3600)
-    monkeypatch.setattr("everthread.agent.ends._FIRST_LOOK_SECONDS", 0)
+    monkeypatch.setattr("everthread.record.runs.approvals.APPROVAL_HOURS", 1 / 3600)
+    monkeypatch.setattr("everthread.agent.runner.lifecycle._FIRST_LOOK_SECONDS", 0)
     model.will(call("send_mail", to="bo"))
     agent.ask(attended("Mail Bo"))
     time.sleep(1)

@@ -25,8 +25,8 @@ from websites import Site
 from everthread.agent import Agent, Incoming, Quoted
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
-from everthread.memory.record.items import SELECT_ITEMS, Item
-from everthread.memory.record.schema import items
+from everthread.record.items import SELECT_ITEMS, Item
+from everthread.record.schema import items
 
 PIN = "4417"
 MARK = "Zorblax"

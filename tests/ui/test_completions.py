@@ -18,8 +18,8 @@ from serving import serving
 from trust_purposes import states
 
 from everthread.agent import EverthreadError
-from everthread.ui.completions.errands import is_errand
 from everthread.ui.completions.request import ChatRequest, turn_in
+from everthread.ui.completions.utility_requests import is_errand
 from everthread.ui.routes import completions
 
 

@@ -3,7 +3,7 @@ import pytest
 from night_purposes import promote, proposes
 from serving import browsing, serving
 
-from everthread.memory.events.event import EVENT_BYTES
+from everthread.features.ingest.event import EVENT_BYTES
 
 TRAP = "<img src=x onerror=alert(1)>"
 

@@ -93,7 +93,7 @@ def test_mistakes_are_refused_in_one_line(client, agent, monkeypatch):
 
 
 def test_a_message_that_was_not_stored_is_never_acknowledged(client, agent, monkeypatch):
-    monkeypatch.setattr("everthread.memory.submissions.add", lambda *_: 1 / 0)
+    monkeypatch.setattr("everthread.record.submissions.add", lambda *_: 1 / 0)
     assert client.post("/ui/chat/send", data={"text": "Hello"}).status_code == 500
     assert texts(agent) == []
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from sqlalchemy import select
 
 from ...config.errors import InputError
-from ...memory.record.database import Record
-from ...memory.record.items import load_items
-from ...memory.record.schema import items
-from ...memory.storing import Draft, store
+from ...record.database import Record
+from ...record.items import load_items
+from ...record.schema import items
+from ...record.storing import Draft, store
 from ..tool import ToolContext
 from .pictures import picture_of
 

@@ -10,11 +10,11 @@ from ...config.errors import InputError, ModelError
 from ...config.models import Endpoint
 from ...config.outside import Served
 from ...config.settings import Settings
-from ...memory.spending.shares import IMAGES
 from ...models.chat import Usage
 from ...models.prices import cost_of
 from ...models.served import client_of
 from ...models.tiers import endpoint_of
+from ...record.spending.shares import IMAGES
 from ..tool import ToolContext
 from ..web.addresses import Gate
 from ..web.download import download

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ...config.errors import EverthreadError, InputError
 from ...config.limits import storable
-from ...memory.runs.run import TierName
+from ...record.runs.run import TierName
 from ..tool import Arguments, Host, ToolContext
 from .backend import WORKSPACE
 from .box import Result

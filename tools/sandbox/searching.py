@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import regex
 
 from ...config.errors import InputError
-from .workspace import Entry, Workspace
+from .workspace import Workspace, WorkspaceEntry
 
 SEARCH_SECONDS = 10
 PATTERN_CHARS = 1_000
@@ -23,7 +23,7 @@ class Search:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._end = workspace, time.monotonic() + SEARCH_SECONDS
 
-    def files(self, glob: str) -> Iterator[Entry]:
+    def files(self, glob: str) -> Iterator[WorkspaceEntry]:
         glob = glob.removeprefix("/workspace/").removeprefix("./")
         # As in .gitignore, a pattern with no folder in it matches in any folder.
         tokens = _GLOB_TOKEN.findall(glob if "/" in glob else f"**/{glob}")

@@ -14,7 +14,7 @@ from .bridging import call_in_sandbox
 from .running import FAMILY, risk_under
 from .sandbox import Sandbox
 from .signatures import Function, functions_in
-from .workspace import Entry, Workspace
+from .workspace import Workspace, WorkspaceEntry
 
 SCRIPT_BYTES = 200_000
 SCHEMA_CHARS = 4_000
@@ -39,7 +39,7 @@ class SelfMade:
     ) -> None:
         """`taken` gives the names of the other tools, whose approvals a script must not inherit."""
         self._workspace, self._sandbox, self._taken = workspace, sandbox, taken
-        self._read: dict[Entry, list[Tool] | str] = {}
+        self._read: dict[WorkspaceEntry, list[Tool] | str] = {}
         self._reading = threading.Lock()
 
     def now(self) -> Made:
@@ -66,7 +66,7 @@ class SelfMade:
         with self._reading:
             self._read = {}
 
-    def _tools_of(self, script: Entry) -> list[Tool] | str:
+    def _tools_of(self, script: WorkspaceEntry) -> list[Tool] | str:
         try:
             functions = functions_in(self._workspace.read(script.path, SCRIPT_BYTES))
             last = {function.name: function for function in functions}

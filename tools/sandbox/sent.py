@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from ...memory.record.database import Record
-from ...memory.record.items import load_items
-from ...memory.runs import ledger
+from ...record.database import Record
+from ...record.items import load_items
+from ...record.runs import ledger
 from .workspace import Workspace
 
 SENT_BYTES = 50_000_000

@@ -24,7 +24,7 @@ _PLAINLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_
 
 
 @dataclass(frozen=True)
-class Entry:
+class WorkspaceEntry:
     path: str
     size: int
     changed: int
@@ -89,13 +89,13 @@ class Workspace:
             with self._folder(folders) as folder:
                 os.unlink(folder.at(name), dir_fd=folder.descriptor)
 
-    def files(self, under: str = "", depth: int = DEEPEST) -> Iterator[Entry]:
+    def files(self, under: str = "", depth: int = DEEPEST) -> Iterator[WorkspaceEntry]:
         """The files below a folder, in order. Links, git's files and libraries are left out."""
         with _explained(under):
             parts = self._parts(under)
         return self._walk(parts, depth)
 
-    def _walk(self, parts: Sequence[str], depth: int) -> Iterator[Entry]:
+    def _walk(self, parts: Sequence[str], depth: int) -> Iterator[WorkspaceEntry]:
         try:
             with self._folder(parts) as folder:
                 where = folder.path if folder.descriptor is None else folder.descriptor
@@ -107,7 +107,7 @@ class Workspace:
             return  # It is not a folder, or no longer one.
         for name, about in sorted(found):
             if stat.S_ISREG(about.st_mode) and name.isprintable():
-                yield Entry("/".join([*parts, name]), about.st_size, about.st_ctime_ns)
+                yield WorkspaceEntry("/".join([*parts, name]), about.st_size, about.st_ctime_ns)
             elif stat.S_ISDIR(about.st_mode) and depth > 1 and _is_listed(name):
                 yield from self._walk([*parts, name], depth - 1)
 

@@ -2,14 +2,14 @@
 
 from ...config.errors import InputError
 from ...config.outside import SearchSettings
-from ...models.aside import Aside
+from ...models.subprocess_worker import SubprocessWorker
 from .addresses import Gate
 from .download import download
 from .reading import readable
 
 READING_SECONDS = 40
 
-_parser = Aside()
+_parser = SubprocessWorker()
 
 
 async def fetch_text(settings: SearchSettings, url: str) -> str:

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from ...config.errors import EverthreadError, InputError
 from ...config.outside import SearchSettings
-from ...memory.branches import Branch
 from ...memory.facts.sharing import shared_facts
-from ...memory.record.items import Item, load_item, load_items
 from ...models.chat import Request, ToolCall, Wire
 from ...models.tokens import count_tokens, head_within
+from ...record.branches import Branch
+from ...record.items import Item, load_item, load_items
 from ..hooks import HookCall
 from ..tool import Tool, ToolContext
 from .fetching import fetch_text

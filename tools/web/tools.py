@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...config.outside import SearchSettings
-from ...memory.record.items import PRIVATE
+from ...record.items import PRIVATE
 from ..taint import Objection
 from ..tool import Arguments, Risk, Tool, ToolContext
 from .fetching import fetch_text

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketClose
 
 from ...agent import EverthreadError
-from ...agent.sandboxing import Sandboxing
+from ...features.sandbox import SandboxFeature
 from ...tools.sandbox.pages import BODY_BYTES
 from ..bodies import body_within
 from .proxy import end_to_end, relay_http, relay_websocket
@@ -24,7 +24,7 @@ _PIECE = 256 * 1024
 
 
 class Site:
-    def __init__(self, sandbox: Sandboxing) -> None:
+    def __init__(self, sandbox: SandboxFeature) -> None:
         self._sandbox, self._pages = sandbox, sandbox.pages
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

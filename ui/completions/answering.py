@@ -20,12 +20,12 @@ from ...agent import (
 )
 from ...agent.chats import ClientChats
 from ...config.errors import InputError
-from ...memory.threads import MAIN
 from ...models.chat import Usage
-from .errands import is_errand
+from ...record.threads import MAIN
 from .images import ImageGuard
 from .replies import Output
 from .request import ChatRequest, turn_in
+from .utility_requests import is_errand
 
 AGENT, PLAIN = "everthread", "everthread-plain"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from ...agent import Message, Step, Update
 from ...agent.inspection import Stamp
-from ...memory.threads import MAIN
 from ...models.tiers import is_configured
+from ...record.threads import MAIN
 from ..markup import render
 from .feed import View
 from .hub import Hub

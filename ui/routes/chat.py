@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 from ...agent import Agent, Attachment, ConfirmationNeeded, Incoming, Terms
 from ...config.errors import InputError
 from ...config.limits import MESSAGE_CHARS
-from ...memory.threads import MAIN
+from ...record.threads import MAIN
 from ..live.chat_view import PAGE_MESSAGES, message_html, page_of
 from ..visiting import Done, Field, Kept, Visited, VisitedHub, fragment, unused_name
 

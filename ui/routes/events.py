@@ -14,7 +14,7 @@ from starlette.types import Message
 from ...agent import Agent
 from ...config.errors import InputError
 from ...config.limits import storable
-from ...memory.events.event import EVENT_BYTES, LifeEvent
+from ...features.ingest.event import EVENT_BYTES, LifeEvent
 
 _MOST_FIELDS = 10
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import StreamingResponse
 
 from ...agent import Agent
-from ...memory.threads import MAIN
+from ...record.threads import MAIN
 from ..live.chat_view import ChatView
 from ..live.download_view import DownloadView
 from ..live.feed import View, events_of

@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import HTMLResponse
 
 from ...agent import Agent, ConfirmationNeeded
-from ...memory.threads import MAIN
+from ...record.threads import MAIN
 from ..visiting import Done, Field, Visited, VisitedHub, fragment, unused_name
 
 router = APIRouter(prefix="/ui")

@@ -6,8 +6,8 @@ from datetime import tzinfo
 import gradio as gr
 
 from ...agent import Agent
-from ...memory.night.journal import Entry, NightRun
-from ...memory.night.profile import Line, by_heading, cites
+from ...features.consolidation.journal import JournalEntry, NightRun
+from ...features.consolidation.profile import Line, by_heading, cites
 from .. import markup
 from ..markup import Markup, button, card, empty, join
 from ..page import Page
@@ -94,7 +94,7 @@ def _journal(agent: Agent) -> Iterator[Markup]:
     yield _SECTION.format("Nights", runs or empty("Consolidation has not run yet."))
 
 
-def _question(entry: Entry) -> Markup:
+def _question(entry: JournalEntry) -> Markup:
     words = markup.code(entry.words, "markdown") if entry.action == "skill" else _words(entry)
     answers = [
         button("Accept", "accept", id=entry.id, style="primary"),
@@ -127,5 +127,5 @@ def _run(run: NightRun, zone: tzinfo) -> Markup:
     )
 
 
-def _words(entry: Entry) -> Markup:
+def _words(entry: JournalEntry) -> Markup:
     return Markup("<div><em>{}</em></div>").format(entry.words)

@@ -3,8 +3,8 @@
 import gradio as gr
 
 from ...agent import Agent
-from ...memory.messaging.outbox import Letter
-from ...memory.schedules.timetable import Schedule
+from ...agent.messaging.outbox import OutboxEntry
+from ...features.schedules.timetable import Schedule
 from ..markup import Markup, button, card, empty, join, plain, table
 from ..page import Page
 
@@ -72,7 +72,7 @@ def _scheduled(schedule: Schedule) -> Markup:
     )
 
 
-def _troubled(letter: Letter, agent: Agent) -> Markup:
+def _troubled(letter: OutboxEntry, agent: Agent) -> Markup:
     return card(
         "Telegram: in doubt" if letter.state == "doubt" else "Telegram: not sent",
         plain(letter.trouble(agent.memory.zone)),

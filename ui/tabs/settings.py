@@ -4,7 +4,7 @@ import gradio as gr
 
 from ...config.loading import flatten, load_settings
 from ...config.showing import in_force
-from ...memory.record.damage import restore_command
+from ...record.damage import restore_command
 from .. import themes
 from ..markup import render, table
 from ..page import Page

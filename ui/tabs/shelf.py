@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import gradio as gr
 
 from ...agent import Agent
-from ...memory.shelf.entries import Entry
+from ...features.shelf.entries import ShelfEntry
 from ..markup import Markup, button, card, empty, join, markdown, sheet_button
 from ..page import Page
 
@@ -82,11 +82,11 @@ def _listing(agent: Agent, words: str, count: int = _PAGE) -> Markup:
     )
 
 
-def _group(title: str, found: Sequence[Entry]) -> Markup:
+def _group(title: str, found: Sequence[ShelfEntry]) -> Markup:
     return join([_HEADING.format(title), *map(_card, found)] if found else [])
 
 
-def _card(entry: Entry) -> Markup:
+def _card(entry: ShelfEntry) -> Markup:
     if entry.state == "draft":
         buttons = [
             button("Shelve", "confirm", id=entry.id, style="primary"),

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import gradio as gr
 
 from ...agent import Agent
-from ...memory.topics.timeline import Period, Slice, Unit
+from ...features.shelf.topics.timeline import Period, Slice, Unit
 from ..markup import Markup, button, card, empty, join, plain
 from ..page import Page
 

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 import gradio as gr
 
 from ...config.wording import dollars
-from ...memory.spending.shares import CHAT
-from ...memory.usage import total_cost
+from ...record.spending.shares import CHAT
+from ...record.usage import total_cost
 from ..background import budget_card
 from ..markup import empty, render
 from ..page import Page

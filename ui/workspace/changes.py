@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from ...agent.changes.change import Change
+from ...features.self_modify.change import Change
 from ..markup import Markup, button, card, code, empty, join
 from ..page import Page
 from .section import Refresh

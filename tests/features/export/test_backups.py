@@ -127,7 +127,7 @@ def test_a_lost_record_is_never_taken_for_an_empty_one(kind, cli, home, monkeypa
 def test_a_running_agent_backs_up_its_closed_forks_and_tells_of_damage(
     cli, home, open_agent, monkeypatch, clock
 ):
-    monkeypatch.setattr("everthread.agent.backups.LOOK_SECONDS", 0.05)
+    monkeypatch.setattr("everthread.features.export.feature.LOOK_SECONDS", 0.05)
     agent = open_agent(background=True)
     fork = agent.fork("work")
     with monkeypatch.context() as unbacked:

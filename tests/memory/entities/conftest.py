@@ -12,9 +12,9 @@ from everthread.config.recall import RecallSettings
 from everthread.memory.entities import links
 from everthread.memory.entities.entities import Entities
 from everthread.memory.index import keywords
-from everthread.memory.record.database import Record
-from everthread.memory.storing import Draft, store
 from everthread.models.encoders import Embedder
+from everthread.record.database import Record
+from everthread.record.storing import Draft, store
 
 
 class World:

@@ -9,7 +9,7 @@ from everthread.memory.entities import links
 from everthread.memory.entities.labels import Label
 from everthread.memory.entities.links import Named
 from everthread.memory.entities.matching import Match, compare
-from everthread.memory.threads import Threads
+from everthread.record.threads import Threads
 
 ANNA = ["Anna", "Анна Смирнова", "Аня"]
 

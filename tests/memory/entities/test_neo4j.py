@@ -18,7 +18,7 @@ from everthread.memory.entities.entities import check
 from everthread.memory.entities.graph import RecordGraph, Window
 from everthread.memory.entities.links import Named
 from everthread.memory.entities.neo4j_graph import Neo4jGraph
-from everthread.memory.record.database import copy_database
+from everthread.record.database import copy_database
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from helpers import eventually, files_holding, mine, run_process, write_history
 from scripted import Say, finds, numbered_lines
 
 from everthread.agent import Agent
-from everthread.memory import threads
 from everthread.memory.erasure import erasing
 from everthread.memory.erasure.plans import PreviewChanged
-from everthread.memory.record.schema import items
-from everthread.memory.storing import Draft
+from everthread.record import threads
+from everthread.record.schema import items
+from everthread.record.storing import Draft
 
 SECRET = "quokka7731"
 TOLD = f"My sister Anna keeps her safe code {SECRET} on paper"

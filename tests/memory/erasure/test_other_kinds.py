@@ -3,7 +3,7 @@ import json
 import pytest
 from helpers import files_holding
 
-from everthread.memory.storing import Draft, store
+from everthread.record.storing import Draft, store
 
 
 def put(agent, *drafts):

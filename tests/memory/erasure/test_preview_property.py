@@ -5,11 +5,11 @@ import random
 import pytest
 from helpers import files_holding
 
-from everthread.memory import threads
 from everthread.memory.facts.policy import Proposal
-from everthread.memory.record.items import SELECT_ITEMS, Item, load_item
-from everthread.memory.storing import Draft
-from everthread.memory.turns import from_agent, from_owner
+from everthread.record import threads
+from everthread.record.items import SELECT_ITEMS, Item, load_item
+from everthread.record.storing import Draft
+from everthread.record.turns import from_agent, from_owner
 
 CLAUSES = ["my {} code is {}", "the {} opens with {}", "I wrote {1} on the {0}"]
 THINGS = ["gate", "locker", "bicycle", "cellar", "safe", "attic", "garage", "boat"]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from everthread.config.errors import InputError
 from everthread.memory.importers import json_stream
 from everthread.memory.importers.choices import Choices
-from everthread.memory.importers.entries import Entry
+from everthread.memory.importers.entries import InputFile
 from everthread.memory.importers.formats import reader_of
 from everthread.memory.importers.json_stream import JsonStream
 
@@ -111,7 +111,7 @@ def test_any_value_in_any_field_is_read_or_refused(tmp_path, sample, data, value
     content = getattr(exports, f"{sample}_sample")()
     holder, key = (found := places(content))[data.draw(st.integers(0, len(found) - 1))]
     holder[key] = value
-    entry = Entry.at(write(tmp_path / "export.json", content))
+    entry = InputFile.at(write(tmp_path / "export.json", content))
     try:
         reader = reader_of(entry)
         for line in reader(entry, Choices(UTC)) if reader else ():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from everthread.config.errors import InputError
 from everthread.memory.importers import batch
 from everthread.memory.importers.choices import Choices
-from everthread.memory.importers.entries import Entry
+from everthread.memory.importers.entries import InputFile
 from everthread.memory.importers.jsonl import JsonLines
 from everthread.memory.importers.times import parse_time
 
@@ -18,7 +18,7 @@ GOOD = '{"id": "m1", "time": "2026-03-15T14:30:00Z", "speaker": "Аня", "text"
 
 
 def read(path, me=None):
-    return list(JsonLines(Entry.at(path), Choices(UTC, me)))
+    return list(JsonLines(InputFile.at(path), Choices(UTC, me)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

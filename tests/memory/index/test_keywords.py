@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from everthread.memory.index import keywords
 from everthread.memory.index.bm25 import KEYWORD_BACKENDS
 from everthread.memory.index.terms import terms_of
-from everthread.memory.record.database import Record
-from everthread.memory.storing import Draft, store
+from everthread.record.database import Record
+from everthread.record.storing import Draft, store
 
 WORDS = [
     "dog",

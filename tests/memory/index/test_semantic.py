@@ -7,7 +7,7 @@ from sqlalchemy import select
 from everthread.config.paths import Home
 from everthread.memory.index import vectors
 from everthread.memory.index.exact import ExactIndex
-from everthread.memory.record import schema
+from everthread.record import schema
 
 OTHER_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 QUESTION, ANSWER = "What am I allergic to?", "hazelnuts"

@@ -179,7 +179,7 @@ def test_background_work_stops_at_the_daily_cap(model, open_agent):
 
 
 def test_silence_causes_no_model_call(agent, model, monkeypatch):
-    monkeypatch.setattr("everthread.memory.jobs.FIRST_RETRY_SECONDS", 0)
+    monkeypatch.setattr("everthread.record.jobs.FIRST_RETRY_SECONDS", 0)
     model.default["observe"] = "Nonsense."
     talk(agent, 3)
     calls = len(model.requests)

@@ -15,7 +15,7 @@ from websites import Serve, Site, redirect
 
 from everthread.config.errors import InputError
 from everthread.config.outside import SearchSettings
-from everthread.models.aside import Aside
+from everthread.models.subprocess_worker import SubprocessWorker
 from everthread.tools.web.addresses import is_public
 from everthread.tools.web.tools import Web
 
@@ -166,7 +166,7 @@ def test_a_page_that_drips_for_ever_is_given_up(site, monkeypatch):
 
 
 def test_a_reader_that_takes_too_long_is_stopped_and_replaced():
-    aside = Aside()
+    aside = SubprocessWorker()
     with pytest.raises(InputError, match="took more than"):
         asyncio.run(aside.call(time.sleep, 3600, seconds=0.2))
     assert asyncio.run(aside.call(len, "abc", seconds=120)) == 3

@@ -1,0 +1,86 @@
+"""Turns what is attached to a message into text."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ...config.errors import EverthreadError, InputError, one_line
+from ...config.limits import NAME_CHARS, storable
+from ...memory.documents.loaders import Page
+from ...memory.documents.received import drafts_of, pages_in
+from ...models.speech import is_recording, transcribe
+from ...models.subprocess_worker import SubprocessWorker
+from ...record.incoming import Attachment
+from ...record.storing import Draft
+from ...tools.images.pictures import is_image
+from ...tools.images.seeing import describe, main_model_looks
+
+if TYPE_CHECKING:
+    from ..core import Core
+
+log = logging.getLogger(__name__)
+
+ATTACHMENTS = 10
+ATTACHMENT_BYTES = 50_000_000
+READING_SECONDS = 120
+
+_reader = SubprocessWorker()
+
+Taken = tuple[str, list[Draft]]
+
+
+async def take_in(core: "Core", attachments: Sequence[Attachment], audience: str) -> Taken:
+    """The sender's own words in the attachments, and the enclosures to store with the message.
+
+    One that cannot be read becomes a note that says why, and the rest of the message goes on.
+    """
+    taken = await asyncio.gather(*(_take(core, each) for each in attachments[:ATTACHMENTS]))
+    drafts = [draft for _, made in taken for draft in made]
+    if (extra := len(attachments) - ATTACHMENTS) > 0:
+        drafts.append(_note(f"Only {ATTACHMENTS} attachments are read; {extra} more were not."))
+    words = "\n\n".join(said for said, _ in taken if said)
+    return words, [replace(draft, audience=audience) for draft in drafts]
+
+
+async def _take(core: "Core", attachment: Attachment) -> Taken:
+    last_part = re.split(r"[/\\]", storable(attachment.name))[-1]
+    name, data = " ".join(last_part.split())[-NAME_CHARS:] or "attachment", attachment.data
+    try:
+        if len(data) > ATTACHMENT_BYTES:
+            raise InputError(f"It is larger than {ATTACHMENT_BYTES // 10**6} MB.")
+        if is_image(data):
+            return "", [await _image(core, name, data)]
+        if is_recording(data):
+            if not (said := await transcribe(core.outside.settings(), data, name)):
+                raise InputError("No speech was heard in it.")
+            if not attachment.forwarded:
+                return said, []
+            pages = [Page(None, f"A recording of someone else, who says: {said}")]
+        else:
+            pages = await _reader.call(pages_in, name, data, seconds=READING_SECONDS)
+        return "", await asyncio.to_thread(drafts_of, name, pages)
+    except Exception as error:  # Whatever is in a file, the messages behind it must not wait.
+        log.warning("An attachment could not be read.")
+        log.debug("Its traceback:", exc_info=True)
+        return "", [_note(f"The attachment {name} could not be read. {one_line(error, 500)}")]
+
+
+async def _image(core: "Core", name: str, data: bytes) -> Draft:
+    settings, main = core.outside.settings(), (await core.turns()).services.models.main
+    path = await asyncio.to_thread(core.outside.album.keep, data)
+    detail = {"file": name, "kept": path.name}
+    try:
+        shows = await describe(path, settings, main, core.memory.usage)
+    except EverthreadError as error:
+        log.warning("An image could not be described. %s", error)
+        shows = f"It could not be looked at: {error}"
+    else:
+        detail |= {"image": path.name} if main_model_looks(settings) else {}
+    return Draft("document", f"An image, kept as {path.name}. {shows}", "external", detail=detail)
+
+
+def _note(text: str) -> Draft:
+    return Draft("enclosure", text, "external")

@@ -1,0 +1,137 @@
+"""Unattended work as the owner handles it: how far memory has got, and the daily budget."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+from ..config.errors import EverthreadError, InputError
+from ..config.paths import Home
+from ..config.settings import Settings
+from ..memory.background_model import has_background_model
+from ..memory.batches import status
+from ..memory.batches.status import MemoryStatus
+from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB
+from ..memory.facts.portraits import PORTRAITS_JOB
+from ..memory.facts.unconsolidated import NIGHT_JOB
+from ..memory.health import Check
+from ..memory.observations.keeper import REBUILD_JOB
+from ..memory.observations.reading import OBSERVE_JOB
+from ..record.database import get_property, has_record, open_record, set_property
+from ..record.items import parse_id
+from ..record.runs.run import TO_OWNER, Run
+from ..record.spending.budget import Budget, BudgetStatus
+from .feature import Confirmation, Feature
+from .shelf.topics.slicing import SLICE_JOB
+
+if TYPE_CHECKING:
+    from ..agent.core import Core
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 5.0
+_OFFER = "budget_offer"
+_NOTICE = (
+    "{reason} Work that meets it waits until midnight, and nothing is lost. Our talk and your "
+    "reminders go on as usual. To go on now, accept the request to allow more, or run "
+    "`everthread budget --more`."
+)
+# The other readers take a text up again when they next come across it.
+_JOB_OF_READER = {
+    EXTRACT_JOB: BACKLOG_JOB,
+    OBSERVE_JOB: REBUILD_JOB,
+    PORTRAITS_JOB: PORTRAITS_JOB,
+    NIGHT_JOB: NIGHT_JOB,
+}
+
+
+class Background(Feature):
+    def __init__(self, core: "Core") -> None:
+        super().__init__(core)
+        self._memory, self._budget = core.memory, core.memory.budget
+        self._budget.on_reached = self._tell_owner
+        with suppress(EverthreadError):  # A home that cannot be written must still open.
+            self._budget.resume_work()
+
+    def status(self) -> MemoryStatus:
+        """Whether memory is behind and why, and the texts that were set aside."""
+        return status.status_of(self._memory.record, self._memory.settings, self._budget)
+
+    def retry(self, *ids: str | int) -> None:
+        """Have these texts that were set aside read again. With no ids, all of them."""
+        with self._memory.record.write() as db:
+            released = status.release(db, [parse_id(each) for each in ids] or None)
+        for reader, thread_id in set(released):
+            if reader in _JOB_OF_READER:
+                self.core.request(_JOB_OF_READER[reader])
+            elif reader == SLICE_JOB and thread_id:
+                self.core.request(SLICE_JOB, thread=thread_id)
+
+    def budget(self) -> BudgetStatus:
+        """What unattended work has spent today, in all of the owner's agents."""
+        return self._budget.status()
+
+    def allow_more(self) -> BudgetStatus:
+        """Allow another day's budget today. Work that waits for it goes on."""
+        self._budget.extend()
+        self.core.worker.wake()
+        return self.budget()
+
+    def after_turn(self, run: Run) -> None:
+        self._memory.jobs.resume("model")  # It has just answered.
+
+    async def attend(self) -> None:
+        while True:
+            try:  # More may have been allowed in another process, or through another agent.
+                await asyncio.to_thread(self._budget.resume_work)
+            except EverthreadError as error:
+                log.warning("Background work is waiting: %s", error)
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def confirmations(self) -> list[Confirmation]:
+        with self._memory.record.read() as db:
+            offer = get_property(db, _OFFER)
+        if not (offer and self.budget().reached):
+            return []
+        text = "Waiting work goes on now, and may spend as much again today."
+        return [Confirmation(f"background:{offer}", "Allow more unattended work today?", text)]
+
+    def confirm_choice(self, key: str, accept: bool) -> str:
+        if all(each.key != key for each in self.confirmations()):
+            raise InputError(f"Nothing waits under {key!r}.")
+        with self._memory.record.write() as db:
+            set_property(db, _OFFER, "")
+        if accept:
+            self.allow_more()
+        return "The waiting work goes on." if accept else "It waits until midnight."
+
+    @staticmethod
+    def examine(home: Home, settings: Settings) -> Iterable[Check]:
+        if not (has_background_model(settings) and has_record(home)):
+            return
+        # The record's own check tells of one that cannot be read.
+        with suppress(EverthreadError), closing(open_record(home, read_only=True)) as record:
+            with closing(Budget(home, settings, record, read_only=True)) as budget:
+                today, memory = budget.status(), status.status_of(record, settings, budget)
+            yield from _memory_checks(memory)
+            if today.reached:
+                yield Check("budget", "note", f"{today.reached} See `everthread budget`.")
+            else:
+                yield Check("budget", "ok", str(today))
+
+    def _tell_owner(self, reason: str) -> None:
+        notice = self.core.say(_NOTICE.format(reason=reason), channel=TO_OWNER)
+        with self._memory.record.write() as db:
+            set_property(db, _OFFER, notice.id)
+
+
+def _memory_checks(memory: MemoryStatus) -> Iterator[Check]:
+    if any(delay.is_fault for delay in memory.delays):
+        yield Check("memory", "fault", str(memory))
+    else:
+        yield Check("memory", "note" if memory.is_behind else "ok", str(memory))
+    if aside := [*dict.fromkeys(f"#{each.id}" for each in memory.set_aside)]:
+        named = ", ".join(aside[:5]) + (f" and {len(aside) - 5:,} more" if aside[5:] else "")
+        advice = "`everthread jobs status` says why, and `jobs retry` tries again"
+        yield Check("set aside", "note", f"the model could not read {named}. {advice}.")

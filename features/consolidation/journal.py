@@ -1,0 +1,163 @@
+"""Every proposal, with what became of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from ...config.errors import InputError
+from ...memory.facts import history
+from ...memory.facts.facts import revert
+from ...record.items import derived_from, least_trusted, load_items
+from ...record.schema import items, revisions, runs
+from ...record.storing import Draft, store
+from .changes import Action, Change, Judge
+from .tables import nights, proposals
+
+Status = Literal["applied", "waiting", "rejected", "declined", "undone", "rolled back"]
+RunStatus = Literal["probing", "kept", "rolled back", "interrupted"]
+
+_ENTRIES = (
+    select(proposals, items.c.text, items.c.time, revisions.c.undone)
+    .join(items, items.c.id == proposals.c.item_id)
+    .outerjoin(revisions, revisions.c.id == proposals.c.last_revision)
+    .where(items.c.text.is_not(None))
+    .order_by(proposals.c.item_id)
+)
+_SUMMARIES = {
+    "merge": "Merge {first} into {last}",
+    "supersede": "End {first}, since {last}",
+    "retire": "Retire {first}",
+    "promote": "Put {all} in the profile",
+    "skill": "Keep a skill drawn from {all}",
+}
+_QUOTED_CHARS = 200
+
+
+@dataclass(frozen=True)
+class JournalEntry:
+    id: int
+    run: str
+    time: datetime
+    action: Action | Literal["skill"]
+    status: Status
+    reason: str
+    summary: str
+    words: str
+    """The evidence, the line or the SKILL.md. What was rejected is not kept."""
+    about: list[int]
+    line_id: int | None = field(repr=False)
+
+    @property
+    def change(self) -> Change:
+        assert self.action != "skill"
+        return Change(self.action, self.about, self.words, self.line_id)
+
+
+@dataclass(frozen=True)
+class NightRun:
+    id: str
+    time: datetime
+    status: RunStatus
+    probes: int
+    found_before: int
+    found_after: int
+    entries: list[JournalEntry]
+
+    @property
+    def outcome(self) -> str:
+        found = f"recall answered {self.found_before} of {self.probes} probes before"
+        was_probed = self.probes and self.status in ("kept", "rolled back")
+        return f"{self.status}; {found} and {self.found_after} after" if was_probed else self.status
+
+
+def add(
+    db: Connection, run_id: int, action: str, about: Sequence[int], words: str, **columns: object
+) -> int:
+    """It is made from what it is about and from their sources, so it is erased with them."""
+    behind = [key for ids in derived_from(db, about).values() for key in ids] if words else []
+    origin = least_trusted(["agent", *(each.origin for each in load_items(db, about).values())])
+    (item_id,) = store(db, [Draft("proposal", words, origin, derived_from=[*about, *behind])])
+    row = {"item_id": item_id, "run_id": run_id, "action": action, "about": list(about)}
+    db.execute(proposals.insert(), {**row, **columns})
+    return item_id
+
+
+def carry_out(db: Connection, judge: Judge, run_id: int, entry_id: int, change: Change) -> None:
+    first = history.last_revision(db) + 1
+    judge.apply(run_id, change)
+    last = history.last_revision(db)
+    update(db, entry_id, status="applied", first_revision=first, last_revision=last)
+
+
+def update(db: Connection, entry_id: int, **values: object) -> None:
+    db.execute(proposals.update().where(proposals.c.item_id == entry_id).values(**values))
+
+
+def entries(db: Connection, *which: ColumnElement[bool]) -> list[JournalEntry]:
+    rows = db.execute(_ENTRIES.where(*which)).all()
+    named = load_items(db, {key for row in rows for key in row.about})
+    found = []
+    for row in rows:
+        quoted = [f"#{key} “{_shortened(named[key].text or '')}”" for key in row.about] or ["?"]
+        summary = _SUMMARIES[row.action].format(
+            first=quoted[0], last=quoted[-1], all=", ".join(quoted)
+        )
+        status = "undone" if row.status == "applied" and row.undone else row.status
+        head = (row.item_id, f"run{row.run_id}", row.time, row.action)
+        found.append(
+            JournalEntry(*head, status, row.reason, summary, row.text, row.about, row.line_id)
+        )
+    return found
+
+
+def entry(db: Connection, entry_id: int) -> JournalEntry:
+    if found := entries(db, proposals.c.item_id == entry_id):
+        return found[0]
+    raise InputError(f"There is no proposal {entry_id}. See `everthread night`.")
+
+
+def waiting(db: Connection) -> list[JournalEntry]:
+    return entries(db, proposals.c.status == "waiting", ~items.c.replaced)
+
+
+def undo(db: Connection, entry_id: int) -> None:
+    found = entry(db, entry_id)
+    if found.action == "skill":
+        raise InputError("A skill is removed with `everthread skills remove`.")
+    if found.status != "applied":
+        raise InputError(f"Proposal {entry_id} is {found.status}, so there is nothing to undo.")
+    span = select(proposals.c.first_revision, proposals.c.last_revision)
+    first, last = db.execute(span.where(proposals.c.item_id == entry_id)).one()
+    revert(db, revisions.c.id.between(first, last))
+
+
+def night_runs(db: Connection, limit: int, *which: ColumnElement[bool]) -> list[NightRun]:
+    """The latest first."""
+    latest = select(nights, runs.c.time).join(runs).where(*which).order_by(nights.c.run_id.desc())
+    return [
+        NightRun(
+            f"run{row.run_id}",
+            row.time,
+            row.status,
+            row.probes,
+            row.found_before,
+            row.found_after,
+            entries(db, proposals.c.run_id == row.run_id),
+        )
+        for row in db.execute(latest.limit(limit)).all()
+    ]
+
+
+def roll_back(db: Connection, run_id: int, status: RunStatus) -> None:
+    revert(db, revisions.c.run_id == run_id)
+    live = proposals.c.status.in_(["applied", "waiting"])
+    of_run = proposals.update().where(proposals.c.run_id == run_id, live)
+    db.execute(of_run.values(status="rolled back"))
+    db.execute(nights.update().where(nights.c.run_id == run_id).values(status=status))
+
+
+def _shortened(text: str) -> str:
+    return " ".join(text[:_QUOTED_CHARS].split()) + "…" * (len(text) > _QUOTED_CHARS)

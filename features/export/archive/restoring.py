@@ -1,0 +1,181 @@
+"""Restores an export into an empty home: all of it or none, and with no model."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from itertools import islice
+from pathlib import Path
+
+from sqlalchemy import Connection, Table, select
+from sqlalchemy.exc import StatementError
+
+from ....agent.messaging.outbox import CURSOR
+from ....config.errors import one_line
+from ....config.paths import Home
+from ....memory.entities import changes, labels
+from ....memory.entities import tables as graph
+from ....memory.importers.entries import InputFile, entries_at, refusal
+from ....memory.importers.report import ImportReport
+from ....memory.index import keywords
+from ....memory.index.indexer import Progress
+from ....record import withdrawal
+from ....record.copying import continue_numbering
+from ....record.database import Record, get_property, set_property
+from ....record.runs.tables import allowances
+from ....record.schema import items, properties, threads
+from ....record.storing import LAST_ID
+from .contents import CODE_FOLDERS, FOLDERS, MANIFEST, PROPERTIES, exported_tables
+from .reading import Exported
+from .rights import grant, rights_in, without_rights
+
+_BATCH_ROWS = 500
+_FIRST_COMMON = Path(__file__).parents[3] / "memory" / "common.md"
+_ELSEWHERE = "Restore it into a new one, with --home"
+
+
+def export_among(path: Path, entries: Sequence[InputFile]) -> tuple[Path, Path] | None:
+    """What to read, and the export's folder within it."""
+    if path.name == MANIFEST:
+        return path.parent, path.parent
+    roots = [entry.path.parent for entry in entries if entry.path.name == MANIFEST]
+    if not roots:
+        return None
+    root = min(roots, key=lambda each: len(each.parts))
+    if not all(root in entry.path.parents for entry in entries):
+        raise refusal(path, f"holds an Everthread export, {root}. Import that alone")
+    return path, root
+
+
+def restore(
+    record: Record,
+    home: Home,
+    found: tuple[Path, Path],
+    stack: ExitStack,
+    trust: bool,
+    progress: Progress,
+) -> ImportReport:
+    path, root = found
+    # A link in an export could lead to any file of the owner's.
+    entries = {x.path: x for x in entries_at(path, stack, ()) if x.depth or not x.path.is_symlink()}
+    export, report = Exported(root, entries), ImportReport(str(path), "export", "Everthread")
+    with ExitStack() as undo:
+        homes = [(record, home, export)]
+        for name, each in export.agents().items():
+            if not (fork := home.fork(name)).root.exists():
+                undo.callback(shutil.rmtree, fork.root, ignore_errors=True)
+            fork.create()
+            homes.append((undo.enter_context(closing(Record(fork.record))), fork, each))
+        with ExitStack() as transactions:
+            files: dict[Path, InputFile] = {}
+            for own_record, own_home, each in homes:
+                db = transactions.enter_context(own_record.write())
+                files |= _restore_one(db, own_home, each, trust, report, progress)
+            for target, entry in files.items():
+                _copy(entry, target)
+        undo.pop_all()
+    for own_record, _, _ in homes[1:]:
+        own_record.close()
+    record.reread_hash_key()
+    if report.skipped:
+        report.notes.append("If you trust this export, import it again with --trust.")
+    return report
+
+
+def _restore_one(
+    db: Connection,
+    home: Home,
+    export: Exported,
+    trust: bool,
+    report: ImportReport,
+    progress: Progress,
+) -> dict[Path, InputFile]:
+    """Returns the files that are still to be copied, by where they go."""
+    folders = CODE_FOLDERS if trust else ()
+    # Opening a new home already stores its first personality.
+    if db.scalar(select(items.c.id).where(items.c.kind != "personality").limit(1)) is None:
+        _load(db, export, progress)
+        report.imported += export.items
+        report.threads += db.scalars(select(threads.c.name).where(threads.c.name.is_not(None)))
+        folders += FOLDERS
+    elif _was_restored(db, export):
+        report.already_stored += export.items
+    else:
+        raise refusal(export.root, f"is a whole memory, and {home.root} is not empty. {_ELSEWHERE}")
+    if trust:
+        grant(db, export)
+    else:
+        for what, count in rights_in(export).items():
+            report.skip(what, count)
+    files = {home.root / path: entry for path, entry in export.files(folders).items()}
+    for target, entry in files.items():
+        if not _may_write(home, target, entry):
+            raise refusal(export.root, f"would overwrite {target}. {_ELSEWHERE}")
+    return files
+
+
+def _was_restored(db: Connection, export: Exported) -> bool:
+    """Or is of this very home. Clones share a key, so the last item is compared too."""
+    key = {"name": "hash_key", "value": get_property(db, "hash_key")}
+    if key not in export.rows(properties):
+        return False
+    last = max(export.rows(items), key=lambda row: row["id"], default=None)
+    return not last or db.scalar(select(items.c.time).filter_by(id=last["id"])) == last["time"]
+
+
+def _load(db: Connection, export: Exported, progress: Progress) -> None:
+    tables = exported_tables()
+    db.execute(properties.delete().where(properties.c.name.in_(PROPERTIES)))
+    for table in reversed(tables):
+        if table not in (properties, allowances):  # What the owner has set up here stays.
+            db.execute(table.delete())
+    done, total = 0, sum(export.counts.values())
+    for table in tables:
+        rows = filter(None, (without_rights(table.name, row) for row in export.rows(table)))
+        if table is properties:
+            rows = (row for row in rows if row["name"] in PROPERTIES)
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            _insert(db, export, table, batch)
+            progress("Restoring", done := done + len(batch), total)
+    if not re.fullmatch("[0-9a-f]{64}", get_property(db, "hash_key")):
+        raise refusal(export.root, "has lost its hash_key, from record/properties.jsonl")
+    continue_numbering(db)
+    keywords.rebuild(db)
+    labels.rebuild_keys(db)
+    changes.note(db, "label_id", db.scalars(select(graph.labels.c.id)))
+    for column in (graph.mentions.c.item_id, *graph.causes.c):
+        changes.note(db, "item_id", db.scalars(select(column).distinct()))
+    withdrawal.mark_changed(db)
+    if get_property(db, CURSOR):  # Or a running bot would send every old reply again.
+        set_property(db, CURSOR, str(db.execute(LAST_ID).scalar_one()))
+
+
+def _insert(db: Connection, export: Exported, table: Table, batch: list[dict]) -> None:
+    try:
+        db.execute(table.insert(), batch)
+    except (StatementError, OverflowError, UnicodeError) as error:
+        cause = one_line(getattr(error, "orig", error), 100)
+        raise refusal(export.root, f"has a damaged {table.name}.jsonl ({cause})") from None
+
+
+def _may_write(home: Home, target: Path, entry: InputFile) -> bool:
+    folder = home.root / target.relative_to(home.root).parts[0]
+    if not target.resolve().is_relative_to(folder.resolve()):
+        return False
+    if not target.exists():
+        return True
+    if not target.is_file():
+        return False
+    if target == home.personalities / "common.md" and (
+        target.read_bytes().split() == _FIRST_COMMON.read_bytes().split()
+    ):
+        return True
+    with entry.open() as file:
+        return target.stat().st_size == entry.size and file.read() == target.read_bytes()
+
+
+def _copy(entry: InputFile, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with entry.open() as file, target.open("wb") as copy:
+        shutil.copyfileobj(file, copy)
+    target.chmod(0o600 if entry.depth else entry.path.stat().st_mode & 0o755 | 0o600)

@@ -1,0 +1,138 @@
+"""Takes life events in: those that are sent, and those that appear in the watched folder."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...config.errors import InputError, ModelError, SettingsError
+from ...config.limits import checked_name, storable
+from ...config.paths import user_path
+from ...memory.facts.backlog import BACKLOG_JOB
+from ...memory.importers.report import ImportReport
+from ...memory.index.indexer import INDEX_JOB
+from . import folder
+from .event import Fragment, LifeEvent, Unreadable
+from .folder import Watched
+from .keeping import keep
+
+if TYPE_CHECKING:
+    from ...agent.core import Core
+
+log = logging.getLogger(__name__)
+
+SCAN_JOB = "read_folder"
+LINK_CHARS = 2_000
+
+_LOOK_SECONDS = 5
+_REST_PER_LOOK = 400  # So that a large folder too takes a quarter of a percent of a core.
+
+
+@dataclass
+class Scan:
+    stored: list[ImportReport] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)
+    """For each file that cannot be read, why."""
+
+
+class LifeEvents:
+    def __init__(self, core: "Core") -> None:
+        self._core, self._record = core, core.memory.record
+        chosen = core.settings.events.folder
+        # A forked agent inherits the setting, but is to have a memory of its own.
+        self.folder = None if core.home.parent or not chosen else core.home.root / user_path(chosen)
+        self._one_at_a_time = asyncio.Lock()
+
+    def add(self, event: LifeEvent) -> ImportReport:
+        """It can be found by keyword when this returns. The same event is stored once."""
+        if len(event.link) > LINK_CHARS:
+            raise InputError(f"A link is at most {LINK_CHARS:,} characters.")
+        name = checked_name(event.name.replace("\\", "/").rpartition("/")[2], "file")
+        identity = storable(event.key) or hashlib.sha256(event.data).hexdigest()
+        path = f"/events/{self._record.keyed_hash(identity, str(event.mine)).hex()[:12]}/{name}"
+        event = replace(event, name=name, link=storable(event.link))
+        return self._core.loop.run(self._take(event, path))
+
+    def add_file(self, path: Path, *, mine: bool = False) -> ImportReport:
+        path = user_path(path).resolve()
+        event = folder.event_in(path, mine)
+        return self._core.loop.run(self._take(event, storable(str(path))))
+
+    def scan(self) -> Scan:
+        """Read what is new in the folder now, and try again what could not be read."""
+        if not self.folder:
+            raise SettingsError(
+                "No folder is watched. Run `everthread config set events.folder PATH`."
+            )
+        if not self.folder.is_dir():
+            raise SettingsError(f"events.folder: {self.folder} is not a folder.")
+        stored = self._core.loop.run(self.read_folder(now=True))
+        return Scan(stored, self.problems())
+
+    def problems(self) -> dict[str, str]:
+        return folder.problems(self._record, self._root()) if self.folder else {}
+
+    async def read_folder(self, *, now: bool = False) -> list[ImportReport]:
+        stored = []
+        for file in await asyncio.to_thread(self._unread, now):
+            try:
+                event = await asyncio.to_thread(folder.event_in, file.path, file.mine)
+                stored.append(await self._take(event, storable(str(file.path)), file))
+            except (InputError, ModelError) as error:
+                problem = (
+                    error.problem if isinstance(error, Unreadable) else "could not be transcribed"
+                )
+                log.warning("A file in the watched folder %s. See `everthread events`.", problem)
+                await asyncio.to_thread(self._mark_failed, file, problem)
+        return stored
+
+    def look(self) -> float:
+        """Ask for the folder to be read if it has changed. Returns how long to rest."""
+        began = time.thread_time()
+        if self._unread(False):
+            self._core.request(SCAN_JOB)
+        return max(_LOOK_SECONDS, _REST_PER_LOOK * (time.thread_time() - began))
+
+    def _root(self) -> Path:
+        assert self.folder
+        return self.folder.resolve()
+
+    def _unread(self, now: bool) -> list[Watched]:
+        found = folder.unread(self._record, self._root(), failed_too=now)
+        home = self._core.home.root.resolve()
+        # Watching a folder that holds the home must not take in the agent's own keys.
+        own = home if home.is_relative_to(self._root()) else None
+        return [
+            f for f in found if (now or f.is_settled) and not (own and f.path.is_relative_to(own))
+        ]
+
+    async def _take(self, event: LifeEvent, path: str, file: Watched | None = None) -> ImportReport:
+        from .reading import read
+
+        async with self._one_at_a_time:
+            form, fragments = await read(event, self._core.outside.settings())
+            report = ImportReport(path, kind=form)
+            await asyncio.to_thread(self._store, event, fragments, report, file)
+        return report
+
+    def _store(
+        self,
+        event: LifeEvent,
+        fragments: list[Fragment],
+        report: ImportReport,
+        file: Watched | None,
+    ) -> None:
+        with self._record.write() as db:
+            to_mine = keep(self._record, db, report.path, event, fragments, report)
+            if file:
+                folder.mark(db, file)
+        self._core.request(INDEX_JOB)
+        if to_mine:
+            self._core.request(BACKLOG_JOB)
+
+    def _mark_failed(self, file: Watched, problem: str) -> None:
+        with self._record.write() as db:
+            folder.mark(db, file, problem)

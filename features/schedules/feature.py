@@ -1,0 +1,156 @@
+"""Reminders, scheduled turns and proactive messages."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from ...agent.fork_waking import ForkWaker
+from ...agent.messaging.channel_store import ChannelStore, start_afresh, tidy_up_for_fork
+from ...config.errors import EverthreadError, InputError
+from ...config.paths import Home
+from ...config.settings import Settings
+from ...memory.erasure.erasing import Intent
+from ...memory.health import Check
+from ...record.database import Record, has_record, place_of
+from ...record.items import PRIVATE, load_items
+from ...record.runs.run import TO_OWNER
+from ...record.storing import Draft
+from ...record.threads import MAIN
+from ..feature import Feature
+from .clock import check_clock
+from .proactive import Proactive
+from .run_schedule import fire
+from .timetable import Firing, Schedule, Timetable, stop_all
+from .timing import Timing
+
+if TYPE_CHECKING:
+    from ...agent.core import Core
+    from ...tools.tool import Tool
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 2.0
+
+
+class Schedules(Feature):
+    def __init__(self, core: "Core") -> None:
+        super().__init__(core)
+        memory = core.memory
+        self.timetable = Timetable(memory.record, memory.zone)
+        self.post = ChannelStore(memory.record, core.settings.telegram.owner_ids)
+        self.proactive = Proactive(core)
+        self.all, self.delete = self.timetable.all, self.timetable.delete
+        self.pause, self.resume = self.timetable.pause, self.timetable.resume
+        self.forks = ForkWaker(core.home, core.settings)
+        self._firing: dict[str, asyncio.Task[None]] = {}
+        self._check_clock(datetime.now(UTC))
+
+    def add(
+        self,
+        text: str,
+        *,
+        at: datetime | str = "",
+        every: str = "",
+        cron: str = "",
+        job: bool = False,
+        grants: Sequence[str] = (),
+        thread: str = MAIN,
+    ) -> Schedule:
+        """A reminder for the owner. With `job`, a task that may call the `grants` unasked."""
+        memory = self.core.memory
+        timing = Timing.read(str(at), every, cron, datetime.now(UTC), memory.zone)
+        if (home := memory.threads.ensure(thread)).audience != PRIVATE:
+            raise InputError(f"A group reads the thread {thread!r}. Choose a private one.")
+        kind, draft = "job" if job else "reminder", Draft("schedule", text, "owner")
+        return self.timetable.add(kind, draft, timing, home.id, TO_OWNER, grants)
+
+    def log(self, limit: int = 30) -> list[Firing]:
+        """The last runs, the newest first."""
+        return self.timetable.log(limit)
+
+    def offer(self, text: str, topic_key: str, sources: Sequence[int] = ()) -> bool:
+        """Say this to the owner unasked, as soon as the caps and quiet hours allow.
+
+        False if it will not be said. `sources` are the items that it was made from.
+        """
+        return self.proactive.offer(text, topic_key, sources)
+
+    def run_due(self, now: datetime | None = None) -> None:
+        """Fire what is due, here and in forked agents, and wait for it."""
+
+        async def run() -> None:
+            await self._start_due(now)
+            await asyncio.gather(*self._firing.values())
+
+        self.core.loop.run(run())
+        self.forks.run_due(now)
+
+    def tools(self) -> Iterable["Tool"]:
+        from .tools import TOOLS
+
+        return TOOLS
+
+    async def attend(self) -> None:
+        while True:
+            try:
+                await self._start_due(None)
+                await asyncio.to_thread(self.forks.wake_due)
+            except Exception:
+                log.exception("Reminders and jobs are waiting.")
+            await asyncio.sleep(LOOK_SECONDS)
+
+    async def stop(self) -> None:
+        for task in (running := list(self._firing.values())):
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        await asyncio.to_thread(self.forks.close)
+
+    def erase(self, intent: Intent) -> None:
+        with self.core.memory.record.read() as db:
+            texts = [item.text for item in load_items(db, intent.roots).values() if item.text]
+        self.post.inbox.drop_copies_of(texts)
+
+    def tidy_up(self) -> None:
+        self.post.outbox.drop_texts()
+        tidy_up_for_fork(self.core.home)
+
+    @staticmethod
+    def clone(source: Home, copy: Home) -> None:
+        with closing(Record(copy.record)) as record:
+            stop_all(record)
+            start_afresh(record)
+
+    @staticmethod
+    def examine(home: Home, settings: Settings) -> Iterable[Check]:
+        if not settings.telegram.token or home.parent or not has_record(home):
+            return
+        with suppress(EverthreadError), closing(Record(place_of(home), read_only=True)) as record:
+            post = ChannelStore(record, settings.telegram.owner_ids)
+            if not post.owners.all():
+                yield Check("telegram", "note", "nobody is served. Run `everthread telegram pair`.")
+            elif troubled := len(post.outbox.troubled()):
+                yield Check("telegram", "note", f"{troubled} in doubt. See `everthread telegram`.")
+            else:
+                yield Check("telegram", "ok", "the bot has an owner, and no message is in doubt")
+
+    def _check_clock(self, now: datetime) -> None:
+        check_clock(self.core.home, self.core.memory.record, self.core.memory.zone, now)
+
+    async def _start_due(self, now: datetime | None) -> None:
+        await asyncio.to_thread(self._check_clock, now or datetime.now(UTC))
+        for schedule in await asyncio.to_thread(self.timetable.due, now or datetime.now(UTC)):
+            if schedule.id not in self._firing:
+                self._firing[schedule.id] = asyncio.create_task(self._fire(schedule.id, now))
+        if self.proactive.is_on:
+            await asyncio.to_thread(self.proactive.attend, now or datetime.now(UTC))
+
+    async def _fire(self, schedule_id: str, now: datetime | None) -> None:
+        try:
+            await fire(self.core, schedule_id, now)
+        except EverthreadError as error:
+            log.warning("Schedule #%s is waiting: %s", schedule_id, error)
+        finally:
+            del self._firing[schedule_id]

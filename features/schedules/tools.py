@@ -1,0 +1,78 @@
+"""Tools for reminders and scheduled jobs."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from ...config.errors import InputError
+from ...record.runs.reports import route_of
+from ...record.runs.run import TO_OWNER
+from ...record.storing import Draft
+from ...tools.taint import Objection
+from ...tools.tool import Arguments, Tool, ToolContext
+from .timetable import Timetable
+from .timing import Timing
+
+_JUST_NOW = timedelta(minutes=1)
+
+
+def schedule_add(
+    context: ToolContext,
+    text: str,
+    at: str = "",
+    every: str = "",
+    cron: str = "",
+    job: bool = False,
+) -> str:
+    """Set a reminder that sends the owner text. With job, text is a task for you to do then.
+
+    at is in the owner's local time: 2031-06-14T09:00, 09:00 or "in 20m". To repeat, give every
+    (2h, 1d, 1w) or cron (30 8 * * mon-fri).
+    """
+    memory, run, now = context.memory, context.run, datetime.now(UTC)
+    timing = Timing.read(at, every, cron, now, memory.zone)
+    if not timing.repeats and timing.start < now - _JUST_NOW:
+        raise InputError(f"That has passed: it is {now.astimezone(memory.zone):%Y-%m-%d %H:%M}.")
+    draft = Draft("schedule", text, "agent", audience=run.audience, derived_from=[run.id])
+    # The owner has read a tainted job's text and approved it, which makes it their request.
+    draft.tainted = context.taint.tainted and not job
+    with memory.record.read() as db:
+        route = route_of(db, run)
+    thread_id = memory.threads.ensure(route.thread).id if route else run.thread_id
+    channel = route.channel if route else run.terms.channel
+    # The owner may have left the dashboard or the terminal by then.
+    channel = channel if channel.startswith("telegram:") else TO_OWNER
+    added = Timetable(memory.record, memory.zone).add(
+        "job" if job else "reminder", draft, timing, thread_id, channel
+    )
+    context.sources.append(int(added.id))
+    return f"Set: {added}"
+
+
+def schedule_manage(
+    context: ToolContext, action: Literal["list", "pause", "resume", "delete"], id: int | str = ""
+) -> str:
+    """List the reminders and jobs, or change one by its #id."""
+    timetable = Timetable(context.memory.record, context.memory.zone)
+    shown = timetable.all() if action == "list" else [getattr(timetable, action)(str(id))]
+    context.sources += (int(each.id) for each in shown)
+    context.external |= any(each.origin == "external" for each in shown)
+    lines = "\n".join(map(str, shown)) or "Nothing is scheduled."
+    return f"Deleted: {lines}" if action == "delete" else lines
+
+
+def _objection_to_adding(context: ToolContext, arguments: Arguments) -> Objection | None:
+    """A reminder only shows its text to the owner."""
+    if not arguments["job"]:
+        return None
+    return Objection("A job runs by itself, and spends tokens each time.", each_time=True)
+
+
+TOOLS = (
+    Tool.of(schedule_add, risk="memory", external=False, guard=_objection_to_adding),
+    Tool.of(
+        schedule_manage,
+        risk=lambda arguments: "read" if arguments["action"] == "list" else "memory",
+        external=False,
+        repeatable=True,
+    ),
+)

@@ -1,0 +1,106 @@
+"""Has a model write an episode from a stretch of messages."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import Connection, func, select
+
+from ...config.errors import InputError, InvalidOutput
+from ...memory.background_model import BackgroundModel
+from ...memory.batches import samples
+from ...memory.batches.reader import Batch, Reader
+from ...memory.index.terms import subject_terms
+from ...record.database import Record
+from ...record.items import Item, any_untrusted, are_unchanged, least_trusted
+from ...record.schema import items, sources
+from .entries import SHARED, ShelfEntry
+from .episode import with_field, written
+from .shelves import Shelves
+from .tables import episodes
+from .topics.transcript import transcript
+
+DRAFT_JOB = "episode"
+
+_PROMPT = Path(__file__).with_name("draft.md").read_text(encoding="utf-8")
+_FENCED = re.compile(r"\s*```\w*\n(.*)\n```\s*", re.DOTALL)
+
+
+async def draft(
+    record: Record,
+    shelves: Shelves,
+    desk: BackgroundModel,
+    messages: Sequence[Item],
+    shelf: str = SHARED,
+) -> ShelfEntry:
+    entry = await _write(shelves, desk, shelf, Batch(messages))
+    return await asyncio.to_thread(_propose_if_unchanged, record, shelves, entry, messages)
+
+
+async def draft_unasked(
+    record: Record, shelves: Shelves, desk: BackgroundModel, messages: Sequence[Item]
+) -> None:
+    """Draft an episode for the shared shelf, from those of the messages that can be read."""
+    write = partial(_write, shelves, desk, SHARED)
+    reader = Reader(DRAFT_JOB, record, write, partial(write, Batch(samples.MESSAGES)))
+    if drafted := await reader.as_one(messages):
+        read, entry = drafted
+        await asyncio.to_thread(_propose_if_unchanged, record, shelves, entry, read)
+
+
+def _propose_if_unchanged(
+    record: Record, shelves: Shelves, entry: ShelfEntry, read: Sequence[Item]
+) -> ShelfEntry:
+    with record.read() as db:
+        if not are_unchanged(db, read):
+            raise InputError("What the episode was written from has been withdrawn since.")
+    return propose(shelves, entry, read)
+
+
+async def _write(shelves: Shelves, desk: BackgroundModel, shelf: str, batch: Batch) -> ShelfEntry:
+    messages = batch.texts
+    answer = await desk.instruct(_PROMPT, f"{transcript(messages, desk)}\n\nWrite the episode.")
+    if answer.truncated:
+        raise InvalidOutput("The episode was cut off at the model's length limit.")
+    text = answer.text.rpartition("</think>")[2]
+    text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
+    try:
+        entry = await asyncio.to_thread(shelves.checked, text, shelf)
+        day = messages[-1].time.astimezone(desk.zone).date()
+        dated = written(with_field(entry.front, "date", day), entry.body)
+        entry = await asyncio.to_thread(shelves.checked, dated, shelf)
+    except InputError as error:
+        raise InvalidOutput(f"The model's episode was not kept: {error}.") from None
+    if not _drawn_on(messages, f"{entry.title} {entry.digest}"):
+        raise InvalidOutput("The model's episode is not about the messages.")
+    return entry
+
+
+def propose(
+    shelves: Shelves, entry: ShelfEntry, messages: Sequence[Item], *, tainted: bool = False
+) -> ShelfEntry:
+    """Forgetting a source erases the episode, so a message that left no word in it is none."""
+    drawn = _drawn_on(messages, entry.body)
+    if len(drawn) * 3 < len(messages):  # It is in another language, or in other words.
+        drawn = messages
+    origin = least_trusted(["agent", *(item.origin for item in messages)])
+    entry = replace(entry, tainted=tainted or any_untrusted(messages))
+    return shelves.propose(entry, origin, [item.id for item in drawn])
+
+
+def has_episode(db: Connection, messages: Sequence[Item]) -> bool:
+    """Whether most of these went into one already, even one that the owner turned down."""
+    used = select(func.count(sources.c.source_id.distinct())).select_from(sources)
+    used = used.join(episodes, episodes.c.item_id == sources.c.item_id).join(
+        items, (items.c.id == episodes.c.item_id) & items.c.text.is_not(None)
+    )
+    count = db.execute(used.where(sources.c.source_id.in_([m.id for m in messages]))).scalar_one()
+    return count * 2 > len(messages)
+
+
+def _drawn_on(messages: Sequence[Item], text: str) -> list[Item]:
+    terms = set(subject_terms(text))
+    return [item for item in messages if not terms.isdisjoint(subject_terms(item.text or ""))]

@@ -1,0 +1,91 @@
+"""Asks a model where topics start, and finds those places by their words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ....config.errors import InvalidOutput
+from ....memory.background_model import BackgroundModel
+from ....memory.index.terms import subject_terms, terms_of
+from ....memory.quoting import as_one_line
+from ....models.structured import read_list
+from ....record.items import Item
+from .transcript import transcript
+
+_PROMPT = Path(__file__).with_name("slice.md").read_text(encoding="utf-8")
+_TITLE_CHARS = 100
+_SUMMARY_CHARS = 1_000
+_KEYWORDS = 8
+_READ_CHARS = 2_000
+
+
+class Topic(BaseModel):
+    title: str
+    summary: str
+    keywords: list[str] = []
+    quote: str = ""
+    start: int | str = 0
+    continues: bool = False
+    worth_keeping: bool = False
+
+
+@dataclass(frozen=True)
+class Cut:
+    topic: Topic
+    messages: Sequence[Item]
+
+
+async def cut(desk: BackgroundModel, messages: Sequence[Item], open_topic: str | None) -> list[Cut]:
+    task = f"{transcript(messages, desk)}\n\nList the topics."
+    if open_topic:
+        task = f"The open topic, just before these messages: {as_one_line(open_topic)}\n\n{task}"
+    topics = read_list(await desk.instruct(_PROMPT, task), "topics", Topic)
+    return place([each for each in topics if each], messages, open_topic or "")
+
+
+def place(topics: Sequence[Topic], messages: Sequence[Item], before: str = "") -> list[Cut]:
+    """Every message is in exactly one cut, in order, whatever numbers the model gave."""
+    said = [f" {' '.join(terms_of((each.text or '')[:_READ_CHARS]))} " for each in messages]
+    known = {*" ".join(said).split(), *terms_of(before)}
+    starts: dict[int, Topic] = {}
+    at = 0
+    for topic in topics:
+        if not topic.title.strip() or known.isdisjoint(subject_terms(topic.summary)):
+            continue
+        # A topic whose start cannot be found joins the one before it.
+        at = next(iter(_places(topic, said)), at)
+        starts[at] = _joined(starts[at], topic) if at in starts else topic
+    if not starts:
+        raise InvalidOutput("No topic is about the messages.")
+    places = sorted(starts)
+    bounds = zip(places, [0, *places[1:]], [*places[1:], len(messages)], strict=True)
+    return [Cut(_trimmed(starts[at]), messages[start:stop]) for at, start, stop in bounds]
+
+
+def _places(topic: Topic, said: list[str]) -> list[int]:
+    """The messages that hold its quote. Its number only chooses among them."""
+    words = " ".join(terms_of(topic.quote))
+    hint = topic.start - 1 if isinstance(topic.start, int) else 0
+    holding = [at for at, text in enumerate(said) if words and f" {words} " in text]
+    return sorted(holding, key=lambda at: (not said[at].startswith(f" {words} "), abs(at - hint)))
+
+
+def _joined(first: Topic, second: Topic) -> Topic:
+    both = {
+        "summary": f"{first.summary} {second.summary}",
+        "keywords": [*first.keywords, *second.keywords],
+        "worth_keeping": first.worth_keeping or second.worth_keeping,
+    }
+    return first.model_copy(update=both)
+
+
+def _trimmed(topic: Topic) -> Topic:
+    keywords = (" ".join(each.split())[:_TITLE_CHARS] for each in topic.keywords)
+    short = {
+        "title": " ".join(topic.title.split())[:_TITLE_CHARS],
+        "summary": " ".join(topic.summary.split())[:_SUMMARY_CHARS],
+        "keywords": [*dict.fromkeys(filter(None, keywords))][:_KEYWORDS],
+    }
+    return topic.model_copy(update=short)

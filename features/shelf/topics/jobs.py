@@ -1,0 +1,114 @@
+"""When threads are sliced into topics, and topics are drafted as episodes."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from ....agent.worker import Handler
+from ....config.errors import InputError
+from ....memory.background_model import BackgroundModel, has_background_model
+from ....memory.batches.skipping import fit_to_show
+from ....record.items import PRIVATE, Item, parse_id
+from ....record.runs.run import Run
+from ....record.threads import MAIN
+from .. import drafting
+from ..drafting import DRAFT_JOB
+from ..entries import SHARED, ShelfEntry
+from ..shelves import Shelves
+from . import slicing
+from .slicing import SLICE_JOB, SLICE_MESSAGES
+
+if TYPE_CHECKING:
+    from ....agent.core import Core
+
+FEWEST_MESSAGES = 8
+"""Fewer new messages are not worth a model call."""
+WAITING_DRAFTS = 10
+
+_FEWEST_IN_AN_EPISODE = 4
+_STILL_FRESH = timedelta(days=30)
+
+
+class Topics:
+    def __init__(self, core: "Core", shelves: Shelves) -> None:
+        self._core, self._shelves, self._record = core, shelves, core.memory.record
+        self._chosen, self._has_model = core.settings.shelf, has_background_model(core.settings)
+
+    def slice(self, thread: str | None = None) -> None:
+        """Slice all of one thread or of every thread now, imports included."""
+        self._require_model()
+        threads = self._core.memory.threads
+        for each in [threads.get(thread)] if thread else threads.all():
+            self._core.loop.run(self._slice(each.id, everything=True))
+
+    def draft(
+        self, thread: str = MAIN, topic: str | int | None = None, shelf: str = SHARED
+    ) -> ShelfEntry:
+        """Draft an episode now: of a slice, given its id, or of the thread's current topic."""
+        self._require_model()
+        shelf = self._shelves.named(shelf)
+        with self._record.read() as db:
+            messages = (
+                slicing.current_messages(db, self._core.memory.threads.get(thread).id)
+                if topic is None
+                else slicing.messages_of(db, parse_id(topic))
+            )
+        if not messages:
+            raise InputError("There is no such topic. `everthread timeline` lists them.")
+        return self._core.loop.run(self._draft(messages, shelf))
+
+    def jobs(self) -> Mapping[str, Handler]:
+        handlers = {SLICE_JOB: self._slice, DRAFT_JOB: self._draft_unasked}
+        return handlers if self._has_model and self._chosen.slices else {}
+
+    def after_turn(self, run: Run) -> None:
+        """Slicing waits for a pause in the talk, unless there never is one."""
+        if not self.jobs() or run.terms.driver == "job" or run.parent_id:
+            return
+        with self._record.read() as db:
+            waiting = slicing.waiting(db, run.thread_id)
+        if waiting >= FEWEST_MESSAGES:
+            delay = self._chosen.quiet_seconds if waiting < SLICE_MESSAGES else None
+            self._core.memory.jobs.enqueue(SLICE_JOB, delay=delay, thread=run.thread_id)
+
+    def slice_again(self) -> None:
+        """An erased message takes its slice with it; the messages around it get a new one."""
+        with self._record.write() as db:
+            threads = slicing.drop_withdrawn(db)
+        for thread_id in threads:
+            self._core.request(SLICE_JOB, thread=thread_id)
+
+    async def _slice(self, thread: int, everything: bool = False) -> None:
+        desk = await self._desk(SLICE_JOB)
+        while (
+            closed := await slicing.slice_next(self._record, desk, thread, everything)
+        ) is not None:
+            for slice_id in closed if self._chosen.drafts else ():
+                await asyncio.to_thread(self._core.request, DRAFT_JOB, topic=slice_id)
+
+    async def _draft_unasked(self, topic: int) -> None:
+        if messages := await asyncio.to_thread(self._worth_a_draft, topic):
+            desk = await self._desk(DRAFT_JOB)
+            await drafting.draft_unasked(self._record, self._shelves, desk, messages)
+
+    def _worth_a_draft(self, slice_id: int) -> list[Item]:
+        with self._record.read() as db:
+            messages = fit_to_show(db, slicing.messages_of(db, slice_id), SLICE_JOB)
+            if len(messages) < _FEWEST_IN_AN_EPISODE or drafting.has_episode(db, messages):
+                return []
+        is_fresh = messages[-1].time > datetime.now(UTC) - _STILL_FRESH
+        has_room = len(self._shelves.drafts()) < WAITING_DRAFTS
+        return messages if is_fresh and has_room and messages[0].audience == PRIVATE else []
+
+    async def _draft(self, messages: list[Item], shelf: str) -> ShelfEntry:
+        return await drafting.draft(
+            self._record, self._shelves, await self._desk(DRAFT_JOB), messages, shelf
+        )
+
+    async def _desk(self, purpose: str) -> BackgroundModel:
+        return (await self._core.turns()).services.desk(purpose)
+
+    def _require_model(self) -> None:
+        if not self._has_model:
+            raise InputError("That takes a capable chat model. Run `everthread setup`.")

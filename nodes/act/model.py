@@ -1,0 +1,195 @@
+"""Calls the model."""
+
+import asyncio
+from collections.abc import Callable
+
+from langgraph.runtime import Runtime
+from langgraph.types import interrupt
+
+from ...config.errors import ContextOverflowError, ModelError, RequestRefused, Stopped
+from ...memory.compression import slide
+from ...models.chat import WITHOUT_TOOLS, Answer, Delta, DeltaKind
+from ...models.tiers import Tier
+from ...record import turns
+from ...record.database import get_property, set_property
+from ...record.items import load_item
+from ...record.runs import journal, ledger
+from ...record.runs.journal import Call, Round
+from ...record.runs.run import WORK, Run
+from ...record.spending.budget import BudgetReached
+from ...record.spending.shares import purpose_of
+from ...record.withdrawal import erasures_so_far
+from ..compress import make_room
+from ..events import Notice, Reasoning, Restarted, Said, Text
+from ..services import Services, unsaid
+from ..state import TurnState, TurnUpdate
+from .prompt import Prompt, build_prompt
+
+_OUT_OF_CALLS = "I ran out of tool calls before I had an answer. Ask again and I will go on."
+_SHORTENED = (
+    "A shorter prompt worked, so prompts stay shorter for an hour. If the model's context is the "
+    "cause, set model.context_tokens."
+)
+_MOST_GUESSES = 5
+_TOLD_OF_TOOLS = "no_tools_notice"
+_EVENTS = {"text": Text, "reasoning": Reasoning, "notice": Notice}
+
+
+async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
+    """Stream the model's answer. It is either calls for `tools`, or the reply, which is stored."""
+    services = runtime.context
+    erasures, is_wanted, run, rounds = await asyncio.to_thread(_standing, state, services)
+    if rounds and rounds[-1].is_open:  # The model answered before the process was killed.
+        return {"rounds": [each.id for each in rounds]}
+    said = unsaid(state, run, rounds)
+    for call in rounds[-1].calls if rounds else ():
+        if call.ending in ("done", "blocked"):
+            runtime.stream_writer(Restarted("the task is over", f"{said}{call.result}"))
+            return await asyncio.to_thread(_end_with, call, said, state, services)
+    if not is_wanted:
+        raise Stopped
+
+    def relay(kind: DeltaKind, text: str) -> None:
+        runtime.stream_writer(Restarted(text, said) if kind == "restart" else _EVENTS[kind](text))
+
+    update, prompt, answer = await _complete(state, services, run, rounds, relay)
+    is_work = state.get("kind") == WORK
+    report = rounds[-1].message if is_work and rounds and not rounds[-1].calls else None
+    # In work, plain text is a report on progress, unless it comes twice running.
+    goes_on = answer.tool_calls or (is_work and prompt.request.tools and not report)
+    if goes_on and prompt.request.may_call_tools:
+        round_id = await asyncio.to_thread(_journal, answer, prompt, state, run, services, erasures)
+        if round_id is None:
+            runtime.stream_writer(Restarted("something was erased", ""))
+            return {**update, **await model({**state, **update}, runtime)}
+        if answer.text:
+            runtime.stream_writer(Restarted("a step is over", "") if is_work else Text("\n\n"))
+        if report:
+            runtime.stream_writer(
+                await asyncio.to_thread(_report, report["content"], run, services, prompt.tainted)
+            )
+        return {**update, "rounds": [*(each.id for each in rounds), round_id]}
+    if answer.truncated:
+        runtime.stream_writer(Notice("The reply was cut off at the model's length limit."))
+    if not answer.text:
+        relay("text", _OUT_OF_CALLS)
+    reply, status = said + (answer.text or _OUT_OF_CALLS), "blocked" if is_work else "done"
+    stored = await asyncio.to_thread(
+        services.reply, state, reply, status, tainted=prompt.tainted, answer=answer
+    )
+    return {**update, **stored}
+
+
+def _standing(state: TurnState, services: Services) -> tuple[int, bool, Run, list[Round]]:
+    """The erasures so far, whether the message is neither erased nor taken back, and the run."""
+    with services.memory.record.read() as db:
+        erasures, message = erasures_so_far(db), load_item(db, state["message"])
+    return erasures, message.text is not None and not message.replaced, *services.progress(state)
+
+
+async def _complete(
+    state: TurnState, services: Services, run: Run, rounds: list[Round], relay: Delta
+) -> tuple[TurnUpdate, Prompt, Answer]:
+    tier, update = services.tier(state), TurnUpdate()
+
+    def fitted_prompt() -> Prompt:
+        """Makes room if the topology has no `compress`, or the context proved smaller."""
+        update.update(make_room(state, services, services.compressor if state["log"] else slide))
+        return build_prompt({**state, **update}, services, run, rounds)
+
+    await tier.prepare()
+    purpose = await asyncio.to_thread(purpose_of, services.memory.record, run)
+    while True:
+        try:
+            prompt, answer = await _as_short_as_needed(tier, fitted_prompt, purpose, relay)
+            break
+        except BudgetReached as reached:
+            is_job = run.terms.driver == "job" and not run.parent_id
+            if not (is_job or run.terms.topology == WORK):
+                raise  # A parent run, or someone in a group, wants this answer now.
+            await asyncio.to_thread(_wake_at, reached.until, run, services)
+            # It returns once for each time that this step has been resumed, and then parks the run.
+            interrupt({"until": reached.until})
+    if not prompt.request.tools and (
+        news := await asyncio.to_thread(_news_of_tools, state, services)
+    ):
+        relay("notice", news)
+    assert answer.usage
+    traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
+    await asyncio.to_thread(services.memory.traces.add, *traced)
+    return update, prompt, answer
+
+
+async def _as_short_as_needed(
+    tier: Tier, write: Callable[[], Prompt], purpose: str, relay: Delta
+) -> tuple[Prompt, Answer]:
+    """Servers word an overflow in many ways, so any refusal of a long prompt may be one."""
+    guesses: list[ModelError] = []
+    while True:
+        context_tokens = tier.context_tokens
+        prompt = await asyncio.to_thread(write)
+        try:
+            answer = await tier.complete(prompt.request, purpose, relay)
+        except ContextOverflowError:
+            if tier.context_tokens == context_tokens:
+                raise
+        except ModelError as error:
+            may_be_length = type(error) is RequestRefused and prompt.is_long
+            if not may_be_length or len(guesses) == _MOST_GUESSES:
+                if guesses:
+                    tier.unshrink()
+                raise
+            guesses.append(error)
+            tier.shrink(prompt.request.estimated_tokens * 2 // 3, is_certain=False)
+        else:
+            if guesses:
+                relay("notice", f"{guesses[0].cause} {_SHORTENED}")
+            return prompt, answer
+
+
+def _wake_at(moment: float | None, run: Run, services: Services) -> None:
+    with services.memory.record.write() as db:
+        ledger.update(db, run.id, wake=moment)
+
+
+def _news_of_tools(state: TurnState, services: Services) -> str | None:
+    """That the model has none, the first time that it answers without."""
+    tier, record = services.tier(state), services.memory.record
+    if tier.is_local or services.has_tools(state):
+        return None
+    with record.write(durable=False) as db:
+        if get_property(db, _TOLD_OF_TOOLS) == (name := tier.models[0].name):
+            return None
+        set_property(db, _TOLD_OF_TOOLS, name)
+    return f"{name} {WITHOUT_TOOLS}"
+
+
+def _journal(
+    answer: Answer, prompt: Prompt, state: TurnState, run: Run, services: Services, erasures: int
+) -> int | None:
+    """None if the answer may hold what has been erased since its prompt was written."""
+    message = answer.as_message()
+    if answer.tool_calls:
+        tools = services.tools(state, run)
+        # Before it is stored, so that the owner approves the very arguments that are sent.
+        for call in message["tool_calls"]:
+            call["function"] = tools.conform(call["function"])
+    with services.memory.record.write() as db:
+        if erasures_so_far(db) != erasures:
+            return None
+        return journal.add_round(db, run, message, tainted=prompt.tainted)
+
+
+def _report(text: str, run: Run, services: Services, tainted: bool) -> Said:
+    with services.memory.record.write() as db:
+        said_id = turns.say_in_run(db, run, turns.from_agent(text, tainted=tainted))
+    return Said(services.memory.message(said_id))
+
+
+def _end_with(call: Call, said: str, state: TurnState, services: Services) -> TurnUpdate:
+    """Both texts were read after any erasure, so neither can hold what it removed."""
+    with services.memory.record.read() as db:
+        state = {**state, "erasures": erasures_so_far(db)}
+    return services.reply(
+        state, f"{said}{call.result}", "done" if call.ending == "done" else "blocked", tainted=False
+    )

@@ -1,0 +1,233 @@
+"""Takes each call of a round through the limits, the policy and the journal."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable
+
+from ...config.errors import EverthreadError, InputError, one_line
+from ...config.limits import TURN_LIMITS
+from ...memory.erasure.listing import Listing
+from ...memory.erasure.plans import Preview
+from ...models.chat import BROKEN_ARGUMENTS
+from ...record.items import Origin, least_trusted, load_item, load_items
+from ...record.messages import file_names
+from ...record.runs import approvals, journal, ledger, tool_stats
+from ...record.runs.approvals import Approval
+from ...record.runs.indirect import TOOL_SEARCH
+from ...record.runs.journal import Call, State
+from ...record.storing import Draft
+from ...record.withdrawal import erasures_so_far, lost_words_since
+from ...tools import policy
+from ...tools.hooks import HookCall
+from ...tools.taint import Taint, quotes_untrusted
+from ...tools.tool import Arguments, Tool, ToolContext
+from ..events import Event, ToolCalled, ToolReturned
+from ..services import CallInfo, Services
+from ..state import TurnState
+
+log = logging.getLogger(__name__)
+
+_IN_DOUBT = (
+    "In doubt: this call was cut off, and may or may not have taken effect. Do not repeat it; "
+    "check if you can, and tell the owner."
+)
+_ERASED_MEANWHILE = "[This result was not kept: something was erased while the call ran.]"
+_REFUSALS = {"denied": "The owner refused this call.", "expired": "The owner did not answer."}
+
+
+class _Refused(EverthreadError):
+    """The policy or the owner does not let the call run."""
+
+
+class _InDoubt(Exception):
+    """The call was started by a process that never stored its result."""
+
+
+class ToolExecutor:
+    def __init__(self, state: TurnState, services: Services, emit: Callable[[Event], None]) -> None:
+        self._services, self._record, self._emit = services, services.memory.record, emit
+        self._run, rounds = services.progress(state)
+        self._calls, self._round_id = journal.calls_of(rounds), rounds[-1].id
+        self._open = [c for c in rounds[-1].calls if not c.outcome] if rounds[-1].is_open else []
+        self._tools = services.tools(state, self._run).usable
+        self._limits = TURN_LIMITS[state.get("kind", "chat")]
+        self._tokens = min(services.budgets_of(state).tool_results, self._limits.result_chars // 4)
+        self._scope = services.scope(state)
+        self._tainted, self._shown = rounds[-1].tainted, services.window(state).messages
+        with self._record.read() as db:
+            self._shown = [*self._shown, *services.recalled(db, state)]
+            self._erasures = erasures_so_far(db)
+        self._noted: dict[int, tuple[bool, float, set[str]]] = {}
+        loaded = (c.effects["personalities"] for c in self._calls if "personalities" in c.effects)
+        self.personalities: list[str] = [*[state["personalities"], *loaded][-1]]
+
+    async def settle_round(self) -> list[int]:
+        """Run all that may run. Returns the ids of the approvals that the rest wait for."""
+        tools = (self._tools.get(call.tool) for call in self._open)
+        if all(tool and tool.risk == "read" for tool in tools):
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._settle(call)) for call in self._open]
+            waiting = [task.result() for task in tasks]
+        else:
+            waiting = [await self._settle(call) for call in self._open]
+        return [approval.id for approval in waiting if approval]
+
+    async def _settle(self, call: Call) -> Approval | None:
+        context = self._context(call)
+        announcement = ToolCalled(call.id, call.tool, call.arguments)
+        state: State
+        try:
+            if call.state == "in_doubt" or (call.state == "started" and call.risk != "read"):
+                raise _InDoubt
+            tool, arguments = self._within_limits(call)
+            if approval := await asyncio.to_thread(self._awaited, call, tool, arguments, context):
+                return approval
+        except _InDoubt:
+            self._emit(announcement)
+            state, result = "in_doubt", _IN_DOUBT
+        except EverthreadError as error:
+            self._emit(announcement)
+            state, result = (
+                "refused" if isinstance(error, _Refused) else "failed",
+                f"Error: {error}",
+            )
+        else:
+            self._emit(announcement)
+            state, result = await self._perform(call, tool, arguments, context)
+        await asyncio.to_thread(self._finish, call, state, result, context)
+        await self._services.hooks.run(HookCall("after_tool", self._run.thread, result, call.tool))
+        self._emit(ToolReturned(call.id, call.tool, result, state != "done"))
+        return None
+
+    def _context(self, call: Call) -> ToolContext:
+        calling = CallInfo(call, self._tools, self._emit, lambda: context, self._services.models)
+        host = self._services.host(calling)
+        memory, loaded = self._services.memory, self.personalities
+        taint = Taint(self._tainted, self._record, self._run, call, self._shown)
+        context = ToolContext(memory, self._scope, self._run, host, self._tokens, loaded, taint)
+        return context
+
+    def _within_limits(self, call: Call) -> tuple[Tool, Arguments]:
+        if call.number >= self._limits.calls:
+            raise InputError("This turn has no tool calls left. Answer with what you have.")
+        if not (tool := self._tools.get(call.tool)):
+            advice = f" {TOOL_SEARCH} finds those that exist." if TOOL_SEARCH in self._tools else ""
+            raise InputError(f"There is no tool named {call.tool!r}.{advice}")
+        if call.arguments == BROKEN_ARGUMENTS:
+            raise InputError("The arguments were not a whole JSON object, so nothing was run.")
+        arguments = tool.parse(json.loads(call.arguments))
+        # Looking again is no repeat if something has been changed since.
+        may_differ = tool.risk_of(arguments) in ("read", "contained")
+        for earlier in () if tool.repeatable else reversed(self._calls[: call.number]):
+            if earlier.tool == call.tool and json.loads(earlier.arguments) == json.loads(
+                call.arguments
+            ):
+                raise InputError("You have already made this call. Use its result.")
+            if may_differ and earlier.risk != "read" and earlier.state in ("done", "planned"):
+                break
+        return tool, arguments
+
+    def _awaited(
+        self, call: Call, tool: Tool, arguments: Arguments, context: ToolContext
+    ) -> Approval | None:
+        """The approval that the call must wait for, if any. The policy is read anew each time."""
+        with self._record.read() as db:
+            asked, allowed = approvals.of_call(db, call), approvals.allowed(db)
+            run, made_in = ledger.get(db, call.run_id), load_item(db, self._round_id)
+        if not run.is_active or made_in.text is None or made_in.replaced:
+            raise _Refused("The owner stopped this turn.")
+        if asked and asked.status in _REFUSALS:
+            raise _Refused(_REFUSALS[asked.status])
+        if asked and asked.status == "allowed":
+            return (
+                self._asked_again(call, asked, tool.preview(context, arguments), context)
+                if tool.preview
+                else None
+            )
+        question = policy.question_for(tool, arguments, run, context, allowed)
+        if question and not run.terms.attended:
+            raise _Refused(
+                f"This needs the owner's approval, and nobody can be asked. {question.reason}"
+            )
+        if question and not asked:
+            plan = tool.preview(context, arguments) if tool.preview else None
+            if plan is not None and not plan:  # There is nothing to ask about.
+                context.approved = plan
+                return None
+            with self._record.write() as db:
+                asked = approvals.ask(db, call, question, plan.listing if plan else None)
+        elif asked and not question:
+            with self._record.write() as db:
+                approvals.close(db, asked.id, "allowed")
+        return asked if question else None
+
+    def _asked_again(
+        self, call: Call, answered: Approval, plan: Preview, context: ToolContext
+    ) -> Approval | None:
+        """A new approval, if the call would no longer erase just what the owner was shown."""
+        shown = answered.preview or Listing([])
+        listing = plan.listing.keeping_as(shown.keep)
+        if plan and listing.digest != shown.digest:
+            with self._record.write() as db:
+                return approvals.ask_again(db, call, answered, listing)
+        context.approved = plan.without(*listing.keep)
+        return None
+
+    async def _perform(
+        self, call: Call, tool: Tool, arguments: Arguments, context: ToolContext
+    ) -> tuple[State, str]:
+        try:
+            hook = HookCall("before_tool", self._run.thread, call.arguments, call.tool)
+            await self._services.hooks.run(hook)
+        except EverthreadError as error:
+            return "refused", f"Error: {error}"
+        context.external = tool.external
+        await asyncio.to_thread(self._start, call, tool.risk_of(arguments))
+        began = time.monotonic()
+        try:
+            result, worked = await tool.call(context, arguments), True
+        except EverthreadError as error:
+            result, worked = f"Error: {error}", False
+        except Exception as error:
+            log.warning("The tool %s failed with %s.", call.tool, type(error).__name__)
+            log.debug("Its traceback:", exc_info=True)
+            result, worked = f"Error: {one_line(error)}", False
+        given = json.loads(call.arguments).keys() & tool.parameters.get("properties", {}).keys()
+        self._noted[call.number] = (worked, time.monotonic() - began, given)
+        return "done" if worked else "failed", result
+
+    def _start(self, call: Call, risk: str) -> None:
+        # Reading twice does no harm, so only other intents wait for the disk.
+        with self._record.write(durable=risk != "read") as db:
+            journal.start(db, call, risk)
+
+    def _finish(self, call: Call, state: State, result: str, context: ToolContext) -> None:
+        tool = self._tools.get(call.tool)
+        with self._record.write() as db:
+            quoted = load_items(db, context.sources).values()
+            behind = (load_item(db, self._round_id), *quoted)
+            if not context.ending and lost_words_since(db, self._erasures, behind):
+                result = _ERASED_MEANWHILE
+            origins: list[Origin] = ["external" if context.external else "agent"]
+            origins.extend(each.origin for each in quoted)
+            effects = {
+                "raw": context.external,
+                "addresses": context.addresses,
+                "shares_request": context.shares_request,
+                "chars": tool and tool.result_chars,
+                "files": file_names(context.files, context.memory.home.root),
+            }
+            detail = {name: value for name, value in effects.items() if value}
+            if context.loads_personality:
+                detail["personalities"] = [*self.personalities]
+            draft = Draft("tool_result", result or "(nothing)", least_trusted(origins))
+            draft.audience, draft.detail = self._run.audience, detail or None
+            draft.derived_from = [call.run_id, *context.sources]
+            # An error about its arguments may quote a tool's schema.
+            has_schema = bool(tool and not tool.is_trusted)
+            draft.tainted = self._tainted or has_schema or quotes_untrusted(db, quoted)
+            journal.finish(db, call, state, draft, context.ending if state == "done" else None)
+            if noted := self._noted.pop(call.number, None):
+                tool_stats.note(db, call.tool, *noted)

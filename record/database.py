@@ -1,0 +1,228 @@
+"""Opens the record and hands out transactions."""
+
+import hmac
+import secrets
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import (
+    Connection,
+    Executable,
+    Table,
+    bindparam,
+    inspect,
+    select,
+)
+from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from ..config.errors import StorageError, one_line
+from ..config.loading import load_settings
+from ..config.paths import Home
+from ..config.settings import Settings
+from .backends import Backend, Postgres, Sqlite, is_damage
+from .damage import RecordDamaged, damaged, lost
+from .fencing import check_fences
+from .schema import REVISION, properties
+
+T = TypeVar("T")
+
+_HAS_RECORD = "has-record"
+_PROPERTY = select(properties.c.value).where(properties.c.name == bindparam("name"))
+
+
+class Record:
+    def __init__(
+        self, place: Path | str, *, read_only: bool = False, if_empty: RecordDamaged | None = None
+    ) -> None:
+        """`place` is an SQLite file, or the address of a PostgreSQL database.
+
+        An empty one is set up, unless there is an error to raise `if_empty`.
+        """
+        self._place, self._read_only = place, read_only
+        self._refusal = ""
+        # Threads queue here in microseconds; SQLite's own busy handler sleeps for milliseconds.
+        self._writer = threading.Lock()
+        self.backend: Backend = (
+            Sqlite(place, read_only) if isinstance(place, Path) else Postgres(place)
+        )
+        try:
+            self._bring_up_to_date(if_empty)
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A consistent view of the record."""
+        with self._in_our_words(), self.backend.engine.begin() as db:
+            self.backend.begin_reading(db)
+            yield db
+
+    @contextmanager
+    def write(self, *, durable: bool = True) -> Iterator[Connection]:
+        """All of the block's changes, or none. Keep it short: other processes wait for it.
+
+        Bookkeeping is not `durable`: it does not wait for the disk, and a power cut may undo it.
+        A caller that has lost its lease gets `LeaseLost`.
+        """
+        if self._refusal:
+            raise StorageError(self._refusal)
+        self.reread_hash_key()
+        with self._writer, self._in_our_words(), self.backend.engine.begin() as db:
+            self.backend.begin_writing(db, durable)
+            check_fences(self, db)
+            yield db
+
+    def refuse_writes(self, reason: str) -> None:
+        self._refusal = reason
+
+    def verify(self) -> None:
+        """Read all of the record, and raise an error if any of it is damaged."""
+        with self.read() as db:
+            cause = self.backend.damage(db)
+        if cause and isinstance(self._place, Path):
+            raise damaged(self._place, cause)
+        if cause:
+            raise StorageError(f"{self.backend.name} is damaged: {cause}.")
+
+    @contextmanager
+    def _in_our_words(self) -> Iterator[None]:
+        try:
+            yield
+        except IntegrityError:
+            raise
+        except (DBAPIError, PoolTimeout) as error:
+            cause = getattr(error, "orig", error)
+            if is_damage(cause) and isinstance(self._place, Path):
+                raise damaged(self._place, cause) from error
+            raise StorageError(f"{self.backend.name}: {one_line(cause).rstrip('.')}.") from error
+
+    def keyed_hash(self, *parts: str) -> bytes:
+        """Recognises a text again without holding it. The key is this record's own."""
+        return hmac.digest(self._hash_key, "\0".join(parts).encode(), "sha256")[:16]
+
+    def reread_hash_key(self) -> None:
+        """Restoring an export, perhaps in another process, brings that record's key."""
+        vars(self).pop("_hash_key", None)
+
+    @cached_property
+    def _hash_key(self) -> bytes:
+        with self.read() as db:
+            return bytes.fromhex(get_property(db, "hash_key"))
+
+    def scrub(self) -> None:
+        with self._writer, self._in_our_words():
+            self.backend.scrub()
+
+    def close(self) -> None:
+        self.backend.engine.dispose()
+
+    def _revision(self) -> str | None:
+        with self.read() as db:
+            if not inspect(db).has_table("alembic_version"):
+                return None
+            return db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+    def _bring_up_to_date(self, if_empty: RecordDamaged | None) -> None:
+        revision = self._revision()
+        if revision == REVISION:
+            return
+        if not revision and if_empty:
+            raise if_empty
+        if revision and revision > REVISION:
+            raise StorageError(
+                f"{self.backend.name} was written by a newer Everthread. "
+                "Upgrade; nothing was changed."
+            )
+        if self._read_only:
+            raise StorageError(f"{self.backend.name} is not set up yet. Run `everthread reindex`.")
+        from alembic import command
+        from alembic.config import Config
+
+        with self._in_our_words(), self.backend.migrating(), self.write() as db:
+            config = Config(attributes={"connection": db})
+            folder = str(Path(__file__).with_name("migrations"))
+            config.set_main_option("script_location", folder.replace("%", "%%"))
+            with _MIGRATING:
+                command.upgrade(config, "head")
+            if not get_property(db, "hash_key"):
+                set_property(db, "hash_key", secrets.token_hex(32))
+
+
+# Alembic keeps the running migration in module-level state.
+_MIGRATING = threading.Lock()
+
+
+def open_record(home: Home, settings: Settings | None = None, *, read_only: bool = False) -> Record:
+    """The home's record. A new one is made only for a home that never had one."""
+    had_record, place = _had_record(home), place_of(home, settings)
+    name = place if isinstance(place, Path) else "The database at database_url"
+    record = Record(place, read_only=read_only, if_empty=lost(home, name) if had_record else None)
+    if not (read_only or (home.root / _HAS_RECORD).exists()):
+        with suppress(OSError):
+            (home.root / _HAS_RECORD).touch()
+    return record
+
+
+def place_of(home: Home, settings: Settings | None = None) -> Path | str:
+    if not (url := (settings or load_settings(home)).database_url):
+        # Before SQLite sees it, which would delete the write-ahead log of an empty file.
+        if _had_record(home) and not (home.record.exists() and home.record.stat().st_size):
+            raise lost(home, home.record)
+        return home.record
+    if home.record.exists():
+        raise StorageError(
+            f"database_url is set, but this home's memory is in {home.record}. "
+            "`everthread move` takes it to the server."
+        )
+    return url.get_secret_value()
+
+
+def has_record(home: Home) -> bool:
+    """Whether it has one, or should have."""
+    return home.record.exists() or _had_record(home) or bool(load_settings(home).database_url)
+
+
+def _had_record(home: Home) -> bool:
+    """Each of these is made only once the record is set up."""
+    traces = (home.root / _HAS_RECORD, home.checkpoints, home.chroma, home.backups / "state.json")
+    return any(path.exists() for path in traces)
+
+
+def upsert(table: Table, finish: Callable[[Any], Executable]) -> Callable[[Connection], Executable]:
+    """`finish` completes an insert with ON CONFLICT, which each dialect builds in its own way."""
+
+    @cache
+    def built(dialect: str) -> Executable:
+        return finish(import_module(f"sqlalchemy.dialects.{dialect}").insert(table))
+
+    return lambda db: built(db.dialect.name)
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """A consistent copy of an SQLite file that may be in use."""
+    target.touch(mode=0o600)
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+def get_property(db: Connection, name: str) -> str:
+    return db.scalar(_PROPERTY, {"name": name}) or ""
+
+
+def set_property(db: Connection, name: str, value: str) -> None:
+    db.execute(properties.delete().where(properties.c.name == name))
+    db.execute(properties.insert(), {"name": name, "value": value})
+
+
+def in_batches(values: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]:
+    """The default size keeps an `IN (…)` under every database's limit on parameters."""
+    for start in range(0, len(values), size):
+        yield values[start : start + size]

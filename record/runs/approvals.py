@@ -1,0 +1,175 @@
+"""Calls that wait for the owner's word, and what the owner has allowed for good."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, get_args
+
+from sqlalchemy import Connection, select
+
+from ...config.errors import InputError
+from ...config.limits import APPROVAL_HOURS
+from ...memory.erasure.listing import CHANGED, Listing
+from ..items import load_item
+from . import journal, ledger
+from .journal import Call
+from .reports import route_of
+from .tables import allowances, approvals
+
+Decision = Literal["once", "run", "always", "family", "deny"]
+
+ANYWHERE = "anywhere"
+NOWHERE = "nowhere"
+"""The situation of a question that is asked each time."""
+_ROWS_IN_REASON = 200
+_HEAD_START_SECONDS = 5
+"""Whoever answered goes on with the run. If that process dies first, a worker does."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Why a call cannot run unasked."""
+
+    risk: str
+    family: str | None
+    situation: str
+    """Where an answer of "always" will hold."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Approval:
+    id: int
+    run_id: int
+    thread: str
+    channel: str
+    tool: str
+    family: str | None
+    arguments: str
+    """JSON. Exactly this is what runs."""
+    risk: str
+    reason: str
+    """Why it asks and, if the call erases, what."""
+    expires: datetime
+    status: Literal["pending", "allowed", "denied", "expired"]
+    preview: Listing | None = None
+    """All that the call would erase. Exactly what is ticked in it goes."""
+    warning: str = field(default="", repr=False)
+    """The reason without that list."""
+    each_time: bool = False
+    """Whether an answer can cover only this call, so that "run" and "always" mean "once"."""
+
+
+def ask(db: Connection, call: Call, question: Question, preview: Listing | None = None) -> Approval:
+    expires = datetime.now(UTC) + timedelta(hours=APPROVAL_HOURS)
+    row = {"run_id": call.run_id, "number": call.number, "status": "pending", "expires": expires}
+    row["preview"] = preview and asdict(preview)
+    made = approvals.insert().returning(approvals.c.id)
+    return get(db, db.execute(made, {**row, **vars(question)}).scalar_one())
+
+
+def ask_again(db: Connection, call: Call, answered: Approval, preview: Listing) -> Approval:
+    """The new question has a new id, so that no card with the old list can answer it."""
+    row = _row(db, answered.id)
+    db.execute(approvals.delete().where(approvals.c.id == row.id))
+    reason = f"{CHANGED} {row.reason.removeprefix(CHANGED).strip()}"
+    return ask(db, call, Question(row.risk, row.family, row.situation, reason), preview)
+
+
+def of_call(db: Connection, call: Call) -> Approval | None:
+    this = (approvals.c.run_id == call.run_id, approvals.c.number == call.number)
+    row = db.execute(select(approvals).where(*this)).first()
+    return _approval(db, row) if row else None
+
+
+def get(db: Connection, approval_id: int) -> Approval:
+    return _approval(db, _row(db, approval_id))
+
+
+def pending(db: Connection, run_id: int | None = None) -> list[Approval]:
+    query = select(approvals).where(approvals.c.status == "pending").order_by(approvals.c.id)
+    rows = db.execute(query.where(approvals.c.run_id == run_id) if run_id else query).all()
+    return [found for row in rows if (found := _approval(db, row)).status == "pending"]
+
+
+def decide(
+    db: Connection, approval_id: int, decision: Decision, keep: Sequence[str] | None = None
+) -> Approval:
+    """`keep` names the rows of its preview that are to stay."""
+    if decision not in get_args(Decision):
+        raise InputError(f"{decision!r} is not one of {', '.join(get_args(Decision))}.")
+    row = _row(db, approval_id)
+    approval = _approval(db, row)
+    if approval.status != "pending":
+        raise InputError(f"Approval {approval_id} is closed: {approval.status}.")
+    if keep and not approval.preview:
+        raise InputError(f"Approval {approval_id} lists nothing that could be kept.")
+    preview = approval.preview
+    if preview and preview.rows and keep is not None:
+        preview = replace(preview, keep=[]).without(keep)
+    stored = asdict(preview) if preview and decision != "deny" else None
+    db.execute(approvals.update().where(approvals.c.id == approval_id).values(preview=stored))
+    if decision == "family":
+        if not approval.family:
+            raise InputError(f"{approval.tool} is not one of a server's read-only tools.")
+        allow(db, approval.family, ANYWHERE)
+    elif decision in ("always", "run") and row.situation != NOWHERE:
+        run = ledger.get(db, approval.run_id)
+        if decision == "always" and not run.is_task:
+            allow(db, approval.tool, row.situation)
+        else:  # No task comes again, so there "always" is until it ends.
+            wider = replace(run.terms, grants=[*run.terms.grants, approval.tool])
+            ledger.update(db, run.id, terms=ledger.stored(wider))
+    close(db, approval_id, "denied" if decision == "deny" else "allowed")
+    ledger.update(db, approval.run_id, wake=time.time() + _HEAD_START_SECONDS)
+    return get(db, approval_id)
+
+
+def close(db: Connection, approval_id: int, status: str) -> None:
+    db.execute(approvals.update().where(approvals.c.id == approval_id).values(status=status))
+
+
+def allowed(db: Connection) -> set[tuple[str, str]]:
+    """Each tool or family that runs unasked, with the situation in which it does."""
+    return {(row.name, row.situation) for row in db.execute(select(allowances))}
+
+
+def allow(db: Connection, name: str, situation: str) -> None:
+    if (name, situation) not in allowed(db):
+        db.execute(allowances.insert(), {"name": name, "situation": situation})
+
+
+def revoke(db: Connection, name: str) -> None:
+    if not db.execute(allowances.delete().where(allowances.c.name == name)).rowcount:
+        raise InputError(f"{name!r} was not allowed for good. See `everthread approvals allowed`.")
+
+
+def _row(db: Connection, approval_id: int) -> Any:
+    if row := db.execute(select(approvals).where(approvals.c.id == approval_id)).first():
+        return row
+    raise InputError(f"There is no approval {approval_id}.")
+
+
+def _approval(db: Connection, row: Any) -> Approval:
+    run = ledger.get(db, row.run_id)
+    route = route_of(db, run)
+    call = journal.calls_of(journal.read(db, run.id))[row.number]
+    is_void = not call.id or load_item(db, run.id).replaced or row.expires < datetime.now(UTC)
+    preview = Listing.from_json(row.preview) if row.preview else None
+    return Approval(
+        row.id,
+        run.id,
+        route.thread if route else run.thread,
+        route.channel if route else run.terms.channel,
+        call.tool,
+        row.family,
+        call.arguments,
+        row.risk,
+        f"{row.reason}\n{preview.text(stop=_ROWS_IN_REASON)}" if preview else row.reason,
+        row.expires,
+        "expired" if row.status == "pending" and is_void else row.status,
+        preview,
+        row.reason,
+        each_time=row.situation == NOWHERE,
+    )

@@ -1,0 +1,42 @@
+"""Tasks and scheduled jobs run in threads of their own. This is where the owner hears of them."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from ...features.schedules.tables import schedules
+from ..schema import items, sources, threads
+from ..threads import MAIN
+from . import ledger
+from .run import TO_OWNER, Run
+
+
+@dataclass(frozen=True)
+class Route:
+    thread: str
+    channel: str
+    sender: str
+    """What each report opens with."""
+
+
+def route_of(db: Connection, run: Run) -> Route | None:
+    """None for a run that is heard in its own thread, or by nobody."""
+    if not (run.is_task or run.terms.schedule):
+        return None
+    first = ledger.lineage(db, run)[-1]
+    sender = f"Task {run.id}" if run.is_task else f"Job #{run.terms.schedule}"
+    if not first.terms.schedule:
+        return Route(first.thread, run.terms.channel or TO_OWNER, sender) if first.thread else None
+    made_in = select(threads.c.name, schedules.c.channel).where(
+        schedules.c.item_id == first.terms.schedule, threads.c.id == schedules.c.thread_id
+    )
+    thread, channel = db.execute(made_in).one()
+    return Route(thread, channel, sender) if thread else Route(MAIN, TO_OWNER, sender)
+
+
+def report_of(db: Connection, said_id: int) -> int | None:
+    """The message that passed this one on."""
+    copies = select(items.c.id).join(sources, sources.c.item_id == items.c.id)
+    return db.scalar(
+        copies.where(sources.c.source_id == said_id, sources.c.derived, items.c.role == "assistant")
+    )

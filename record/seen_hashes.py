@@ -1,0 +1,27 @@
+"""Recognises what a chat client sends again, even once it has been erased."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select
+
+from .client_tables import client_marks
+from .database import Record, in_batches
+from .items import Item, load_items
+
+
+def leave(db: Connection, marks: Sequence[bytes], message_id: int) -> None:
+    if marks:
+        db.execute(client_marks.delete().where(client_marks.c.mark.in_(marks)))
+        db.execute(client_marks.insert(), [{"mark": m, "message_id": message_id} for m in marks])
+
+
+def messages_under(record: Record, marks: Sequence[bytes]) -> dict[bytes, Item]:
+    """For each of the marks that was ever left, the last message that it was left on."""
+    with record.read() as db:
+        ids = {
+            row.mark: row.message_id
+            for batch in in_batches(marks)
+            for row in db.execute(select(client_marks).where(client_marks.c.mark.in_(batch)))
+        }
+        found = load_items(db, ids.values())
+    return {mark: found[message_id] for mark, message_id in ids.items()}

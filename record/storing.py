@@ -1,0 +1,122 @@
+"""The one way in which items enter the record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from ..config.limits import storable
+from ..memory.facts import backlog
+from ..memory.index import keywords, vectors
+from ..models.tokens import count_tokens
+from .items import PRIVATE, Kind, Origin, Role, derived_from, link_sources
+from .schema import items
+from .withdrawal import mark_changed
+
+_SEARCHED: tuple[Kind, ...] = (
+    "message",
+    "observation",
+    "fact",
+    "entity",
+    "document",
+    "episode",
+    "slice",
+)
+LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
+
+
+@dataclass(slots=True)
+class Draft:
+    """An item that has no id yet."""
+
+    kind: Kind
+    text: str
+    origin: Origin
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    role: Role | None = None
+    speaker: str | None = None
+    thread_id: int | None = None
+    audience: str = PRIVATE
+    external_id: str | None = None
+    import_key: bytes | None = None
+    fingerprint: bytes | None = None
+    detail: Any = None
+    derived_from: Sequence[int] = ()
+    recalled: Sequence[int] = ()
+    searched: bool = True
+    """Whether recall may find it, if it is of a kind that recall finds."""
+    tainted: bool | None = None
+    """Whether untrusted text was in view. A model's text is trusted only if this is False."""
+
+
+def store(
+    db: Connection,
+    drafts: Sequence[Draft],
+    chain: tuple[int | None, int] | None = None,
+    *,
+    heads: Mapping[int, tuple[int | None, int]] | None = None,
+) -> list[int]:
+    """Insert and keyword-index the drafts; their vectors follow later.
+
+    With `chain`, a parent's id and position, each draft becomes the child of the one before.
+    `heads` gives the same for each of several threads.
+    """
+    # Rows are never deleted and writers take turns, so the next ids are known in advance.
+    first = db.execute(LAST_ID).scalar_one() + 1
+    ids = list(range(first, first + len(drafts)))
+    rows = [_row(item_id, draft) for item_id, draft in zip(ids, drafts, strict=True)]
+    ends = dict(heads or {})
+    for row in rows if chain or heads else ():
+        parent_id, position = ends.get(row["thread_id"]) or chain or (None, 0)
+        row.update(parent_id=parent_id, position=position + 1)
+        ends[row["thread_id"]] = row["id"], position + 1
+    db.execute(items.insert(), rows)
+    keywords.add(db, [(row["id"], row["text"]) for row in rows if row["space"] is not None])
+    backlog.add(db, rows)
+    for item_id, draft in zip(ids, drafts, strict=True):
+        link_sources(db, item_id, draft.derived_from, derived=True)
+        link_sources(db, item_id, draft.recalled, derived=False)
+    return ids
+
+
+def revise(db: Connection, item_id: int, draft: Draft) -> None:
+    """Put the draft in an item's place. It keeps its id, its sources and what was made of it."""
+    own = items.c.id == item_id
+    text, space = db.execute(select(items.c.text, items.c.space).where(own)).one()
+    if text is None:  # It was erased while the draft was being written.
+        return
+    if space is not None:
+        keywords.remove(db, [(item_id, text)])
+        vectors.remove(db, [item_id])
+    row = _row(item_id, draft)
+    db.execute(items.update().where(own), row)
+    if row["space"] is not None:
+        keywords.add(db, [(item_id, row["text"])])
+    linked = derived_from(db, [item_id]).get(item_id, ())
+    link_sources(db, item_id, set(draft.derived_from).difference(linked), derived=True)
+    mark_changed(db)
+
+
+def _row(item_id: int, draft: Draft) -> dict[str, Any]:
+    text = storable(draft.text)
+    return {
+        "id": item_id,
+        "kind": draft.kind,
+        "text": text,
+        "tokens": count_tokens(text),
+        "origin": draft.origin,
+        "time": draft.time,
+        "role": draft.role,
+        "speaker": draft.speaker,
+        "thread_id": draft.thread_id,
+        "audience": draft.audience,
+        "external_id": draft.external_id,
+        "import_key": draft.import_key,
+        "fingerprint": draft.fingerprint,
+        "detail": draft.detail,
+        "tainted": draft.tainted,
+        "replaced": False,
+        "space": "" if draft.searched and draft.kind in _SEARCHED else None,
+    }

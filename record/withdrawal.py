@@ -1,0 +1,131 @@
+"""Takes items, and all that was derived from them, out of recall or out of existence."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import asdict
+
+from sqlalchemy import Connection, select
+
+from ..memory.entities import links
+from ..memory.erasure.listing import Listing
+from ..memory.facts import backlog, history
+from ..memory.index import keywords, vectors
+from .database import get_property, in_batches, set_property
+from .items import BLANK, Item, derived_from, is_own_statement, load_item, reachable
+from .runs.tables import approvals
+from .schema import (
+    documents,
+    facts,
+    items,
+    log_parts,
+    observations,
+    passages,
+    portraits,
+    set_aside_items,
+    sources,
+    traces,
+)
+
+
+def retire(db: Connection, ids: Collection[int]) -> None:
+    """Keep the items in the record, but in no history and no search."""
+    _detach_facts_with_other_sources(db, ids)
+    for batch in in_batches(_withdraw(db, {*ids, *logged_through(db, ids)})):
+        db.execute(items.update().where(items.c.id.in_(batch)).values(replaced=True))
+
+
+def erase(db: Connection, ids: Collection[int], spare: Collection[int] = ()) -> None:
+    """Leave only tombstones, which keep the tree whole and stop a repeated import.
+
+    What was made from the items goes too, unless it is to be spared.
+    """
+    listed = approvals.c.preview.is_not(None)
+    db.execute(approvals.update().where(listed).values(preview=asdict(Listing([]))))
+    set_property(db, "erasures", str(erasures_so_far(db) + 1))
+    for batch in in_batches(_withdraw(db, ids, spare, erasing=True)):
+        db.execute(
+            items.update()
+            .where(items.c.id.in_(batch))
+            .values(text=None, detail=None, speaker=None, external_id=None, tokens=0)
+        )
+        db.execute(
+            observations.update().where(observations.c.item_id.in_(batch)).values(refers_to=None)
+        )
+        db.execute(traces.delete().where(traces.c.message_id.in_(batch)))
+    has_text = (
+        select(passages.c.item_id)
+        .join(items)
+        .where(passages.c.document_id == documents.c.id, items.c.text.is_not(None))
+    )
+    db.execute(
+        documents.update()
+        .where(documents.c.path.is_not(None), ~has_text.exists())
+        .values(path=None)
+    )
+    db.execute(
+        set_aside_items.update().where(set_aside_items.c.names.is_not(None)).values(names=None)
+    )
+    keywords.compact(db)
+
+
+def erasures_so_far(db: Connection) -> int:
+    return int(get_property(db, "erasures") or 0)
+
+
+def lost_words_since(db: Connection, erasures: int, among: Iterable[Item]) -> bool:
+    """Whether any of these is erased, or may have lost words since there were so many erasures."""
+    has_erased = erasures_so_far(db) != erasures
+    return any(each.text is None or (has_erased and BLANK in each.text) for each in among)
+
+
+def revision(db: Connection) -> int:
+    """Changes whenever stored items change, so that any process can tell its caches are stale."""
+    return int(get_property(db, "items_revision") or 0)
+
+
+def mark_changed(db: Connection) -> None:
+    set_property(db, "items_revision", str(revision(db) + 1))
+
+
+def logged_through(db: Connection, message_ids: Collection[int]) -> list[int]:
+    """The entries of the log's parts that end at these messages, and so are of their branch."""
+    entries = select(observations.c.item_id).join(log_parts)
+    return [
+        item_id
+        for batch in in_batches(list(message_ids))
+        for item_id in db.scalars(entries.where(log_parts.c.through_id.in_(batch)))
+    ]
+
+
+def with_derived(db: Connection, roots: Collection[int]) -> list[int]:
+    made_from = select(sources.c.item_id).where(sources.c.derived)
+    return sorted(reachable(db, roots, made_from, sources.c.source_id))
+
+
+def _withdraw(
+    db: Connection, roots: Collection[int], spare: Collection[int] = (), *, erasing: bool = False
+) -> list[int]:
+    ids = sorted(set(with_derived(db, roots)).difference(spare))
+    history.withdraw(db, ids, keep_corrections=erasing)
+    links.withdraw(db, ids)
+    backlog.remove(db, ids)
+    for batch in in_batches(ids):
+        searched = (items.c.id.in_(batch), items.c.space.is_not(None))
+        rows = db.execute(select(items.c.id, items.c.text).where(*searched)).all()
+        keywords.remove(db, [(row.id, row.text) for row in rows])
+        vectors.remove(db, [row.id for row in rows])
+        db.execute(items.update().where(*searched).values(space=None))
+        db.execute(portraits.delete().where(portraits.c.item_id.in_(batch)))
+    mark_changed(db)
+    return ids
+
+
+def _detach_facts_with_other_sources(db: Connection, ids: Collection[int]) -> None:
+    """A fact outlives one of its sources if another, or the owner, still states it."""
+    leaving = set(ids)
+    stated = select(facts.c.item_id).join(sources, sources.c.item_id == facts.c.item_id)
+    for batch in in_batches(list(ids)):
+        fact_ids = set(db.scalars(stated.where(sources.c.source_id.in_(batch))))
+        for fact_id, source_ids in derived_from(db, fact_ids).items():
+            if not leaving.issuperset(source_ids) or is_own_statement(load_item(db, fact_id)):
+                gone = sources.c.source_id.in_(leaving.intersection(source_ids))
+                db.execute(sources.delete().where(sources.c.item_id == fact_id, gone))

@@ -1,0 +1,130 @@
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from everthread.config.errors import InputError
+from everthread.features.schedules.timing import Timing
+
+BERLIN = ZoneInfo("Europe/Berlin")
+NOW = datetime(2026, 3, 4, 12, tzinfo=UTC)  # A Wednesday.
+
+
+def runs(count, now=NOW, zone=BERLIN, at="", every="", cron=""):
+    timing, found = Timing.read(at, every, cron, now, zone), []
+    while len(found) < count and (now := timing.after(now, zone)):
+        found.append(now.astimezone(zone))
+    return found
+
+
+def shown(moments, form="%d %H:%M%z"):
+    return [f"{each:{form}}" for each in moments]
+
+
+@pytest.mark.parametrize(
+    ("at", "expected"),
+    [
+        ("9", "05 09:00"),
+        ("09:00", "05 09:00"),
+        ("9 PM", "04 21:00"),
+        ("12am", "05 00:00"),
+        ("in 1h 30m", "04 14:30"),
+        ("in 20 minutes", "04 13:20"),
+        (" 2026-03-09  09:15 ", "09 09:15"),
+        ("2026-03-09T09:15Z", "09 10:15"),
+        ("2026-03-09", "09 09:00"),
+        ("2026-03-09T00:00", "09 00:00"),
+    ],
+)
+def test_a_time_is_read_in_the_owners_zone_and_fires_once(at, expected):
+    assert shown(runs(2, at=at), "%d %H:%M") == [expected]
+
+
+@pytest.mark.parametrize("when", [{"cron": "30 2 * * *"}, {"at": "02:30", "every": "1d"}])
+def test_a_daily_job_at_half_past_two_fires_once_when_the_clock_changes(when):
+    spring = runs(3, datetime(2026, 3, 27, 12, tzinfo=UTC), **when)
+    autumn = runs(3, datetime(2026, 10, 23, 12, tzinfo=UTC), **when)
+    assert shown(spring) == ["28 02:30+0100", "29 03:30+0200", "30 02:30+0200"]
+    assert shown(autumn) == ["24 02:30+0200", "25 02:30+0200", "26 02:30+0100"]
+
+
+@pytest.mark.parametrize("when", [{"cron": "0 * * * *"}, {"every": "1h"}])
+def test_an_hourly_job_runs_in_the_repeated_hour_too(when):
+    found = runs(6, datetime(2026, 10, 24, 22, tzinfo=UTC), **when)
+    assert {b.timestamp() - a.timestamp() for a, b in pairwise(found)} == {3600}
+
+
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 9 * * 0", "08 15 22"),
+        ("0 9 * * 7", "08 15 22"),
+        ("0 9 * * 1-5", "05 06 09"),
+        ("0 9 * * FRI-Mon", "06 07 08"),
+        ("0 9 * * */2", "05 07 08"),
+        ("0 9 10 * mon", "09 10 16"),
+    ],
+)
+def test_weekdays_mean_what_they_mean_to_cron(cron, days):
+    assert shown(runs(3, cron=cron), "%d") == days.split()
+
+
+@pytest.mark.parametrize(
+    ("when", "cause"),
+    [
+        ({}, "Say when"),
+        ({"at": "soonish"}, "not a date"),
+        ({"at": "25:00"}, "hour"),
+        ({"at": "03/04/2027 9:00"}, "could be the month"),
+        ({"every": "10s"}, "one minute"),
+        ({"every": "1 month"}, "not a length"),
+        ({"every": "1h", "cron": "* * * * *"}, "not both"),
+        ({"cron": "9 * *"}, "needs a minute"),
+        ({"cron": "61 * * * *"}, "not a cron line"),
+        ({"cron": "0 9 30 2 *"}, "no day"),
+    ],
+)
+def test_what_cannot_be_a_time_is_refused_with_the_cause(when, cause):
+    with pytest.raises(InputError, match=cause):
+        runs(1, **when)
+
+
+@given(
+    st.sampled_from(["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "Asia/Kolkata"]),
+    st.sampled_from([(3, 6), (3, 27), (4, 3), (10, 2), (10, 23), (10, 30)]),
+    st.integers(0, 22),
+    st.integers(0, 59),
+)
+def test_a_daily_line_fires_on_every_day_exactly_once(zone, start, hour, minute):
+    found = runs(
+        5, datetime(2026, *start, tzinfo=UTC), ZoneInfo(zone), cron=f"{minute} {hour} * * *"
+    )
+    assert {b.date() - a.date() for a, b in pairwise(found)} == {timedelta(days=1)}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("tomorrow", "Sun 15 09:00"),
+        ("Tomorrow at 9pm", "Sun 15 21:00"),
+        ("7:30 tomorrow", "Sun 15 07:30"),
+        ("today 18:00", "Sat 14 18:00"),
+        ("on Friday, 8am", "Fri 20 08:00"),
+        ("sat 13:00", "Sat 14 13:00"),
+        ("saturday 11:00", "Sat 21 11:00"),
+        ("Monday, 23 June 2031 10:00", "Mon 23 10:00"),
+    ],
+)
+def test_a_day_may_be_named(typed, meant):
+    zone = ZoneInfo("Pacific/Auckland")
+    now = datetime(2031, 6, 14, 11, 30, tzinfo=zone)
+    assert f"{Timing.read(typed, '', '', now, zone).start.astimezone(zone):%a %d %H:%M}" == meant
+
+
+def test_a_time_today_that_has_passed_is_refused():
+    zone = ZoneInfo("Pacific/Auckland")
+    with pytest.raises(InputError, match="09:00 today has passed"):
+        Timing.read("today 9am", "", "", datetime(2031, 6, 14, 12, tzinfo=zone), zone)
