@@ -29,6 +29,7 @@ _PACKAGES = (
     "memory",
     "models",
     "nodes",
+    "record",
     "tools",
 )
 _REPORT_BYTES = 20_000
