@@ -37,7 +37,7 @@ class Agent:
         self.say, self.watch = self._core.say, self._core.feed.watch
         self.outside = self._core.outside
         self.sandbox = self._core.sandbox
-        self.schedules = self._core.schedules
+        self.schedules, self.channels = self._core.schedules, self._core.channels
         self.shelf = self._core.shelf
         self.night = self._core.night
         self.transfer, self.backups = self._core.transfer, self._core.backups

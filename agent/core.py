@@ -37,6 +37,7 @@ from .erasure import finish_erasures
 from .feed import Feed, Update
 from .inspection import Inspection
 from .job_handlers import JobHandlers
+from .messaging.channels import Channels
 from .messaging.inbox import Inbox
 from .runner.approvals import Approvals
 from .runner.conversation import Conversation
@@ -56,6 +57,7 @@ PARTS: tuple[type[Feature], ...] = (
     Integrations,
     SandboxFeature,
     Schedules,
+    Channels,
     Shelf,
     Consolidation,
     Transfer,
@@ -91,6 +93,7 @@ class Core:
         self.outside = Integrations(self)
         self.sandbox = SandboxFeature(self)
         self.schedules = Schedules(self)
+        self.channels = Channels(self)
         self.shelf = Shelf(self)
         self.night = Consolidation(self)
         self.transfer = Transfer(self)

@@ -79,7 +79,7 @@ def log(
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show the owners, and the messages that wait or are in doubt."""
     with opened(context) as agent:
-        post, zone = agent.schedules.post, agent.memory.zone
+        post, zone = agent.channels, agent.memory.zone
         owners, unsent = post.owners.all(), post.outbox.unsent()
         rows = (
             (str(u.id), u.state, u.due.astimezone(zone), str(u.chat_id), u.title, u.problem)
@@ -99,7 +99,7 @@ def pair(context: typer.Context, as_json: JsonOption = False) -> None:
     with opened(context) as agent:
         if not agent.settings.telegram.token:
             raise SettingsError("There is no bot yet. Run `everthread config set telegram.token`.")
-        code = agent.schedules.post.owners.new_code()
+        code = agent.channels.owners.new_code()
         tell(f"With `everthread serve` running, send your bot this within {CODE_MINUTES} minutes:")
         report(as_json, {"code": code}, f"/start {code}")
 
@@ -108,7 +108,7 @@ def pair(context: typer.Context, as_json: JsonOption = False) -> None:
 def unpair(context: typer.Context, as_json: JsonOption = False) -> None:
     """Stop serving everyone who was paired. Those in telegram.owner_ids stay."""
     with opened(context) as agent:
-        owners = agent.schedules.post.owners
+        owners = agent.channels.owners
         owners.unpair()
         report(as_json, {"owners": owners.all()}, "Nobody is paired now.")
 
@@ -122,5 +122,5 @@ def settle(
 ) -> None:
     """Decide on a message that is in doubt or was refused."""
     with opened(context) as agent:
-        letter = agent.schedules.post.outbox.settle(number, again=again)
+        letter = agent.channels.outbox.settle(number, again=again)
         report(as_json, letter, f"{'Queued again' if again else 'Left'}: {letter.title}.")

@@ -45,7 +45,7 @@ def _take(lock: FileLock) -> bool:
 
 
 async def _serve(agent: Agent, bot: Bot) -> None:
-    post, settings, tasks = agent.schedules.post, agent.settings.telegram, Tasks()
+    post, settings, tasks = agent.channels, agent.settings.telegram, Tasks()
     me = await persist(bot, bot.get_me)
     await asyncio.to_thread(post.outbox.recover)
     log.info("Telegram: answering as @%s.", me.username)

@@ -33,7 +33,7 @@ _ALLOW_OR_DENY = {"once": "Allow once", "deny": "Deny"}
 class Cards:
     def __init__(self, sender: Sender) -> None:
         self._sender, self._cast = sender, sender.cast
-        self._outbox = sender.cast.first.schedules.post.outbox
+        self._outbox = sender.cast.first.channels.outbox
         self._plans: dict[str, tuple[Agent, Preview]] = {}
         self._reviews: dict[str, Review] = {}
         """How the owner has ticked each list of what is to be erased, by its card's key."""

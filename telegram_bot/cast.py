@@ -30,7 +30,7 @@ class AgentRouter:
 
     def __init__(self, first: Agent, on_update: Callable[[str, Update], object]) -> None:
         self.first, self._on_update = first, on_update
-        self._places = first.schedules.post.places
+        self._places = first.channels.places
         self._forks: dict[str, Agent] = {}
         self._lock = threading.RLock()
         self._unwatch = [first.watch(lambda update: on_update("", update))]

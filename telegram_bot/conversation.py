@@ -29,7 +29,7 @@ class Conversation:
     def __init__(self, bot: Bot, addressee: Addressee, sender: Sender, tasks: Tasks) -> None:
         self._bot, self._addressee, self._sender, self._tasks = bot, addressee, sender, tasks
         first = sender.cast.first
-        self._post, self._quiet = first.schedules.post, first.settings.telegram.burst_seconds
+        self._post, self._quiet = first.channels, first.settings.telegram.burst_seconds
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Arrival] = []
         self._arrived, self._last_arrival = asyncio.Event(), 0.0

@@ -34,7 +34,8 @@ class Dispatcher:
     def __init__(self, bot: Bot, me: User, sender: Sender, cards: Cards, tasks: Tasks) -> None:
         self._bot, self._sender, self._cards, self._tasks = bot, sender, cards, tasks
         first = sender.cast.first
-        self._post, self._groups = first.schedules.post, sender.groups
+        self._post, self._groups = first.channels, sender.groups
+        first.schedules.post = first.channels  # Until /jobs asks the channels itself.
         self._addressee = Addressee(me)
         self._conversations: dict[ChatAddress, Conversation] = {}
         self._stored, self._commanding = asyncio.Event(), asyncio.Lock()

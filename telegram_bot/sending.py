@@ -48,8 +48,8 @@ _NO_ANSWER = "I could not answer that."
 class Sender:
     def __init__(self, bot: Bot, first: Agent, tasks: Tasks) -> None:
         self._bot, self._tasks, self._settings = bot, tasks, first.settings.telegram
-        self._outbox, loop = first.schedules.post.outbox, asyncio.get_running_loop()
-        self.groups = Groups(first.schedules.post.places, self._settings.group_ids)
+        self._outbox, loop = first.channels.outbox, asyncio.get_running_loop()
+        self.groups = Groups(first.channels.places, self._settings.group_ids)
         bot.session.middleware(self.groups.redirect)
         self._couriers: dict[int, ChatDelivery] = {}
         self._typing: dict[tuple[str, int], asyncio.Task[None]] = {}

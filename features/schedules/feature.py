@@ -3,19 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from ...agent.fork_waking import ForkWaker
-from ...agent.messaging.channel_store import ChannelStore, start_afresh, tidy_up_for_fork
 from ...config.errors import EverthreadError, InputError
 from ...config.paths import Home
-from ...config.settings import Settings
-from ...memory.erasure.erasing import Intent
-from ...memory.health import Check
-from ...record.database import Record, has_record, place_of
-from ...record.items import PRIVATE, load_items
+from ...record.database import Record
+from ...record.items import PRIVATE
 from ...record.runs.run import TO_OWNER
 from ...record.storing import Draft
 from ...record.threads import MAIN
@@ -40,7 +36,6 @@ class Schedules(Feature):
         super().__init__(core)
         memory = core.memory
         self.timetable = Timetable(memory.record, memory.zone)
-        self.post = ChannelStore(memory.record, core.settings.telegram.owner_ids)
         self.proactive = Proactive(core)
         self.all, self.delete = self.timetable.all, self.timetable.delete
         self.pause, self.resume = self.timetable.pause, self.timetable.resume
@@ -108,33 +103,10 @@ class Schedules(Feature):
         await asyncio.gather(*running, return_exceptions=True)
         await asyncio.to_thread(self.forks.close)
 
-    def erase(self, intent: Intent) -> None:
-        with self.core.memory.record.read() as db:
-            texts = [item.text for item in load_items(db, intent.roots).values() if item.text]
-        self.post.inbox.drop_copies_of(texts)
-
-    def tidy_up(self) -> None:
-        self.post.outbox.drop_texts()
-        tidy_up_for_fork(self.core.home)
-
     @staticmethod
     def clone(source: Home, copy: Home) -> None:
         with closing(Record(copy.record)) as record:
             stop_all(record)
-            start_afresh(record)
-
-    @staticmethod
-    def examine(home: Home, settings: Settings) -> Iterable[Check]:
-        if not settings.telegram.token or home.parent or not has_record(home):
-            return
-        with suppress(EverthreadError), closing(Record(place_of(home), read_only=True)) as record:
-            post = ChannelStore(record, settings.telegram.owner_ids)
-            if not post.owners.all():
-                yield Check("telegram", "note", "nobody is served. Run `everthread telegram pair`.")
-            elif troubled := len(post.outbox.troubled()):
-                yield Check("telegram", "note", f"{troubled} in doubt. See `everthread telegram`.")
-            else:
-                yield Check("telegram", "ok", "the bot has an owner, and no message is in doubt")
 
     def _check_clock(self, now: datetime) -> None:
         check_clock(self.core.home, self.core.memory.record, self.core.memory.zone, now)

@@ -21,7 +21,7 @@ class Running:
     """The bot on a loop of its own, as `serve` runs it."""
 
     def __init__(self, agent):
-        self.agent, self.post, self._loop = agent, agent.schedules.post, asyncio.new_event_loop()
+        self.agent, self.post, self._loop = agent, agent.channels, asyncio.new_event_loop()
         self._task = self._loop.create_task(run_bot(agent))
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()

@@ -77,7 +77,7 @@ def test_a_blocked_bot_keeps_the_message_for_the_owner_to_settle(bot, telegram, 
 
 
 def test_what_a_dead_process_was_sending_is_in_doubt(start_bot, open_agent, telegram):
-    outbox = (agent := open_agent()).schedules.post.outbox
+    outbox = (agent := open_agent()).channels.outbox
     outbox.add(
         [note("a", ChatAddress(OWNER), "Maybe sent."), note("b", ChatAddress(OWNER), "Not begun.")]
     )

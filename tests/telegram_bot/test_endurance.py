@@ -47,7 +47,7 @@ def test_500_updates_through_kills_floods_and_drops_are_each_answered_once(
 
     model.default["chat"] = echo
     agent = open_agent(topology="on-demand", memory__facts=False)
-    post = agent.schedules.post
+    post = agent.channels
     places = [(OWNER, None), (GROUP, None), (FORUM, 7), (FORUM, None)]
     wanted = {f"answer {n}": chance.choice(places) for n in range(UPDATES)}
     messages = iter(enumerate(wanted.values()))

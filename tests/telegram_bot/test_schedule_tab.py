@@ -11,7 +11,7 @@ def test_the_tab_adds_pauses_deletes_and_settles(open_agent, tmp_path):
 
     schedules = (agent := open_agent()).schedules
     schedules.run_due(schedules.add("Find rail news", cron="30 7 * * 1-5").next_run)
-    outbox = schedules.post.outbox
+    outbox = agent.channels.outbox
     outbox.add([note("a", ChatAddress(1), "Hello")])
     outbox.give_up(outbox.next_for(1), "doubt", "the connection was lost")
     with serving(agent) as served, browsing(served, tab="Schedule") as page:

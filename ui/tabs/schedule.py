@@ -35,11 +35,11 @@ def build(page: Page) -> None:
         return show(request), "", "", ""
 
     def press(event: gr.EventData, request: gr.Request) -> str:
-        schedules = page.agent(request).schedules
+        agent = page.agent(request)
         if event.action in ("resend", "leave"):
-            schedules.post.outbox.settle(int(event.id), again=event.action == "resend")
+            agent.channels.outbox.settle(int(event.id), again=event.action == "resend")
         else:
-            schedules.timetable.change(event.action, str(event.id))
+            agent.schedules.timetable.change(event.action, str(event.id))
         return show(request)
 
     adding.click(add, [text, at, repeat, kind], [panel, text, at, repeat])
@@ -48,7 +48,7 @@ def build(page: Page) -> None:
 
 def _overview(agent: Agent) -> Markup:
     schedules, heading = agent.schedules, Markup("<h3>{}</h3>")
-    pieces = [_troubled(each, agent) for each in schedules.post.outbox.troubled()]
+    pieces = [_troubled(each, agent) for each in agent.channels.outbox.troubled()]
     pieces.append(heading.format(f"Coming up, in {agent.memory.zone} time"))
     pieces += [_scheduled(each) for each in schedules.all()] or [empty("Nothing is scheduled.")]
     if runs := schedules.log(_RUNS_SHOWN):
