@@ -9,8 +9,8 @@ from sqlalchemy import Connection, select
 from ..config.errors import InputError
 from ..record.items import load_item, load_items
 from ..record.schema import items, sources
+from ..record.threads import thread_names
 from .facts.facts import Revision, revisions_of
-from .quoting import thread_names
 from .search.hits import Hit
 from .search.layers import describe
 

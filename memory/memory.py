@@ -35,6 +35,7 @@ from .index.indexer import INDEX_JOB, Progress, no_progress
 from .observations import log
 from .observations.log import Observation
 from .personalities import Personalities
+from .projections import PROJECTIONS
 from .search.arms import Indexes
 from .search.engine import Search
 from .search.hits import Hit
@@ -47,7 +48,7 @@ from .window import Windows
 class Memory:
     def __init__(self, home: Home, settings: Settings) -> None:
         self.home, self.settings, self.zone = home, settings, settings.zone
-        self.record = open_record(home, settings)
+        self.record = open_record(home, settings, PROJECTIONS)
         self.search = Search(
             self.record, home, settings.recall, self.zone, {"entities": self._entity_arm}
         )

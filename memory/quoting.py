@@ -1,13 +1,13 @@
 """How remembered text is written into a prompt: dated, attributed, and unable to forge either."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from ..record.items import Item, load_items
-from ..record.schema import threads
+from ..record.threads import thread_names
 
 Excerpt = list[int]
 """An item's id, and the start and stop of a stretch of its text."""
@@ -92,9 +92,3 @@ def quote_all(db: Connection, excerpts: Sequence[Excerpt], zone: tzinfo) -> list
         for item_id, *span in excerpts
         if (item := found[item_id]).text is not None
     ]
-
-
-def thread_names(db: Connection, among: Iterable[Item]) -> dict[int, str]:
-    ids = {item.thread_id for item in among}
-    rows = db.execute(select(threads.c.id, threads.c.name).where(threads.c.id.in_(ids)))
-    return {row.id: row.name for row in rows}

@@ -11,14 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    Connection,
-    Executable,
-    Table,
-    bindparam,
-    inspect,
-    select,
-)
+from sqlalchemy import Connection, Executable, Table, bindparam, inspect, select
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -29,6 +22,7 @@ from ..config.settings import Settings
 from .backends import Backend, Postgres, Sqlite, is_damage
 from .damage import RecordDamaged, damaged, lost
 from .fencing import check_fences
+from .projections import Projection
 from .schema import REVISION, properties
 
 T = TypeVar("T")
@@ -38,13 +32,22 @@ _PROPERTY = select(properties.c.value).where(properties.c.name == bindparam("nam
 
 
 class Record:
+    """The database that holds all of an agent's memory."""
+
     def __init__(
-        self, place: Path | str, *, read_only: bool = False, if_empty: RecordDamaged | None = None
+        self,
+        place: Path | str,
+        projections: Sequence[Projection] = (),
+        *,
+        read_only: bool = False,
+        if_empty: RecordDamaged | None = None,
     ) -> None:
         """`place` is an SQLite file, or the address of a PostgreSQL database.
 
+        Without `projections`, no item can be stored, retired or erased.
         An empty one is set up, unless there is an error to raise `if_empty`.
         """
+        self.projections = list(projections)
         self._place, self._read_only = place, read_only
         self._refusal = ""
         # Threads queue here in microseconds; SQLite's own busy handler sleeps for milliseconds.
@@ -61,7 +64,8 @@ class Record:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A consistent view of the record."""
-        with self._in_our_words(), self.backend.engine.begin() as db:
+        with self._storage_errors(), self.backend.engine.begin() as db:
+            db.info["projections"] = self.projections
             self.backend.begin_reading(db)
             yield db
 
@@ -75,7 +79,8 @@ class Record:
         if self._refusal:
             raise StorageError(self._refusal)
         self.reread_hash_key()
-        with self._writer, self._in_our_words(), self.backend.engine.begin() as db:
+        with self._writer, self._storage_errors(), self.backend.engine.begin() as db:
+            db.info["projections"] = self.projections
             self.backend.begin_writing(db, durable)
             check_fences(self, db)
             yield db
@@ -93,7 +98,7 @@ class Record:
             raise StorageError(f"{self.backend.name} is damaged: {cause}.")
 
     @contextmanager
-    def _in_our_words(self) -> Iterator[None]:
+    def _storage_errors(self) -> Iterator[None]:
         try:
             yield
         except IntegrityError:
@@ -118,7 +123,7 @@ class Record:
             return bytes.fromhex(get_property(db, "hash_key"))
 
     def scrub(self) -> None:
-        with self._writer, self._in_our_words():
+        with self._writer, self._storage_errors():
             self.backend.scrub()
 
     def close(self) -> None:
@@ -146,7 +151,7 @@ class Record:
         from alembic import command
         from alembic.config import Config
 
-        with self._in_our_words(), self.backend.migrating(), self.write() as db:
+        with self._storage_errors(), self.backend.migrating(), self.write() as db:
             config = Config(attributes={"connection": db})
             folder = str(Path(__file__).with_name("migrations"))
             config.set_main_option("script_location", folder.replace("%", "%%"))
@@ -160,11 +165,18 @@ class Record:
 _MIGRATING = threading.Lock()
 
 
-def open_record(home: Home, settings: Settings | None = None, *, read_only: bool = False) -> Record:
+def open_record(
+    home: Home,
+    settings: Settings | None = None,
+    projections: Sequence[Projection] = (),
+    *,
+    read_only: bool = False,
+) -> Record:
     """The home's record. A new one is made only for a home that never had one."""
     had_record, place = _had_record(home), place_of(home, settings)
     name = place if isinstance(place, Path) else "The database at database_url"
-    record = Record(place, read_only=read_only, if_empty=lost(home, name) if had_record else None)
+    if_empty = lost(home, name) if had_record else None
+    record = Record(place, projections, read_only=read_only, if_empty=if_empty)
     if not (read_only or (home.root / _HAS_RECORD).exists()):
         with suppress(OSError):
             (home.root / _HAS_RECORD).touch()

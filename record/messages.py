@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from ..memory.quoting import thread_names
 from .database import in_batches
 from .items import SELECT_ITEMS, Item, Role
 from .runs.indirect import real_call
 from .schema import items, sources
+from .threads import thread_names
 
 
 class MadeCall(NamedTuple):

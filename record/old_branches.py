@@ -12,11 +12,10 @@ from itertools import islice, takewhile
 from sqlalchemy import Connection, Row, bindparam, select
 
 from ..config.errors import InputError
-from ..features.schedules.tables import schedules
 from . import set_aside, threads
 from .branches import Branch
-from .database import in_batches
 from .items import Item, load_item, parse_id
+from .projections import projections_of
 from .runs import journal, ledger
 from .runs.run import Run
 from .schema import items, old_branches
@@ -250,15 +249,11 @@ def _count(db: Connection, line: Sequence[Item], gone: Sequence[Item]) -> Leavin
         return follows or (message.detail or {}).get("run") == first.id
 
     kept = [each for each in gone if each.text is not None]
-    standing = select(schedules.c.item_id).where(schedules.c.next_run.is_not(None))
     reminders = [each.id for each in kept if each.kind == "schedule"]
     runs = (ledger.find(db, each.id) for each in kept if each.role == "other")
     return Leaving(
         sum(1 for each in rest if each.text and not each.replaced and not is_its_reply(each)),
         sum(1 for each in kept if each.kind == "fact"),
-        sum(
-            len(db.scalars(standing.where(schedules.c.item_id.in_(batch))).all())
-            for batch in in_batches(reminders)
-        ),
+        sum(each.count_reminders(db, reminders) for each in projections_of(db)),
         sum(1 for run in runs if run and run.is_task and run.is_active),
     )

@@ -8,10 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from ..config.limits import storable
-from ..memory.facts import backlog
-from ..memory.index import keywords, vectors
 from ..models.tokens import count_tokens
 from .items import PRIVATE, Kind, Origin, Role, derived_from, link_sources
+from .projections import projections_of
 from .schema import items
 from .withdrawal import mark_changed
 
@@ -47,6 +46,8 @@ class Draft:
     recalled: Sequence[int] = ()
     searched: bool = True
     """Whether recall may find it, if it is of a kind that recall finds."""
+    mined: bool = True
+    """Whether facts may be drawn from it, if it is of a kind that they are drawn from."""
     tainted: bool | None = None
     """Whether untrusted text was in view. A model's text is trusted only if this is False."""
 
@@ -58,7 +59,7 @@ def store(
     *,
     heads: Mapping[int, tuple[int | None, int]] | None = None,
 ) -> list[int]:
-    """Insert and keyword-index the drafts; their vectors follow later.
+    """Insert the drafts and tell the projections. Their vectors follow later.
 
     With `chain`, a parent's id and position, each draft becomes the child of the one before.
     `heads` gives the same for each of several threads.
@@ -68,13 +69,17 @@ def store(
     ids = list(range(first, first + len(drafts)))
     rows = [_row(item_id, draft) for item_id, draft in zip(ids, drafts, strict=True)]
     ends = dict(heads or {})
-    for row in rows if chain or heads else ():
-        parent_id, position = ends.get(row["thread_id"]) or chain or (None, 0)
-        row.update(parent_id=parent_id, position=position + 1)
-        ends[row["thread_id"]] = row["id"], position + 1
+    if chain or heads:
+        for row in rows:
+            parent_id, position = ends.get(row["thread_id"]) or chain or (None, 0)
+            row.update(parent_id=parent_id, position=position + 1)
+            ends[row["thread_id"]] = row["id"], position + 1
     db.execute(items.insert(), rows)
-    keywords.add(db, [(row["id"], row["text"]) for row in rows if row["space"] is not None])
-    backlog.add(db, rows)
+    searched = [(row["id"], row["text"]) for row in rows if row["space"] is not None]
+    mined = [row for row, draft in zip(rows, drafts, strict=True) if draft.mined]
+    for projection in projections_of(db):
+        projection.index(db, searched)
+        projection.add(db, mined)
     for item_id, draft in zip(ids, drafts, strict=True):
         link_sources(db, item_id, draft.derived_from, derived=True)
         link_sources(db, item_id, draft.recalled, derived=False)
@@ -87,13 +92,13 @@ def revise(db: Connection, item_id: int, draft: Draft) -> None:
     text, space = db.execute(select(items.c.text, items.c.space).where(own)).one()
     if text is None:  # It was erased while the draft was being written.
         return
-    if space is not None:
-        keywords.remove(db, [(item_id, text)])
-        vectors.remove(db, [item_id])
     row = _row(item_id, draft)
     db.execute(items.update().where(own), row)
-    if row["space"] is not None:
-        keywords.add(db, [(item_id, row["text"])])
+    for projection in projections_of(db):
+        if space is not None:
+            projection.unindex(db, [(item_id, text)])
+        if row["space"] is not None:
+            projection.index(db, [(item_id, row["text"])])
     linked = derived_from(db, [item_id]).get(item_id, ())
     link_sources(db, item_id, set(draft.derived_from).difference(linked), derived=True)
     mark_changed(db)

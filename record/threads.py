@@ -1,7 +1,7 @@
 """Named threads: each is a pointer to the newest message of a branch."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -134,6 +134,12 @@ def by_id(db: Connection, thread_id: int) -> Thread:
     if row := db.execute(_BY_ID, {"id": thread_id}).first():
         return _thread(row)
     raise InputError("The thread was deleted.")
+
+
+def thread_names(db: Connection, among: Iterable[Item]) -> dict[int, str]:
+    ids = {item.thread_id for item in among}
+    rows = db.execute(select(threads.c.id, threads.c.name).where(threads.c.id.in_(ids)))
+    return {row.id: row.name for row in rows}
 
 
 def create(db: Connection, name: str, audience: str = PRIVATE) -> Thread:

@@ -7,7 +7,6 @@ from sqlalchemy import Connection, select
 
 from ..config.errors import InputError
 from ..config.limits import MESSAGE_CHARS, storable
-from ..memory.facts import backlog
 from . import old_branches, threads
 from .branches import Branch
 from .database import Record
@@ -116,9 +115,9 @@ def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
     if opening.terms.schedule:  # So that the turn is erased with its schedule.
         opening.message.derived_from = [opening.terms.schedule]
         opening.message.tainted = not load_item(db, opening.terms.schedule).is_trusted
-    (message_id,) = threads.append(db, thread_id, [opening.message])
     if opening.terms.driver == "job":  # What a job is told to do says nothing about anyone.
-        backlog.remove(db, [message_id])
+        opening.message.mined = False
+    (message_id,) = threads.append(db, thread_id, [opening.message])
     if opening.enclosures:
         placed = {"thread_id": thread_id, "audience": opening.message.audience}
         drafts = [replace(each, **placed, derived_from=[message_id]) for each in opening.enclosures]

@@ -5,25 +5,12 @@ from dataclasses import asdict
 
 from sqlalchemy import Connection, select
 
-from ..memory.entities import links
-from ..memory.erasure.listing import Listing
-from ..memory.facts import backlog, history
-from ..memory.index import keywords, vectors
 from .database import get_property, in_batches, set_property
 from .items import BLANK, Item, derived_from, is_own_statement, load_item, reachable
+from .listing import Listing
+from .projections import projections_of
 from .runs.tables import approvals
-from .schema import (
-    documents,
-    facts,
-    items,
-    log_parts,
-    observations,
-    passages,
-    portraits,
-    set_aside_items,
-    sources,
-    traces,
-)
+from .schema import facts, items, log_parts, observations, set_aside_items, sources, traces
 
 
 def retire(db: Connection, ids: Collection[int]) -> None:
@@ -51,20 +38,11 @@ def erase(db: Connection, ids: Collection[int], spare: Collection[int] = ()) -> 
             observations.update().where(observations.c.item_id.in_(batch)).values(refers_to=None)
         )
         db.execute(traces.delete().where(traces.c.message_id.in_(batch)))
-    has_text = (
-        select(passages.c.item_id)
-        .join(items)
-        .where(passages.c.document_id == documents.c.id, items.c.text.is_not(None))
-    )
-    db.execute(
-        documents.update()
-        .where(documents.c.path.is_not(None), ~has_text.exists())
-        .values(path=None)
-    )
     db.execute(
         set_aside_items.update().where(set_aside_items.c.names.is_not(None)).values(names=None)
     )
-    keywords.compact(db)
+    for projection in projections_of(db):
+        projection.after_erase(db)
 
 
 def erasures_so_far(db: Connection) -> int:
@@ -105,16 +83,14 @@ def _withdraw(
     db: Connection, roots: Collection[int], spare: Collection[int] = (), *, erasing: bool = False
 ) -> list[int]:
     ids = sorted(set(with_derived(db, roots)).difference(spare))
-    history.withdraw(db, ids, keep_corrections=erasing)
-    links.withdraw(db, ids)
-    backlog.remove(db, ids)
+    for projection in projections_of(db):
+        projection.withdraw(db, ids, erasing=erasing)
     for batch in in_batches(ids):
         searched = (items.c.id.in_(batch), items.c.space.is_not(None))
-        rows = db.execute(select(items.c.id, items.c.text).where(*searched)).all()
-        keywords.remove(db, [(row.id, row.text) for row in rows])
-        vectors.remove(db, [row.id for row in rows])
+        texts = db.execute(select(items.c.id, items.c.text).where(*searched)).all()
+        for projection in projections_of(db):
+            projection.unindex(db, texts)
         db.execute(items.update().where(*searched).values(space=None))
-        db.execute(portraits.delete().where(portraits.c.item_id.in_(batch)))
     mark_changed(db)
     return ids
 

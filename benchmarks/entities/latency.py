@@ -28,6 +28,7 @@ from everthread.memory.entities.entities import Entities
 from everthread.memory.entities.graph import RecordGraph
 from everthread.memory.entities.links import Named
 from everthread.memory.index import vectors
+from everthread.memory.projections import PROJECTIONS
 from everthread.memory.search.arms import Indexes
 from everthread.memory.search.engine import Search
 from everthread.memory.search.query import Query
@@ -121,7 +122,7 @@ def build(folder: Path) -> None:
     embedder, by_topic = Embedder(settings.embedder), TopicEmbedder(settings.embedder)
     home = Home(folder / "growing")
     home.create()
-    with closing(Record(home.record)) as record:
+    with closing(Record(home.record, PROJECTIONS)) as record:
         search = Search(record, home, settings, UTC, {})
         for start, size in zip((0, *SIZES), SIZES, strict=False):
             began = time.process_time()
@@ -152,7 +153,7 @@ def timed_arm(stack: ExitStack, home: Home, neo4j: Neo4jSettings) -> Callable[[s
         search.search_arm("entities", search.plan(question, datetime.now(UTC), Scope()))
         return timings.pop()
 
-    record = stack.enter_context(closing(Record(home.record)))
+    record = stack.enter_context(closing(Record(home.record, PROJECTIONS)))
     settings = RecallSettings(arms=("entities",), effort="fast")
     search = stack.enter_context(closing(Search(record, home, settings, UTC, {"entities": arm})))
     entities = stack.enter_context(closing(Entities(record, home, search.embedder, neo4j)))

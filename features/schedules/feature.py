@@ -18,6 +18,7 @@ from ...record.threads import MAIN
 from ..feature import Feature
 from .clock import check_clock
 from .proactive import Proactive
+from .projection import ScheduleProjection
 from .run_schedule import fire
 from .timetable import Firing, Schedule, Timetable, stop_all
 from .timing import Timing
@@ -35,6 +36,7 @@ class Schedules(Feature):
     def __init__(self, core: "Core") -> None:
         super().__init__(core)
         memory = core.memory
+        memory.record.projections.append(ScheduleProjection())
         self.timetable = Timetable(memory.record, memory.zone)
         self.proactive = Proactive(core)
         self.all, self.delete = self.timetable.all, self.timetable.delete

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, select
 from ...config.errors import InputError
 from ...record.database import Record, in_batches
 from ...record.items import is_entity_id, load_item, load_items, parse_id
+from ...record.listing import CHANGED, Listing, Row, excerpt, excerpts, noun_of
 from ...record.runs import journal
 from ...record.schema import documents, items, passages, personality_versions, threads
 from ...record.storing import LAST_ID
@@ -24,7 +25,6 @@ from ..explaining import as_hits
 from ..importers.chats import titles_lost
 from ..search.hits import Hit
 from . import blanking
-from .listing import CHANGED, Listing, Row, excerpt, excerpts, noun_of
 from .reach import Reach, Seeds
 from .words import Span
 

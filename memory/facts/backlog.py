@@ -8,6 +8,7 @@ that, newest first, so it never stands in front of what was said today.
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
@@ -49,7 +50,7 @@ class Portion:
     spans: Mapping[int, Span] = field(default_factory=dict)
 
 
-def add(db: Connection, rows: Sequence[dict]) -> None:
+def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     """Queue newly stored items. What was imported waits for the owner's consent."""
     sizes = {
         row["id"]: min(row["tokens"], REPLY_TOKENS) if row["role"] == "assistant" else row["tokens"]

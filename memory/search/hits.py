@@ -10,7 +10,8 @@ from sqlalchemy import Connection, bindparam
 from ...models.tokens import count_tokens, head_within
 from ...record.items import SELECT_ITEMS, Item, Kind, Origin, load_items
 from ...record.schema import items
-from ..quoting import Excerpt, quote, thread_names
+from ...record.threads import thread_names
+from ..quoting import Excerpt, quote
 from .candidate import Candidate
 from .cues import QUESTION_MARKS
 from .layers import describe

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
 from ...config.limits import APPROVAL_HOURS
-from ...memory.erasure.listing import CHANGED, Listing
 from ..items import load_item
+from ..listing import CHANGED, Listing
 from . import journal, ledger
 from .journal import Call
 from .reports import route_of

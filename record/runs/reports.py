@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from ...features.schedules.tables import schedules
-from ..schema import items, sources, threads
+from ..projections import projections_of
+from ..schema import items, sources
 from ..threads import MAIN
 from . import ledger
 from .run import TO_OWNER, Run
@@ -27,11 +27,10 @@ def route_of(db: Connection, run: Run) -> Route | None:
     sender = f"Task {run.id}" if run.is_task else f"Job #{run.terms.schedule}"
     if not first.terms.schedule:
         return Route(first.thread, run.terms.channel or TO_OWNER, sender) if first.thread else None
-    made_in = select(threads.c.name, schedules.c.channel).where(
-        schedules.c.item_id == first.terms.schedule, threads.c.id == schedules.c.thread_id
-    )
-    thread, channel = db.execute(made_in).one()
-    return Route(thread, channel, sender) if thread else Route(MAIN, TO_OWNER, sender)
+    for projection in projections_of(db):
+        if destination := projection.destination(db, first.terms.schedule):
+            return Route(*destination, sender)
+    return Route(MAIN, TO_OWNER, sender)
 
 
 def report_of(db: Connection, said_id: int) -> int | None:

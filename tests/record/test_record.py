@@ -9,9 +9,11 @@ from alembic.migration import MigrationContext
 
 from everthread.agent import Agent
 from everthread.config.errors import StorageError
-from everthread.record import jobs, leases
+from everthread.record import jobs, leases, withdrawal
+from everthread.record.database import open_record
 from everthread.record.leases import Lease
 from everthread.record.schema import REVISION, metadata
+from everthread.record.storing import Draft, store
 
 
 def test_the_migrations_build_exactly_the_schema(memory):
@@ -77,3 +79,17 @@ def test_a_failing_job_backs_off_and_then_rests_until_it_is_requested(memory):
     memory.jobs.enqueue("kind")
     assert not memory.jobs.all()[0].parked
     assert memory.jobs.due() == []
+
+
+def test_a_record_without_projections_stores_retires_and_erases_nothing(agent):
+    fact_id = int(agent.memory.remember("I keep bees").id)
+    changes = (
+        lambda db: store(db, [Draft("fact", "I keep goats", "owner")]),
+        lambda db: withdrawal.retire(db, [fact_id]),
+        lambda db: withdrawal.erase(db, [fact_id]),
+    )
+    with closing(open_record(agent.home)) as bare:
+        for change in changes:
+            with pytest.raises(RuntimeError, match="without projections"), bare.write() as db:
+                change(db)
+    assert [hit.text for hit in agent.memory.recall("keep", limit=5)] == ["I keep bees"]

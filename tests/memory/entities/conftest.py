@@ -12,6 +12,7 @@ from everthread.config.recall import RecallSettings
 from everthread.memory.entities import links
 from everthread.memory.entities.entities import Entities
 from everthread.memory.index import keywords
+from everthread.memory.projections import PROJECTIONS
 from everthread.models.encoders import Embedder
 from everthread.record.database import Record
 from everthread.record.storing import Draft, store
@@ -23,7 +24,7 @@ class World:
     def __init__(self, root, embedder, settings):
         self.home = Home(root)
         self.home.create()
-        self.record = Record(self.home.record)
+        self.record = Record(self.home.record, PROJECTIONS)
         self.entities = Entities(self.record, self.home, embedder, settings)
         self._days = count()
         self.write(keywords.rebuild)

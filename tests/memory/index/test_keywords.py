@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from everthread.memory.index import keywords
 from everthread.memory.index.bm25 import KEYWORD_BACKENDS
 from everthread.memory.index.terms import terms_of
+from everthread.memory.projections import PROJECTIONS
 from everthread.record.database import Record
 from everthread.record.storing import Draft, store
 
@@ -35,7 +36,7 @@ def record_of(tmp_path):
     numbers, records = count(), []
 
     def make(texts):
-        records.append(Record(tmp_path / f"{next(numbers)}.db"))
+        records.append(Record(tmp_path / f"{next(numbers)}.db", PROJECTIONS))
         with records[-1].write() as db:
             keywords.rebuild(db)
             store(db, [Draft("document", text, "external") for text in texts])
