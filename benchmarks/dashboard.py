@@ -18,7 +18,7 @@ from playwright.sync_api import Browser, Page
 from everthread.agent import Agent, Text
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
-from everthread.ui.pace import LULL_SECONDS
+from everthread.ui.dashboard.app import LULL_SECONDS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from helpers import COMMAND, free_port, write_history

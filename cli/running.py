@@ -7,7 +7,7 @@ from importlib import import_module
 
 from ..agent import Agent
 from ..config.errors import EverthreadError
-from ..ui.listening import Server
+from ..ui.server import Server
 
 log = logging.getLogger(__name__)
 

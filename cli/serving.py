@@ -26,7 +26,7 @@ def serve(
     """Run the dashboard, the API, the scheduler, the jobs and the Telegram bot."""
     from ..agent import Agent
     from ..ui.access import owner_token
-    from ..ui.listening import Server, listen
+    from ..ui.server import Server, listen
     from .running import run
 
     with listen(host, port) as listener, suppress(KeyboardInterrupt):

@@ -15,7 +15,7 @@ def mcp(
 ) -> None:
     """Serve the memory to another assistant, over MCP on standard input and output."""
     from ..agent import Agent
-    from ..ui.mcp_server import memory_server
+    from ..ui.api.mcp_server import memory_server
 
     # An editor may start one for each window, and none of them should run jobs or call a model.
     with Agent(home_of(context), background=False) as agent:

@@ -10,9 +10,8 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from .access import GUESS_SECONDS, Guesses, Keys
-from .markup import render
-from .sessions import SESSION_SECONDS
+from .access import GUESS_SECONDS, SESSION_SECONDS, Guesses, Keys
+from .dashboard.markup import render
 
 log = logging.getLogger(__name__)
 

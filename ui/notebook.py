@@ -7,8 +7,8 @@ from typing import Any
 from ..agent import Hit
 from ..agent.topology import drawing_of
 from ..memory.display import hits_as_html
-from .drawing.topology import lay_out
-from .markup import render
+from .dashboard.graph_layout import lay_out
+from .dashboard.markup import render
 
 _STYLE = """<style>
 .et-topology { width: 100%; font: 13px sans-serif; fill: currentColor }

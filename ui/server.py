@@ -1,30 +1,33 @@
-"""The FastAPI app: the routes in `routes`, then the dashboard, all behind the guard."""
+"""The web server: the API, the dashboard and the apps on one port, behind the guard."""
 
 import asyncio
+import os
+import secrets
 import shutil
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from ..agent import Agent, EverthreadError
 from ..agent.inspection import uploads_of
-from . import routes
 from .access import Keys
-from .agents import Agents
-from .dashboard import mount_dashboard
-from .discovery import modules_in
+from .api import events, mcp, webhook
+from .api.completions import endpoint as completions
+from .apps import gate
+from .dashboard.app import mount_dashboard
+from .dashboard.live.hub import Agents
 from .guard import Guard
 
+_GRACE_SECONDS = 2
+_TICK_SECONDS = 0.5
 
-def _cannot_restart() -> None:
-    raise EverthreadError("Saved. Start the server again for it to take effect.")
 
-
-def create_app(agent: Agent, restart: Callable[[], None] = _cannot_restart) -> FastAPI:
-    agents, modules = Agents(agent), modules_in(routes)
-    uploads = uploads_of(agent.home)
+def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
+    agents, uploads = Agents(agent), uploads_of(agent.home)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -32,13 +35,10 @@ def create_app(agent: Agent, restart: Callable[[], None] = _cannot_restart) -> F
             held.callback(shutil.rmtree, uploads, ignore_errors=True)
             held.push_async_callback(asyncio.to_thread, agents.close)
             held.enter_context(agents.logbook.attached())
-            for module in modules:
-                if hasattr(module, "lifespan"):
-                    await held.enter_async_context(module.lifespan(agent))
             yield
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.state.agents, app.state.restart = agents, restart
+    app.state.agents, app.state.restart, app.state.boot = agents, restart, secrets.token_hex(8)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -48,16 +48,56 @@ def create_app(agent: Agent, restart: Callable[[], None] = _cannot_restart) -> F
     async def explain(_: Request, error: EverthreadError) -> JSONResponse:
         return JSONResponse({"error": {"message": str(error)}}, 400)
 
-    for module in modules:
+    for module in (completions, mcp, webhook, events, gate):
         module.add(app, agent)
-    mount_dashboard(app, agents, uploads)
-    own_secret = [path for module in modules for path in getattr(module, "OWN_SECRET", ())]
-    frames = [
-        url for module in modules if hasattr(module, "frames") for url in module.frames(agent)
-    ]
-    unguarded = {"/healthz", *own_secret}
+    mount_dashboard(app, agents, uploads)  # Last, since Gradio takes every path that is left.
+    unguarded = {"/healthz", webhook.PATH}  # The webhook checks a secret of its own.
+    frames = gate.Origins(agent).frames()
     app.add_middleware(Guard, Keys(agent), agent.settings.web.hosts, unguarded, frames)
-    for module in modules:
-        if hasattr(module, "wrap"):
-            app.add_middleware(module.wrap, agent)
+    app.add_middleware(gate.Gate, agent)  # Outside the guard: apps have their own sign-in.
     return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        number = error.errno or 0
+        reason = os.strerror(number) if number > 0 else "there is no such address"
+        raise EverthreadError(
+            f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port."
+        ) from error
+    # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class Server(uvicorn.Server):
+    def __init__(self, agent: Agent) -> None:
+        self.restarting = False
+        self.app = create_app(agent, self._restart)
+        super().__init__(
+            uvicorn.Config(
+                self.app,
+                lifespan="on",
+                log_config=None,
+                access_log=False,  # The sign-in link holds the token.
+                server_header=False,
+                timeout_graceful_shutdown=_GRACE_SECONDS,
+            )
+        )
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, which an idle server would pay for."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(_TICK_SECONDS)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Event streams never end by themselves, and uvicorn would wait for them."""
+        for connection in list(self.server_state.connections):
+            connection.transport.close()
+        await super().shutdown(sockets)
+
+    def _restart(self) -> None:
+        self.restarting = self.should_exit = True

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from helpers import eventually, missing
 
 from everthread.ui.access import owner_token
-from everthread.ui.listening import Server, listen
+from everthread.ui.server import Server, listen
 
 QUIET = [
     "--disable-gpu",

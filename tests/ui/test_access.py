@@ -7,7 +7,6 @@ from serving import serving
 
 from everthread.ui import access
 from everthread.ui.access import owner_token
-from everthread.ui.discovery import modules_in
 
 PAGE = {"Accept": "text/html"}
 
@@ -36,8 +35,6 @@ def routes_of(router, prefix=""):
 
 
 def test_every_route_is_closed_without_the_token(served, stranger):
-    from everthread.ui import routes
-
     listed = set(routes_of(served.app))
     assert listed >= {
         ("GET", "/"),
@@ -48,7 +45,7 @@ def test_every_route_is_closed_without_the_token(served, stranger):
         ("POST", "/ui/chat/send"),
         ("GET", "/ui/static"),
     }
-    own = {path for module in modules_in(routes) for path in getattr(module, "OWN_SECRET", ())}
+    own = {"/webhook"}
     answers = {route: stranger.request(*route).status_code for route in listed}
     refused = {
         r for r, status in answers.items() if status in ((401, 403, 404) if r[1] in own else (401,))

@@ -1,16 +1,78 @@
 """Takes the requests for the apps' host name. None of them reaches the dashboard."""
 
 import asyncio
+import hashlib
+from urllib.parse import quote, urlencode, urlsplit
 
-from starlette.datastructures import MutableHeaders
+from fastapi import FastAPI, Request
+from starlette.datastructures import URL, MutableHeaders, QueryParams
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from ...agent import Agent
-from .origin import ENTRANCE, PASS_SECONDS, Origins
+from ...agent import Agent, EverthreadError
+from ..access import Keys
 from .site import Site
+
+
+def add(app: FastAPI, agent: Agent) -> None:
+    origins = Origins(agent)
+
+    @app.get("/apps/{path:path}")
+    async def enter(request: Request, path: str) -> RedirectResponse:
+        # A link in a reply does not name its agent, but the page that it was on does.
+        linked_from = QueryParams(URL(request.headers.get("referer", "")).query)
+        fork = request.query_params.get("agent", linked_from.get("agent"))
+        query = request.url.remove_query_params("agent").query
+        address = quote(path) + f"?{query}" * bool(query)
+        fork = None if agent.home.parent else fork
+        cookie = request.cookies.get(origins.cookie_name, "")
+        return RedirectResponse(origins.entrance(request.url, fork, address, cookie), 303)
+
+
+ENTRANCE = "/.enter"
+TICKET_SECONDS = 60
+PASS_SECONDS = 7 * 24 * 3600
+
+_OF_THE_TOKEN = "bearer"
+"""The session of programs, which send the token and never sign out."""
+_LOCAL = "apps.localhost"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Origins(Keys):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self._url = agent.settings.sandbox.apps_url
+        self.host = (self._url and urlsplit(self._url).hostname) or _LOCAL
+
+    def covers(self, host: str) -> bool:
+        return f".{host}".endswith(f".{self.host}")
+
+    def host_of(self, fork: str | None) -> str:
+        """Each forked agent has its own, so that no agent's apps read another's."""
+        return (
+            f"{hashlib.sha256(fork.encode()).hexdigest()[:12]}.{self.host}" if fork else self.host
+        )
+
+    def entrance(self, dashboard: URL, fork: str | None, path: str, cookie: str) -> str:
+        """An address that signs the browser in to the apps, if it is opened soon."""
+        if not self._url and dashboard.hostname not in _LOOPBACK:
+            raise EverthreadError(
+                "Apps need a host name of their own. Point one at this server and set "
+                "sandbox.apps_url, or reach the dashboard through an SSH tunnel."
+            )
+        base, host = URL(self._url) if self._url else dashboard, self.host_of(fork)
+        session = self.session_of(cookie) or self.sessions.begin(_OF_THE_TOKEN)
+        ticket = self.issue(f"ticket {host}", TICKET_SECONDS, session)
+        query = urlencode({"ticket": ticket, "to": path})
+        return str(base.replace(hostname=host, path=ENTRANCE, query=query))
+
+    def frames(self) -> list[str]:
+        scheme = urlsplit(self._url).scheme if self._url else "http"
+        return [f"{scheme}://{self.host}:*", f"{scheme}://*.{self.host}:*"]
+
 
 # An app runs in the owner's browser, which has the network even when the sandbox has not.
 _OFFLINE = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'self'"

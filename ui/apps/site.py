@@ -15,7 +15,7 @@ from starlette.websockets import WebSocket, WebSocketClose
 from ...agent import EverthreadError
 from ...features.sandbox import SandboxFeature
 from ...tools.sandbox.pages import BODY_BYTES
-from ..bodies import body_within
+from ..http import body_within
 from .proxy import end_to_end, relay_http, relay_websocket
 
 _PORT = re.compile(r"/port/([0-9]{1,5})(/.*)?", re.S)

@@ -1,0 +1,1 @@
+"""What other programs call: Chat Completions, MCP, the webhook and life events."""

@@ -1,0 +1,165 @@
+"""`/v1/chat/completions` and `/v1/models`: the agent, for any OpenAI client."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from sse_starlette import EventSourceResponse
+
+from ....agent import (
+    Agent,
+    EverthreadError,
+    Failed,
+    Finished,
+    Notice,
+    Reasoning,
+    Reply,
+    Restarted,
+    Said,
+    Text,
+    ToolCalled,
+)
+from ....agent.chats import ClientChats
+from ....config.errors import InputError
+from ....models.chat import Usage
+from ....record.threads import MAIN
+from .replies import Completion, ImageGuard, Output, failure
+from .request import ChatRequest, is_errand, turn_in
+
+AGENT, PLAIN = "everthread", "everthread-plain"
+
+_AGAIN = "\n\n[The model broke off, and starts again.]\n\n"
+
+
+async def answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+    try:
+        last_turn = await asyncio.to_thread(ClientChats(agent).last_turn, _thread_of(request))
+        plain = request.model == PLAIN or is_errand(
+            request, [each.text or "" for each in last_turn]
+        )
+        made = _plainly(agent, request) if plain else _without_images(_in_a_turn(agent, request))
+        async with aclosing(made) as outputs:
+            async for output in outputs:
+                yield output
+    except EverthreadError as error:
+        yield error
+
+
+async def _plainly(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+    answered = await ClientChats(agent).ask_plainly(request.as_plain_messages())
+    yield {"content": answered.text}
+    yield [answered.usage] if answered.usage else []
+
+
+async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+    turn, sent = turn_in(request), ""
+    events = ClientChats(agent).astream(turn.earlier, turn.said, turn.extras, _thread_of(request))
+    async with aclosing(events):
+        async for event in events:
+            match event:
+                case Text(text) if request.stream:
+                    sent += text
+                    yield {"content": text}
+                case Restarted(_, kept) if request.stream and sent != kept:
+                    sent = kept  # What a stream has sent cannot be taken back.
+                    yield {"content": _AGAIN}
+                case Reasoning(text) if request.stream:
+                    yield {"reasoning_content": text}
+                case Notice(text) if request.stream:
+                    # Clients show it beside the reply, and do not send it back as part of that.
+                    yield {"reasoning_content": f"{text}\n"}
+                case Said(message):
+                    yield {"content": f"{message.text}\n\n"}
+                case ToolCalled():
+                    yield {}
+                case Failed(error):
+                    raise error
+                case Finished(reply):
+                    yield {} if request.stream else {"content": reply.text}
+                    yield await asyncio.to_thread(_costs, agent, reply)
+
+
+async def _without_images(outputs: AsyncGenerator[Output]) -> AsyncGenerator[Output]:
+    guards = defaultdict[str, ImageGuard](ImageGuard)
+    async with aclosing(outputs):
+        async for output in outputs:
+            if isinstance(output, dict):
+                yield {key: ready for key in output if (ready := guards[key].feed(output[key]))}
+            else:
+                yield {key: rest for key, guard in guards.items() if (rest := guard.finish())}
+                yield output
+
+
+def _thread_of(request: ChatRequest) -> str:
+    name, _, thread = request.model.partition(":")
+    return thread if name == AGENT and thread else MAIN
+
+
+def _costs(agent: Agent, reply: Reply) -> list[Usage]:
+    try:
+        return [each.usage for each in agent.threads.trace(reply.thread, reply.message_id).requests]
+    except InputError:  # A topology of the owner's may call no model.
+        return []
+
+
+REQUEST_BYTES = 50_000_000
+
+
+def add(app: FastAPI, agent: Agent) -> None:
+    @app.get("/v1/models")
+    async def models() -> dict[str, Any]:
+        return {"object": "list", "data": [_model(AGENT), _model(PLAIN)]}
+
+    @app.get("/v1/models/{name}")
+    async def model(name: str) -> dict[str, Any]:
+        return _model(name)
+
+    @app.post("/v1/chat/completions")
+    async def complete(http: Request) -> Response:
+        try:
+            request = ChatRequest.read(await _body(http))
+        except InputError as error:
+            return _refusal(error)
+        completion, outputs = Completion(request.model or AGENT), answer(agent, request)
+        if not request.stream:
+            *pieces, last = [each async for each in outputs]
+            if not isinstance(last, list):
+                return _refusal(last)
+            text = "".join(each.get("content", "") for each in pieces if isinstance(each, dict))
+            return JSONResponse(completion.whole(text, last))
+        # Until the reply begins, a failure can still have its own status.
+        if isinstance(first := await anext(outputs), EverthreadError):
+            await outputs.aclose()
+            return _refusal(first)
+        usage = bool((request.stream_options or {}).get("include_usage"))
+        return EventSourceResponse(completion.chunks(_from(first, outputs), usage=usage), sep="\n")
+
+
+def _model(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": AGENT}
+
+
+async def _body(http: Request) -> bytes:
+    body = bytearray()
+    async for piece in http.stream():
+        body += piece
+        if len(body) > REQUEST_BYTES:
+            raise InputError(f"A request holds at most {REQUEST_BYTES:,} bytes.")
+    return bytes(body)
+
+
+def _refusal(error: Any) -> Response:
+    status, body = failure(error)
+    # The agent has done its own retries, and a second turn might run a tool twice.
+    return JSONResponse(body, status, {"x-should-retry": "false"})
+
+
+async def _from(first: Output, rest: AsyncGenerator[Output]) -> AsyncIterator[Output]:
+    async with aclosing(rest):
+        yield first
+        async for each in rest:
+            yield each

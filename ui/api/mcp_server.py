@@ -1,0 +1,143 @@
+"""The memory as an MCP server, for other assistants."""
+
+from collections.abc import Callable
+from datetime import date, datetime, time
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from ...agent import Agent, EverthreadError, Hit
+from ...config.errors import one_line
+from ...config.limits import storable
+from ...features.shelf.entries import SHARED
+from ...memory.display import described, matching_part
+from ...memory.facts.external_facts import remember_from
+
+MOST_HITS = 50
+HIT_CHARS = 2_000
+PAGE_CHARS = 20_000
+
+_INSTRUCTIONS = Path(__file__).with_suffix(".md").read_text(encoding="utf-8")
+_NAME_CHARS = 60
+_EPISODES = 5
+_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+
+Fields = dict[str, Any]
+
+
+def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
+    server = MCPServer(
+        "everthread", instructions=_INSTRUCTIONS, log_level=None, subscriptions=False
+    )
+    tools = _Tools(agent)
+    for tool in (tools.recall, tools.why, tools.shelf_index, tools.shelf_search, tools.shelf_read):
+        server.add_tool(_explaining(tool), annotations=_READS)
+    if allow_writes or agent.settings.mcp.allow_writes:
+        server.add_tool(_explaining(tools.remember), annotations=_ADDS)
+    return server
+
+
+class _Tools:
+    def __init__(self, agent: Agent) -> None:
+        self._memory, self._shelf = agent.memory, agent.shelf
+
+    def recall(
+        self,
+        query: str,
+        limit: Annotated[int, Field(ge=1, le=MOST_HITS)] | None = None,
+        since: date | None = None,
+        until: date | None = None,
+        as_of: date | None = None,
+    ) -> Fields:
+        """Search everything the owner has said, been told or imported, best match first.
+
+        Write the query as a full question, with names. Without limit, only relevant memories come
+        back. since and until bound when they were said; as_of answers as of a past day.
+        """
+        hits = self._memory.recall(
+            query,
+            limit,
+            since=self._moment(since, time.min),
+            until=self._moment(until, time.max),
+            as_of=self._moment(as_of, time.max),
+        )
+        return {"memories": _briefly(hits)}
+
+    def why(self, id: str | int, offset: Annotated[int, Field(ge=0)] = 0) -> Fields:
+        """A memory in full, with what it was drawn from and how it has changed.
+
+        If the answer has next_offset, call again with that offset to read on.
+        """
+        why = self._memory.why(str(id))
+        text, stop = why.memory.text, offset + PAGE_CHARS
+        return {
+            "memory": {**described(why.memory), "text": text[offset:stop]},
+            **({"next_offset": stop} if stop < len(text) else {}),
+            "withdrawn": why.withdrawn,
+            "sources": _briefly(why.sources),
+            "derived": _briefly(why.derived),
+            "revisions": [{**vars(each), "time": each.time.isoformat()} for each in why.revisions],
+        }
+
+    def remember(self, text: str, context: Context, replaces: str | int | None = None) -> Fields:
+        """Store one lasting fact, as a sentence that makes sense alone.
+
+        It is kept under your name, not as the owner's word. replaces is the id of a fact that an
+        assistant stored and that no longer holds.
+        """
+        fact = remember_from(self._memory, _client(context), text, str(replaces or ""))
+        return _briefly([fact])[0]
+
+    def shelf_index(self, shelf: str = SHARED) -> Fields:
+        """List the episodes: the owner's records of past work, with what was decided and rejected.
+
+        A project may have a shelf of its own.
+        """
+        return {"index": self._shelf.index(shelf), "shelves": self._shelf.names()}
+
+    def shelf_search(self, query: str) -> Fields:
+        """Find the episodes, on any shelf, that bear on a question."""
+        return {"episodes": _briefly(self._shelf.search(query, _EPISODES))}
+
+    def shelf_read(self, name: str | int) -> Fields:
+        """Read an episode by its id, title or path, or a page that the index links to."""
+        text, told = self._shelf.open(name)
+        if [entry.text for entry in told] != [text]:
+            return {"text": text}
+        about = {
+            field: getattr(told[0], field) for field in ("name", "state", "origin", "outdated")
+        }
+        return {**about, "text": text}
+
+    def _moment(self, day: date | None, at: time) -> datetime | None:
+        return day and datetime.combine(day, at, self._memory.zone)
+
+
+def _briefly(hits: list[Hit]) -> list[Fields]:
+    return [{**described(hit), "text": matching_part(hit, HIT_CHARS)} for hit in hits[:MOST_HITS]]
+
+
+def _client(context: Context) -> str:
+    """Older clients give their name only when they connect, and HTTP keeps no session."""
+    hello = context.session.client_params
+    name = hello.client_info.name if hello else (context.headers or {}).get("user-agent")
+    return f"{one_line(storable(name or '').strip() or 'an assistant', _NAME_CHARS)} (MCP)"
+
+
+def _explaining(tool: Callable[..., Any]) -> Callable[..., Any]:
+    """The SDK hides the message of any error but its own."""
+
+    @wraps(tool)
+    def call(**arguments: Any) -> Any:
+        try:
+            return tool(**arguments)
+        except EverthreadError as error:
+            raise ToolError(str(error)) from error
+
+    return call

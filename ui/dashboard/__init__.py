@@ -1,0 +1,1 @@
+"""The dashboard: a Gradio app, with the routes and event streams that its pages use."""

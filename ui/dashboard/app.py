@@ -1,0 +1,126 @@
+"""The Gradio app, with a tab for each module in `tabs`."""
+
+import asyncio
+import os
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from types import ModuleType
+from typing import Any
+
+import gradio as gr
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from gradio.queueing import Queue
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ...agent import EverthreadError
+from ...config.loading import load_settings
+from . import routes, tabs, themes
+from .live.hub import Agents
+from .markup import escape
+from .page import Page
+
+
+def modules_in(package: ModuleType) -> list[ModuleType]:
+    names = sorted(each.name for each in iter_modules(package.__path__))
+    return [import_module(f"{package.__name__}.{name}") for name in names if name[0] != "_"]
+
+
+BRISK_SECONDS, SLOW_SECONDS = 0.06, 0.3
+LULL_SECONDS = 30.0
+
+
+class Pace:
+    def __init__(self, app: ASGIApp, queue: Queue) -> None:
+        self._app, self._queue = app, queue
+        self._lull: asyncio.TimerHandle | None = None
+        queue.progress_update_sleep_when_free = 0.5
+        self._look_every(SLOW_SECONDS)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            self._look_every(BRISK_SECONDS)
+            if self._lull:
+                self._lull.cancel()
+            loop = asyncio.get_running_loop()
+            self._lull = loop.call_later(LULL_SECONDS, self._look_every, SLOW_SECONDS)
+        await self._app(scope, receive, send)
+
+    def _look_every(self, seconds: float) -> None:
+        self._queue.sleep_when_free = seconds
+
+
+UPLOAD_BYTES = 4_000_000_000
+_UPLOAD_SECONDS = 3600
+_STATIC = Path(__file__).parent / "static"
+
+
+class _Dashboard(gr.Blocks):
+    async def call_function(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return await super().call_function(*arguments, **options)
+        except EverthreadError as error:
+            raise gr.Error(str(escape(error)), print_exception=False) from None
+
+
+def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
+    for module in modules_in(routes):
+        app.include_router(module.router)
+    os.environ["GRADIO_TEMP_DIR"] = str(uploads)
+    blocks = _build(agents)
+    app.add_middleware(Pace, blocks._queue)
+    app.mount("/ui/static", StaticFiles(directory=_STATIC))
+
+    # Gradio waits for this sheet before it draws, so ours go with it.
+    @app.get("/theme.css")
+    def stylesheet() -> Response:
+        try:
+            settings = load_settings(agents.served.home)
+        except EverthreadError:
+            settings = agents.served.settings
+        ours = themes.stylesheet(themes.chosen_theme(settings.web))
+        return Response(f"{blocks.theme_css}\n{ours}", media_type="text/css")
+
+    @app.get("/favicon.ico")
+    def icon() -> FileResponse:
+        return FileResponse(_STATIC / "icon.svg")
+
+    @app.get("/manifest.json")
+    def manifest() -> dict[str, Any]:
+        icons = [{"src": "/favicon.ico", "sizes": "any", "type": "image/svg+xml"}]
+        return {"name": "Everthread", "start_url": "/", "display": "standalone", "icons": icons}
+
+    gr.mount_gradio_app(
+        app,
+        blocks,
+        "/",
+        footer_links=[],
+        run_history=False,
+        show_error=False,
+        max_file_size=UPLOAD_BYTES,
+        ssr_mode=False,
+        enable_monitoring=False,
+        mcp_server=False,
+        theme=themes.gradio_theme(),
+        css_paths=sorted(_STATIC.glob("*.css")),
+    )
+
+
+def _build(agents: Agents) -> gr.Blocks:
+    with _Dashboard(
+        title="Everthread",
+        analytics_enabled=False,
+        fill_width=True,
+        delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS),
+    ) as blocks:
+        with gr.Tabs(elem_id="et-tabs"):
+            for module in sorted(modules_in(tabs), key=lambda module: module.ORDER):
+                name = module.TITLE.lower()
+                with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
+                    module.build(Page(agents, tab))
+        Page.widget("downloads").elem_id = "et-downloads"
+    # Left alone, the queue runs pandas after every event.
+    blocks.queue(default_concurrency_limit=4)._queue.ANAYLTICS_CACHE_FREQUENCY = 10**9
+    return blocks

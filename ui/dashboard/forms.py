@@ -1,0 +1,67 @@
+"""What the dashboard's routes are given, and what they answer with."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Form, Request
+from fastapi.responses import HTMLResponse
+from pydantic import TypeAdapter, ValidationError
+
+from ...agent import Agent
+from ...config.errors import InputError
+from ...config.limits import NAME_CHARS
+from .live.hub import Hub
+from .markup import render
+
+
+def _hub(request: Request, agent: str = "") -> Hub:
+    return request.app.state.agents.hub(agent)
+
+
+VisitedHub = Annotated[Hub, Depends(_hub)]
+
+
+async def _agent(hub: VisitedHub) -> Agent:
+    return hub.agent
+
+
+Visited = Annotated[Agent, Depends(_agent)]
+Field = Annotated[str, Form()]
+
+
+def _kept(keep: Field = "[]") -> list[str]:
+    try:
+        return TypeAdapter(list[str]).validate_json(keep)
+    except ValidationError:
+        raise InputError("The ticks could not be read. Reload the page.") from None
+
+
+Kept = Annotated[list[str], Depends(_kept)]
+"""The rows that the owner has unticked in a list of what is to be erased."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """The answer to a form."""
+
+    say: str = ""
+    thread: str | None = None
+    """The thread to open."""
+    agent: str | None = None
+    """The agent to switch to."""
+    sheet: str | None = None
+    """HTML to show in place of the form, which was not carried out."""
+    ask: str | None = None
+    """Nothing was done. If the owner says yes to this, the form is sent again as `confirmed`."""
+
+
+def fragment(template: str, **values: Any) -> HTMLResponse:
+    return HTMLResponse(render(template, **values))
+
+
+def unused_name(agent: Agent, stem: str) -> str:
+    """A name for a new thread."""
+    taken, stem = {each.name for each in agent.threads.all()}, stem[: NAME_CHARS - 10]
+    names = (f"{stem} {number}" if number > 1 else stem for number in itertools.count(1))
+    return next(name for name in names if name not in taken)

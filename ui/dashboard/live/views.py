@@ -1,0 +1,163 @@
+"""The four log streams."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from ....agent import EverthreadError, Step, Text, Update
+from ....agent.inspection import Stamp
+from ....models.download import downloads
+from ..graph_layout import lay_out
+from ..markup import Markup, code, render
+from .hub import Agents, Hub
+from .logs import Line
+
+POLL_SECONDS = 2
+"""How soon a page sees what another process has done."""
+_FRAME_SECONDS = 0.04
+_SILENCE_SECONDS = 20
+
+
+class View:
+    """One page's view. `load` reads the record; `draw` adds what changes word by word."""
+
+    def __init__(self, hub: Hub, thread: str) -> None:
+        self.hub, self.agent, self.thread = hub, hub.agent, thread
+        self._loaded: tuple[int, Stamp] | None = None
+        self._sent: dict[str, Any] = {}
+
+    def concerns(self, update: Update) -> bool:
+        return update.thread == self.thread
+
+    def load(self, stamp: Stamp) -> dict[str, Any]:
+        return {}
+
+    def draw(self) -> dict[str, Any]:
+        return {}
+
+    def changes(self, poll: bool) -> dict[str, Any]:
+        parts, version = {}, self.hub.version
+        if poll or not self._loaded or version != self._loaded[0]:
+            state = version, self.hub.stamp()
+            if state != self._loaded:
+                parts, self._loaded = self.load(state[1]), state
+        parts |= self.draw()
+        changed = {name: part for name, part in parts.items() if self._sent.get(name) != part}
+        self._sent |= changed
+        return changed
+
+
+async def events_of(view: View) -> AsyncIterator[str]:
+    loop, woken = asyncio.get_running_loop(), asyncio.Event()
+    version = view.hub.version
+
+    def wake(update: Update | None) -> None:
+        wanted = update is None or view.hub.version != version or view.concerns(update)
+        if wanted and not woken.is_set():
+            loop.call_soon_threadsafe(woken.set)
+
+    with view.hub.listening(wake):
+        polled = spoke = time.monotonic()
+        yield "retry: 1000\n\n"
+        while True:
+            woken.clear()
+            began, version = time.monotonic(), view.hub.version
+            if poll := began - polled >= POLL_SECONDS:
+                polled = began
+            try:
+                changes = await asyncio.to_thread(view.changes, poll)
+            except EverthreadError as error:
+                changes = {"error": str(error)}
+            # Even with nothing to say, since proxies hang up on a silent stream.
+            if changes or began - spoke > _SILENCE_SECONDS:
+                yield f"data: {json.dumps(changes)}\n\n"
+                spoke = time.monotonic()
+                # A long reply is slow to draw, so it is drawn less often.
+                await asyncio.sleep(max(_FRAME_SECONDS, min(3 * (spoke - began), 0.5)))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await woken.wait()
+
+
+_STATE_CHARS = 6_000
+
+
+def state_html(state: Any) -> Markup:
+    """One key a line."""
+    lines = (
+        f"{json.dumps(key)}: {json.dumps(value, ensure_ascii=False, default=str)[:_STATE_CHARS]}"
+        for key, value in state.items()
+    )
+    return code(",\n".join(lines), "json")
+
+
+class GraphView(View):
+    def __init__(self, hub: Hub, thread: str) -> None:
+        super().__init__(hub, thread)
+        self._picture = lay_out(self.agent.inspection.topology())
+        self._running: set[int] = set()
+
+    def concerns(self, update: Update) -> bool:
+        return super().concerns(update) and isinstance(update.event, Step)
+
+    def load(self, stamp: Stamp) -> dict[str, Any]:
+        runs = self.agent.runs.all(active=True)
+        self._running = {run.id for run in runs if run.status == "running"}
+        return {}
+
+    def draw(self) -> dict[str, Any]:
+        turn = next(reversed(self.hub.turns(self.thread)), None)
+        steps = list(turn.steps) if turn else []
+        running = turn.running if turn and turn.run_id in self._running else set()
+        return {
+            "picture": render(
+                "topology",
+                picture=self._picture,
+                name=self.agent.settings.topology,
+                running=running,
+                done={step.path for step in steps},
+            ),
+            "steps": render(
+                "steps",
+                turn=turn,
+                thread=self.thread,
+                steps=steps,
+                longest=max((step.seconds for step in steps), default=0) or 1,
+                state_html=state_html,
+            ),
+        }
+
+
+class DownloadView(View):
+    def concerns(self, update: Update) -> bool:
+        return False
+
+    def draw(self) -> dict[str, Any]:
+        return {"download": render("download_bar", progress=downloads.progress())}
+
+
+class LogsView(View):
+    def __init__(self, hub: Hub, agents: Agents) -> None:
+        super().__init__(hub, "")
+        self._agents = agents
+        self._drawn: dict[str, list[Line]] = {}
+
+    def concerns(self, update: Update) -> bool:
+        return not isinstance(update.event, Text | Step)
+
+    def draw(self) -> dict[str, Any]:
+        self._agents.notice_erasures()
+        had = self._drawn
+        self._drawn = {stream: list(lines) for stream, lines in self.hub.logbook.streams.items()}
+        return {
+            stream: render("log_lines", lines=lines, clock=self._clock)
+            for stream, lines in self._drawn.items()
+            if had.get(stream) != lines
+        }
+
+    def _clock(self, line: Line) -> datetime:
+        return datetime.fromtimestamp(line.time, self.agent.memory.zone)

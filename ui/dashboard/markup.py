@@ -1,0 +1,131 @@
+"""HTML for `gr.HTML`. Every value is escaped, unless it is already `Markup` made here."""
+
+import json
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from ...config.wording import dollars
+from .prose import code, markdown, plain
+
+_LANGUAGES = {"command": "bash", "code": "python", "diff": "diff", "patch": "diff"}
+_GIST_CHARS = 120
+
+
+def gist(arguments: str) -> str:
+    """One line for a folded call."""
+    return " · ".join(_values(arguments).values())[:_GIST_CHARS]
+
+
+def in_full(arguments: str) -> Markup:
+    return Markup().join(
+        code(text, _LANGUAGES.get(name, ""), title=name)
+        for name, text in _values(arguments).items()
+    )
+
+
+def _values(arguments: str) -> dict[str, str]:
+    try:
+        values: dict[str, Any] = {**json.loads(arguments)}
+    except (ValueError, TypeError, RecursionError):
+        values = {"arguments": arguments}
+    return {
+        _visible(name): _visible(
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
+        for name, value in values.items()
+    }
+
+
+def _visible(text: str) -> str:
+    """Invisible and direction marks could make a command read as another, so they are spelt out."""
+    hidden = {
+        ord(mark): ascii(mark)[1:-1]
+        for mark in set(text) - {"\n", "\t"}
+        if unicodedata.category(mark) in ("Cc", "Cf", "Cs")
+    }
+    return text.translate(hidden)
+
+
+__all__ = [
+    "Markup",
+    "button",
+    "card",
+    "code",
+    "empty",
+    "escape",
+    "join",
+    "markdown",
+    "plain",
+    "render",
+    "sheet_button",
+    "table",
+]
+
+
+def render(template: str, **values: Any) -> Markup:
+    """Fill in `templates/<template>.html`."""
+    return Markup(_TEMPLATES.get_template(f"{template}.html").render(values))
+
+
+def join(pieces: Iterable[object]) -> Markup:
+    return Markup().join(map(escape, pieces))
+
+
+def empty(text: str) -> Markup:
+    """What stands where there is nothing to list."""
+    return Markup('<p class="et-empty">{}</p>').format(text)
+
+
+def button(label: str, action: str, *, style: str = "", ask: str = "", **values: object) -> Markup:
+    """A button for `page.panel`. `style` is `primary` or `danger`; `ask` is a question first."""
+    return Markup(
+        '<button type="button" class="et-button {}" data-action="{}" data-ask="{}">{}</button>'
+    ).format(style, json.dumps({"action": action, **values}), ask, label)
+
+
+def sheet_button(label: object, path: str, *, style: str = "", **query: object) -> Markup:
+    """A button that opens the answer of a route under /ui in a dialog."""
+    return Markup(
+        '<button type="button" class="et-button {}" data-sheet="{}?{}">{}</button>'
+    ).format(style, f"/ui/{path}", urlencode(query), label)
+
+
+def icon(name: str) -> Markup:
+    return Markup('<svg class="et-icon" aria-hidden="true"><use href="#et-{}"/></svg>').format(name)
+
+
+def card(title: object, body: object = "", *, meta: object = "", buttons: Iterable = ()) -> Markup:
+    return render("card", title=title, body=body, meta=meta, buttons=join(buttons))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+    return render("table", header=header, rows=list(rows))
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    return "" if value is None else value
+
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
+_TEMPLATES.filters |= {"arguments": in_full, "gist": gist}
+_TEMPLATES.globals.update(
+    button=button, dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table
+)

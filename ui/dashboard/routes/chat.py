@@ -1,0 +1,149 @@
+"""Saying things, and reading what was said."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
+
+from ....agent import Attachment, ConfirmationNeeded, Incoming, Terms
+from ....config.errors import InputError
+from ....config.limits import MESSAGE_CHARS
+from ....record.threads import MAIN
+from ..forms import Done, Field, Kept, Visited, VisitedHub, fragment, unused_name
+from ..live.chat_view import PAGE_MESSAGES, message_html, page_of
+
+router = APIRouter(prefix="/ui/chat")
+
+WEB = Terms(channel="web", attended=True)
+SENT_BYTES = 100_000_000
+SENT_FILES = 10
+
+
+@router.post("/send")
+async def send(hub: VisitedHub, request: Request, thread: str = MAIN) -> Done:
+    if int(request.headers.get("content-length", SENT_BYTES + 1)) > SENT_BYTES:
+        raise InputError(f"A message and its files hold at most {SENT_BYTES // 10**6} MB.")
+    async with request.form(max_files=SENT_FILES, max_part_size=4 * MESSAGE_CHARS + 4) as form:
+        files = [each for each in form.getlist("files") if not isinstance(each, str)]
+        incoming = Incoming(
+            _as_typed(str(form.get("text", ""))),
+            [Attachment(each.filename or "file", await each.read()) for each in files],
+            terms=WEB,
+            key=f"web:{form['key']}" if form.get("key") else None,
+        )
+    await run_in_threadpool(hub.submit, incoming, thread)
+    return Done()
+
+
+@router.post("/withdraw")
+def withdraw(hub: VisitedHub, id: Field) -> Done:
+    hub.agent.inbox.withdraw(id)
+    hub.changed()
+    return Done("The message is withdrawn.")
+
+
+@router.post("/warm-up")
+def warm_up(agent: Visited) -> Done:
+    """The owner has begun to type."""
+    agent.inspection.warm_up()
+    return Done()
+
+
+@router.post("/stop")
+def stop(hub: VisitedHub, thread: str = MAIN) -> Done:
+    hub.agent.runs.stop(thread)
+    hub.changed()
+    return Done()
+
+
+@router.post("/cancel")
+def cancel(hub: VisitedHub, id: Field) -> Done:
+    hub.agent.runs.cancel(id)
+    hub.changed()
+    return Done("The task is cancelled.")
+
+
+@router.get("/edit")
+def offer_editing(agent: Visited, id: str) -> HTMLResponse:
+    return fragment("edit", hit=agent.memory.why(id).memory)
+
+
+@router.post("/retry")
+def retry(
+    hub: VisitedHub,
+    id: Field,
+    text: Annotated[str | None, Form()] = None,
+    fork: Field = "",
+    confirmed: Field = "",
+    thread: str = MAIN,
+) -> Done:
+    agent = hub.agent
+    if fork:
+        thread = agent.threads.fork(thread, unused_name(agent, f"{thread} fork"), id).name
+    again = Incoming(
+        _as_typed(text or ""), terms=WEB, replaces=id, confirmed=bool(confirmed or fork)
+    )
+    try:
+        hub.submit(again, thread)
+    except ConfirmationNeeded as needed:
+        return Done(ask=f"{needed.leaving.warning} Go on?")
+    return Done(thread=thread)
+
+
+@router.post("/answer")
+def answer(hub: VisitedHub, id: Annotated[int, Form()], decision: Field, keep: Kept) -> Done:
+    choice: Any = decision
+    hub.agent.approvals.submit(id, choice, keep)
+    hub.changed()
+    return Done()
+
+
+@router.post("/settle")
+def settle(hub: VisitedHub, key: Field, accept: Field = "") -> Done:
+    said = hub.agent.settle(key, bool(accept))
+    hub.changed()
+    return Done(said)
+
+
+@router.get("/older")
+def older(hub: VisitedHub, before: str, thread: str = MAIN) -> dict[str, Any]:
+    hub.stamp()
+    messages = page_of(hub, thread, before)
+    html = "".join(message_html(hub, thread, each) for each in messages)
+    return {"html": html, "more": len(messages) == PAGE_MESSAGES}
+
+
+@router.get("/text")
+def text_of(agent: Visited, id: str) -> PlainTextResponse:
+    return PlainTextResponse("".join(hit.text for hit in agent.inspection.items([id])))
+
+
+@router.get("/result")
+def result_of(agent: Visited, id: str) -> HTMLResponse:
+    found = agent.inspection.items([id])
+    return fragment("result", result=found[0].text if found else "It has been erased.")
+
+
+@router.get("/image")
+def image(agent: Visited, name: str) -> FileResponse:
+    return FileResponse(agent.outside.album.find(name))
+
+
+@router.get("/file")
+def file_of(agent: Visited, id: str, number: int) -> FileResponse:
+    """Only what the agent sent, and only to save or as a picture: it may have written HTML."""
+    path = dict(enumerate(agent.threads.message(id).files)).get(number)
+    # Code in the workspace could put a link to any file in a sent file's place.
+    homely = agent.home.root.resolve()
+    if not (path and path.is_file() and path.is_relative_to(agent.home.root)) or (
+        path.resolve() != homely / path.relative_to(agent.home.root)
+    ):
+        raise InputError("That file is no longer there.")
+    shown = "inline" if path.suffix in (".png", ".jpg") else "attachment"
+    return FileResponse(path, filename=path.name, content_disposition_type=shown)
+
+
+def _as_typed(text: str) -> str:
+    """A browser sends each line break of a form as CR LF."""
+    return text.replace("\r\n", "\n")

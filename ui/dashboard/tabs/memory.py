@@ -1,0 +1,282 @@
+"""The Memory tab's editor for personalities."""
+
+import difflib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from typing import Any
+
+import gradio as gr
+
+from ....agent import Agent
+from ....config.errors import InputError
+from ....config.wording import counted
+from ....memory.batches.status import SetAside
+from ....memory.entities.entities import Entity, Overview
+from ....memory.personalities import COMMON
+from ..markup import Markup, button, card, code, empty, join, plain, render, table
+from ..page import Page
+
+TITLE, ORDER = "Memory", 20
+
+_LISTED, _FOUND, _ENTITIES = 200, 30, 30
+
+
+def build(page: Page) -> None:
+    _build_status(page)
+    with gr.Tabs():
+        with gr.Tab("Facts"):
+            _build_facts(page)
+        with gr.Tab("Entities"):
+            _build_entities(page)
+        with gr.Tab("Observations"):
+            _build_observations(page)
+        with gr.Tab("Personalities") as tab:
+            _build_personalities(page, tab)
+
+
+def _build_status(page: Page) -> None:
+    def show(request: gr.Request) -> str:
+        return memory_cards(page.agent(request))
+
+    def press(event: gr.EventData, request: gr.Request) -> str:
+        agent = page.agent(request)
+        if event.action == "retry":
+            agent.background.retry(*filter(None, [event.id]))
+        else:
+            agent.memory.jobs.retry_now()
+        gr.Info("It is being tried again.")
+        return show(request)
+
+    view = page.view(show)
+    view.click(press, None, view, show_progress="hidden")
+
+
+def _build_facts(page: Page) -> None:
+    def show(query: str, day: str | None, past: bool, request: gr.Request) -> str:
+        agent = page.agent(request)
+        moment = _end_of(day, agent) if day else None
+        if query.strip():
+            found = agent.memory.recall(query, _FOUND, as_of=moment)
+            return render("hits", hits=found, nothing="Nothing is remembered about that.")
+        if moment:
+            found = agent.inspection.facts_as_of(moment, _LISTED)
+        else:
+            found = agent.memory.known(_LISTED, past=past)
+        listing = render("hits", hits=found, nothing="No facts. They are learned as you talk.")
+        if len(found) == _LISTED:
+            return listing + empty(f"These are the newest {_LISTED}. Search to find others.")
+        return listing
+
+    with gr.Row(elem_classes="et-controls"):
+        query = gr.Textbox(
+            label="Search",
+            placeholder="Facts, messages and documents",
+            scale=4,
+            max_lines=1,
+            min_width=300,
+        )
+        day = gr.DateTime(
+            label="As of", include_time=False, type="string", min_width=170, interactive=True
+        )
+        past = gr.Checkbox(label="Past facts too", min_width=140, scale=0)
+    page.panel(render("memory_forms"))
+    view = page.view(show, [query, day, past])
+    gr.on([query.submit, day.change, past.input], show, [query, day, past], view)
+
+
+def _end_of(day: str, agent: Agent) -> datetime:
+    try:
+        return datetime.combine(date.fromisoformat(day[:10]), time.max, agent.memory.zone)
+    except ValueError:
+        raise InputError("Write the date like 2026-03-15.") from None
+
+
+def _build_entities(page: Page) -> None:
+    def show(name: str, request: gr.Request) -> str:
+        agent = page.agent(request)
+        entities = agent.memory.entities
+        listed = entities.find(name)[:_ENTITIES] if name.strip() else entities.all(_ENTITIES)
+        if not listed:
+            return empty(f"Nothing is called {name}." if name else "Nobody has been named yet.")
+        return around(f"e{listed[0].id}", listed, agent)
+
+    def follow(event: gr.EventData, request: gr.Request) -> str:
+        agent = page.agent(request)
+        return around(event.id, agent.memory.entities.all(_ENTITIES), agent)
+
+    def around(entity_id: str, listed: list, agent: Agent) -> str:
+        overview = agent.memory.entities.overview
+        seen = overview(entity_id)
+        web = web_around(seen, [overview(f"e{tie.entity.id}", 1) for tie in seen.ties])
+        newest = agent.inspection.items(item.id for item in reversed(seen.newest))
+        return render("entities", listed=listed, seen=seen, web=web, newest=newest)
+
+    with gr.Row(elem_classes="et-controls"):
+        name = gr.Textbox(label="Find", placeholder="A person, a place or a thing", max_lines=1)
+    view = page.view(show, [name])
+    name.submit(show, name, view)
+    view.click(follow, None, view, show_progress="hidden")
+
+
+def _build_observations(page: Page) -> None:
+    def show(request: gr.Request) -> str:
+        agent, thread = page.agent(request), page.thread(request)
+        exists = any(each.name == thread for each in agent.threads.all())
+        entries = agent.memory.observations(thread) if exists else []
+        return render(
+            "hits",
+            hits=agent.inspection.items(each.item.id for each in reversed(entries)),
+            nothing=f"The thread {thread} has no log yet. It is written as the thread grows long.",
+        )
+
+    page.view(show)
+
+
+_SET_ASIDE = 50
+
+
+def memory_cards(agent: Agent) -> Markup:
+    """Nothing while all is well."""
+    status, cards = agent.background.status(), []
+    if status.is_behind:
+        lines = [status.what_waits, *map(str, status.delays)]
+        stuck = any(not delay.waits_for_budget for delay in status.delays)
+        again = [button("Try now", "resume")] if stuck else []
+        cards.append(card("Memory is behind", plain("\n".join(filter(None, lines))), buttons=again))
+    if status.set_aside:
+        rows = map(_row, status.set_aside[:_SET_ASIDE])
+        count = len({each.id for each in status.set_aside})
+        cards.append(
+            card(
+                f"{counted(count, 'text')} set aside",
+                table(("Text", "Left out of", "Why", ""), rows),
+                meta="They are kept, and search finds them. Work on the rest has gone on.",
+                buttons=[button("Try all again", "retry", id="")],
+            )
+        )
+    return join(cards)
+
+
+def _row(text: SetAside) -> tuple[object, ...]:
+    place = f" in {text.thread}" if text.thread else ""
+    again = button("Try again", "retry", id=text.id)
+    return f"#{text.id}{place}: {text.excerpt}", text.work, text.reason, again
+
+
+_ACROSS, _DOWN = 200, 175
+
+
+@dataclass(frozen=True)
+class Spot:
+    entity: Entity
+    x: int
+    y: int
+
+
+@dataclass(frozen=True)
+class Link:
+    one: Spot
+    other: Spot
+    strength: int
+
+    @property
+    def width(self) -> float:
+        return min(6, 1 + math.log2(self.strength))
+
+
+@dataclass(frozen=True)
+class Web:
+    spots: list[Spot]
+    links: list[Link]
+
+
+def web_around(centre: Overview, neighbours: Sequence[Overview]) -> Web:
+    spots = {centre.entity.id: Spot(centre.entity, 0, 0)}
+    for place, each in enumerate(neighbours):
+        angle = math.tau * (place + 0.25) / len(neighbours)
+        x, y = _ACROSS * math.sin(angle), -_DOWN * math.cos(angle)
+        spots[each.entity.id] = Spot(each.entity, round(x), round(y))
+    links = {
+        frozenset((each.entity.id, tie.entity.id)): Link(
+            spots[each.entity.id], spots[tie.entity.id], tie.strength
+        )
+        for each in (*neighbours, centre)
+        for tie in each.ties
+        if tie.entity.id in spots
+    }
+    return Web(list(spots.values()), list(links.values()))
+
+
+_VERSIONS = 20
+_NEW = "---\ndescription: \n---\n"
+
+
+def _build_personalities(page: Page, tab: gr.Tab) -> None:
+    def load(name: str, request: gr.Request) -> tuple[Any, ...]:
+        memory = page.agent(request).memory
+        known = memory.personalities.all()
+        name = (name or COMMON).strip().casefold()
+        source = known[name].source if name in known else _NEW
+        cards, before = [], ""
+        for each in memory.personalities.versions(name):
+            lines = difflib.unified_diff(before.splitlines(), each.source.splitlines(), n=1)
+            cards.append(
+                card(
+                    "You" if each.author == "owner" else "The agent",
+                    code("\n".join(line.rstrip() for line in list(lines)[2:]), "diff"),
+                    meta=each.time.astimezone(memory.zone),
+                    buttons=[button("Restore", "restore", id=each.id)] * (each.source != source),
+                )
+            )
+            before = each.source
+        history = join(reversed(cards[-_VERSIONS:]))
+        return gr.Dropdown(choices=list(known), value=name), source, source, history
+
+    def save(name: str, source: str, opened: str, request: gr.Request) -> tuple[Any, ...]:
+        personalities = page.agent(request).memory.personalities
+        exists = name.casefold() in personalities.all()
+        personalities.save(name, source, edited_from=opened if exists else None)
+        gr.Info("Saved.", duration=3)
+        return load(name, request)
+
+    def drop_erased(name: str, draft: str, opened: str, request: gr.Request) -> tuple[Any, ...]:
+        """An edit that is not saved yet stays, but for the erased lines."""
+        personalities = page.agent(request).memory.personalities
+        if not opened or (opened != _NEW and name.casefold() not in personalities.all()):
+            return load(COMMON, request)
+        names, source, _, history = load(name, request)
+        if draft == opened:
+            return names, source, source, history
+        if opened != _NEW:
+            draft, opened = (personalities.without_erased(each, opened) for each in (draft, opened))
+        return names, draft, opened, history
+
+    def restore(name: str, event: gr.EventData, request: gr.Request) -> tuple[Any, ...]:
+        personalities = page.agent(request).memory.personalities
+        for each in personalities.versions(name):
+            if each.id == event.id:
+                personalities.save(name, each.source)
+        return load(name, request)
+
+    with gr.Row():
+        with gr.Column(scale=3):
+            with gr.Row(elem_classes="et-controls"):
+                name = gr.Dropdown(
+                    [COMMON],
+                    label="Personality",
+                    info="Type a new name to write another.",
+                    allow_custom_value=True,
+                    scale=4,
+                )
+                saving = gr.Button("Save", variant="primary", scale=0)
+            editor = gr.Textbox(label="Text", lines=16, max_lines=30, container=False)
+            opened = gr.Textbox(visible=False)
+        with gr.Column(scale=2):
+            history = page.panel()
+    shown = [name, editor, opened, history]
+    gr.on([tab.select, name.input], load, name, shown, show_progress="hidden")
+    saving.click(save, [name, editor, opened], shown, show_progress="hidden")
+    page.on_erasure(drop_erased, shown, [name, editor, opened])
+    history.click(restore, name, shown, show_progress="hidden")

@@ -1,0 +1,225 @@
+"""The Workspace tab: the files that the agent uses, their history, and its proposed changes."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import gradio as gr
+
+from ....config.errors import EverthreadError, InputError
+from ....features.self_modify.change import Change
+from ....tools.sandbox.workspace import Workspace
+from ..markup import Markup, button, card, code, empty, join, render
+from ..page import Page
+
+TITLE, ORDER = "Workspace", 60
+
+LISTED = 2_000
+EDITED_BYTES = 1_000_000
+
+_LANGUAGES = {"py": "python", "js": "javascript", "ts": "typescript", "md": "markdown"}
+_LANGUAGES |= {"sh": "shell", "yml": "yaml", "h": "c"}
+_LANGUAGES |= {name: name for name in ("html", "css", "json", "yaml", "sql", "c", "cpp")}
+_NONE = "The agent has proposed no change to its own nodes or topology."
+_WARNING = "It will run outside the sandbox, with your keys and memory. Install it?"
+
+Opened = tuple[str, str]
+"""The open file's path, and its text when it was read."""
+
+
+class Refresh(NamedTuple):
+    """What to run when a section is shown."""
+
+    function: Callable[..., Any]
+    outputs: Any
+    inputs: Sequence[Any] = ()
+
+
+def build(page: Page) -> None:
+    sections = {
+        "Files": _build_editor,
+        "Uncommitted": _build_uncommitted,
+        "Commits": _build_commits,
+        "Changes to the agent": _build_changes,
+    }
+    with gr.Tabs():
+        for title, build_section in sections.items():
+            with gr.Tab(title) as section:
+                refresh, outputs, inputs = build_section(page)
+                section.select(refresh, inputs, outputs, show_progress="hidden")
+                # Git would start the sandbox, so its sections wait until they are chosen.
+                if build_section in (_build_editor, _build_changes):
+                    page.on_open(refresh, outputs, inputs, shows_memory=False)
+
+
+def _build_editor(page: Page) -> Refresh:
+    opened = gr.State(("", ""))
+    with gr.Row():
+        with gr.Column(scale=1, min_width=220):
+            tree = page.panel()
+        with gr.Column(scale=3, min_width=300):
+            path = gr.Textbox(
+                label="Path", placeholder="Choose a file, or type a new name", max_lines=1
+            )
+            text = gr.Code(label="Text", lines=18, max_lines=28, interactive=True, buttons=[])
+            with gr.Row():
+                save_button = gr.Button("Save", variant="primary", min_width=100)
+                delete_button = gr.Button("Delete", min_width=100)
+    agreed = gr.Checkbox(visible=False)
+    everything = [tree, path, text, opened]
+
+    def files(request: gr.Request) -> Workspace:
+        return page.agent(request).sandbox.files
+
+    def open_path(name: str, request: gr.Request) -> tuple[Any, ...]:
+        content, name = files(request).read(name, EDITED_BYTES), files(request).relative(name)
+        editor = gr.update(value=content, language=_LANGUAGES.get(PurePosixPath(name).suffix[1:]))
+        return _tree(files(request), name), name, editor, (name, content)
+
+    def open_pressed(event: gr.EventData, request: gr.Request) -> tuple[Any, ...]:
+        return open_path(event.file, request)
+
+    def save(name: str, content: str | None, was: Opened, request: gr.Request) -> tuple[Any, ...]:
+        name = _save(files(request), name.strip(), content or "", was)
+        gr.Info("Saved.", duration=2)
+        return open_path(name, request)
+
+    def delete(name: str, is_sure: bool, request: gr.Request) -> Any:
+        if not is_sure:
+            return gr.skip()
+        files(request).delete(name)
+        return _tree(files(request), ""), "", "", ("", "")
+
+    def refresh(was: Opened, request: gr.Request) -> Markup:
+        return _tree(files(request), was[0])
+
+    tree.click(open_pressed, None, everything, show_progress="hidden")
+    path.submit(open_path, path, everything, show_progress="hidden")
+    save_button.click(save, [path, text, opened], everything, show_progress="hidden")
+    asking = "(name) => [name, !!name && confirm(`Delete ${name}?`)]"
+    delete_button.click(delete, [path, agreed], everything, js=asking, show_progress="hidden")
+    return Refresh(refresh, tree, [opened])
+
+
+def _save(workspace: Workspace, path: str, text: str, opened: Opened) -> str:
+    if not (path := workspace.relative(path)):
+        raise InputError("Give the file a path first.")
+    if len(text.encode(errors="replace")) > EDITED_BYTES:
+        raise InputError(f"The editor takes {EDITED_BYTES:,} bytes. Nothing was saved.")
+    if workspace.exists(path):
+        if path != opened[0]:
+            raise InputError("A file has that path already. Open it first, or choose another.")
+        if workspace.read(path) != opened[1]:
+            raise InputError("The file has changed since you opened it. Save under another path.")
+    workspace.write(path, _shaped_like(opened[1], text))
+    return path
+
+
+def _shaped_like(original: str, edited: str) -> str:
+    """Gradio's editor drops carriage returns, and the space around the text."""
+    if "\r\n" in original and "\r" not in edited:
+        edited = edited.replace("\n", "\r\n")
+    if not (original.strip() and edited.strip()):
+        return edited
+    before, _, after = original.partition(original.strip())
+    return before + edited + after * (not edited.endswith("\n"))
+
+
+def _tree(workspace: Workspace, current: str) -> Markup:
+    entries, tree = list(islice(workspace.files(), LISTED + 1)), {}
+    for entry in entries[:LISTED]:
+        folder = tree
+        for name in entry.path.split("/"):
+            folder = folder.setdefault(name, {})
+    return render("file_tree", tree=tree, current=current, is_cut=len(entries) > LISTED)
+
+
+def _build_uncommitted(page: Page) -> Refresh:
+    with gr.Row(elem_classes="et-controls"):
+        message = gr.Textbox(label="Commit message", max_lines=1, scale=4)
+        commit_button = gr.Button("Commit all", variant="primary", scale=0, min_width=130)
+    panel = page.panel()
+
+    def refresh(request: gr.Request) -> Markup:
+        sandbox = page.agent(request).sandbox
+        try:
+            diff = sandbox.wait(sandbox.git.diff())
+        except EverthreadError as error:
+            return empty(str(error))
+        return code(diff, "diff") if diff else empty("Everything is committed.")
+
+    def commit(text: str, request: gr.Request) -> tuple[str, Markup]:
+        sandbox = page.agent(request).sandbox
+        sandbox.wait(sandbox.git.commit(text))
+        return "", refresh(request)
+
+    gr.on([commit_button.click, message.submit], commit, message, [message, panel])
+    return Refresh(refresh, panel)
+
+
+def _build_commits(page: Page) -> Refresh:
+    panel = page.panel()
+
+    def listing(request: gr.Request, shown: str = "") -> Markup:
+        agent = page.agent(request)
+        sandbox, cards = agent.sandbox, []
+        try:
+            for commit in sandbox.wait(sandbox.git.history()):
+                is_shown, time = commit.id == shown, commit.time.astimezone(agent.memory.zone)
+                diff = code(sandbox.wait(sandbox.git.show(shown)), "diff") if is_shown else ""
+                toggle = button(
+                    "Hide" if is_shown else "Diff", "show", id=commit.id * (not is_shown)
+                )
+                meta = f"{commit.id} · {commit.author} · {time:%Y-%m-%d %H:%M}"
+                cards.append(card(commit.subject, diff, meta=meta, buttons=[toggle]))
+        except EverthreadError as error:
+            return empty(str(error))
+        return join(cards) or empty("There are no commits yet.")
+
+    def refresh(request: gr.Request) -> Markup:
+        return listing(request)
+
+    def show(event: gr.EventData, request: gr.Request) -> Markup:
+        return listing(request, event.id)
+
+    panel.click(show, None, panel, show_progress="hidden")
+    return Refresh(refresh, panel)
+
+
+def _build_changes(page: Page) -> Refresh:
+    panel = page.panel()
+
+    def refresh(request: gr.Request) -> Markup:
+        changes = page.agent(request).sandbox.changes.all()[::-1]
+        newest = next((each for each in changes if each.status == "installed"), None)
+        return join(_card(each, each is newest) for each in changes) or empty(_NONE)
+
+    def decide(event: gr.EventData, request: gr.Request) -> Markup:
+        sandbox = page.agent(request).sandbox
+        if event.action == "revert":
+            sandbox.changes.revert(int(event.id))
+            gr.Info("Reverted. It applies after a restart.")
+        else:
+            gr.Info(sandbox.confirm_choice(str(int(event.id)), event.action == "approve"))
+        return refresh(request)
+
+    panel.click(decide, None, panel, show_progress="hidden")
+    return Refresh(refresh, panel)
+
+
+def _card(change: Change, can_revert: bool) -> Markup:
+    is_waiting = change.status == "proposed"
+    offered = {
+        button("Install", "approve", id=change.id, style="primary", ask=_WARNING): is_waiting
+        and change.passed,
+        button("Reject", "reject", id=change.id): is_waiting,
+        button("Revert", "revert", id=change.id, style="danger"): can_revert,
+    }
+    shown = [code(change.diff, "diff"), code(change.report)] * (is_waiting or can_revert)
+    return card(
+        f"Change {change.id}: {change.branch}",
+        join(shown),
+        meta=f"{change.status} · tests {'passed' if change.passed else 'failed'}",
+        buttons=[each for each, is_offered in offered.items() if is_offered],
+    )

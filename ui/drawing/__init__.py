@@ -1,1 +1,0 @@
-"""Works out where the nodes of a picture go."""
