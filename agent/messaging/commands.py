@@ -1,0 +1,286 @@
+"""The slash commands of every chat. Each blocks, and returns an answer for the chat to show."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from ...config.errors import InputError
+from ...memory.erasure.plans import Preview
+from ...record.incoming import Incoming
+from ...record.old_branches import ConfirmationNeeded
+from ...record.runs.run import Terms
+from ..agent import Agent
+from . import presenters
+from .outbox import Outbox
+
+_LISTED = 20
+_BRIEF_THREADS = 30
+_BRIEF_CHARS = 400
+_ALIASES = {"start": "help", "personalities": "personality"}
+
+
+class CommandChat(Protocol):
+    """What a command knows of the chat in which it was typed."""
+
+    @property
+    def agent(self) -> Agent: ...
+
+    @property
+    def thread(self) -> str: ...
+
+    @property
+    def is_group(self) -> bool: ...
+
+    @property
+    def brief(self) -> bool:
+        """Whether long results are cut, as for a phone."""
+        ...
+
+    @property
+    def terms(self) -> Terms:
+        """What the owner's turns run under here."""
+        ...
+
+    @property
+    def outbox(self) -> Outbox:
+        """Where messages to the owner wait. A forked agent's chat uses the first agent's."""
+        ...
+
+    def move(self, thread: str) -> None:
+        """Go on in this thread, which is made if it is new."""
+
+
+@dataclass(frozen=True)
+class YesNoQuestion:
+    """A warning, and the command line that goes on in spite of it."""
+
+    text: str
+    command: str
+
+    def __str__(self) -> str:
+        return f"{self.text} To go on, send {self.command}"
+
+
+Answer = str | Preview | YesNoQuestion | Incoming
+"""Plain text, an erasure to review, a question, or a message to send to the chat's thread."""
+
+
+@dataclass(frozen=True)
+class SlashCommand:
+    """An entry of a table of commands."""
+
+    takes: str
+    """Its argument, in brackets if it may be left out."""
+    does: str
+    run: Callable[[CommandChat, str], Answer]
+    is_private: bool = True
+    """Typed in a group, it is answered in the owner's own chat."""
+
+
+Commands = Mapping[str, SlashCommand]
+
+
+def find_command(name: str, commands: Commands | None = None) -> SlashCommand | None:
+    return (commands or COMMANDS).get(_ALIASES.get(name, name))
+
+
+def run_command(
+    chat: CommandChat, name: str, argument: str, commands: Commands | None = None
+) -> Answer:
+    """Run one of `commands`: by default `COMMANDS`, to which a chat may add its own."""
+    commands = commands or COMMANDS
+    if not (command := find_command(name, commands)):
+        nearest = difflib.get_close_matches(name, commands, 1) or ["help"]
+        raise InputError(f"There is no /{name}. Try /{nearest[0]}.")
+    if command.takes[:1].isalpha() and not argument.strip():
+        raise InputError(f"Write /{name} {command.takes}.")
+    if command.run is _help:
+        return _list_of(commands)
+    return command.run(chat, argument.strip())
+
+
+def _help(_: CommandChat, __: str) -> str:
+    return _list_of(COMMANDS)
+
+
+def _list_of(commands: Commands) -> str:
+    lines = (f"/{name} {each.takes}".rstrip() + f": {each.does}" for name, each in commands.items())
+    return "\n".join(["Write to me or send a file, and I will answer and remember.", "", *lines])
+
+
+def _stop(chat: CommandChat, _: str) -> str:
+    return "Stopped." if chat.agent.runs.stop(chat.thread) else "Nothing is running here."
+
+
+def _retry(chat: CommandChat, argument: str) -> Answer:
+    _refuse_in_group(chat, "In a group, edit your message to have it answered again.")
+    if argument not in ("", "yes"):
+        raise InputError("Write /retry by itself.")
+    message_id = chat.agent.threads.last_owner_message(chat.thread)
+    if not argument and (leaving := chat.agent.preview_retry(chat.thread, message_id)):
+        return YesNoQuestion(leaving.warning, "/retry yes")
+    return Incoming(terms=chat.terms, replaces=message_id, confirmed=bool(argument))
+
+
+def _work(chat: CommandChat, task: str) -> Incoming:
+    _refuse_in_group(chat, "Give a task in your own chat.")
+    return Incoming(task, terms=replace(chat.terms, topology="work"))
+
+
+def _runs(chat: CommandChat, number: str) -> str:
+    runs, zone = chat.agent.runs, chat.agent.memory.zone
+    if number:
+        runs.cancel(number)
+        return f"Run {number} is cancelled."
+    active = runs.all(_LISTED, active=True)
+    lines = "\n".join(presenters.run(each, runs.calls(each.id), zone) for each in active)
+    return f"{lines}\n\n/runs NUMBER cancels one." if active else "Nothing is running."
+
+
+def _approvals(chat: CommandChat, _: str) -> str:
+    return presenters.approvals(chat.agent.approvals.pending(), _most_chars(chat))
+
+
+def _waiting(chat: CommandChat, number: str) -> str:
+    if number:
+        chat.agent.inbox.withdraw(number)
+        return "The message is withdrawn."
+    found = chat.agent.inbox.waiting(chat.thread)
+    text = presenters.waiting(found, chat.agent.memory.zone)
+    return f"{text}\n\n/waiting NUMBER withdraws one." if found else text
+
+
+def _history(chat: CommandChat, _: str) -> str:
+    text = presenters.messages(chat.agent.threads.history(chat.thread, _LISTED), _most_chars(chat))
+    return f"{text}\n\n{_waiting(chat, '')}" if chat.agent.inbox.waiting(chat.thread) else text
+
+
+def _threads(chat: CommandChat, name: str) -> str:
+    if name:
+        return _thread(chat, chat.agent.threads.get(name).name)
+    found = chat.agent.threads.all()[: _BRIEF_THREADS if chat.brief else None]
+    text = presenters.threads(found, chat.agent.memory.zone, chat.thread)
+    return f"{text}\n\n/threads NAME goes to one."
+
+
+def _thread(chat: CommandChat, name: str) -> str:
+    _refuse_in_group(chat, "A group keeps its own thread.")
+    chat.move(name)
+    return f"This chat is now in {chat.thread}."
+
+
+def _fork(chat: CommandChat, name: str) -> str:
+    _refuse_in_group(chat, "In a group, /fork by itself gives a topic an agent of its own.")
+    before = chat.thread
+    chat.move(chat.agent.threads.fork(before, name).name)
+    return f"This chat is now in the branch {chat.thread}. /threads {before} goes back."
+
+
+def _branches(chat: CommandChat, number: str) -> str:
+    if number:
+        return presenters.messages(chat.agent.threads.branch(number))
+    found = chat.agent.threads.branches(chat.thread)
+    text = presenters.branches(found, chat.agent.memory.zone)
+    hint = "/branches NUMBER shows one, and /restore NUMBER brings it back."
+    return f"{text}\n\n{hint}" if found else text
+
+
+def _restore(chat: CommandChat, argument: str) -> Answer:
+    number, *rest = argument.split()
+    try:
+        thread = chat.agent.threads.restore(number, confirmed=rest == ["yes"])
+    except ConfirmationNeeded as needed:
+        return YesNoQuestion(needed.leaving.warning, f"/restore {number} yes")
+    return f"Branch {number} is back in {thread.name}."
+
+
+def _recall(chat: CommandChat, query: str) -> str:
+    return presenters.hits(chat.agent.memory.recall(query), brief=chat.brief)
+
+
+def _why(chat: CommandChat, memory_id: str) -> str:
+    if not memory_id:
+        recent = chat.agent.threads.history(chat.thread, _LISTED)
+        if not (replies := [each.id for each in recent if each.role == "assistant"]):
+            raise InputError("I have said nothing here yet. Write /why ID for a memory.")
+        memory_id = replies[-1]
+    return presenters.explanation(chat.agent.memory.why(memory_id), brief=chat.brief)
+
+
+def _remember(chat: CommandChat, text: str) -> str:
+    return presenters.hits([chat.agent.memory.remember(text)], brief=chat.brief)
+
+
+def _forget(chat: CommandChat, what: str) -> Answer:
+    words = what.split()
+    # A bare number is a text, such as a code.
+    if all(word.startswith("#") and word[1:].isdigit() for word in words):
+        plan = chat.agent.preview_forgetting(*words)
+    else:
+        plan = chat.agent.preview_forgetting(matching=what)
+    return plan or plan.listing.outcome
+
+
+def _trace(chat: CommandChat, _: str) -> str:
+    return presenters.trace(chat.agent.threads.trace(chat.thread))
+
+
+def _personality(chat: CommandChat, name: str) -> str:
+    personalities = chat.agent.memory.personalities
+    if name:
+        return personalities.get(name).body or "It is empty."
+    text = presenters.personalities(personalities.all().values())
+    return f"{text}\n\n/personality NAME shows one. Ask me to take one on or change it."
+
+
+def _jobs(chat: CommandChat, argument: str) -> str:
+    schedules = chat.agent.schedules
+    if argument:
+        verb, _, schedule_id = argument.partition(" ")
+        return schedules.timetable.change(verb.lower(), schedule_id)
+    lines = [str(each) for each in schedules.all()] or ["Nothing is scheduled."]
+    lines += (each.trouble(chat.agent.memory.zone) for each in chat.outbox.troubled())
+    return "\n\n".join(lines)
+
+
+def _config(chat: CommandChat, argument: str) -> str:
+    match argument.split(maxsplit=1):
+        case [key, value]:
+            return chat.agent.outside.set_setting(key, value)
+        case _:
+            return chat.agent.outside.settings_text(argument or None)
+
+
+def _refuse_in_group(chat: CommandChat, reason: str) -> None:
+    if chat.is_group:
+        raise InputError(reason)
+
+
+def _most_chars(chat: CommandChat) -> int | None:
+    return _BRIEF_CHARS if chat.brief else None
+
+
+COMMANDS = {
+    "help": SlashCommand("", "this list", _help, is_private=False),
+    "stop": SlashCommand("", "stop what is running here", _stop, is_private=False),
+    "retry": SlashCommand("", "answer your last message again", _retry),
+    "work": SlashCommand("TASK", "work through a long task", _work),
+    "runs": SlashCommand("[NUMBER]", "what is running or waiting, or cancel one", _runs),
+    "approvals": SlashCommand("", "the tool calls that wait for your answer", _approvals),
+    "waiting": SlashCommand("[NUMBER]", "messages that wait, or withdraw one", _waiting),
+    "history": SlashCommand("", "this thread's last messages", _history),
+    "threads": SlashCommand("[NAME]", "list the threads, or go to one", _threads),
+    "thread": SlashCommand("NAME", "go to a thread, new or old", _thread),
+    "fork": SlashCommand("NAME", "branch this thread, and go there", _fork, is_private=False),
+    "branches": SlashCommand("[NUMBER]", "what retries set aside, or read one", _branches),
+    "restore": SlashCommand("NUMBER", "bring one of those back", _restore),
+    "recall": SlashCommand("QUERY", "search memory", _recall),
+    "why": SlashCommand("[ID]", "what went into the last reply, or into a memory", _why),
+    "remember": SlashCommand("TEXT", "store a fact", _remember),
+    "forget": SlashCommand("TEXT or #ID", "erase it everywhere, after a preview", _forget),
+    "trace": SlashCommand("", "what the last prompt was made of", _trace),
+    "personality": SlashCommand("[NAME]", "list the personalities, or show one", _personality),
+    "jobs": SlashCommand("[pause|resume|delete ID]", "reminders and scheduled jobs", _jobs),
+    "config": SlashCommand("[KEY [VALUE]]", "show or change a setting", _config),
+}

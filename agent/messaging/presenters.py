@@ -1,0 +1,264 @@
+"""Results as plain text, the same in every interface. It is never to be read as markup.
+
+With `brief`, long results are cut to fit a phone. An erasure is worded by its `Listing`.
+"""
+
+import json
+import textwrap
+from collections.abc import Iterable, Sequence
+from datetime import datetime, tzinfo
+
+from ...config.errors import one_line
+from ...config.wording import counted, dollars
+from ...memory.explaining import Explanation
+from ...memory.facts.facts import Revision
+from ...memory.personalities import Personality
+from ...memory.search.hits import Hit
+from ...record.incoming import Submission
+from ...record.items import PRIVATE
+from ...record.messages import Message
+from ...record.old_branches import OldBranch
+from ...record.runs.approvals import Approval, Decision
+from ...record.runs.journal import Call
+from ...record.runs.run import Run
+from ...record.threads import Thread
+from ...record.traces import TurnTrace
+
+_HIT_CHARS = 2_000
+_BRIEF_HIT_CHARS = 400
+_BRIEF_HITS = 10
+_GLIMPSE_CHARS = 100
+
+_CHANGES = {
+    "add": "added #{fact}",
+    "confirm": "#{other} confirmed #{fact}",
+    "close": "#{other} ended #{fact}",
+    "correct": "#{other} corrected #{fact}",
+    "merge": "merged #{fact} into #{other}",
+    "retire": "retired #{fact}",
+    "promote": "put line #{fact} in the profile",
+    "drop": "took line #{fact} out of the profile",
+}
+
+
+def shortened(text: str, most: int | None) -> str:
+    return text if most is None or len(text) <= most else f"{text[:most]}…"
+
+
+def hits(found: Sequence[Hit], *, explain: bool = False, brief: bool = False) -> str:
+    shown = found[:_BRIEF_HITS] if brief else found
+    parts = [_hit(each, explain=explain, brief=brief) for each in shown]
+    if len(shown) < len(found):
+        parts.append(f"…and {len(found) - len(shown)} more")
+    return "\n\n".join(parts) or "Nothing relevant is remembered."
+
+
+def hit_author(hit: Hit) -> str:
+    """Who said a message. For anything else its kind, with its origin unless that is the owner."""
+    if hit.kind == "message":
+        return hit.speaker or ""
+    return hit.kind if hit.origin == "owner" else f"{hit.kind} ({hit.origin})"
+
+
+def hit_notes(hit: Hit) -> list[str]:
+    """Where it is from, who else knows it, and whether it has stopped being true."""
+    details = hit.details
+    notes = [hit.thread, hit.external_id, details.get("link") or details.get("file")]
+    if "path" in details:
+        notes.append(f"{details['shelf']}/{details['path']}")
+    if "page" in details:
+        notes.append(f"page {details['page']}")
+    if details.get("shared"):
+        notes.append("shared with the web reader")
+    if (ended := details.get("valid_to")) == hit.time:
+        notes.append("corrected")
+    elif ended:
+        notes.append(f"until {ended.astimezone(hit.time.tzinfo):%Y-%m-%d}")
+    return [note for note in notes if note]
+
+
+def explanation(why: Explanation, *, brief: bool = False) -> str:
+    parts = [_hit(why.memory, brief=brief), *explanation_notes(why)]
+    for title, found in explanation_lists(why).items():
+        parts.append(f"{title}:\n{_indent(hits(found, brief=brief))}")
+    if why.revisions:
+        parts.append(f"Revisions:\n{_indent(revisions(why.revisions, why.memory.time.tzinfo))}")
+    return "\n\n".join(parts)
+
+
+def explanation_notes(why: Explanation) -> list[str]:
+    """What the owner must know about the memory, beside its lists."""
+    notes = ["It is withdrawn from recall."] if why.withdrawn else []
+    if why.memory.kind == "fact" and not why.sources:
+        notes.append("You stated it yourself.")
+    elif not (why.sources or why.recalled):
+        notes.append("Nothing else went into it.")
+    return notes
+
+
+def explanation_lists(why: Explanation) -> dict[str, list[Hit]]:
+    """The memories that it is tied to, by title. Empty lists are left out."""
+    lists = {"Sources": why.sources, "Recalled for it": why.recalled, "Made from it": why.derived}
+    return {title: found for title, found in lists.items() if found}
+
+
+def revision(change: Revision) -> str:
+    text = _CHANGES[change.action].format(fact=change.fact, other=change.other)
+    return f"{text} (undone)" if change.undone else text
+
+
+def revisions(found: Iterable[Revision], zone: tzinfo | None) -> str:
+    return "\n".join(
+        f"{each.id}  {each.run}  {_minute(each.time, zone)}  {each.by}: {revision(each)}"
+        for each in found
+    )
+
+
+def messages(found: Iterable[Message], most: int | None = None) -> str:
+    """Each is cut to `most` characters, if that is given."""
+    shown = (
+        f"#{each.id}  {each.time:%Y-%m-%d %H:%M}  {each.speaker}\n"
+        + _indent(shortened(each.text, most))
+        for each in found
+    )
+    return "\n".join(shown) or "Nothing has been said here."
+
+
+def threads(found: Iterable[Thread], zone: tzinfo, current: str | None = None) -> str:
+    lines = []
+    for each in found:
+        parts = [f"{'→' if each.name == current else '•'} {each.name} ({each.messages:,})"]
+        if each.audience != PRIVATE:
+            parts.append("in a group")
+        if each.forked_from:
+            parts.append(f"forked from {each.forked_from}")
+        if each.last_time:
+            parts.append(f"last used {_minute(each.last_time, zone)}")
+        lines.append(", ".join(parts))
+    return "\n".join(lines)
+
+
+def branches(found: Iterable[OldBranch], zone: tzinfo) -> str:
+    shown = (
+        f"{each.id}. {_glimpse(each.first)} … {_glimpse(each.last)}\n"
+        f"  {counted(each.messages, 'message')}, set aside {_minute(each.time, zone)}"
+        for each in found
+    )
+    return "\n".join(shown) or "Nothing has been set aside here."
+
+
+def waiting(found: Iterable[Submission], zone: tzinfo) -> str:
+    shown = (
+        f"{each.id}. {_glimpse(' '.join([each.text, *each.files]))}\n"
+        f"  waiting in {each.thread} since {_minute(each.time, zone)}"
+        for each in found
+    )
+    return "\n".join(shown) or "Nothing waits."
+
+
+def personalities(found: Iterable[Personality]) -> str:
+    return "\n".join(f"• {each.name}: {each.description}" for each in found)
+
+
+def run(found: Run, calls: Iterable[Call], zone: tzinfo) -> str:
+    """One line, which names the calls that may or may not have taken effect."""
+    by = "task" if found.is_task else "subagent" if found.parent_id else found.terms.driver
+    line = f"{found.id}. {_minute(found.started, zone)}  {by} in {found.thread}: {found.status}"
+    if in_doubt := [call.tool for call in calls if call.state == "in_doubt"]:
+        line += f", in doubt: {', '.join(in_doubt)}"
+    return line
+
+
+def trace(turn: TurnTrace) -> str:
+    parts = [f"Recall went without the {arm} arm, which failed." for arm in turn.failed_arms]
+    for number, request in enumerate(turn.requests, 1):
+        usage = request.usage
+        reported = f"{usage.model} reported no usage."
+        if usage.reported:
+            reported = (
+                f"{usage.model} counted {usage.input_tokens:,} in, "
+                f"{usage.cached_tokens:,} of them cached, and {usage.output_tokens:,} out."
+            )
+        if usage.cost is not None:
+            reported += f" It cost {'' if usage.reported else 'about '}{dollars(usage.cost)}."
+        lines = [
+            f"Message #{turn.message_id}, request {number}: {counted(request.tokens, 'token')}",
+            *(f"{tokens:>9,}  {section}" for section, tokens in request.sections.items()),
+            f"{request.reused_share:.0%} of it starts as the last request did. {reported}",
+        ]
+        parts.append("\n".join(lines))
+    return "\n\n".join(parts)
+
+
+def approval_heading(asked: Approval, most: int | None = None) -> str:
+    """The question and why it is asked, without the list of what the call would erase."""
+    if asked.preview:
+        return f"Allow {asked.tool}?\n{asked.warning}".strip()
+    reason, arguments = shortened(asked.reason, most), approval_arguments(asked, most)
+    return f"Allow {asked.tool}?\n{reason}\n\n{arguments}".strip()
+
+
+def approval(asked: Approval, most: int | None = None) -> str:
+    """All that the owner needs to answer. Its reason and arguments are each cut to `most`."""
+    heading = approval_heading(asked, most)
+    return f"{heading}\n{asked.preview}" if asked.preview else heading
+
+
+def approvals(found: Iterable[Approval], most: int | None = None) -> str:
+    shown = (f"Approval {each.id}, in {each.thread}. {approval(each, most)}" for each in found)
+    return "\n\n".join(shown) or "Nothing waits."
+
+
+def approval_arguments(asked: Approval, most: int | None = None) -> str:
+    fields = json.loads(asked.arguments).items()
+    text = "\n".join(f"{_argument(name)}: {_argument(value)}" for name, value in fields)
+    if most is not None and len(text) > most:
+        return f"{text[:most]}\n[{len(text) - most:,} more characters: see the dashboard]"
+    return text
+
+
+def approval_choices(asked: Approval) -> dict[Decision, str]:
+    """The answers that mean something for this call, with their labels."""
+    choices: dict[Decision, str] = {"once": "Allow once", "deny": "Deny"}
+    if not (asked.each_time or asked.preview):
+        choices["run"], choices["always"] = "For this task", "Always"
+        if asked.family:
+            choices["family"] = f"Always the read-only tools of {asked.family}"
+    return choices
+
+
+def _argument(value: object) -> str:
+    """No value can hide a control character, or pass one of its lines off as another argument."""
+    if isinstance(value, str) and value.replace("\n", "").isprintable():
+        return value.replace("\n", "\n  ")
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _hit(hit: Hit, *, explain: bool = False, brief: bool = False) -> str:
+    matches = ((start, stop) for key, start, stop in hit.excerpts if key == int(hit.id))
+    start, stop = next(matches, (0, _HIT_CHARS))
+    if brief:
+        stop = min(stop, start + _BRIEF_HIT_CHARS)
+    text = shortened(hit.text[start:], stop - start)
+    place = ", ".join(hit_notes(hit))
+    lines = [
+        f"#{hit.id}  {hit.time:%Y-%m-%d %H:%M}  {hit_author(hit)}  {place}".rstrip(),
+        _indent(f"…{text}" if start else text),
+    ]
+    if explain:
+        ranks = ", ".join(f"{arm} #{rank}" for arm, rank in hit.arms.items()) or "its neighbours"
+        signals = ", ".join(f"{name} {value:.2f}" for name, value in hit.signals.items() if value)
+        lines.append(f"    score {hit.score:.2f} · found by {ranks} · {signals}")
+    return "\n".join(lines)
+
+
+def _minute(time: datetime, zone: tzinfo | None) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
+
+
+def _glimpse(text: str) -> str:
+    return one_line(text, _GLIMPSE_CHARS) if text.strip() else ""
+
+
+def _indent(text: str) -> str:
+    return textwrap.indent(text, "  ")
