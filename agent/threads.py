@@ -10,6 +10,7 @@ from ..record.items import PRIVATE, parse_id
 from ..record.messages import Message, replies_after
 from ..record.old_branches import Leaving, OldBranch
 from ..record.runs import ledger
+from ..record.runs.reports import report_of
 from ..record.storing import LAST_ID
 from ..record.threads import MAIN, Thread
 from ..record.traces import KEPT_TURNS, TurnTrace
@@ -28,6 +29,9 @@ class ThreadManager:
         with self._core.memory.record.read() as db:
             inner = ledger.child_threads(db)
         return [thread for thread in self._threads.all() if thread.id not in inner]
+
+    def get(self, name: str) -> Thread:
+        return self._threads.get(name)
 
     def ensure(self, name: str, audience: str = PRIVATE) -> Thread:
         return self._threads.ensure(name, audience)
@@ -90,6 +94,19 @@ class ThreadManager:
 
     def message(self, message_id: int | str) -> Message:
         return self._core.memory.message(message_id)
+
+    def last_owner_message(self, name: str = MAIN) -> str:
+        """The id of the message that a retry answers again."""
+        thread = self._threads.get(name)
+        with self._core.memory.record.read() as db:
+            return str(old_branches.retried_message(db, thread, None).id)
+
+    def reply_ids(self, run_id: int) -> set[int]:
+        """A run's last reply, and the report that passed it on to the owner."""
+        with self._core.memory.record.read() as db:
+            if not (reply_id := ledger.get(db, run_id).reply_id):
+                return set()
+            return {reply_id, report_of(db, reply_id) or reply_id}
 
     def replies_after(self, message_id: int | str, limit: int = 100) -> list[Message]:
         """What the agent has said since, in any thread and any process, oldest first."""

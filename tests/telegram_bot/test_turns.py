@@ -47,7 +47,7 @@ def test_an_edit_loses_no_reply_and_no_fact(bot, telegram, model):
     old = bot.agent.threads.branches()[0].id
     commands = {
         "/branches": f"{old}. I live in Bonn",
-        f"/branches {old}": "assistant: One.",
+        f"/branches {old}": "assistant\n  One.",
         f"/restore {old}": "2 later messages and 1 fact",
         f"/restore {old} yes": "is back in main",
     }
