@@ -14,16 +14,9 @@ from ..config.paths import Home
 from ..config.settings import Settings
 from ..memory.health import Check
 from ..models.catalog import ModelInfo, best_first, is_ollama, suggest
-from ..models.probe import Proof, prove
-from ..models.providers import (
-    OTHER,
-    PROVIDERS,
-    api_of,
-    model_class,
-    model_name,
-    provider_of,
-    url_of,
-)
+from ..models.probe import ProbeResult, probe_model
+from ..models.providers import OTHER, PROVIDERS, api_of, model_name, provider_of, url_of
+from ..models.registry import model_class
 from ..models.tiers import endpoints_of, is_configured
 
 NO_MODELS = (
@@ -194,7 +187,9 @@ def _check(title: str, endpoint: Endpoint) -> Iterator[Check]:
         yield Check(title, "note", warning)
 
 
-def _proved(server: Server, name: str, size: int | None = None) -> tuple[dict[str, Any], Proof]:
+def _proved(
+    server: Server, name: str, size: int | None = None
+) -> tuple[dict[str, Any], ProbeResult]:
     """The model's settings, as its server describes it and as it has proved to work.
 
     `size` is the context to keep if the server gives none.
@@ -212,12 +207,12 @@ def _proved(server: Server, name: str, size: int | None = None) -> tuple[dict[st
 
 def _over_best_protocol(
     settings: dict[str, Any], models: list[ModelInfo]
-) -> tuple[dict[str, Any], Proof]:
+) -> tuple[dict[str, Any], ProbeResult]:
     """An unknown server may be a gateway to models that want the Responses API."""
     endpoint = _endpoint(settings)
     if endpoint.api or not endpoint.tools or provider_of(endpoint) is not OTHER:
         return settings, _prove(endpoint, models)
-    outcome: Proof | ModelError
+    outcome: ProbeResult | ModelError
     try:
         outcome = _prove(endpoint, models)
     except (RequestRefused, ModelNotFound) as error:
@@ -232,9 +227,9 @@ def _over_best_protocol(
     return settings, outcome
 
 
-def _prove(endpoint: Endpoint, models: list[ModelInfo]) -> Proof:
+def _prove(endpoint: Endpoint, models: list[ModelInfo]) -> ProbeResult:
     try:
-        return asyncio.run(prove(endpoint))
+        return asyncio.run(probe_model(endpoint))
     except (ModelNotFound, RequestRefused) as error:
         info = _listed(models, endpoint.name or "")
         if not (offered := best_first(models)) or (info and info.chats):

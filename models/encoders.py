@@ -10,12 +10,52 @@ from typing import Protocol
 
 import numpy as np
 
-from ..config.errors import ModelError
+from ..config.errors import ModelError, one_line
 from ..config.recall import Device, RecallSettings
 from . import onnx_model
 from .onnx_model import Floats, Kind, Texts
-from .served_embedder import ServedEmbedder
 from .torch_encoder import TorchEncoder, gpu
+
+_TIMEOUT_SECONDS = 30
+_MOST_TEXTS = 100  # Gemini takes no more at once.
+
+
+class ServedEmbedder:
+    query_prefix = text_prefix = ""
+
+    def __init__(self, name: str, url: str, key: str | None) -> None:
+        import openai
+
+        self._name, self._url = name, url
+        # Given no key, the client would send the one in OPENAI_API_KEY to whatever server this is.
+        self._client = openai.OpenAI(
+            base_url=url, api_key=key or "none", timeout=_TIMEOUT_SECONDS, max_retries=1
+        )
+
+    def run(self, texts: Texts) -> Floats:
+        batches = (texts[at : at + _MOST_TEXTS] for at in range(0, len(texts), _MOST_TEXTS))
+        return np.concatenate([self._embed(batch) for batch in batches])
+
+    def _embed(self, texts: Texts) -> Floats:
+        import openai
+
+        try:
+            answer = self._client.embeddings.create(
+                model=self._name, input=[str(text) for text in texts], encoding_format="float"
+            )
+            # Gemini leaves out an index of 0.
+            rows = {each.index or 0: each.embedding for each in answer.data}
+            vectors = np.array([rows[index] for index in range(len(texts))], np.float32)
+        except (openai.AuthenticationError, openai.PermissionDeniedError):
+            raise ModelError(f"{self._url} refused recall.embedder_api_key.") from None
+        except openai.APIError as error:
+            raise ModelError(f"{self._url} gave no embeddings: {one_line(error)}") from None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            vectors = np.zeros(0, np.float32)
+        if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
+            raise ModelError(f"{self._url} did not answer with one vector for each text.")
+        return vectors
+
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +65,7 @@ _WORTH_A_GPU = 128
 _UNRELATED = ["The invoice is overdue.", "Owls hunt at night.", "Суп остыл.", "火山爆发了。"]
 
 
-class Model(Protocol):
+class Encoder(Protocol):
     query_prefix: str
     text_prefix: str
 
@@ -37,13 +77,13 @@ class Model(Protocol):
 class _Lazy:
     """A model that is loaded on first use, and left alone for a while after it has failed."""
 
-    def __init__(self, loader: Callable[[], Model]) -> None:
+    def __init__(self, loader: Callable[[], Encoder]) -> None:
         self._loader = loader
         self._lock = threading.Lock()
-        self._loaded: Model | None = None
+        self._loaded: Encoder | None = None
         self._failure: tuple[float, ModelError] | None = None
 
-    def load(self) -> Model:
+    def load(self) -> Encoder:
         with self._lock:
             # A download or a dead server fails slowly; every step of a turn must not wait for it.
             if self._failure and time.monotonic() < self._failure[0]:
@@ -66,7 +106,7 @@ class _Lazy:
         return error
 
 
-def _local(kind: Kind, name: str, device: Device) -> Model:
+def _local(kind: Kind, name: str, device: Device) -> Encoder:
     if device != "gpu":
         return onnx_model.UnloadableModel(kind, name)
     if found := gpu():

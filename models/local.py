@@ -13,7 +13,7 @@ from ..config.errors import ContextOverflowError, ModelError
 from ..config.models import LocalModelSettings
 from .chat import Answer, Delta, Request, Usage, Wire
 from .download import cached_folder, model_folder
-from .thinking import ThinkingSplitter
+from .think_tags import ThinkingSplitter
 
 _DOWNLOAD_SIZES = {
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": "3.4 GB",

@@ -1,5 +1,6 @@
 """Runs a transformer as int8 ONNX, preparing and caching it on first use."""
 
+import ctypes
 import hashlib
 import json
 import logging
@@ -8,8 +9,9 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -23,7 +25,34 @@ from ..config.errors import ModelError, one_line
 from ..config.paths import cache_folder
 from ..config.privacy import disable_telemetry
 from .download import model_folder
-from .idle_unloader import IdleUnloader
+
+REST_SECONDS = 300.0
+
+
+class IdleUnloader:
+    def __init__(self, let_go: Callable[[], None]) -> None:
+        self._let_go, self._lock = let_go, threading.Lock()
+        self._due: float | None = None
+
+    def put_off(self) -> None:
+        """It is in use, so the wait starts again."""
+        with self._lock:
+            if self._due is None:
+                threading.Thread(target=self._wait, name="everthread-rest", daemon=True).start()
+            self._due = time.monotonic() + REST_SECONDS
+
+    def _wait(self) -> None:
+        while True:
+            with self._lock:
+                if (left := (self._due or 0) - time.monotonic()) <= 0:
+                    self._due = None
+                    break
+            time.sleep(left)
+        self._let_go()
+        # glibc keeps freed memory for itself unless it is asked.
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)
+
 
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer

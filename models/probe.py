@@ -7,9 +7,9 @@ from typing import Literal
 from ..config.errors import ModelError, ModelNotFound, RequestRefused
 from ..config.models import Endpoint
 from .chat import WITHOUT_TOOLS, ChatModel, Request, TransientModelError, Wire, ignore_delta
-from .providers import remote_model
+from .registry import remote_model
 from .remote import DEFAULT_CONTEXT
-from .retrying import Retrying
+from .retrying import RetryingModel
 
 ToolUse = Literal["proved", "unproved", "refused", "off"]
 """`refused` by the server though the settings ask for tools, or `off` and so not tried."""
@@ -40,7 +40,7 @@ _NOTES = {
 
 
 @dataclass(frozen=True)
-class Proof:
+class ProbeResult:
     tools: ToolUse
     context_tokens: int
     is_context_assumed: bool
@@ -63,19 +63,19 @@ class Proof:
         return _NOTES.get(self.tools, f"It {WITHOUT_TOOLS}")
 
 
-async def prove(endpoint: Endpoint) -> Proof:
+async def probe_model(endpoint: Endpoint) -> ProbeResult:
     """Raises ModelError unless the model can at least chat."""
     model = remote_model(endpoint.model_copy(update={"retries": min(endpoint.retries, 1)}))
     try:
         await model.prepare()
         is_assumed = not endpoint.context_tokens and model.context_tokens == DEFAULT_CONTEXT
-        return Proof(await _tool_use(model), model.context_tokens, is_assumed)
+        return ProbeResult(await _tool_use(model), model.context_tokens, is_assumed)
     finally:
         await model.close()
 
 
 async def _tool_use(model: ChatModel) -> ToolUse:
-    asking = Retrying(model)
+    asking = RetryingModel(model)
 
     async def ask(messages: list[Wire], *tools: Wire) -> Wire:
         return (await asking.complete(Request(messages, tools), ignore_delta)).as_message()

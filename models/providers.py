@@ -1,27 +1,12 @@
-"""The table of protocols behind `model.api`, and the services that are known to speak them."""
+"""The table of known providers, and what an endpoint's settings say about its server."""
 
-import pkgutil
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from ..config.errors import SettingsError, one_line
+from ..config.errors import SettingsError
 from ..config.models import Endpoint
-from ..config.plugins import resolve
-
-if TYPE_CHECKING:
-    from .remote import RemoteModel
 
 OPENAI_URL = "https://api.openai.com/v1"
-
-# By import path, since each one's package takes a second or more to import.
-APIS = {
-    "chat": "chat_completions:ChatCompletionsModel",
-    "responses": "responses:ResponsesModel",
-    "messages": "messages:MessagesModel",
-    "gemini": "gemini:GeminiModel",
-    "ollama": "ollama:OllamaModel",
-}
 
 
 @dataclass(frozen=True)
@@ -120,20 +105,6 @@ def api_of(endpoint: Endpoint) -> str:
 
 def url_of(endpoint: Endpoint) -> str:
     return (endpoint.base_url or provider_of(endpoint).base_url).rstrip("/")
-
-
-def model_class(endpoint: Endpoint) -> "type[RemoteModel]":
-    """The class that speaks the endpoint's protocol: one of ours, or a plug-in's."""
-    found = resolve(api_of(endpoint), "providers", APIS)
-    return pkgutil.resolve_name(f"{__package__}.apis.{found}") if isinstance(found, str) else found
-
-
-def remote_model(endpoint: Endpoint) -> "RemoteModel":
-    name = model_name(endpoint)
-    try:
-        return model_class(endpoint)(endpoint, name)
-    except ValueError as error:  # Such as a proxy in the environment that no client can use.
-        raise SettingsError(f"{name} cannot be set up: {one_line(error)}.") from error
 
 
 def model_name(endpoint: Endpoint) -> str:

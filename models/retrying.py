@@ -12,7 +12,7 @@ FIRST_NOTICE_SECONDS = 30.0
 _LONGEST_WAIT_SECONDS = 90
 
 
-class Retrying:
+class RetryingModel:
     def __init__(self, model: ChatModel) -> None:
         self._model = model
         self._barred_until, self._barred_by = 0.0, ""

@@ -14,8 +14,9 @@ from ..config.settings import Settings
 from .chat import Answer, ChatModel, Delta, Request, Usage, ignore_delta
 from .local import LocalModel
 from .metering import Meter
-from .providers import remote_model, url_of
-from .retrying import Retrying
+from .providers import url_of
+from .registry import remote_model
+from .retrying import RetryingModel
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class Tier:
     def __init__(self, models: Sequence[ChatModel], meter: Meter) -> None:
         self.models, self._meter = models, meter
         self.is_local = isinstance(models[0], LocalModel)
-        self._retrying = [Retrying(model) for model in models]
+        self._retrying = [RetryingModel(model) for model in models]
         self._shrunk_to, self._shrunk_until = 0, 0.0
 
     @property

@@ -17,7 +17,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from scripted import ScriptedModel
 
 from everthread.agent import Agent
-from everthread.models.idle_unloader import REST_SECONDS
+from everthread.models.onnx_model import REST_SECONDS
 
 from ..recall.data import histories
 from ..recall.filler import sentences_of

@@ -16,10 +16,11 @@ from toolkit import call, results
 
 from everthread.agent import EverthreadError, Notice
 from everthread.config.models import API_NAMES, Endpoint, ProviderName
+from everthread.models.encoders import ServedEmbedder
 from everthread.models.failures import explain
-from everthread.models.providers import APIS, PROVIDERS, api_of
-from everthread.models.served_embedder import ServedEmbedder
-from everthread.models.thinking import ThinkingSplitter
+from everthread.models.providers import PROVIDERS, api_of
+from everthread.models.registry import APIS
+from everthread.models.think_tags import ThinkingSplitter
 
 
 @pytest.mark.parametrize(

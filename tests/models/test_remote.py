@@ -10,7 +10,7 @@ from scripted import Refuse, Say, text_of
 from everthread.agent import EverthreadError, Reasoning, Restarted, Text
 from everthread.config.models import Endpoint
 from everthread.models.chat import Request
-from everthread.models.providers import remote_model
+from everthread.models.registry import remote_model
 from everthread.models.tokens import count_tokens, head_within
 
 

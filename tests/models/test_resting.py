@@ -5,7 +5,8 @@ import numpy as np
 from helpers import eventually
 
 from everthread.config.recall import RecallSettings
-from everthread.models import idle_unloader, onnx_model
+from everthread.models import onnx_model
+from everthread.models import onnx_model as idle_unloader
 from everthread.models.encoders import Embedder
 
 

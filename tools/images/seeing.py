@@ -7,7 +7,7 @@ from ...config.errors import ModelError
 from ...config.settings import Settings
 from ...models.chat import Request, image_part
 from ...models.metering import Meter
-from ...models.providers import remote_model
+from ...models.registry import remote_model
 from ...models.tiers import Tier, endpoint_of, is_configured
 
 _INSTRUCTIONS = Path(__file__).with_name("describe.md")

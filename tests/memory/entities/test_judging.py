@@ -8,7 +8,7 @@ from everthread.config.loading import load_settings
 from everthread.memory.entities import links
 from everthread.memory.entities.links import Named
 from everthread.models.chat import ignore_delta
-from everthread.models.providers import remote_model
+from everthread.models.registry import remote_model
 from everthread.models.tiers import endpoints_of
 
 

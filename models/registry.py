@@ -1,0 +1,35 @@
+"""Builds the model that an endpoint names, from the table of protocols behind `model.api`."""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from ..config.errors import SettingsError, one_line
+from ..config.models import Endpoint
+from ..config.plugins import resolve
+from .providers import api_of, model_name
+
+if TYPE_CHECKING:
+    from .remote import RemoteModel
+
+# By import path, since each one's package takes a second or more to import.
+APIS = {
+    "chat": "chat_completions:ChatCompletionsModel",
+    "responses": "responses:ResponsesModel",
+    "messages": "messages:MessagesModel",
+    "gemini": "gemini:GeminiModel",
+    "ollama": "ollama:OllamaModel",
+}
+
+
+def model_class(endpoint: Endpoint) -> "type[RemoteModel]":
+    """The class that speaks the endpoint's protocol: one of ours, or a plug-in's."""
+    found = resolve(api_of(endpoint), "providers", APIS)
+    return pkgutil.resolve_name(f"{__package__}.apis.{found}") if isinstance(found, str) else found
+
+
+def remote_model(endpoint: Endpoint) -> "RemoteModel":
+    name = model_name(endpoint)
+    try:
+        return model_class(endpoint)(endpoint, name)
+    except ValueError as error:  # Such as a proxy in the environment that no client can use.
+        raise SettingsError(f"{name} cannot be set up: {one_line(error)}.") from error
