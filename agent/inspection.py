@@ -17,6 +17,7 @@ from ..memory.search.fusion import Rankings, ranks_by_item
 from ..memory.search.hits import Hit
 from ..memory.search.scope import Scope
 from ..record import submissions, withdrawal
+from ..record.details import DocumentDetail
 from ..record.items import load_items, parse_id
 from ..record.messages import Message
 from ..record.runs import journal
@@ -111,9 +112,9 @@ class Inspection(Feature):
         files: dict[tuple[str, str | None], str] = {}
         for item in found.values():
             if item.text is not None:
-                detail = item.detail or {}
-                name = detail.get("file") or item.text[:_NOTE_CHARS]
-                files.setdefault((name, detail.get("kept")), str(item.id))
+                detail = DocumentDetail.of(item.detail)
+                name = detail.file or item.text[:_NOTE_CHARS]
+                files.setdefault((name, detail.kept), str(item.id))
         return [Enclosure(key, *file) for file, key in files.items()]
 
     def facts_as_of(self, moment: datetime, limit: int) -> list[Hit]:

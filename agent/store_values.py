@@ -17,11 +17,21 @@ from ..memory.search.hits import Hit
 from ..memory.search.scope import Scope
 from ..record import withdrawal
 from ..record.client_tables import stored_values
+from ..record.details import DocumentDetail, always_stored
 from ..record.items import load_item
 from ..record.schema import items
 from ..record.storing import Draft, store
 
 Namespace = tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueDetail(DocumentDetail):
+    """Of the `document` that holds a value."""
+
+    namespace: Sequence[str] = always_stored(())
+    key: str = always_stored("")
+
 
 _CURRENT = (
     select(items.c.id, items.c.detail, items.c.time, stored_values.c.created)
@@ -71,7 +81,7 @@ class Values:
         """The value that it replaces leaves recall, as a retried message does."""
         plain, path = _as_json(value), self._path(namespace, key)
         text = "\n".join(["/".join([*namespace, key]), *_lines(plain)])
-        detail = {"namespace": namespace, "key": key, "value": plain}
+        detail = ValueDetail(namespace=namespace, key=key, value=plain)
         draft = Draft("document", text, "external", detail=detail)
         with self._record.write() as db:
             if old := next(_read(db, stored_values.c.path == path), None):
@@ -113,9 +123,10 @@ def recall_within(memory: Memory, query: str, scope: Scope, limit: int) -> list[
 
 
 def _read(db: Connection, where: ColumnElement[bool]) -> Iterator[Value]:
-    for item_id, detail, time, created in db.execute(_CURRENT.where(where)).all():
-        namespace = tuple(detail["namespace"])
-        yield Value(item_id, namespace, detail["key"], detail["value"], created, time)
+    for item_id, stored, time, created in db.execute(_CURRENT.where(where)).all():
+        detail = ValueDetail.of(stored)
+        value = dict(detail.value or {})
+        yield Value(item_id, tuple(detail.namespace), detail.key, value, created, time)
 
 
 def _as_json(value: Mapping[str, Any]) -> dict[str, Any]:

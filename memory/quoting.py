@@ -6,6 +6,7 @@ from datetime import datetime, tzinfo
 
 from sqlalchemy import Connection
 
+from ..record.details import Citation, Detail
 from ..record.items import Item, load_items
 from ..record.threads import thread_names
 
@@ -41,10 +42,10 @@ def defused(text: str) -> str:
 
 def caveat(item: Item) -> str:
     """What a reader must know of where a text that is no message came from."""
-    detail = item.detail or {}
-    if "file" in detail:
-        page = f", page {detail['page']}" if "page" in detail else ""
-        return as_one_line(f" (from the file {detail['file']}{page})")
+    cited = Citation.of(item.detail)
+    if cited.file is not None:
+        page = f", page {cited.page}" if cited.page else ""
+        return as_one_line(f" (from the file {cited.file}{page})")
     if item.origin == "agent" and item.kind == "fact":
         return " (your own inference)"
     if item.origin == "other" and item.speaker:
@@ -54,11 +55,11 @@ def caveat(item: Item) -> str:
 
 
 def _validity(item: Item, zone: tzinfo) -> str:
-    detail = item.detail or {}
-    if "until" in detail:
-        end = datetime.fromisoformat(detail["until"]).astimezone(zone)
+    detail = Detail.of(item.detail)
+    if detail.until:
+        end = datetime.fromisoformat(detail.until).astimezone(zone)
         return f", true only until {end:%Y-%m-%d}"
-    return ", since changed" if detail.get("past") else ""
+    return ", since changed" if detail.past else ""
 
 
 def author(item: Item, assistant: str = "You") -> str:

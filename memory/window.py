@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ..record import withdrawal
 from ..record.branches import Branch
 from ..record.database import Record
+from ..record.details import MessageDetail
 from ..record.items import Item
 from .budgets import Budgets
 
@@ -46,7 +47,7 @@ def cost_of(message: Item, budgets: Budgets) -> int:
     """The tokens a message takes up in the window, with the tool calls that led to it."""
     if message.text is None:
         return 0
-    calls = message.detail.get("tool_tokens", 0) if message.detail else 0
+    calls = MessageDetail.of(message.detail).tool_tokens if message.detail else 0
     return min(message.tokens + calls, budgets.message) + _FRAME_TOKENS
 
 

@@ -18,6 +18,7 @@ from ..models.chat import Answer
 from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
 from ..record import turns
+from ..record.details import MessageDetail
 from ..record.items import PRIVATE, Item, derived_from, load_item, load_items
 from ..record.runs import journal, ledger
 from ..record.runs.journal import Call, Round
@@ -161,10 +162,11 @@ class Services:
         unreported = [c for c in calls if c.outcome and c.outcome.id > (run.reply_id or 0)]
         doubts = (call.tool for call in unreported if call.state == "in_doubt")
         text += "".join(_IN_DOUBT.format(tool=tool, run=run.id) for tool in doubts)
-        files = [name for call in unreported for name in call.effects.get("files", ())]
+        files = [name for call in unreported for name in call.effects.files]
         is_short = status != "waiting" and state.get("kind") != WORK
-        made = remembered(rounds, answer) if is_short else {}
-        reply = turns.from_agent(text, files=files, tainted=tainted, **made)
+        made = remembered(rounds, answer) if is_short else MessageDetail()
+        reply = turns.from_agent(text, tainted=tainted)
+        reply.detail = replace(made, files=files)
         reply.recalled = recalled
         record = self.memory.record
         return {"head": turns.store_reply(record, run.id, reply, state["erasures"], status)}

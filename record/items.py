@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import Column, Connection, Select, bindparam, select
 
 from ..config.errors import InputError
 from .database import in_batches
+from .details import Citation, StoredDetail
 from .schema import items, sources
 
 Kind = Literal[
@@ -58,7 +59,7 @@ class Item:
     audience: str
     replaced: bool
     external_id: str | None
-    detail: Any
+    detail: StoredDetail | None
     tainted: bool | None = None
     """Whether a model wrote it with untrusted text in view. None if that is not known."""
 
@@ -70,6 +71,8 @@ class Item:
 
 
 SELECT_ITEMS = select(*(items.c[field.name] for field in fields(Item)))
+# `DocumentDetail.file` and `.kept`, for queries.
+FILE_NAME, IMAGE_NAME = items.c.detail["file"].as_string(), items.c.detail["kept"].as_string()
 _BY_ID = SELECT_ITEMS.where(items.c.id.in_(bindparam("ids", expanding=True)))
 
 
@@ -127,7 +130,7 @@ def reachable(db: Connection, ids: Collection[int], step: Select, start: Column[
 def is_own_statement(item: Item) -> bool:
     """A fact that the owner typed in belongs to no thread, and needs no source."""
     is_threadless = (item.kind, item.origin, item.thread_id) == ("fact", "owner", None)
-    return is_threadless and "file" not in (item.detail or {})
+    return is_threadless and Citation.of(item.detail).file is None
 
 
 def is_trusted(origin: Origin, tainted: bool | None, *, is_typed: bool) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from .database import in_batches
+from .details import MessageDetail
 from .items import SELECT_ITEMS, Item, Role
 from .runs.indirect import real_call
 from .schema import items, sources
@@ -56,12 +57,12 @@ def as_messages(db: Connection, found: Sequence[Item], zone: tzinfo, home: Path)
             each.text or "",
             each.external_id,
             names.get(each.thread_id) or "",
-            (detail := each.detail or {}).get("channel", ""),
-            detail.get("run"),
-            [home / name for name in detail.get("files", ())],
+            (detail := MessageDetail.of(each.detail)).channel,
+            detail.run,
+            [home / name for name in detail.files],
             recalled.get(each.id, []),
             _calls_in(detail),
-            [str(key) for key in detail.get("enclosed", ())],
+            [str(key) for key in detail.enclosed],
         )
         for each in found
     ]
@@ -79,9 +80,7 @@ def file_names(paths: Sequence[Path], home: Path) -> list[str]:
     return [(p.relative_to(home) if p.is_relative_to(home) else p).as_posix() for p in paths]
 
 
-def _calls_in(detail: dict) -> list[MadeCall]:
-    made = [
-        call["function"] for each in detail.get("rounds", ()) for call in each.get("tool_calls", ())
-    ]
-    results = [str(key) for key in detail.get("results", ())] or [None] * len(made)
+def _calls_in(detail: MessageDetail) -> list[MadeCall]:
+    made = [call["function"] for each in detail.rounds for call in each.get("tool_calls", ())]
+    results = [str(key) for key in detail.results] or [None] * len(made)
     return [MadeCall(*real_call(f), key) for f, key in zip(made, results, strict=False)]

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Row, bindparam, select
 from ..config.errors import InputError
 from . import set_aside, threads
 from .branches import Branch
+from .details import MessageDetail
 from .items import Item, load_item, parse_id
 from .projections import projections_of
 from .runs import journal, ledger
@@ -238,7 +239,7 @@ def _line_after(db: Connection, head_id: int | None, position: int) -> list[Item
 
 
 def _is_unasked(message: Item, run_id: int) -> bool:
-    return message.role == "assistant" and (message.detail or {}).get("run") != run_id
+    return message.role == "assistant" and MessageDetail.of(message.detail).run != run_id
 
 
 def _count(db: Connection, line: Sequence[Item], gone: Sequence[Item]) -> Leaving:
@@ -246,7 +247,7 @@ def _count(db: Connection, line: Sequence[Item], gone: Sequence[Item]) -> Leavin
 
     def is_its_reply(message: Item) -> bool:
         follows = message.role == "assistant" and message.parent_id == first.id
-        return follows or (message.detail or {}).get("run") == first.id
+        return follows or MessageDetail.of(message.detail).run == first.id
 
     kept = [each for each in gone if each.text is not None]
     reminders = [each.id for each in kept if each.kind == "schedule"]

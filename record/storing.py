@@ -1,7 +1,7 @@
 """The one way in which items enter the record."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, func, select
 
 from ..config.limits import storable
 from ..models.tokens import count_tokens
+from .details import Detail
 from .items import PRIVATE, Kind, Origin, Role, derived_from, link_sources
 from .projections import projections_of
 from .schema import items
@@ -41,7 +42,7 @@ class Draft:
     external_id: str | None = None
     import_key: bytes | None = None
     fingerprint: bytes | None = None
-    detail: Any = None
+    detail: Detail | None = None
     derived_from: Sequence[int] = ()
     recalled: Sequence[int] = ()
     searched: bool = True
@@ -89,10 +90,11 @@ def store(
 def revise(db: Connection, item_id: int, draft: Draft) -> None:
     """Put the draft in an item's place. It keeps its id, its sources and what was made of it."""
     own = items.c.id == item_id
-    text, space = db.execute(select(items.c.text, items.c.space).where(own)).one()
+    text, space, stored = db.execute(select(*items.c["text", "space", "detail"]).where(own)).one()
     if text is None:  # It was erased while the draft was being written.
         return
-    row = _row(item_id, draft)
+    detail = draft.detail or Detail()
+    row = _row(item_id, replace(draft, detail=detail.replacing(stored)))
     db.execute(items.update().where(own), row)
     for projection in projections_of(db):
         if space is not None:
@@ -102,6 +104,10 @@ def revise(db: Connection, item_id: int, draft: Draft) -> None:
     linked = derived_from(db, [item_id]).get(item_id, ())
     link_sources(db, item_id, set(draft.derived_from).difference(linked), derived=True)
     mark_changed(db)
+
+
+def set_detail(db: Connection, item_id: int, detail: Detail) -> None:
+    db.execute(items.update().where(items.c.id == item_id).values(detail=detail.stored()))
 
 
 def _row(item_id: int, draft: Draft) -> dict[str, Any]:
@@ -120,7 +126,7 @@ def _row(item_id: int, draft: Draft) -> dict[str, Any]:
         "external_id": draft.external_id,
         "import_key": draft.import_key,
         "fingerprint": draft.fingerprint,
-        "detail": draft.detail,
+        "detail": draft.detail and draft.detail.stored(),
         "tainted": draft.tainted,
         "replaced": False,
         "space": "" if draft.searched and draft.kind in _SEARCHED else None,

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, select
 from ..models.chat import Usage
 from ..models.tokens import count_tokens
 from .database import Record
+from .details import MessageDetail
 from .items import load_item
 from .schema import traces
 
@@ -94,7 +95,7 @@ class Traces:
             if message_id:
                 message = load_item(db, message_id)
                 began = message.parent_id if message.role == "assistant" else message.id
-                began = (message.detail or {}).get("run", began)
+                began = MessageDetail.of(message.detail).run or began
                 query = select(traces).where(traces.c.message_id == began)
             row = db.execute(query, {"thread": thread_id, "skip": 0}).first()
         if row is None:

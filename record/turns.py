@@ -10,13 +10,14 @@ from ..config.limits import MESSAGE_CHARS, storable
 from . import old_branches, threads
 from .branches import Branch
 from .database import Record
+from .details import DocumentDetail, MessageDetail
 from .items import BLANK, Item, load_item, load_items
 from .old_branches import Leaving
 from .runs import journal, ledger
 from .runs.reports import route_of
 from .runs.run import INSIDE, WORK, Run, Status, Terms
 from .schema import items, sources
-from .storing import Draft, store
+from .storing import Draft, set_detail, store
 from .withdrawal import erasures_so_far
 
 WITHHELD = "[This reply was not kept: something was erased while it was being written.]"
@@ -51,15 +52,16 @@ def from_owner(text: str) -> Draft:
     return Draft("message", text, "owner", role="user", speaker="user")
 
 
-def from_agent(text: str, *, tainted: bool = True, **detail: object) -> Draft:
-    kept = {name: value for name, value in detail.items() if value}
+def from_agent(
+    text: str, *, tainted: bool = True, channel: str = "", files: Sequence[str] = ()
+) -> Draft:
     return Draft(
         "message",
         text,
         "agent",
         role="assistant",
         speaker="assistant",
-        detail=kept or None,
+        detail=MessageDetail(channel=channel, files=files),
         tainted=tainted,
     )
 
@@ -79,7 +81,7 @@ def keyed(db: Connection, key: bytes | None) -> Item | None:
 
 
 def enclosed_in(db: Connection, message: Item) -> list[Item]:
-    found = load_items(db, (message.detail or {}).get("enclosed", ()))
+    found = load_items(db, MessageDetail.of(message.detail).enclosed)
     return [found[key] for key in sorted(found) if found[key].text is not None]
 
 
@@ -121,8 +123,7 @@ def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
     if opening.enclosures:
         placed = {"thread_id": thread_id, "audience": opening.message.audience}
         drafts = [replace(each, **placed, derived_from=[message_id]) for each in opening.enclosures]
-        this = items.update().where(items.c.id == message_id)
-        db.execute(this.values(detail={"enclosed": store(db, drafts)}))
+        set_detail(db, message_id, MessageDetail(enclosed=store(db, drafts)))
     return load_item(db, message_id)
 
 
@@ -146,17 +147,16 @@ def store_reply(record: Record, run_id: int, reply: Draft, erasures: int, status
 
 def say_in_run(db: Connection, run: Run, said: Draft) -> int:
     """Append it to the run's thread and, for a task or a job, to the one that it reports to."""
-    detail = {**(said.detail or {}), "run": run.id}
+    detail = said.detail if isinstance(said.detail, MessageDetail) else MessageDetail()
     channel = INSIDE if run.parent_id else run.terms.channel
-    here = replace(said, detail={**detail, "channel": channel} if channel else detail)
+    here = replace(said, detail=replace(detail, run=run.id, channel=channel or detail.channel))
     if channel == INSIDE or threads.by_id(db, run.thread_id).head_id != run.id:
         # Its place does not show what it answers, and it must go when that does.
         here.derived_from, here.recalled = [run.id], [*set(said.recalled) - {run.id}]
     (said_id,) = threads.append(db, run.thread_id, [here])
     if route := route_of(db, run):
-        shown = {"files": detail.get("files"), "channel": route.channel}
-        tainted = said.tainted is not False
-        report = from_agent(f"{route.sender}: {said.text}", tainted=tainted, **shown)
+        text, tainted = f"{route.sender}: {said.text}", said.tainted is not False
+        report = from_agent(text, tainted=tainted, channel=route.channel, files=detail.files)
         thread = threads.find(db, route.thread) or threads.create(db, route.thread)
         threads.append(db, thread.id, [replace(report, derived_from=[said_id])])
     return said_id
@@ -182,7 +182,8 @@ def _said_again(
     old = old_branches.retried_message(db, thread, retry.message_id)
     branch_id, _ = old_branches.cut(db, thread, old.position - 1, retry.accepted)
     enclosures = [
-        Draft(e.kind, e.text or "", e.origin, detail=e.detail) for e in enclosed_in(db, old)
+        Draft(e.kind, e.text or "", e.origin, detail=DocumentDetail.of(e.detail))
+        for e in enclosed_in(db, old)
     ]
     if (before := ledger.find(db, old.id)) and before.terms.topology == WORK:
         opening = replace(opening, terms=replace(opening.terms, topology=WORK))

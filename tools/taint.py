@@ -15,6 +15,7 @@ from sqlalchemy import Connection, select
 
 from ..memory.importers.tables import imported_chats
 from ..record.database import Record
+from ..record.details import MessageDetail, ToolResultDetail
 from ..record.items import (
     TRUSTED_ORIGINS,
     Item,
@@ -99,7 +100,7 @@ class Taint:
         with self.record.read() as db:
             rounds, enclosed = journal.read(db, self.run.id), enclosed_in(db, self.message)
         earlier = journal.calls_of(rounds[:-1])
-        return bool(enclosed) or any(call.effects.get("raw") for call in earlier)
+        return bool(enclosed) or any(call.effects.raw for call in earlier)
 
     def is_owners_sentence(self, text: str) -> bool:
         """Whether the text is the owner's message, or one whole sentence of it, unchanged."""
@@ -161,9 +162,9 @@ def _given_addresses(db: Connection, shown: Sequence[Item], calls: list[Call]) -
     for item in [*shown, *load_items(db, {key for ids in quoted for key in ids}).values()]:
         if item.is_trusted:
             yield from addresses_in(item.text or "")
-    remembered = [key for item in shown for key in (item.detail or {}).get("results", ())]
+    remembered = [key for item in shown for key in MessageDetail.of(item.detail).results]
     for result in [*results, *load_items(db, remembered).values()]:
-        yield from map(_spelt_out, (result.detail or {}).get("addresses", ()))
+        yield from map(_spelt_out, ToolResultDetail.of(result.detail).addresses)
 
 
 def _calls_before(db: Connection, run: Run, call: Call) -> list[Call]:

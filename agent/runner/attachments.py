@@ -13,6 +13,7 @@ from ...memory.documents.loaders import Page
 from ...memory.documents.received import drafts_of, pages_in
 from ...models.speech import is_recording, transcribe
 from ...models.subprocess_worker import SubprocessWorker
+from ...record.details import DocumentDetail
 from ...record.incoming import Attachment
 from ...record.storing import Draft
 from ...tools.images.pictures import is_image
@@ -71,14 +72,15 @@ async def _take(core: "Core", attachment: Attachment) -> Taken:
 async def _image(core: "Core", name: str, data: bytes) -> Draft:
     settings, main = core.outside.settings(), (await core.turns()).services.models.main
     path = await asyncio.to_thread(core.outside.album.keep, data)
-    detail = {"file": name, "kept": path.name}
+    detail = DocumentDetail(file=name, kept=path.name)
     try:
         shows = await describe(path, settings, main, core.memory.usage)
     except EverthreadError as error:
         log.warning("An image could not be described. %s", error)
         shows = f"It could not be looked at: {error}"
     else:
-        detail |= {"image": path.name} if main_model_looks(settings) else {}
+        if main_model_looks(settings):
+            detail = replace(detail, image=path.name)
     return Draft("document", f"An image, kept as {path.name}. {shows}", "external", detail=detail)
 
 

@@ -9,6 +9,7 @@ from ...config.limits import checked_name
 from ...memory.facts.portraits import PORTRAITS_JOB
 from ...nodes.events import Event, Failed, Finished, Reply, Restarted, Started, Text
 from ...record import seen_hashes, submissions, threads, turns
+from ...record.details import DocumentDetail
 from ...record.fencing import LeaseLost, fenced_context
 from ...record.incoming import Incoming
 from ...record.items import Item, Origin, load_item
@@ -149,7 +150,12 @@ class Conversation:
         self, incoming: Incoming, row: SubmissionRow, thread: Thread, retry: Retry | None
     ) -> Opening:
         enclosures = [
-            Draft("document", checked_message(each.text), "external", detail={"file": each.source})
+            Draft(
+                "document",
+                checked_message(each.text),
+                "external",
+                detail=DocumentDetail(file=each.source),
+            )
             for each in incoming.quoted
             if each.text.strip()
         ]

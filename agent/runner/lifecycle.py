@@ -104,7 +104,7 @@ class TurnLifecycle:
         elif state["head"] != state["message"]:
             with self._record.read() as db:
                 calls = journal.calls_of(journal.read(db, before.id))
-            loads = any("personalities" in call.effects for call in calls)
+            loads = any(call.effects.personalities is not None for call in calls)
             changed = {"personalities": state["personalities"]} if loads else {}
             self._checkpoints.close_continuation(
                 state["head"], self._before(state["head"]), changed

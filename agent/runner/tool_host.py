@@ -14,6 +14,7 @@ from ...models.tiers import Tier
 from ...nodes.events import Event, Listening, Reasoning, Said, outcome_of
 from ...nodes.services import CallInfo
 from ...record import turns
+from ...record.details import MessageDetail
 from ...record.items import load_item
 from ...record.runs import ledger
 from ...record.runs.run import INSIDE, WORK, Run, Terms, TierName
@@ -137,7 +138,7 @@ class ToolHost:
         terms = replace(terms, driver="job", grants=parent.terms.grants, tools=tools)
         tainted = context.taint.tainted or context.external
         message = Draft("message", checked_message(task), "external" if tainted else "agent")
-        message.role, message.speaker, message.detail = "other", "Task", {"task": True}
+        message.role, message.speaker, message.detail = "other", "Task", MessageDetail(task=True)
         message.import_key, message.derived_from, message.tainted = key, [parent.id], tainted
         thread = self._core.memory.threads.ensure(after.thread if after else name, parent.audience)
         return turns.open_run(record, thread.id, Opening(message, terms, parent_id=parent.id))

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 
 from everthread.agent import Agent, Terms
 from everthread.features.consolidation.tables import nights
-from everthread.features.shelf.topics.tables import slices
+from everthread.features.shelf.topics.tables import SliceDetail, slices
 from everthread.memory.entities.links import Named
 from everthread.memory.facts import history, policy
 from everthread.memory.facts.facts import wording_of
@@ -143,7 +143,7 @@ class Life:
     def _slice(self, db: Connection, said: list[Item]) -> None:
         for sitting in in_batches(said, _SITTING):
             first, last, text = sitting[0], sitting[-1], self._text()
-            detail = {"title": text[:30], "summary": text, "keywords": [], "worth_keeping": False}
+            detail = SliceDetail(title=text[:30], summary=text)
             draft = Draft("slice", text, "agent", first.time, thread_id=first.thread_id)
             draft.detail, draft.derived_from = detail, [each.id for each in sitting]
             row = {"item_id": store(db, [draft])[0], "thread_id": first.thread_id, "closed": True}

@@ -15,6 +15,7 @@ from ...memory.memory import Memory
 from ...memory.quoting import quote
 from ...memory.search.scope import Scope
 from ...models.tokens import count_tokens
+from ...record.details import Detail, always_stored
 from ...record.items import PRIVATE, SELECT_ITEMS, Item, load_items
 from ...record.schema import items
 from ...record.storing import Draft, store
@@ -41,6 +42,14 @@ class Note:
     certainty: Certainty
     text: str
     rests_on: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoteDetail(Detail):
+    """Of a `note`."""
+
+    certainty: Certainty = always_stored("guess")  # noqa: RUF009
+    rests_on: int | None = always_stored(None)
 
 
 def has_news(db: Connection, after: int) -> bool:
@@ -80,7 +89,7 @@ def keep(
     for move in musing.notes:
         text = " ".join(move.note.split())
         basis = {str(key): item for key, item in read.items()}.get(move.memory.lstrip("#"))
-        detail = {"certainty": _certainty(move, basis), "rests_on": basis and basis.id}
+        detail = NoteDetail(certainty=_certainty(move, basis), rests_on=basis and basis.id)
         draft = Draft("note", text, "agent", detail=detail, derived_from=list(read))
         db.execute(thoughts.insert(), {"item_id": store(db, [draft])[0]})
         kept.append((latest(db, 1)[0], move.tell))
@@ -89,10 +98,11 @@ def keep(
 
 def latest(db: Connection, limit: int) -> list[Note]:
     kept = SELECT_ITEMS.join(thoughts).where(items.c.text.is_not(None), ~items.c.replaced)
-    return [
-        Note(row.id, row.time, row.detail["certainty"], row.text, row.detail["rests_on"])
-        for row in db.execute(kept.order_by(thoughts.c.item_id.desc()).limit(limit))
-    ]
+    notes = []
+    for row in db.execute(kept.order_by(thoughts.c.item_id.desc()).limit(limit)):
+        detail = NoteDetail.of(row.detail)
+        notes.append(Note(row.id, row.time, detail.certainty, row.text, detail.rests_on))
+    return notes
 
 
 def _certainty(move: Move, basis: Item | None) -> Certainty:

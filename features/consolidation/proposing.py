@@ -16,6 +16,7 @@ from ...memory.memory import Memory
 from ...memory.quoting import as_one_line, stamp
 from ...models.structured import read_list
 from ...models.tokens import head_within
+from ...record.details import Detail
 from ...record.items import PRIVATE, Item, any_untrusted, derived_from, load_items
 from . import profile
 from .changes import Action, Change
@@ -66,7 +67,7 @@ def gather(memory: Memory, batch: Batch, tokens: int) -> Material:
     shown = {
         fact.id: fact
         for fact in (new if batch.alone else (*new, *cited, *near))
-        if fact.audience == PRIVATE and not (fact.detail or {}).get("past")
+        if fact.audience == PRIVATE and not Detail.of(fact.detail).past
     }
     lines_shown = [*lines, *fallen[-_FALLEN_LINES:]]
     tainted = any_untrusted([*shown.values(), *texts.values()])

@@ -10,6 +10,7 @@ from ...memory.documents.library import cut_passages, store_version
 from ...memory.facts import backlog
 from ...memory.importers.report import ImportReport
 from ...record.database import Record
+from ...record.details import DocumentDetail
 from ...record.storing import LAST_ID, Draft
 from .event import Fragment, LifeEvent
 
@@ -34,7 +35,9 @@ def keep(
             "owner" if event.mine and not each.foreign else "external",
             time=each.time or event.time or datetime.now(UTC),
             fingerprint=record.keyed_hash(text),
-            detail={"file": event.name, "link": f"{link}#{each.place}" if each.place else link},
+            detail=DocumentDetail(
+                file=event.name, link=f"{link}#{each.place}" if each.place else link
+            ),
         )
         for each in fragments
         for text in filter(None, cut_passages(storable(each.text)))

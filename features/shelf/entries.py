@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, tzinfo
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
+from ...record.details import Detail, always_stored
 from ...record.items import Origin, is_trusted
 from ...record.schema import items
 from ...record.storing import Draft, revise, store
@@ -83,33 +84,53 @@ class ShelfEntry:
         )
 
 
-_DETAILS = ("shelf", "path", "title", "digest", "folds", "front", "blob", "former_paths")
+@dataclass(frozen=True, kw_only=True)
+class EpisodeDetail(Detail):
+    """Of an `episode`. The fields are those of `ShelfEntry`, with dates in ISO 8601."""
+
+    shelf: str = always_stored(SHARED)
+    path: str = always_stored("")
+    title: str = always_stored("")
+    digest: str = always_stored("")
+    folds: Sequence[str] = always_stored(())
+    front: str = always_stored("")
+    blob: str = always_stored("")
+    former_paths: Sequence[str] = always_stored(())
+    date: str = always_stored("")
+    expires: str | None = always_stored(None)
 
 
 def load(db: Connection, *conditions: ColumnElement[bool]) -> list[ShelfEntry]:
     """Newest first."""
-    columns = items.c["id", "text", "detail", "origin", "tainted", "replaced"]
+    columns = items.c["id", "text", "time", "detail", "origin", "tainted", "replaced"]
     rows = db.execute(
         select(episodes.c.state, *columns)
         .join_from(episodes, items)
         .where(items.c.text.is_not(None), *conditions)
     )
-    return newest_first(
-        [
-            ShelfEntry(
-                id=row.id,
-                state=row.state,
-                date=date.fromisoformat(row.detail["date"]),
-                expires=row.detail["expires"] and date.fromisoformat(row.detail["expires"]),
-                outdated="past" in row.detail,
-                origin=row.origin,
-                tainted=row.tainted,
-                body=row.text,
-                withdrawn=row.replaced,
-                **{name: row.detail[name] for name in _DETAILS},
-            )
-            for row in rows
-        ]
+    return newest_first([_entry(row) for row in rows])
+
+
+def _entry(row: Row) -> ShelfEntry:
+    detail = EpisodeDetail.of(row.detail)
+    return ShelfEntry(
+        id=row.id,
+        state=row.state,
+        shelf=detail.shelf,
+        path=detail.path,
+        title=detail.title,
+        digest=detail.digest,
+        date=date.fromisoformat(detail.date) if detail.date else row.time.date(),
+        expires=date.fromisoformat(detail.expires) if detail.expires else None,
+        folds=list(detail.folds),
+        outdated=detail.past,
+        origin=row.origin,
+        tainted=row.tainted,
+        front=detail.front,
+        body=row.text,
+        blob=detail.blob,
+        former_paths=list(detail.former_paths),
+        withdrawn=row.replaced,
     )
 
 
@@ -120,12 +141,19 @@ def newest_first(entries: list[ShelfEntry]) -> list[ShelfEntry]:
 def save(
     db: Connection, entry: ShelfEntry, zone: tzinfo, sources: Sequence[int] = ()
 ) -> ShelfEntry:
-    detail = {
-        **{name: getattr(entry, name) for name in _DETAILS},
-        "date": str(entry.date),
-        "expires": entry.expires and str(entry.expires),
-        **({"past": True} if entry.outdated else {}),
-    }
+    detail = EpisodeDetail(
+        shelf=entry.shelf,
+        path=entry.path,
+        title=entry.title,
+        digest=entry.digest,
+        folds=entry.folds,
+        front=entry.front,
+        blob=entry.blob,
+        former_paths=entry.former_paths,
+        date=str(entry.date),
+        expires=str(entry.expires) if entry.expires else None,
+        past=entry.outdated,
+    )
     now = datetime.now(zone)
     draft = Draft(
         "episode",

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InputError, one_line
 from ...config.paths import user_path
-from ...record.items import load_items
+from ...record.items import FILE_NAME, load_items
 from ...record.schema import documents, items, passages, sources
 
 _GLIMPSE_CHARS = 40
@@ -38,7 +38,7 @@ def passages_of(db: Connection, name: str) -> list[int]:
 
 def _attached(db: Connection, name: str) -> dict[str, list[int]]:
     """The passages of each attachment with that name, by where it is."""
-    is_named = (items.c.kind == "document", items.c.detail["file"].as_string() == name)
+    is_named = (items.c.kind == "document", name == FILE_NAME)
     query = select(sources.c.source_id, items.c.id).join(sources, sources.c.item_id == items.c.id)
     found = defaultdict(list)
     for message_id, item_id in db.execute(query.where(*is_named, sources.c.derived)):

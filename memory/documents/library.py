@@ -13,8 +13,9 @@ from ...config.limits import storable
 from ...models.tokens import count_tokens
 from ...record import withdrawal
 from ...record.database import Record, in_batches
+from ...record.details import DocumentDetail
 from ...record.schema import barred_sentences, documents, items, passages
-from ...record.storing import Draft, store
+from ...record.storing import Draft, set_detail, store
 from ..importers.batch import lost_words, stored_alike
 from ..importers.choices import Choices, SameName
 from ..importers.entries import InputFile
@@ -48,7 +49,7 @@ class DocumentImport:
                 "external",
                 time=time,
                 fingerprint=record.keyed_hash(text),
-                detail={"file": name, **({"page": page.number} if page.number else {})},
+                detail=DocumentDetail(file=name, page=page.number or None),
             )
             for page in pages
             for text in filter(None, cut_passages(page.text))
@@ -78,7 +79,7 @@ def store_version(
     place = placement(db, path, [each.text for each in drafts], same_name)
     document_id = _document_id(db, place.path)
     live = (
-        select(items.c.fingerprint, items.c.id, items.c.text)
+        select(items.c.fingerprint, items.c.id, items.c.text, items.c.detail)
         .join(passages)
         .where(passages.c.document_id == document_id, items.c.space.is_not(None))
     )
@@ -86,10 +87,10 @@ def store_version(
     new = []
     for fingerprint, draft in {each.fingerprint: each for each in drafts}.items():
         if fingerprint in old and not lost_words(old[fingerprint], draft):
-            item_id = old.pop(fingerprint).id
+            row = old.pop(fingerprint)
             # Unchanged, it keeps its id and its facts, but may have moved to another page.
             report.already_stored += 1
-            db.execute(items.update().where(items.c.id == item_id).values(detail=draft.detail))
+            set_detail(db, row.id, (draft.detail or DocumentDetail()).replacing(row.detail))
         else:
             new.append(draft)
     if new:

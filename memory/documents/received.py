@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ...config.errors import InputError
+from ...record.details import DocumentDetail
 from ...record.storing import Draft
 from ..importers.entries import InputFile
 from .library import cut_passages
@@ -27,8 +28,9 @@ def drafts_of(name: str, pages: list[Page]) -> list[Draft]:
     if sum(len(page.text) for page in pages) > ATTACHED_CHARS:
         raise InputError(f"It has over {ATTACHED_CHARS:,} characters. Use `everthread import`.")
     return [
-        Draft("document", text, "external", detail={"file": name} | place)
+        Draft(
+            "document", text, "external", detail=DocumentDetail(file=name, page=page.number or None)
+        )
         for page in pages
-        for place in [{"page": page.number} if page.number else {}]
         for text in filter(None, cut_passages(page.text))
     ]

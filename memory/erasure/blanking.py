@@ -7,6 +7,7 @@ from itertools import pairwise
 from sqlalchemy import Connection, select
 
 from ...models.tokens import count_tokens
+from ...record.details import DocumentDetail
 from ...record.items import BLANK, Item
 from ...record.schema import items, sources, traces, unmined
 from ...record.withdrawal import mark_changed
@@ -18,7 +19,8 @@ from .words import Matcher, Span, terms_and_numbers
 def can_blank(item: Item) -> bool:
     """Not a text that only describes something else, such as an image or a program's value."""
     if item.kind == "document":
-        return not {"kept", "value"}.intersection(item.detail or ())
+        detail = DocumentDetail.of(item.detail)
+        return detail.kept is None and detail.value is None
     return item.kind in ("message", "fact")
 
 

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
 from ...record.database import Record, in_batches
+from ...record.details import MessageDetail
 from ...record.items import is_entity_id, load_item, load_items, parse_id
 from ...record.listing import CHANGED, Listing, Row, excerpt, excerpts, noun_of
 from ...record.runs import journal
@@ -289,7 +290,7 @@ def _made_in_turn(db: Connection, run_id: int, among: Collection[int]) -> set[st
     made = {each.id for each in rounds}
     made.update(call.outcome.id for call in journal.calls_of(rounds) if call.outcome)
     later = load_items(db, [key for key in among if key > run_id]).values()
-    made.update(item.id for item in later if (item.detail or {}).get("run") == run_id)
+    made.update(item.id for item in later if MessageDetail.of(item.detail).run == run_id)
     return {str(key) for key in made if key in among}
 
 

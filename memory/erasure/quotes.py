@@ -14,6 +14,7 @@ import regex
 from sqlalchemy import Connection, select
 
 from ...record.database import in_batches
+from ...record.details import Citation, MessageDetail
 from ...record.items import SELECT_ITEMS, Item, is_own_statement, load_items
 from ...record.runs.indirect import real_call
 from ...record.schema import items, sources, threads
@@ -26,8 +27,9 @@ _PHRASE_TERMS = 6
 _NAME_OR_NUMBER = regex.compile(r"\w*\d\w*|(?<=[\w,;:] )\p{Lu}\w+|\w+\p{Lu}\w*")
 _YEAR = regex.compile(r"(19|20)\d\d")
 _BREAK = regex.compile(r"[.!?]\s|[\n。！？]")
-_WORDS_IN_DETAIL = (
-    "tool_call", "tool_result", "enclosure", "guide", "schedule", "note", "proposal", "profile"
+# Of every other kind, a feature's own too, all of the detail is searched for words.
+_WORDS_IN_TEXT = (
+    "message", "observation", "fact", "entity", "document", "episode", "slice", "personality"
 )  # fmt: skip
 
 
@@ -155,13 +157,13 @@ def all_text(item: Item) -> str:
     """With the arguments and reasoning of a reply's tool calls, and a passage's file name."""
     if not item.detail and item.role in ("user", "assistant") and item.kind == "message":
         return item.text or ""  # Most of the record, and an erasure reads all of it.
-    detail = item.detail or {}
+    cited, made = Citation.of(item.detail), MessageDetail.of(item.detail)
     speaker = item.speaker if item.role == "other" else None
-    named = [speaker, detail.get("file"), detail.get("link")]
-    named += (PurePath(each).name for each in detail.get("files", ()))
-    more = [*filter(None, named), *_written_in(detail.get("rounds", []))]
-    if item.kind in _WORDS_IN_DETAIL:
-        more += _values_in(detail)
+    named = [speaker, cited.file, cited.link]
+    named += (PurePath(each).name for each in made.files)
+    more = [*filter(None, named), *_written_in(made.rounds)]
+    if item.kind not in _WORDS_IN_TEXT:
+        more += _values_in(item.detail)
         with suppress(ValueError, RecursionError):  # JSON hides words behind its escapes.
             more += _values_in(json.loads(item.text or ""))
     return "\n".join([item.text or "", *more])
@@ -175,7 +177,7 @@ def _values_in(value: Any) -> Iterator[str]:
             yield from _values_in(each)
 
 
-def _written_in(rounds: list[dict[str, Any]]) -> Iterator[str]:
+def _written_in(rounds: Iterable[dict[str, Any]]) -> Iterator[str]:
     for each in rounds:
         yield from (each[key] for key in ("reasoning", "reasoning_content") if key in each)
         for call in each.get("tool_calls", ()):

@@ -1,14 +1,17 @@
 """Every change to a fact is a revision in a run. This is the only code that makes one."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import Connection, func, select
 
 from ...record.database import in_batches
+from ...record.details import Detail
 from ...record.items import Item, derived_from, load_item, load_items
 from ...record.schema import facts, items, revisions, runs, sources
+from ...record.storing import set_detail
 
 Action = Literal["add", "confirm", "close", "correct", "merge", "retire", "promote", "drop"]
 """The last two change a line of the profile."""
@@ -48,8 +51,8 @@ def set_end(db: Connection, fact_id: int, valid_to: datetime | None, closed_by: 
         .where(facts.c.item_id == fact_id)
         .values(valid_to=valid_to, closed_by=closed_by)
     )
-    until = {"past": True, "until": valid_to.isoformat()} if valid_to else {}
-    _set_detail(db, load_item(db, fact_id), until)
+    until = valid_to.isoformat() if valid_to else None
+    _set_validity(db, load_item(db, fact_id), past=bool(valid_to), until=until)
     mark_outdated_sources(db, derived_from(db, [fact_id]).get(fact_id, []))
 
 
@@ -59,7 +62,7 @@ def mark_outdated_sources(db: Connection, source_ids: Collection[int]) -> None:
         ends = select(facts.c.valid_to).join(sources, sources.c.item_id == facts.c.item_id)
         found = db.scalars(ends.where(sources.c.source_id == source.id, sources.c.derived)).all()
         if source.text is not None:
-            _set_detail(db, source, {"past": True} if found and all(found) else {})
+            _set_validity(db, source, past=bool(found) and all(found))
 
 
 def withdraw(db: Connection, item_ids: Collection[int], *, keep_corrections: bool) -> None:
@@ -84,10 +87,5 @@ def withdraw(db: Connection, item_ids: Collection[int], *, keep_corrections: boo
             mark_outdated_sources(db, derived_from(db, [fact_id]).get(fact_id, []))
 
 
-def _set_detail(db: Connection, item: Item, validity: dict[str, Any]) -> None:
-    kept = {
-        key: value for key, value in (item.detail or {}).items() if key not in ("past", "until")
-    }
-    db.execute(
-        items.update().where(items.c.id == item.id).values(detail={**kept, **validity} or None)
-    )
+def _set_validity(db: Connection, item: Item, *, past: bool, until: str | None = None) -> None:
+    set_detail(db, item.id, replace(Detail.of(item.detail), past=past, until=until))

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
 from ...record import withdrawal
+from ...record.details import Citation
 from ...record.items import (
     PRIVATE,
     Item,
@@ -25,7 +26,6 @@ from ..entities.links import Named
 from . import history
 
 MOST_REPLACED = 3
-_CITATION = ("file", "page", "link")
 _HELD = facts.c.valid_to.is_(None) | (facts.c.valid_to > items.c.time)
 
 
@@ -58,8 +58,8 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
     elif proposal.source and proposal.origin == fact.origin:
         _confirm(db, run_id, fact, proposal.source)
     elif not proposal.source:  # The owner's own statement outlives the thread it was found in.
-        own = {k: v for k, v in (fact.detail or {}).items() if k not in _CITATION} or None
-        restated = {"thread_id": None, "detail": own, "tainted": None}
+        own = replace(Citation.of(fact.detail), file=None, page=None, link=None)
+        restated = {"thread_id": None, "detail": own.stored(), "tainted": None}
         db.execute(items.update().where(items.c.id == fact.id).values(restated))
     if proposal.source:
         _note_evidence(db, fact.id, proposal.source.id, proposal.evidence)
@@ -179,11 +179,7 @@ def _follows_another(db: Connection, fact: Item, since: datetime) -> bool:
 
 def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audience: str) -> Item:
     source = proposal.source
-    cited = (
-        {key: value for key, value in (source.detail or {}).items() if key in _CITATION}
-        if source
-        else {}
-    )
+    cited = Citation.of(source.detail if source else None)
     draft = Draft(
         "fact",
         proposal.text,
@@ -192,7 +188,7 @@ def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audien
         speaker=source.speaker if source else "user",
         thread_id=source.thread_id if source else None,
         audience=audience,
-        detail=cited or None,
+        detail=Citation(file=cited.file, page=cited.page, link=cited.link),
         derived_from=[source.id] if source else [],
         tainted=proposal.tainted,
     )

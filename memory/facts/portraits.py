@@ -13,6 +13,7 @@ from ...config.errors import InvalidOutput
 from ...models.structured import read_list
 from ...record import withdrawal
 from ...record.database import Record
+from ...record.details import PortraitDetail
 from ...record.items import PRIVATE, Item, any_untrusted, are_unchanged, least_trusted, load_items
 from ...record.schema import facts, items, portraits
 from ...record.storing import Draft, store
@@ -126,7 +127,7 @@ def _store(
         "entity",
         f"{subject.name}: {body}",
         least_trusted(fact.origin for fact in cited.values()),
-        detail={"entity": f"e{subject.entity_id}"},
+        detail=PortraitDetail(entity=f"e{subject.entity_id}"),
         derived_from=list(cited),
         tainted=any_untrusted(shown) or not is_named,
     )

@@ -12,6 +12,7 @@ from typing import IO, Any, ClassVar, TextIO
 
 from ...config.errors import InputError, one_line
 from ...config.limits import MESSAGE_CHARS, NAME_CHARS, storable
+from ...record.details import MessageDetail
 from ...record.items import Role
 from .choices import Choices
 from .entries import InputFile, refusal
@@ -36,7 +37,7 @@ class Line:
     speaker: str
     role: Role
     text: str
-    detail: dict[str, str] | None = None
+    detail: MessageDetail | None = None
     dated: bool = True
     """False if the time is only the file's."""
     number: int = 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...record.details import MessageDetail
 from .json_stream import JsonStream
 from .source import MEDIA, Line, Source, label
 
@@ -83,7 +84,7 @@ class Telegram(Source):
 
 def forwarded(line: Line, author: object) -> Line:
     """The sender did not say it."""
-    line.detail = {"forwarded_by": line.speaker}
+    line.detail = MessageDetail(forwarded_by=line.speaker)
     line.speaker, line.role = label(author) or DELETED, "other"
     return line
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Connection, bindparam, case, select, type_coerce
 
+from ...record.details import StoredDetail
 from ...record.items import Kind, Role
 from ...record.schema import items
 from .sieve import CompiledScope
@@ -28,7 +29,7 @@ class Said(NamedTuple):
     thread_id: int | None
     position: int | None
     microseconds: int
-    detail: Any
+    detail: StoredDetail | None
 
 
 _seed = items.alias("seed")

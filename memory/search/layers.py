@@ -1,16 +1,24 @@
 """What a hit has to say for itself beyond its text, which depends on its layer of memory."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from ...record.database import in_batches
+from ...record.details import Citation, PortraitDetail
 from ...record.items import Item, derived_from
 from ...record.schema import facts
 
-_SHOWN_DETAILS = ("file", "page", "entity", "past", "link", "title", "shelf", "path")
+
+@dataclass(frozen=True, kw_only=True)
+class _Shown(Citation, PortraitDetail):
+    """What `Hit.details` shows of an item's detail, whatever its kind."""
+
+    title: str | None = None
+    shelf: str | None = None
+    path: str | None = None
 
 
 @dataclass
@@ -35,9 +43,7 @@ def describe(db: Connection, found: Collection[Item]) -> dict[int, Layered]:
             facts_of.setdefault(source_id, []).append(fact_id)
     described = {}
     for item in found:
-        details = {
-            key: value for key, value in (item.detail or {}).items() if key in _SHOWN_DETAILS
-        }
+        details = replace(_Shown.of(item.detail), until=None).known() if item.detail else {}
         if row := validity.get(item.id):
             successor = row.closed_by and str(row.closed_by)
             details |= {

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from ...record.details import Detail
 from ...record.items import derived_from, load_items
 from .candidate import Candidate
 from .candidate_context import CandidateContext
@@ -23,7 +24,7 @@ def put_current_first(
     past = {
         said.id: time
         for said, time in zip(talk.said, talk.times, strict=True)
-        if isinstance(said.detail, dict) and said.detail.get("past")
+        if said.detail and Detail.of(said.detail).past
     }
     by_id = {each.id: each for each in ranked}
     for old in ranked:

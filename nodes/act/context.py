@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from ...memory.quoting import as_one_line, quote_all, stamp
 from ...models.chat import Wire, image_part
 from ...models.tokens import count_tokens
+from ...record.details import DocumentDetail
 from ...record.items import Item, load_item
 from ...record.runs import tool_stats
 from ...record.runs.run import Run
@@ -52,7 +53,7 @@ def context_of(
     if "recalled" in state:
         lines += ["Memories, best match first:", *memories] if memories else ["No memory matched."]
     lines += [*_enclosures(enclosed, budgets.tool_results // 2), folded]
-    names = dict.fromkeys(name for each in enclosed if (name := (each.detail or {}).get("image")))
+    names = dict.fromkeys(filter(None, (DocumentDetail.of(each.detail).image for each in enclosed)))
     files = (services.memory.home.root / "attachments" / name for name in names)
     text = "<context>\n{}\n</context>".format("\n".join(filter(None, lines)))
     return text, [image_part(path) for path in files if path.is_file()]
@@ -64,7 +65,7 @@ def _enclosures(enclosed: list[Item], tokens: int) -> list[str]:
         if tokens < _LEAST_TOKENS:
             rest = f"#{item.id} to #{enclosed[-1].id}"
             return [*lines, f"The rest is {rest}. memory_recall searches it; memory_read shows it."]
-        source = (item.detail or {}).get("file") or item.speaker or "an attachment"
+        source = DocumentDetail.of(item.detail).file or item.speaker or "an attachment"
         lines.append(as_outside(item, excerpt(item, tokens), source))
         tokens -= count_tokens(lines[-1])
     return lines

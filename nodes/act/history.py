@@ -11,6 +11,7 @@ from ...memory.quoting import as_one_line, author, stamp
 from ...memory.window import Window
 from ...models.chat import Wire
 from ...models.tokens import head_within
+from ...record.details import MessageDetail
 from ...record.items import Item, any_untrusted
 from ...tools.remembering import how_to_read_on
 
@@ -47,7 +48,7 @@ def excerpt(item: Item, tokens: int, chars: int | None = None) -> str:
 
 def is_kept_outside(message: Item) -> bool:
     """A webhook's words are shown in their own turn only. A task's are the run's orders."""
-    return message.origin == "external" and "task" not in (message.detail or {})
+    return message.origin == "external" and not MessageDetail.of(message.detail).task
 
 
 def as_outside(item: Item, text: str, source: str) -> str:
@@ -76,11 +77,11 @@ class History:
         ] + [self._write(newest, budgets.newest)]
 
     def _write(self, item: Item, tokens: int) -> Written:
-        text, detail = excerpt(item, tokens), item.detail or {}
+        text, detail = excerpt(item, tokens), MessageDetail.of(item.detail)
         if item.role == "assistant":
             # Calls and their results belong to the reply, so no window's edge can part them.
-            fit = item.tokens + detail.get("tool_tokens", 0) <= tokens
-            rounds = detail.get("rounds", []) if fit else []
+            fit = item.tokens + detail.tool_tokens <= tokens
+            rounds = detail.rounds if fit else []
             calls = json.dumps(rounds, ensure_ascii=False) if rounds else ""
             reply = {"role": "assistant"}
             if rounds and rounds[-1]["role"] == "assistant":
@@ -90,7 +91,7 @@ class History:
             text = f"[Text from outside, stored as #{item.id}.]"
         elif item.role == "other":
             text = f"{author(item)}: {as_one_line(text)}"
-        if enclosed := detail.get("enclosed"):
+        if enclosed := detail.enclosed:
             last = f" to #{enclosed[-1]}" * (len(enclosed) > 1)
             text += f"\n[Forwarded or attached, stored as #{enclosed[0]}{last}.]"
         if self._dated:

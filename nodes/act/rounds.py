@@ -7,6 +7,7 @@ from ...config.limits import TurnLimits
 from ...memory.quoting import as_one_line
 from ...models.chat import Answer, Wire, without_signatures
 from ...models.tokens import count_tokens
+from ...record.details import MessageDetail
 from ...record.runs.indirect import TOOL_SEARCH
 from ...record.runs.journal import Call, Round, calls_of
 from .history import as_outside, excerpt
@@ -32,7 +33,7 @@ def write_chat(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
     for each in _whole(rounds):
         messages.append(each.message)
         for call in each.calls:
-            most = min(chars, call.effects.get("chars", limits.result_chars))
+            most = min(chars, call.effects.chars or limits.result_chars)
             shown = _shown(call, tokens, most)
             tokens, chars = tokens - count_tokens(shown), chars - len(shown)
             messages.append(_result(call, shown))
@@ -50,7 +51,7 @@ def write_work(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
         share = tokens // (2 * max(len(each.calls), 1))
         written = [each.message]
         for call in each.calls:
-            shown = _shown(call, share, call.effects.get("chars", limits.result_chars))
+            shown = _shown(call, share, call.effects.chars or limits.result_chars)
             written.append(_result(call, f"[#{call.outcome and call.outcome.id}] {shown}"))
         written += [] if each.calls else [{"role": "user", "content": _GO_ON}]
         text = json.dumps(written, ensure_ascii=False)
@@ -64,7 +65,7 @@ def write_work(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
     return WrittenRounds(messages, True, _fold(rounds[: needed + spare]))
 
 
-def remembered(rounds: list[Round], answer: Answer | None) -> Wire:
+def remembered(rounds: list[Round], answer: Answer | None) -> MessageDetail:
     """The calls as later turns see them: each result is only a reference.
 
     If the `answer` that ended them has reasoning to send back, it comes last, without its text.
@@ -80,11 +81,11 @@ def remembered(rounds: list[Round], answer: Answer | None) -> Wire:
         )
     if kept and answer and "reasoning_content" in answer.extra:
         kept.append(without_signatures(replace(answer, text="", tool_calls=()).as_message()))
-    return {
-        "rounds": kept,
-        "tool_tokens": len(kept) and count_tokens(json.dumps(kept, ensure_ascii=False)),
-        "results": [call.outcome.id for call in calls_of(rounds) if call.outcome],
-    }
+    return MessageDetail(
+        rounds=kept,
+        tool_tokens=count_tokens(json.dumps(kept, ensure_ascii=False)) if kept else 0,
+        results=[call.outcome.id for call in calls_of(rounds) if call.outcome],
+    )
 
 
 def _whole(rounds: list[Round]) -> list[Round]:
@@ -95,7 +96,7 @@ def _shown(call: Call, tokens: int, chars: int) -> str:
     if not (call.outcome and call.outcome.text):
         return "[erased]"
     text = excerpt(call.outcome, max(tokens, _LEAST_TOKENS), max(chars, _LEAST_CHARS))
-    return as_outside(call.outcome, text, call.tool) if call.effects.get("raw") else text
+    return as_outside(call.outcome, text, call.tool) if call.effects.raw else text
 
 
 def _result(call: Call, content: str) -> Wire:

@@ -11,6 +11,7 @@ from ...config.limits import TURN_LIMITS
 from ...memory.erasure.listing import Listing
 from ...memory.erasure.plans import Preview
 from ...models.chat import BROKEN_ARGUMENTS
+from ...record.details import ToolResultDetail
 from ...record.items import Origin, least_trusted, load_item, load_items
 from ...record.messages import file_names
 from ...record.runs import approvals, journal, ledger, tool_stats
@@ -60,7 +61,7 @@ class ToolExecutor:
             self._shown = [*self._shown, *services.recalled(db, state)]
             self._erasures = erasures_so_far(db)
         self._noted: dict[int, tuple[bool, float, set[str]]] = {}
-        loaded = (c.effects["personalities"] for c in self._calls if "personalities" in c.effects)
+        loaded = (names for c in self._calls if (names := c.effects.personalities) is not None)
         self.personalities: list[str] = [*[state["personalities"], *loaded][-1]]
 
     async def settle_round(self) -> list[int]:
@@ -212,18 +213,16 @@ class ToolExecutor:
                 result = _ERASED_MEANWHILE
             origins: list[Origin] = ["external" if context.external else "agent"]
             origins.extend(each.origin for each in quoted)
-            effects = {
-                "raw": context.external,
-                "addresses": context.addresses,
-                "shares_request": context.shares_request,
-                "chars": tool and tool.result_chars,
-                "files": file_names(context.files, context.memory.home.root),
-            }
-            detail = {name: value for name, value in effects.items() if value}
-            if context.loads_personality:
-                detail["personalities"] = [*self.personalities]
+            detail = ToolResultDetail(
+                raw=context.external,
+                addresses=context.addresses,
+                shares_request=context.shares_request,
+                chars=(tool and tool.result_chars) or 0,
+                files=file_names(context.files, context.memory.home.root),
+                personalities=[*self.personalities] if context.loads_personality else None,
+            )
             draft = Draft("tool_result", result or "(nothing)", least_trusted(origins))
-            draft.audience, draft.detail = self._run.audience, detail or None
+            draft.audience, draft.detail = self._run.audience, detail
             draft.derived_from = [call.run_id, *context.sources]
             # An error about its arguments may quote a tool's schema.
             has_schema = bool(tool and not tool.is_trusted)

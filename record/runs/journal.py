@@ -6,12 +6,13 @@ journal, so a run goes on from it after a kill, whatever has become of its check
 
 import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import Connection, bindparam, func, select
 
 from ...config.limits import storable
 from ...models.chat import Wire
+from ..details import ToolCallDetail, ToolResultDetail
 from ..items import SELECT_ITEMS, Item, any_untrusted, load_items
 from ..schema import items, sources
 from ..storing import Draft, store
@@ -49,9 +50,9 @@ class Call:
         return self.outcome and (self.outcome.text or "[erased]")
 
     @property
-    def effects(self) -> dict[str, Any]:
+    def effects(self) -> ToolResultDetail:
         """What the call left for the turn, such as files to send."""
-        return (self.outcome and self.outcome.detail) or {}
+        return ToolResultDetail.of(self.outcome.detail if self.outcome else None)
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,10 @@ def read(db: Connection, run_id: int) -> list[Round]:
     answers = [Item(*row) for row in db.execute(_ROUNDS, {"run": run_id})]
     if not answers:
         return []
-    rounds = {
-        each.id: Round(each.id, each.detail and each.detail["rounds"][0], [], not each.is_trusted)
-        for each in answers
-    }
+    rounds: dict[int, Round] = {}
+    for each in answers:
+        message = next(iter(ToolCallDetail.of(each.detail).rounds), None)
+        rounds[each.id] = Round(each.id, message, [], not each.is_trusted)
     rows = db.execute(_CALLS, {"run": run_id}).all()
     results = load_items(db, [row.result_id for row in rows if row.result_id])
     for row in rows:
@@ -114,7 +115,7 @@ def add_round(db: Connection, run: Run, message: Wire, *, tainted: bool) -> int:
         if any(call["id"] == other["id"] for other in made[:place]):
             call["id"] += f"_{place}"
     text = message["content"] or " ".join(real_call(call["function"])[0] for call in made)
-    detail = {"rounds": [message]}
+    detail = ToolCallDetail(rounds=[message])
     draft = Draft(
         "tool_call", text, "agent", thread_id=run.thread_id, detail=detail, tainted=tainted
     )

@@ -10,7 +10,8 @@ from sqlalchemy import select
 
 from ...config.errors import InputError
 from ...record.database import Record
-from ...record.items import load_items
+from ...record.details import DocumentDetail
+from ...record.items import IMAGE_NAME, load_items
 from ...record.schema import items
 from ...record.storing import Draft, store
 from ..tool import ToolContext
@@ -49,7 +50,7 @@ class Album:
             "external",
             thread_id=run.thread_id,
             audience=run.audience,
-            detail={"file": path.name, "kept": path.name},
+            detail=DocumentDetail(file=path.name, kept=path.name),
             derived_from=[run.id],
         )
         with self._record.write() as db:
@@ -59,9 +60,9 @@ class Album:
 
     def erase(self, item_ids: Collection[int]) -> None:
         with self._record.read() as db:
-            details = [each.detail for each in load_items(db, item_ids).values()]
-        for detail in details:
-            if isinstance(detail, dict) and _NAME.fullmatch(name := str(detail.get("kept"))):
+            found = load_items(db, item_ids).values()
+        for item in found:
+            if (name := DocumentDetail.of(item.detail).kept) and _NAME.fullmatch(name):
                 (self.folder / name).unlink(missing_ok=True)
 
     def sweep(self, grace_seconds: float = _UNCLAIMED_SECONDS) -> None:
@@ -69,7 +70,7 @@ class Album:
         files = [path for path in self.folder.glob("image-*") if _NAME.fullmatch(path.name)]
         if not files:
             return
-        name = items.c.detail["kept"].as_string()
+        name = IMAGE_NAME
         with self._record.read() as db:
             kept = set(
                 db.scalars(select(name).where(items.c.kind == "document", name.is_not(None)))

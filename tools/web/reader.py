@@ -17,6 +17,7 @@ from ...memory.facts.sharing import shared_facts
 from ...models.chat import Request, ToolCall, Wire
 from ...models.tokens import count_tokens, head_within
 from ...record.branches import Branch
+from ...record.details import MessageDetail, ToolResultDetail
 from ...record.items import Item, load_item, load_items
 from ..hooks import HookCall
 from ..tool import Tool, ToolContext
@@ -189,10 +190,11 @@ def _earlier_readings(context: ToolContext, request: Item | None) -> list[_Earli
     with context.memory.record.read() as db:
         branch = Branch.ending_at(db, request.id)
         for reply in branch.messages(db, max(branch.length - _LOOK_BACK, 0), branch.length):
-            detail = reply.detail or {}
-            results = load_items(db, detail.get("results", ())).values()
-            reports = [each for each in results if (each.detail or {}).get("shares_request")]
-            if reports and (asked := load_item(db, detail["run"])).text and asked.is_trusted:
+            detail = MessageDetail.of(reply.detail)
+            results = load_items(db, detail.results).values()
+            reports = [each for each in results if ToolResultDetail.of(each.detail).shares_request]
+            asked = load_item(db, detail.run) if reports and detail.run else None
+            if asked and asked.text and asked.is_trusted:
                 found.append(_Earlier(asked, reports[-1]))
     return found[-EARLIER_REQUESTS:]
 

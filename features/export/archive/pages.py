@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, Row, Select, func, select
 
 from ....memory.entities.tables import labels, mentions
+from ....record.details import Citation
 from ....record.items import derived_from
 from ....record.schema import facts, items, portraits, revisions, runs, threads
 from ...schedules.tables import schedules
@@ -98,7 +99,7 @@ def _schedules(db: Connection) -> Iterator[str]:
 def _listed(db: Connection, title: str, query: Select, names: dict[int, str]) -> Iterator[str]:
     yield f"# {title}\n"
     for item in db.execute(query):
-        file = item.detail.get("file") if isinstance(item.detail, dict) else None
+        file = Citation.of(item.detail).file
         yield _entry(item, item.kind, file or names.get(item.thread_id), item.origin)
 
 

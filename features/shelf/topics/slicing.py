@@ -16,7 +16,7 @@ from ....record.items import SELECT_ITEMS, Item, any_untrusted, least_trusted, l
 from ....record.schema import items
 from ....record.storing import Draft, revise, store
 from .cutting import Cut, cut
-from .tables import slices
+from .tables import SliceDetail, slices
 from .transcript import FRAME_TOKENS
 
 SLICE_JOB = "slice"
@@ -184,10 +184,12 @@ def _store_cut(db: Connection, each: Cut, joined: Item | None, *, tainted: bool)
         first.time,
         thread_id=first.thread_id,
         audience=first.audience,
-        detail={
-            **topic.model_dump(include={"title", "summary", "keywords"}),
-            "worth_keeping": topic.worth_keeping or bool(joined and _is_worth_keeping(joined)),
-        },
+        detail=SliceDetail(
+            title=topic.title,
+            summary=topic.summary,
+            keywords=topic.keywords,
+            worth_keeping=topic.worth_keeping or bool(joined and _is_worth_keeping(joined)),
+        ),
         derived_from=[item.id for item in messages],
         tainted=tainted,
     )
@@ -203,4 +205,4 @@ def _store_cut(db: Connection, each: Cut, joined: Item | None, *, tainted: bool)
 
 
 def _is_worth_keeping(item: Item) -> bool:
-    return bool(item.detail and item.detail["worth_keeping"])
+    return SliceDetail.of(item.detail).worth_keeping

@@ -1,8 +1,23 @@
 """The slices' table. A slice holds its thread's messages at the positions `first` to `last`."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, Table
 
+from ....record.details import Detail, always_stored
 from ....record.schema import Instant, metadata
+
+
+@dataclass(frozen=True, kw_only=True)
+class SliceDetail(Detail):
+    """Of a `slice`."""
+
+    title: str = always_stored("")
+    summary: str = always_stored("")
+    keywords: Sequence[str] = always_stored(())
+    worth_keeping: bool = always_stored(False)
+
 
 slices = Table(
     "slices",

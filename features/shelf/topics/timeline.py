@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Connection, func, select, type_coerce
 from ....record.schema import items, threads
 from ..entries import ShelfEntry
 from .slicing import STANDING
-from .tables import slices
+from .tables import SliceDetail, slices
 
 Unit = Literal["day", "week"]
 
@@ -113,7 +113,9 @@ def _slices(db: Connection, low: datetime, high: datetime, zone: tzinfo) -> list
             Slice(
                 id=row.item_id,
                 thread=row.name,
-                **{name: row.detail[name] for name in ("title", "summary", "keywords")},
+                title=(detail := SliceDetail.of(row.detail)).title,
+                summary=detail.summary,
+                keywords=list(detail.keywords),
                 first_message=row.first_id,
                 last_message=row.last_id,
                 started=row.time.astimezone(zone),

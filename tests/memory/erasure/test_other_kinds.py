@@ -3,6 +3,7 @@ import json
 import pytest
 from helpers import files_holding
 
+from everthread.record.details import Detail
 from everthread.record.storing import Draft, store
 
 
@@ -18,7 +19,7 @@ def test_a_quote_is_found_in_any_kind_of_item_and_behind_escapes(open_agent, kin
     *quoting, _ = put(
         agent,
         Draft(kind, json.dumps({"query": "see\nКвоккаберг"}), "agent"),
-        Draft(kind, "A title", "agent", detail={"why": ["Квоккаберг"]}),
+        Draft(kind, "A title", "agent", detail=Detail(unknown={"why": ["Квоккаберг"]})),
         Draft(kind, "Something else", "agent"),
     )
     for plan in (
