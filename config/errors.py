@@ -1,8 +1,27 @@
 """Errors whose message is written for the owner: what happened, to what, and what to do."""
 
+from typing import Self
+
 
 class EverthreadError(Exception):
     """A problem that the owner can put right. Interfaces show it as one line."""
+
+    outcome = ""
+    """A last sentence on what became of the owner's request, such as that it is saved."""
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.outcome}" if self.outcome else self.problem
+
+    @property
+    def problem(self) -> str:
+        """The message without the outcome."""
+        return super().__str__()
+
+    def with_outcome(self, outcome: str) -> Self:
+        """A copy with this outcome, in place of any that it had."""
+        copy = type(self).__new__(type(self), *self.args)
+        vars(copy).update(vars(self), outcome=outcome)
+        return copy
 
 
 class SettingsError(EverthreadError):

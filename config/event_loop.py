@@ -69,6 +69,13 @@ class EventLoopThread:
         finally:
             cancel()
 
+    def launch(self, produce: Callable[[Callable[[T], None]], Coroutine[Any, Any, Any]]) -> T:
+        """Wait for the work's first value, and leave the work running."""
+        values: queue.Queue[T] = queue.Queue()
+        result, _ = self.start(produce(values.put))
+        result.add_done_callback(lambda _: values.put(_END))
+        return result.result() if (first := values.get()) is _END else first
+
     def iterate(self, produce: Producer[T]) -> Iterator[T]:
         """Leaving the iterator early cancels the work."""
         values: queue.Queue[T] = queue.Queue()
