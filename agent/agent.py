@@ -2,12 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from ..config.errors import InputError
+from ..config.loading import load_settings
 from ..config.paths import Home, StrPath
-from ..features.feature import Confirmation, Feature
+from ..features.export.backups import BackupStore
+from ..features.export.restoring import Restored, restore
+from ..features.feature import Confirmation
 from ..memory.erasure.plans import Preview, Target
 from ..nodes.events import Event, Reply, outcome_of
 from ..record import old_branches
@@ -17,9 +22,10 @@ from ..record.runs.run import Terms
 from ..record.threads import MAIN
 from ..record.turns import Retry
 from ..tools.tool import Risk, Tool
-from . import erasure
 from .core import Core
+from .fork_waking import ForkWaker
 from .forks import Clone, fork_agent
+from .periodic import run_periodically
 from .threads import ThreadManager
 
 
@@ -35,19 +41,28 @@ class Agent:
         self.inbox = self._core.inbox
         self.runs, self.approvals = self._core.runs, self._core.approvals
         self.say, self.watch = self._core.say, self._core.feed.watch
-        self.outside = self._core.outside
-        self.sandbox = self._core.sandbox
-        self.schedules, self.channels = self._core.schedules, self._core.channels
-        self.shelf = self._core.shelf
-        self.night = self._core.night
-        self.transfer, self.backups = self._core.transfer, self._core.backups
-        self.background = self._core.background
-        self.inspection = self._core.inspection
+        features = self.features = self._core.features
+        self.config, self.integrations = self._core.config, features["integrations"]
+        self.sandbox, self.changes = features["sandbox"], features["changes"].store
+        self.schedules, self.channels = features["schedules"], features["channels"]
+        self.shelf, self.night = features["shelf"], features["night"]
+        self.transfer, self.backups = features["transfer"], features["backups"]
+        self.background, self.inspection = features["background"], self._core.inspection
+        self.forks = ForkWaker(
+            self.home, self.settings, lambda home, on: Agent(home, background=on)
+        )
+        self.schedules.run_due_in_forks = self.forks.run_due
+        self.outside, self.night.events = self.integrations, features["events"]
+        self.sandbox.changes, self.schedules.forks = self.changes, self.forks
+        self.outside.settings, self.outside.settings_text = self.config.current, self.config.text
+        self.outside.set_setting = self.config.set
         if background and not self._core.is_read_only:
-            self._loop.start(self._core.worker.run_forever())
+            self._loop.start(self._core.worker.run_when_woken())
             self._loop.start(self.runs.attend())
-            for part in self._core.parts:
-                self._loop.start(part.attend())
+            self._loop.start(self.inbox.attend())
+            tasks = [self._core.worker.periodic(), self.forks.periodic()]
+            tasks += (task for feature in self._core.parts for task in feature.periodic())
+            self._loop.start(run_periodically(tasks))
 
     @classmethod
     def open(
@@ -129,20 +144,24 @@ class Agent:
     def tools(self) -> list[Tool]:
         """All that an owner's turn may be offered."""
         for part in self._core.parts:
-            self._loop.run(part.prepare())
+            self._loop.run(part.before_turn())
         off = self.settings.tools.off
         return [tool for tool in self._core.toolbox.every() if tool.name not in off]
 
     def confirmations(self) -> list[Confirmation]:
         """The drafts that wait for the owner, such as episodes and proposals."""
-        return [each for part in self._core.parts for each in part.confirmations()]
+        return [
+            replace(each, key=f"{name}:{each.key}")
+            for name, feature in self.features.items()
+            for each in feature.confirmations()
+        ]
 
     def settle(self, key: str, accept: bool) -> str:
         """Accept or reject one of those, and say what came of it."""
-        part = getattr(self._core, key.partition(":")[0], None)
-        if not isinstance(part, Feature):
+        name, _, own_key = key.partition(":")
+        if name not in self.features:
             raise InputError(f"Nothing waits under {key!r}.")
-        return part.confirm_choice(key, accept)
+        return self.features[name].resolve(own_key, accept)
 
     def fork(self, name: str, clone: Clone = "nothing") -> Home:
         """Make another agent with its own memory and workspace. `open(agent=name)` opens it."""
@@ -159,11 +178,11 @@ class Agent:
     ) -> Preview:
         """All that forgetting these would erase. Nothing is changed."""
         target = Target([*map(str, ids)], matching, entity, thread, document, keep)
-        return erasure.preview(self._core, target)
+        return self._core.eraser.preview(target)
 
     def forget(self, preview: Preview) -> None:
         """Erase what the preview lists, here and in clones. The text is gone when this returns."""
-        erasure.forget(self._core, preview)
+        self._core.eraser.forget(preview)
 
     def work(self, seconds: float | None = None) -> None:
         """Run the jobs that are due until none is left, or for this long.
@@ -180,6 +199,7 @@ class Agent:
     def close(self) -> None:
         if not self._loop.is_closed:
             self._core.is_closing = True
+            self.forks.close()
             self._loop.close(self._core.stop)
             self._core.close()
 
@@ -198,3 +218,11 @@ class Agent:
 
 def _incoming(text: str | Incoming) -> Incoming:
     return text if isinstance(text, Incoming) else Incoming(text)
+
+
+def restore_backup(home: Home, name: str | None = None) -> Restored:
+    """Restore the backup or the copy of that name, by default the newest sound backup."""
+    done = restore(BackupStore(home, load_settings(home).backup), name)
+    with closing(Core(home)) as core:  # Opening it finishes any erasure.
+        core.memory.indexer.semantic.reset()
+    return done

@@ -2,14 +2,16 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from ..checkpoints.lazy import LazyCheckpoints
 from ..config.event_loop import EventLoopThread
+from ..config.live import LiveSettings
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder
@@ -20,11 +22,14 @@ from ..features.export.feature import Backups
 from ..features.export.occupancy import occupy
 from ..features.export.read_only import readable
 from ..features.export.transfer import Transfer
-from ..features.feature import Feature
+from ..features.feature import Feature, FeatureContext
+from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
 from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
+from ..features.self_modify.feature import SelfModification
 from ..features.shelf.feature import Shelf
+from ..memory.background_model import LazyModels
 from ..memory.memory import Memory
 from ..nodes.events import Said
 from ..record import threads, turns
@@ -33,10 +38,11 @@ from ..record.leases import Lease
 from ..record.messages import Message, file_names
 from ..record.threads import MAIN
 from ..tools.hooks import Hooks
-from .erasure import finish_erasures
+from ..tools.sandbox.sandbox import Sandbox
+from .erasure import Eraser
 from .feed import Feed, Update
 from .inspection import Inspection
-from .job_handlers import JobHandlers
+from .job_handlers import MemoryJobs
 from .messaging.channels import Channels
 from .messaging.inbox import Inbox
 from .runner.approvals import Approvals
@@ -51,18 +57,20 @@ if TYPE_CHECKING:
 
 _HOOKS_GRACE_SECONDS = 3
 
-PARTS: tuple[type[Feature], ...] = (
-    Inbox,
-    Background,
-    Integrations,
-    SandboxFeature,
-    Schedules,
-    Channels,
-    Shelf,
-    Consolidation,
-    Transfer,
-    Backups,
-)
+FEATURES: dict[str, type[Feature]] = {
+    "integrations": Integrations,
+    "sandbox": SandboxFeature,
+    "changes": SelfModification,
+    "schedules": Schedules,
+    "channels": Channels,
+    "shelf": Shelf,
+    "night": Consolidation,
+    "events": LifeEvents,
+    "transfer": Transfer,
+    "background": Background,
+    "backups": Backups,
+}
+PARTS = (Inbox, *FEATURES.values())
 
 
 class Core:
@@ -86,42 +94,61 @@ class Core:
         add_plugin_folder((home.parent or home).plugins)
         self.hooks = Hooks(self.settings.hooks)
         self.memory = self._held.enter_context(closing(Memory(home, self.settings)))
+        self.models = LazyModels(self.settings, self.memory.usage)
+        url = self.settings.database_url
+        self._checkpoints = LazyCheckpoints(url.get_secret_value() if url else home.checkpoints)
+        self.worker, self.config = Worker(self.memory), LiveSettings(home, self.settings)
+        self.request = self.worker.request
+        self.loop = EventLoopThread()
+        self._held.callback(
+            lambda: self.loop.is_closed or self.loop.close(lambda: asyncio.sleep(0))
+        )
+        self.context = FeatureContext(
+            self.memory,
+            self.models,
+            self.worker,
+            self.loop,
+            Sandbox(home, self.settings.sandbox, str(self.memory.zone)),
+            self.config,
+            self.say,
+            lambda *offered: self.features["schedules"].offer(*offered),
+            lambda *sent: self.converse(*sent),
+            lambda target: self.eraser.preview(target),
+            _open_memory,
+            lambda: self.parts,
+        )
         self.feed, self.conversation = Feed(), Conversation(self)
         self.runs, self.approvals = Runs(self), Approvals(self)
-        self.inbox = Inbox(self)
+        self.inbox, self.inspection = Inbox(self), Inspection(self)
         self.converse = self.inbox.converse
-        self.outside = Integrations(self)
-        self.sandbox = SandboxFeature(self)
-        self.schedules = Schedules(self)
-        self.channels = Channels(self)
-        self.shelf = Shelf(self)
-        self.night = Consolidation(self)
-        self.transfer = Transfer(self)
-        self.background = Background(self)
-        self.inspection = Inspection(self)
-        self.backups = Backups(self)
-        self.parts = [each for each in vars(self).values() if isinstance(each, Feature)]
-        self._handlers = JobHandlers(self).handlers()
+        self.inbox.preview_erasure = self.inbox.preview_forgetting
+        for each in (self.inbox, self.inspection):
+            each.after_erase = each.tidy_up
+        self.features: dict[str, Any] = {
+            name: kind(self.context) for name, kind in FEATURES.items()
+        }
+        self.parts = [self.inbox, self.inspection, *self.features.values()]
+        self.outside = self.features["integrations"]
+        self.worker.handlers |= MemoryJobs(self.context, self.hooks).jobs()
         for part in self.parts:
-            self._handlers |= part.jobs()
-        self.worker = Worker(self.memory, self._handlers)
+            self.worker.handlers |= part.jobs()
+        self.eraser = Eraser(self.memory, self._checkpoints, self.parts, self.worker, _open_eraser)
         self._building = threading.RLock()
         self.is_closing = False
-        self._checkpoints: Checkpoints | None = None
         self._turns: Turns | None = None
         self._queues: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
-        finish_erasures(self)
-
-    @cached_property
-    def loop(self) -> EventLoopThread:
-        """Where callers from plain code have async work done."""
-        return EventLoopThread()
+        self.eraser.finish_interrupted()
 
     @cached_property
     def toolbox(self) -> "Toolbox":
         from ..tools.toolbox import Toolbox
 
         return Toolbox(self.settings, [part.tools for part in self.parts])
+
+    # LangGraph and the model client take seconds to import, and recall and import need neither.
+
+    def checkpoints(self) -> "Checkpoints":
+        return self._checkpoints.load()
 
     def say(
         self,
@@ -156,23 +183,6 @@ class Core:
             self.feed.send(Update(message.thread, None, channel, Said(message)))
         return message
 
-    def request(self, job: str, **payload: int) -> None:
-        """Queue a job, if it is of a kind that this agent's settings ever run."""
-        if job in self._handlers:
-            self.memory.jobs.enqueue(job, **payload)
-            self.worker.wake()
-
-    # LangGraph and the model client take seconds to import, and recall and import need neither.
-
-    def checkpoints(self) -> "Checkpoints":
-        from ..checkpoints.store import Checkpoints
-
-        with self._building:
-            url = self.settings.database_url
-            place = url.get_secret_value() if url else self.home.checkpoints
-            self._checkpoints = self._checkpoints or Checkpoints(place)
-            return self._checkpoints
-
     async def turns(self) -> "Turns":
         return self._turns or await asyncio.to_thread(self._build_turns)
 
@@ -200,10 +210,20 @@ class Core:
         for part in self.parts:
             await part.stop()
         await self.hooks.finish(_HOOKS_GRACE_SECONDS)
-        if self._turns:
-            await self._turns.services.models.close()
+        await self.models.close()
 
     def close(self) -> None:
-        if self._checkpoints:
-            self._checkpoints.close()
+        self._checkpoints.close()
         self._held.close()
+
+
+@contextmanager
+def _open_memory(home: Home) -> Iterator[Memory]:
+    with closing(Core(home)) as core:
+        yield core.memory
+
+
+@contextmanager
+def _open_eraser(home: Home) -> Iterator[Eraser]:
+    with closing(Core(home)) as core:
+        yield core.eraser

@@ -45,7 +45,7 @@ def _check_data(home: Home, settings: Settings) -> Iterator[Check]:
     for problem in unreadable_files(home.personalities):
         yield Check("personalities", "fault", problem)
     for part in PARTS:
-        yield from part.examine(home, settings)
+        yield from part.health_checks(home, settings)
 
 
 def _load_named_parts(home: Home, settings: Settings) -> None:

@@ -2,24 +2,24 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..config.errors import EverthreadError
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..features.export.databases import record_stamps
+from ..features.export.occupancy import forks_kept_here
+from ..features.feature import Periodic
 from ..features.schedules.clock import check_clock
+from ..features.schedules.feature import LOOK_SECONDS, Schedules
 from ..features.schedules.timetable import Timetable
 from ..record import submissions
 from ..record.database import has_record, open_record
 from ..record.runs import ledger
-from .forks import forks_kept_here
-
-if TYPE_CHECKING:
-    from .agent import Agent
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +27,23 @@ _HEAD_START = timedelta(seconds=30)
 _READ_AGAIN = timedelta(minutes=10)
 
 
-class ForkWaker:
-    """Its methods block. A fork that it has opened stays open as long as the first agent."""
+class OpenAgent(Protocol):
+    """An agent, as far as waking needs it."""
 
-    def __init__(self, home: Home, settings: Settings) -> None:
-        self._home, self._settings = home, settings
-        self._open: dict[str, Agent] = {}
+    schedules: Schedules
+
+    def close(self) -> None: ...
+
+
+class ForkWaker:
+    """Opens forks that have work. Each stays open as long as the first agent."""
+
+    def __init__(
+        self, home: Home, settings: Settings, open_agent: Callable[[Home, bool], OpenAgent]
+    ) -> None:
+        """`open_agent` is told whether the agent is to do background work."""
+        self._home, self._settings, self._open_agent = home, settings, open_agent
+        self._open: dict[str, OpenAgent] = {}
         # For each closed fork: how its record looked, when, and the time of its next work.
         self._seen: dict[str, tuple[object, datetime, datetime | None]] = {}
         self._lock, self._is_closed = threading.Lock(), False
@@ -41,9 +52,10 @@ class ForkWaker:
     def awake(self) -> list[str]:
         return list(self._open)
 
-    def wake_due(self) -> None:
-        from .agent import Agent
+    def periodic(self) -> Periodic:
+        return Periodic(self.wake_due, LOOK_SECONDS)
 
+    def wake_due(self) -> None:
         with self._lock:
             names, now = self._names(), datetime.now(UTC)
             for deleted in set(self._open).difference(names):
@@ -51,19 +63,17 @@ class ForkWaker:
             for name in set(names).difference(self._open):
                 try:
                     if self._is_due(name, now + _HEAD_START, now):
-                        self._open[name] = Agent(self._home.fork(name))
+                        self._open[name] = self._open_agent(self._home.fork(name), True)
                 except EverthreadError as error:
                     log.warning("The reminders of the agent %s are waiting: %s", name, error)
                     self._seen[name] = record_stamps(self._home.fork(name)), now, None
 
     def run_due(self, now: datetime | None) -> None:
         """Fire what is due in each fork, and wait for it."""
-        from .agent import Agent
-
         for name in self._names():
             with suppress(EverthreadError):  # `doctor` names a fork that cannot be opened.
                 if self._is_due(name, now or datetime.now(UTC), datetime.now(UTC)):
-                    with Agent(self._home.fork(name), background=False) as fork:
+                    with closing(self._open_agent(self._home.fork(name), False)) as fork:
                         fork.schedules.run_due(now)
 
     def close(self) -> None:

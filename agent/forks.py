@@ -9,9 +9,7 @@ from typing import Literal, get_args
 from ..config.errors import EverthreadError, InputError
 from ..config.loading import load_settings
 from ..config.paths import Home
-from ..config.settings import Settings
 from ..features.export.databases import copy_databases
-from ..features.export.occupancy import was_last_opened_here
 from ..memory.memory import Memory
 from ..record.database import Record
 from ..record.runs import ledger
@@ -23,18 +21,7 @@ Clone = Literal["nothing", "personalities", "everything"]
 _CLONED_FROM = "cloned-from"
 
 
-def fork_names(home: Home) -> list[str]:
-    return sorted(path.name for path in home.agents.glob("[!.]*") if path.is_dir())
-
-
-def forks_kept_here(home: Home, settings: Settings) -> list[str]:
-    """Those that this process may open unasked. SQLite must not be used from two machines."""
-    if home.parent:
-        return []
-    names = fork_names(home)
-    if settings.database_url:  # Only then do machines share a home.
-        return [name for name in names if was_last_opened_here(home.fork(name))]
-    return names
+fork_names = Home.fork_names
 
 
 def fork_agent(home: Home, name: str, clone: Clone) -> Home:

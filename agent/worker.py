@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from ..config.errors import (
@@ -14,6 +13,7 @@ from ..config.errors import (
     RequestRefused,
     one_line,
 )
+from ..features.feature import JobHandler, Periodic
 from ..memory.facts.backlog import BACKLOG_JOB, has_backlog
 from ..memory.memory import Memory
 from ..models.chat import TransientModelError
@@ -23,36 +23,42 @@ from ..record.spending.budget import BudgetReached
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[..., Awaitable[None]]
-
 _POLL_SECONDS = 2.0
 _JOBS_AT_ONCE = 4
 
 
 class Worker:
-    def __init__(self, memory: Memory, handlers: Mapping[str, Handler]) -> None:
-        self._memory, self._handlers = memory, handlers
+    """Queues jobs, and runs those that are due, each under a lease."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self.handlers: dict[str, JobHandler] = {}
+        """By kind. A job with none waits for a process that has one, such as one with a model."""
         self._running: dict[str, asyncio.Task[None]] = {}
         self._woken = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
+
+    def request(self, kind: str, *, delay: float | None = None, **payload: int) -> None:
+        """Queue a job, if this agent has a handler for its kind."""
+        if kind in self.handlers:
+            self._memory.jobs.enqueue(kind, delay=delay, **payload)
+            if not delay:
+                self.wake()
 
     def wake(self) -> None:
         """Look for work now. Safe from any thread."""
         if self._loop:
             self._loop.call_soon_threadsafe(self._woken.set)
 
-    async def run_forever(self) -> None:
+    def periodic(self) -> Periodic:
+        """Finds the jobs that have become due, or that another process has queued."""
+        return Periodic(self._poll, _POLL_SECONDS, at_start=False)
+
+    async def run_when_woken(self) -> None:
         self._loop = asyncio.get_running_loop()
-        next_look = self._loop.time() + _POLL_SECONDS
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(next_look):
-                    await self._woken.wait()
+        while await self._woken.wait():
             self._woken.clear()
             try:
-                if (now := asyncio.get_running_loop().time()) >= next_look:
-                    next_look = now + _POLL_SECONDS
-                    await asyncio.to_thread(self._request_catching_up)
                 await self._start_due()
             except EverthreadError as error:
                 log.warning("Background work is waiting: %s", error)
@@ -78,17 +84,23 @@ class Worker:
     async def _start_due(self) -> bool:
         """True if anything is running."""
         for job in await asyncio.to_thread(self._memory.jobs.due):
-            known = job.kind in self._handlers
+            known = job.kind in self.handlers
             if known and job.key not in self._running and len(self._running) < _JOBS_AT_ONCE:
                 self._running[job.key] = asyncio.create_task(self._run(job.key))
         return bool(self._running)
+
+    def _poll(self) -> None:
+        try:
+            self._request_catching_up()
+        finally:
+            self.wake()
 
     def _request_catching_up(self) -> None:
         jobs = self._memory.jobs
         for kind in self._memory.upkeep.jobs_needed():
             if all(job.kind != kind or job.parked for job in jobs.all()):
                 jobs.enqueue(kind)
-        if BACKLOG_JOB in self._handlers and all(job.kind != BACKLOG_JOB for job in jobs.all()):
+        if BACKLOG_JOB in self.handlers and all(job.kind != BACKLOG_JOB for job in jobs.all()):
             with self._memory.record.read() as db:
                 is_needed = has_backlog(db)
             if is_needed:
@@ -112,7 +124,7 @@ class Worker:
     async def _attempt(self, job: Job) -> None:
         jobs, began = self._memory.jobs, time.monotonic()
         try:
-            await self._handlers[job.kind](**job.payload)
+            await self.handlers[job.kind](**job.payload)
         except asyncio.CancelledError:
             # Or every short command would pay for the same request, and never see it answered.
             if job.kind in self._memory.usage.abandoned:

@@ -79,8 +79,8 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Put a backup in the place of the memory. What it replaces is kept."""
+    from ..agent.agent import restore_backup
     from ..config.loading import load_settings
-    from ..features.export.feature import restore_backup
 
     done = restore_backup(home := home_of(context), name)
     lines = [f"{each} is damaged, and was passed over." for each in done.skipped]

@@ -51,6 +51,9 @@ class Home:
     def fork(self, name: str) -> "Home":
         return Home(self.agents / checked_file_name(name, "forked agent"), self.parent or self)
 
+    def fork_names(self) -> list[str]:
+        return sorted(path.name for path in self.agents.glob("[!.]*") if path.is_dir())
+
     def create(self) -> None:
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -91,6 +94,19 @@ class Home:
     @property
     def personalities(self) -> Path:
         return self.root / "personalities"
+
+    @property
+    def skills(self) -> Path:
+        return self.root / "skills"
+
+    @property
+    def attachments(self) -> Path:
+        return self.root / "attachments"
+
+    @property
+    def uploads(self) -> Path:
+        """Where the dashboard's uploads wait to be read. Any erasure empties it."""
+        return (self.parent or self).root / "uploads"
 
     @property
     def plugins(self) -> Path:

@@ -1,10 +1,7 @@
 """Unattended work as the owner handles it: how far memory has got, and the daily budget."""
 
-import asyncio
-import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
 from ..config.errors import EverthreadError, InputError
 from ..config.paths import Home
@@ -22,13 +19,8 @@ from ..record.database import get_property, has_record, open_record, set_propert
 from ..record.items import parse_id
 from ..record.runs.run import TO_OWNER, Run
 from ..record.spending.budget import Budget, BudgetStatus
-from .feature import Confirmation, Feature
+from .feature import Confirmation, Feature, FeatureContext, Periodic
 from .shelf.topics.slicing import SLICE_JOB
-
-if TYPE_CHECKING:
-    from ..agent.core import Core
-
-log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 5.0
 _OFFER = "budget_offer"
@@ -47,26 +39,28 @@ _JOB_OF_READER = {
 
 
 class Background(Feature):
-    def __init__(self, core: "Core") -> None:
-        super().__init__(core)
-        self._memory, self._budget = core.memory, core.memory.budget
+    """Shows and steers unattended work, as `agent.background`."""
+
+    def __init__(self, context: FeatureContext) -> None:
+        super().__init__(context)
+        self._budget = self.memory.budget
         self._budget.on_reached = self._tell_owner
         with suppress(EverthreadError):  # A home that cannot be written must still open.
             self._budget.resume_work()
 
     def status(self) -> MemoryStatus:
         """Whether memory is behind and why, and the texts that were set aside."""
-        return status.status_of(self._memory.record, self._memory.settings, self._budget)
+        return status.status_of(self.memory.record, self.memory.settings, self._budget)
 
     def retry(self, *ids: str | int) -> None:
         """Have these texts that were set aside read again. With no ids, all of them."""
-        with self._memory.record.write() as db:
+        with self.memory.record.write() as db:
             released = status.release(db, [parse_id(each) for each in ids] or None)
         for reader, thread_id in set(released):
             if reader in _JOB_OF_READER:
-                self.core.request(_JOB_OF_READER[reader])
+                self.context.jobs.request(_JOB_OF_READER[reader])
             elif reader == SLICE_JOB and thread_id:
-                self.core.request(SLICE_JOB, thread=thread_id)
+                self.context.jobs.request(SLICE_JOB, thread=thread_id)
 
     def budget(self) -> BudgetStatus:
         """What unattended work has spent today, in all of the owner's agents."""
@@ -75,39 +69,35 @@ class Background(Feature):
     def allow_more(self) -> BudgetStatus:
         """Allow another day's budget today. Work that waits for it goes on."""
         self._budget.extend()
-        self.core.worker.wake()
+        self.context.jobs.wake()
         return self.budget()
 
     def after_turn(self, run: Run) -> None:
-        self._memory.jobs.resume("model")  # It has just answered.
+        self.memory.jobs.resume("model")  # It has just answered.
 
-    async def attend(self) -> None:
-        while True:
-            try:  # More may have been allowed in another process, or through another agent.
-                await asyncio.to_thread(self._budget.resume_work)
-            except EverthreadError as error:
-                log.warning("Background work is waiting: %s", error)
-            await asyncio.sleep(_LOOK_SECONDS)
+    def periodic(self) -> Iterable[Periodic]:
+        # More may have been allowed in another process, or through another agent.
+        return [Periodic(self._budget.resume_work, _LOOK_SECONDS)]
 
     def confirmations(self) -> list[Confirmation]:
-        with self._memory.record.read() as db:
+        with self.memory.record.read() as db:
             offer = get_property(db, _OFFER)
         if not (offer and self.budget().reached):
             return []
         text = "Waiting work goes on now, and may spend as much again today."
-        return [Confirmation(f"background:{offer}", "Allow more unattended work today?", text)]
+        return [Confirmation(offer, "Allow more unattended work today?", text)]
 
-    def confirm_choice(self, key: str, accept: bool) -> str:
+    def resolve(self, key: str, accept: bool) -> str:
         if all(each.key != key for each in self.confirmations()):
             raise InputError(f"Nothing waits under {key!r}.")
-        with self._memory.record.write() as db:
+        with self.memory.record.write() as db:
             set_property(db, _OFFER, "")
         if accept:
             self.allow_more()
         return "The waiting work goes on." if accept else "It waits until midnight."
 
     @staticmethod
-    def examine(home: Home, settings: Settings) -> Iterable[Check]:
+    def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
         if not (has_background_model(settings) and has_record(home)):
             return
         # The record's own check tells of one that cannot be read.
@@ -121,8 +111,8 @@ class Background(Feature):
                 yield Check("budget", "ok", str(today))
 
     def _tell_owner(self, reason: str) -> None:
-        notice = self.core.say(_NOTICE.format(reason=reason), channel=TO_OWNER)
-        with self._memory.record.write() as db:
+        notice = self.context.say(_NOTICE.format(reason=reason), channel=TO_OWNER)
+        with self.memory.record.write() as db:
             set_property(db, _OFFER, notice.id)
 
 

@@ -1,22 +1,43 @@
-"""A part adds one ability to an agent: its tools, its jobs, and its share of erasure."""
+"""A feature adds one ability to an agent: its tools, jobs, prompt section and share of erasure."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
 
-from ..agent.worker import Handler
 from ..config.errors import InputError
+from ..config.event_loop import EventLoopThread
+from ..config.live import LiveSettings
 from ..config.paths import Home
 from ..config.settings import Settings
+from ..memory.background_model import LazyModels
 from ..memory.erasure.erasing import Intent
-from ..memory.erasure.plans import Preview
+from ..memory.erasure.plans import Preview, Target
 from ..memory.health import Check
+from ..memory.memory import Memory
+from ..nodes.events import Event
+from ..record.incoming import Incoming
+from ..record.items import Origin
+from ..record.messages import Message
 from ..record.runs.run import Run
+from ..record.threads import MAIN
+from ..tools.sandbox.sandbox import Sandbox
 from ..tools.taint import Section
+from ..tools.tool import Tool
 
-if TYPE_CHECKING:
-    from ..agent.core import Core
-    from ..tools.tool import Tool
+JobHandler = Callable[..., Awaitable[object]]
+"""Does one kind of job. It is given the job's payload as keywords."""
+
+
+@dataclass(frozen=True)
+class Periodic:
+    """Work that is repeated while an agent is open. A plain function is run in a thread."""
+
+    work: Callable[[], object]
+    seconds: float
+    at_start: bool = True
 
 
 @dataclass(frozen=True)
@@ -28,17 +49,78 @@ class Confirmation:
     text: str
 
 
-class Feature:
-    """Every command builds every part, so a part imports and starts things when first used."""
+class Jobs(Protocol):
+    """The job queue, as features use it."""
 
-    def __init__(self, core: "Core") -> None:
-        self.core = core
+    def request(self, kind: str, *, delay: float | None = None, **payload: int) -> None:
+        """Queue a job, if this agent has a handler for its kind."""
+
+    def wake(self) -> None:
+        """Look for due jobs now."""
+
+
+class Say(Protocol):
+    """Stores a message of the agent's outside any turn, once for each `key`."""
+
+    def __call__(
+        self,
+        text: str,
+        thread: str = MAIN,
+        channel: str = "",
+        files: Sequence[Path] = (),
+        key: str | None = None,
+        *,
+        origin: Origin = "agent",
+        derived_from: Sequence[int] = (),
+    ) -> Message: ...
+
+
+@dataclass(frozen=True)
+class FeatureContext:
+    """All that a feature is given."""
+
+    memory: Memory
+    """It has the record, the home and the settings too."""
+    models: LazyModels
+    jobs: Jobs
+    loop: EventLoopThread
+    sandbox: Sandbox
+    config: LiveSettings
+    say: Say
+    offer: Callable[[str, str, Sequence[int]], bool]
+    """Says a text unasked, once for each topic, as the caps and quiet hours allow."""
+    submit: Callable[[Incoming, str, Callable[[Event], None]], Awaitable[None]]
+    """Sends a message to a thread, and follows its turn to the end."""
+    preview_erasure: Callable[[Target], Preview]
+    open_memory: Callable[[Home], AbstractContextManager[Memory]]
+    """Opens another agent's memory, once any erasure that was cut off there is finished."""
+    features: Callable[[], Iterable["Feature"]]
+    """All of the agent's, for a feature that gathers what the methods of `Feature` return."""
+
+
+class Feature:
+    """The base of every feature, which overrides what it needs.
+
+    Every command builds every feature, so each imports and starts things when first used.
+    """
+
+    def __init__(self, context: FeatureContext) -> None:
+        self.context, self.memory, self.core = context, context.memory, context
 
     async def prepare(self) -> None:
-        """Awaited before each turn."""
+        await self.before_turn()
 
-    def tools(self) -> Iterable["Tool"]:
-        """Asked for before each model call, in a thread."""
+    def examine(self, home: Home, settings: Settings) -> Iterable[Check]:
+        return self.health_checks(home, settings)
+
+    def tidy_up(self) -> None:
+        self.after_erase()
+
+    async def before_turn(self) -> None:
+        """Get ready for a turn."""
+
+    def tools(self) -> Iterable[Tool]:
+        """The tools to offer now. It is called before each model call, in a thread."""
         return ()
 
     def prompt(self) -> Section:
@@ -46,39 +128,45 @@ class Feature:
         return Section()
 
     def after_turn(self, run: Run) -> None:
-        """Called in a thread once a turn has its reply. Slow work belongs in a job."""
+        """Follow up on a turn that has its reply. Slow work belongs in a job."""
 
-    def jobs(self) -> Mapping[str, Handler]:
+    def jobs(self) -> Mapping[str, JobHandler]:
+        """A handler for each kind of job that this agent's settings let it run."""
         return {}
 
-    async def attend(self) -> None:
-        """Runs for as long as an agent with background work is open."""
+    def periodic(self) -> Iterable[Periodic]:
+        """The work to repeat while an agent with background work is open."""
+        return ()
+
+    def briefing(self, now: datetime) -> Mapping[str, Sequence[tuple[int, str]]]:
+        """Lines for the morning briefing by heading, each with the id of the item it quotes."""
+        return {}
 
     def confirmations(self) -> list[Confirmation]:
-        """Each key starts with the part's name and a colon, such as `shelf:12`."""
+        """The drafts that wait for the owner."""
         return []
 
-    def confirm_choice(self, key: str, accept: bool) -> str:
-        """Settle one of those, and say what came of it."""
+    def resolve(self, key: str, accept: bool) -> str:
+        """Accept or reject one of those, and say what came of it."""
         raise InputError(f"Nothing waits under {key!r}.")
 
-    def preview_forgetting(self, plan: Preview) -> None:
-        """Add to the plan what only this part knows of."""
+    def preview_erasure(self, plan: Preview) -> None:
+        """Add to the plan the copies that only this feature knows of."""
 
     def erase(self, intent: Intent) -> None:
-        """Erase this part's copies, while the record still has the texts. It may be run twice."""
+        """Erase this feature's copies, while the record still has the texts. It may run twice."""
 
-    def tidy_up(self) -> None:
-        """Called after anything has been erased from the record."""
+    def after_erase(self) -> None:
+        """Clean up after anything has been erased from the record."""
 
     async def stop(self) -> None:
-        """Awaited when the agent closes."""
+        """End what is running, as the agent closes."""
 
     @staticmethod
     def clone(source: Home, copy: Home) -> None:
         """Finish a clone of everything. The record and the workspace are already copied."""
 
     @staticmethod
-    def examine(home: Home, settings: Settings) -> Iterable[Check]:
-        """The part's rows of `doctor`. It changes nothing."""
+    def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
+        """The feature's rows of `doctor`. It changes nothing."""
         return ()

@@ -15,40 +15,32 @@ from ..tools.sandbox.backend import SandboxError, owner_mounts, state_folder
 from ..tools.sandbox.box import Result
 from ..tools.sandbox.pages import Pages
 from ..tools.sandbox.repository import Repository
-from ..tools.sandbox.sandbox import Sandbox, choose_backend
+from ..tools.sandbox.sandbox import choose_backend
 from ..tools.sandbox.searching import Search
 from ..tools.sandbox.sent import copies_holding, drop_copies, drop_erased
 from ..tools.sandbox.workspace import Workspace, copy_folder
 from ..tools.taint import Section
-from .feature import Confirmation, Feature
+from ..tools.tool import Tool
+from .feature import Feature, FeatureContext
 
 if TYPE_CHECKING:
-    from ..agent.core import Core
     from ..tools.sandbox.self_made import SelfMade
-    from ..tools.tool import Tool
-    from .self_modify.changes import Changes
 
 T = TypeVar("T")
 
 _NAMED = 10
-# A card in Telegram shows no more, and nobody should accept code of which they saw only a part.
-_CARD_CHARS = 1_800
 
 
 class SandboxFeature(Feature):
-    def __init__(self, core: "Core") -> None:
-        super().__init__(core)
-        self.runtime = Sandbox(core.home, core.settings.sandbox, str(core.memory.zone))
-        self.files = Workspace(core.home.workspace)
+    """Runs commands and offers the workspace's tools, as `agent.sandbox`."""
+
+    def __init__(self, context: FeatureContext) -> None:
+        super().__init__(context)
+        self.runtime = context.sandbox
+        self.files = Workspace(self.memory.home.workspace)
         self.git = Repository(self.runtime)
         self.pages = Pages(self.files, self.runtime)
-        self._sent = state_folder(core.home) / "sent"
-
-    @cached_property
-    def changes(self) -> "Changes":
-        from .self_modify.changes import Changes
-
-        return Changes(self.core.home)
+        self._sent = state_folder(self.memory.home) / "sent"
 
     def run(self, command: str, *, network: bool = False) -> Result:
         """Run a shell command in the sandbox, as the model would."""
@@ -56,13 +48,13 @@ class SandboxFeature(Feature):
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """The result of a call to `runtime`, `git` or `pages`, which run on the agent's loop."""
-        return self.core.loop.run(work)
+        return self.context.loop.run(work)
 
     async def await_(self, work: Coroutine[Any, Any, T]) -> T:
         """The same, from another event loop."""
-        return await asyncio.wrap_future(self.core.loop.start(work)[0])
+        return await asyncio.wrap_future(self.context.loop.start(work)[0])
 
-    def tools(self) -> Iterable["Tool"]:
+    def tools(self) -> Iterable[Tool]:
         if self.runtime.settings.backend == "off":
             return ()
         made = self._self_made.now().tools.values()
@@ -75,26 +67,7 @@ class SandboxFeature(Feature):
         lines = (f"Your script {path} gives no tools: {why}." for path, why in problems)
         return Section("\n".join(lines), "external")
 
-    def confirmations(self) -> list[Confirmation]:
-        cards = (
-            Confirmation(
-                f"sandbox:{change.id}",
-                f"Install change {change.id} ({change.branch})? It will run outside the sandbox.",
-                f"{change.diff}\n{change.report}",
-            )
-            for change in self.changes.all()
-            if change.status == "proposed" and change.passed
-        )
-        return [card for card in cards if len(card.text) <= _CARD_CHARS]
-
-    def confirm_choice(self, key: str, accept: bool) -> str:
-        change_id = int(key.rpartition(":")[2])
-        if not accept:
-            return f"Rejected change {self.changes.reject(change_id).id}."
-        self.changes.approve(change_id)
-        return "Installed. It applies after a restart; `everthread changes revert` takes it back."
-
-    def preview_forgetting(self, plan: Preview) -> None:
+    def preview_erasure(self, plan: Preview) -> None:
         plan.copies.update(copies_holding(self._sent, plan.reach.is_in))
         if not next(self.files.files(), None):
             return
@@ -108,8 +81,8 @@ class SandboxFeature(Feature):
     def erase(self, intent: Intent) -> None:
         drop_copies(self._sent, intent.copies)
 
-    def tidy_up(self) -> None:
-        drop_erased(self._sent, self.core.memory.record)
+    def after_erase(self) -> None:
+        drop_erased(self._sent, self.memory.record)
 
     async def stop(self) -> None:
         await self.runtime.stop()
@@ -121,7 +94,7 @@ class SandboxFeature(Feature):
                 copy_folder(folder, state_folder(copy) / name)
 
     @staticmethod
-    def examine(home: Home, settings: Settings) -> Iterable[Check]:
+    def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
         try:
             owner_mounts(home, settings.sandbox)
             yield Check(
@@ -135,18 +108,13 @@ class SandboxFeature(Feature):
             yield Check("sandbox", "note" if is_optional else "fault", str(error))
 
     @cached_property
-    def _built_in(self) -> list["Tool"]:
+    def _built_in(self) -> list[Tool]:
         from ..tools.sandbox.files import FileTools
         from ..tools.sandbox.running import exec_tool, risk_under
-        from ..tools.tool import Tool
 
         risk = risk_under(self.runtime.settings)
         files = FileTools(self.files, self._sent, self._remark_on).tools(risk)
-        return [
-            exec_tool(self.runtime),
-            *files,
-            Tool.of(self.self_propose, risk=risk, repeatable=True),
-        ]
+        return [exec_tool(self.runtime), *files]
 
     @cached_property
     def _self_made(self) -> "SelfMade":
@@ -154,21 +122,10 @@ class SandboxFeature(Feature):
 
         return SelfMade(self.files, self.runtime, self._names_taken)
 
-    async def self_propose(self, branch: str) -> str:
-        """Test a workspace branch that changes your own nodes or topology, and offer it to the
-        owner. See the coding skill."""
-        from .self_modify.trial import propose
-
-        change = await propose(self.runtime, self.changes, branch)
-        if not change.passed:
-            return f"{change.report}\nIt cannot be installed until it passes."
-        return (
-            f"{change.report}\nThe owner can now read and approve change {change.id}: in the "
-            f"Workspace tab, or with `everthread changes show {change.id}`."
-        )
-
     def _names_taken(self) -> set[str]:
-        others = (tool for part in self.core.parts if part is not self for tool in part.tools())
+        others = (
+            tool for each in self.context.features() if each is not self for tool in each.tools()
+        )
         return {tool.name for tool in (*self._built_in, *others)}
 
     def _remark_on(self, path: str) -> str:

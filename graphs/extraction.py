@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from langgraph.graph import START, StateGraph
 
-from ..nodes.extraction import ExtractionState, apply, extract, read, relate
-from ..nodes.services import Services
+from ..nodes.extraction import ExtractionContext, ExtractionState, apply, extract, read, relate
 
 
 def _after_extract(state: ExtractionState) -> Literal["relate", "apply"]:
@@ -13,7 +12,7 @@ def _after_extract(state: ExtractionState) -> Literal["relate", "apply"]:
 
 
 def extraction_graph() -> Any:
-    graph = StateGraph(ExtractionState, Services)
+    graph = StateGraph(ExtractionState, ExtractionContext)
     graph.add_sequence([read, extract]).add_sequence([relate, apply])
     graph.add_edge(START, "read").add_conditional_edges("extract", _after_extract)
     return graph.compile(name="extraction")

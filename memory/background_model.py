@@ -1,5 +1,7 @@
 """How background work asks a model: the fast tier."""
 
+import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -7,7 +9,8 @@ from functools import partial
 
 from ..config.settings import Settings
 from ..models.chat import Answer, Request
-from ..models.tiers import Tier, is_configured
+from ..models.metering import Meter
+from ..models.tiers import Models, Tier, is_configured
 
 _MOST_READING_TOKENS = 10_000
 
@@ -29,6 +32,30 @@ class BackgroundModel:
     async def instruct(self, instructions: str, task: str) -> Answer:
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": task}]
         return await self.ask(Request(messages))
+
+
+class LazyModels:
+    """An agent's chat models, built when first needed: their packages take seconds to import."""
+
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        self._settings, self._meter = settings, meter
+        self._models: Models | None = None
+        self._building = threading.Lock()
+
+    def load(self) -> Models:
+        with self._building:
+            self._models = self._models or Models(self._settings, self._meter)
+            return self._models
+
+    async def get(self) -> Models:
+        return self._models or await asyncio.to_thread(self.load)
+
+    async def background(self, purpose: str) -> BackgroundModel:
+        return BackgroundModel.of((await self.get()).fast, self._settings.zone, purpose)
+
+    async def close(self) -> None:
+        if self._models:
+            await self._models.close()
 
 
 def has_background_model(settings: Settings) -> bool:

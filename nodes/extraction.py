@@ -1,7 +1,7 @@
 """The nodes of the extraction graph. The work itself is `memory.facts`'s."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NotRequired, TypedDict
 
 from langgraph.runtime import Runtime
@@ -12,10 +12,19 @@ from ..memory.batches.skipping import Span
 from ..memory.facts import extraction
 from ..memory.facts.backlog import EXTRACT_JOB, Portion
 from ..memory.facts.extraction import Finding
+from ..memory.memory import Memory
+from ..models.tiers import Models
 from ..record.items import Item
-from .services import Services
 
 _SHORT_PAGE_TOKENS = 600
+
+
+@dataclass(frozen=True)
+class ExtractionContext:
+    """What the extraction graph works with."""
+
+    memory: Memory
+    models: Models
 
 
 class ExtractionState(TypedDict):
@@ -30,24 +39,28 @@ class ExtractionState(TypedDict):
     findings: list[Finding]
 
 
-def read(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Item]]:
+def read(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> dict[str, list[Item]]:
     record, alone = runtime.context.memory.record, state.get("alone", False)
     return {"texts": extraction.read(record, _portion(state), alone=alone)}
 
 
-async def extract(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Finding]]:
+async def extract(
+    state: ExtractionState, runtime: Runtime[ExtractionContext]
+) -> dict[str, list[Finding]]:
     """Ask for facts, and keep those that the texts bear out."""
-    desk = _desk(state, runtime)
+    model = _model(state, runtime)
     if state.get("alone"):  # A single text cannot be halved, but its answer may have been too long.
-        desk = replace(desk, reading_tokens=min(desk.reading_tokens, _SHORT_PAGE_TOKENS))
-    return {"findings": await extraction.find_claims(desk, state["texts"])}
+        model = replace(model, reading_tokens=min(model.reading_tokens, _SHORT_PAGE_TOKENS))
+    return {"findings": await extraction.find_claims(model, state["texts"])}
 
 
-async def relate(state: ExtractionState, runtime: Runtime[Services]) -> dict[str, list[Finding]]:
+async def relate(
+    state: ExtractionState, runtime: Runtime[ExtractionContext]
+) -> dict[str, list[Finding]]:
     """Ask which of them repeat or contradict what is known."""
-    memory, desk = runtime.context.memory, _desk(state, runtime)
+    memory, model = runtime.context.memory, _model(state, runtime)
     try:
-        await extraction.relate(desk, memory.record, memory.search, state["findings"])
+        await extraction.relate(model, memory.record, memory.search, state["findings"])
     except (InvalidOutput, RequestRefused):
         # A known fact may be the cause. Then the findings are kept, and the night compares them.
         if not state.get("alone"):
@@ -55,7 +68,7 @@ async def relate(state: ExtractionState, runtime: Runtime[Services]) -> dict[str
     return {"findings": state["findings"]}
 
 
-def apply(state: ExtractionState, runtime: Runtime[Services]) -> None:
+def apply(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> None:
     """Store them, and make them searchable for the next batch."""
     memory, purpose = runtime.context.memory, state.get("purpose", EXTRACT_JOB)
     extraction.apply(memory.record, _portion(state), state["findings"], purpose)
@@ -67,5 +80,7 @@ def _portion(state: ExtractionState) -> Portion:
     return Portion(state["ids"], state.get("spans", {}))
 
 
-def _desk(state: ExtractionState, runtime: Runtime[Services]) -> BackgroundModel:
-    return runtime.context.desk(state.get("purpose", EXTRACT_JOB))
+def _model(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> BackgroundModel:
+    context = runtime.context
+    purpose = state.get("purpose", EXTRACT_JOB)
+    return BackgroundModel.of(context.models.fast, context.memory.zone, purpose)

@@ -85,6 +85,10 @@ class Record:
             check_fences(self, db)
             yield db
 
+    @property
+    def is_read_only(self) -> bool:
+        return self._read_only or bool(self._refusal)
+
     def refuse_writes(self, reason: str) -> None:
         self._refusal = reason
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 
 from ...config.errors import EverthreadError
 from ...config.paths import Home
 from ...config.settings import Settings
-from ...features.feature import Feature
+from ...features.feature import Feature, FeatureContext
 from ...memory.erasure.erasing import Intent
 from ...memory.health import Check
 from ...record.database import Record, has_record, place_of, set_property
@@ -21,26 +20,23 @@ from .pairing import CODE, PAIRED, Owners
 from .tables import inbox, outbox, places
 from .updates import Inbox
 
-if TYPE_CHECKING:
-    from ..core import Core
-
 
 class Channels(Feature):
     """The stored state of the chat channels."""
 
-    def __init__(self, core: "Core") -> None:
-        super().__init__(core)
-        self._record, self._home = core.memory.record, core.home
+    def __init__(self, context: FeatureContext) -> None:
+        super().__init__(context)
+        self._record, self._home = self.memory.record, self.memory.home
         self.inbox, self.outbox = Inbox(self._record), Outbox(self._record)
         self.places = Places(self._record)
-        self.owners = Owners(self._record, core.settings.telegram.owner_ids)
+        self.owners = Owners(self._record, self.memory.settings.telegram.owner_ids)
 
     def erase(self, intent: Intent) -> None:
         with self._record.read() as db:
             texts = [item.text for item in load_items(db, intent.roots).values() if item.text]
         self.inbox.drop_copies_of(texts)
 
-    def tidy_up(self) -> None:
+    def after_erase(self) -> None:
         self.outbox.drop_texts()
         _drop_texts_in_parent(self._home)
 
@@ -55,7 +51,7 @@ class Channels(Feature):
             set_property(db, CURSOR, str(db.execute(LAST_ID).scalar_one()))
 
     @staticmethod
-    def examine(home: Home, settings: Settings) -> Iterable[Check]:
+    def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
         if not settings.telegram.token or home.parent or not has_record(home):
             return
         with suppress(EverthreadError), closing(Record(place_of(home), read_only=True)) as record:

@@ -2,7 +2,6 @@
 
 import asyncio
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from ...config.errors import InputError
 from ...memory.facts import unconsolidated
@@ -10,21 +9,19 @@ from ...memory.facts.portraits import PORTRAITS_JOB
 from ...memory.facts.unconsolidated import NIGHT_JOB
 from ...record.items import parse_id
 from ...record.leases import Lease
+from ..feature import FeatureContext
 from . import journal
 from .consolidation import consolidate, judge_of, recover
 from .journal import JournalEntry, NightRun
 from .skill_candidates import SkillCandidates
 from .tables import nights
 
-if TYPE_CHECKING:
-    from ...agent.core import Core
-
 RUNS_A_NIGHT = 5
 
 
 class Consolidator:
-    def __init__(self, core: "Core", skills: SkillCandidates) -> None:
-        self._core, self._memory, self._record = core, core.memory, core.memory.record
+    def __init__(self, context: FeatureContext, skills: SkillCandidates) -> None:
+        self._context, self._memory, self._record = context, context.memory, context.memory.record
         self._skills = skills
 
     def runs(self, limit: int = 5) -> list[NightRun]:
@@ -61,7 +58,7 @@ class Consolidator:
                 journal.carry_out(db, judge, run_id, entry_id, entry.change)
                 journal.update(db, entry_id, reason="you accepted it")
             entry = journal.entry(db, entry_id)
-        self._core.request(PORTRAITS_JOB)
+        self._context.jobs.request(PORTRAITS_JOB)
         return entry
 
     def undo(self, reference: str | int) -> list[JournalEntry]:
@@ -78,13 +75,13 @@ class Consolidator:
             for entry_id in reversed(ids):
                 journal.undo(db, entry_id)
             undone = [journal.entry(db, entry_id) for entry_id in ids]
-        self._core.request(PORTRAITS_JOB)
+        self._context.jobs.request(PORTRAITS_JOB)
         return undone
 
     def is_due(self, now: datetime) -> bool:
         with self._record.read() as db:
             return unconsolidated.is_due(
-                db, now.astimezone(self._memory.zone), self._core.settings.night.hour
+                db, now.astimezone(self._memory.zone), self._memory.settings.night.hour
             )
 
     async def work(self) -> list[NightRun]:
@@ -94,12 +91,12 @@ class Consolidator:
             await asyncio.to_thread(recover, self._memory)
             await asyncio.to_thread(self._defer_backlog)
             while len(done) < RUNS_A_NIGHT and await asyncio.to_thread(self._has_news):
-                desk = (await self._core.turns()).services.desk(NIGHT_JOB)
+                model = await self._context.models.background(NIGHT_JOB)
                 done += reversed(
-                    await asyncio.to_thread(self.runs, await consolidate(self._memory, desk))
+                    await asyncio.to_thread(self.runs, await consolidate(self._memory, model))
                 )
         if done:
-            await asyncio.to_thread(self._core.request, PORTRAITS_JOB)
+            await asyncio.to_thread(self._context.jobs.request, PORTRAITS_JOB)
         return done
 
     def _defer_backlog(self) -> None:

@@ -1,25 +1,21 @@
 """The profile as the owner handles it."""
 
-from typing import TYPE_CHECKING
-
 from sqlalchemy import Connection
 
 from ...config.errors import InputError
 from ...memory.facts import history, policy
+from ...memory.memory import Memory
 from ...record.items import parse_id
 from ...tools.taint import Section
 from . import profile
 from .profile import Line
 
-if TYPE_CHECKING:
-    from ...agent.core import Core
-
 _HEAD = "What the owner has told you about themselves, with the facts that each line rests on:"
 
 
 class Profile:
-    def __init__(self, core: "Core") -> None:
-        self._record, self._ceiling = core.memory.record, core.settings.night.profile_tokens
+    def __init__(self, memory: Memory) -> None:
+        self._record, self._ceiling = memory.record, memory.settings.night.profile_tokens
 
     def lines(self) -> list[Line]:
         with self._record.read() as db:

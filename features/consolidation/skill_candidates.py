@@ -4,51 +4,50 @@ import asyncio
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...config.errors import InputError
 from ...config.paths import write_private
 from ...memory.facts import history
 from ...record.items import PRIVATE, load_items
+from ...record.runs.journal import Call, calls_of
+from ...record.runs.journal import read as read_journal
 from ...record.runs.run import Run
-from ...record.withdrawal import lost_words_since
+from ...record.withdrawal import erasures_so_far, lost_words_since
+from ...tools.skills.skills import Skills
+from ..feature import FeatureContext
 from . import journal, skills
 from .journal import JournalEntry
 from .skills import SKILL_JOB, Task
 from .tables import proposals
 
-if TYPE_CHECKING:
-    from ...agent.core import Core
-
 
 class SkillCandidates:
-    def __init__(self, core: "Core") -> None:
-        self._core, self._record = core, core.memory.record
+    def __init__(self, context: FeatureContext) -> None:
+        self._context, self._memory, self._record = context, context.memory, context.memory.record
         self._one_at_a_time = asyncio.Lock()
 
     def notice(self, run: Run) -> None:
         if (run.terms.driver, run.audience, run.status) != ("owner", PRIVATE, "done"):
             return
-        done = (call.tool for call in self._core.runs.calls(run.id) if call.state == "done")
-        if tools := set(filter(skills.is_work, done)):
+        if tools := {call.tool for call in self._done(run.id) if skills.is_work(call.tool)}:
             with self._record.write(durable=False) as db:
                 skills.note_done(db, run.id, tools)
                 enough = len(skills.candidates(db, run.id)) >= skills.TIMES
             if enough:
-                self._core.request(SKILL_JOB, message=run.id)
+                self._context.jobs.request(SKILL_JOB, message=run.id)
 
     async def propose(self, message: int) -> None:
         async with self._one_at_a_time:
-            erasures = (await asyncio.to_thread(self._core.inspection.stamp)).erasures
+            erasures = await asyncio.to_thread(self._erasures)
             if tasks := await asyncio.to_thread(self._repeated, message):
                 calls = {task: await asyncio.to_thread(self._calls, task) for task in tasks}
-                desk = (await self._core.turns()).services.desk(SKILL_JOB)
-                skill = await skills.draft_from(self._record, desk, calls)
+                model = await self._context.models.background(SKILL_JOB)
+                skill = await skills.draft_from(self._record, model, calls)
                 await asyncio.to_thread(self._file, tasks, erasures, skill)
 
     def install(self, entry: JournalEntry) -> Path:
         path = self._path(entry)
-        if path.exists() or path.parent.name in self._core.outside.skills.all():
+        if path.exists() or path.parent.name in Skills(self._memory.home.skills).all():
             raise InputError(f"There is already a skill named {path.parent.name!r}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         write_private(path, entry.words)
@@ -65,23 +64,30 @@ class SkillCandidates:
                 lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
                 if own := _added(lines, entry.words.splitlines()):
                     write_private(
-                        self._core.home.root / f"skill-{entry.id}.txt", "\n".join(own) + "\n"
+                        self._memory.home.root / f"skill-{entry.id}.txt", "\n".join(own) + "\n"
                     )
                 path.unlink()
                 with suppress(OSError):  # The owner keeps other files in it.
                     path.parent.rmdir()
 
     def _path(self, entry: JournalEntry) -> Path:
-        return self._core.outside.skills.folder / skills.name_in(entry.words) / "SKILL.md"
+        return self._memory.home.skills / skills.name_in(entry.words) / "SKILL.md"
 
     def _repeated(self, message: int) -> list[Task]:
         with self._record.read() as db:
             tasks, known = skills.candidates(db, message), skills.settled(db)
-        return skills.repeated(self._core.memory.search.embedder, tasks, known)
+        return skills.repeated(self._memory.search.embedder, tasks, known)
 
     def _calls(self, task: Task) -> list[str]:
-        made = self._core.runs.calls(task.id)
-        return [f"{call.tool}({call.arguments})" for call in made if call.state == "done"]
+        return [f"{call.tool}({call.arguments})" for call in self._done(task.id)]
+
+    def _done(self, run_id: int) -> list[Call]:
+        with self._record.read() as db:
+            return [call for call in calls_of(read_journal(db, run_id)) if call.state == "done"]
+
+    def _erasures(self) -> int:
+        with self._record.read() as db:
+            return erasures_so_far(db)
 
     def _file(self, tasks: list[Task], erasures: int, skill: str | None) -> None:
         ids = [task.id for task in tasks]

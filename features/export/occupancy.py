@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 
 from ...config.errors import InputError, StorageError, one_line
 from ...config.paths import Home
+from ...config.settings import Settings
 
 _WAIT_SECONDS = 60
 _MACHINE = "last-opened-on"
@@ -23,6 +24,16 @@ def occupy(home: Home) -> sqlite3.Connection:
         with suppress(OSError):
             (home.root / _MACHINE).write_text(socket.gethostname(), encoding="utf-8")
     return lock
+
+
+def forks_kept_here(home: Home, settings: Settings) -> list[str]:
+    """The forked agents that this process may open unasked."""
+    if home.parent:
+        return []
+    names = home.fork_names()
+    if settings.database_url:  # Machines then share a home, but must not share an SQLite file.
+        return [name for name in names if was_last_opened_here(home.fork(name))]
+    return names
 
 
 def was_last_opened_here(fork: Home) -> bool:

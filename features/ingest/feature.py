@@ -4,23 +4,23 @@ import asyncio
 import hashlib
 import logging
 import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...config.errors import InputError, ModelError, SettingsError
 from ...config.limits import checked_name, storable
-from ...config.paths import user_path
+from ...config.paths import Home, user_path
+from ...config.settings import Settings
 from ...memory.facts.backlog import BACKLOG_JOB
+from ...memory.health import Check
 from ...memory.importers.report import ImportReport
 from ...memory.index.indexer import INDEX_JOB
+from ..feature import Feature, FeatureContext, JobHandler, Periodic
 from . import folder
 from .event import Fragment, LifeEvent, Unreadable
 from .folder import Watched
 from .keeping import keep
-
-if TYPE_CHECKING:
-    from ...agent.core import Core
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +38,15 @@ class Scan:
     """For each file that cannot be read, why."""
 
 
-class LifeEvents:
-    def __init__(self, core: "Core") -> None:
-        self._core, self._record = core, core.memory.record
-        chosen = core.settings.events.folder
+class LifeEvents(Feature):
+    """Stores events, and watches the folder that the owner has named."""
+
+    def __init__(self, context: FeatureContext) -> None:
+        super().__init__(context)
+        home, chosen = self.memory.home, self.memory.settings.events.folder
+        self._record, self._next_look = self.memory.record, 0.0
         # A forked agent inherits the setting, but is to have a memory of its own.
-        self.folder = None if core.home.parent or not chosen else core.home.root / user_path(chosen)
+        self.folder = None if home.parent or not chosen else home.root / user_path(chosen)
         self._one_at_a_time = asyncio.Lock()
 
     def add(self, event: LifeEvent) -> ImportReport:
@@ -54,12 +57,12 @@ class LifeEvents:
         identity = storable(event.key) or hashlib.sha256(event.data).hexdigest()
         path = f"/events/{self._record.keyed_hash(identity, str(event.mine)).hex()[:12]}/{name}"
         event = replace(event, name=name, link=storable(event.link))
-        return self._core.loop.run(self._take(event, path))
+        return self.context.loop.run(self._take(event, path))
 
     def add_file(self, path: Path, *, mine: bool = False) -> ImportReport:
         path = user_path(path).resolve()
         event = folder.event_in(path, mine)
-        return self._core.loop.run(self._take(event, storable(str(path))))
+        return self.context.loop.run(self._take(event, storable(str(path))))
 
     def scan(self) -> Scan:
         """Read what is new in the folder now, and try again what could not be read."""
@@ -69,7 +72,7 @@ class LifeEvents:
             )
         if not self.folder.is_dir():
             raise SettingsError(f"events.folder: {self.folder} is not a folder.")
-        stored = self._core.loop.run(self.read_folder(now=True))
+        stored = self.context.loop.run(self.read_folder(now=True))
         return Scan(stored, self.problems())
 
     def problems(self) -> dict[str, str]:
@@ -89,12 +92,28 @@ class LifeEvents:
                 await asyncio.to_thread(self._mark_failed, file, problem)
         return stored
 
-    def look(self) -> float:
-        """Ask for the folder to be read if it has changed. Returns how long to rest."""
-        began = time.thread_time()
-        if self._unread(False):
-            self._core.request(SCAN_JOB)
-        return max(_LOOK_SECONDS, _REST_PER_LOOK * (time.thread_time() - began))
+    def jobs(self) -> Mapping[str, JobHandler]:
+        return {SCAN_JOB: self.read_folder} if self.folder else {}
+
+    def periodic(self) -> Iterable[Periodic]:
+        return [Periodic(self._look, _LOOK_SECONDS)] if self.folder else []
+
+    @staticmethod
+    def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
+        if chosen := settings.events.folder:
+            folder = home.root / user_path(chosen)
+            if folder.is_dir() or home.parent:
+                yield Check("events", "ok", f"{folder} is watched by the main agent")
+            else:
+                yield Check("events", "fault", f"events.folder: {folder} is not a folder")
+
+    def _look(self) -> None:
+        """Ask for the folder to be read if it has changed."""
+        if time.monotonic() >= self._next_look:
+            began = time.thread_time()
+            if self._unread(False):
+                self.context.jobs.request(SCAN_JOB)
+            self._next_look = time.monotonic() + _REST_PER_LOOK * (time.thread_time() - began)
 
     def _root(self) -> Path:
         assert self.folder
@@ -102,7 +121,7 @@ class LifeEvents:
 
     def _unread(self, now: bool) -> list[Watched]:
         found = folder.unread(self._record, self._root(), failed_too=now)
-        home = self._core.home.root.resolve()
+        home = self.memory.home.root.resolve()
         # Watching a folder that holds the home must not take in the agent's own keys.
         own = home if home.is_relative_to(self._root()) else None
         return [
@@ -113,7 +132,7 @@ class LifeEvents:
         from .reading import read
 
         async with self._one_at_a_time:
-            form, fragments = await read(event, self._core.outside.settings())
+            form, fragments = await read(event, self.context.config.current())
             report = ImportReport(path, kind=form)
             await asyncio.to_thread(self._store, event, fragments, report, file)
         return report
@@ -129,9 +148,9 @@ class LifeEvents:
             to_mine = keep(self._record, db, report.path, event, fragments, report)
             if file:
                 folder.mark(db, file)
-        self._core.request(INDEX_JOB)
+        self.context.jobs.request(INDEX_JOB)
         if to_mine:
-            self._core.request(BACKLOG_JOB)
+            self.context.jobs.request(BACKLOG_JOB)
 
     def _mark_failed(self, file: Watched, problem: str) -> None:
         with self._record.write() as db:

@@ -8,21 +8,18 @@ from sqlalchemy import select
 from ...memory.memory import Memory
 from ...memory.secrets import find_secrets
 from ...record.items import load_items
+from ...record.runs import approvals
 from ...record.schema import items, observations
-from ..shelf.entries import ShelfEntry
-from ..shelf.episode import NOTHING, parse
+from ..feature import Feature
 from .offers import is_owners
 from .timetable import Timetable
 
 _LINES = 6
 _LINE_CHARS = 200
 _DAYS_AHEAD = 3
-_OPEN_FOR = timedelta(days=7)
 
 
-def briefing(
-    memory: Memory, now: datetime, episodes: Sequence[ShelfEntry], questions: int
-) -> tuple[str, list[int]]:
+def briefing(memory: Memory, now: datetime, features: Sequence[Feature]) -> tuple[str, list[int]]:
     """The text, empty if there is nothing to say, and the items that it quotes."""
     today = now.astimezone(memory.zone).date()
     due = [
@@ -30,12 +27,8 @@ def briefing(
         for each in Timetable(memory.record, memory.zone).all()
         if not each.paused and each.next_run > now and each.next_run.date() == today
     ]
-    still_open = [
-        (each.id, f"{each.title}: {' '.join(points.lstrip('-* ').split())}")
-        for each in episodes
-        if each.state == "shelved" and each.date >= today - _OPEN_FOR
-        if not NOTHING.fullmatch(points := parse(each.body).sections.get("Open", ""))
-    ]
+    contributed = [feature.briefing(now) for feature in features]
+    questions = sum(len(feature.confirmations()) for feature in features)
     days = [str(today + timedelta(days=n)) for n in range(_DAYS_AHEAD + 1)]
     dated = select(items.c.id, items.c.text, observations.c.refers_to).join(observations)
     dated = dated.where(observations.c.refers_to.in_(days), items.c.space.is_not(None))
@@ -44,8 +37,11 @@ def briefing(
         sections = {
             "Today": due + [(key, text) for key, text, day in noted if day == days[0]],
             "Soon": [(key, f"{day}: {text}") for key, text, day in noted if day != days[0]],
-            "Still open": still_open,
         }
+        for more in contributed:
+            for title, entries in more.items():
+                sections.setdefault(title, []).extend(entries)
+        questions += len(approvals.pending(db))
         found = load_items(db, [key for entries in sections.values() for key, _ in entries])
     parts, sources = [], []
     for title, entries in sections.items():

@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
-from ...agent.fork_waking import ForkWaker
 from ...config.errors import EverthreadError, InputError
 from ...config.paths import Home
 from ...record.database import Record
@@ -15,7 +13,8 @@ from ...record.items import PRIVATE
 from ...record.runs.run import TO_OWNER
 from ...record.storing import Draft
 from ...record.threads import MAIN
-from ..feature import Feature
+from ...tools.tool import Tool
+from ..feature import Feature, FeatureContext, Periodic
 from .clock import check_clock
 from .proactive import Proactive
 from .projection import ScheduleProjection
@@ -23,25 +22,23 @@ from .run_schedule import fire
 from .timetable import Firing, Schedule, Timetable, stop_all
 from .timing import Timing
 
-if TYPE_CHECKING:
-    from ...agent.core import Core
-    from ...tools.tool import Tool
-
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 2.0
 
 
 class Schedules(Feature):
-    def __init__(self, core: "Core") -> None:
-        super().__init__(core)
-        memory = core.memory
+    """Adds, lists and fires schedules, as `agent.schedules`."""
+
+    def __init__(self, context: FeatureContext) -> None:
+        super().__init__(context)
+        memory = self.memory
         memory.record.projections.append(ScheduleProjection())
         self.timetable = Timetable(memory.record, memory.zone)
-        self.proactive = Proactive(core)
+        self.proactive = Proactive(context)
         self.all, self.delete = self.timetable.all, self.timetable.delete
         self.pause, self.resume = self.timetable.pause, self.timetable.resume
-        self.forks = ForkWaker(core.home, core.settings)
+        self.run_due_in_forks: Callable[[datetime | None], None] = lambda _: None
         self._firing: dict[str, asyncio.Task[None]] = {}
         self._check_clock(datetime.now(UTC))
 
@@ -57,7 +54,7 @@ class Schedules(Feature):
         thread: str = MAIN,
     ) -> Schedule:
         """A reminder for the owner. With `job`, a task that may call the `grants` unasked."""
-        memory = self.core.memory
+        memory = self.memory
         timing = Timing.read(str(at), every, cron, datetime.now(UTC), memory.zone)
         if (home := memory.threads.ensure(thread)).audience != PRIVATE:
             raise InputError(f"A group reads the thread {thread!r}. Choose a private one.")
@@ -82,28 +79,21 @@ class Schedules(Feature):
             await self._start_due(now)
             await asyncio.gather(*self._firing.values())
 
-        self.core.loop.run(run())
-        self.forks.run_due(now)
+        self.context.loop.run(run())
+        self.run_due_in_forks(now)
 
-    def tools(self) -> Iterable["Tool"]:
+    def tools(self) -> Iterable[Tool]:
         from .tools import TOOLS
 
         return TOOLS
 
-    async def attend(self) -> None:
-        while True:
-            try:
-                await self._start_due(None)
-                await asyncio.to_thread(self.forks.wake_due)
-            except Exception:
-                log.exception("Reminders and jobs are waiting.")
-            await asyncio.sleep(LOOK_SECONDS)
+    def periodic(self) -> Iterable[Periodic]:
+        return [Periodic(self._start_due, LOOK_SECONDS)]
 
     async def stop(self) -> None:
         for task in (running := list(self._firing.values())):
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
-        await asyncio.to_thread(self.forks.close)
 
     @staticmethod
     def clone(source: Home, copy: Home) -> None:
@@ -111,19 +101,19 @@ class Schedules(Feature):
             stop_all(record)
 
     def _check_clock(self, now: datetime) -> None:
-        check_clock(self.core.home, self.core.memory.record, self.core.memory.zone, now)
+        check_clock(self.memory.home, self.memory.record, self.memory.zone, now)
 
-    async def _start_due(self, now: datetime | None) -> None:
+    async def _start_due(self, now: datetime | None = None) -> None:
         await asyncio.to_thread(self._check_clock, now or datetime.now(UTC))
         for schedule in await asyncio.to_thread(self.timetable.due, now or datetime.now(UTC)):
             if schedule.id not in self._firing:
                 self._firing[schedule.id] = asyncio.create_task(self._fire(schedule.id, now))
         if self.proactive.is_on:
-            await asyncio.to_thread(self.proactive.attend, now or datetime.now(UTC))
+            await asyncio.to_thread(self.proactive.send_due, now or datetime.now(UTC))
 
     async def _fire(self, schedule_id: str, now: datetime | None) -> None:
         try:
-            await fire(self.core, schedule_id, now)
+            await fire(self.context, self.timetable, schedule_id, now)
         except EverthreadError as error:
             log.warning("Schedule #%s is waiting: %s", schedule_id, error)
         finally:

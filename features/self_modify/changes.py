@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from filelock import FileLock
 
-from ...config.editing import update_settings
 from ...config.errors import InputError
 from ...config.loading import flatten, read_file
 from ...config.paths import Home, write_private
@@ -86,6 +85,8 @@ class Changes:
         return change
 
     def _put(self, version: Version) -> None:
+        from ...config.editing import update_settings
+
         self.plugins.mkdir(exist_ok=True)
         for name, text in version.files.items():
             # Python trusts its cache if size and second match, as after a quick revert they may.

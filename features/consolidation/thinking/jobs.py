@@ -3,17 +3,15 @@
 import asyncio
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from ....memory.quoting import stamp
 from ....record.database import get_property, set_property
 from ....record.storing import LAST_ID
+from ....record.withdrawal import erasures_so_far
+from ...feature import FeatureContext
 from .. import notes
 from ..notes import Note
 from .loop import Musing, Remembered, think
-
-if TYPE_CHECKING:
-    from ....agent.core import Core
 
 THINK_JOB = "think"
 
@@ -22,8 +20,9 @@ _LEADS = {"observation": "I noticed: ", "guess": "A guess: "}
 
 
 class Thinking:
-    def __init__(self, core: "Core") -> None:
-        self._core, self._memory, self._settings = core, core.memory, core.settings.thinking
+    def __init__(self, context: FeatureContext) -> None:
+        self._context, self._memory = context, context.memory
+        self._settings = self._memory.settings.thinking
 
     def notes(self, limit: int = 20) -> list[Note]:
         """The latest first."""
@@ -39,29 +38,29 @@ class Thinking:
     async def run(self) -> list[Note]:
         """Think about what the owner has said since the last time, if anything."""
         memory = self._memory
-        erasures = (await asyncio.to_thread(self._core.inspection.stamp)).erasures
-        through, earlier, opening, budget = await asyncio.to_thread(self._prepare)
+        erasures, through, earlier, opening, budget = await asyncio.to_thread(self._prepare)
         if len(opening) == len(earlier):
             return []
 
         async def recall(query: str) -> list[Remembered]:
             return await asyncio.to_thread(notes.search, memory, query)
 
-        desk = (await self._core.turns()).services.desk(THINK_JOB)
+        model = await self._context.models.background(THINK_JOB)
         now = f"Now: {stamp(datetime.now(UTC), memory.zone)}"
         steps = self._settings.steps
-        musing = await think(desk.ask, recall, now, opening, steps=steps, tokens=budget)
+        musing = await think(model.ask, recall, now, opening, steps=steps, tokens=budget)
         return await asyncio.to_thread(self._conclude, musing, earlier, through, erasures)
 
-    def _prepare(self) -> tuple[int, list[Note], list[Remembered], int]:
-        memory, earlier = self._memory, self.notes(_EARLIER_NOTES)
+    def _prepare(self) -> tuple[int, int, list[Note], list[Remembered], int]:
+        memory = self._memory
         with memory.record.read() as db:
+            erasures, earlier = erasures_so_far(db), notes.latest(db, _EARLIER_NOTES)
             after = int(get_property(db, "thought_through") or 0)
             through = db.execute(LAST_ID).scalar_one()
         today = (each for each in memory.usage.by_day(1) if each.purpose == THINK_JOB)
         spent = sum(each.input_tokens + each.output_tokens for each in today)
         opening = notes.opening(memory, after, earlier)
-        return through, earlier, opening, self._settings.tokens_per_day - spent
+        return erasures, through, earlier, opening, self._settings.tokens_per_day - spent
 
     def _conclude(
         self, musing: Musing, earlier: list[Note], through: int, erasures: int
@@ -73,5 +72,5 @@ class Thinking:
                 set_property(db, "thought_through", str(through))
         for note in [note for note, tell in kept if tell][:1]:
             text = _LEADS[note.certainty] + note.text
-            self._core.schedules.offer(text, f"thought {note.rests_on or note.id}", [note.id])
+            self._context.offer(text, f"thought {note.rests_on or note.id}", [note.id])
         return [note for note, _ in kept]

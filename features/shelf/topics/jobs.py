@@ -3,24 +3,20 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
-from ....agent.worker import Handler
 from ....config.errors import InputError
-from ....memory.background_model import BackgroundModel, has_background_model
+from ....memory.background_model import has_background_model
 from ....memory.batches.skipping import fit_to_show
 from ....record.items import PRIVATE, Item, parse_id
 from ....record.runs.run import Run
 from ....record.threads import MAIN
+from ...feature import FeatureContext, JobHandler
 from .. import drafting
 from ..drafting import DRAFT_JOB
 from ..entries import SHARED, ShelfEntry
 from ..shelves import Shelves
 from . import slicing
 from .slicing import SLICE_JOB, SLICE_MESSAGES
-
-if TYPE_CHECKING:
-    from ....agent.core import Core
 
 FEWEST_MESSAGES = 8
 """Fewer new messages are not worth a model call."""
@@ -31,16 +27,17 @@ _STILL_FRESH = timedelta(days=30)
 
 
 class Topics:
-    def __init__(self, core: "Core", shelves: Shelves) -> None:
-        self._core, self._shelves, self._record = core, shelves, core.memory.record
-        self._chosen, self._has_model = core.settings.shelf, has_background_model(core.settings)
+    def __init__(self, context: FeatureContext, shelves: Shelves) -> None:
+        self._context, self._memory, self._shelves = context, context.memory, shelves
+        self._record, settings = self._memory.record, self._memory.settings
+        self._chosen, self._has_model = settings.shelf, has_background_model(settings)
 
     def slice(self, thread: str | None = None) -> None:
         """Slice all of one thread or of every thread now, imports included."""
         self._require_model()
-        threads = self._core.memory.threads
+        threads = self._memory.threads
         for each in [threads.get(thread)] if thread else threads.all():
-            self._core.loop.run(self._slice(each.id, everything=True))
+            self._context.loop.run(self._slice(each.id, everything=True))
 
     def draft(
         self, thread: str = MAIN, topic: str | int | None = None, shelf: str = SHARED
@@ -50,15 +47,15 @@ class Topics:
         shelf = self._shelves.named(shelf)
         with self._record.read() as db:
             messages = (
-                slicing.current_messages(db, self._core.memory.threads.get(thread).id)
+                slicing.current_messages(db, self._memory.threads.get(thread).id)
                 if topic is None
                 else slicing.messages_of(db, parse_id(topic))
             )
         if not messages:
             raise InputError("There is no such topic. `everthread timeline` lists them.")
-        return self._core.loop.run(self._draft(messages, shelf))
+        return self._context.loop.run(self._draft(messages, shelf))
 
-    def jobs(self) -> Mapping[str, Handler]:
+    def jobs(self) -> Mapping[str, JobHandler]:
         handlers = {SLICE_JOB: self._slice, DRAFT_JOB: self._draft_unasked}
         return handlers if self._has_model and self._chosen.slices else {}
 
@@ -70,27 +67,27 @@ class Topics:
             waiting = slicing.waiting(db, run.thread_id)
         if waiting >= FEWEST_MESSAGES:
             delay = self._chosen.quiet_seconds if waiting < SLICE_MESSAGES else None
-            self._core.memory.jobs.enqueue(SLICE_JOB, delay=delay, thread=run.thread_id)
+            self._context.jobs.request(SLICE_JOB, delay=delay, thread=run.thread_id)
 
     def slice_again(self) -> None:
         """An erased message takes its slice with it; the messages around it get a new one."""
         with self._record.write() as db:
             threads = slicing.drop_withdrawn(db)
         for thread_id in threads:
-            self._core.request(SLICE_JOB, thread=thread_id)
+            self._context.jobs.request(SLICE_JOB, thread=thread_id)
 
     async def _slice(self, thread: int, everything: bool = False) -> None:
-        desk = await self._desk(SLICE_JOB)
+        model = await self._context.models.background(SLICE_JOB)
         while (
-            closed := await slicing.slice_next(self._record, desk, thread, everything)
+            closed := await slicing.slice_next(self._record, model, thread, everything)
         ) is not None:
             for slice_id in closed if self._chosen.drafts else ():
-                await asyncio.to_thread(self._core.request, DRAFT_JOB, topic=slice_id)
+                await asyncio.to_thread(self._context.jobs.request, DRAFT_JOB, topic=slice_id)
 
     async def _draft_unasked(self, topic: int) -> None:
         if messages := await asyncio.to_thread(self._worth_a_draft, topic):
-            desk = await self._desk(DRAFT_JOB)
-            await drafting.draft_unasked(self._record, self._shelves, desk, messages)
+            model = await self._context.models.background(DRAFT_JOB)
+            await drafting.draft_unasked(self._record, self._shelves, model, messages)
 
     def _worth_a_draft(self, slice_id: int) -> list[Item]:
         with self._record.read() as db:
@@ -103,11 +100,12 @@ class Topics:
 
     async def _draft(self, messages: list[Item], shelf: str) -> ShelfEntry:
         return await drafting.draft(
-            self._record, self._shelves, await self._desk(DRAFT_JOB), messages, shelf
+            self._record,
+            self._shelves,
+            await self._context.models.background(DRAFT_JOB),
+            messages,
+            shelf,
         )
-
-    async def _desk(self, purpose: str) -> BackgroundModel:
-        return (await self._core.turns()).services.desk(purpose)
 
     def _require_model(self) -> None:
         if not self._has_model:
