@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Table, Text
 
-from .schema import Instant, metadata
+from .schema import EXPORTED, Instant, metadata
 
 # What a chat client has sent, and the message that it became.
 client_marks = Table(
@@ -10,6 +10,7 @@ client_marks = Table(
     metadata,
     Column("mark", LargeBinary, primary_key=True),
     Column("message_id", ForeignKey("items.id"), nullable=False),
+    info=EXPORTED,
 )
 
 # Every version of each value in the key-value store.
@@ -21,4 +22,5 @@ stored_values = Table(
     Column("path", Text, nullable=False),
     Column("created", Instant, nullable=False),
     Index("stored_values_by_path", "path"),
+    info=EXPORTED,
 )

@@ -1,6 +1,13 @@
-"""The record's tables. A change here needs a migration in `migrations/versions`."""
+"""The record's own tables, and what every table declares about itself.
 
+A table of any layer is made on `metadata`, with an `info` from here, and needs a migration in
+`migrations/versions`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
 from sqlalchemy import (
     JSON,
@@ -14,6 +21,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    Row,
     Table,
     Text,
     TypeDecorator,
@@ -38,13 +46,70 @@ class Instant(TypeDecorator[datetime]):
         return None if value is None else _EPOCH + value * _MICROSECOND
 
 
+@dataclass(frozen=True)
+class Rights:
+    """A column that lets the agent act unasked. Only a trusted export brings it."""
+
+    title: str
+    column: str
+    otherwise: Mapping[str, Any]
+    """What a row from any other export gets instead."""
+
+
+@dataclass(frozen=True)
+class TableInfo:
+    """What becomes of a table's rows in an export and a backup."""
+
+    fate: Literal["exported", "rebuilt", "transient", "in transit"]
+    """All but the last are in backups. Rows in transit would be acted on twice."""
+    kind: str | None = None
+    """The kind of item of which its column `item_id` lists every one."""
+    page: Callable[[Row], Sequence[object]] | None = None
+    """Gives its items a page in an export, with this in the heading of each."""
+    rights: Rights | None = None
+
+
+def exported(**more: Any) -> dict[str, TableInfo]:
+    return {"declared": TableInfo("exported", **more)}
+
+
+EXPORTED = exported()
+REBUILT = {"declared": TableInfo("rebuilt")}
+TRANSIENT = {"declared": TableInfo("transient")}
+IN_TRANSIT = {"declared": TableInfo("in transit")}
+
+
+def timer(days: int = 0) -> dict[str, timedelta]:
+    """The `info` of a time that work waits on. Further ahead than this, a wrong clock set it."""
+    return {"ahead": timedelta(days=days)}
+
+
+def every_table() -> dict[Table, TableInfo]:
+    """The tables of all that is imported. Those that others refer to come first."""
+    return {table: _info(table) for table in metadata.sorted_tables}
+
+
+def table_of_kind(kind: str) -> Table | None:
+    return next((t for t in metadata.tables.values() if _info(t).kind == kind), None)
+
+
+def _info(table: Table) -> TableInfo:
+    if "declared" not in table.info:
+        raise TypeError(f"The table {table.name} needs an `info`, such as EXPORTED.")
+    return table.info["declared"]
+
+
 metadata = MetaData()
+
+# A name that ends so holds the id of the last item that a channel has delivered.
+CURSOR_SUFFIX = "_cursor"
 
 properties = Table(
     "properties",
     metadata,
     Column("name", Text, primary_key=True),
     Column("value", Text, nullable=False),
+    info=EXPORTED,
 )
 
 threads = Table(
@@ -58,6 +123,7 @@ threads = Table(
     Column("forked_from_id", ForeignKey("threads.id")),
     Column("created", Instant, nullable=False),
     sqlite_autoincrement=True,
+    info=EXPORTED,
 )
 
 # Messages and all that is derived from them share one table, so that indexes, sources and
@@ -96,6 +162,7 @@ items = Table(
     Index("items_by_import_key", "import_key", unique=True),
     Index("items_by_fingerprint", "fingerprint"),
     sqlite_autoincrement=True,
+    info=EXPORTED,
 )
 
 # `derived`: the item was made from the source. `recalled`: the source was in a reply's prompt.
@@ -110,6 +177,7 @@ sources = Table(
     Column("stop", Integer),
     Index("sources_by_source", "source_id"),
     sqlite_with_rowid=False,
+    info=EXPORTED,
 )
 
 vectors = Table(
@@ -121,6 +189,7 @@ vectors = Table(
     Column("start", Integer, nullable=False),
     Column("stop", Integer, nullable=False),
     Column("vector", LargeBinary, nullable=False),
+    info=REBUILT,
 )
 
 # Which vectors were added or removed, in order. Indexes in other processes follow it.
@@ -130,6 +199,7 @@ changes = Table(
     Column("sequence", Integer, primary_key=True),
     Column("vector_id", BigInteger, nullable=False),
     sqlite_autoincrement=True,
+    info=REBUILT,
 )
 
 # One run of the observer or reflector: it covers a branch from `after` to the message `through_id`.
@@ -144,6 +214,7 @@ log_parts = Table(
     Index("log_parts_by_start", "after"),
     Index("log_parts_by_end", "through_id"),
     sqlite_autoincrement=True,
+    info=EXPORTED,
 )
 
 observations = Table(
@@ -154,6 +225,7 @@ observations = Table(
     Column("priority", Text, nullable=False),
     Column("refers_to", Text),
     Index("observations_by_part", "part_id"),
+    info=EXPORTED,
 )
 
 # A fact holds from its item's time until `valid_to`; `known` is when it was learned.
@@ -169,6 +241,7 @@ facts = Table(
     Column("shareable", Boolean),
     Index("facts_by_wording", "wording"),
     Index("facts_by_successor", "closed_by"),
+    info=EXPORTED,
 )
 
 runs = Table(
@@ -176,7 +249,8 @@ runs = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("kind", Text, nullable=False),
-    Column("time", Instant, nullable=False),
+    Column("time", Instant, nullable=False, info=timer()),
+    info=EXPORTED,
 )
 
 revisions = Table(
@@ -191,6 +265,7 @@ revisions = Table(
     Index("revisions_by_run", "run_id"),
     Index("revisions_by_fact", "fact_id"),
     Index("revisions_by_other", "other_id"),
+    info=EXPORTED,
 )
 
 unmined = Table(
@@ -200,7 +275,7 @@ unmined = Table(
     Column("lane", Integer, nullable=False),
     Column("tokens", Integer, nullable=False),
     Column("permitted", Boolean, nullable=False),
-    Column("queued", Float, nullable=False),
+    Column("queued", Float, nullable=False, info=timer()),
     # Set if the owner has said no, as against not having been asked.
     Column("declined", Boolean),
     # The characters that are still to be read. NULL is the text's own start or end.
@@ -208,6 +283,7 @@ unmined = Table(
     Column("stop", Integer),
     Index("unmined_by_lane", "lane", "permitted", "item_id"),
     Index("unmined_by_age", "permitted", "queued"),
+    info=EXPORTED,
 )
 
 portraits = Table(
@@ -217,6 +293,7 @@ portraits = Table(
     Column("item_id", ForeignKey("items.id"), nullable=False),
     # Of the entity's name and facts when it was written.
     Column("digest", BigInteger, nullable=False),
+    info=EXPORTED,
 )
 
 documents = Table(
@@ -225,6 +302,7 @@ documents = Table(
     Column("id", Integer, primary_key=True),
     # NULL once all of its passages are erased.
     Column("path", Text, unique=True),
+    info=EXPORTED,
 )
 
 passages = Table(
@@ -233,11 +311,12 @@ passages = Table(
     Column("item_id", ForeignKey("items.id"), primary_key=True),
     Column("document_id", ForeignKey("documents.id"), nullable=False),
     Index("passages_by_document", "document_id"),
+    info=EXPORTED,
 )
 
 # Keyed hashes of a file's path with each sentence that was erased from it.
 barred_sentences = Table(
-    "barred_sentences", metadata, Column("hash", LargeBinary, primary_key=True)
+    "barred_sentences", metadata, Column("hash", LargeBinary, primary_key=True), info=EXPORTED
 )
 
 # Erasures that were begun and are not finished.
@@ -246,6 +325,7 @@ erasures = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("intent", JSON, nullable=False),
+    info=TRANSIENT,
 )
 
 personality_versions = Table(
@@ -254,6 +334,7 @@ personality_versions = Table(
     Column("item_id", ForeignKey("items.id"), primary_key=True),
     Column("name", Text, nullable=False),
     Index("personality_versions_by_name", "name", "item_id"),
+    info=EXPORTED,
 )
 
 traces = Table(
@@ -263,6 +344,7 @@ traces = Table(
     Column("thread_id", ForeignKey("threads.id"), nullable=False),
     Column("requests", JSON, nullable=False),
     Index("traces_by_thread", "thread_id", "message_id"),
+    info=EXPORTED,
 )
 
 usage = Table(
@@ -276,6 +358,7 @@ usage = Table(
     Column("cached_tokens", BigInteger, nullable=False),
     Column("output_tokens", BigInteger, nullable=False),
     Column("cost", Float),
+    info=EXPORTED,
 )
 
 jobs = Table(
@@ -284,13 +367,14 @@ jobs = Table(
     Column("key", Text, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("payload", JSON, nullable=False),
-    Column("due", Float, nullable=False),
+    Column("due", Float, nullable=False, info=timer(days=2)),
     # Counts requests for the job, so that one made while it runs makes it run again.
     Column("requests", Integer, nullable=False),
     Column("attempts", Integer, nullable=False),
     Column("parked", Boolean, nullable=False),
     Column("error", Text),
     Column("waits_for", Text),
+    info=TRANSIENT,
 )
 
 # What counts against the daily budget. Forked agents add theirs to the first agent's record.
@@ -302,6 +386,7 @@ spending = Table(
     Column("tokens", BigInteger, nullable=False),
     Column("dollars", Float, nullable=False),
     Column("images", Integer, nullable=False),
+    info=TRANSIENT,
 )
 
 leases = Table(
@@ -310,6 +395,7 @@ leases = Table(
     Column("name", Text, primary_key=True),
     Column("holder", Text, nullable=False),
     Column("until", Float, nullable=False),
+    info=IN_TRANSIT,
 )
 
 # A message from its arrival until its turn begins. It then joins the thread as `message_id`.
@@ -321,11 +407,12 @@ submissions = Table(
     Column("key", LargeBinary),
     Column("received", Instant, nullable=False),
     # Until then, it is left to the process that received it.
-    Column("reserved_until", Float, nullable=False),
+    Column("reserved_until", Float, nullable=False, info=timer()),
     Column("body", JSON(none_as_null=True)),
     Column("message_id", Integer),
     Index("submissions_by_message", "message_id"),
     sqlite_autoincrement=True,
+    info=TRANSIENT,
 )
 
 submission_files = Table(
@@ -334,6 +421,7 @@ submission_files = Table(
     Column("submission_id", ForeignKey("submissions.id"), primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("data", LargeBinary, nullable=False),
+    info=TRANSIENT,
 )
 
 # The messages from `first_id` to `head_id`, which a retry or an edit took out of a thread.
@@ -350,6 +438,7 @@ old_branches = Table(
     Index("old_branches_by_thread", "thread_id"),
     Index("old_branches_by_run", "run_id"),
     sqlite_autoincrement=True,
+    info=EXPORTED,
 )
 
 # What it takes to put an item of an old branch back.
@@ -360,4 +449,5 @@ set_aside_items = Table(
     Column("state", JSON, nullable=False),
     # The entities that extraction named in it. Any erasure drops them.
     Column("names", JSON(none_as_null=True)),
+    info=EXPORTED,
 )

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, Table, Text
 
-from ...record.schema import Instant, metadata
+from ...record.schema import EXPORTED, IN_TRANSIT, Instant, metadata, timer
 
 inbox = Table(
     "inbox",
@@ -17,6 +17,7 @@ inbox = Table(
     Column("turn", Text),
     Index("inbox_by_state", "handled", "id"),
     sqlite_autoincrement=True,
+    info=IN_TRANSIT,
 )
 
 outbox = Table(
@@ -37,11 +38,12 @@ outbox = Table(
     Column("message_id", BigInteger),
     Column("state", Text, nullable=False),
     Column("attempts", Integer, nullable=False),
-    Column("due", Instant, nullable=False),
+    Column("due", Instant, nullable=False, info=timer(days=2)),
     Column("problem", Text),
     Index("outbox_by_state", "state", "chat_id", "id"),
     Index("outbox_by_kind", "kind", "run_id"),
     sqlite_autoincrement=True,
+    info=IN_TRANSIT,
 )
 
 # Where the messages of a chat, or of one of its topics, go.
@@ -55,4 +57,5 @@ places = Table(
     # The last message that was a turn by itself, and that turn: an edit of it is a retry.
     Column("message_id", BigInteger),
     Column("run_id", Integer),
+    info=EXPORTED,
 )

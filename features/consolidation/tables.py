@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Column, ForeignKey, Index, Integer, Table, Text
 
-from ...record.schema import metadata, revisions
+from ...record.schema import EXPORTED, metadata, revisions
 
 # The profile is read from its own revisions, before every turn.
 Index("revisions_by_action", revisions.c.action)
@@ -17,6 +17,7 @@ nights = Table(
     Column("probes", Integer, nullable=False),
     Column("found_before", Integer, nullable=False),
     Column("found_after", Integer, nullable=False),
+    info=EXPORTED,
 )
 
 proposals = Table(
@@ -34,6 +35,7 @@ proposals = Table(
     Column("last_revision", Integer),
     Index("proposals_by_run", "run_id"),
     Index("proposals_by_status", "status"),
+    info=EXPORTED,
 )
 
 # Turns that did something with tools, and the names of those tools.
@@ -42,6 +44,9 @@ done_tasks = Table(
     metadata,
     Column("message_id", ForeignKey("items.id"), primary_key=True),
     Column("tools", JSON, nullable=False),
+    info=EXPORTED,
 )
 
-thoughts = Table("thoughts", metadata, Column("item_id", ForeignKey("items.id"), primary_key=True))
+thoughts = Table(
+    "thoughts", metadata, Column("item_id", ForeignKey("items.id"), primary_key=True), info=EXPORTED
+)

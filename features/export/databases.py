@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from sqlalchemy import Table, select
+from sqlalchemy import Connection, Table, func, inspect, select
 
 from ...config.errors import StorageError, one_line
 from ...config.paths import Home
+from ...memory.index import keywords
 from ...memory.index.indexer import Progress, no_progress
 from ...record.backends import is_damage
-from ...record.copying import copy_record
 from ...record.damage import RecordDamaged, damaged
 from ...record.database import Record, copy_database, open_record, place_of
-from ...record.schema import items
+from ...record.schema import every_table, items, metadata
 
 log = logging.getLogger(__name__)
+
+_BATCH_ROWS = 2_000
 
 Place = Path | str
 Stamps = dict[str, tuple[int, int]]
@@ -60,13 +62,18 @@ def copy_between(
     from ...checkpoints.store import Checkpoints
 
     with closing(Record(source[0])) as old, closing(Record(target[0])) as new:
-        rows = copy_record(old, new, progress)
+        rows = _copy_record(old, new, progress)
         spoken_here = select(items.c.id).where(items.c.position > 0, items.c.fingerprint.is_(None))
         with new.read() as db:
             ids = db.scalars(spoken_here).all()
     with closing(Checkpoints(source[1])) as before, closing(Checkpoints(target[1])) as after:
         before.copy_into(after, ids)
     return rows
+
+
+def tables_in_transit() -> list[Table]:
+    """Channels' queues also hold the words of forked agents, which are erased apart."""
+    return [table for table, info in every_table().items() if info.fate == "in transit"]
 
 
 def database_files(path: Path) -> list[Path]:
@@ -95,3 +102,49 @@ def _copy_checkpoints(source: Path, target: Path) -> None:
         log.warning("%s is left out of the copy: %s", source, error)
         for each in database_files(target):
             each.unlink()
+
+
+def _copy_record(source: Record, target: Record, progress: Progress) -> int:
+    """Copy all or nothing into an empty record, as the source was at one moment. Counts rows."""
+    total = 0
+    with source.read() as old, target.write() as new:
+        if _count(new, items):
+            raise StorageError(f"{target.backend.name} already holds a memory. Use an empty one.")
+        tables = _known_tables(old)
+        for table in reversed(tables):
+            new.execute(table.delete())
+        for table in tables:
+            rows, done = _count(old, table), 0
+            ordered = select(table).order_by(*table.primary_key)
+            for batch in old.execute(ordered.execution_options(yield_per=_BATCH_ROWS)).partitions():
+                new.execute(table.insert(), [row._asdict() for row in batch])
+                progress(table.name, done := done + len(batch), rows)
+            if _count(new, table) != rows:
+                raise StorageError(f"The table {table.name} was not copied whole.")
+            total += rows
+        continue_numbering(new)
+        keywords.rebuild(new)
+    return total
+
+
+def continue_numbering(db: Connection) -> None:
+    """PostgreSQL's counters do not notice rows that came with ids of their own."""
+    if db.dialect.name != "postgresql":
+        return
+    for table in metadata.tables.values():
+        if (column := table.autoincrement_column) is not None:
+            counter = func.pg_get_serial_sequence(table.name, column.name)
+            db.execute(select(func.setval(counter, func.max(column))))
+
+
+def _known_tables(db: Connection) -> list[Table]:
+    tables = list(every_table())
+    stored = set(inspect(db).get_table_names()).difference(metadata.tables)
+    derived = ("alembic_", "keywords", "checkpoint")
+    if unknown := sorted(name for name in stored if not name.startswith(derived)):
+        raise StorageError(f"The record has a table that Everthread does not know: {unknown[0]}.")
+    return tables
+
+
+def _count(db: Connection, table: Table) -> int:
+    return db.execute(select(func.count()).select_from(table)).scalar_one()

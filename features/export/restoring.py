@@ -21,9 +21,9 @@ from ...record.schema import erasures, items
 from ...record.storing import LAST_ID
 from ...tools.sandbox.workspace import copy_folder
 from .backups import REPLACED, BackupStore, erasure_count
-from .databases import copy_between, database_files
+from .databases import copy_between, database_files, tables_in_transit
 from .occupancy import alone_in
-from .snapshots import IN_TRANSIT, MEMORY, SETUP, Snapshot, remove
+from .snapshots import MEMORY, SETUP, Snapshot, remove
 
 _IF_MISSING = (*SETUP, "workspace", "agents")
 
@@ -113,7 +113,7 @@ def _stage(store: BackupStore, source: Path, stage: Home) -> bool:
 
 
 def _prepare(db: Connection, store: BackupStore) -> None:
-    for table in IN_TRANSIT:
+    for table in tables_in_transit():
         db.execute(table.delete())
     # What was under way then has ended since, and would send its mail again.
     for run in ledger.newest(db, 10_000, active=True):

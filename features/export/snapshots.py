@@ -12,19 +12,15 @@ from typing import Self
 
 from pydantic import AwareDatetime, BaseModel
 
-from ...agent.messaging.tables import inbox, outbox
 from ...config.paths import BACKUP_MANIFEST, Home, write_private
-from ...record.schema import erasures, leases
+from ...record.schema import erasures
 from .archive.contents import CODE_FOLDERS, FOLDERS
-from .databases import Stamps, copy_databases
+from .databases import Stamps, copy_databases, tables_in_transit
 
 SETUP = ("config.toml", "plugins", "changes", "cloned-from")
 """A restore brings these back only where they are missing, so it revives no old key."""
 MEMORY = tuple(name for name in (*FOLDERS, *CODE_FOLDERS) if name not in (*SETUP, "workspace"))
 """The files that go with the record. Not the workspace, which erasure does not reach."""
-
-# The bot's queues also hold the words of forked agents, which are erased apart from this one.
-IN_TRANSIT = (leases, inbox, outbox)
 
 _SQLITE_HEADER_BYTES = 100
 _COPY_ATTEMPTS = 3
@@ -55,7 +51,7 @@ class Snapshot:
     def write(cls, home: Home, target: Path, last_id: int, previous: "Snapshot | None") -> Self:
         """Files that are as they were in `previous`, which must be intact, are links to its."""
         copy = Home(target)
-        copy_databases(home, copy, (*IN_TRANSIT, erasures))
+        copy_databases(home, copy, (*tables_in_transit(), erasures))
         for lock in target.glob("*.lock"):
             lock.unlink()
         stamps, digests = _copy_settled_files(home, target, previous)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, LargeBinary, Table, Text
 
-from ...record.schema import metadata
+from ...record.schema import EXPORTED, metadata
 
 watched_files = Table(
     "watched_files",
@@ -11,4 +11,5 @@ watched_files = Table(
     Column("path", LargeBinary, primary_key=True),
     Column("version", LargeBinary, nullable=False),
     Column("problem", Text),
+    info=EXPORTED,
 )

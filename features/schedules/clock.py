@@ -5,32 +5,15 @@ One run with the clock a year ahead would otherwise put every timer off for a ye
 
 from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
-from typing import Any
 
-from sqlalchemy import Column, Connection, Float
+from sqlalchemy import Connection, Float
 
-from ...agent.messaging.tables import outbox
 from ...config.paths import Home
 from ...record.database import Record, get_property, set_property
-from ...record.runs.tables import turn_runs
-from ...record.schema import jobs, runs, submissions, unmined
-from .tables import offers
+from ...record.schema import metadata
 from .timetable import Timetable
 
 _SLACK = timedelta(minutes=10)
-_LONGEST_WAIT = timedelta(days=2)
-
-# Each time that something waits for, with how far ahead of the present it can rightly be.
-_TIMERS: tuple[tuple[Column[Any], timedelta], ...] = (
-    (jobs.c.due, _LONGEST_WAIT),
-    (turn_runs.c.wake, _LONGEST_WAIT),
-    (outbox.c.due, _LONGEST_WAIT),
-    (offers.c.expires, _LONGEST_WAIT),
-    (offers.c.sent, _SLACK),
-    (submissions.c.reserved_until, _SLACK),
-    (unmined.c.queued, _SLACK),
-    (runs.c.time, _SLACK),
-)
 
 
 def check_clock(home: Home, record: Record, zone: tzinfo, now: datetime) -> None:
@@ -49,8 +32,9 @@ def check_clock(home: Home, record: Record, zone: tzinfo, now: datetime) -> None
 
 
 def _take_back_timers(db: Connection, now: datetime) -> None:
-    for column, ahead in _TIMERS:
-        present, limit = now, now + ahead
+    columns = (column for table in metadata.tables.values() for column in table.columns)
+    for column in (each for each in columns if "ahead" in each.info):
+        present, limit = now, now + max(column.info["ahead"], _SLACK)
         if isinstance(column.type, Float):
             present, limit = present.timestamp(), limit.timestamp()
         db.execute(column.table.update().where(column > limit).values({column.name: present}))

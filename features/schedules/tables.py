@@ -1,8 +1,28 @@
 """A schedule's and an offer's text is its item's."""
 
-from sqlalchemy import JSON, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Row,
+    Table,
+    Text,
+)
 
-from ...record.schema import Instant, metadata
+from ...record.schema import EXPORTED, Instant, Rights, exported, metadata, timer
+
+_GRANTS = Rights("grants of tools to jobs, now paused", "grants", {"grants": [], "paused": True})
+
+
+def _describe(schedule: Row) -> tuple[object, ...]:
+    repeats = schedule.cron or (schedule.every and f"every {schedule.every}")
+    due = f"next at {schedule.next_run:%Y-%m-%d %H:%M} UTC" if schedule.next_run else "over"
+    return schedule.kind, repeats, "paused" if schedule.paused else due
+
 
 schedules = Table(
     "schedules",
@@ -23,6 +43,7 @@ schedules = Table(
     Column("channel", Text, nullable=False),
     Column("grants", JSON, nullable=False),
     Index("schedules_by_next_run", "next_run"),
+    info=exported(kind="schedule", page=_describe, rights=_GRANTS),
 )
 
 firings = Table(
@@ -34,6 +55,7 @@ firings = Table(
     Column("ended", Instant, nullable=False),
     Column("outcome", Text, nullable=False),
     Column("message_id", ForeignKey("items.id")),
+    info=EXPORTED,
 )
 
 offers = Table(
@@ -42,9 +64,10 @@ offers = Table(
     Column("item_id", ForeignKey("items.id"), primary_key=True),
     # A keyed hash, since a topic may be named in the owner's words.
     Column("topic", LargeBinary, nullable=False),
-    Column("expires", Instant, nullable=False),
-    Column("sent", Instant),
+    Column("expires", Instant, nullable=False, info=timer(days=2)),
+    Column("sent", Instant, info=timer()),
     Index("offers_by_topic", "topic"),
     Index("offers_by_expiry", "expires"),
     Index("offers_by_sending", "sent"),
+    info=EXPORTED,
 )

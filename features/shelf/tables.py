@@ -2,11 +2,12 @@
 
 from sqlalchemy import Column, ForeignKey, Table, Text
 
-from ...record.schema import metadata
+from ...record.schema import exported, metadata
 
 episodes = Table(
     "episodes",
     metadata,
     Column("item_id", ForeignKey("items.id"), primary_key=True),
     Column("state", Text, nullable=False),
+    info=exported(kind="episode"),
 )

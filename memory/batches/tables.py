@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, Integer, Table, Text
 
-from ...record.schema import Instant, metadata
+from ...record.schema import EXPORTED, Instant, metadata
 
 set_aside = Table(
     "set_aside",
@@ -17,4 +17,5 @@ set_aside = Table(
     Column("cause", Text, nullable=False),
     Column("failures", Integer, nullable=False),
     Column("time", Instant, nullable=False),
+    info=EXPORTED,
 )

@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-from ...record.schema import Instant, metadata
+from ...record.schema import EXPORTED, REBUILT, Instant, metadata
 
 # A row is one way in which something was named, and lasts as long as an item names it so.
 # An entity is all the rows with one `entity_id`, which is the lowest of their ids.
@@ -33,6 +33,7 @@ labels = Table(
     Index("entity_labels_by_name", "name"),
     Index("entity_labels_by_space", "space"),
     sqlite_autoincrement=True,
+    info=EXPORTED,
 )
 
 # Labels that may name the same thing share a key, so that only those are compared.
@@ -43,6 +44,7 @@ label_keys = Table(
     Column("label_id", ForeignKey("entity_labels.id"), primary_key=True),
     Index("entity_keys_by_label", "label_id"),
     sqlite_with_rowid=False,
+    info=REBUILT,
 )
 
 # The item's time and audience are repeated here, so that a hub's newest items are an index range.
@@ -55,6 +57,7 @@ mentions = Table(
     Column("audience", Text, nullable=False),
     Index("entity_mentions_by_label", "label_id", "time", "item_id", "audience"),
     sqlite_with_rowid=False,
+    info=EXPORTED,
 )
 
 # What was decided about two labels. `same` is NULL for a close call.
@@ -70,6 +73,7 @@ pairs = Table(
     Index("entity_pairs_by_reason", "reason"),
     Index("entity_pairs_by_run", "run_id"),
     sqlite_with_rowid=False,
+    info=EXPORTED,
 )
 
 causes = Table(
@@ -79,6 +83,7 @@ causes = Table(
     Column("effect_id", ForeignKey("items.id"), primary_key=True),
     Index("causes_by_effect", "effect_id"),
     sqlite_with_rowid=False,
+    info=EXPORTED,
 )
 
 # Which items and labels changed, in order. Neo4j follows it.
@@ -91,4 +96,5 @@ graph_changes = Table(
     # Random, so that a record restored from a backup is not taken for the one Neo4j followed.
     Column("stamp", BigInteger, nullable=False),
     sqlite_autoincrement=True,
+    info=REBUILT,
 )

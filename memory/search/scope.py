@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from ...features.shelf.tables import episodes
 from ...record.branches import Branch
 from ...record.database import in_batches
 from ...record.items import PRIVATE
-from ...record.schema import facts, items, observations
+from ...record.schema import facts, items, observations, table_of_kind
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,9 @@ class Scope:
             conditions.append(items.c.time >= datetime.fromtimestamp(self.since, UTC))
         if self.until is not None:
             conditions.append(items.c.time <= datetime.fromtimestamp(self.until, UTC))
-        if self.is_shelf:  # By ids, which spares a walk through all items.
-            conditions.append(items.c.id.in_(select(episodes.c.item_id)))
+        if self.kind and (listed := table_of_kind(self.kind)) is not None:
+            # By ids, which spares a walk through all items.
+            conditions.append(items.c.id.in_(select(listed.c.item_id)))
         elif self.kind:
             conditions.append(items.c.kind == self.kind)
         # A fact that ended as it began was corrected: it never held.

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Column, Float, ForeignKey, Index, Integer, Table, Text
 
-from ..schema import Instant, metadata
+from ..schema import EXPORTED, Instant, metadata, timer
 
 turn_runs = Table(
     "turn_runs",
@@ -15,11 +15,12 @@ turn_runs = Table(
     Column("started", Instant, nullable=False),
     Column("reply_id", Integer),
     # When a waiting run has something to go on with.
-    Column("wake", Float),
+    Column("wake", Float, info=timer(days=2)),
     # Restarts since it last made progress.
     Column("restarts", Integer, nullable=False),
     Index("turn_runs_by_status", "status"),
     Index("turn_runs_by_parent", "parent_id"),
+    info=EXPORTED,
 )
 
 calls = Table(
@@ -34,6 +35,7 @@ calls = Table(
     Column("risk", Text),
     Column("result_id", ForeignKey("items.id")),
     Column("ending", Text),
+    info=EXPORTED,
 )
 
 approvals = Table(
@@ -53,6 +55,7 @@ approvals = Table(
     Index("approvals_by_call", "run_id", "number", unique=True),
     Index("approvals_by_status", "status"),
     sqlite_autoincrement=True,
+    info=EXPORTED,
 )
 
 allowances = Table(
@@ -60,6 +63,7 @@ allowances = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("situation", Text, primary_key=True),
+    info=EXPORTED,
 )
 
 tool_habits = Table(
@@ -72,4 +76,5 @@ tool_habits = Table(
     # The last calls: whether each worked, its seconds, and the names of its arguments.
     Column("recent", JSON, nullable=False),
     Column("guide", Text),
+    info=EXPORTED,
 )

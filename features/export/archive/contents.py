@@ -1,31 +1,13 @@
-"""What an export holds. Every table is in one of these lists, and a test checks that."""
+"""What an export holds. Each table declares whether it is among it."""
 
 from pathlib import Path
 
 from sqlalchemy import Table
 
-from ....record.copying import every_table
+from ....record.schema import every_table
 
 MANIFEST = "everthread-export.json"
 FORMAT = 1
-
-EXPORTED = frozenset(
-    {
-        *("properties", "threads", "items", "sources", "log_parts", "observations", "traces"),
-        *("facts", "runs", "revisions", "unmined", "portraits", "personality_versions", "usage"),
-        *("documents", "passages", "barred_sentences", "imported_chats"),
-        *("entity_labels", "entity_mentions", "entity_pairs", "causes"),
-        *("turn_runs", "calls", "approvals", "allowances", "tool_habits"),
-        *("schedules", "firings", "offers", "places"),
-        *("nights", "proposals", "done_tasks", "thoughts", "watched_files"),
-        *("client_marks", "stored_values", "episodes", "slices", "set_aside"),
-        *("old_branches", "set_aside_items"),
-    }
-)
-REBUILT = frozenset({"vectors", "changes", "entity_keys", "graph_changes"})
-TRANSIENT = frozenset(
-    {"jobs", "leases", "erasures", "inbox", "outbox", "submissions", "submission_files", "spending"}
-)
 
 PROPERTIES = (
     "backlog_reckoned",
@@ -45,7 +27,7 @@ _OF_GIT = ("objects", "refs", "head", "packed-refs", "index")
 
 
 def exported_tables() -> list[Table]:
-    return [table for table in every_table() if table.name not in REBUILT | TRANSIENT]
+    return [table for table, info in every_table().items() if info.fate == "exported"]
 
 
 def is_carried(path: Path) -> bool:

@@ -1,23 +1,22 @@
 """The Markdown of an export. It is for reading; a restore reads the JSON Lines."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 
-from sqlalchemy import Connection, Row, Select, func, select
+from sqlalchemy import Connection, Row, Select, Table, func, select
 
 from ....memory.entities.tables import labels, mentions
 from ....record.details import Citation
 from ....record.items import derived_from
-from ....record.schema import facts, items, portraits, revisions, runs, threads
-from ...schedules.tables import schedules
+from ....record.schema import every_table, facts, items, portraits, revisions, runs, threads
 
 Page = tuple[str, Iterable[str]]
 
 _LIVE = select(items).where(items.c.text.is_not(None)).order_by(items.c.id)
-_OWN_PAGES = ("message", "fact", "entity", "observation", "document", "schedule", "personality")
+_OWN_PAGES = ("message", "fact", "entity", "observation", "document", "personality")
 _WORKINGS = ("tool_call", "tool_result")
 
 
@@ -35,11 +34,15 @@ def _pages(db: Connection, hide: Callable[[str], str]) -> Iterator[Page]:
         yield f"conversations/{thread.id}-{slug}.md", _conversation(db, thread, names)
     yield "facts.md", _facts(db)
     yield "entities.md", _entities(db)
-    yield "schedules.md", _schedules(db)
+    shown = [*_OWN_PAGES, *_WORKINGS]
+    for table, info in every_table().items():
+        if info.page and info.kind:
+            shown.append(info.kind)
+            yield f"{table.name}.md", _own_page(db, table, info.page)
     for kind in ("observation", "document"):
         query = _LIVE.where(items.c.kind == kind, ~items.c.replaced)
         yield f"{kind}s.md", _listed(db, f"{kind.title()}s", query, names)
-    others = _LIVE.where(items.c.kind.not_in([*_OWN_PAGES, *_WORKINGS]), ~items.c.replaced)
+    others = _LIVE.where(items.c.kind.not_in(shown), ~items.c.replaced)
     yield "notes.md", _listed(db, "Profile, episodes and other notes", others, names)
 
 
@@ -86,14 +89,13 @@ def _entities(db: Connection) -> Iterator[str]:
         yield _fenced(found[0].text) if found[0].text else ""
 
 
-def _schedules(db: Connection) -> Iterator[str]:
-    yield "# Schedules\n"
-    columns = schedules.c["every", "cron", "next_run", "paused"]
-    query = _LIVE.add_columns(*columns, schedules.c.kind.label("sort"))
-    for each in db.execute(query.join(schedules, schedules.c.item_id == items.c.id)):
-        repeats = each.cron or (each.every and f"every {each.every}")
-        due = f"next at {_time(each.next_run)}" if each.next_run else "over"
-        yield _entry(each, each.sort, repeats, "paused" if each.paused else due)
+def _own_page(
+    db: Connection, table: Table, describe: Callable[[Row], Sequence[object]]
+) -> Iterator[str]:
+    yield f"# {table.name.title()}\n"
+    query = select(table, *items.c["id", "time", "text"]).join(items, items.c.id == table.c.item_id)
+    for row in db.execute(query.where(items.c.text.is_not(None)).order_by(items.c.id)):
+        yield _entry(row, *describe(row))
 
 
 def _listed(db: Connection, title: str, query: Select, names: dict[int, str]) -> Iterator[str]:

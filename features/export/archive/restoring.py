@@ -10,7 +10,6 @@ from pathlib import Path
 from sqlalchemy import Connection, Table, select
 from sqlalchemy.exc import StatementError
 
-from ....agent.messaging.outbox import CURSOR
 from ....config.errors import one_line
 from ....config.paths import Home
 from ....memory.entities import changes, labels
@@ -20,14 +19,14 @@ from ....memory.importers.report import ImportReport
 from ....memory.index import keywords
 from ....memory.index.indexer import Progress
 from ....record import withdrawal
-from ....record.copying import continue_numbering
-from ....record.database import Record, get_property, set_property
+from ....record.database import Record, get_property
 from ....record.runs.tables import allowances
-from ....record.schema import items, properties, threads
+from ....record.schema import CURSOR_SUFFIX, items, properties, threads
 from ....record.storing import LAST_ID
+from ..databases import continue_numbering
 from .contents import CODE_FOLDERS, FOLDERS, MANIFEST, PROPERTIES, exported_tables
 from .reading import Exported
-from .rights import grant, rights_in, without_rights
+from .rights import grant, rights_in, rows_without_rights
 
 _BATCH_ROWS = 500
 _FIRST_COMMON = Path(__file__).parents[3] / "memory" / "common.md"
@@ -131,7 +130,7 @@ def _load(db: Connection, export: Exported, progress: Progress) -> None:
             db.execute(table.delete())
     done, total = 0, sum(export.counts.values())
     for table in tables:
-        rows = filter(None, (without_rights(table.name, row) for row in export.rows(table)))
+        rows = rows_without_rights(export, table)
         if table is properties:
             rows = (row for row in rows if row["name"] in PROPERTIES)
         while batch := list(islice(rows, _BATCH_ROWS)):
@@ -146,8 +145,9 @@ def _load(db: Connection, export: Exported, progress: Progress) -> None:
     for column in (graph.mentions.c.item_id, *graph.causes.c):
         changes.note(db, "item_id", db.scalars(select(column).distinct()))
     withdrawal.mark_changed(db)
-    if get_property(db, CURSOR):  # Or a running bot would send every old reply again.
-        set_property(db, CURSOR, str(db.execute(LAST_ID).scalar_one()))
+    # Or a running channel would send every old reply again.
+    cursors = properties.update().where(properties.c.name.endswith(CURSOR_SUFFIX, autoescape=True))
+    db.execute(cursors.values(value=str(db.execute(LAST_ID).scalar_one())))
 
 
 def _insert(db: Connection, export: Exported, table: Table, batch: list[dict]) -> None:

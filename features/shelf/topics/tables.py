@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, Table
 
 from ....record.details import Detail, always_stored
-from ....record.schema import Instant, metadata
+from ....record.schema import EXPORTED, Instant, metadata
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,4 +29,5 @@ slices = Table(
     Column("ended", Instant, nullable=False),
     Column("closed", Boolean, nullable=False),
     Index("slices_by_thread", "thread_id", "last"),
+    info=EXPORTED,
 )

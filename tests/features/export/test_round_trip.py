@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,11 +11,11 @@ from helpers import files_holding, mine, write_history
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import finds
+from sqlalchemy import inspect
 
 from everthread.agent import Agent
 from everthread.config.errors import InputError
 from everthread.features.export.archive import contents
-from everthread.record.copying import every_table
 from everthread.record.database import set_property
 
 EPISODE = "# Boiler\n" + "".join(
@@ -53,9 +55,14 @@ def exported(agent, tmp_path):
     return Path(agent.transfer.export(tmp_path / "export").path)
 
 
-def test_every_table_is_exported_or_listed_as_rebuilt_or_transient():
-    listed = [*contents.EXPORTED, *contents.REBUILT, *contents.TRANSIENT]
-    assert sorted(listed) == sorted(table.name for table in every_table())
+def test_every_stored_table_declares_what_becomes_of_it(agent):
+    with agent.memory.record.read() as db:
+        stored = inspect(db).get_table_names()
+    derived = ("alembic_", "keywords", "checkpoint")
+    # In a process of its own, where no test has imported a table for it.
+    program = "import everthread.agent, everthread.record.schema as s; print(*s.every_table())"
+    declared = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(declared) == {name for name in stored if not name.startswith(derived)}
 
 
 def test_a_home_comes_back_whole_with_no_model_call(
