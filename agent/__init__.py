@@ -3,6 +3,7 @@
 from ..config.errors import EverthreadError, Stopped, Veto
 from ..features.feature import Confirmation
 from ..memory.erasure.plans import Preview, PreviewChanged
+from ..memory.personalities import COMMON
 from ..memory.search.hits import Hit
 from ..nodes.events import (
     ApprovalNeeded,
@@ -27,12 +28,15 @@ from ..record.messages import Message
 from ..record.old_branches import ConfirmationNeeded, Leaving, OldBranch
 from ..record.runs.approvals import Approval
 from ..record.runs.run import Run, Terms
+from ..record.threads import MAIN
 from ..tools.hooks import HookCall
 from ..tools.tool import Tool, ToolContext
 from .agent import Agent
 from .feed import Update
 
 __all__ = [
+    "COMMON",
+    "MAIN",
     "Agent",
     "Approval",
     "ApprovalNeeded",

@@ -7,7 +7,6 @@ from langchain_core.callbacks import CallbackManagerForRetrieverRun
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 
-from ..memory.display import described, matching_part
 from .agent import Agent
 
 
@@ -23,7 +22,7 @@ class MemoryRetriever(BaseRetriever):
     ) -> list[Document]:
         hits = self.agent.memory.recall(query, options.pop("k", self.k), **options)
         return [
-            Document(matching_part(hit, len(hit.text)), id=hit.id, metadata=described(hit))
+            Document(hit.matching_part(len(hit.text)), id=hit.id, metadata=hit.metadata())
             for hit in hits
         ]
 

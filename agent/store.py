@@ -10,7 +10,6 @@ from sqlalchemy import select
 
 from ..config.errors import InputError
 from ..config.limits import RECALL_HITS
-from ..memory.display import described
 from ..memory.explaining import as_hits
 from ..memory.search.hits import Hit
 from ..memory.search.scope import Scope
@@ -100,7 +99,7 @@ def _of_value(value: Value, score: float | None = None) -> SearchItem:
 
 
 def _of_hit(hit: Hit) -> SearchItem:
-    value = {"text": hit.text, **described(hit)}
+    value = {"text": hit.text, **hit.metadata()}
     return SearchItem(
         (MEMORY, hit.kind), hit.id, value, hit.time, hit.time, value.pop("score", None)
     )

@@ -14,6 +14,7 @@ from ..record.jobs import JobQueue
 from ..record.messages import Message, as_messages
 from ..record.schema import unmined
 from ..record.spending.budget import Budget
+from ..record.storing import Draft, store
 from ..record.threads import MAIN, Threads
 from ..record.traces import Traces
 from ..record.usage import UsageLedger
@@ -177,6 +178,18 @@ class Memory:
         _require_zones(at)
         old = [parse_id(replaces)] if replaces else []
         proposal = Proposal(checked_fact(text), "owner", at or datetime.now(UTC), replaces=old)
+        return self.publish(self.facts.add(proposal))
+
+    def remember_from(self, client: str, text: str, replaces: str | None = None) -> Hit:
+        """Store a fact that another assistant states.
+
+        It is marked as outside text, names its writer, and cannot end a fact of the owner's.
+        """
+        text, old = checked_fact(text), [parse_id(replaces)] if replaces else []
+        with self.record.write() as db:
+            (said,) = store(db, [Draft("enclosure", text, "external", speaker=client)])
+            source = load_item(db, said)
+        proposal = Proposal(text, "external", datetime.now(UTC), source, replaces=old)
         return self.publish(self.facts.add(proposal))
 
     def correct(self, fact_id: str, text: str) -> Hit:

@@ -6,7 +6,6 @@ from typing import Any
 
 from ..agent import Hit
 from ..agent.topology import drawing_of
-from ..memory.display import hits_as_html
 from .dashboard.graph_layout import lay_out
 from .dashboard.markup import render
 
@@ -35,7 +34,8 @@ class Shown:
 
 def show(hits: Iterable[Hit]) -> Shown:
     hits = list(hits)
-    return Shown(hits_as_html(hits), "\n".join(f"#{hit.id} {hit.text}" for hit in hits))
+    cards = "".join(hit._repr_html_() for hit in hits) or "Nothing relevant is remembered."
+    return Shown(cards, "\n".join(f"#{hit.id} {hit.text}" for hit in hits))
 
 
 def draw(graph: Any) -> Shown:

@@ -1,6 +1,7 @@
 """The slash commands of every chat. Each blocks, and returns an answer for the chat to show."""
 
 import difflib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -17,6 +18,7 @@ from .outbox import Outbox
 _LISTED = 20
 _BRIEF_THREADS = 30
 _BRIEF_CHARS = 400
+_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"start": "help", "personalities": "personality"}
 
 
@@ -79,6 +81,12 @@ class SlashCommand:
 
 
 Commands = Mapping[str, SlashCommand]
+
+
+def parse_command(text: str) -> tuple[str, str] | None:
+    """The name and argument of a typed command. None for a message, such as "/etc/hosts is odd"."""
+    found = _COMMAND.fullmatch(text)
+    return (found[1], found[2] or "") if found else None
 
 
 def find_command(name: str, commands: Commands | None = None) -> SlashCommand | None:

@@ -17,7 +17,7 @@ from sqlalchemy import select
 from ...config.backup import BackupSettings
 from ...config.errors import EverthreadError, StorageError, one_line
 from ...config.paths import Home, write_private
-from ...record.damage import RecordDamaged
+from ...record.damage import RecordDamaged, restore_command
 from ...record.database import Record, has_record, open_record
 from ...record.schema import erasures
 from ...record.storing import LAST_ID
@@ -68,6 +68,10 @@ class BackupStore:
 
     def __init__(self, home: Home, settings: BackupSettings) -> None:
         self.home, self.settings, self.folder = home, settings, home.backups
+
+    @property
+    def restore_command(self) -> str:
+        return restore_command(self.home)
 
     def all(self) -> list[Backup]:
         """The newest first."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, tzinfo
+from html import escape
 from typing import Any
 
 from sqlalchemy import Connection, bindparam
@@ -24,6 +25,19 @@ _SAME_EXCHANGE = timedelta(hours=12)
 # The kinds of a hit are fixed, and a slice is one more summary of messages.
 _PUBLIC_KINDS: dict[Kind, Kind] = {"slice": "observation"}
 
+_SHOWN_CHARS = 600
+# Without the classes, Jupyter would typeset what stands between two dollar signs.
+_CARD = (
+    '<div class="tex2jax_ignore mathjax_ignore" '
+    'style="border-left:3px solid #6b7fd7;margin:.5em 0;padding:.1em .8em">'
+    '<div style="font-size:85%;opacity:.7">{about}</div>'
+    '<div style="white-space:pre-wrap">{text}</div>{arms}</div>'
+)
+_CHIP = (
+    '<span style="font-size:80%;background:#8882;border-radius:1em;padding:.1em .6em;'
+    'margin-right:.3em">{}</span>'
+)
+
 _NEXT = SELECT_ITEMS.where(
     items.c.thread_id == bindparam("thread"),
     items.c.position == bindparam("position"),
@@ -33,6 +47,8 @@ _NEXT = SELECT_ITEMS.where(
 
 @dataclass(frozen=True)
 class Hit:
+    """A memory as recall gives it: a message, a fact, a passage or any other item."""
+
     id: str
     kind: Kind
     text: str
@@ -53,10 +69,44 @@ class Hit:
     excerpts: list[Excerpt] = field(repr=False)
     """What the model is shown: the matching part, with a neighbour where it needs one."""
 
-    def _repr_html_(self) -> str:
-        from ..display import hits_as_html
+    def matching_part(self, most_chars: int) -> str:
+        """Of a long text, the stretch that the search matched."""
+        spans = (span for item_id, *span in self.excerpts if str(item_id) == self.id)
+        start, stop = next(spans, (0, len(self.text)))
+        stop = min(stop, start + most_chars)
+        before, after = "…" if start else "", "…" if stop < len(self.text) else ""
+        return before + self.text[start:stop] + after
 
-        return hits_as_html([self])
+    def metadata(self) -> dict[str, Any]:
+        """All but its text, fit for JSON. What does not apply is left out."""
+        ended = self.details.get("valid_to")
+        fields = {
+            "id": self.id,
+            "kind": self.kind,
+            "time": self.time.isoformat(timespec="seconds"),
+            "speaker": self.speaker,
+            "origin": self.origin,
+            "thread": self.thread,
+            "file": self.details.get("file"),
+            "page": self.details.get("page"),
+            "shelf": self.details.get("shelf"),
+            "true_until": ended and ended.isoformat(timespec="seconds"),
+            "outdated": self.details.get("past"),
+            "score": self.score or None,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def _repr_html_(self) -> str:
+        who = self.speaker if self.kind == "message" else f"{self.kind} ({self.origin})"
+        ended = self.details.get("valid_to")
+        about = [f"#{self.id}", f"{self.time:%Y-%m-%d %H:%M}", who, self.thread]
+        about.append(self.details.get("file"))
+        about += [ended and f"until {ended:%Y-%m-%d}", self.score and f"score {self.score:.1f}"]
+        return _CARD.format(
+            about=escape(" · ".join(filter(None, about))),
+            text=escape(self.matching_part(_SHOWN_CHARS)),
+            arms="".join(_CHIP.format(escape(f"{arm} #{rank}")) for arm, rank in self.arms.items()),
+        )
 
 
 def fit(

@@ -15,8 +15,6 @@ from ...agent import Agent, EverthreadError, Hit
 from ...config.errors import one_line
 from ...config.limits import storable
 from ...features.shelf.entries import SHARED
-from ...memory.display import described, matching_part
-from ...memory.facts.external_facts import remember_from
 
 MOST_HITS = 50
 HIT_CHARS = 2_000
@@ -77,7 +75,7 @@ class _Tools:
         why = self._memory.why(str(id))
         text, stop = why.memory.text, offset + PAGE_CHARS
         return {
-            "memory": {**described(why.memory), "text": text[offset:stop]},
+            "memory": {**why.memory.metadata(), "text": text[offset:stop]},
             **({"next_offset": stop} if stop < len(text) else {}),
             "withdrawn": why.withdrawn,
             "sources": _briefly(why.sources),
@@ -91,7 +89,7 @@ class _Tools:
         It is kept under your name, not as the owner's word. replaces is the id of a fact that an
         assistant stored and that no longer holds.
         """
-        fact = remember_from(self._memory, _client(context), text, str(replaces or ""))
+        fact = self._memory.remember_from(_client(context), text, str(replaces or ""))
         return _briefly([fact])[0]
 
     def shelf_index(self, shelf: str = SHARED) -> Fields:
@@ -120,7 +118,7 @@ class _Tools:
 
 
 def _briefly(hits: list[Hit]) -> list[Fields]:
-    return [{**described(hit), "text": matching_part(hit, HIT_CHARS)} for hit in hits[:MOST_HITS]]
+    return [{**hit.metadata(), "text": hit.matching_part(HIT_CHARS)} for hit in hits[:MOST_HITS]]
 
 
 def _client(context: Context) -> str:

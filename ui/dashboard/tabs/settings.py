@@ -4,7 +4,6 @@ import gradio as gr
 
 from ....config.loading import flatten, load_settings
 from ....config.showing import in_force
-from ....record.damage import restore_command
 from .. import themes
 from ..markup import render, table
 from ..page import Page
@@ -39,7 +38,7 @@ def build(page: Page) -> None:
             checks=agent.backups.examine(agent.home, agent.settings),
             listed=table(("Backup", "Made", "Size"), rows) if rows else "",
             folder=agent.home.backups,
-            command=restore_command(agent.home),
+            command=agent.backups.store.restore_command,
         )
 
     def everything(wanted: str, request: gr.Request) -> str:
