@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 from ..config.limits import storable
 from ..models.tokens import count_tokens
 from .details import Detail
-from .items import PRIVATE, Kind, Origin, Role, derived_from, link_sources
+from .items import PRIVATE, Item, Kind, Origin, Role, derived_from, link_sources
 from .projections import projections_of
 from .schema import items
 from .withdrawal import mark_changed
@@ -108,6 +108,18 @@ def revise(db: Connection, item_id: int, draft: Draft) -> None:
 
 def set_detail(db: Connection, item_id: int, detail: Detail) -> None:
     db.execute(items.update().where(items.c.id == item_id).values(detail=detail.stored()))
+
+
+def rewrite(db: Connection, item: Item, text: str) -> None:
+    """Give an item another text, and change nothing else about it."""
+    own = items.c.id == item.id
+    db.execute(items.update().where(own).values(text=text, tokens=count_tokens(text)))
+    if db.scalar(select(items.c.space).where(own)) is not None:
+        db.execute(items.update().where(own).values(space=""))
+        for projection in projections_of(db):
+            projection.unindex(db, [(item.id, item.text or "")])
+            projection.index(db, [(item.id, text)])
+    mark_changed(db)
 
 
 def _row(item_id: int, draft: Draft) -> dict[str, Any]:

@@ -6,13 +6,11 @@ from itertools import pairwise
 
 from sqlalchemy import Connection, select
 
-from ...models.tokens import count_tokens
 from ...record.details import DocumentDetail
 from ...record.items import BLANK, Item
-from ...record.schema import items, sources, traces, unmined
-from ...record.withdrawal import mark_changed
+from ...record.schema import sources, traces, unmined
+from ...record.storing import rewrite
 from ..entities import links
-from ..index import keywords, vectors
 from .words import Matcher, Span, terms_and_numbers
 
 
@@ -53,7 +51,7 @@ def remainder(text: str, spans: Sequence[Span]) -> str:
 
 def blank(db: Connection, item: Item, spans: Sequence[Span]) -> None:
     text = item.text or ""
-    _rewrite(db, item, blanked(text, spans))
+    rewrite(db, item, blanked(text, spans))
     gone, left = (
         set(terms_and_numbers(" | ".join(pieces(text, spans)[1::2]))),
         remainder(text, spans),
@@ -71,24 +69,6 @@ def blank(db: Connection, item: Item, spans: Sequence[Span]) -> None:
         for key, start, stop in db.execute(placed).all():
             moved = {"start": start and _moved(start, spans), "stop": stop and _moved(stop, spans)}
             db.execute(table.update().where(own == item.id, table.c.item_id == key).values(moved))
-
-
-def restore(db: Connection, item: Item, text: str) -> None:
-    """Give a blanked item its whole text again."""
-    _rewrite(db, item, text)
-    db.execute(sources.update().where(sources.c.source_id == item.id).values(start=None, stop=None))
-    links.rescan(db, [item.id])
-
-
-def _rewrite(db: Connection, item: Item, text: str) -> None:
-    own = items.c.id == item.id
-    db.execute(items.update().where(own).values(text=text, tokens=count_tokens(text)))
-    if db.scalar(select(items.c.space).where(own)) is not None:
-        keywords.remove(db, [(item.id, item.text or "")])
-        keywords.add(db, [(item.id, text)])
-        vectors.remove(db, [item.id])
-        db.execute(items.update().where(own).values(space=""))
-    mark_changed(db)
 
 
 def _moved(place: int, spans: Sequence[Span]) -> int:

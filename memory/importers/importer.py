@@ -9,10 +9,10 @@ from sqlalchemy import Connection, Row, select
 from ...config.limits import storable
 from ...record import schema, threads, withdrawal
 from ...record.database import Record, in_batches
-from ...record.items import load_item
+from ...record.items import Item, load_item
 from ...record.schema import items
-from ...record.storing import Draft
-from ..erasure.blanking import restore
+from ...record.storing import Draft, rewrite
+from ..entities.scanning import rescan
 from ..facts import backlog
 from ..index.indexer import Progress
 from . import chats
@@ -157,7 +157,7 @@ class Import:
             if blanked and not source.choices.include_erased:
                 self.report.erased += 1
             elif live and live[0] in blanked:
-                restore(db, load_item(db, live[0].id), storable(draft.text))
+                _unblank(db, load_item(db, live[0].id), storable(draft.text))
                 self.report.imported += 1
             elif live or draft.import_key in new:
                 if live and live[0].text != draft.text:
@@ -176,6 +176,14 @@ class Import:
                     db.execute(items.update().where(items.c.id == row.id).values(import_key=None))
                 new[draft.import_key] = draft
         return list(new.values())
+
+
+def _unblank(db: Connection, item: Item, text: str) -> None:
+    """Give an item that has lost words its whole text again."""
+    rewrite(db, item, text)
+    stated_in = schema.sources.update().where(schema.sources.c.source_id == item.id)
+    db.execute(stated_in.values(start=None, stop=None))
+    rescan(db, [item.id])
 
 
 def _claim_for_owner(db: Connection, item_id: int) -> None:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from ...config.errors import EverthreadError, InputError, one_line
 from ...config.limits import TURN_LIMITS
-from ...memory.erasure.listing import Listing
 from ...memory.erasure.plans import Preview
 from ...models.chat import BROKEN_ARGUMENTS
 from ...record.details import ToolResultDetail
 from ...record.items import Origin, least_trusted, load_item, load_items
+from ...record.listing import Listing
 from ...record.messages import file_names
 from ...record.runs import approvals, journal, ledger, tool_stats
 from ...record.runs.approvals import Approval
