@@ -11,7 +11,7 @@ from ..features.export.read_only import readable
 from ..memory.compression import COMPRESSORS
 from ..memory.entities.entities import check as check_entities
 from ..memory.health import Check, check_storage
-from ..memory.index.bm25 import KEYWORD_BACKENDS
+from ..memory.index.keywords import KEYWORD_BACKENDS
 from ..memory.observations.writers import OBSERVERS, REFLECTORS
 from ..memory.personalities import unreadable_files
 from ..memory.search.arms import ARMS

@@ -16,7 +16,7 @@ from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
 from ..memory.facts.portraits import PORTRAITS_JOB, rewrite, stale_subjects
 from ..memory.index.indexer import INDEX_JOB
 from ..memory.observations.keeper import REBUILD_JOB, LogKeeper
-from ..memory.observations.reading import OBSERVE_JOB, REFLECT_JOB
+from ..memory.observations.writers import OBSERVE_JOB, REFLECT_JOB
 from ..memory.upkeep import ENTITIES_JOB
 from ..record.items import Item, are_unchanged, load_items
 from ..record.jobs import NotNow

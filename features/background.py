@@ -14,7 +14,7 @@ from ..memory.facts.portraits import PORTRAITS_JOB
 from ..memory.facts.unconsolidated import NIGHT_JOB
 from ..memory.health import Check
 from ..memory.observations.keeper import REBUILD_JOB
-from ..memory.observations.reading import OBSERVE_JOB
+from ..memory.observations.writers import OBSERVE_JOB
 from ..record.database import get_property, has_record, open_record, set_property
 from ..record.items import parse_id
 from ..record.runs.run import TO_OWNER, Run

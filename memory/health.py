@@ -15,9 +15,8 @@ from ..record.jobs import JobQueue
 from ..record.schema import items
 from .batches.status import is_memory_work
 from .index import keywords, vectors
-from .index.chroma import intact_seal
-from .index.semantic import chroma_identity, chroma_is_open
-from .index.served import ChromaDown, ServedIndex, semantic_index
+from .index.chroma import chroma_identity, chroma_is_open, intact_seal
+from .index.chroma_server import ChromaDown, ServedIndex, semantic_index
 
 _REINDEX = "Run `everthread reindex`."
 

@@ -29,6 +29,8 @@ _ERRORS_ALLOWED = 2
 
 @dataclass(frozen=True)
 class Batch:
+    """The texts of one request."""
+
     texts: Sequence[Item]
     alone: bool = False
     """Set on the last try of a single text: show nothing beside it, since that may be the cause."""
@@ -36,6 +38,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class Reader(Generic[R]):
+    """Runs `read` over texts, halving a batch that fails and setting the text at fault aside."""
+
     name: str
     record: Record
     read: Callable[[Batch], Awaitable[R]]

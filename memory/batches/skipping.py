@@ -72,10 +72,11 @@ def count_failure(
 ) -> bool:
     """Note a failure on this text alone. True if that is more than `allowed`, and sets it aside."""
     own = _row(reader, item_id, span)
-    failures = 1 + (db.scalar(select(set_aside.c.failures).where(own)) or 0)
-    was_again = db.scalar(select(set_aside.c.state).where(own)) == "again"
-    state = "aside" if failures > allowed else "again" if was_again else "suspect"
-    db.execute(set_aside.delete().where(own))
+    before = db.execute(set_aside.delete().where(own).returning(set_aside)).first()
+    failures = before.failures + 1 if before else 1
+    state: State = "again" if before and before.state == "again" else "suspect"
+    if failures > allowed:
+        state = "aside"
     _insert(db, reader, item_id, span, state, cause, failures)
     return state == "aside"
 

@@ -18,7 +18,7 @@ from ..facts import backlog
 from ..facts.backlog import EXTRACT_JOB
 from ..facts.estimating import Estimate, estimate
 from ..facts.unconsolidated import NIGHT_JOB
-from ..observations.reading import OBSERVE_JOB
+from ..observations.writers import OBSERVE_JOB
 from .skipping import Span
 from .tables import set_aside
 
@@ -77,6 +77,8 @@ class Delay:
 
 @dataclass(frozen=True)
 class MemoryStatus:
+    """How far background work on memory has come."""
+
     talk: int
     """Recent messages that are not mined for facts yet."""
     backlog: Estimate
@@ -92,11 +94,9 @@ class MemoryStatus:
 
     @property
     def what_waits(self) -> str:
-        lines = (
-            [f"Not read for facts yet: {counted(self.talk, 'recent message')}."]
-            if self.talk
-            else []
-        )
+        lines = []
+        if self.talk:
+            lines.append(f"Not read for facts yet: {counted(self.talk, 'recent message')}.")
         if self.backlog.texts:
             texts = counted(self.backlog.texts, "imported, long or older text")
             lines.append(f"The backlog of {texts} is read newest first, and takes {self.backlog}.")

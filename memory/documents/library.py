@@ -22,7 +22,7 @@ from ..importers.entries import InputFile
 from ..importers.report import ImportReport
 from ..importers.times import parse_time
 from ..index.indexer import Progress
-from ..index.pieces import pieces_of
+from ..index.vectors import pieces_of
 from .loaders import format_of, read_pages
 from .namesakes import Stored, given_path, placement
 

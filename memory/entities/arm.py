@@ -78,8 +78,7 @@ def _similarities(indexes: Indexes, query: Query, ids: list[int]) -> Weights:
     except ModelError:  # The semantic arm reports it.
         return {}
     with indexes.record.read() as db:
-        matches = vectors.best_pieces(db, indexes.embedder.space, ids, vector)
-    return {item_id: match.similarity for item_id, match in matches.items()}
+        return vectors.best_similarity(db, indexes.embedder.space, ids, vector)
 
 
 def _rarity(item_count: int) -> float:

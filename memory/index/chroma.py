@@ -5,23 +5,46 @@ each change, says what the files looked like and how far into the change log the
 """
 
 import json
+import logging
 import shutil
 import struct
+import threading
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+from ...config.errors import StorageError, one_line
 from ...models.onnx_model import Floats
-from .vectors import Changes
+from ...record.database import Record
+from . import vectors
+from .exact import ExactIndex, VectorCache
+from .vectors import VectorChanges
 
 _SEAL = "seal.json"
 # The start of hnswlib's header: how many vectors the files hold, and the bytes of each.
 _COUNT_AND_SIZE = struct.Struct("<20x2Q")
 
+log = logging.getLogger(__name__)
+
+# A write to Chroma costs the same for one vector as for dozens, so the newest wait in a tail that
+# is searched exactly.
+TAIL_VECTORS = 128
+# Each write also saves a map of all ids, so a large index takes large batches.
+_LEAST_BATCH, _MOST_BATCH = 1_000, 5_000
+# Opening Chroma takes longer than reading this many vectors, and a command may ask only once.
+_FEWEST_FOR_CHROMA = 20_000
+_FIRST_SEARCHES = 3
+
 
 @dataclass
 class Seal:
+    """What Chroma's files looked like after the last complete write."""
+
     identity: str
     """Which record and vector space the files belong to."""
     sequence: int = 0
@@ -42,15 +65,16 @@ def _describe(folder: Path) -> dict[str, list[int]]:
     described = {"chroma.sqlite3": [(folder / "chroma.sqlite3").stat().st_size]}
     for path in folder.glob("*/*"):
         with path.open("rb") as file:
-            sketch = [path.stat().st_size, zlib.crc32(file.read(65_536))]
-        described[path.relative_to(folder).as_posix()] = sketch
+            checksum = [path.stat().st_size, zlib.crc32(file.read(65_536))]
+        described[path.relative_to(folder).as_posix()] = checksum
     return described
 
 
 def _blank_unused_bytes(folder: Path) -> None:
-    """Chroma fills them from uninitialised memory, which can hold any text this process has seen.
+    """Zero the unused bytes of Chroma's files.
 
-    They are the room for vectors to come, and the vectors' lengths, which inner products never use.
+    Chroma fills them from uninitialised memory, which can hold any text this process has seen. They
+    are the room for vectors to come, and the vectors' lengths, which inner products never use.
     """
     for header in folder.glob("*/header.bin"):
         count, size = _COUNT_AND_SIZE.unpack_from(header.read_bytes())
@@ -76,7 +100,7 @@ def open_collection(client: Any, name: str) -> Any:
     )
 
 
-def write_changes(collection: Any, changed: Changes) -> None:
+def write_changes(collection: Any, changed: VectorChanges) -> None:
     present = changed.present.ids.tolist()
     if gone := set(changed.touched).difference(present):
         collection.delete([str(vector_id) for vector_id in gone])
@@ -85,6 +109,8 @@ def write_changes(collection: Any, changed: Changes) -> None:
 
 
 class ChromaIndex:
+    """An open Chroma folder. It is emptied first unless its seal is intact."""
+
     def __init__(self, folder: Path, identity: str, last_change: int) -> None:
         import chromadb
 
@@ -108,7 +134,7 @@ class ChromaIndex:
     def sequence(self) -> int:
         return self._seal.sequence
 
-    def apply(self, changed: Changes) -> None:
+    def apply(self, changed: VectorChanges) -> None:
         (self._folder / _SEAL).unlink()
         write_changes(self._collection, changed)
         self._seal.sequence, self._seal.count = changed.sequence, self._collection.count()
@@ -127,3 +153,129 @@ class ChromaIndex:
         _blank_unused_bytes(self._folder)
         self._seal.files = _describe(self._folder)
         (self._folder / _SEAL).write_text(json.dumps(asdict(self._seal)), encoding="utf-8")
+
+
+def _chroma_lock(folder: Path) -> FileLock:
+    return FileLock(f"{folder}.lock", thread_local=False, blocking=False)
+
+
+def chroma_is_open(folder: Path) -> bool:
+    lock = _chroma_lock(folder)
+    try:
+        if Path(lock.lock_file).exists():
+            with lock:
+                return False
+    except Timeout:
+        return True
+    return False
+
+
+def chroma_identity(record: Record, space: str) -> str:
+    return record.keyed_hash("chroma", space).hex()
+
+
+class SemanticIndex:
+    """Finds the nearest items by meaning: through Chroma if this process owns it, else exactly."""
+
+    def __init__(self, record: Record, folder: Path, space: str) -> None:
+        self._record, self._folder, self._space = record, folder, space
+        self.cache = VectorCache(record, space)
+        self._ownership = _chroma_lock(folder)
+        self._lock = threading.RLock()
+        self._chroma: ChromaIndex | None = None
+        self._tail: ExactIndex | None = None
+        self._exact = ExactIndex(record, space)
+        self._closed = False
+        self._searches = 0
+
+    def nearest(self, query: Floats, count: int) -> set[int]:
+        """Ids of items that include those with the `count` closest pieces."""
+        found = None
+        with self._lock, self._discarding_on_error():
+            self._searches += 1
+            if not self._can_skip_chroma() and (chroma := self._open_chroma()):
+                self._tail = self._tail or ExactIndex(self._record, self._space, chroma.sequence)
+                found = chroma.nearest(query, count) + self._tail.nearest(query, count)
+        if found is None:
+            found = self._exact.nearest(query, count)
+        return {vector_id >> vectors.PIECE_BITS for vector_id in found}
+
+    def backlog(self) -> int:
+        """How many changes wait for this process's Chroma; 0 if it has not opened one."""
+        chroma = self._chroma
+        with self._record.read() as db:
+            return vectors.last_change(db) - chroma.sequence if chroma else 0
+
+    def follow(self) -> bool:
+        """Apply one batch of the change log to Chroma. False once there is nothing to do."""
+        with self._lock, self._discarding_on_error():
+            if chroma := self._open_chroma():
+                batch = min(_LEAST_BATCH + chroma.sequence // 20, _MOST_BATCH)
+                with self._record.read() as db:
+                    changed = vectors.changes_after(db, self._space, chroma.sequence, batch)
+                if changed:
+                    chroma.apply(changed)
+                    self._tail = None
+                    return True
+        return False
+
+    def reset(self) -> bool:
+        """Throw Chroma's files away. False if another process owns them."""
+        with self._lock:
+            if not self._acquire():
+                return False
+            self._discard()
+            return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._chroma:
+                self._chroma.close()
+            self._chroma = None
+            self._ownership.release(force=True)
+
+    def _can_skip_chroma(self) -> bool:
+        """Whether an exact search is quicker. Never if Chroma is damaged: opening it mends it."""
+        if self._chroma or self._searches > _FIRST_SEARCHES:
+            return False
+        seal = intact_seal(self._folder, chroma_identity(self._record, self._space))
+        with self._record.read() as db:
+            return (
+                seal is not None and seal.sequence <= vectors.last_change(db) < _FEWEST_FOR_CHROMA
+            )
+
+    def _acquire(self) -> bool:
+        try:
+            return not self._closed and (
+                self._ownership.is_locked or bool(self._ownership.acquire())
+            )
+        except Timeout:
+            return False
+
+    def _open_chroma(self) -> ChromaIndex | None:
+        if self._chroma is None and self._acquire():
+            with self._record.read() as db:
+                last_change = vectors.last_change(db)
+            identity = chroma_identity(self._record, self._space)
+            self._chroma = ChromaIndex(self._folder, identity, last_change)
+            self._exact = ExactIndex(self._record, self._space)  # Gives its memory back.
+        return self._chroma
+
+    def _discard(self) -> None:
+        if self._chroma:
+            self._chroma.close()
+        self._chroma = self._tail = None
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    @contextmanager
+    def _discarding_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except (StorageError, KeyboardInterrupt, SystemExit):
+            raise
+        # A panic in Chroma's Rust code arrives as a bare BaseException.
+        except BaseException as error:  # noqa: BLE001
+            log.warning("The vector index will be rebuilt: %s", one_line(error))
+            if self._ownership.is_locked:
+                self._discard()

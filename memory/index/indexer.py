@@ -9,8 +9,8 @@ from ...config.paths import Home
 from ...models.encoders import Embedder
 from ...record.database import Record, in_batches
 from . import keywords, vectors
-from .semantic import TAIL_VECTORS
-from .served import semantic_index
+from .chroma import TAIL_VECTORS
+from .chroma_server import semantic_index
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, how much of it is done, and its total."""
@@ -20,10 +20,12 @@ _EMBED_BATCH = 128
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
-    """For callers that show none."""
+    """A `Progress` that shows nothing."""
 
 
 class Indexer:
+    """Embeds new items, and brings the keyword and vector indexes up to date."""
+
     def __init__(self, record: Record, home: Home, embedder: Embedder) -> None:
         self._record, self._embedder = record, embedder
         self._interrupted = threading.Event()

@@ -2,6 +2,7 @@
 
 import threading
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import chain, repeat
@@ -9,7 +10,38 @@ from itertools import chain, repeat
 import regex
 import Stemmer
 
-from .languages import COMMONEST_WORDS, likely_languages
+_COMMONEST = {
+    "english": "the and is are was were what when where who how did does my i you it of to in for"
+    " with that this have has a an on at we me do so as no",
+    "german": "der die das und ist sind ich du wir nicht ein eine einen mit von zu den dem mein"
+    " meine habe hat haben wann wo wer wie welche auf für im",
+    "french": "le la les et est sont je tu nous pas un une des du de dans mon ma mes ai avec pour"
+    " quand où qui que quel quelle sur il elle",
+    "spanish": "el la los las y es está yo un una de del en con mi mis por para que qué cuándo"
+    " dónde quién cómo cuál se tengo",
+    "italian": "il lo la gli le è sono io non un una di del della con mio mia ho che quando dove"
+    " chi cosa quale nel abbiamo",
+    "portuguese": "o os é são eu não um uma de da dos das em com meu minha para que quando onde"
+    " quem qual você tenho",
+    "dutch": "de het een en zijn ik jij wij niet met van mijn heb heeft wanneer waar wie wat hoe"
+    " voor op dat",
+    "swedish": "och är jag du vi inte en ett med av på min mitt har när var vem vad hur för att",
+    "danish": "og er jeg du vi ikke en et med af på min mit har hvornår hvor hvem hvad til",
+    "norwegian": "og er jeg du vi ikke en et med av på min mitt har når hvor hvem hva til å",
+    "finnish": "ja olen oli ei minä minun sinä että kun milloin missä kuka mikä mitä miten",
+    "polish": "jest są nie się w z na że mój moja mam kiedy gdzie kto co jak czy",
+    "czech": "je jsem jsou ne se v na že můj moje mám kdy kde kdo co jak",
+    "turkish": "ve bir bu ben benim sen için ile değil ne nerede kim nasıl hangi mi çok",
+    "hungarian": "az és egy nem van én hogy mikor hol ki mi hogyan volt",
+    "romanian": "și este sunt eu nu un o cu de în meu mea când unde cine ce cum pentru",
+    "indonesian": "dan yang saya aku tidak ini itu dengan di ke dari kapan mana siapa apa untuk",
+}
+COMMONEST_WORDS = {language: frozenset(words.split()) for language, words in _COMMONEST.items()}
+_ALL_COMMONEST = frozenset[str]().union(*COMMONEST_WORDS.values())
+_LANGUAGES_OF_WORD = {
+    word: [language for language, words in COMMONEST_WORDS.items() if word in words]
+    for word in _ALL_COMMONEST
+}
 
 VERSION = f"2/{Stemmer.version()}"
 """An index made with another version is rebuilt."""
@@ -46,9 +78,20 @@ both get kind like likely many mention much said say some sort tell thing told t
 ты у что чем это я мою мои моей моего нас наш наша наши каком какого какую каких кем кого чего куда
 """
 
+_MARKS_TO_SPACES = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
+
+
+def likely_languages(words: Iterable[str]) -> list[str]:
+    """The languages with the most of these words: several in a tie, none if no word tells."""
+    votes = Counter(
+        chain.from_iterable(map(_LANGUAGES_OF_WORD.__getitem__, _ALL_COMMONEST.intersection(words)))
+    )
+    most = max(votes.values(), default=0)
+    return sorted(language for language, count in votes.items() if count == most)
+
 
 def terms_of(text: str) -> list[str]:
-    """A word gives the same term wherever it stands: its script alone picks the stemmer."""
+    """The text's stemmed terms. A word's script alone picks its stemmer, wherever it stands."""
     return " ".join(map(_TERMS_IN.__getitem__, _spaced(text).split())).split()
 
 
@@ -58,7 +101,7 @@ def indexed_terms(text: str) -> list[str]:
 
 
 def indexed_line(text: str) -> str:
-    """The same, with spaces between them."""
+    """The indexed terms, with spaces between them."""
     pieces = (spaced := _spaced(text)).split()
     line = " ".join(map(_TERMS_IN.__getitem__, pieces))
     if spaced.isascii() and max(map(len, pieces), default=0) <= _WORD_CHARS:
@@ -74,6 +117,7 @@ def subject_terms(text: str) -> list[str]:
 
 
 def telling_terms(text: str) -> list[str]:
+    """The distinct terms of a text, without function words."""
     runs = _runs(text)
     languages = likely_languages(word for _, word in runs)
     if "english" not in languages:
@@ -82,7 +126,7 @@ def telling_terms(text: str) -> list[str]:
 
 
 def native_stems(question: str) -> list[str]:
-    """What `indexed_terms` may have added for its words. A few bare words may be any language."""
+    """The stems that `indexed_terms` may have added. A few bare words may be any language."""
     words = [word for _, word in _runs(question)]
     languages = likely_languages(words) or list(COMMONEST_WORDS)
     return list(dict.fromkeys(_native_stems(words, languages)))
@@ -157,14 +201,14 @@ def _script(word: str) -> str:
 
 
 def _without_accents(text: str) -> str:
-    """Only Latin letters lose theirs: in other scripts a mark makes another letter."""
+    """The text without accents on Latin letters. In other scripts a mark makes another letter."""
     if text.isascii():
         return text
     return _ACCENTED.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], text)
 
 
-class _Remembered(dict[bytes, str]):
-    """A function of a piece's runs, at the cost of a look-up."""
+class _PieceCache(dict[bytes, str]):
+    """Caches a function of a piece's runs, at the cost of a dict look-up."""
 
     def __init__(self, function: Callable[[list[tuple[str, str]]], Iterable[str]]) -> None:
         self._function = function
@@ -178,7 +222,6 @@ class _Remembered(dict[bytes, str]):
         return found
 
 
-_MARKS_TO_SPACES = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
-_TERMS_IN = _Remembered(_terms)
-_WORDS_IN = _Remembered(lambda runs: (word for _, word in runs))
+_TERMS_IN = _PieceCache(_terms)
+_WORDS_IN = _PieceCache(lambda runs: (word for _, word in runs))
 _FUNCTION_TERMS = frozenset(terms_of(_FUNCTION_WORDS))

@@ -1,20 +1,20 @@
-"""Vectors as the record keeps them: one for each piece of an item, in half precision."""
+"""Embeds items piece by piece, and keeps the vectors in the record, in half precision."""
 
 import threading
 from array import array
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, type_coerce
 
 from ...models.encoders import Embedder
 from ...models.onnx_model import Floats
+from ...models.tokens import count_tokens, head_within
 from ...record.database import Record, in_batches
 from ...record.schema import changes, items, vectors
-from .names import names_around, without_names
-from .pieces import Span, pieces_of
 
 PIECE_BITS = 20
 """A vector's id is its item's id shifted by this much, plus the number of the piece."""
@@ -26,7 +26,7 @@ LOST = (items.c.space > "") & ~(
 
 _OF_ITEM = vectors.c.id.between(bindparam("low"), bindparam("high"))
 _OF_ITEMS = (
-    select(vectors.c.id, vectors.c.vector, vectors.c.start, vectors.c.stop)
+    select(vectors.c.id, vectors.c.vector)
     .select_from(items)
     .join(
         vectors,
@@ -48,9 +48,32 @@ _STALE_AMONG = select(*items.c["id", "text", "thread_id", "position"]).where(
     items.c.id.in_(bindparam("ids", expanding=True)), items.c.space != bindparam("space")
 )
 
+Span = tuple[int, int]
+
+_WHOLE_TOKENS = 110
+_PIECE_TOKENS = 80
+_SENTENCE_END = regex.compile(r"[.!?…]\s+|[。！？；]\s*|\n\s*")
+
+WORD = regex.compile(r"(\p{L}[\p{L}\p{M}]+)(?:['’]s\b)?")
+"""A word that may be a name, with its possessive ending."""
+ROLE_NAMES = ("user", "assistant")
+
+_NEARBY = 20
+_SPEAKERS = (
+    select(items.c.speaker)
+    .where(
+        items.c.thread_id == bindparam("thread"),
+        items.c.position.between(bindparam("low"), bindparam("high")),
+        items.c.speaker.not_in(ROLE_NAMES),
+    )
+    .distinct()
+)
+
 
 @dataclass(frozen=True)
 class VectorBatch:
+    """Vector ids, and a matrix with one row for each."""
+
     ids: NDArray[np.int64]
     matrix: Floats
 
@@ -63,7 +86,7 @@ class VectorBatch:
 
 
 @dataclass(frozen=True)
-class Changes:
+class VectorChanges:
     """What an index must do to catch up to `sequence`."""
 
     sequence: int
@@ -71,23 +94,17 @@ class Changes:
     present: VectorBatch
 
 
-@dataclass(frozen=True)
-class Match:
-    similarity: float
-    span: Span
-
-
 def last_change(db: Connection) -> int:
     return db.execute(_LAST_CHANGE).scalar_one()
 
 
-def changes_after(db: Connection, space: str, sequence: int, limit: int) -> Changes | None:
+def changes_after(db: Connection, space: str, sequence: int, limit: int) -> VectorChanges | None:
     rows = db.execute(_CHANGED, {"after": sequence, "limit": limit}).all()
     if not rows:
         return None
     touched = sorted({row.vector_id for row in rows})
     present = db.execute(_IN_SPACE.where(vectors.c.id.in_(touched)), {"space": space}).all()
-    return Changes(rows[-1].sequence, touched, VectorBatch.of(present))
+    return VectorChanges(rows[-1].sequence, touched, VectorBatch.of(present))
 
 
 def everything(db: Connection, space: str) -> Iterator[VectorBatch]:
@@ -104,21 +121,20 @@ def pieces_of_items(db: Connection, space: str, ids: Collection[int]) -> Sequenc
 
 
 def similarities(matrix: Floats, query: Floats) -> Floats:
-    """On one thread, and row by row, so that a sum does not depend on the other rows."""
+    """Dot products, on one thread and row by row, so that none depends on the other rows."""
     return np.einsum("ij,j->i", matrix, query)
 
 
-def best_pieces(
+def best_similarity(
     db: Connection, space: str, ids: Collection[int], query: Floats
-) -> dict[int, Match]:
-    """For each of the items that has vectors, the piece that is closest to the query."""
-    best: dict[int, Match] = {}
+) -> dict[int, float]:
+    """For each of the items that has vectors, the similarity of its closest piece to the query."""
+    best: dict[int, float] = {}
     if rows := pieces_of_items(db, space, ids):
-        likeness = similarities(VectorBatch.of(rows).matrix, query).tolist()
-        for (vector_id, _, start, stop), similarity in zip(rows, likeness, strict=True):
+        values = similarities(VectorBatch.of(rows).matrix, query).tolist()
+        for (vector_id, _), value in zip(rows, values, strict=True):
             item_id = vector_id >> PIECE_BITS
-            if item_id not in best or similarity > best[item_id].similarity:
-                best[item_id] = Match(similarity, (start, stop))
+            best[item_id] = max(value, best.get(item_id, value))
     return best
 
 
@@ -190,3 +206,45 @@ def embed(record: Record, embedder: Embedder, ids: Sequence[int], stop: threadin
         db.execute(vectors.insert(), rows)
         db.execute(changes.insert(), [{"vector_id": row["id"]} for row in rows])
         db.execute(items.update().where(items.c.id.in_(waiting)).values(space=embedder.space))
+
+
+def pieces_of(text: str) -> list[Span]:
+    """Cut a text into spans that the embedder can read whole, at sentence ends where it can."""
+    if count_tokens(text[: _WHOLE_TOKENS * 4 + 4]) <= _WHOLE_TOKENS:
+        return [(0, len(text))]
+    spans, start = [], 0
+    while start < len(text):
+        piece = head_within(text[start : start + _PIECE_TOKENS * 4], _PIECE_TOKENS)
+        length = len(piece)
+        if start + length < len(text):
+            ends = [match.end() for match in _SENTENCE_END.finditer(piece, length // 3)]
+            length = ends[-1] if ends else piece.rfind(" ", length // 2) + 1 or length
+        spans.append((start, start + length))
+        start += length
+    return spans
+
+
+def names_around(
+    db: Connection, places: Iterable[tuple[int | None, int | None]]
+) -> dict[int, frozenset[str]]:
+    """For each thread, the words in the names of those who speak near these positions in it."""
+    positions: dict[int, list[int]] = {}
+    for thread_id, position in places:
+        if thread_id is not None and position is not None:
+            positions.setdefault(thread_id, []).append(position)
+    names = {}
+    for thread_id, held in positions.items():
+        near = {"thread": thread_id, "low": min(held) - _NEARBY, "high": max(held) + _NEARBY}
+        names[thread_id] = frozenset(WORD.findall(" ".join(db.scalars(_SPEAKERS, near))))
+    return names
+
+
+def without_names(text: str, names: Collection[str]) -> str:
+    """The text without its speakers' names, for embedding.
+
+    People who talk to each other keep saying each other's names, and an embedder then finds all
+    their messages alike. Who spoke is matched apart.
+    """
+    if not any(name in text for name in names):
+        return text
+    return WORD.sub(lambda word: "" if word[1] in names else word[0], text).strip() or text

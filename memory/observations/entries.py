@@ -22,6 +22,8 @@ _DATE = re.compile(r"\d{4}(-\d\d){0,2}")
 
 @dataclass
 class Entry:
+    """One entry of the log, as an observer or a reflector writes it."""
+
     priority: str
     cites: list[int]
     """Indexes, from 0, into the texts that the model was shown."""

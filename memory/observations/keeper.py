@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import Connection, func, select
 
 from ...config.errors import InvalidOutput
 from ...config.plugins import resolve
@@ -13,23 +14,81 @@ from ...record.branches import Branch
 from ...record.database import Record
 from ...record.items import Item
 from ...record.jobs import JobQueue, NotNow
-from ...record.schema import threads
+from ...record.schema import items, threads
 from ...record.usage import UsageLedger
 from ..background_model import BackgroundModel, has_background_model
+from ..batches.skipping import WITHHELD
 from ..budgets import Budgets
 from ..window import cost_of
 from . import log
 from .entries import Entry
-from .log import Observation, Part
-from .reading import OBSERVE_JOB, REFLECT_JOB, observing, reflect_on
+from .log import LogPart, Observation
 from .rebuilding import rebuild
-from .stretches import Stretch, next_stretch
-from .writers import OBSERVERS, REFLECTORS, Observer
+from .writers import (
+    OBSERVE_JOB,
+    OBSERVERS,
+    REFLECT_JOB,
+    REFLECTORS,
+    Observer,
+    observer_reader,
+    reflect_on,
+)
+
+IMPORTED_TOKENS = 60_000
+"""Of an imported thread only the end is observed, or today's talk would wait behind years."""
+
+_PAGE_MESSAGES = 2_000
+_IS_IMPORTED = items.c.fingerprint.is_not(None)
 
 REBUILD_JOB = "rebuild"
 
 
+@dataclass(frozen=True)
+class _Chunk:
+    """The next messages for the observer, or a range that it skips."""
+
+    after: int
+    """The position that it follows."""
+    messages: list[Item]
+    """Those to observe. None of a stretch that is passed over."""
+    last: Item
+
+
+def next_chunk(
+    db: Connection, branch: Branch, after: int, tokens: int, budgets: Budgets
+) -> _Chunk | None:
+    """About `tokens` of the messages past `after`. None if there are not that many yet."""
+    if (skipped := _skipped_through(db, branch, after)) > after:
+        return _Chunk(after, [], branch.messages(db, skipped - 1, skipped)[0])
+    messages: list[Item] = []
+    size = 0
+    for start in range(after, branch.length, _PAGE_MESSAGES):
+        for message in branch.messages(db, start, start + _PAGE_MESSAGES):
+            messages.append(message)
+            size += cost_of(message, budgets)
+            # A question stays with its answer, unless that would make the stretch too long.
+            if size >= tokens and (message.role != "user" or size >= tokens * 2):
+                return _Chunk(after, messages, message)
+    return None
+
+
+def _skipped_through(db: Connection, branch: Branch, after: int) -> int:
+    ahead = branch.condition(after)
+    imported = select(items.c.position, items.c.tokens).where(ahead, _IS_IMPORTED)
+    room, too_old = IMPORTED_TOKENS, 0
+    with db.execute(imported.order_by(items.c.position.desc())) as newest_first:
+        for position, tokens in newest_first:
+            if (room := room - tokens) < 0:
+                too_old = position
+                break
+    wanted = (ahead, ~WITHHELD, ~_IS_IMPORTED | (items.c.position > too_old))
+    first = db.scalar(select(func.min(items.c.position)).where(*wanted))
+    return first - 1 if first else branch.length
+
+
 class LogKeeper:
+    """Queues and runs the jobs that write a thread's observation log."""
+
     def __init__(
         self, settings: Settings, record: Record, jobs: JobQueue, usage: UsageLedger, models: Models
     ) -> None:
@@ -40,7 +99,7 @@ class LogKeeper:
         reflector = resolve(settings.memory.reflector, "reflectors", REFLECTORS)
         self._observer = observer if permitted else None
         self._reflector = reflector if permitted else None
-        self._observed_through: dict[int, Part] = {}
+        self._observed_through: dict[int, LogPart] = {}
 
     def request_observing(self, thread_id: int, branch: Branch, window: Sequence[Item]) -> bool:
         """Queue the observer if enough of the window is unobserved."""
@@ -48,7 +107,7 @@ class LogKeeper:
             return False
         budgets = self._budgets()
 
-        def is_due(part: Part | None) -> bool:
+        def is_due(part: LogPart | None) -> bool:
             through = part.through if part else 0
             if window and window[0].position > through + 1:
                 return True
@@ -71,29 +130,29 @@ class LogKeeper:
         """Observe the thread's unobserved messages, a stretch at a time."""
         if self._observer is None:
             raise NotNow("the observer is off")
-        desk = self._desk(OBSERVE_JOB)
-        while due := await asyncio.to_thread(self._next_stretch, thread, desk):
-            await self._observe_stretch(desk, self._observer, *due)
+        model = self._model(OBSERVE_JOB)
+        while due := await asyncio.to_thread(self._next_chunk, thread, model):
+            await self._observe_chunk(model, self._observer, *due)
             # Not only at the end: an observer that is far behind may never get there.
             await asyncio.to_thread(self._request_reflecting, thread)
 
-    async def _observe_stretch(
+    async def _observe_chunk(
         self,
-        desk: BackgroundModel,
+        model: BackgroundModel,
         observer: Observer,
-        stretch: Stretch,
+        chunk: _Chunk,
         earlier: list[Observation],
     ) -> None:
-        after, recap = stretch.after, [each.item for each in earlier]
-        reader = observing(self._record, desk, observer, earlier)
-        async for part, entries in reader.in_parts(stretch.messages):
+        after, recap = chunk.after, [each.item for each in earlier]
+        reader = observer_reader(self._record, model, observer, earlier)
+        async for part, entries in reader.in_parts(chunk.messages):
             if not await asyncio.to_thread(
                 self._store, entries, part, after, part[-1].id, 0, recap
             ):
                 return
             after = part[-1].position
-        if after < stretch.last.position:  # An empty part carries the log over what is not read.
-            await asyncio.to_thread(self._store, [], [], after, stretch.last.id, 0)
+        if after < chunk.last.position:  # An empty part carries the log over what is not read.
+            await asyncio.to_thread(self._store, [], [], after, chunk.last.id, 0)
 
     async def reflect(self, thread: int) -> None:
         """Rewrite the thread's log more densely, if it is long enough to need it."""
@@ -101,11 +160,11 @@ class LogKeeper:
             raise NotNow("the reflector is off")
         if not (parts := await asyncio.to_thread(self._parts_to_reflect, thread)):
             return
-        entries = await asyncio.to_thread(self.entries_of, parts)
+        entries = await asyncio.to_thread(self._entries_of, parts)
         size = sum(part.tokens for part in parts)
         await asyncio.to_thread(self._usage.budget.require, REFLECT_JOB, size * 2)
-        desk, cited = self._desk(REFLECT_JOB), [each.item for each in entries]
-        rewritten = await reflect_on(self._record, desk, self._reflector, entries)
+        model, cited = self._model(REFLECT_JOB), [each.item for each in entries]
+        rewritten = await reflect_on(self._record, model, self._reflector, entries)
         if log.size([each.text for each in rewritten]) >= size:
             raise InvalidOutput("The rewritten log was no smaller, even under the most pressure.")
         generation = parts[0].generation + 1
@@ -114,37 +173,37 @@ class LogKeeper:
 
     async def rebuild_erased(self) -> None:
         if self._observer:
-            await rebuild(self._record, self._desk(OBSERVE_JOB), self._observer)
+            await rebuild(self._record, self._model(OBSERVE_JOB), self._observer)
 
-    def entries_of(self, parts: Sequence[Part]) -> list[Observation]:
+    def _entries_of(self, parts: Sequence[LogPart]) -> list[Observation]:
         with self._record.read() as db:
             return log.read(db, [part.id for part in parts])
 
     def _budgets(self) -> Budgets:
         return Budgets.of(self._settings, self._models.main.context_tokens)
 
-    def _desk(self, purpose: str) -> BackgroundModel:
+    def _model(self, purpose: str) -> BackgroundModel:
         return BackgroundModel.of(self._models.fast, self._settings.zone, purpose)
 
-    def _cover(self, thread_id: int) -> tuple[Branch, list[Part]]:
+    def _cover(self, thread_id: int) -> tuple[Branch, list[LogPart]]:
         with self._record.read() as db:
             head_id = db.scalar(select(threads.c.head_id).where(threads.c.id == thread_id))
             branch = Branch.ending_at(db, head_id)
             return branch, log.cover(db, branch, branch.length)
 
-    def _next_stretch(
-        self, thread_id: int, desk: BackgroundModel
-    ) -> tuple[Stretch, list[Observation]] | None:
-        """With the end of the log so far."""
+    def _next_chunk(
+        self, thread_id: int, model: BackgroundModel
+    ) -> tuple[_Chunk, list[Observation]] | None:
+        """The next messages to observe, and the end of the log so far."""
         branch, parts = self._cover(thread_id)
         budgets = self._budgets()
-        enough = min(budgets.observe_every, desk.reading_tokens // 2)
+        enough = min(budgets.observe_every, model.reading_tokens // 2)
         with self._record.read() as db:
-            stretch = next_stretch(db, branch, parts[-1].through if parts else 0, enough, budgets)
+            chunk = next_chunk(db, branch, parts[-1].through if parts else 0, enough, budgets)
         last = [part for part in parts if part.tokens][-1:]
-        return (stretch, self.entries_of(last)) if stretch else None
+        return (chunk, self._entries_of(last)) if chunk else None
 
-    def _parts_to_reflect(self, thread_id: int) -> list[Part]:
+    def _parts_to_reflect(self, thread_id: int) -> list[LogPart]:
         budgets = self._budgets()
         parts = self._cover(thread_id)[1]
         if sum(part.tokens for part in parts) < budgets.reflect_after:
@@ -170,12 +229,4 @@ class LogKeeper:
         context: Sequence[Item] = (),
     ) -> bool:
         with self._record.write() as db:
-            return log.add_part(
-                db,
-                entries,
-                cited,
-                after=after,
-                through_id=through_id,
-                generation=generation,
-                context=context,
-            )
+            return log.add_part(db, entries, cited, after, through_id, generation, context)

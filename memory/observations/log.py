@@ -43,7 +43,9 @@ _DATE_AND_PRIORITY_TOKENS = 10
 
 
 @dataclass(frozen=True)
-class Part:
+class LogPart:
+    """The entries that one run of a writer made, for one range of a branch."""
+
     id: int
     after: int
     through: int
@@ -55,6 +57,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Observation:
+    """A stored entry of the log."""
+
     item: Item
     priority: str
     refers_to: str | None
@@ -68,9 +72,9 @@ class Observation:
         return "\n  - ".join(as_one_line(line) for line in (head, *details))
 
 
-def cover(db: Connection, branch: Branch, through: int) -> list[Part]:
+def cover(db: Connection, branch: Branch, through: int) -> list[LogPart]:
     """The densest unbroken run of parts from the branch's start, ending at or before `through`."""
-    parts: list[Part] = []
+    parts: list[LogPart] = []
     while True:
         # The branch is tested here: in SQL, the search would start from its many messages.
         rows = db.execute(_STARTING_AFTER, {"after": parts[-1].through if parts else 0}).all()
@@ -81,12 +85,12 @@ def cover(db: Connection, branch: Branch, through: int) -> list[Part]:
         )
         if not (row := next(usable, None)):
             return parts
-        parts.append(Part(*tuple(row)[:-1]))
+        parts.append(LogPart(*tuple(row)[:-1]))
 
 
-def load_parts(db: Connection, ids: Sequence[int]) -> list[Part]:
+def load_parts(db: Connection, ids: Sequence[int]) -> list[LogPart]:
     query = _PARTS.where(log_parts.c.id.in_(ids)).order_by(log_parts.c.after)
-    return [Part(*row) for row in db.execute(query)] if ids else []
+    return [LogPart(*row) for row in db.execute(query)] if ids else []
 
 
 def read(db: Connection, part_ids: Sequence[int]) -> list[Observation]:
@@ -115,7 +119,6 @@ def add_part(
     db: Connection,
     entries: Sequence[Entry],
     cited: Sequence[Item],
-    *,
     after: int,
     through_id: int,
     generation: int,
@@ -164,13 +167,8 @@ def add_entries(
         )
     ids = store(db, drafts)
     rows = [
-        {
-            "item_id": key,
-            "part_id": part_id,
-            "priority": entry.priority,
-            "refers_to": entry.refers_to,
-        }
+        {"item_id": key, "priority": entry.priority, "refers_to": entry.refers_to}
         for key, entry in zip(ids, entries, strict=True)
     ]
-    db.execute(observations.insert(), rows)
+    db.execute(observations.insert().values(part_id=part_id), rows)
     return ids

@@ -18,8 +18,7 @@ from ..background_model import BackgroundModel
 from ..batches.skipping import to_read_again
 from . import log
 from .entries import Entry
-from .reading import OBSERVE_JOB, observing
-from .writers import Observer
+from .writers import OBSERVE_JOB, Observer, observer_reader
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,8 @@ class _Gap:
     sources: list[int]
 
 
-async def rebuild(record: Record, desk: BackgroundModel, observer: Observer) -> None:
-    reader = observing(record, desk, observer)
+async def rebuild(record: Record, model: BackgroundModel, observer: Observer) -> None:
+    reader = observer_reader(record, model, observer)
     successors: dict[int, list[int]] = {}
     # Oldest first, so that a reflection's sources are rebuilt before it is.
     for gap in await asyncio.to_thread(_gaps, record):
@@ -57,7 +56,7 @@ def _to_try_again(record: Record) -> list[Item]:
 
 
 def _add_late(record: Record, message: Item, entries: list[Entry]) -> None:
-    """To the densest part that covers the message. If none does, the observer is yet to come."""
+    """Add entries to the densest part that covers the message, if one does yet."""
     covering = (
         select(log_parts.c.id)
         .join(items, items.c.id == log_parts.c.through_id)

@@ -11,9 +11,9 @@ from ...models.encoders import Embedder
 from ...record.database import Record
 from ...record.schema import items
 from ..entities.links import causal_neighbours
-from ..index.bm25 import KeywordSearch
-from ..index.semantic import SemanticIndex
-from ..index.served import ServedIndex
+from ..index.chroma import SemanticIndex
+from ..index.chroma_server import ServedIndex
+from ..index.keywords import KeywordSearch
 from .query import Query
 
 # People often tell of a day on one of the days after it.

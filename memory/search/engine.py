@@ -12,8 +12,8 @@ from ...config.plugins import resolve
 from ...config.recall import RecallSettings
 from ...models.encoders import Embedder, Reranker
 from ...record.database import Record
-from ..index.bm25 import KEYWORD_BACKENDS
 from ..index.indexer import Indexer
+from ..index.keywords import KEYWORD_BACKENDS
 from . import cues, fusion, hits
 from .arms import ARMS, Arm, Indexes
 from .candidate import Candidate

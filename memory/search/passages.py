@@ -7,9 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...config.errors import ModelError
-from ..index.names import ROLE_NAMES
-from ..index.pieces import Span, pieces_of
-from ..index.vectors import similarities
+from ..index.vectors import ROLE_NAMES, Span, pieces_of, similarities
 from .arms import Indexes
 from .candidate_context import CandidateContext, Said
 from .matching import find_terms

@@ -9,8 +9,8 @@ from ...config.limits import QUERY_CHARS, storable
 from ...models.tokens import head_within
 from ...record.database import Record
 from ...record.items import load_item
-from ..index.names import WORD
 from ..index.terms import native_stems, subject_terms, telling_terms, terms_of
+from ..index.vectors import WORD
 from . import cues
 from .periods import period_asked
 from .query import Query

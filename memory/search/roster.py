@@ -9,8 +9,8 @@ from sqlalchemy import Connection, Text, bindparam, cast, func, select
 from ...record.database import get_property
 from ...record.items import Role
 from ...record.schema import items
-from ..index.names import ROLE_NAMES, WORD
 from ..index.terms import terms_of
+from ..index.vectors import ROLE_NAMES, WORD
 
 # Whoever says more than this is not drowned out by the others, and needs no search of their own.
 _MOST_SPOKEN = 3_000

@@ -75,7 +75,7 @@ def test_what_is_forgotten_leaves_the_tables_files(on_servers, postgres, agent):
 def test_with_chroma_down_recall_finds_the_same_and_it_catches_up(
     on_servers, chroma, memory, tmp_path, cli, monkeypatch
 ):
-    monkeypatch.setattr("everthread.memory.index.served._REST_SECONDS", 0)
+    monkeypatch.setattr("everthread.memory.index.chroma_server._REST_SECONDS", 0)
     memory.import_file(EXAMPLE)
     found, index = [hit.id for hit in memory.recall(KEY, limit=10)], memory.indexer.semantic
     assert index.backlog() == 0

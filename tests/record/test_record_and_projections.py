@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 
 from everthread.agent import Agent
 from everthread.memory.health import check_storage
-from everthread.memory.index.bm25 import IndexedSearch
+from everthread.memory.index.keywords import IndexedSearch
 from everthread.record import turns
 from everthread.record.turns import Opening, Retry, from_owner
 

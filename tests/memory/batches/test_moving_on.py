@@ -386,7 +386,7 @@ def test_an_import_without_extraction_reaches_no_background_job(model, open_agen
 def test_talk_in_a_long_imported_thread_is_observed_at_once(
     model, open_agent, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("everthread.memory.observations.stretches.IMPORTED_TOKENS", 500)
+    monkeypatch.setattr("everthread.memory.observations.keeper.IMPORTED_TOKENS", 500)
     model.default["observe"] = lambda request: summarise(request, 1, 4)
     agent = open_agent(**SMALL, memory__facts=False)
     lines = (f"Old{number}x{FILLER}" for number in range(100))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from everthread.memory.index import keywords
-from everthread.memory.index.bm25 import KEYWORD_BACKENDS
+from everthread.memory.index.keywords import KEYWORD_BACKENDS
 from everthread.memory.index.terms import terms_of
 from everthread.memory.projections import PROJECTIONS
 from everthread.record.database import Record

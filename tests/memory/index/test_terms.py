@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from everthread.memory.index import terms
-from everthread.memory.index.languages import likely_languages
+from everthread.memory.index.terms import likely_languages
 
 WORDS = "der|ich|the|Häusern|собакой|我用Python写|it’s|a_b|\u0301|\ud800|ﬁ|—| |\x1c|.".split("|")  # noqa: SIM905
 TEXTS = st.lists(st.sampled_from([*WORDS, "x" * 64]) | st.text(max_size=3)).map("".join)

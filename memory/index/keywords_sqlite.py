@@ -18,7 +18,7 @@ def remove(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
 
 
 def compact(db: Connection) -> None:
-    """Removed terms stay in the index's pages until its segments are merged."""
+    """Merge the index's segments, since removed terms stay in its pages until then."""
     db.exec_driver_sql("INSERT INTO keywords(keywords) VALUES ('optimize')")
 
 
@@ -44,6 +44,7 @@ def count(db: Connection, term: str, between: tuple[int, int], most: int) -> int
 def score_newest(
     db: Connection, terms: Sequence[str], between: tuple[int, int], most: int, *, every: bool
 ) -> list[tuple[int, float]]:
+    """The newest texts that hold any of the terms, or `every` one, with their scores."""
     query = f"SELECT rowid, -bm25(keywords) {_MATCHING} ORDER BY rowid DESC LIMIT ?"
     rows = db.exec_driver_sql(query, (_match(terms, " " if every else " OR "), *between, most))
     return [(item_id, score) for item_id, score in rows]

@@ -16,10 +16,8 @@ from ...models.onnx_model import Floats
 from ...record.database import Record
 from ...record.leases import Lease
 from . import vectors
-from .cache import VectorCache
-from .chroma import client_settings, open_collection, write_changes
-from .exact import ExactIndex
-from .semantic import SemanticIndex, chroma_identity
+from .chroma import SemanticIndex, chroma_identity, client_settings, open_collection, write_changes
+from .exact import ExactIndex, VectorCache
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +37,7 @@ def semantic_index(record: Record, home: Home, space: str) -> "SemanticIndex | S
 
 
 class ServedIndex:
-    """While the server is away, the record's own vectors are searched exactly."""
+    """The vector index on a Chroma server. While that is down, the record is searched exactly."""
 
     def __init__(self, record: Record, settings: ChromaSettings, space: str, home: Home) -> None:
         self._record, self._settings, self._space = record, settings, space
@@ -50,7 +48,7 @@ class ServedIndex:
         self._sequence = 0
         self._exact = ExactIndex(record, space)
         self._tail = (0, self._exact)
-        self._resting_until = 0.0
+        self._retry_at = 0.0
 
     def nearest(self, query: Floats, count: int) -> set[int]:
         found, tail = [], self._exact
@@ -66,11 +64,11 @@ class ServedIndex:
     def backlog(self) -> int:
         with self._record.read() as db:
             behind = vectors.last_change(db) - self._sequence
-        return behind if time.monotonic() >= self._resting_until else 0
+        return behind if time.monotonic() >= self._retry_at else 0
 
     def follow(self) -> bool:
         """Send one batch of the change log. False if there is none, or another process is at it."""
-        with self._alone() as ours, suppress(ChromaDown), self._collection() as collection:
+        with self._lease() as ours, suppress(ChromaDown), self._collection() as collection:
             with self._record.read() as db:
                 changed = ours and vectors.changes_after(db, self._space, self._sequence, _BATCH)
             if changed:
@@ -81,7 +79,7 @@ class ServedIndex:
         return False
 
     def reset(self) -> bool:
-        with self._alone() as ours, suppress(ChromaDown), self._collection() as collection:
+        with self._lease() as ours, suppress(ChromaDown), self._collection() as collection:
             if ours:
                 self._client.delete_collection(collection.name)
                 self._sequence = 0
@@ -94,14 +92,14 @@ class ServedIndex:
 
     def reach(self) -> None:
         """Raises ChromaDown unless the server answers."""
-        with self._resting_on_failure():
+        with self._pausing_on_failure():
             self._connected()
 
     @contextmanager
     def _collection(self) -> Iterator[Any]:
-        """Fetched each time, since another process may have added to it or built it anew."""
+        """The collection, fetched anew since another process may have changed or rebuilt it."""
         name = f"everthread-{chroma_identity(self._record, self._space + self._agent)}"
-        with self._resting_on_failure():
+        with self._pausing_on_failure():
             collection = open_collection(self._connected(), name)
             sequence = (collection.metadata or {}).get("sequence", 0)
             with self._record.read() as db:
@@ -113,21 +111,21 @@ class ServedIndex:
             yield collection
 
     @contextmanager
-    def _resting_on_failure(self) -> Iterator[None]:
-        if time.monotonic() < self._resting_until:
+    def _pausing_on_failure(self) -> Iterator[None]:
+        if time.monotonic() < self._retry_at:
             raise ChromaDown
         try:
             yield
         except EverthreadError:
             raise
         except Exception as error:
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            self._retry_at = time.monotonic() + _REST_SECONDS
             failure = ChromaDown(f"{self._settings.url}: {one_line(error)}")
             log.warning("Searching without Chroma for now. %s", failure)
             raise failure from error
 
     @contextmanager
-    def _alone(self) -> Iterator[bool]:
+    def _lease(self) -> Iterator[bool]:
         lease = Lease(self._record, "chroma")
         try:
             yield lease.take()

@@ -34,7 +34,7 @@ def remove(db: Connection, texts: Sequence[tuple[int, str]]) -> None:
 
 
 def compact(db: Connection) -> None:
-    """Scrubbing the record rewrites this table too."""
+    """Nothing to do: scrubbing the record rewrites this table too."""
 
 
 def size(db: Connection) -> int:
@@ -59,6 +59,7 @@ def count(db: Connection, term: str, between: tuple[int, int], most: int) -> int
 def score_newest(
     db: Connection, terms: Sequence[str], between: tuple[int, int], most: int, *, every: bool
 ) -> list[tuple[int, float]]:
+    """The newest texts that hold any of the terms, or `every` one, with their scores."""
     texts, length = db.exec_driver_sql("SELECT texts, length FROM keywords_size").one()
     held = (count(db, term, (0, 2**62), most * 10) for term in terms)
     weights = [max(math.log((texts - n + 0.5) / (n + 0.5)), 1e-6) for n in held]
@@ -80,7 +81,7 @@ def _parameters(terms: Sequence[str], between: tuple[int, int]) -> dict[str, obj
 
 
 def _cut(terms: Sequence[str]) -> list[str]:
-    """An index entry has a size limit."""
+    """The terms, cut to the size limit of an index entry."""
     return [term[:_TERM_CHARS] for term in terms]
 
 
