@@ -16,7 +16,7 @@ _FIRST_WITH_BREAKPOINTS = (5, 6)
 
 
 def anthropic_marks(request: Request, *, keep_long: bool) -> Marks:
-    """At most four. A round of tool calls is read again within minutes, or never."""
+    """Anthropic's marks, four at most. A round of calls is read again within minutes, or never."""
     short = {"type": "ephemeral"}
     lasting = {**short, "ttl": "1h"} if keep_long else short
     return {
@@ -26,7 +26,7 @@ def anthropic_marks(request: Request, *, keep_long: bool) -> Marks:
 
 
 def openai_marks(request: Request) -> Marks:
-    """It finds an entry only at a breakpoint, so the previous request's last one is repeated."""
+    """OpenAI's breakpoints. It finds an entry only at one, so the last request's is repeated."""
     places = (*_stable_points(request, "user"), *round_ends(request)[-2:])
     return {place: {"prompt_cache_breakpoint": {"mode": "explicit"}} for place in places}
 

@@ -64,12 +64,12 @@ def best_first(models: Sequence[ModelInfo]) -> list[ModelInfo]:
 
 
 def _version(name: str) -> list[int]:
-    """Dates are left out, since they would outweigh any version."""
+    """The numbers in a name, less dates, which would outweigh any version."""
     return [int(number) for number in re.findall(r"\d+", name) if len(number) < 4]
 
 
 def is_on_this_machine(endpoint: Endpoint) -> bool:
-    """If so, a proxy in the environment cannot reach it, and must not see its prompts."""
+    """Whether the server is on loopback, where a proxy cannot reach it and must not see prompts."""
     return urlsplit(endpoint.base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
 
 
@@ -78,7 +78,7 @@ def bearer(endpoint: Endpoint) -> dict[str, str]:
 
 
 def is_ollama(endpoint: Endpoint) -> bool:
-    """Over any protocol but its own it cuts long prompts in silence, so it is worth asking."""
+    """Whether the server is Ollama, which over any protocol but its own cuts prompts in silence."""
     root = (endpoint.base_url or "").rstrip("/").removesuffix("/v1")
     try:
         return ask_server(endpoint, f"{root}/api/version", bearer(endpoint)).keys() == {"version"}
@@ -108,4 +108,6 @@ def ask_server(
         found = answer.json()
     except ValueError:
         return {}
-    return {"data": found} if isinstance(found, list) else found if isinstance(found, dict) else {}
+    if isinstance(found, list):
+        return {"data": found}
+    return found if isinstance(found, dict) else {}

@@ -44,6 +44,8 @@ def ignore_delta(kind: str, text: str) -> None:
 
 @dataclass(frozen=True)
 class Request:
+    """The messages and tools that a chat model is given."""
+
     messages: Sequence[Wire]
     tools: Sequence[Wire] = ()
     may_call_tools: bool = True
@@ -75,7 +77,7 @@ class Request:
         return replace(self, messages=messages)
 
     def without_tools(self) -> "Request":
-        """For a model that has none. It reads this turn's results as part of the message."""
+        """The request for a model with no tools. This turn's results join the message."""
         messages: list[Wire] = []
         stable = 0
         for place, each in enumerate(self.messages):
@@ -84,7 +86,8 @@ class Request:
                 messages[-1] = _with_text(messages[-1], f"A tool gave you:\n{each['content']}")
             elif each["role"] != "tool" and "tool_calls" not in each:
                 messages.append(each)
-                stable += is_stable
+                if is_stable:
+                    stable += 1
         return replace(self, messages=messages, tools=(), stable_messages=stable)
 
 
@@ -118,6 +121,8 @@ def _has_parts(message: Wire) -> bool:
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens and the cost of one request."""
+
     model: str
     input_tokens: int
     output_tokens: int
@@ -132,6 +137,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: str
@@ -141,6 +148,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Answer:
+    """A chat model's finished reply."""
+
     model: str
     text: str
     tool_calls: Sequence[ToolCall] = ()
@@ -150,7 +159,7 @@ class Answer:
     usage: Usage | None = None
 
     def estimated_usage(self, request: Request) -> Usage:
-        """For a provider that gives no counts."""
+        """The usage by our own count, for a provider that gives none."""
         written = self.text + "".join(call.arguments for call in self.tool_calls)
         return Usage(self.model, request.estimated_tokens, count_tokens(written), reported=False)
 
@@ -170,7 +179,7 @@ class Answer:
 
 
 def _valid_json(arguments: str) -> str:
-    """Servers reject a history with broken arguments, even when their own model wrote them."""
+    """The arguments, or a stand-in: servers reject a history that holds broken ones."""
     try:
         read = json.loads(arguments)
     except (ValueError, RecursionError):
@@ -193,6 +202,8 @@ class ModelTimeout(TransientModelError):
 
 
 class ChatModel(Protocol):
+    """A chat model, remote or local, as a tier uses it."""
+
     name: str
     context_tokens: int
     retries: int

@@ -16,11 +16,30 @@ from . import onnx_model
 from .onnx_model import Floats, Kind, Texts
 from .torch_encoder import TorchEncoder, gpu
 
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 60
 _TIMEOUT_SECONDS = 30
 _MOST_TEXTS = 100  # Gemini takes no more at once.
+# Fewer texts than this are embedded sooner than torch starts.
+_WORTH_A_GPU = 128
+_UNRELATED = ["The invoice is overdue.", "Owls hunt at night.", "Суп остыл.", "火山爆发了。"]
+
+
+class Encoder(Protocol):
+    """A model that turns texts into vectors, or pairs of texts into scores."""
+
+    query_prefix: str
+    text_prefix: str
+
+    def run(self, texts: Texts) -> Floats:
+        """One row of output for each text or pair, in the order given."""
+        ...
 
 
 class ServedEmbedder:
+    """An embedder on an OpenAI-compatible server."""
+
     query_prefix = text_prefix = ""
 
     def __init__(self, name: str, url: str, key: str | None) -> None:
@@ -57,24 +76,7 @@ class ServedEmbedder:
         return vectors
 
 
-log = logging.getLogger(__name__)
-
-_RETRY_SECONDS = 60
-# Fewer texts than this are embedded sooner than torch starts.
-_WORTH_A_GPU = 128
-_UNRELATED = ["The invoice is overdue.", "Owls hunt at night.", "Суп остыл.", "火山爆发了。"]
-
-
-class Encoder(Protocol):
-    query_prefix: str
-    text_prefix: str
-
-    def run(self, texts: Texts) -> Floats:
-        """One row of output for each text or pair, in the order given."""
-        ...
-
-
-class _Lazy:
+class _LazyEncoder:
     """A model that is loaded on first use, and left alone for a while after it has failed."""
 
     def __init__(self, loader: Callable[[], Encoder]) -> None:
@@ -91,7 +93,7 @@ class _Lazy:
             try:
                 self._loaded = self._loaded or self._loader()
             except ModelError as error:
-                raise self._noted(error) from error.__cause__
+                raise self._note_failure(error) from error.__cause__
             return self._loaded
 
     def run(self, texts: Texts) -> Floats:
@@ -99,14 +101,14 @@ class _Lazy:
         try:
             return model.run(texts)
         except ModelError as error:
-            raise self._noted(error) from error.__cause__
+            raise self._note_failure(error) from error.__cause__
 
-    def _noted(self, error: ModelError) -> ModelError:
+    def _note_failure(self, error: ModelError) -> ModelError:
         self._failure = (time.monotonic() + _RETRY_SECONDS, error)
         return error
 
 
-def _local(kind: Kind, name: str, device: Device) -> Encoder:
+def _local_encoder(kind: Kind, name: str, device: Device) -> Encoder:
     if device != "gpu":
         return onnx_model.UnloadableModel(kind, name)
     if found := gpu():
@@ -115,6 +117,8 @@ def _local(kind: Kind, name: str, device: Device) -> Encoder:
 
 
 class Embedder:
+    """Turns texts and queries into unit vectors."""
+
     def __init__(
         self, name: str, device: Device = "auto", url: str | None = None, key: str | None = None
     ) -> None:
@@ -123,11 +127,15 @@ class Embedder:
         # Some servers ignore the name, so the same one may mean another model on another server.
         self.space = hashlib.sha256(f"{url or ''}{name}".encode()).hexdigest()[:8]
         """Names the vector space. Vectors of different spaces are never compared."""
-        self._model = _Lazy(
-            lambda: ServedEmbedder(name, url, key) if url else _local("embedder", name, device)
+        self._model = _LazyEncoder(
+            lambda: (
+                ServedEmbedder(name, url, key) if url else _local_encoder("embedder", name, device)
+            )
         )
         use_gpu = device == "auto" and not url
-        self._bulk = _Lazy(lambda: _local("embedder", name, "gpu")) if use_gpu else None
+        self._bulk = (
+            _LazyEncoder(lambda: _local_encoder("embedder", name, "gpu")) if use_gpu else None
+        )
         # Several arms want the same query's vector at the same moment.
         self._one_query_at_a_time = threading.Lock()
         self._query_vector = lru_cache(maxsize=16)(self._embed_query)
@@ -160,7 +168,7 @@ class Embedder:
         return _unit(self._model.run([self._model.load().query_prefix + text]))[0]
 
 
-def _embed_texts(model: _Lazy, texts: Sequence[str]) -> Floats:
+def _embed_texts(model: _LazyEncoder, texts: Sequence[str]) -> Floats:
     prefix = model.load().text_prefix
     return _unit(model.run([prefix + text for text in texts]))
 
@@ -170,8 +178,10 @@ def _unit(vectors: Floats) -> Floats:
 
 
 class Reranker:
+    """Scores texts against a query, with a cross-encoder."""
+
     def __init__(self, name: str, device: Device = "auto") -> None:
-        self._model = _Lazy(lambda: _local("reranker", name, device))
+        self._model = _LazyEncoder(lambda: _local_encoder("reranker", name, device))
 
     def load(self) -> None:
         self._model.load()

@@ -27,6 +27,8 @@ def download_size(name: str) -> str | None:
 
 
 class LocalModel:
+    """A chat model in a child process, which ends when it has been idle."""
+
     retries = 0
     has_tools = False
 

@@ -10,16 +10,20 @@ from .chat import Usage
 
 @dataclass
 class Charge:
+    """The outcome of one `spending` block."""
+
     usage: Usage | None = None
     """What the request took. A request that leaves it unset has cost nothing."""
 
 
 class Meter(Protocol):
+    """Reserves a request's estimate from a budget, and records what it cost."""
+
     def spending(self, purpose: str, estimate: Usage) -> AbstractAsyncContextManager[Charge]: ...
 
 
 class Unmetered:
-    """For a model that is used outside any agent, such as a benchmark's judge."""
+    """A meter that allows everything, for a model that is used outside any agent."""
 
     @asynccontextmanager
     async def spending(self, purpose: str, estimate: Usage) -> AsyncIterator[Charge]:

@@ -12,10 +12,9 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from weakref import WeakSet
 
 import numpy as np
 from filelock import FileLock
@@ -26,34 +25,6 @@ from ..config.paths import cache_folder
 from ..config.privacy import disable_telemetry
 from .download import model_folder
 
-REST_SECONDS = 300.0
-
-
-class IdleUnloader:
-    def __init__(self, let_go: Callable[[], None]) -> None:
-        self._let_go, self._lock = let_go, threading.Lock()
-        self._due: float | None = None
-
-    def put_off(self) -> None:
-        """It is in use, so the wait starts again."""
-        with self._lock:
-            if self._due is None:
-                threading.Thread(target=self._wait, name="everthread-rest", daemon=True).start()
-            self._due = time.monotonic() + REST_SECONDS
-
-    def _wait(self) -> None:
-        while True:
-            with self._lock:
-                if (left := (self._due or 0) - time.monotonic()) <= 0:
-                    self._due = None
-                    break
-            time.sleep(left)
-        self._let_go()
-        # glibc keeps freed memory for itself unless it is asked.
-        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-            trim(0)
-
-
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
 
@@ -63,10 +34,14 @@ Texts = Sequence[str] | Sequence[tuple[str, str]]
 
 log = logging.getLogger(__name__)
 
+IDLE_SECONDS = 300.0
+
 _BATCH_TOKENS = 512
 
 
 class OnnxModel:
+    """A prepared embedder or reranker, loaded into ONNX Runtime."""
+
     def __init__(self, folder: Path) -> None:
         disable_telemetry()
         import onnxruntime
@@ -117,15 +92,15 @@ class OnnxModel:
 
 
 _tokenizers: dict[int, "Tokenizer"] = {}
-_sharing = threading.Lock()
+_tokenizers_lock = threading.Lock()
 
 
 def _tokenizer(path: Path) -> "Tokenizer":
-    """A multilingual one is the slowest part of a cold start, and both models have the same."""
+    """One for each distinct file: it is the slowest part of a cold start, and models share it."""
     from tokenizers import Tokenizer
 
     source = path.read_bytes()
-    with _sharing:
+    with _tokenizers_lock:
         if (key := zlib.crc32(source)) not in _tokenizers:
             _tokenizers[key] = tokenizer = Tokenizer.from_buffer(source)
             tokenizer.no_padding()
@@ -150,59 +125,71 @@ def prepared_folder(kind: Kind, name: str) -> Path:
 
 
 class UnloadableModel:
-    """The default models hold 600 MB, so an idle process lets go of them until the next use."""
+    """An encoder that an idle process unloads until its next use. The default ones hold 600 MB."""
 
     def __init__(self, kind: Kind, name: str) -> None:
-        self._kind: Kind = kind
-        self._name, self._lock = name, threading.Lock()
-        self._model: OnnxModel | None = None
-        model = self._awake()
+        self._open = partial(_open, kind, name, prepared_folder(kind, name))
+        self._lock = threading.Lock()
+        model = self.load()
         self.query_prefix, self.text_prefix = model.query_prefix, model.text_prefix
 
     def run(self, texts: Texts) -> Floats:
-        return self._awake().run(texts)
+        return self.load().run(texts)
 
-    def rest(self) -> None:
-        self._model = None
-
-    def _awake(self) -> OnnxModel:
+    def load(self) -> OnnxModel:
         with self._lock:
-            model = self._model = self._model or load(self._kind, self._name)
-            with _sharing:
-                _in_use.add(self)
-        _rest.put_off()
+            model = self._open()
+        _unloader.postpone()
         return model
 
 
-def _let_go() -> None:
+class IdleUnloader:
+    """Calls `unload` once `postpone` has not been called for a while."""
+
+    def __init__(self, unload: Callable[[], None]) -> None:
+        self._unload, self._lock = unload, threading.Lock()
+        self._due = 0.0
+
+    def postpone(self) -> None:
+        with self._lock:
+            if not self._due:
+                threading.Thread(target=self._wait, name="everthread-unload", daemon=True).start()
+            self._due = time.monotonic() + IDLE_SECONDS
+
+    def _wait(self) -> None:
+        while True:
+            with self._lock:
+                if (left := self._due - time.monotonic()) <= 0:
+                    self._due = 0.0
+                    break
+            time.sleep(left)
+        self._unload()
+
+
+def _unload_all() -> None:
     _open.cache_clear()
-    with _sharing:
+    with _tokenizers_lock:
         _tokenizers.clear()
-        for model in _in_use:
-            model.rest()
+    # glibc keeps freed memory for itself unless it is asked.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
-_in_use = WeakSet[UnloadableModel]()
-_rest = IdleUnloader(_let_go)
+_unloader = IdleUnloader(_unload_all)
 
 
-def load(kind: Kind, name: str) -> OnnxModel:
+@cache
+def _open(kind: Kind, name: str, folder: Path) -> OnnxModel:
     """The model, shared by every agent in this process."""
-    folder = prepared_folder(kind, name)
     if not folder.is_dir():
         _prepare(kind, name, folder)
     try:
-        return _open(folder)
+        return OnnxModel(folder)
     except Exception as error:
         shutil.rmtree(folder, ignore_errors=True)
         raise ModelError(
             f"The cached copy of {name} was damaged and will be prepared again: {one_line(error)}"
         ) from error
-
-
-@cache
-def _open(folder: Path) -> OnnxModel:
-    return OnnxModel(folder)
 
 
 def _prepare(kind: Kind, name: str, folder: Path) -> None:

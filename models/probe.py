@@ -41,6 +41,8 @@ _NOTES = {
 
 @dataclass(frozen=True)
 class ProbeResult:
+    """What a probe learnt of a model."""
+
     tools: ToolUse
     context_tokens: int
     is_context_assumed: bool
@@ -64,7 +66,7 @@ class ProbeResult:
 
 
 async def probe_model(endpoint: Endpoint) -> ProbeResult:
-    """Raises ModelError unless the model can at least chat."""
+    """Try the model, with tools if it has them. Raises ModelError unless it can at least chat."""
     model = remote_model(endpoint.model_copy(update={"retries": min(endpoint.retries, 1)}))
     try:
         await model.prepare()

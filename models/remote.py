@@ -35,49 +35,6 @@ from .prices import cost_of
 from .providers import api_of, provider_of, url_of
 from .think_tags import ThinkingSplitter
 
-
-@dataclass(frozen=True)
-class Replay:
-    messages: list[Wire]
-    prefix: str
-    """A digest of the tools and messages, which signed reasoning may be bound to."""
-
-
-def replay(request: Request, api: str, model: str, *, is_bound: bool) -> Replay:
-    """The messages, with reasoning only where this model wrote it and will take it back.
-
-    If reasoning `is_bound`, its signature covers all that came before. So it is left out once any
-    of that has changed, as the clock does while a turn waits for approval.
-    """
-    messages: list[Wire] = []
-    digest = hashlib.sha256(json.dumps(request.tools).encode() if is_bound else b"")
-    seen, renamed = Counter[str](), dict[str, str]()
-    for index, message in enumerate(request.messages):
-        if message["role"] == "tool":
-            call_id = message["tool_call_id"]
-            message = {**message, "tool_call_id": renamed.get(call_id, call_id)}
-        elif "model" in message:
-            renamed = {}
-            if (message.get("api", "chat"), message["model"]) != (api, model):
-                message = without_reasoning(message)
-                for call in message.get("tool_calls", ()):
-                    seen[call["id"]] += 1
-                    renamed[call["id"]] = call["id"] = _portable_id(call["id"], seen[call["id"]])
-            elif is_bound and message.get("prefix") != digest.hexdigest():
-                message = without_reasoning(message)
-            elif index < request.stable_messages:
-                message = without_signatures(message)
-        messages.append(message)
-        if is_bound:
-            digest.update(json.dumps(message, sort_keys=True).encode())
-    return Replay(messages, digest.hexdigest())
-
-
-def _portable_id(call_id: str, occurrence: int) -> str:
-    """Nine letters and digits, and unique in the request, which satisfies every provider."""
-    return hashlib.sha256(f"{call_id} {occurrence}".encode()).hexdigest()[:9]
-
-
 DEFAULT_CONTEXT = 128_000
 _REPLY_TOKENS = 16_000
 # A model may think in silence for minutes, and a CPU needs longer still to read a prompt.
@@ -94,7 +51,7 @@ class Kept:
 
 
 class RemoteModel(ABC):
-    """A subclass gives `stream` and `close`, and overrides what its protocol does differently."""
+    """A chat model on a server. A subclass gives `stream` and `close`, and overrides the rest."""
 
     binds_reasoning = False
     """Whether the signature of its reasoning covers the prompt that came before."""
@@ -167,10 +124,10 @@ class RemoteModel(ABC):
         if not self.has_tools:
             request = request.without_tools()
         api = api_of(self.endpoint)
-        history = replay(request, api, self.name, is_bound=self.binds_reasoning)
+        messages, prefix = _replay(request, api, self.name, is_bound=self.binds_reasoning)
         text = ThinkingSplitter(on_delta)
         try:
-            whole, ending = await self._read(request, history.messages, text, on_delta)
+            whole, ending = await self._read(request, messages, text, on_delta)
         except ModelError:
             raise
         except Exception as error:
@@ -188,7 +145,7 @@ class RemoteModel(ABC):
         ]
         extra = {**kept.message, "api": api}
         if self.binds_reasoning:
-            extra["prefix"] = history.prefix
+            extra["prefix"] = prefix
         said = text.finish(is_whole=not (calls or truncated))
         answer = Answer(self.name, said, calls, extra, truncated)
         usage = await asyncio.to_thread(self._usage, request, answer, whole)
@@ -245,3 +202,38 @@ class RemoteModel(ABC):
 
 def new_call_id() -> str:
     return f"call_{secrets.token_hex(6)}"
+
+
+def _replay(request: Request, api: str, model: str, *, is_bound: bool) -> tuple[list[Wire], str]:
+    """The stored messages fitted to this model, and a digest of them and the tools.
+
+    Reasoning stays only where this model wrote it. If it `is_bound`, its signature covers all that
+    came before, so it is left out once that has changed, as the clock does while a turn waits.
+    """
+    messages: list[Wire] = []
+    digest = hashlib.sha256(json.dumps(request.tools).encode() if is_bound else b"")
+    seen, renamed = Counter[str](), dict[str, str]()
+    for index, message in enumerate(request.messages):
+        if message["role"] == "tool":
+            call_id = message["tool_call_id"]
+            message = {**message, "tool_call_id": renamed.get(call_id, call_id)}
+        elif "model" in message:
+            renamed = {}
+            if (message.get("api", "chat"), message["model"]) != (api, model):
+                message = without_reasoning(message)
+                for call in message.get("tool_calls", ()):
+                    seen[call["id"]] += 1
+                    renamed[call["id"]] = call["id"] = _portable_id(call["id"], seen[call["id"]])
+            elif is_bound and message.get("prefix") != digest.hexdigest():
+                message = without_reasoning(message)
+            elif index < request.stable_messages:
+                message = without_signatures(message)
+        messages.append(message)
+        if is_bound:
+            digest.update(json.dumps(message, sort_keys=True).encode())
+    return messages, digest.hexdigest()
+
+
+def _portable_id(call_id: str, occurrence: int) -> str:
+    """Nine letters and digits, and unique in the request, which satisfies every provider."""
+    return hashlib.sha256(f"{call_id} {occurrence}".encode()).hexdigest()[:9]

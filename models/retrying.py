@@ -13,12 +13,14 @@ _LONGEST_WAIT_SECONDS = 90
 
 
 class RetryingModel:
+    """Wraps a chat model with retries, the provider's delays, and notices of each wait."""
+
     def __init__(self, model: ChatModel) -> None:
         self._model = model
-        self._barred_until, self._barred_by = 0.0, ""
+        self._delayed_until, self._delay_reason = 0.0, ""
 
     async def complete(self, request: Request, on_delta: Delta) -> Answer:
-        """Servers have no common way to say that a model is blind, so any refusal may mean it."""
+        """Ask, and ask again without images: any refusal may mean that the model is blind."""
         try:
             return await self._with_retries(request, on_delta)
         except ModelError as error:
@@ -29,13 +31,13 @@ class RetryingModel:
     async def _with_retries(self, request: Request, on_delta: Delta) -> Answer:
         attempt = 0
         while True:
-            await self._wait_if_barred()
+            await self._wait_out_delay()
             try:
                 return await self._once(request, on_delta)
             except TransientModelError as error:
                 if error.retry_after:
-                    self._barred_until = time.monotonic() + error.retry_after
-                    self._barred_by = str(error)
+                    self._delayed_until = time.monotonic() + error.retry_after
+                    self._delay_reason = str(error)
                 # Minutes have gone by already, so a time-out gets one more try at most.
                 is_spent = attempt >= self._model.retries or (
                     attempt > 0 and isinstance(error, ModelTimeout)
@@ -48,10 +50,10 @@ class RetryingModel:
             await asyncio.sleep(wait)
             attempt += 1
 
-    async def _wait_if_barred(self) -> None:
+    async def _wait_out_delay(self) -> None:
         """A provider's delay holds for every request, not only for the one that it answered."""
-        if (left := self._barred_until - time.monotonic()) > _LONGEST_WAIT_SECONDS:
-            raise TransientModelError(self._barred_by, left)
+        if (left := self._delayed_until - time.monotonic()) > _LONGEST_WAIT_SECONDS:
+            raise TransientModelError(self._delay_reason, left)
         if left > 0:
             await asyncio.sleep(left)
 

@@ -23,11 +23,11 @@ _RECORDING = re.compile(
     re.DOTALL,
 )
 
-_listener = SubprocessWorker()
+_worker = SubprocessWorker()
 
 
 def is_recording(data: bytes) -> bool:
-    """Told by content. Ask `is_image` first: some images share MP4's container."""
+    """Whether it is sound or video. Ask `is_image` first: some images share MP4's container."""
     return bool(_RECORDING.match(data))
 
 
@@ -37,8 +37,8 @@ async def transcribe(settings: Settings, data: bytes, name: str) -> str:
     if chosen.base_url or chosen.api_key:
         return await _on_server(chosen, data, name)
     folder = await asyncio.to_thread(model_folder, chosen.name or LOCAL_MODEL)
-    return await _listener.call(
-        whisper.listen, str(folder), data, chosen.language, seconds=_LOCAL_SECONDS
+    return await _worker.call(
+        whisper.transcribe, str(folder), data, chosen.language, seconds=_LOCAL_SECONDS
     )
 
 

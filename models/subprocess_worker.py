@@ -21,7 +21,7 @@ _IDLE_SECONDS = 300
 
 
 class SubprocessWorker:
-    """One call at a time. The process starts when first needed, and ends when idle."""
+    """Runs one call at a time in a child process, which starts when needed and ends when idle."""
 
     def __init__(self) -> None:
         self._busy = threading.Lock()
@@ -31,7 +31,7 @@ class SubprocessWorker:
         atexit.register(self._end)
 
     async def call(self, function: Callable[..., T], *arguments: Any, seconds: float) -> T:
-        """Raises the function's own EverthreadError, or InputError for any other failure."""
+        """The function's result. Raises its own EverthreadError, or else InputError."""
         stopped = threading.Event()
         task = pickle.dumps((function, arguments))
         try:

@@ -26,6 +26,8 @@ _PLACE = set(Served.model_fields)
 
 
 class Tier:
+    """A model and its fallbacks, behind the meter."""
+
     def __init__(self, models: Sequence[ChatModel], meter: Meter) -> None:
         self.models, self._meter = models, meter
         self.is_local = isinstance(models[0], LocalModel)
@@ -54,7 +56,7 @@ class Tier:
     async def complete(
         self, request: Request, purpose: str, on_delta: Delta = ignore_delta
     ) -> Answer:
-        """Every request to a chat model comes through here, so none can miss the budget."""
+        """Ask the first model that answers. All requests come here, so none misses the budget."""
         estimate = Usage(self.models[0].name, request.estimated_tokens, 0, reported=False)
         async with self._meter.spending(purpose, estimate) as charge:
             answer = await self._first_answer(request, on_delta)
@@ -83,7 +85,7 @@ class Tier:
 
 
 class Models:
-    """An unset tier is the main model, and with no main model it is the local one."""
+    """The three tiers. An unset one is the main model, and with no main model the local one."""
 
     def __init__(self, settings: Settings, meter: Meter) -> None:
         def tier(chosen: ModelSettings) -> Tier:
@@ -119,7 +121,7 @@ def endpoint_of(served: Served, settings: Settings) -> Endpoint:
 
 
 def _inherit(endpoint: Endpoint, parent: Endpoint) -> Endpoint:
-    """A model that names no other server is on its parent's. A key never goes to another server."""
+    """The endpoint on its parent's server, unless it names another. No key goes to another."""
     if endpoint.base_url not in (None, parent.base_url):
         return endpoint
     shared = ("name", "base_url", "timeout_seconds", "retries", *SERVER_SECRETS, *SERVER_TRAITS)

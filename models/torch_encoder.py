@@ -14,7 +14,7 @@ from .onnx_model import Floats, Kind, Texts
 
 @cache
 def gpu() -> str | None:
-    """Torch's name for it. Torch takes seconds to import, so it is asked only where one may be."""
+    """Torch's name for the GPU. Torch is slow to import, so it is asked only where one may be."""
     if sys.platform != "darwin" and not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):
         return None
     import torch
@@ -24,6 +24,8 @@ def gpu() -> str | None:
 
 
 class TorchEncoder:
+    """An embedder or reranker on a torch device."""
+
     def __init__(self, kind: Kind, name: str, device: str) -> None:
         import torch
         from sentence_transformers import CrossEncoder, SentenceTransformer

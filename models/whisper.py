@@ -18,7 +18,7 @@ _SILENCE = 0.003
 _CONTAINERS = "ogg,wav,mp3,flac,aac,amr,mov,matroska"
 
 
-def listen(folder: str, data: bytes, language: str | None) -> str:
+def transcribe(folder: str, data: bytes, language: str | None) -> str:
     samples = decode(data)
     if np.abs(samples).max(initial=0) < _SILENCE:  # Whisper makes words up for silence.
         return ""

@@ -17,7 +17,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from scripted import ScriptedModel
 
 from everthread.agent import Agent
-from everthread.models.onnx_model import REST_SECONDS
+from everthread.models import onnx_model
 
 from ..recall.data import histories
 from ..recall.filler import sentences_of
@@ -26,7 +26,7 @@ from . import homes, in_python, in_terminal
 from .measuring import Door, Figure, Visit, compare
 from .served import Served, serving
 
-IDLE_SECONDS = REST_SECONDS + 10
+IDLE_SECONDS = onnx_model.IDLE_SECONDS + 10
 
 _SERVED = ("dashboard", "Telegram", "MCP", "HTTP")
 

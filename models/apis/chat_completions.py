@@ -10,8 +10,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
-import openai
-from langchain_core.messages import AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk
 
 from ...config.errors import OutOfCredit
 from ...config.models import Endpoint
@@ -19,25 +18,25 @@ from ..caching import Marks, anthropic_marks, is_recent_gpt, openai_marks, with_
 from ..chat import Answer, Delta, Request, Wire
 from ..providers import PROVIDERS, provider_of
 from ..remote import Kept, new_call_id
-from .openai_family import OpenAIFamilyModel, mended
+from .openai_family import OpenAIFamilyModel, patched
 
 _REASONING_TEXT = ("reasoning_content", "reasoning")
 _STREAMED_DETAILS = ("text", "summary", "data")
 
 
 class ChatCompletionsModel(OpenAIFamilyModel):
+    """A model behind `/chat/completions`."""
+
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         self.binds_reasoning = "claude" in name.lower()
         wanted = self.binds_reasoning if endpoint.cache_markers is None else endpoint.cache_markers
         self.has_long_cache = wanted and not self.has_breakpoints
         self._limits_reply = endpoint.max_tokens or provider_of(endpoint) is PROVIDERS["openrouter"]
-        self._client = self.new_client(
-            _Completions(self.sdk), use_responses_api=False, stream_usage=True
-        )
+        self._client = self.new_client(self._send, use_responses_api=False, stream_usage=True)
 
     async def complete(self, request: Request, on_delta: Delta) -> Answer:
-        """With no limit, a gateway may want credit for the longest reply the model can give."""
+        """Ask again with a length limit if a gateway wants credit for the longest reply."""
         try:
             return await super().complete(request, on_delta)
         except OutOfCredit:
@@ -67,6 +66,21 @@ class ChatCompletionsModel(OpenAIFamilyModel):
     def keep(self, answer: AIMessageChunk) -> Kept:
         return answer.additional_kwargs["kept"]
 
+    def restore(self, stored: Wire, message: AIMessage) -> None:
+        # LangChain looks for audio in each character of a reply, so `outgoing` adds the text.
+        if isinstance(stored["content"], str):
+            message.content = ""
+
+    async def _send(
+        self, *, exchange: "_Exchange", messages: list[Wire], extra_body: Wire, **options: Any
+    ) -> Any:
+        body = {"messages": exchange.outgoing(messages), **extra_body}
+        if tools := options.pop("tools", None):
+            body["tools"] = tools
+        # In `extra_body`, the SDK does not walk through every message and tool checking its type.
+        stream = await self.sdk.chat.completions.create(messages=[], extra_body=body, **options)
+        return patched(stream, lambda chunk: exchange.incoming(chunk.to_dict(warnings=False)))
+
     def _body(self, request: Request) -> Wire:
         body: Wire = {}
         if self._limits_reply:
@@ -86,7 +100,7 @@ class ChatCompletionsModel(OpenAIFamilyModel):
         return openai_marks(request) if self.has_breakpoints else {}
 
     def _with_reasoning(self, messages: list[Wire]) -> list[Wire]:
-        """A server that wants its reasoning back wants the field even where another model spoke."""
+        """The messages, with reasoning on every answer if the server wants it back at all."""
         is_wanted = provider_of(self.endpoint) is PROVIDERS["deepseek"] or (
             self.name.lower().startswith("deepseek-")
             or any("reasoning_content" in each for each in messages)
@@ -95,6 +109,33 @@ class ChatCompletionsModel(OpenAIFamilyModel):
             return messages
         blank = {"reasoning_content": ""}
         return [blank | each if each["role"] == "assistant" else each for each in messages]
+
+
+@dataclass
+class _StreamedCall:
+    """A tool call whose pieces are arriving."""
+
+    number: int
+    id: str
+    server_index: int | None
+    server_id: str | None
+    name: str | None = None
+    arguments: str = ""
+    kept: Wire = field(default_factory=dict)
+
+    def is_continued_by(self, server_id: str | None, function: Wire) -> bool:
+        """Whether a piece is more of this call. A few servers repeat the name in each piece."""
+        if server_id and server_id != self.server_id:
+            return False
+        if not (function.get("name") and self.name):
+            return True
+        if function["name"] != self.name:
+            return False
+        try:
+            json.loads(self.arguments)
+        except ValueError:
+            return True
+        return bool(self.server_id) and not function.get("arguments")
 
 
 @dataclass
@@ -107,7 +148,7 @@ class _Exchange:
     _thought: str = ""
     _reasoning: dict[str, list[str]] = field(default_factory=dict)
     _details: list[Wire] = field(default_factory=list)
-    _calls: list[Wire] = field(default_factory=list)
+    _calls: list[_StreamedCall] = field(default_factory=list)
 
     def outgoing(self, converted: list[Wire]) -> list[Wire]:
         for message, stored in zip(converted, self.messages, strict=True):
@@ -117,8 +158,8 @@ class _Exchange:
             for call, made in calls:
                 if "extra_content" in made:
                     call["extra_content"] = made["extra_content"]
-            if message["content"] is None:  # Some chat templates fail on null.
-                message["content"] = ""
+            # Some chat templates fail on null.
+            message["content"] = message["content"] or stored["content"] or ""
         return with_marks(converted, self.marks)
 
     def incoming(self, chunk: Wire) -> Wire:
@@ -146,14 +187,14 @@ class _Exchange:
         message: Wire = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
         if self._details:
             message["reasoning_details"] = self._details
-        return Kept(message, {call["id"]: call["kept"] for call in self._calls})
+        return Kept(message, {call.id: call.kept for call in self._calls})
 
     def _text_in(self, content: str | list[Wire]) -> str:
-        """Mistral's reasoning models stream lists of parts."""
+        """A delta's text. Mistral's reasoning models stream lists of parts."""
         return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
     def _add_detail(self, piece: Wire) -> None:
-        """OpenRouter streams a block in fragments, and its signature holds only for the whole."""
+        """Join OpenRouter's fragments of a block, whose signature holds only for the whole."""
         same = ("index", "type")
         last = self._details[-1] if self._details else None
         if (
@@ -172,50 +213,19 @@ class _Exchange:
 
         Some servers give every call the same index, or none, and some leave the ids empty.
         """
-        function, given = piece.get("function") or {}, piece.get("id")
-        at_index = (call for call in reversed(self._calls) if call["index"] == piece.get("index"))
-        call = next(at_index, None)
-        if call and (given in (None, "", call["given"]) and not _begins_anew(call, function)):
-            call_id, name = None, None if call["name"] else function.get("name")
-        else:
-            is_taken = any(each["id"] == given for each in self._calls)
-            call_id, name = given if given and not is_taken else new_call_id(), function.get("name")
-            call = {"index": piece.get("index"), "given": given, "id": call_id, "kept": {}}
-            call |= {"number": len(self._calls), "name": None, "arguments": ""}
+        function, index, given = piece.get("function") or {}, piece.get("index"), piece.get("id")
+        call = next((each for each in reversed(self._calls) if each.server_index == index), None)
+        new_id = None
+        if not (call and call.is_continued_by(given, function)):
+            is_free = all(each.id != given for each in self._calls)
+            new_id = given if given and is_free else new_call_id()
+            call = _StreamedCall(len(self._calls), new_id, index, given)
             self._calls.append(call)
-        arguments = function.get("arguments") or ""
-        call["name"], call["arguments"] = call["name"] or name, call["arguments"] + arguments
+        name, arguments = None, function.get("arguments") or ""
+        if not call.name:
+            name = call.name = function.get("name")
+        call.arguments += arguments
         if piece.get("extra_content"):
-            call["kept"]["extra_content"] = piece["extra_content"]
+            call.kept["extra_content"] = piece["extra_content"]
         function = {"name": name, "arguments": arguments}
-        return {"index": call["number"], "id": call_id, "function": function}
-
-
-def _begins_anew(call: Wire, function: Wire) -> bool:
-    """Whether a piece that names a tool is another call, since a few servers repeat the name."""
-    if not (function.get("name") and call["name"]):
-        return False
-    if function["name"] != call["name"]:
-        return True
-    try:
-        json.loads(call["arguments"])
-    except ValueError:
-        return False
-    return bool(function.get("arguments")) or not call["given"]
-
-
-class _Completions:
-    """The client that ChatOpenAI sends its requests through."""
-
-    def __init__(self, sdk: openai.AsyncOpenAI) -> None:
-        self._sdk = sdk
-
-    async def create(
-        self, *, exchange: _Exchange, messages: list[Wire], extra_body: Wire, **options: Any
-    ) -> Any:
-        body = {"messages": exchange.outgoing(messages), **extra_body}
-        if tools := options.pop("tools", None):
-            body["tools"] = tools
-        # In `extra_body`, the SDK does not walk through every message and tool checking its type.
-        stream = await self._sdk.chat.completions.create(messages=[], extra_body=body, **options)
-        return mended(stream, lambda chunk: exchange.incoming(chunk.to_dict(warnings=False)))
+        return {"index": call.number, "id": new_id, "function": function}

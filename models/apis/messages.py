@@ -17,6 +17,8 @@ from ..remote import CONNECT_SECONDS, Kept, RemoteModel
 
 
 class MessagesModel(RemoteModel):
+    """A model behind `/v1/messages`."""
+
     binds_reasoning = True
 
     def __init__(self, endpoint: Endpoint, name: str) -> None:
@@ -80,9 +82,9 @@ class MessagesModel(RemoteModel):
     @classmethod
     def list_models(cls, endpoint: Endpoint) -> list[ModelInfo]:
         headers = {"x-api-key": endpoint.key or "none", "anthropic-version": "2023-06-01"}
-        url, listed = f"{_root(endpoint)}/v1/models?limit=1000", []
+        url = f"{_root(endpoint)}/v1/models?limit=1000"
         page = ask_server(endpoint, url, headers)
-        listed += page.get("data") or []
+        listed = page.get("data") or []
         while page.get("has_more") and page.get("data"):
             page = ask_server(endpoint, f"{url}&after_id={page['last_id']}", headers)
             listed += page.get("data") or []

@@ -21,6 +21,8 @@ _BODY = "everthread_body"
 
 
 class OllamaModel(RemoteModel):
+    """A model behind `/api/chat`."""
+
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         self.context_tokens = endpoint.context_tokens or _MOST_CONTEXT
@@ -35,7 +37,7 @@ class OllamaModel(RemoteModel):
                 "limits": httpx.Limits(max_keepalive_connections=0),
             },
             async_client_kwargs={
-                "auth": _Completing(endpoint),
+                "auth": _RequestRewriter(endpoint),
                 "event_hooks": {"response": [_raise_refusal]},
             },
         )
@@ -90,7 +92,7 @@ class OllamaModel(RemoteModel):
         return [_info(name, _show(endpoint, name)) for name in names]
 
 
-class _Completing(httpx.Auth):
+class _RequestRewriter(httpx.Auth):
     """Sends what Ollama's client cannot: other fields of the body, and tools' whole schemas.
 
     They ride in `options`, which the client passes on as it is.
@@ -114,7 +116,7 @@ class _Completing(httpx.Auth):
 
 
 async def _raise_refusal(response: httpx.Response) -> None:
-    """The client's own error has no headers, and so no delay for a retry."""
+    """Raise httpx's error: the client's own has no headers, and so no delay for a retry."""
     if response.is_error:
         await response.aread()
         response.raise_for_status()

@@ -24,6 +24,8 @@ _CONTEXT_FIELDS = ("context_length", "max_model_len", "context_window", "max_con
 
 
 class OpenAIFamilyModel(RemoteModel):
+    """A model that is reached through OpenAI's SDK."""
+
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         wanted = endpoint.cache_markers
@@ -38,8 +40,9 @@ class OpenAIFamilyModel(RemoteModel):
             http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_on_this_machine(endpoint)),
         )
 
-    def new_client(self, sender: Any, **options: Any) -> ChatOpenAI:
-        """`sender` stands in for the SDK's client, and sends what LangChain has converted."""
+    def new_client(self, send: Callable[..., Any], **options: Any) -> ChatOpenAI:
+        """LangChain's client. It calls `send`, in place of the SDK, with what it has converted."""
+        sender = SimpleNamespace(create=send)
         client = ChatOpenAI(
             model=self.name,
             base_url=self.url,
@@ -58,7 +61,7 @@ class OpenAIFamilyModel(RemoteModel):
         return client
 
     async def complete(self, request: Request, on_delta: Delta) -> Answer:
-        """An address with no path may need /v1, which only the server's answer can tell."""
+        """Ask again under /v1 if the address has no path and the server finds nothing."""
         try:
             return await super().complete(request, on_delta)
         except ModelNotFound:
@@ -92,10 +95,10 @@ class OpenAIFamilyModel(RemoteModel):
 
 
 @asynccontextmanager
-async def mended(stream: Any, mend: Callable[[Any], Any]) -> AsyncIterator[AsyncIterator[Any]]:
-    """The SDK's stream, with each event passed through `mend` before LangChain reads it."""
+async def patched(stream: Any, patch: Callable[[Any], Any]) -> AsyncIterator[AsyncIterator[Any]]:
+    """The SDK's stream, with each event passed through `patch` before LangChain reads it."""
     async with stream:
-        yield (mend(event) async for event in stream)
+        yield (patch(event) async for event in stream)
 
 
 def _info(listed: Wire) -> ModelInfo:
@@ -112,7 +115,7 @@ def _info(listed: Wire) -> ModelInfo:
 
 
 def _as_llama_cpp_runs_it(model: ModelInfo, running: Wire) -> ModelInfo:
-    """Its list gives the size that a model was trained with, not the one it was started with."""
+    """The model as it was started. llama.cpp's list gives the size that it was trained with."""
     return replace(
         model,
         context_tokens=running.get("default_generation_settings", {}).get("n_ctx") or None,

@@ -3,24 +3,25 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-import openai
 from langchain_core.messages import AIMessage, AIMessageChunk
 
 from ...config.models import Endpoint
 from ..caching import openai_marks, with_marks
 from ..chat import Request, Wire
 from ..remote import Kept
-from .openai_family import OpenAIFamilyModel, mended
+from .openai_family import OpenAIFamilyModel, patched
 
 
 class ResponsesModel(OpenAIFamilyModel):
+    """A model behind `/responses`."""
+
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         self.has_long_cache = self.has_breakpoints = (
             self.has_breakpoints or endpoint.cache_markers is True
         )
         self._client = self.new_client(
-            _Responses(self.sdk),
+            self._send,
             use_responses_api=True,
             output_version="responses/v1",
             store=False,
@@ -49,24 +50,17 @@ class ResponsesModel(OpenAIFamilyModel):
         plain = [{"type": "text", "text": said}] if said and isinstance(said, str) else said
         message.content = [*(stored.get("blocks") or plain)]
 
-
-class _Responses:
-    """The client that ChatOpenAI sends its requests through."""
-
-    def __init__(self, sdk: openai.AsyncOpenAI) -> None:
-        self._sdk = sdk
-
-    async def create(self, **options: Any) -> Any:
+    async def _send(self, **options: Any) -> Any:
         # In `extra_body`, the SDK does not walk through every message and tool checking its type.
         body = {key: options.pop(key) for key in ("input", "tools") if key in options}
         body |= options.pop("extra_body", {})
         places: dict[str, int] = {}
-        stream = await self._sdk.responses.create(extra_body=body, **options)
-        return mended(stream, lambda event: _placed(event, places))
+        stream = await self.sdk.responses.create(extra_body=body, **options)
+        return patched(stream, lambda event: _placed(event, places))
 
 
 def _placed(event: Any, places: dict[str, int]) -> Any:
-    """llama.cpp gives a call no id and no place, so its arguments would be doubled or merged."""
+    """The event with an id and a place. llama.cpp gives neither, so calls would be merged."""
     item = getattr(event, "item", None)
     if item and not item.id:
         item.id = getattr(item, "call_id", None)
