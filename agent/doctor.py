@@ -9,8 +9,7 @@ from ..config.plugins import add_plugin_folder, resolve
 from ..config.settings import Settings
 from ..features.export.read_only import readable
 from ..memory.compression import COMPRESSORS
-from ..memory.entities.entities import check as check_entities
-from ..memory.health import Check, check_storage
+from ..memory.health import Check, check_entities, check_storage
 from ..memory.index.keywords import KEYWORD_BACKENDS
 from ..memory.observations.writers import OBSERVERS, REFLECTORS
 from ..memory.personalities import unreadable_files

@@ -12,14 +12,16 @@ from ..models.chat import Answer, Request
 from ..models.metering import Meter
 from ..models.tiers import Models, Tier, is_configured
 
+Ask = Callable[[Request], Awaitable[Answer]]
+
 _MOST_READING_TOKENS = 10_000
 
 
 @dataclass(frozen=True)
 class BackgroundModel:
-    """What a piece of background work has to work with."""
+    """The model that background work asks, with the owner's zone and its reading limit."""
 
-    ask: Callable[[Request], Awaitable[Answer]]
+    ask: Ask
     zone: tzinfo
     reading_tokens: int
     """How much material fits in one request."""
@@ -30,8 +32,11 @@ class BackgroundModel:
         return cls(ask, zone, min(_MOST_READING_TOKENS, tier.context_tokens // 4))
 
     async def instruct(self, instructions: str, task: str) -> Answer:
-        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": task}]
-        return await self.ask(Request(messages))
+        return await self.ask(task_request(instructions, task))
+
+
+def task_request(instructions: str, task: str) -> Request:
+    return Request([{"role": "system", "content": instructions}, {"role": "user", "content": task}])
 
 
 class LazyModels:
@@ -59,7 +64,7 @@ class LazyModels:
 
 
 def has_background_model(settings: Settings) -> bool:
-    """The local model is too weak to be trusted with memory, unless the owner says otherwise."""
+    """Whether a model may do memory work. The weak local one may only if the owner says so."""
     configured = is_configured(settings.model) or is_configured(settings.fast_model)
     return configured or settings.local_model.background
 

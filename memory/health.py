@@ -8,12 +8,14 @@ from typing import Literal
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from ..config.errors import StorageError
+from ..config.graph import Neo4jSettings
 from ..config.paths import Home
 from ..config.wording import counted
-from ..record.database import Record, has_record, open_record
+from ..record.database import Record, has_record, open_record, place_of
 from ..record.jobs import JobQueue
 from ..record.schema import items
 from .batches.status import is_memory_work
+from .entities.neo4j_graph import Neo4jConnection, Neo4jProjection
 from .index import keywords, vectors
 from .index.chroma import chroma_identity, chroma_is_open, intact_seal
 from .index.chroma_server import ChromaDown, ServedIndex, semantic_index
@@ -115,3 +117,27 @@ def _check_jobs(record: Record) -> Check:
                 "jobs", status, f"{job.key}: {job.error.rstrip('.')}. See `everthread jobs`."
             )
     return Check("jobs", "ok", f"{len(jobs)} waiting")
+
+
+def check_entities(home: Home, settings: Neo4jSettings) -> Check:
+    if not settings.uri:
+        return Check("entities", "ok", "kept in the record")
+    try:
+        backlog = _neo4j_backlog(home, settings)
+    except StorageError as error:
+        return Check("entities", "fault", str(error))
+    if backlog == 0:
+        return Check("entities", "ok", f"Neo4j at {settings.uri} is up to date")
+    lacks = "this home's graph" if backlog is None else f"{backlog:,} changes"
+    return Check("entities", "note", f"Neo4j lacks {lacks}; a running Everthread catches it up")
+
+
+def _neo4j_backlog(home: Home, settings: Neo4jSettings) -> int | None:
+    if not has_record(home):
+        with closing(Neo4jConnection(settings)) as connection:
+            return connection.run("RETURN 0")[0][0]
+    with (
+        closing(Record(place_of(home), read_only=True)) as record,
+        closing(Neo4jProjection(record, home, settings)) as projection,
+    ):
+        return projection.backlog()

@@ -23,7 +23,7 @@ from pydantic import SecretStr
 from everthread.config.graph import Neo4jSettings
 from everthread.config.paths import Home
 from everthread.config.recall import RecallSettings
-from everthread.memory.entities import given_names, links
+from everthread.memory.entities import links, vocabulary
 from everthread.memory.entities.entities import Entities
 from everthread.memory.entities.graph import RecordGraph
 from everthread.memory.entities.links import Named
@@ -50,7 +50,9 @@ Timing = tuple[float, bool]
 _ACTS = "planned,postponed,paid for,argued about,photographed,cancelled,recommended,finished"
 _THINGS = "trip concert garden contract recipe marathon wedding course budget exhibition repair"
 TOPICS = [f"{act} the {thing}" for act, thing in product(_ACTS.split(","), _THINGS.split())]
-_FORMAL = (group.split()[0] for group in (given_names.FEMALE + ";" + given_names.MALE).split(";"))
+_FORMAL = (
+    group.split()[0] for group in (vocabulary.FEMALE_NAMES + ";" + vocabulary.MALE_NAMES).split(";")
+)
 GIVEN = [name.title() for name in _FORMAL if name.isascii()]
 
 

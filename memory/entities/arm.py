@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from ...config.errors import ModelError
-from ..index import vectors
-from ..search.arms import Indexes
+from ..index import keywords, vectors
+from ..search.arms import Indexes, keyword
 from ..search.query import Query
 from ..search.scope import Scope
-from . import lookup, strength
-from .graph import Graph, Window
-from .seeds import hits_on_rare_terms
+from . import lookup
+from .graph import Graph, MentionFilter, count_ties
 
 # An entity with this many items is a hub: only its newest are read, and only if it is named.
 HUB_ITEMS = 60
@@ -25,14 +25,19 @@ _SIMILARITY = 7.0
 
 Weights = dict[int, float]
 
+# A text that shares only commoner words with a question is no lead, and ranking all of those is
+# the one cost that would grow with the record.
+COMMON_TERM_TEXTS = 1_000
 
-def expand(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
+
+def search_graph(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
+    """Items that the graph connects to the query, best first."""
     with indexes.record.read() as db:
         named = {key: 1 / len(ids) for ids in lookup.named_in(db, query.text) for key in ids}
     hits = hits_on_rare_terms(indexes, query)
     seeds = {item_id: 1 / rank for rank, item_id in enumerate(hits[:_SEED_HITS], 1)}
-    window = _window(query.scope)
-    items_of = graph.newest_items(named, window, HUB_ITEMS)
+    mention_filter = _filter_of(query.scope)
+    items_of = graph.newest_items(named, mention_filter, HUB_ITEMS)
     direct = {item_id for found in items_of.values() for item_id in found}
     entities_of = graph.entities_of({*direct, *hits})
 
@@ -43,15 +48,16 @@ def expand(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
             weights[item_id] += weight * (1 + seeds.get(item_id, 0))
 
     with indexes.record.read() as db:
-        ties = strength.ties(db, {key: entities_of.get(key, []) for key in direct}, named)
+        ties = count_ties(db, {key: entities_of.get(key, []) for key in direct}, named)
     associates = {key: count / (count + 1) for key, count in ties.items()}
     for item_id, weight in seeds.items():
         for key in set(entities_of.get(item_id, ())) - named.keys():
             associates[key] = associates.get(key, 0) + weight
     closest = _heaviest(associates, _MOST_ASSOCIATES)
-    for key, found in graph.newest_items(closest, window, HUB_ITEMS).items():
-        for item_id in found if len(found) < HUB_ITEMS else ():
-            weights[item_id] += _BY_ENTITY * min(associates[key], 1) * _rarity(len(found))
+    for key, found in graph.newest_items(closest, mention_filter, HUB_ITEMS).items():
+        if len(found) < HUB_ITEMS:
+            for item_id in found:
+                weights[item_id] += _BY_ENTITY * min(associates[key], 1) * _rarity(len(found))
 
     origins = {key: weights[key] for key in _heaviest(weights, _SEED_HITS)} | seeds
     for link in graph.causal_links(origins):
@@ -62,7 +68,7 @@ def expand(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
 
 
 def _rank(indexes: Indexes, query: Query, weights: Weights) -> list[int]:
-    """The graph says what is connected; meaning says which of it the question is about."""
+    """Order connected items by their weight in the graph and their similarity to the query."""
     with indexes.record.read() as db:
         ids = query.scope.permitted(db, _heaviest(weights, len(weights)))
     ids = ids[: max(_MOST_COMPARED, query.depth)]
@@ -89,7 +95,18 @@ def _heaviest(weights: Weights, count: int) -> list[int]:
     return sorted(weights, key=lambda key: (-weights[key], -key))[:count]
 
 
-def _window(scope: Scope) -> Window:
+def _filter_of(scope: Scope) -> MentionFilter:
     ends = {"since": scope.since, "until": scope.until}
     given = {end: datetime.fromtimestamp(at, UTC) for end, at in ends.items() if at is not None}
-    return Window(scope.audience, **given)
+    return MentionFilter(scope.audience, **given)
+
+
+def hits_on_rare_terms(indexes: Indexes, query: Query) -> list[int]:
+    """The keyword hits that the arm starts from."""
+    with indexes.record.read() as db:
+        rare = [
+            term
+            for term in query.terms
+            if keywords.count(db, term, COMMON_TERM_TEXTS + 1) <= COMMON_TERM_TEXTS
+        ]
+    return keyword(indexes, replace(query, terms=rare)) if rare else []

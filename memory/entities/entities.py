@@ -1,11 +1,12 @@
-"""One agent's entities, put together."""
+"""`memory.entities`: finds, merges and splits entities, and keeps their graph up to date."""
 
 import logging
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import product
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from ...config.errors import InputError, ModelError
 from ...config.graph import Neo4jSettings
@@ -14,28 +15,17 @@ from ...config.paths import Home
 from ...models.encoders import Embedder
 from ...record.database import Record
 from ...record.items import Item, load_items, parse_id
+from ..background_model import Ask
 from ..search.arms import Indexes
 from ..search.query import Query
-from . import (
-    corrections,
-    decisions,
-    judging,
-    labels,
-    links,
-    lookup,
-    meaning,
-    scanning,
-    strength,
-    tables,
-)
-from .arm import expand
-from .bolt import Neo4jDown
-from .graph import Graph, RecordGraph
-from .health import check
-from .labels import Entity, load_entities
-from .projection import Projection
-
-__all__ = ["Entities", "Entity", "check"]
+from . import judging, labels, links, lookup, merging, scanning, tables, translations
+from .arm import search_graph
+from .graph import Graph, RecordGraph, count_ties
+from .labels import Entity, Label, load_entities
+from .names import fold
+from .neo4j_graph import Neo4jDown, Neo4jProjection
+from .scanning import linked_labels
+from .tables import log_changes, mentions
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +35,8 @@ _RETRY_EMBEDDER_SECONDS = 60
 
 @dataclass(frozen=True)
 class Tie:
+    """Another entity that is named together with one."""
+
     entity: Entity
     strength: int
     """How many independent sources name the two together."""
@@ -52,6 +44,8 @@ class Tie:
 
 @dataclass(frozen=True)
 class Overview:
+    """An entity with its closest ties and newest mentions."""
+
     entity: Entity
     mentions: int
     ties: list[Tie]
@@ -59,29 +53,31 @@ class Overview:
 
 
 class Entities:
+    """One agent's entities. The owner's merges and splits stand against any rule or model."""
+
     def __init__(
         self, record: Record, home: Home, embedder: Embedder, settings: Neo4jSettings
     ) -> None:
         self._record, self._embedder = record, embedder
         self._embedded = RecordGraph(record)
-        self._projection = Projection(record, home, settings) if settings.uri else None
+        self._projection = Neo4jProjection(record, home, settings) if settings.uri else None
         self._embed_after = 0.0
         self._reported = ""
 
     def graph(self) -> Graph:
-        """Neo4j if it is set, though the record answers while Neo4j lags. Raises if it is down."""
+        """Neo4j if it is set and up to date, else the record's graph. Raises if Neo4j is down."""
         if self._projection and self._projection.backlog() == 0:
             return self._projection.graph
         return self._embedded
 
     def arm(self, indexes: Indexes, query: Query) -> list[int]:
-        return expand(self.graph(), indexes, query)
+        return search_graph(self.graph(), indexes, query)
 
     def is_behind(self) -> bool:
         with self._record.read() as db:
             if scanning.backlog(db):
                 return True
-            if self._may_embed() and meaning.unembedded(db, self._embedder.space, 1):
+            if self._may_embed() and translations.unembedded(db, self._embedder.space, 1):
                 return True
         return bool(self._projection and self._projection.is_behind())
 
@@ -99,13 +95,14 @@ class Entities:
                 done += scanning.scan_next(db) or total
         yield total, total
         try:
-            while self._may_embed() and meaning.compare_next(self._record, self._embedder):
+            while self._may_embed() and translations.compare_next(self._record, self._embedder):
                 yield total, total
         except ModelError:  # The indexer reports it.
             self._embed_after = time.monotonic() + _RETRY_EMBEDDER_SECONDS
         try:
-            for _ in self._projection.steps() if self._projection else ():
-                yield total, total
+            if self._projection:
+                for _ in self._projection.steps():
+                    yield total, total
             self._reported = ""
         except Neo4jDown as error:
             if str(error) != self._reported:
@@ -133,7 +130,7 @@ class Entities:
     def find(self, name: str) -> list[Entity]:
         """The entities that go by this name, in any spelling, or have this id, such as e12."""
         with self._record.read() as db:
-            ids = lookup.called(db, storable(name))
+            ids = lookup.find_by_name(db, storable(name))
             found = load_entities(db, ids)
         return [found[entity_id] for entity_id in ids]
 
@@ -148,7 +145,7 @@ class Entities:
         return found[0]
 
     def all(self, limit: int | None = None) -> list[Entity]:
-        """The most mentioned first."""
+        """The entities, most mentioned first."""
         entity_id = tables.labels.c.entity_id
         count = func.count(tables.mentions.c.item_id.distinct())
         ranked = select(entity_id).join(tables.mentions).group_by(entity_id)
@@ -161,7 +158,7 @@ class Entities:
         entity = self.get(name)
         with self._record.read() as db:
             ids = links.items_of(db, entity.id)
-            ties = strength.ties(db, links.named_with(db, entity.id), [entity.id])
+            ties = count_ties(db, links.named_with(db, entity.id), [entity.id])
             strongest = dict(ties.most_common(_SHOWN_TIES))
             others, newest = load_entities(db, strongest), load_items(db, ids[-limit:])
         shown = [Tie(others[key], count) for key, count in strongest.items()]
@@ -170,7 +167,7 @@ class Entities:
     def merge(self, one: str, other: str) -> Entity:
         ids = self.get(one).id, self.get(other).id
         with self._record.write() as db:
-            corrections.merge(db, *ids)
+            _merge(db, *ids)
             return load_entities(db, ids)[ids[0]]
 
     def split(
@@ -182,19 +179,92 @@ class Entities:
         entity_id = self.get(entity).id
         with self._record.write() as db:
             if names:
-                ids = corrections.split_names(db, entity_id, names)
+                ids = _split_names(db, entity_id, names)
             else:
-                ids = corrections.split_items(db, entity_id, [parse_id(each) for each in items])
+                ids = _split_items(db, entity_id, [parse_id(each) for each in items])
             parts = load_entities(db, ids)
         return [parts[each] for each in ids]
 
     def has_close_calls(self) -> bool:
         with self._record.read() as db:
-            return bool(decisions.waiting(db, 1))
+            return bool(merging.close_calls(db, 1))
 
-    async def judge(self, ask: judging.Ask, run_id: int | None = None) -> None:
+    async def judge(self, ask: Ask, run_id: int | None = None) -> None:
         """Put the close calls to a model. Those that it fails to answer stay queued."""
         await judging.judge(self._record, ask, run_id)
 
     def _may_embed(self) -> bool:
         return time.monotonic() >= self._embed_after
+
+
+def _merge(db: Connection, one: int, other: int) -> None:
+    ours, theirs = labels.of_same_entities(db, [one]), labels.of_same_entities(db, [other])
+    if ours == theirs:
+        raise InputError(f"Both are e{ours[0].entity_id} already.")
+    merging.retract(db, merging.decisions_between(db, _ids(ours), _ids(theirs)))
+    # Anchored at the fullest names, since a short one may yet turn out to be someone else's.
+    first, second = (max(side, key=_fullness) for side in (ours, theirs))
+    merging.decide(db, first.id, second.id, True, "owner", None)
+    merging.reconsider(db, ours + theirs)
+
+
+def _split_names(db: Connection, entity_id: int, names: Collection[str]) -> tuple[int, int]:
+    """Take these names, in all their cases, out of the entity. Returns a label of each part."""
+    group = labels.of_same_entities(db, [entity_id])
+    leaving: list[Label] = []
+    for name in names:
+        if not (found := [label for label in group if _is_called(label, name)]):
+            known = ", ".join(dict.fromkeys(label.name for label in group))
+            raise InputError(f"e{entity_id} has no name {name!r}. Its names are {known}.")
+        leaving += found
+    return _separate(db, [label for label in group if label not in leaving], leaving)
+
+
+def _split_items(db: Connection, entity_id: int, item_ids: Collection[int]) -> tuple[int, int]:
+    """Say that these items are about another of the same name. Returns a label of each part."""
+    group, linked = labels.of_same_entities(db, [entity_id]), linked_labels(db, item_ids)
+    for item_id in item_ids:
+        if not set(linked[item_id]) & set(group):
+            raise InputError(f"Item {item_id} does not mention e{entity_id}.")
+    staying, leaving = list[Label](), list[Label]()
+    moved = mentions.c.item_id.in_(item_ids)
+    for label in group:
+        its = mentions.c.label_id == label.id
+        if not db.scalar(select(mentions.c.item_id).where(its, ~moved).limit(1)):
+            leaving.append(label)
+            continue
+        staying.append(label)
+        if any(label in found for found in linked.values()):
+            leaving.append(labels.create(db, label))
+            db.execute(mentions.update().where(its, moved).values(label_id=leaving[-1].id))
+    log_changes(db, "item_id", item_ids)
+    return _separate(db, staying, leaving)
+
+
+def _separate(db: Connection, staying: list[Label], leaving: list[Label]) -> tuple[int, int]:
+    if not staying:
+        raise InputError("That is all of the entity, so there is nothing to split it from.")
+    merging.retract(db, merging.decisions_between(db, _ids(staying), _ids(leaving)))
+    for one, other in product(_ids(staying), _ids(leaving)):
+        merging.decide(db, one, other, False, "owner", None)
+    for side in (staying, leaving):  # What was joined through the other side stays together.
+        for label in side[1:]:
+            merging.join(db, side[0].id, label.id, "owner", None)
+    return staying[0].id, leaving[0].id
+
+
+def _is_called(label: Label, name: str) -> bool:
+    if fold(name) in (fold(label.name), fold(f"{label.name} ({label.qualifier})")):
+        return True
+    words, asked = label.parsed.words, fold(name).split()
+    return len(words) == len(asked) and all(
+        text in word.forms for word, text in zip(words, asked, strict=True)
+    )
+
+
+def _fullness(label: Label) -> tuple[int, int]:
+    return len(label.parsed.words), len(label.qualifier)
+
+
+def _ids(group: list[Label]) -> set[int]:
+    return {label.id for label in group}

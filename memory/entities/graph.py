@@ -1,51 +1,26 @@
-"""What the entity arm asks of a graph, and the back end that answers from the record itself."""
+"""Reads the entity graph: its interface, its back end in the record, and the strength of ties."""
 
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
-from ...record.database import Record
+from ...record.database import Record, in_batches
 from ...record.items import PRIVATE
+from ...record.schema import items, sources
 from . import links
-from .tables import labels, mentions
+from .tables import IDS, labels, mentions
 
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
-
-@dataclass(frozen=True)
-class Window:
-    """Applied before a hub is capped, or its newest items could crowd out all that may be read."""
-
-    audience: str = PRIVATE
-    since: datetime = _EARLIEST
-    until: datetime = _LATEST
-
-
-class Graph(Protocol):
-    def entities_of(self, item_ids: Collection[int]) -> dict[int, list[int]]:
-        """For each item that mentions any, its entities' ids in order."""
-        ...
-
-    def newest_items(
-        self, entity_ids: Collection[int], window: Window, limit: int
-    ) -> dict[int, list[int]]:
-        """For each entity that has any in the window, its items, newest first."""
-        ...
-
-    def causal_links(self, item_ids: Collection[int]) -> list[tuple[int, int]]:
-        """The causes and effects in which these items are either, in order."""
-        ...
-
-
-_IDS = bindparam("ids", expanding=True)
-_LABELS = select(labels.c.entity_id, labels.c.id).where(labels.c.entity_id.in_(_IDS))
+_LABELS = select(labels.c.entity_id, labels.c.id).where(labels.c.entity_id.in_(IDS))
 _ENTITIES = (
     select(mentions.c.item_id, labels.c.entity_id)
     .join_from(mentions, labels)
-    .where(mentions.c.item_id.in_(_IDS))
+    .where(mentions.c.item_id.in_(IDS))
 )
 _NEWEST = (
     select(mentions.c.time, mentions.c.item_id)
@@ -58,8 +33,55 @@ _NEWEST = (
     .limit(bindparam("limit"))
 )
 
+_COMPARED_CHARS = 300
+_derived = items.alias()
+# A derived item stands on its sources, and any other on itself.
+_SOURCES = (
+    select(_derived.c.id, items.c.speaker, func.substr(items.c.text, 1, _COMPARED_CHARS))
+    .outerjoin(sources, (sources.c.item_id == _derived.c.id) & sources.c.derived)
+    .join(items, items.c.id == func.coalesce(sources.c.source_id, _derived.c.id))
+    .where(
+        _derived.c.id.in_(IDS),
+        items.c.origin != "agent",
+        items.c.role.is_distinct_from("assistant"),
+        items.c.text.is_not(None),
+    )
+)
+
+
+@dataclass(frozen=True)
+class MentionFilter:
+    """Which mentions a search may see.
+
+    It applies before a hub is capped, or its newest items could crowd out all that may be read.
+    """
+
+    audience: str = PRIVATE
+    since: datetime = _EARLIEST
+    until: datetime = _LATEST
+
+
+class Graph(Protocol):
+    """What the entity arm asks of a graph."""
+
+    def entities_of(self, item_ids: Collection[int]) -> dict[int, list[int]]:
+        """For each item that mentions any, its entities' ids in order."""
+        ...
+
+    def newest_items(
+        self, entity_ids: Collection[int], mention_filter: MentionFilter, limit: int
+    ) -> dict[int, list[int]]:
+        """For each entity that has any that pass the filter, its items, newest first."""
+        ...
+
+    def causal_links(self, item_ids: Collection[int]) -> list[tuple[int, int]]:
+        """The causes and effects in which these items are either, in order."""
+        ...
+
 
 class RecordGraph:
+    """The graph, read from the record's own tables."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
 
@@ -71,12 +93,14 @@ class RecordGraph:
         return {item_id: sorted(ids) for item_id, ids in found.items()}
 
     def newest_items(
-        self, entity_ids: Collection[int], window: Window, limit: int
+        self, entity_ids: Collection[int], mention_filter: MentionFilter, limit: int
     ) -> dict[int, list[int]]:
         found: dict[int, set[tuple[datetime, int]]] = {}
         with self._record.read() as db:
             for entity_id, label_id in db.execute(_LABELS, {"ids": list(entity_ids)}).all():
-                rows = db.execute(_NEWEST, {**vars(window), "label": label_id, "limit": limit})
+                rows = db.execute(
+                    _NEWEST, {**vars(mention_filter), "label": label_id, "limit": limit}
+                )
                 found.setdefault(entity_id, set()).update((time, key) for time, key in rows)
         return {
             entity_id: [item_id for _, item_id in sorted(rows, reverse=True)[:limit]]
@@ -87,3 +111,19 @@ class RecordGraph:
     def causal_links(self, item_ids: Collection[int]) -> list[tuple[int, int]]:
         with self._record.read() as db:
             return links.causal_links(db, item_ids)
+
+
+def count_ties(
+    db: Connection, entities_of: Mapping[int, Sequence[int]], besides: Collection[int]
+) -> Counter[int]:
+    """For each entity in these items, how many sources put it there.
+
+    The same words from the same speaker count once, and the assistant's not at all.
+    """
+    sources_of = defaultdict[int, set[tuple[str | None, str]]](set)
+    shared = [key for key, ids in entities_of.items() if any(e not in besides for e in ids)]
+    for batch in in_batches(shared):
+        for item_id, speaker, text in db.execute(_SOURCES, {"ids": batch}):
+            for entity_id in entities_of[item_id]:
+                sources_of[entity_id].add((speaker, text.casefold().strip()))
+    return Counter({key: len(sources_of[key]) for key in sorted(sources_of) if key not in besides})

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,19 +9,17 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from ...config.errors import InvalidOutput
-from ...models.chat import Answer, Request
 from ...record.database import Record
 from ...record.items import SELECT_ITEMS, Item
+from ..background_model import Ask, task_request
 from ..batches import samples
 from ..batches.reader import Batch, Reader
 from ..batches.skipping import WITHHELD, is_aside
 from ..quoting import as_one_line
-from . import decisions, labels, merging
-from .decisions import Decision
+from . import labels, merging
 from .labels import Label
+from .merging import Decision
 from .tables import mentions
-
-Ask = Callable[[Request], Awaitable[Answer]]
 
 JUDGE_JOB = "judge"
 
@@ -59,7 +56,7 @@ async def judge(record: Record, ask: Ask, run_id: int | None) -> None:
 
 
 async def _verdicts(ask: Ask, cases: _Cases, batch: Batch) -> dict[Decision, str]:
-    """On the cases that the batch has a passage for."""
+    """The model's verdicts on the cases that the batch has a passage for."""
     shown = {item.id for item in batch.texts}
     asked = {
         case: f"A: {_describe(one, shown)}\nB: {_describe(other, shown)}"
@@ -67,10 +64,9 @@ async def _verdicts(ask: Ask, cases: _Cases, batch: Batch) -> dict[Decision, str
         if any(item.id in shown for item in (*one.passages, *other.passages))
     }
     task = "\n\n".join(f"Case {n}\n{text}" for n, text in enumerate(asked.values(), 1))
-    instructions = {"role": "system", "content": _PROMPT.read_text(encoding="utf-8")}
-    answer = await ask(Request([instructions, {"role": "user", "content": task}]))
-    said = {int(n): word for n, word in _VERDICT.findall(_THINKING.sub("", answer.text))}
-    verdicts = {case: said[n].lower() for n, case in enumerate(asked, 1) if n in said}
+    answer = await ask(task_request(_PROMPT.read_text(encoding="utf-8"), task))
+    answered = {int(n): word for n, word in _VERDICT.findall(_THINKING.sub("", answer.text))}
+    verdicts = {case: answered[n].lower() for n, case in enumerate(asked, 1) if n in answered}
     if not verdicts:
         raise InvalidOutput("The model gave no verdict on which names are the same.")
     return verdicts
@@ -79,16 +75,16 @@ async def _verdicts(ask: Ask, cases: _Cases, batch: Batch) -> dict[Decision, str
 def _next_cases(record: Record, run_id: int | None) -> _Cases:
     cases: _Cases = {}
     with record.write() as db:
-        while not cases and (waiting := decisions.waiting(db, _CASES_A_REQUEST)):
+        while not cases and (waiting := merging.close_calls(db, _CASES_A_REQUEST)):
             for case in waiting:
                 one, other = labels.by_id(db, case[:2]).values()
                 sides = _side_of(db, one), _side_of(db, other)
                 if one.entity_id == other.entity_id:
-                    decisions.retract(db, [case])
+                    merging.retract(db, [case])
                 elif all(side.passages for side in sides):
                     cases[case] = sides
                 else:  # With nothing that may be shown, the model could only be unsure.
-                    decisions.decide(db, one.id, other.id, None, "model", run_id)
+                    merging.decide(db, one.id, other.id, None, "model", run_id)
     return cases
 
 
@@ -117,10 +113,10 @@ def _apply(record: Record, verdicts: dict[Decision, str], run_id: int | None) ->
     with record.write() as db:
         for case, verdict in verdicts.items():
             # While the model thought, a name may have been erased, or the owner may have decided.
-            if case not in decisions.about(db, [case.low_id]):
+            if case not in merging.decisions_about(db, [case.low_id]):
                 continue
             one, other = labels.by_id(db, case[:2]).values()
             if verdict != "same" or not merging.join(db, one.id, other.id, "model", run_id):
                 apart = verdict == "different" and one.entity_id != other.entity_id
-                decisions.decide(db, one.id, other.id, False if apart else None, "model", run_id)
+                merging.decide(db, one.id, other.id, False if apart else None, "model", run_id)
             merging.reconsider(db, [one, other])

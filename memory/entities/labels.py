@@ -11,9 +11,8 @@ from ...record.database import in_batches
 from ...record.items import PRIVATE
 from ...record.schema import items
 from ..batches.skipping import WITHHELD
-from . import changes
 from .names import PERSON, UNKNOWN, Name, read_name
-from .tables import label_keys, labels, mentions
+from .tables import IDS, label_keys, labels, log_changes, mentions
 
 Source = Literal["text", "speaker", "model"]
 
@@ -24,6 +23,8 @@ _MOST_UNDER_KEYS = 200
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """One way in which something was named."""
+
     name: str
     type: str = UNKNOWN
     qualifier: str = ""
@@ -39,6 +40,8 @@ class Label:
 
 @dataclass(frozen=True)
 class Entity:
+    """A person, place or thing: a group of labels under its fullest name."""
+
     id: int
     name: str
     type: str
@@ -51,11 +54,10 @@ class Entity:
 
 
 SELECT_LABELS = select(*(labels.c[each.name] for each in fields(Label)))
-_IDS = bindparam("ids", expanding=True)
-_BY_ID = SELECT_LABELS.where(labels.c.id.in_(_IDS))
-_BY_NAME = SELECT_LABELS.where(labels.c.name.in_(_IDS)).order_by(labels.c.id)
-_BY_ENTITY = SELECT_LABELS.where(labels.c.entity_id.in_(_IDS)).order_by(labels.c.id)
-_UNDER_KEYS = select(label_keys.c.label_id).where(label_keys.c.key.in_(_IDS))
+_BY_ID = SELECT_LABELS.where(labels.c.id.in_(IDS))
+_BY_NAME = SELECT_LABELS.where(labels.c.name.in_(IDS)).order_by(labels.c.id)
+_BY_ENTITY = SELECT_LABELS.where(labels.c.entity_id.in_(IDS)).order_by(labels.c.id)
+_UNDER_KEYS = select(label_keys.c.label_id).where(label_keys.c.key.in_(IDS))
 _BY_KEY = SELECT_LABELS.where(labels.c.id.in_(_UNDER_KEYS))
 _SOME_BY_KEY = SELECT_LABELS.where(labels.c.id.in_(_UNDER_KEYS.limit(_MOST_UNDER_KEYS)))
 _OWN_ENTITY = labels.update().where(labels.c.id == bindparam("new")).values(entity_id=labels.c.id)
@@ -82,7 +84,7 @@ def of_entities(db: Connection, entity_ids: Collection[int]) -> list[Label]:
     return _load(db, _BY_ENTITY, entity_ids)
 
 
-def beside(db: Connection, label_ids: Collection[int]) -> list[Label]:
+def of_same_entities(db: Connection, label_ids: Collection[int]) -> list[Label]:
     """All labels of the entities that these labels belong to."""
     return of_entities(db, {label.entity_id for label in by_id(db, label_ids).values()})
 
@@ -102,11 +104,13 @@ def create(db: Connection, label: Label) -> Label:
     db.execute(_OWN_ENTITY, {"new": new})
     label = replace(label, id=new, entity_id=new)
     _add_keys(db, [label])
-    changes.note(db, "label_id", [new])
+    log_changes(db, "label_id", [new])
     return label
 
 
-def obtain(db: Connection, wanted: Collection[Label]) -> tuple[dict[Label, Label], list[Label]]:
+def get_or_create(
+    db: Connection, wanted: Collection[Label]
+) -> tuple[dict[Label, Label], list[Label]]:
     """The stored label for each wanted one, and those of them that are new."""
     stored: dict[Label, Label] = {}
     for label in by_name(db, {each.name for each in wanted}):

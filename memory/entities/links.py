@@ -9,12 +9,12 @@ from ...config.limits import storable
 from ...record.database import in_batches
 from ...record.items import load_item
 from ...record.schema import items
-from . import changes, decisions, labels, merging, tables
+from . import labels, merging, tables
 from .labels import NAME_CHARS, Entity, Label, load_entities
 from .matching import Match, compare
 from .names import PERSON, UNKNOWN
 from .scanning import add_mentions, linked_labels, rescan
-from .tables import causes, label_keys, mentions, pairs
+from .tables import IDS, causes, label_keys, log_changes, mentions, pairs
 
 __all__ = [
     "Entity",
@@ -40,8 +40,7 @@ _TYPES = {
     **dict.fromkeys(["organisation", "org", "company"], "organization"),
     **dict.fromkeys(["location", "city", "country"], "place"),
 }
-_IDS = bindparam("ids", expanding=True)
-_CAUSES = select(causes).where(causes.c.cause_id.in_(_IDS) | causes.c.effect_id.in_(_IDS))
+_CAUSES = select(causes).where(causes.c.cause_id.in_(IDS) | causes.c.effect_id.in_(IDS))
 _own, _own_label = mentions.alias(), tables.labels.alias()
 _NAMED_WITH = (
     select(mentions.c.item_id, tables.labels.c.entity_id)
@@ -74,21 +73,21 @@ def link(
         return []
     main_ids, used, new = list[int](), list[Label](), list[Label]()
     for main, *aliases in filter(None, map(_as_labels, named)):
-        stored, new_main = labels.obtain(db, [main])
+        stored, new_main = labels.get_or_create(db, [main])
         main = stored[main]
         aliases = [replace(alias, alias_of=main.id) for alias in aliases]
-        stored, new_aliases = labels.obtain(db, aliases)
+        stored, new_aliases = labels.get_or_create(db, aliases)
         for alias in new_aliases:
-            decisions.decide(db, main.id, alias.id, True, "alias", run_id)
+            merging.decide(db, main.id, alias.id, True, "alias", run_id)
         main_ids.append(main.id)
         used += [main, *(stored[alias] for alias in aliases)]
         new += [*new_main, *new_aliases]
     linked = {label.id for label in linked_labels(db, [item_id])[item_id]}
     unlinked = {label.id: label for label in used if label.id not in linked}
     add_mentions(db, ((item, label) for label in unlinked.values()))
-    merging.settle(db, new, run_id)
-    settled = labels.by_id(db, main_ids)
-    return [settled[each].entity_id for each in main_ids]
+    merging.merge_new(db, new, run_id)
+    merged = labels.by_id(db, main_ids)
+    return [merged[each].entity_id for each in main_ids]
 
 
 def _as_labels(named: Named) -> list[Label]:
@@ -113,7 +112,7 @@ def add_cause(db: Connection, cause_item_id: int, effect_item_id: int) -> None:
     known = db.execute(select(causes).filter_by(**row)).first()
     if cause_item_id != effect_item_id and not known:
         db.execute(causes.insert(), row)
-        changes.note(db, "item_id", row.values())
+        log_changes(db, "item_id", row.values())
 
 
 def causal_links(db: Connection, item_ids: Collection[int]) -> list[tuple[int, int]]:
@@ -138,7 +137,7 @@ def entities_of(db: Connection, item_ids: Collection[int]) -> dict[int, list[int
 
 def items_of(db: Connection, entity_id: int, kind: str | None = None) -> list[int]:
     """The items that mention the entity under any of its names, oldest first."""
-    label_ids = [label.id for label in labels.beside(db, [entity_id])]
+    label_ids = [label.id for label in labels.of_same_entities(db, [entity_id])]
     query = select(mentions.c.item_id).where(mentions.c.label_id.in_(label_ids))
     if kind:
         query = query.join(items).where(items.c.kind == kind)
@@ -166,7 +165,7 @@ def named_with(db: Connection, entity_id: int) -> dict[int, list[int]]:
 def undo_merges(db: Connection, run_id: int) -> None:
     """Part what the run joined. The rules do not join it again."""
     for low, high, *_ in db.execute(select(pairs).filter_by(run_id=run_id, same=True)).all():
-        decisions.decide(db, low, high, False, "owner", None)
+        merging.decide(db, low, high, False, "owner", None)
 
 
 def withdraw(db: Connection, item_ids: Collection[int]) -> None:
@@ -178,7 +177,7 @@ def withdraw(db: Connection, item_ids: Collection[int]) -> None:
         db.execute(
             causes.delete().where(causes.c.cause_id.in_(batch) | causes.c.effect_id.in_(batch))
         )
-    changes.note(db, "item_id", touched)
+    log_changes(db, "item_id", touched)
     _delete_unmentioned(db, {label.id: label for found in linked.values() for label in found})
 
 
@@ -189,7 +188,7 @@ def withdraw_names(db: Connection, item_id: int, is_gone: Callable[[str], bool])
     db.execute(
         mentions.delete().where(mentions.c.item_id == item_id, mentions.c.label_id.in_(gone))
     )
-    changes.note(db, "item_id", [item_id])
+    log_changes(db, "item_id", [item_id])
     _delete_unmentioned(db, gone)
 
 
@@ -199,12 +198,12 @@ def _delete_unmentioned(db: Connection, named: dict[int, Label]) -> None:
 
 
 def _delete(db: Connection, gone: dict[int, Label]) -> None:
-    left = [label for label in labels.beside(db, gone) if label.id not in gone]
-    decisions.retract(db, decisions.about(db, gone))
+    left = [label for label in labels.of_same_entities(db, gone) if label.id not in gone]
+    merging.retract(db, merging.decisions_about(db, gone))
     for batch in in_batches(list(gone)):
         db.execute(label_keys.delete().where(label_keys.c.label_id.in_(batch)))
         db.execute(tables.labels.delete().where(tables.labels.c.id.in_(batch)))
-    changes.note(db, "label_id", gone)
+    log_changes(db, "label_id", gone)
     # Names that were joined through a deleted one may still belong together.
-    merging.settle(db, left)
+    merging.merge_new(db, left)
     merging.reconsider(db, gone.values())

@@ -8,9 +8,8 @@ from sqlalchemy import Connection
 from . import labels, merging, vocabulary
 from .labels import NAME_CHARS, Label
 from .matching import Match, compare
-from .scanning import han_names_in, known_han_names
-from .spotting import spot
-from .words import fold
+from .names import fold
+from .scanning import find_names, han_names_in, known_han_names
 
 _ID = re.compile(r"e([0-9]{1,18})")
 _WORD = regex.compile(r"[[\p{L}\p{M}\p{N}]--\p{Han}]+", regex.VERSION1)
@@ -19,7 +18,7 @@ _MOST_NAMES = 6
 _MOST_NAMESAKES = 4
 
 
-def called(db: Connection, name: str) -> list[int]:
+def find_by_name(db: Connection, name: str) -> list[int]:
     """Entities with this id or name. Failing that, those whose name it is a part of."""
     name = " ".join(name.split())[:NAME_CHARS]
     if (number := _ID.fullmatch(name)) and (found := labels.by_id(db, [int(number[1])])):
@@ -34,7 +33,7 @@ def called(db: Connection, name: str) -> list[int]:
 
 def named_in(db: Connection, text: str) -> list[list[int]]:
     """For each name in a question, the entities that it may mean."""
-    names = [each.name for each in spot(text) if each.sure]
+    names = [each.name for each in find_names(text) if each.sure]
     names += han_names_in(text, known_han_names(db, [text]))
     found: list[list[Label]] = []
     for name in list(dict.fromkeys(names))[:_MOST_NAMES]:
@@ -48,7 +47,7 @@ def named_in(db: Connection, text: str) -> list[list[int]]:
 
 
 def _in_any_case(db: Connection, text: str) -> list[list[Label]]:
-    """Questions are often typed with no capitals, so any run of words may be a known name."""
+    """Known names among the text's runs of words, since questions often have no capitals."""
     words = _WORD.findall(text)[:_MOST_WORDS]
     telling = [len(word) > 1 and fold(word) not in vocabulary.NOT_NAMES for word in words]
     runs = {

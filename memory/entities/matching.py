@@ -6,8 +6,7 @@ from enum import Flag, auto
 from ..index.terms import subject_terms
 from . import vocabulary
 from .labels import Label
-from .names import PERSON, UNKNOWN, Name
-from .words import Word, outline, romanised
+from .names import PERSON, UNKNOWN, Name, NameWord, outline, romanised
 
 
 class Match(Flag):
@@ -22,7 +21,7 @@ class Match(Flag):
 
 
 def compare(one: Label, other: Label) -> Match | None:
-    """None if nothing suggests that they are the same."""
+    """How one label stands to the other. None if nothing suggests that they are the same."""
     match = compare_names(one.parsed, other.parsed)
     if match is None:
         return None
@@ -45,7 +44,7 @@ def compare_names(one: Name, other: Name) -> Match | None:
     elif len(one.words) < len(other.words):
         return match | _as_part(one, other)
     # Many Chinese names share one romanisation.
-    return match | _by_inclusion(_marks(one), _marks(other))
+    return match | _by_inclusion(_distinctions(one), _distinctions(other))
 
 
 def _align(short: Name, long: Name) -> Match | None:
@@ -77,7 +76,10 @@ def _as_part(short: Name, long: Name) -> Match:
 
 
 def _is_bare_surname(label: Label, full: Name) -> bool:
-    """Washington need not be a person, James may be another's given name, and 王 is anyone's."""
+    """Whether the label is only the surname of the full name, which proves little.
+
+    Washington need not be a person, James may be another's given name, and 王 is anyone's.
+    """
     name = label.parsed
     word, *more = name.words
     if more or len(full.words) == 1 or name.joined == full.joined:
@@ -90,7 +92,7 @@ def _is_bare_surname(label: Label, full: Name) -> bool:
     return not name.title and (label.type != PERSON or bool(word.given))
 
 
-def _compare_words(one: Word, other: Word) -> Match | None:
+def _compare_words(one: NameWord, other: NameWord) -> Match | None:
     if one.text == other.text:
         return Match.SAME
     if one.is_initial or other.is_initial:
@@ -126,8 +128,9 @@ def _sexes(name: Name) -> set[str]:
     return (name.words[0].sexes if len(name.words) > 1 else None) or {"f", "m"}
 
 
-def _marks(name: Name) -> set[str]:
-    return {name.title, "han" if name.is_han and name.personal else ""} - {""}
+def _distinctions(name: Name) -> set[str]:
+    found = {name.title} if name.title else set()
+    return found | {"han"} if name.is_han and name.personal else found
 
 
 def _particulars(label: Label) -> set[str]:

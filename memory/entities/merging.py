@@ -1,34 +1,121 @@
-"""Merges labels by rule. What the rules cannot settle is queued as a close call."""
+"""Decides by rule which labels are one entity. What no rule decides is queued as a close call."""
 
 from collections.abc import Collection, Iterable
 from itertools import product
+from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
+from ...record.database import in_batches
 from ...record.schema import items
-from . import decisions, labels
-from .decisions import Reason
+from . import labels, tables
 from .labels import Label
 from .matching import Match, compare
 from .names import PERSON, UNKNOWN
-from .tables import mentions
+from .tables import IDS, log_changes, mentions, pairs
+
+Reason = Literal["name", "only fit", "alias", "meaning", "model", "owner", "waiting"]
+
+_ABOUT = select(pairs).where(pairs.c.low_id.in_(IDS) | pairs.c.high_id.in_(IDS))
+_DELETE = pairs.delete().where(
+    pairs.c.low_id == bindparam("low"), pairs.c.high_id == bindparam("high")
+)
+_MOVE = tables.labels.update().where(tables.labels.c.id == bindparam("label"))
 
 _CLOSE_CALLS_A_LABEL = 3
 
 
-def settle(db: Connection, unsettled: Collection[Label], run_id: int | None = None) -> None:
+class Decision(NamedTuple):
+    """Whether two labels name the same thing, and why. `same` is None for a close call."""
+
+    low_id: int
+    high_id: int
+    same: bool | None
+    reason: Reason
+    run_id: int | None
+
+    def other(self, label_id: int) -> int:
+        return self.low_id + self.high_id - label_id
+
+
+def decisions_about(db: Connection, label_ids: Collection[int]) -> list[Decision]:
+    batches = in_batches(list(label_ids))
+    return [Decision(*row) for batch in batches for row in db.execute(_ABOUT, {"ids": batch})]
+
+
+def decisions_between(
+    db: Connection, ours: Collection[int], theirs: Collection[int]
+) -> list[Decision]:
+    return [
+        each
+        for each in decisions_about(db, ours)
+        if (each.low_id in ours and each.high_id in theirs)
+        or (each.low_id in theirs and each.high_id in ours)
+    ]
+
+
+def close_calls(db: Connection, limit: int) -> list[Decision]:
+    query = select(pairs).where(pairs.c.reason == "waiting").limit(limit)
+    return [Decision(*row) for row in db.execute(query)]
+
+
+def decide(
+    db: Connection, one: int, other: int, same: bool | None, reason: Reason, run_id: int | None
+) -> None:
+    """Store a decision about two labels, in place of any earlier one."""
+    low, high = sorted((one, other))
+    replaced = db.execute(_DELETE, {"low": low, "high": high}).rowcount
+    db.execute(pairs.insert(), Decision(low, high, same, reason, run_id)._asdict())
+    if same or replaced:
+        regroup(db, [low, high])
+
+
+def retract(db: Connection, decisions: Collection[Decision]) -> None:
+    if decisions:
+        db.execute(_DELETE, [{"low": each.low_id, "high": each.high_id} for each in decisions])
+        regroup(db, {label_id for each in decisions if each.same for label_id in each[:2]})
+
+
+def regroup(db: Connection, label_ids: Collection[int]) -> None:
+    """Work out anew which labels are one entity, among these and those beside them."""
+    before = {label.id: label.entity_id for label in labels.of_same_entities(db, label_ids)}
+    joins = (each[:2] for each in decisions_about(db, before) if each.same)
+    moved = {
+        key: new for key, new in _lowest_connected(before, joins).items() if new != before[key]
+    }
+    if moved:
+        db.execute(_MOVE, [{"label": key, "entity_id": new} for key, new in moved.items()])
+        log_changes(db, "label_id", moved)
+
+
+def _lowest_connected(ids: Iterable[int], joins: Iterable[tuple[int, int]]) -> dict[int, int]:
+    parent = {each: each for each in ids}
+
+    def lowest(each: int) -> int:
+        while parent[each] != each:
+            parent[each] = parent[parent[each]]
+            each = parent[each]
+        return each
+
+    for one, other in joins:
+        low, high = sorted((lowest(one), lowest(other)))
+        parent[high] = low
+    return {each: lowest(each) for each in parent}
+
+
+def merge_new(db: Connection, new: Collection[Label], run_id: int | None = None) -> None:
     """Join each label to its other spellings, then reconsider the short names it bears on."""
-    short = list(unsettled)
-    for label in unsettled:
+    short = list(new)
+    for label in new:
         matches = similar(db, label)
         for other in matches[Match.SAME]:
             join(db, label.id, other.id, "name", run_id)
         # A close call costs a model call, so names that were merely imported start none.
         close = [each for each in matches[Match.CLOSE] if "model" in (label.source, each.source)]
         for other in close[:_CLOSE_CALLS_A_LABEL]:
-            queue(db, label.id, other.id)
+            queue_close_call(db, label.id, other.id)
         short += matches[Match.FULLER]
-    refit(db, short, run_id)
+    join_short_names(db, short, run_id)
 
 
 def similar(db: Connection, label: Label) -> dict[Match, list[Label]]:
@@ -47,26 +134,29 @@ def similar(db: Connection, label: Label) -> dict[Match, list[Label]]:
     return matches
 
 
-def refit(db: Connection, short: Iterable[Label], run_id: int | None = None) -> None:
-    """Anna is Anna Smirnova for as long as there is no other Anna whom she could be."""
+def join_short_names(db: Connection, short: Iterable[Label], run_id: int | None = None) -> None:
+    """Join each short name to a fuller one, while it fits only one entity.
+
+    Anna is Anna Smirnova for as long as there is no other Anna whom she could be.
+    """
     fits = {label.id: similar(db, label)[Match.VAGUER] for label in dict.fromkeys(short)}
     # Fuller names first: Anna fits one entity only once Anna S. has joined Anna Smirnova.
     for label_id, fuller in sorted(fits.items(), key=lambda pair: len(pair[1])):
         if not fuller:
             continue
         ids = {each.id for each in fuller}
-        earlier = decisions.between(db, {label_id}, ids)
+        earlier = decisions_between(db, {label_id}, ids)
         ids -= {each.other(label_id) for each in earlier if each.same is False}
         now = labels.by_id(db, ids)
         if len({each.entity_id for each in now.values()}) == 1:
             join(db, label_id, min(now), "only fit", run_id)
         else:
-            decisions.retract(db, [each for each in earlier if each.reason == "only fit"])
+            retract(db, [each for each in earlier if each.reason == "only fit"])
 
 
 def reconsider(db: Connection, changed: Collection[Label]) -> None:
-    """After entities were joined or parted, a short name may fit one of them, or no longer."""
-    refit(db, [short for label in changed for short in similar(db, label)[Match.FULLER]])
+    """Check the short names again after these labels' entities were joined or parted."""
+    join_short_names(db, [short for label in changed for short in similar(db, label)[Match.FULLER]])
 
 
 def join(db: Connection, one: int, other: int, reason: Reason, run_id: int | None) -> bool:
@@ -80,27 +170,27 @@ def join(db: Connection, one: int, other: int, reason: Reason, run_id: int | Non
         return False
     if reason not in ("owner", "model") and _seem_different(db, ours, theirs, reason):
         return False
-    decisions.decide(db, one, other, True, reason, run_id)
+    decide(db, one, other, True, reason, run_id)
     return True
 
 
-def queue(db: Connection, one: int, other: int) -> None:
+def queue_close_call(db: Connection, one: int, other: int) -> None:
     sides = _sides(db, one, other)
     if sides and not _decided(db, *sides):
-        decisions.decide(db, one, other, None, "waiting", None)
+        decide(db, one, other, None, "waiting", None)
 
 
 def _sides(db: Connection, one: int, other: int) -> tuple[list[Label], list[Label]] | None:
     """The labels of each one's entity, if they are two entities."""
-    both = labels.beside(db, [one, other])
+    both = labels.of_same_entities(db, [one, other])
     entity_id = next((label.entity_id for label in both if label.id == one), None)
     ours = [label for label in both if label.entity_id == entity_id]
     theirs = [label for label in both if label.entity_id != entity_id]
     return (ours, theirs) if ours and theirs else None
 
 
-def _decided(db: Connection, ours: list[Label], theirs: list[Label]) -> list[decisions.Decision]:
-    return decisions.between(db, {each.id for each in ours}, {each.id for each in theirs})
+def _decided(db: Connection, ours: list[Label], theirs: list[Label]) -> list[Decision]:
+    return decisions_between(db, {each.id for each in ours}, {each.id for each in theirs})
 
 
 def _seem_different(db: Connection, ours: list[Label], theirs: list[Label], reason: Reason) -> bool:
@@ -111,7 +201,10 @@ def _seem_different(db: Connection, ours: list[Label], theirs: list[Label], reas
 
 
 def _have_rival_names(ours: list[Label], theirs: list[Label], judged: set[int]) -> bool:
-    """Two merges with "Anna" must not make Anna Petrova and Anna Smirnova one person."""
+    """Whether the two sides have different full names.
+
+    Two merges with "Anna" must not make Anna Petrova and Anna Smirnova one person.
+    """
     full = [
         [each for each in side if each.parsed.personal and len(each.parsed.words) > 1]
         for side in (ours, theirs)
@@ -123,7 +216,7 @@ def _have_rival_names(ours: list[Label], theirs: list[Label], judged: set[int]) 
 
 
 def _talk_to_each_other(db: Connection, ours: list[Label], theirs: list[Label]) -> bool:
-    """Bob and Robert are two people if both speak in one thread."""
+    """Whether both speak in one thread, which shows that Bob and Robert are two people."""
     speakers = [[each.id for each in side if each.source == "speaker"] for side in (ours, theirs)]
     if not all(speakers):
         return False

@@ -1,19 +1,37 @@
-"""Links items to their speakers and to the names in their text."""
+"""Finds the names in new items, and links the items to those and to their speakers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+import regex
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from ...record.database import get_property, in_batches, set_property
 from ...record.items import SELECT_ITEMS, Item
 from ...record.schema import items
-from . import changes, labels, merging, tables
+from . import labels, merging, tables, vocabulary
 from .labels import NAME_CHARS, SELECT_LABELS, Label
 from .matching import compare
-from .names import PERSON, han_key
-from .spotting import HAN_RUN, spot
-from .tables import mentions
+from .names import MOST_WORDS, PERSON, fold, han_key, read_word
+from .tables import IDS, log_changes, mentions
+
+_SCANNED_CHARS = 50_000
+_NOT_PROSE = regex.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|https?://\S+", regex.DOTALL)
+_LETTER = r"[\p{Lu}\p{Ll}\p{M}\d]"
+_CAPITALISED = rf"\p{{Ll}}?\p{{Lu}}{_LETTER}*+(?:[-'’]\p{{Lu}}{_LETTER}++){{0,3}}+"
+_ABBREVIATED = r"(?:Mrs?|Ms|Dr|Prof|St|\p{Lu})\."
+_RUN = regex.compile(
+    rf"(?<![\p{{Lu}}\p{{Ll}}\d_/\\])(?:{_ABBREVIATED} ?(?=\p{{Lu}})|{_CAPITALISED} (?=\p{{Lu}}))*"
+    rf"{_CAPITALISED}(?!_|['’]t\b)"
+)
+_PART = regex.compile(rf"{_ABBREVIATED}|{_CAPITALISED}")
+_INSIDE_SENTENCE = regex.compile(r"(?<=[\p{L}\p{N},;&] ?[(«\"“@]?|[\p{Han}，、])")
+_VERB = regex.compile(r"..(?:ed|ing|ly|[аеия]л[аи]?|ть|[еи]т)$")
+_LOWER_CASE = regex.compile(r"\b\p{Ll}{3,20}\b")
+HAN_RUN = regex.compile(r"\p{Han}{2,}")
+_INTRODUCED = r"(?<=[和跟与叫给找问请]|同事|朋友|老板|告诉|见到)"
+_ACTS = r"(?=[说在是的和跟要去来也今昨明告问给]|一起)"
 
 _SCANNED_THROUGH = "entities_scanned_through"
 _BATCH = 250
@@ -24,8 +42,77 @@ _LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
 _LINKED = (
     SELECT_LABELS.add_columns(mentions.c.item_id)
     .join_from(mentions, tables.labels)
-    .where(mentions.c.item_id.in_(bindparam("ids", expanding=True)))
+    .where(mentions.c.item_id.in_(IDS))
 )
+
+
+def _any_of(words: frozenset[str]) -> str:
+    return f"(?:{'|'.join(sorted(words, key=lambda word: (-len(word), word)))})"
+
+
+_SURNAME, _TITLE = _any_of(vocabulary.HAN_SURNAMES), _any_of(vocabulary.HAN_TITLES)
+_GIVEN = rf"(?:(?!{_any_of(vocabulary.HAN_GRAMMAR)})\p{{Han}}){{1,2}}"
+_HAN_NAME = regex.compile(
+    rf"(?<!\p{{Han}}){_SURNAME}{_GIVEN}?{_ACTS}|{_INTRODUCED}{_SURNAME}{_GIVEN}?(?:{_ACTS}|\b)"
+    rf"|{_SURNAME}{_TITLE}|(?:(?<!\p{{Han}})|{_INTRODUCED})[小老]{_SURNAME}(?:{_ACTS}|\b)"
+)
+
+
+class FoundName(NamedTuple):
+    """A possible name in a text."""
+
+    name: str
+    sure: bool
+    """False if it may be an ordinary word. It then counts only if it is known as a name."""
+
+
+def find_names(text: str) -> Iterator[FoundName]:
+    """Find the names in a text by its capitals and a few word lists, with no model."""
+    text = _NOT_PROSE.sub(" . ", text[:_SCANNED_CHARS])
+    shouted = text.isupper() and " " in text and not HAN_RUN.search(text)
+    runs = () if shouted else _RUN.finditer(text)
+    for run in runs:
+        opens = not _INSIDE_SENTENCE.match(text, run.start())
+        for parts in _between_ordinary_words(run[0]):
+            if spotted := _as_name(run[0], parts, opens and parts[0].start() == 0):
+                yield spotted
+    if HAN_RUN.search(text):
+        yield from (FoundName(name, True) for name in _HAN_NAME.findall(text))
+    if text.islower():
+        words = _LOWER_CASE.findall(text)
+        yield from (FoundName(word.title(), False) for word in words if _is_given_name(word))
+
+
+def _between_ordinary_words(run: str) -> Iterator[list[regex.Match[str]]]:
+    parts: list[regex.Match[str]] = []
+    for part in _PART.finditer(run):
+        stressed = len(part[0]) > 5 and part[0].isupper()
+        if not stressed and fold(part[0]) not in vocabulary.NOT_NAMES:
+            parts.append(part)
+        elif parts:
+            yield parts
+            parts = []
+    if parts:
+        yield parts
+
+
+def _as_name(run: str, parts: list[regex.Match[str]], opens_sentence: bool) -> FoundName | None:
+    first = parts[0][0]
+    sure = not opens_sentence or _is_given_name(first) or not first[1:].islower()
+    if not sure and len(parts) > 1:
+        sure, word = True, fold(first).rstrip(".")
+        before_name = first.isascii() and _is_given_name(parts[1][0])
+        if word not in vocabulary.TITLES and (before_name or _VERB.search(word)):
+            parts = parts[1:]
+    name = run[parts[0].start() : parts[-1].end()]
+    is_name = 1 < len(name.rstrip(".")) <= NAME_CHARS and fold(name) not in vocabulary.TITLES
+    return FoundName(name, sure) if is_name and len(parts) <= MOST_WORDS else None
+
+
+def _is_given_name(text: str) -> bool:
+    word = read_word(fold(text), personal=True, inflected=True)
+    ordinary = (word.forms | {word.text}) & (vocabulary.ALSO_WORDS | vocabulary.NOT_NAMES)
+    return bool(word.given) and not ordinary
 
 
 def backlog(db: Connection) -> int:
@@ -62,7 +149,7 @@ def add_mentions(db: Connection, new: Iterable[tuple[Item, Label]]) -> None:
     ]
     if rows:
         db.execute(mentions.insert(), rows)
-        changes.note(db, "item_id", (row["item_id"] for row in rows))
+        log_changes(db, "item_id", (row["item_id"] for row in rows))
 
 
 def known_han_names(db: Connection, texts: Iterable[str]) -> dict[str, set[str]]:
@@ -82,7 +169,8 @@ def han_names_in(text: str, known: dict[str, set[str]]) -> list[str]:
             name for name in known.get(text[start : start + 2], ()) if text.startswith(name, start)
         )
         name = max(here, key=len, default="")
-        found += [name] if name else []
+        if name:
+            found.append(name)
         start += len(name) or 1
     return found
 
@@ -100,20 +188,20 @@ def _scan(db: Connection, which: ColumnElement[bool]) -> None:
         for label in found
         if not _is_among(label, linked.get(item.id, []))
     ]
-    stored, new = labels.obtain(db, [label for _, label in wanted])
+    stored, new = labels.get_or_create(db, [label for _, label in wanted])
     add_mentions(db, ((item, stored[label]) for item, label in wanted))
-    merging.settle(db, new)
+    merging.merge_new(db, new)
 
 
 def _is_among(label: Label, linked: list[Label]) -> bool:
-    """Extraction knows better than a scan which Anna an item is about."""
+    """Whether the item has such a link already. Extraction knows better which Anna it means."""
     return any(label.name == other.name for other in linked) or any(
         compare(label, other) is not None for other in linked
     )
 
 
 def _labels_in(db: Connection, batch: Sequence[Item]) -> Iterable[list[Label]]:
-    spotted = [list(spot(item.text or "")) for item in batch]
+    spotted = [list(find_names(item.text or "")) for item in batch]
     speakers = [_speaker(item) for item in batch]
     known = {each.name for found in spotted for each in found if each.sure} | {*speakers}
     doubtful = {each.name for found in spotted for each in found} - known

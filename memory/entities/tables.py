@@ -1,18 +1,27 @@
-"""The entity graph's tables in the record."""
+"""The entity graph's tables in the record, and its log of changes."""
+
+import secrets
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Connection,
     ForeignKey,
     Index,
     Integer,
     LargeBinary,
     Table,
     Text,
+    bindparam,
+    select,
 )
 
 from ...record.schema import EXPORTED, REBUILT, Instant, metadata
+
+IDS = bindparam("ids", expanding=True)
 
 # A row is one way in which something was named, and lasts as long as an item names it so.
 # An entity is all the rows with one `entity_id`, which is the lowest of their ids.
@@ -98,3 +107,29 @@ graph_changes = Table(
     sqlite_autoincrement=True,
     info=REBUILT,
 )
+
+_POSITIONS = select(graph_changes.c.sequence, graph_changes.c.stamp)
+_LAST = _POSITIONS.order_by(graph_changes.c.sequence.desc()).limit(1)
+_AT = _POSITIONS.where(graph_changes.c.sequence == bindparam("sequence"))
+
+
+class LogPosition(NamedTuple):
+    """A place in the log of changes, which Neo4j follows."""
+
+    sequence: int = 0
+    stamp: int = 0
+
+
+def log_changes(db: Connection, column: Literal["item_id", "label_id"], ids: Iterable[int]) -> None:
+    stamp = secrets.randbits(62)
+    if rows := [{column: each, "stamp": stamp} for each in sorted(set(ids))]:
+        db.execute(graph_changes.insert(), rows)
+
+
+def last_position(db: Connection) -> LogPosition:
+    return LogPosition(*db.execute(_LAST).first() or ())
+
+
+def has_been_at(db: Connection, position: LogPosition) -> bool:
+    """Whether this record has ever been at that position."""
+    return LogPosition(*db.execute(_AT, {"sequence": position.sequence}).first() or ()) == position

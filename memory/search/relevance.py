@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from ..entities.lookup import named_in
-from ..entities.spotting import spot
+from ..entities.scanning import find_names
 from . import cues
 from .arms import ARMS
 from .candidate import Candidate
@@ -66,7 +66,7 @@ def _is_close(query: Query, sheet: FeatureMatrix) -> Column:
 
 def _holds_a_name(query: Query, sheet: FeatureMatrix) -> Column:
     """A name says what the question is about, however many of its other words a text lacks."""
-    names = "|".join(re.escape(each.name) for each in spot(query.subject) if each.sure)
+    names = "|".join(re.escape(each.name) for each in find_names(query.subject) if each.sure)
     # Case counts: Rust is not the rust on a chain.
     named = re.compile(rf"\b(?:{names})\b")
     return np.array([bool(names and named.search(each.text)) for each in sheet.talk.said])

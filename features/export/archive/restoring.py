@@ -12,8 +12,9 @@ from sqlalchemy.exc import StatementError
 
 from ....config.errors import one_line
 from ....config.paths import Home
-from ....memory.entities import changes, labels
+from ....memory.entities import labels
 from ....memory.entities import tables as graph
+from ....memory.entities.tables import log_changes
 from ....memory.importers.entries import InputFile, entries_at, refusal
 from ....memory.importers.report import ImportReport
 from ....memory.index import keywords
@@ -141,9 +142,9 @@ def _load(db: Connection, export: Exported, progress: Progress) -> None:
     continue_numbering(db)
     keywords.rebuild(db)
     labels.rebuild_keys(db)
-    changes.note(db, "label_id", db.scalars(select(graph.labels.c.id)))
+    log_changes(db, "label_id", db.scalars(select(graph.labels.c.id)))
     for column in (graph.mentions.c.item_id, *graph.causes.c):
-        changes.note(db, "item_id", db.scalars(select(column).distinct()))
+        log_changes(db, "item_id", db.scalars(select(column).distinct()))
     withdrawal.mark_changed(db)
     # Or a running channel would send every old reply again.
     cursors = properties.update().where(properties.c.name.endswith(CURSOR_SUFFIX, autoescape=True))

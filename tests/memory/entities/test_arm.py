@@ -58,7 +58,7 @@ def test_a_hub_is_followed_only_when_it_is_named(world, ask):
 def test_a_hit_on_common_words_alone_leads_nowhere(world, ask, monkeypatch):
     *_, office = world.say("Anna joined Miro.", "Tom joined too.", "Miro is in Amsterdam.")
     assert office in ask("who joined")
-    monkeypatch.setattr("everthread.memory.entities.seeds.COMMON_TERM_TEXTS", 1)
+    monkeypatch.setattr("everthread.memory.entities.arm.COMMON_TERM_TEXTS", 1)
     assert ask("who joined") == []
 
 

@@ -1,7 +1,7 @@
 """The contract that both back ends keep."""
 
 from everthread.memory.entities import links
-from everthread.memory.entities.graph import RecordGraph, Window
+from everthread.memory.entities.graph import MentionFilter, RecordGraph
 
 
 def graph_of(world):
@@ -20,9 +20,9 @@ def test_items_and_entities_find_each_other_through_merges_and_splits(either_wor
     one, two, three, _ = world.say("Anna met Tom.", "Это Аня.", "Anna is Аня.", "nobody")
     anna, tom = (world.entities.get(name).id for name in ("Anna", "Tom"))
     assert graph_of(world).entities_of([one, three, _]) == {one: [anna, tom], three: [anna]}
-    assert graph_of(world).newest_items([anna, 99], Window(), 9) == {anna: [three, two, one]}
+    assert graph_of(world).newest_items([anna, 99], MentionFilter(), 9) == {anna: [three, two, one]}
     _, anya = world.entities.split("Anna", ["Аня"])
-    assert graph_of(world).newest_items([anna, anya.id], Window(), 9) == {
+    assert graph_of(world).newest_items([anna, anya.id], MentionFilter(), 9) == {
         anna: [three, one],
         anya.id: [three, two],
     }
@@ -33,10 +33,12 @@ def test_the_window_is_applied_before_the_limit(either_world):
     (public,) = world.say("Anna sings.", audience="choir")
     ids = world.say(*["Anna rests."] * 5)
     newest = graph_of(world).newest_items
-    assert newest([1], Window(), 2) == {1: [ids[4], ids[3]]}
-    assert newest([1], Window("choir"), 2) == {1: [public]}
-    assert newest([1], Window("club"), 2) == {}
-    assert newest([1], Window(since=world.day(2), until=world.day(3)), 9) == {1: [ids[2], ids[1]]}
+    assert newest([1], MentionFilter(), 2) == {1: [ids[4], ids[3]]}
+    assert newest([1], MentionFilter("choir"), 2) == {1: [public]}
+    assert newest([1], MentionFilter("club"), 2) == {}
+    assert newest([1], MentionFilter(since=world.day(2), until=world.day(3)), 9) == {
+        1: [ids[2], ids[1]]
+    }
 
 
 def test_causes_are_found_from_both_ends_until_one_is_withdrawn(either_world):
@@ -48,7 +50,7 @@ def test_causes_are_found_from_both_ends_until_one_is_withdrawn(either_world):
     world.write(links.withdraw, [flood])
     graph = graph_of(world)
     assert (graph.causal_links([rain, move]), graph.entities_of([flood])) == ([], {})
-    assert graph.newest_items([1], Window(), 9) == {}
+    assert graph.newest_items([1], MentionFilter(), 9) == {}
 
 
 def test_a_tie_counts_sources_and_neither_repeats_nor_the_assistant(either_world):

@@ -12,12 +12,11 @@ from neo4j_server import Line, neo4j_settings
 from pydantic import ValidationError
 
 from everthread.config.graph import Neo4jSettings
-from everthread.memory.entities import bolt, links, projection
-from everthread.memory.entities.bolt import Bolt, Neo4jDown
-from everthread.memory.entities.entities import check
-from everthread.memory.entities.graph import RecordGraph, Window
+from everthread.memory.entities import links, neo4j_graph
+from everthread.memory.entities.graph import MentionFilter, RecordGraph
 from everthread.memory.entities.links import Named
-from everthread.memory.entities.neo4j_graph import Neo4jGraph
+from everthread.memory.entities.neo4j_graph import Neo4jConnection, Neo4jDown, Neo4jGraph
+from everthread.memory.health import check_entities
 from everthread.record.database import copy_database
 
 
@@ -34,14 +33,18 @@ def line():
 
 
 def cypher(world, query):
-    with closing(Bolt(neo4j_settings())) as server:
+    with closing(Neo4jConnection(neo4j_settings())) as server:
         return server.run(query, home=world.entities.graph().home_key)
 
 
 def assert_mirrors_the_record(world):
     def answers(graph):
         ids = range(1, 50)
-        return graph.entities_of(ids), graph.newest_items(ids, Window(), 4), graph.causal_links(ids)
+        return (
+            graph.entities_of(ids),
+            graph.newest_items(ids, MentionFilter(), 4),
+            graph.causal_links(ids),
+        )
 
     world.catch_up()
     assert not world.entities.is_behind()
@@ -57,7 +60,7 @@ changes = st.tuples(st.lists(names, max_size=3), st.sampled_from(["cause", "with
 @given(st.lists(changes, min_size=3, max_size=10), st.randoms())
 def test_after_any_changes_it_answers_as_the_record_does(new_world, monkeypatch, changes, random):
     world = new_world(neo4j_settings())
-    monkeypatch.setattr(projection, "_BATCH", 7)
+    monkeypatch.setattr(neo4j_graph, "_BATCH", 7)
     ids = []
     for named, then in changes:
         ids.append(world.fact("…", *(Named(name, "person") for name in named)))
@@ -82,19 +85,19 @@ def test_it_holds_no_text(world):
 def test_an_outage_fails_the_arm_and_nothing_else_and_then_it_catches_up(
     new_world, line, monkeypatch, caplog, outage
 ):
-    monkeypatch.setattr(bolt, "CONNECT_SECONDS", 1.0)
-    monkeypatch.setattr(bolt, "RETRY_SECONDS", 1.0)
+    monkeypatch.setattr(neo4j_graph, "CONNECT_SECONDS", 1.0)
+    monkeypatch.setattr(neo4j_graph, "RETRY_SECONDS", 1.0)
     world = new_world(neo4j_settings(uri=line.uri))
     world.say("I met Anna.")
     line.state = outage
-    time.sleep(bolt.IDLE_SECONDS)
+    time.sleep(neo4j_graph.IDLE_SECONDS)
     with pytest.raises(Neo4jDown, match=line.uri):
         world.entities.graph()
     world.say("I met Tom.")
     assert world.groups() == [["Anna"], ["Tom"]]
     assert "will catch up" in caplog.text
     line.state = "up"
-    time.sleep(bolt.RETRY_SECONDS)
+    time.sleep(neo4j_graph.RETRY_SECONDS)
     assert world.entities.is_behind()
     assert_mirrors_the_record(world)
 
@@ -131,16 +134,16 @@ def test_a_restored_backup_replaces_what_came_after_it(world, tmp_path):
 def test_an_emptied_server_heals_and_a_damaged_one_is_rebuilt(world):
     world.say("I met Anna at Miro.")
     cypher(world, "MATCH (n {home: $home}) DETACH DELETE n")
-    assert check(world.home, neo4j_settings()).status == "note"
+    assert check_entities(world.home, neo4j_settings()).status == "note"
     assert_mirrors_the_record(world)
     cypher(world, "MATCH (:EverthreadItem {home: $home})-[r]->() DELETE r")
     world.entities.rebuild()
     assert_mirrors_the_record(world)
-    assert check(world.home, neo4j_settings()).status == "ok"
+    assert check_entities(world.home, neo4j_settings()).status == "ok"
 
 
 def test_two_writers_take_turns(world, new_world, monkeypatch):
-    monkeypatch.setattr(projection, "_BATCH", 5)
+    monkeypatch.setattr(neo4j_graph, "_BATCH", 5)
     world.add(*["Anna met Tom."] * 40)
     both = [world, new_world(neo4j_settings(), world.home.root)]
     with ThreadPoolExecutor() as pool:
@@ -149,7 +152,7 @@ def test_two_writers_take_turns(world, new_world, monkeypatch):
 
 
 def test_doctor_names_a_wrong_user_without_the_password(world):
-    found = check(world.home, neo4j_settings(user="nobody", password="hunter22"))
+    found = check_entities(world.home, neo4j_settings(user="nobody", password="hunter22"))
     assert (found.status, "hunter22" in found.detail) == ("fault", False)
     assert "user or password" in found.detail
 
@@ -166,7 +169,7 @@ def test_the_driver_is_not_imported_until_it_is_needed():
 
 
 def test_recall_goes_on_without_neo4j_and_says_so(open_agent, line, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(bolt, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(neo4j_graph, "RETRY_SECONDS", 0)
     password = neo4j_settings().password.get_secret_value()
     recall = {"recall__arms": ["semantic", "entities"], "recall__effort": "fast"}
     memory = open_agent(neo4j__uri=line.uri, neo4j__password=password, **recall).memory

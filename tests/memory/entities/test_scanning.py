@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from everthread.memory.entities import links
 from everthread.memory.entities.links import Named
-from everthread.memory.entities.spotting import spot
+from everthread.memory.entities.scanning import find_names
 
 
 @pytest.mark.parametrize(
@@ -22,12 +22,12 @@ from everthread.memory.entities.spotting import spot
     ],
 )
 def test_names_are_told_from_ordinary_words(text, names):
-    assert [each.name for each in spot(text) if each.sure] == names
+    assert [each.name for each in find_names(text) if each.sure] == names
 
 
 @given(st.text(st.sampled_from("AaЯя王和说 .'’-,\n`1") | st.characters(), max_size=60))
 def test_a_name_is_always_a_piece_of_its_text(text):
-    assert all(each.name in text for each in spot(text) if each.sure)
+    assert all(each.name in text for each in find_names(text) if each.sure)
 
 
 def test_speakers_become_entities_but_roles_do_not(world):

@@ -11,11 +11,10 @@ from ...record.database import Record
 from . import labels, merging, tables
 from .labels import SELECT_LABELS, Label
 from .matching import Match, compare_names
-from .names import PERSON, Name
-from .words import script_of
+from .names import PERSON, Name, script_of
 
 # On a scale from 0 for unrelated words to 1, so that they mean much the same for any embedder.
-SAME, CLOSE = 0.93, 0.75
+_SAME, _CLOSE = 0.93, 0.75
 _UNRELATED = ["invoice", "яблоко", "火山", "Lisbon"]
 _BATCH = 128
 
@@ -58,7 +57,7 @@ def _similarity_of_unrelated_words(embedder: Embedder) -> float:
 
 
 def _text(label: Label) -> str:
-    """A person's name has no meaning to compare; what is said of the person has."""
+    """What is embedded. A person's name has no meaning to compare; their qualifier has."""
     return label.qualifier if label.type == PERSON else label.name
 
 
@@ -69,17 +68,17 @@ def _embedded(db: Connection, space: str, type: str) -> tuple[list[Label], Float
     return [Label(*columns) for *columns, _ in rows], matrix.astype(np.float32)
 
 
-def _join_translation(db: Connection, label: Label, known: list[Label], likeness: Floats) -> None:
-    """Only across scripts: within one, the nearest name is as a rule a rival or a neighbour."""
-    for index in sorted(np.flatnonzero(likeness >= CLOSE), key=lambda each: -likeness[each]):
+def _join_translation(db: Connection, label: Label, known: list[Label], similarity: Floats) -> None:
+    """Join the label to its nearest in another script. In its own, that is usually a rival."""
+    for index in sorted(np.flatnonzero(similarity >= _CLOSE), key=lambda each: -similarity[each]):
         other = known[index]
         if script_of(_text(other)) == script_of(_text(label)):
             continue
         if label.type == PERSON and not _are_namesakes(label.parsed, other.parsed):
             continue
         qualified = label.type != PERSON and label.qualifier and other.qualifier
-        if likeness[index] < SAME or qualified or _digits(label) != _digits(other):
-            merging.queue(db, label.id, other.id)
+        if similarity[index] < _SAME or qualified or _digits(label) != _digits(other):
+            merging.queue_close_call(db, label.id, other.id)
         elif merging.join(db, label.id, other.id, "meaning", None):
             merging.reconsider(db, [label, other])
         return
