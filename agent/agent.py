@@ -26,7 +26,6 @@ from .core import Core
 from .fork_waking import ForkWaker
 from .forks import Clone, fork_agent
 from .periodic import run_periodically
-from .threads import ThreadManager
 
 
 class Agent:
@@ -34,11 +33,11 @@ class Agent:
 
     def __init__(self, home: Home, *, background: bool = True) -> None:
         self._core = Core(home)
-        self._loop = self._core.loop
+        self.loop, self.models = self._core.loop, self._core.models
         self.home, self.settings = self._core.home, self._core.settings
         self.memory, self.hooks = self._core.memory, self._core.hooks
-        self.threads = ThreadManager(self._core, self._loop)
-        self.inbox = self._core.inbox
+        self.threads = self._core.threads
+        self.inbox, self.runner = self._core.inbox, self._core.runner
         self.runs, self.approvals = self._core.runs, self._core.approvals
         self.say, self.watch = self._core.say, self._core.feed.watch
         features = self.features = self._core.features
@@ -57,12 +56,10 @@ class Agent:
         self.outside.settings, self.outside.settings_text = self.config.current, self.config.text
         self.outside.set_setting = self.config.set
         if background and not self._core.is_read_only:
-            self._loop.start(self._core.worker.run_when_woken())
-            self._loop.start(self.runs.attend())
-            self._loop.start(self.inbox.attend())
-            tasks = [self._core.worker.periodic(), self.forks.periodic()]
+            self.loop.start(self._core.worker.run_when_woken())
+            tasks = [self._core.worker.periodic(), self.runs.periodic(), self.forks.periodic()]
             tasks += (task for feature in self._core.parts for task in feature.periodic())
-            self._loop.start(run_periodically(tasks))
+            self.loop.start(run_periodically(tasks))
 
     @classmethod
     def open(
@@ -85,7 +82,7 @@ class Agent:
         `on_event` gets the turn's events, and must not block. If this agent is closed first, the
         next one to be opened answers.
         """
-        return self._loop.run(self.inbox.submit(_incoming(text), thread, emit=on_event))
+        return self.loop.launch(partial(self.inbox.receive, _incoming(text), thread, on_event))
 
     def ask(self, text: str | Incoming, thread: str = MAIN) -> Reply:
         """Say something, and wait for the reply."""
@@ -96,10 +93,10 @@ class Agent:
 
     def stream(self, text: str | Incoming, thread: str = MAIN) -> Iterator[Event]:
         """The turn's events, ending with `Finished` or `Failed`. Closing it stops the turn."""
-        return self._loop.iterate(partial(self._core.converse, _incoming(text), thread))
+        return self.loop.iterate(partial(self.inbox.converse, _incoming(text), thread))
 
     def astream(self, text: str | Incoming, thread: str = MAIN) -> AsyncIterator[Event]:
-        return self._loop.aiterate(partial(self._core.converse, _incoming(text), thread))
+        return self.loop.aiterate(partial(self.inbox.converse, _incoming(text), thread))
 
     def retry(
         self,
@@ -128,7 +125,7 @@ class Agent:
     ) -> Iterator[Event]:
         replaces = str(at) if at else None
         again = Incoming(text or "", terms=terms or Terms(), replaces=replaces, confirmed=confirmed)
-        return self._loop.iterate(partial(self._core.converse, again, thread, retry=Retry()))
+        return self.loop.iterate(partial(self.inbox.converse, again, thread, retry=Retry()))
 
     def preview_retry(self, thread: str = MAIN, at: str | None = None) -> Leaving:
         """What would leave with a retry of that message. Nothing is changed."""
@@ -144,7 +141,7 @@ class Agent:
     def tools(self) -> list[Tool]:
         """All that an owner's turn may be offered."""
         for part in self._core.parts:
-            self._loop.run(part.before_turn())
+            self.loop.run(part.before_turn())
         off = self.settings.tools.off
         return [tool for tool in self._core.toolbox.every() if tool.name not in off]
 
@@ -192,15 +189,15 @@ class Agent:
         if self._core.is_read_only:
             return
         if seconds is None:
-            self._loop.run(self.inbox.drain())
-            self._loop.run(self.runs.drain())
-        self._loop.run(self._core.worker.drain(seconds))
+            self.loop.run(self.inbox.drain())
+            self.loop.run(self.runs.drain())
+        self.loop.run(self._core.worker.drain(seconds))
 
     def close(self) -> None:
-        if not self._loop.is_closed:
-            self._core.is_closing = True
+        if not self.loop.is_closed:
+            self.runner.is_closing = True
             self.forks.close()
-            self._loop.close(self._core.stop)
+            self.loop.close(self._core.stop)
             self._core.close()
 
     def __enter__(self) -> Self:

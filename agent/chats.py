@@ -27,13 +27,17 @@ _UNSEEN = "Earlier in the chat that the owner has open, and that this message co
 
 @dataclass(frozen=True)
 class Line:
+    """A message in a client's history."""
+
     role: Literal["user", "assistant"]
     text: str
 
 
 class ClientChats:
+    """Matches a client's history to a thread, and sends the agent only what is new."""
+
     def __init__(self, agent: Agent) -> None:
-        self._agent, self._core, self._record = agent, agent._core, agent.memory.record
+        self._agent, self._record = agent, agent.memory.record
 
     async def astream(
         self, earlier: Sequence[Line], said: Sequence[str], incoming: Incoming, thread: str
@@ -43,7 +47,7 @@ class ClientChats:
         Nothing of `earlier` is stored.
         """
         # As many characters as the context has tokens fill about a quarter of it.
-        room = min(UNSEEN_CHARS, (await self._core.turns()).services.models.main.context_tokens)
+        room = min(UNSEEN_CHARS, (await self._agent.models.get()).main.context_tokens)
         incoming = await asyncio.to_thread(self._new_part, earlier, said, incoming, thread, room)
         async with aclosing(self._agent.astream(incoming, thread)) as events:  # pyright: ignore[reportArgumentType]
             async for event in events:
@@ -51,12 +55,12 @@ class ClientChats:
 
     async def ask_plainly(self, messages: Sequence[Wire]) -> Answer:
         """The fast model's answer, with no memory, no tools, and nothing stored."""
-        desk = (await self._core.turns()).services.desk("client")
+        model = await self._agent.models.background("client")
 
         async def ask() -> Answer:
-            return await desk.ask(Request(messages))
+            return await model.ask(Request(messages))
 
-        result, cancel = self._core.loop.start(ask())
+        result, cancel = self._agent.loop.start(ask())
         try:
             return await asyncio.wrap_future(result)
         finally:
@@ -98,7 +102,7 @@ class ClientChats:
         # A client cannot be asked, so where facts or reminders would leave, nothing is replaced.
         if replaces and self._agent.preview_retry(thread, replaces):
             replaces = None
-        self._core.inbox.withdraw_marked(whole)
+        self._agent.inbox.withdraw_marked(whole)
         # A message that got no reply stays in the client's history, before the next one.
         fresh = [each for each in said[:-1] if each not in known or str(known[each].id) == replaces]
         fresh.append(said[-1])

@@ -2,12 +2,11 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
 from ..checkpoints.lazy import LazyCheckpoints
 from ..config.event_loop import EventLoopThread
@@ -34,10 +33,11 @@ from ..memory.memory import Memory
 from ..nodes.events import Said
 from ..record import threads, turns
 from ..record.items import TRUSTED_ORIGINS, Origin, any_untrusted, load_item, load_items
-from ..record.leases import Lease
 from ..record.messages import Message, file_names
+from ..record.runs.run import Run
 from ..record.threads import MAIN
 from ..tools.hooks import Hooks
+from ..tools.images.album import Album
 from ..tools.sandbox.sandbox import Sandbox
 from .erasure import Eraser
 from .feed import Feed, Update
@@ -46,14 +46,17 @@ from .job_handlers import MemoryJobs
 from .messaging.channels import Channels
 from .messaging.inbox import Inbox
 from .runner.approvals import Approvals
-from .runner.conversation import Conversation
+from .runner.attachments import AttachmentReader
+from .runner.intake import Intake
+from .runner.lifecycle import TurnLifecycle
+from .runner.runner import Runner
 from .runner.runs import Runs
+from .threads import ThreadManager
 from .worker import Worker
 
 if TYPE_CHECKING:
-    from ..checkpoints.store import Checkpoints
+    from ..nodes.services import Services
     from ..tools.toolbox import Toolbox
-    from .runner.turns import Turns
 
 _HOOKS_GRACE_SECONDS = 3
 
@@ -98,11 +101,8 @@ class Core:
         url = self.settings.database_url
         self._checkpoints = LazyCheckpoints(url.get_secret_value() if url else home.checkpoints)
         self.worker, self.config = Worker(self.memory), LiveSettings(home, self.settings)
-        self.request = self.worker.request
         self.loop = EventLoopThread()
-        self._held.callback(
-            lambda: self.loop.is_closed or self.loop.close(lambda: asyncio.sleep(0))
-        )
+        self._held.callback(self.loop.close)
         self.context = FeatureContext(
             self.memory,
             self.models,
@@ -112,31 +112,40 @@ class Core:
             self.config,
             self.say,
             lambda *offered: self.features["schedules"].offer(*offered),
-            lambda *sent: self.converse(*sent),
+            lambda *sent: self.inbox.converse(*sent),
             lambda target: self.eraser.preview(target),
             _open_memory,
             lambda: self.parts,
         )
-        self.feed, self.conversation = Feed(), Conversation(self)
-        self.runs, self.approvals = Runs(self), Approvals(self)
-        self.inbox, self.inspection = Inbox(self), Inspection(self)
-        self.converse = self.inbox.converse
-        self.inbox.preview_erasure = self.inbox.preview_forgetting
-        for each in (self.inbox, self.inspection):
-            each.after_erase = each.tidy_up
+        self.feed, record = Feed(), self.memory.record
+        album = Album(home.attachments, record)
+        attachments = AttachmentReader(
+            self.config.current, self.models, album.keep, self.memory.usage
+        )
+        intake = Intake(record, attachments)
+        lifecycle = TurnLifecycle(
+            self.memory, self.services, self._checkpoints, self.worker.request
+        )
+        self.runner = Runner(
+            self.settings, record, self.hooks, self.feed, intake, lifecycle, self._before_turn
+        )
+        self.runs = Runs(record, self.loop, self.runner)
+        self.approvals = Approvals(record, self.loop, self.runner, self.runs)
+        self.inbox = Inbox(self.memory, self.feed, intake, self.runner, self.runs)
+        self.inspection = Inspection(self.memory, self.runner, self._checkpoints)
         self.features: dict[str, Any] = {
             name: kind(self.context) for name, kind in FEATURES.items()
         }
         self.parts = [self.inbox, self.inspection, *self.features.values()]
-        self.outside = self.features["integrations"]
         self.worker.handlers |= MemoryJobs(self.context, self.hooks).jobs()
         for part in self.parts:
             self.worker.handlers |= part.jobs()
         self.eraser = Eraser(self.memory, self._checkpoints, self.parts, self.worker, _open_eraser)
-        self._building = threading.RLock()
-        self.is_closing = False
-        self._turns: Turns | None = None
-        self._queues: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self.threads = ThreadManager(
+            self.memory, self.loop, self.inbox, self.runner, self.runs, self.eraser.after_erase
+        )
+        self._building = threading.Lock()
+        self._services: Services | None = None
         self.eraser.finish_interrupted()
 
     @cached_property
@@ -145,10 +154,43 @@ class Core:
 
         return Toolbox(self.settings, [part.tools for part in self.parts])
 
-    # LangGraph and the model client take seconds to import, and recall and import need neither.
+    def services(self) -> "Services":
+        """What nodes work with. It is built late, since recall and import do not need it."""
+        with self._building:
+            self._services = self._services or self._build_services()
+            return self._services
 
-    def checkpoints(self) -> "Checkpoints":
-        return self._checkpoints.load()
+    def _build_services(self) -> "Services":
+        from ..nodes.services import Services
+        from .runner.tool_host import HostParts, ToolHost
+
+        parts = HostParts(
+            self.memory,
+            self.hooks,
+            self.runner,
+            self.runs,
+            self.inbox.next_from_owner,
+            self.eraser.preview,
+            self.eraser.forget,
+        )
+        return Services(
+            self.memory,
+            self.models.load(),
+            self.hooks,
+            self.worker.wake,
+            self.toolbox,
+            partial(ToolHost, parts),
+            lambda: (part.prompt() for part in self.parts),
+            self._after_turn,
+        )
+
+    async def _before_turn(self) -> None:
+        for part in self.parts:
+            await part.before_turn()
+
+    def _after_turn(self, run: Run) -> None:
+        for part in self.parts:
+            part.after_turn(run)
 
     def say(
         self,
@@ -183,27 +225,10 @@ class Core:
             self.feed.send(Update(message.thread, None, channel, Said(message)))
         return message
 
-    async def turns(self) -> "Turns":
-        return self._turns or await asyncio.to_thread(self._build_turns)
-
-    def _build_turns(self) -> "Turns":
-        with self._building:
-            from .runner.turns import Turns
-
-            self._turns = self._turns or Turns(self)
-            return self._turns
-
-    @asynccontextmanager
-    async def holding(self, thread_id: int) -> AsyncIterator[None]:
-        """Have the thread to oneself: in order of arrival here, by lease across processes."""
-        queue = self._queues.setdefault(thread_id, asyncio.Lock())
-        async with queue, Lease(self.memory.record, f"thread {thread_id}").held():
-            yield
-
     async def stop(self) -> None:
         """End all that runs on the event loop."""
         await self.inbox.stop()
-        await self.runs.settle()
+        await self.runs.close()
         await asyncio.to_thread(self.memory.upkeep.wait)
         self.memory.indexer.interrupt()
         await self.worker.stop()

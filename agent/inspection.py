@@ -9,9 +9,11 @@ from typing import Any
 
 from sqlalchemy import select
 
+from ..checkpoints.lazy import LazyCheckpoints
 from ..config.paths import Home
 from ..features.feature import Feature
 from ..memory.explaining import as_hits
+from ..memory.memory import Memory
 from ..memory.search.candidate import Candidate
 from ..memory.search.fusion import Rankings, ranks_by_item
 from ..memory.search.hits import Hit
@@ -23,6 +25,7 @@ from ..record.messages import Message
 from ..record.runs import journal
 from ..record.schema import facts, items
 from ..record.storing import LAST_ID
+from .runner.runner import Runner
 from .topology import Drawing, drawing_of
 
 _NOTE_CHARS = 300
@@ -30,7 +33,7 @@ _NOTE_CHARS = 300
 
 @dataclass(frozen=True)
 class Stamp:
-    """It differs whenever any process has stored, withdrawn or erased something."""
+    """A version of the record, which differs whenever any process has changed it."""
 
     newest: int
     revision: int
@@ -76,23 +79,29 @@ class Enclosure:
 
 
 class Inspection(Feature):
+    """Read-only views of an agent's insides, for the dashboard and the command line."""
+
+    def __init__(self, memory: Memory, runner: Runner, checkpoints: LazyCheckpoints) -> None:
+        self._memory, self._record, self._runner = memory, memory.record, runner
+        self._checkpoints = checkpoints
+
     def stamp(self) -> Stamp:
-        with self.core.memory.record.read() as db:
+        with self._record.read() as db:
             newest = db.execute(LAST_ID).scalar_one()
             waiting = tuple(row.id for row in submissions.waiting(db))
             return Stamp(newest, withdrawal.revision(db), withdrawal.erasures_so_far(db), waiting)
 
     def topology(self) -> Drawing:
         """The compiled turn graph, with its subgraphs."""
-        return drawing_of(self.core.loop.run(self.core.turns()).graph)
+        return drawing_of(self._runner.graph())
 
     def warm_up(self) -> None:
         """Load now what the first turn would otherwise wait for."""
-        self.core.loop.run(self.core.turns())
+        self._runner.graph()
 
     def items(self, ids: Iterable[str | int]) -> list[Hit]:
         """Those of the items that have not been erased."""
-        memory = self.core.memory
+        memory = self._memory
         with memory.record.read() as db:
             return as_hits(db, [parse_id(str(each)) for each in ids], memory.zone)
 
@@ -100,14 +109,14 @@ class Inspection(Feature):
         """Its calls that were refused, failed or are in doubt, by the ids of their results."""
         if not (reply.calls and reply.run_id):
             return {}
-        with self.core.memory.record.read() as db:
+        with self._record.read() as db:
             return journal.mishaps(db, reply.run_id)
 
     def enclosures(self, ids: Sequence[str]) -> list[Enclosure]:
         """One for each file, though a long one is stored as many passages."""
         if not ids:
             return []
-        with self.core.memory.record.read() as db:
+        with self._record.read() as db:
             found = load_items(db, [parse_id(each) for each in ids])
         files: dict[tuple[str, str | None], str] = {}
         for item in found.values():
@@ -121,20 +130,20 @@ class Inspection(Feature):
         """The facts that held at that moment, the most recently learned first."""
         held = (items.c.time <= moment, facts.c.valid_to.is_(None) | (facts.c.valid_to > moment))
         query = select(items.c.id).join(facts, facts.c.item_id == items.c.id).where(*held)
-        with self.core.memory.record.read() as db:
+        with self._record.read() as db:
             ids = db.scalars(query.order_by(items.c.id.desc()).limit(limit)).all()
         return self.items(ids)
 
     def state_after(self, message_id: str) -> dict[str, Any]:
         """The closing checkpoint of the turn that ended with this message, if it has one."""
-        return self.core.checkpoints().state_after(parse_id(message_id))
+        return self._checkpoints.load().state_after(parse_id(message_id))
 
     def checkpoints(self, message_id: str) -> list[Checkpoint]:
         """The steps of the turn that this message began, oldest first, if it is recent."""
         from ..checkpoints.store import steps_of
 
         found = []
-        for each in list(self.core.checkpoints().saver.list(steps_of(parse_id(message_id)))):
+        for each in list(self._checkpoints.load().saver.list(steps_of(parse_id(message_id)))):
             values = each.checkpoint["channel_values"]
             namespace = each.config.get("configurable", {})["checkpoint_ns"]
             if each.metadata.get("source") != "input":
@@ -151,7 +160,7 @@ class Inspection(Feature):
 
     def recall(self, query: str) -> list[Ranked]:
         """Recall as a turn does it, stage by stage."""
-        memory, search = self.core.memory, self.core.memory.search
+        memory, search = self._memory, self._memory.search
         memory.upkeep.wait()
         planned = search.plan(query, datetime.now(UTC), Scope())
         rankings = search.search_arms(planned)
@@ -170,8 +179,8 @@ class Inspection(Feature):
         shown = {excerpt[0] for excerpt in state.get("recalled", ())}
         return self._stages(state["rankings"], state["fused"], ranked, shown)
 
-    def tidy_up(self) -> None:
-        shutil.rmtree(uploads_of(self.core.home), ignore_errors=True)
+    def after_erase(self) -> None:
+        shutil.rmtree(self._memory.home.uploads, ignore_errors=True)
 
     def _stages(
         self, rankings: Rankings, fused: list[int], ranked: list[Candidate], shown: set[int]

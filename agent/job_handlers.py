@@ -12,7 +12,7 @@ from ..memory.batches.reader import Batch, Reader
 from ..memory.entities.judging import JUDGE_JOB
 from ..memory.erasure.erasing import COMPACT_JOB
 from ..memory.facts import backlog, estimating, extraction
-from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
+from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, IDLE_JOB, Portion
 from ..memory.facts.portraits import PORTRAITS_JOB, rewrite, stale_subjects
 from ..memory.index.indexer import INDEX_JOB
 from ..memory.observations.keeper import REBUILD_JOB, LogKeeper
@@ -21,8 +21,6 @@ from ..memory.upkeep import ENTITIES_JOB
 from ..record.items import Item, are_unchanged, load_items
 from ..record.jobs import NotNow
 from ..tools.hooks import HookCall, Hooks
-
-IDLE_JOB = "idle"
 
 
 class MemoryJobs:

@@ -106,13 +106,18 @@ class EventLoopThread:
             cancel()
             await asyncio.gather(asyncio.wrap_future(result), return_exceptions=True)
 
-    def close(self, tidy_up: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def close(self, clean_up: Callable[[], Coroutine[Any, Any, None]] | None = None) -> None:
+        """Cancel what was started, await `clean_up`, and end the loop, unless it has ended."""
+        if self.is_closed:
+            return
+
         async def shut_down() -> None:
             running = self._tasks - {asyncio.current_task()}
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
-            await tidy_up()
+            if clean_up:
+                await clean_up()
             for task in asyncio.all_tasks() - {asyncio.current_task()}:
                 task.cancel()
             await self._loop.shutdown_asyncgens()

@@ -1,5 +1,6 @@
 """What a turn reports as it goes. Every interface reads these and nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,7 @@ Event = (
     | Failed
     | Finished
 )
+Emit = Callable[[Event], None]
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
 from langgraph.runtime import Runtime
 
 from ..memory.search.candidate import Candidate
-from ..memory.search.engine import Search
 from ..memory.search.query import Query
 from ..memory.search.scope import Scope
 from .events import Recalled
@@ -20,12 +18,9 @@ from .state import TurnState, TurnUpdate
 
 Update = dict[str, Any]
 
-# A query holds text, so it stays out of checkpoints. A resumed turn plans it again.
-_latest: WeakKeyDictionary[Search, tuple[object, Query]] = WeakKeyDictionary()
-
 
 class RecallState(TurnState):
-    """Ids and numbers only, since every step is checkpointed."""
+    """The state of the recall graph: ids and numbers only, since every step is checkpointed."""
 
     asked_at: float
     scope: dict[str, Any]
@@ -38,7 +33,7 @@ class RecallState(TurnState):
 def plan(state: RecallState, runtime: Runtime[Services]) -> Update:
     """Read the message for names, dates and terms."""
     update: Any = {"asked_at": time.time(), "scope": asdict(runtime.context.scope(state))}
-    _query(state | update, runtime.context)
+    _plan(state | update, runtime.context)
     return update
 
 
@@ -71,15 +66,21 @@ def fit(state: RecallState, runtime: Runtime[Services]) -> TurnUpdate:
     ranked = [Candidate(**each) for each in state["candidates"]]
     query = _query(state, services)
     hits = services.memory.search.fit(query, ranked, services.budgets_of(state).recall, None)
+    services.queries.pop(state["message"], None)
     runtime.stream_writer(Recalled(hits, state["failures"]))
     excerpts = [excerpt for hit in hits for excerpt in hit.excerpts]
     return {"recalled": excerpts, "failed_arms": sorted(state["failures"])}
 
 
 def _query(state: RecallState, services: Services) -> Query:
-    search, turn = services.memory.search, (state["message"], state["asked_at"])
-    planned = _latest.get(search)
-    if planned is None or planned[0] != turn:
-        text, now = services.message(state).text or "", datetime.fromtimestamp(turn[1], UTC)
-        planned = _latest[search] = (turn, search.plan(text, now, Scope(**state["scope"])))
-    return planned[1]
+    """The turn's plan. A turn that is resumed in another process plans again."""
+    if planned := services.queries.get(state["message"]):
+        return planned
+    return _plan(state, services)
+
+
+def _plan(state: RecallState, services: Services) -> Query:
+    text, now = services.message(state).text or "", datetime.fromtimestamp(state["asked_at"], UTC)
+    planned = services.memory.search.plan(text, now, Scope(**state["scope"]))
+    services.queries[state["message"]] = planned
+    return planned

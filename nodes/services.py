@@ -7,36 +7,28 @@ from sqlalchemy import Connection
 
 from ..config.errors import Stopped
 from ..config.plugins import resolve
-from ..memory.background_model import BackgroundModel
 from ..memory.budgets import Budgets
 from ..memory.compression import COMPRESSORS
+from ..memory.facts.backlog import IDLE_JOB
 from ..memory.memory import Memory
 from ..memory.observations.keeper import LogKeeper
+from ..memory.search.query import Query
 from ..memory.search.scope import Scope
 from ..memory.window import Window
-from ..models.chat import Answer
 from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
-from ..record import turns
-from ..record.details import MessageDetail
-from ..record.items import PRIVATE, Item, derived_from, load_item, load_items
+from ..record.items import PRIVATE, Item, load_item, load_items
 from ..record.runs import journal, ledger
 from ..record.runs.journal import Call, Round
-from ..record.runs.run import WORK, Run, Status
+from ..record.runs.run import Run, Status
 from ..tools.hooks import Hooks
 from ..tools.taint import Section
 from ..tools.tool import Host, ToolContext
 from ..tools.toolbox import Toolbox, Toolset
 from .act.history import History
-from .act.rounds import remembered
-from .act.taint import is_tainted
-from .events import Event
+from .act.reply import store_reply
+from .events import Emit
 from .state import TurnState, TurnUpdate
-
-_IN_DOUBT = (
-    "\n\nIn doubt: {tool} was cut off, and may or may not have taken effect. It was not run again; "
-    "`everthread runs show {run}` has the call."
-)
 
 
 @dataclass(frozen=True)
@@ -45,37 +37,40 @@ class CallInfo:
 
     call: Call
     offered: Collection[str]
-    emit: Callable[[Event], None]
+    emit: Emit
     context: Callable[[], ToolContext]
     models: Models
 
 
 @dataclass
 class Services:
+    """The memory, models and tools of one agent, and what nodes commonly ask of them."""
+
     memory: Memory
+    models: Models
     hooks: Hooks
     wake_worker: Callable[[], None]
     toolbox: Toolbox
     host: Callable[[CallInfo], Host]
     prompt_sections: Callable[[], Iterable[Section]]
     """The sections that stand in every private prompt."""
+    after_turn: Callable[[Run], None]
+    """Tells every feature that a run is over."""
 
     def __post_init__(self) -> None:
         memory = self.memory
         self.settings = settings = memory.settings
-        self.models = Models(settings, memory.usage)
         self.compressor = resolve(settings.memory.compressor, "compressors", COMPRESSORS)
         self.keeper = LogKeeper(settings, memory.record, memory.jobs, memory.usage, self.models)
         self.history = History(memory, dated=not self.models.main.is_local)
+        self.queries: dict[int, Query] = {}
+        """The plans of the turns that are recalling. They hold text, so no checkpoint has them."""
 
     def tier(self, state: TurnState) -> Tier:
         return getattr(self.models, state.get("tier", "main"))
 
     def budgets_of(self, state: TurnState) -> Budgets:
         return Budgets.of(self.settings, self.tier(state).context_tokens)
-
-    def desk(self, purpose: str) -> BackgroundModel:
-        return BackgroundModel.of(self.models.fast, self.memory.zone, purpose)
 
     def has_tools(self, state: TurnState) -> bool:
         return self.tier(state).models[0].has_tools
@@ -87,7 +82,7 @@ class Services:
         return self.toolbox.offered(run, state.get("kind", "chat"), self.budgets_of(state))
 
     def sections(self, state: TurnState, run: Run) -> list[Section]:
-        """Those that are too long for a small context are cut, the longest first."""
+        """The features' sections of the prompt. In a small context the longest are cut."""
         is_private = run.audience == PRIVATE and run.terms.driver != "other"
         whole = [each for each in self.prompt_sections() if each.text] if is_private else []
         room, kept = self.budgets_of(state).sections, {}
@@ -130,50 +125,14 @@ class Services:
     def recalled(self, db: Connection, state: TurnState) -> list[Item]:
         return [*load_items(db, [excerpt[0] for excerpt in state.get("recalled", [])]).values()]
 
-    def is_tainted(self, state: TurnState) -> bool:
-        """Whether a prompt built from this state would hold untrusted text."""
-        with self.memory.record.read() as db:
-            run, rounds = ledger.get(db, state["message"]), journal.read(db, state["message"])
-        tools = self.tools(state, run).listed.values()
-        return is_tainted(state, self, run, rounds, self.sections(state, run), tools)
+    def queue_idle_job(self, thread_id: int) -> None:
+        """Have the thread mined and its `thread_idle` hooks run, once nothing more is said."""
+        if self.memory.extracts or self.hooks.listens_to("thread_idle"):
+            delay = self.settings.memory.idle_seconds
+            self.memory.jobs.enqueue(IDLE_JOB, delay=delay, thread=thread_id)
 
     def reply(
-        self,
-        state: TurnState,
-        text: str,
-        status: Status = "done",
-        *,
-        tainted: bool = True,
-        answer: Answer | None = None,
+        self, state: TurnState, text: str, status: Status = "done", *, tainted: bool = True
     ) -> TurnUpdate:
-        """Store the turn's reply, linked to all that was recalled into it.
-
-        It is trusted only if `tainted` is False and the run's journal holds nothing untrusted.
-        """
-        with self.memory.record.read() as db:
-            run, rounds = ledger.get(db, state["message"]), journal.read(db, state["message"])
-            calls = journal.calls_of(rounds)
-            quoted = derived_from(db, [call.outcome.id for call in calls if call.outcome])
-        tainted = tainted or journal.any_tainted(rounds)
-        recalled = [excerpt[0] for excerpt in state.get("recalled", [])]
-        recalled += (
-            source for sources in quoted.values() for source in sources if source != run.id
-        )
-        unreported = [c for c in calls if c.outcome and c.outcome.id > (run.reply_id or 0)]
-        doubts = (call.tool for call in unreported if call.state == "in_doubt")
-        text += "".join(_IN_DOUBT.format(tool=tool, run=run.id) for tool in doubts)
-        files = [name for call in unreported for name in call.effects.files]
-        is_short = status != "waiting" and state.get("kind") != WORK
-        made = remembered(rounds, answer) if is_short else MessageDetail()
-        reply = turns.from_agent(text, tainted=tainted)
-        reply.detail = replace(made, files=files)
-        reply.recalled = recalled
-        record = self.memory.record
-        return {"head": turns.store_reply(record, run.id, reply, state["erasures"], status)}
-
-
-def unsaid(state: TurnState, run: Run, rounds: list[Round]) -> str:
-    """What the model wrote beside its calls since the run's last reply. It opens the next one."""
-    since = [each for each in rounds if each.id > (run.reply_id or 0) and state.get("kind") != WORK]
-    texts = (each.message["content"] for each in since if each.message)
-    return "".join(f"{text}\n\n" for text in texts if text)
+        """Store the turn's reply, for a node that takes the place of `act`."""
+        return store_reply(self.memory.record, state, text, status, tainted)

@@ -13,11 +13,11 @@ from ...graphs.turn import nodes_of
 from ...models.chat import Wire
 from ...nodes.act.prompt import build_prompt
 from ...nodes.state import TurnState
-from ...record.runs import ledger
 from ...record.threads import MAIN, Thread
 from ...record.turns import checked_message
 from ...tools.hooks import HookCall
 from ..agent import Agent
+from ..runner.lifecycle import SAVED
 from . import places
 from .binding import Bound
 from .copying import wrapped
@@ -29,18 +29,20 @@ _NEED_A_ROUND = ("tools", "pause")
 
 
 class ChatState(TurnState):
+    """A turn's state, with plain `messages`."""
+
     messages: Messages
     record: NotRequired[str]
     """Tells homes apart, since a checkpoint may outlive the one that its ids belong to."""
 
 
 class TurnNodes:
-    """For a `StateGraph(ChatState)`. A turn starts with `begin` and ends with `finish`."""
+    """The agent's nodes, for a `StateGraph(ChatState)`. A turn runs from `begin` to `finish`."""
 
     def __init__(self, agent: Agent) -> None:
-        self._core, self._memory = agent._core, agent.memory
-        self._turns = self._core.loop.run(self._core.turns())
-        self.services = self._turns.services
+        self._memory, self._hooks, self._loop = agent.memory, agent.hooks, agent.loop
+        self._prepare, self._lifecycle = agent.runner.prepare, agent.runner.lifecycle
+        self.services = agent.runner.services()
         self._record_mark = self._memory.record.keyed_hash("record").hex()
         self._nodes = nodes_of(agent.settings)
 
@@ -60,14 +62,18 @@ class TurnNodes:
     def begin(self, state: ChatState, config: RunnableConfig) -> dict[str, Any]:
         """Store the last message as the owner's, in the thread that `thread_id` names."""
         text = last_said(state)
-        self._core.loop.run(self._before(name := self.thread_name(config), text))
+        self._loop.run(self._before(name := self.thread_name(config), text))
         if state.get("record") == self._record_mark:
-            self._core.runs.abandon(state["message"], "failed")  # If it never reached `finish`.
+            self._lifecycle.abandon(state["message"], "failed")  # If it never reached `finish`.
             thread = places.going_on_from(self._memory, state["thread"], state["head"], name)
         else:
             thread = self.first_thread(name)
         cleared = {key: empty for key, empty in _OF_ONE_TURN.items() if key in state}
-        return {**cleared, **self._turns.begin_hosted(thread, text), "record": self._record_mark}
+        return {
+            **cleared,
+            **self._lifecycle.begin_hosted(thread.id, text),
+            "record": self._record_mark,
+        }
 
     def prompt(self, state: ChatState) -> list[Wire]:
         """What `act` would send, for a model of your own: history, memories and the message."""
@@ -80,15 +86,15 @@ class TurnNodes:
         is_theirs = state["head"] == state["message"]
         if is_theirs:
             if not isinstance(last, AIMessage):
-                self._core.runs.abandon(state["message"], "failed")
-                raise InputError("The graph reached `finish` with no reply. Your message is saved.")
+                self._lifecycle.abandon(state["message"], "failed")
+                raise InputError("The graph reached `finish` with no reply.").with_outcome(SAVED)
             update = self._again(state)
             update |= self.services.reply({**state, **update}, checked_message(last.text))  # pyright: ignore[reportArgumentType]
         closing: Any = {**state, **update}
         if is_theirs:
             self["post_process"].invoke(closing)
-        reply = self._turns.end_hosted(closing)
-        self._core.loop.run(self._core.hooks.run(HookCall("after_turn", reply.thread, reply.text)))
+        reply = self._lifecycle.finish(None, closing)
+        self._loop.run(self._hooks.run(HookCall("after_turn", reply.thread, reply.text)))
         return update if is_theirs else {"messages": [AIMessage(reply.text)]}
 
     def thread_name(self, config: RunnableConfig) -> str:
@@ -109,20 +115,20 @@ class TurnNodes:
             try:
                 result = await node.ainvoke(state, config)
             except GraphInterrupt:
-                await asyncio.to_thread(self._keep_from_workers, state["message"])
+                await asyncio.to_thread(self._lifecycle.park_hosted, state["message"])
                 raise
             except BaseException:
-                await asyncio.to_thread(self._core.runs.abandon, state["message"], "failed")
+                await asyncio.to_thread(self._lifecycle.abandon, state["message"], "failed")
                 raise
             return {**moved, **(result or {})} if moved else result
 
         # Recall and routers only read, and the arms run side by side.
         only_reads = path[:1] in ((), ("recall",))
-        return Bound(node if only_reads else RunnableLambda(run), self._core.loop, self.services)
+        return Bound(node if only_reads else RunnableLambda(run), self._loop, self.services)
 
     def _again(self, state: TurnState) -> dict[str, Any]:
         """If this turn is over in the record, the ids of the same message said anew."""
-        run = self._core.runs.get(state["message"])
+        run = self._lifecycle.get(state["message"])
         if state["head"] != run.id or run.is_active:
             return {}
         message = self.services.message(state)
@@ -131,20 +137,14 @@ class TurnNodes:
         thread = self._memory.threads.get(run.thread)
         if thread.head_id != run.id:
             thread = places.going_on_from(self._memory, thread.id, message.parent_id, run.thread)
-        begun = self._turns.begin_hosted(thread, message.text)
+        begun = self._lifecycle.begin_hosted(thread.id, message.text)
         return {key: begun[key] for key in ("thread", "message", "head", "erasures")} | {
             "rounds": []
         }
 
-    def _keep_from_workers(self, run_id: int) -> None:
-        """The hosting graph resumes its own interrupts."""
-        with self._memory.record.write() as db:
-            ledger.update(db, run_id, wake=None, status="waiting")
-
     async def _before(self, thread: str, text: str) -> None:
-        await self._core.hooks.run(HookCall("before_turn", thread, text))
-        for part in self._core.parts:
-            await part.prepare()
+        await self._hooks.run(HookCall("before_turn", thread, text))
+        await self._prepare()
 
 
 def last_said(state: Any) -> str:

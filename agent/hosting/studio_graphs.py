@@ -12,7 +12,7 @@ from ...graphs.extraction import extraction_graph
 from ...graphs.recall import recall_graph
 from ...memory.quoting import quote_all
 from ...memory.search.scope import Scope
-from ...nodes.extraction import ExtractionState
+from ...nodes.extraction import ExtractionContext, ExtractionState
 from ...nodes.recall import RecallState
 from ...nodes.services import Services
 from ...record import threads
@@ -36,6 +36,7 @@ class _NoTurn:
 
     def __init__(self, services: Services) -> None:
         self.memory, self.budgets_of = services.memory, services.budgets_of
+        self.queries = services.queries
 
     def message(self, state: Any) -> Any:
         return SimpleNamespace(text=state["notes"][0])
@@ -57,7 +58,7 @@ def recall_alone(agent: Agent) -> StateGraph:
         return _listing(lines, "Nothing relevant is remembered.")
 
     source = recall_graph(agent.settings.recall.arms).builder
-    return framed(source, _bound_to(agent, _NoTurn(_services(agent))), _Asked, ask, answer)
+    return framed(source, _bound_to(agent, _NoTurn(agent.runner.services())), _Asked, ask, answer)
 
 
 def extraction_alone(agent: Agent) -> StateGraph:
@@ -74,19 +75,16 @@ def extraction_alone(agent: Agent) -> StateGraph:
         return _listing([f"#{fact.id} {fact.text}" for fact in facts], "It holds no lasting fact.")
 
     source = extraction_graph().builder
-    return framed(source, _bound_to(agent, _services(agent)), _Told, tell, report)
+    context = ExtractionContext(memory, agent.models.load())
+    return framed(source, _bound_to(agent, context), _Told, tell, report)
 
 
 def thread_of(config: RunnableConfig) -> str:
     return f"studio-{config.get('configurable', {}).get('thread_id')}"
 
 
-def _services(agent: Agent) -> Services:
-    return agent._core.loop.run(agent._core.turns()).services
-
-
 def _bound_to(agent: Agent, context: Any) -> Wrap:
-    return lambda _, node: Bound(node, agent._core.loop, context)
+    return lambda _, node: Bound(node, agent.loop, context)
 
 
 def _listing(lines: list[str], otherwise: str) -> dict[str, Any]:

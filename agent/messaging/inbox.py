@@ -1,21 +1,20 @@
 """The way in for every message: stored on arrival, then answered once and in order."""
 
 import asyncio
-import contextvars
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
 from ...config.errors import EverthreadError, InputError, Stopped, StorageError, Veto, one_line
 from ...config.paths import Home
-from ...features.feature import Feature
+from ...features.feature import Feature, Periodic
 from ...memory.erasure.erasing import Intent
 from ...memory.erasure.plans import Preview
-from ...nodes.events import Event, Failed, Notice
+from ...memory.memory import Memory
+from ...nodes.events import Emit, Event, Failed, Finished, Notice, Restarted, Started, Text
 from ...record import leases, old_branches, submissions, threads, turns
 from ...record.database import Record
 from ...record.fencing import LeaseLost
@@ -26,36 +25,34 @@ from ...record.runs import ledger
 from ...record.runs.run import Run
 from ...record.submissions import SubmissionRow
 from ...record.turns import Retry
-from ..feed import Update
-from .stored import check, load, save, submission_of, texts_in
-
-if TYPE_CHECKING:
-    from ..core import Core
+from ..feed import Feed, Update
+from ..runner.intake import Intake, check, load, save, submission_of, texts_in
+from ..runner.lifecycle import SAVED
+from ..runner.runner import Runner, as_turn_error, no_reply
+from ..runner.runs import Attempt, Runs, start_attempt
 
 log = logging.getLogger(__name__)
-
-Emit = Callable[[Event], None]
-Attempt = asyncio.Task[EverthreadError | None]
-"""Its result is why it failed, if it did."""
 
 _POLL_SECONDS = 0.25
 _ADOPT_SECONDS = 2.0
 _REST_SECONDS = 30.0
 _GLIMPSE_CHARS = 200
 _COPY = "waiting:"
-_SAVED = " Your message is saved."
 _WAITS = "Your message is saved, and waits for the turn before it."
 
 
 class Inbox(Feature):
-    """A message is answered by the process that received it, which may have tools of its own.
+    """Stores messages, and hands each to the runner when those before it have been answered.
 
-    If that one is gone, any other takes it on. Either holds the thread's lease to do so.
+    A message is answered by the process that received it, which may have tools of its own. If that
+    one is gone, any other takes it on. Either holds the thread's lease to do so.
     """
 
-    def __init__(self, core: "Core") -> None:
-        super().__init__(core)
-        self._record = core.memory.record
+    def __init__(
+        self, memory: Memory, feed: Feed, intake: Intake, runner: Runner, runs: Runs
+    ) -> None:
+        self._record, self._threads, self._feed = memory.record, memory.threads, feed
+        self._intake, self._runner, self._runs = intake, runner, runs
         self._arrivals = asyncio.Lock()
         self._answering: dict[int, Attempt] = {}
         self._resting_until: dict[int, float] = {}
@@ -79,40 +76,49 @@ class Inbox(Feature):
             submissions.withdraw(db, [row.id, *repeats])
 
     def withdraw_marked(self, mark: bytes) -> None:
-        """A client sends its request again, so the one that a dead server left waiting is void."""
+        """Take back the messages with this mark, which a client is sending again."""
         with self._record.read() as db:
             rows = submissions.waiting(db)
             void = [r.id for r in rows if mark in load(db, r.id, with_files=False)[0].marks]
         for submission_id in void:
             self._drop(submission_id)
 
-    async def submit(
-        self, incoming: Incoming, thread: str, retry: Retry | None = None, emit: Emit | None = None
-    ) -> Submission:
-        """Store it and return. Its turn's events go to `emit`, and to the feed."""
+    async def receive(
+        self,
+        incoming: Incoming,
+        thread: str,
+        emit: Emit | None,
+        on_stored: Callable[[Submission], None],
+        retry: Retry | None = None,
+    ) -> EverthreadError | None:
+        """Store a message and answer it, as a task of its own. Its result is an `Attempt`'s.
+
+        The turn's events go to `emit`, and to the feed. A message that is refused raises.
+        """
         # One at a time, so that messages are stored in the order in which they came.
         async with self._arrivals:
             row, submission = await asyncio.to_thread(self._store, incoming, thread, retry)
-            self._take_on(row, emit)
-        return submission
+            task = asyncio.current_task()
+            assert task
+            self._track(row.id, task)
+        on_stored(submission)
+        return await self._attempt(row, emit)
 
     async def converse(
         self, incoming: Incoming, thread: str, emit: Emit, retry: Retry | None = None
     ) -> None:
-        """Submit it and follow its turn to `Finished` or `Failed`. Cancelling stops the turn."""
-        try:
-            submission = await self.submit(incoming, thread, retry, emit)
-        except EverthreadError as error:
-            emit(Failed(error))
-            return
-        task = self._answering[submission.id]
+        """Receive it and follow its turn to `Finished` or `Failed`. Cancelling stops the turn."""
+        stored: list[Submission] = []
+        task = start_attempt(self.receive(incoming, thread, emit, stored.append, retry))
         try:
             await asyncio.shield(task)
+        except EverthreadError as error:
+            emit(Failed(error))
         except asyncio.CancelledError:
             task.cancel()
             await asyncio.wait([task])
-            if not self.core.is_closing:  # Otherwise the next process answers it.
-                await asyncio.to_thread(self._drop, submission.id)
+            if stored and not self._runner.is_closing:  # Otherwise the next process answers it.
+                await asyncio.to_thread(self._drop, stored[0].id)
             raise
 
     async def next_from_owner(self, thread_id: int, announce: Callable[[], None]) -> str:
@@ -124,26 +130,27 @@ class Inbox(Feature):
                 if row.thread_id == thread_id and row.id not in passed:
                     passed.add(row.id)
                     with suppress(Stopped):
-                        if text := await self.core.conversation.overhear(row):
+                        if text := await self._intake.store_if_owners(row):
                             return text
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def attend(self) -> None:
-        while True:
-            try:
-                await self._adopt()
-            except EverthreadError as error:
-                log.warning("Messages are waiting: %s", error)
-            await asyncio.sleep(_ADOPT_SECONDS)
+    async def adopt_orphans(self) -> None:
+        """Take on the waiting messages that no process has reserved."""
+        for row in await asyncio.to_thread(self._rows):
+            if not row.is_reserved and self._resting_until.get(row.id, 0) < time.monotonic():
+                self._take_on(row)
+
+    def periodic(self) -> list[Periodic]:
+        return [Periodic(self.adopt_orphans, _ADOPT_SECONDS)]
 
     async def drain(self) -> None:
         """Answer all that waits and is not another process's."""
-        await self._adopt()
+        await self.adopt_orphans()
         if self._answering:
             await asyncio.wait(self._answering.values())
 
     async def stop(self) -> None:
-        """What still waits is free for the next process at once."""
+        """Cut off every attempt. What still waits is free for the next process at once."""
         left, tasks = [*self._answering], [*self._answering.values(), self._reserving]
         for task in filter(None, tasks):
             task.cancel()
@@ -151,8 +158,8 @@ class Inbox(Feature):
         with suppress(StorageError):  # The reservations lapse by themselves.
             await asyncio.to_thread(self._reserve, left, -1)
 
-    def preview_forgetting(self, plan: Preview) -> None:
-        """A waiting message that holds the words goes whole, with its files."""
+    def preview_erasure(self, plan: Preview) -> None:
+        """List the waiting messages that hold the words. Each goes whole, with its files."""
         with self._record.read() as db:
             for row in submissions.waiting(db):
                 if any(map(plan.reach.matcher.is_in, texts_in(load(db, row.id)[0]))):
@@ -164,22 +171,21 @@ class Inbox(Feature):
             if key.startswith(_COPY):
                 self._drop(int(key.removeprefix(_COPY)))
 
-    def tidy_up(self) -> None:
-        """What waits in a thread that is gone goes with it."""
+    def after_erase(self) -> None:
+        """Withdraw what waits in a thread that is gone."""
         if gone := [row.id for row in self._rows() if not row.thread]:
             with self._record.write() as db:
                 submissions.withdraw(db, gone)
 
     @staticmethod
     def clone(source: Home, copy: Home) -> None:
-        """Or both agents would answer."""
+        """Empty the copy's inbox, or both agents would answer."""
         with closing(Record(copy.record)) as record, record.write() as db:
             submissions.withdraw(db, [row.id for row in submissions.waiting(db)])
 
     def _store(
         self, incoming: Incoming, name: str, retry: Retry | None
     ) -> tuple[SubmissionRow, Submission]:
-        named = self.core.memory.threads
         check(incoming, is_retry=bool(retry or incoming.replaces))
         key = self._record.keyed_hash("incoming", incoming.key) if incoming.key else None
         with self._record.read() as db:
@@ -187,35 +193,38 @@ class Inbox(Feature):
         if is_repeat:  # What it was to replace has been replaced.
             retry = None
         elif incoming.replaces:
-            retry = Retry(named.resolve_message(name, incoming.replaces))
-        thread = named.get(name) if retry else named.ensure(name)
+            retry = Retry(self._threads.resolve_message(name, incoming.replaces))
+        thread = self._threads.get(name) if retry else self._threads.ensure(name)
         with self._record.write() as db:
             retry = retry and _agreed(db, thread.id, retry, incoming.confirmed)
             row = save(db, thread.id, key, incoming, retry)
             return row, submission_of(db, row)
 
-    def _take_on(self, row: SubmissionRow, emit: Emit | None = None) -> Attempt:
-        def start(work: Coroutine[None, None, EverthreadError | None]) -> Attempt:
-            # A blank context: the turn is no part of the caller's graph, nor under its leases.
-            return asyncio.create_task(work, context=contextvars.Context())
-
+    def _take_on(self, row: SubmissionRow) -> Attempt:
+        """The attempt to answer a message whose sender is not here to follow it."""
         if row.id not in self._answering:
-            self._answering[row.id] = task = start(self._see_through(row, emit))
-            task.add_done_callback(lambda _: self._leave(row.id))
-        if not self._reserving or self._reserving.done():
-            self._reserving = start(self._keep_reserved())
+            self._track(row.id, start_attempt(self._attempt(row, None)))
         return self._answering[row.id]
 
-    def _leave(self, submission_id: int) -> None:
-        if not self.core.is_closing:  # `stop` has yet to give up its reservation.
-            del self._answering[submission_id]
+    def _track(self, submission_id: int, task: Attempt) -> None:
+        """Keep the submission reserved for this process until the task ends."""
 
-    async def _see_through(self, row: SubmissionRow, emit: Emit | None) -> EverthreadError | None:
+        def forget(_: Attempt) -> None:
+            # When closing, `stop` has yet to give up the reservation.
+            if not self._runner.is_closing and self._answering.get(submission_id) is task:
+                del self._answering[submission_id]
+
+        self._answering[submission_id] = task
+        task.add_done_callback(forget)
+        if not self._reserving or self._reserving.done():
+            self._reserving = start_attempt(self._keep_reserved())
+
+    async def _attempt(self, row: SubmissionRow, emit: Emit | None) -> EverthreadError | None:
         self._resting_until.pop(row.id, None)
         try:
             await self._answer_in_turn(row, emit)
         except Exception as error:  # noqa: BLE001
-            failure = await asyncio.to_thread(self._after_failure, row, error)
+            failure = await asyncio.to_thread(self._after_failure, row, as_turn_error(error))
             if emit:
                 emit(Failed(failure))
             elif not isinstance(failure, Stopped):
@@ -224,13 +233,13 @@ class Inbox(Feature):
         return None
 
     async def _answer_in_turn(self, row: SubmissionRow, emit: Emit | None) -> None:
-        conversation, tell = self.core.conversation, emit or (lambda _: None)
+        tell = emit or (lambda _: None)
         is_told, failed = False, None
         while True:
             row, ahead = await asyncio.to_thread(self._look, row)
             if row.message_id:  # Another process has begun it, or a tool waited for it.
                 if emit:
-                    await conversation.join(row, emit)
+                    await self._follow(row.message_id, row.thread or "", emit)
                 return None
             if ahead:
                 # It failed and is still in the way, as on a full disk, so waiting is in vain.
@@ -245,10 +254,32 @@ class Inbox(Feature):
                     tell(Notice(_WAITS))
                 continue
             with suppress(LeaseLost):
-                async with self.core.holding(row.thread_id):
+                async with self._runner.holding(row.thread_id):
                     row, ahead = await asyncio.to_thread(self._look, row)
-                    if not (ahead or row.message_id or self.core.is_closing):
-                        return await conversation.answer(row, tell)
+                    if not (ahead or row.message_id or self._runner.is_closing):
+                        return await self._runner.answer(row, tell)
+
+    async def _follow(self, message_id: int, thread: str, emit: Emit) -> None:
+        """Give the sender the end of a turn that was begun elsewhere."""
+        is_driven = False
+
+        def find() -> Run | None:
+            with self._record.read() as db:
+                return ledger.find(db, message_id)
+
+        def relay(event: Event) -> None:
+            nonlocal is_driven
+            if isinstance(event, Started):
+                is_driven = True
+            elif isinstance(event, Finished) and not is_driven:
+                emit(Text(event.reply.text))
+            emit(event)
+
+        if await asyncio.to_thread(find):
+            emit(Restarted("another process took the turn over", ""))
+            await self._runner.resume(message_id, relay)
+        else:
+            emit(Finished(no_reply(message_id, thread)))
 
     def _look(self, row: SubmissionRow) -> tuple[SubmissionRow, SubmissionRow | Run | None]:
         """The submission as it is now, and what must end before its turn begins."""
@@ -265,7 +296,7 @@ class Inbox(Feature):
     async def _wait_for(self, ahead: SubmissionRow | Run) -> Attempt | None:
         """Wait a moment for it, and take it on if nobody has. Returns the attempt if it ended."""
         if isinstance(ahead, Run):
-            task = self.core.runs.take_up(ahead.id)
+            task = self._runs.take_up(ahead.id)
         elif (
             ahead.id in self._answering.keys() | self._resting_until.keys() or not ahead.is_reserved
         ):
@@ -275,11 +306,8 @@ class Inbox(Feature):
         await asyncio.wait([task], timeout=_POLL_SECONDS)
         return task if task.done() else None
 
-    def _after_failure(self, row: SubmissionRow, error: Exception) -> EverthreadError:
-        """If its turn never began, a refused message is dropped and any other waits on."""
-        if not isinstance(error, EverthreadError):
-            log.debug("The turn failed.", exc_info=error)
-            error = EverthreadError(f"The turn failed ({type(error).__name__}: {one_line(error)}).")
+    def _after_failure(self, row: SubmissionRow, error: EverthreadError) -> EverthreadError:
+        """The error for the sender. A refused message is dropped; any other not begun waits on."""
         with suppress(StorageError):
             with self._record.read() as db:
                 if not (now := submissions.find(db, row.id)) or now.message_id:
@@ -288,15 +316,10 @@ class Inbox(Feature):
             if isinstance(error, InputError | Veto):
                 self._drop(row.id)
                 where = (submission.thread, None, submission.channel)
-                self.core.feed.send(Update(*where, Failed(error), refused=submission))
+                self._feed.send(Update(*where, Failed(error), refused=submission))
                 return error
         self._resting_until[row.id] = time.monotonic() + _REST_SECONDS
-        return EverthreadError(f"{str(error).removesuffix(_SAVED)}{_SAVED}")
-
-    async def _adopt(self) -> None:
-        for row in await asyncio.to_thread(self._rows):
-            if not row.is_reserved and self._resting_until.get(row.id, 0) < time.monotonic():
-                self._take_on(row)
+        return EverthreadError(error.problem).with_outcome(SAVED)
 
     async def _keep_reserved(self) -> None:
         while self._answering:

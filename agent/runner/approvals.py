@@ -1,28 +1,30 @@
 """Approvals, as interfaces show and answer them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ...config.errors import EverthreadError
+from ...config.event_loop import EventLoopThread
 from ...config.limits import checked_name
-from ...nodes.events import Event, Failed, Reply, outcome_of
+from ...nodes.events import Emit, Event, Failed, Reply, outcome_of
+from ...record.database import Record
 from ...record.items import parse_id
 from ...record.runs import approvals
 from ...record.runs.approvals import ANYWHERE, Approval, Decision
 from ...tools.policy import BY_OWNER
-
-if TYPE_CHECKING:
-    from ..core import Core
+from .runner import Runner
+from .runs import Runs
 
 Keep = Sequence[str] | None
 """The keys of the rows of an approval's `preview` that are to stay."""
 
 
 class Approvals:
-    def __init__(self, core: "Core") -> None:
-        self._core, self._record = core, core.memory.record
+    """Lists the tool calls that wait for the owner, and resumes a turn with their answer."""
+
+    def __init__(self, record: Record, loop: EventLoopThread, runner: Runner, runs: Runs) -> None:
+        self._record, self._loop, self._runner, self._runs = record, loop, runner, runs
 
     def pending(self) -> list[Approval]:
         with self._record.read() as db:
@@ -44,21 +46,21 @@ class Approvals:
         """Store the answer and return. The turn goes on by itself."""
 
         async def go_on(run_id: int) -> None:
-            self._core.runs.take_up(run_id)
+            self._runs.take_up(run_id)
 
         approval = self._decide(approval_id, decision, keep)
-        self._core.loop.run(go_on(approval.run_id))
+        self._loop.run(go_on(approval.run_id))
         return approval
 
     def stream(
         self, approval_id: int | str, decision: Decision, keep: Keep = None
     ) -> Iterator[Event]:
-        return self._core.loop.iterate(partial(self._answer, approval_id, decision, keep))
+        return self._loop.iterate(partial(self._answer, approval_id, decision, keep))
 
     def astream(
         self, approval_id: int | str, decision: Decision, keep: Keep = None
     ) -> AsyncIterator[Event]:
-        return self._core.loop.aiterate(partial(self._answer, approval_id, decision, keep))
+        return self._loop.aiterate(partial(self._answer, approval_id, decision, keep))
 
     def allowed(self) -> list[str]:
         """The tools, and families of tools, that are allowed for good."""
@@ -84,11 +86,11 @@ class Approvals:
             return approvals.decide(db, parse_id(approval_id), decision, keep)
 
     async def _answer(
-        self, approval_id: int | str, decision: Decision, keep: Keep, emit: Callable[[Event], None]
+        self, approval_id: int | str, decision: Decision, keep: Keep, emit: Emit
     ) -> None:
         try:
             approval = await asyncio.to_thread(self._decide, approval_id, decision, keep)
         except EverthreadError as error:
             emit(Failed(error))
             return
-        await self._core.runs.resume(approval.run_id, emit)
+        await self._runner.resume(approval.run_id, emit)

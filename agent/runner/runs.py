@@ -3,46 +3,48 @@
 import asyncio
 import contextvars
 import logging
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
-
-from sqlalchemy import Connection
+from collections.abc import Coroutine, Sequence
 
 from ...config.errors import EverthreadError, InputError, Stopped, StorageError
-from ...memory.search.hits import Hit
-from ...nodes.events import Event, Failed, Finished, Reply, Started
-from ...record import turns
-from ...record.items import load_item, parse_id
-from ...record.runs import approvals, journal, ledger
+from ...config.event_loop import EventLoopThread
+from ...features.feature import Periodic
+from ...nodes.events import Event, Failed, Started
+from ...record.database import Record
+from ...record.items import parse_id
+from ...record.runs import journal, ledger
 from ...record.runs.journal import Call
-from ...record.runs.run import TO_OWNER, Run, Status
-
-if TYPE_CHECKING:
-    from ..core import Core
+from ...record.runs.run import Run
+from .runner import Runner
 
 log = logging.getLogger(__name__)
 
+Attempt = asyncio.Task[EverthreadError | None]
+"""A task that runs a turn. Its result is why the turn failed, if it did."""
+
 _POLL_SECONDS = 3.0
-_MOST_RESTARTS = 8
 _EVERY_ACTIVE = 10_000
 
 
+def start_attempt(work: Coroutine[None, None, EverthreadError | None]) -> Attempt:
+    # A blank context: the turn is no part of the caller's graph, nor under its leases.
+    return asyncio.create_task(work, context=contextvars.Context())
+
+
 class Runs:
-    def __init__(self, core: "Core") -> None:
-        self._core, self._record = core, core.memory.record
-        self._taken_up: dict[int, asyncio.Task[EverthreadError | None]] = {}
-        self._woken = asyncio.Event()
+    """Lists and cancels runs, and resumes those that nobody drives."""
+
+    def __init__(self, record: Record, loop: EventLoopThread, runner: Runner) -> None:
+        self._record, self._loop, self._runner = record, loop, runner
+        self._taken_up: dict[int, Attempt] = {}
+        self._works_in_background = False
 
     def all(self, limit: int = 50, active: bool = False) -> list[Run]:
-        """The newest first."""
+        """The runs, the newest first."""
         with self._record.read() as db:
             return ledger.newest(db, limit, active=active)
 
     def get(self, run_id: int | str) -> Run:
-        with self._record.read() as db:
-            return ledger.get(db, parse_id(run_id))
+        return self._runner.lifecycle.get(parse_id(run_id))
 
     def calls(self, run_id: int | str) -> list[Call]:
         with self._record.read() as db:
@@ -53,7 +55,7 @@ class Runs:
         run = self.get(run_id)
         if not run.is_active:
             raise InputError(f"Run {run.id} is over: {run.status}.")
-        self._core.loop.run(self.acancel(run.id))
+        self._loop.run(self.acancel(run.id))
 
     def stop(self, thread: str) -> int:
         """Cancel what is running in the thread, its tasks included. Returns how many runs."""
@@ -62,74 +64,21 @@ class Runs:
             busy = [run for run in active if run.status == "running" or run.is_task]
             ids = [run.id for run in busy if ledger.lineage(db, run)[-1].thread == thread]
         for run_id in ids:
-            self._core.loop.run(self.acancel(run_id))
+            self._loop.run(self.acancel(run_id))
         return len(ids)
 
     async def acancel(self, run_id: int) -> None:
-        def mark() -> set[int]:
-            with self._record.write() as db:
-                for each in (family := ledger.with_descendants(db, run_id)):
-                    ledger.abandon(db, each, "cancelled")
-            return family
+        await self._runner.interrupt(await asyncio.to_thread(self._runner.lifecycle.cancel, run_id))
 
-        await self._core.conversation.interrupt(await asyncio.to_thread(mark))
-
-    def abandon(self, run_id: int, status: Status = "cancelled") -> None:
-        with self._record.write() as db:
-            ledger.abandon(db, run_id, status)
-
-    def reply_of(self, run: Run, hits: Sequence[Hit] = ()) -> Reply:
-        if not run.reply_id and run.status == "failed":
-            raise EverthreadError("The turn failed. Your message is saved.")
-        if not run.reply_id:
-            raise Stopped
-        said = self._core.memory.message(run.reply_id)
-        with self._record.read() as db:
-            asked = approvals.pending(db, run.id) if run.is_active else []
-        return Reply(said.text, said.id, str(run.id), run.thread, [*hits], asked, said.files)
-
-    async def resume(self, run_id: int, emit: Callable[[Event], None]) -> None:
-        """Go on with the run if there is anything to go on with, or else give its last reply."""
-        try:
-            run = await asyncio.to_thread(self.get, run_id)
-            async with self._core.holding(run.thread_id):
-                run, goes_on = await asyncio.to_thread(self._take_up, run_id)
-                if goes_on:
-                    await self._core.conversation.drive(run, emit, resuming=True)
-                else:
-                    if not run.is_active:  # A retry may have been cut off just as it failed.
-                        await asyncio.to_thread(self._core.conversation.end, run.id, run.status)
-                    emit(Finished(await asyncio.to_thread(self.reply_of, run)))
-        except EverthreadError as error:
-            emit(Failed(error))
-
-    def take_up(self, run_id: int) -> asyncio.Task[EverthreadError | None]:
-        """Resume it with nobody following, once its thread is free. The result is any failure."""
+    def take_up(self, run_id: int) -> Attempt:
+        """Resume it with nobody following, once its thread is free."""
         if run_id not in self._taken_up:
-            work = self._resume_unwatched(run_id)
-            self._taken_up[run_id] = asyncio.create_task(work, context=contextvars.Context())
+            self._taken_up[run_id] = start_attempt(self._resume_unwatched(run_id))
         return self._taken_up[run_id]
 
-    def wake(self) -> None:
-        self._woken.set()
+    async def take_up_unattended(self) -> bool:
+        """Resume the runs that are due and that nobody drives. True if any is under way here."""
 
-    async def attend(self) -> None:
-        """Take up the runs that nobody drives, for as long as the agent is open."""
-        while True:
-            try:
-                await self._take_up_unattended()
-            except EverthreadError as error:
-                log.warning("Unfinished runs are waiting: %s", error)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS):
-                    await self._woken.wait()
-            self._woken.clear()
-
-    async def drain(self) -> None:
-        while await self._take_up_unattended():
-            await asyncio.wait(self._taken_up.values())
-
-    async def _take_up_unattended(self) -> bool:
         def find() -> Sequence[int]:
             with self._record.read() as db:
                 return ledger.unattended(db)
@@ -138,58 +87,40 @@ class Runs:
             self.take_up(run_id)
         return bool(self._taken_up)
 
+    def periodic(self) -> Periodic:
+        """The look for unattended runs, for an agent that works in the background."""
+        self._works_in_background = True
+        return Periodic(self.take_up_unattended, _POLL_SECONDS)
+
+    def start_in_background(self, run_id: int) -> None:
+        """Begin a task now. In an agent with no background work, it waits for `drain`."""
+        if self._works_in_background:
+            self.take_up(run_id)
+
+    async def drain(self) -> None:
+        """Resume unattended runs until none is left."""
+        while await self.take_up_unattended():
+            await asyncio.wait(self._taken_up.values())
+
+    async def close(self) -> None:
+        for task in (tasks := list(self._taken_up.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
     async def _resume_unwatched(self, run_id: int) -> EverthreadError | None:
         is_begun, failure = False, None
 
         def note(event: Event) -> None:
             nonlocal is_begun, failure
-            is_begun |= isinstance(event, Started)
-            if isinstance(event, Failed) and not isinstance(event.error, Stopped):
+            if isinstance(event, Started):
+                is_begun = True
+            elif isinstance(event, Failed) and not isinstance(event.error, Stopped):
                 failure = event.error
                 if is_begun or isinstance(failure, StorageError):
                     log.warning("Run %d could not go on: %s", run_id, failure)
 
         try:
-            await self.resume(run_id, note)
+            await self._runner.resume(run_id, note)
             return failure
         finally:
             del self._taken_up[run_id]
-
-    async def settle(self) -> None:
-        """The agent is closing."""
-        for task in (tasks := list(self._taken_up.values())):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    def _take_up(self, run_id: int) -> tuple[Run, bool]:
-        with self._record.write() as db:
-            run = ledger.get(db, run_id)
-            if goes_on := run.is_active and _goes_on(db, run):
-                ledger.update(db, run_id, status="running", wake=None)
-            return ledger.get(db, run_id), goes_on
-
-
-def _goes_on(db: Connection, run: Run) -> bool:
-    """If not, it is ended or put back to sleep."""
-    message, rounds = load_item(db, run.id), journal.read(db, run.id)
-    if message.text is None or message.replaced or not run.thread:
-        ledger.abandon(db, run.id, "cancelled")
-        return False
-    if run.status == "running":
-        if ledger.count_restart(db, run.id) <= _MOST_RESTARTS:
-            return True
-        ledger.abandon(db, run.id, "failed")
-        text = f"Run {run.id} was cut off again and again, so I gave it up."
-        turns.say_in_run(db, run, turns.from_agent(text, channel=TO_OWNER))
-        return False
-    unrun = [call for call in journal.calls_of(rounds) if not call.outcome]
-    asked = [each for call in unrun if (each := approvals.of_call(db, call))]
-    if not unrun:
-        return bool(run.wake and run.wake <= time.time())
-    if any(each.status in ("allowed", "denied") for each in asked):
-        return True
-    if expiries := [each.expires.timestamp() for each in asked if each.status == "pending"]:
-        ledger.update(db, run.id, wake=max(expiries))
-    else:
-        ledger.abandon(db, run.id, "cancelled")
-    return False

@@ -17,6 +17,7 @@ from ...record.database import in_batches
 from ...record.schema import items, unmined
 from ..batches.skipping import Span
 
+IDLE_JOB = "idle"
 EXTRACT_JOB = "extract"
 BACKLOG_JOB = "backlog"
 DOCUMENTS_LANE = 0

@@ -21,9 +21,10 @@ from ...record.spending.shares import purpose_of
 from ...record.withdrawal import erasures_so_far
 from ..compress import make_room
 from ..events import Notice, Reasoning, Restarted, Said, Text
-from ..services import Services, unsaid
+from ..services import Services
 from ..state import TurnState, TurnUpdate
 from .prompt import Prompt, build_prompt
+from .reply import store_reply, unsaid
 
 _OUT_OF_CALLS = "I ran out of tool calls before I had an answer. Ask again and I will go on."
 _SHORTENED = (
@@ -38,7 +39,7 @@ _EVENTS = {"text": Text, "reasoning": Reasoning, "notice": Notice}
 async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     """Stream the model's answer. It is either calls for `tools`, or the reply, which is stored."""
     services = runtime.context
-    erasures, is_wanted, run, rounds = await asyncio.to_thread(_standing, state, services)
+    erasures, is_wanted, run, rounds = await asyncio.to_thread(_load_turn, state, services)
     if rounds and rounds[-1].is_open:  # The model answered before the process was killed.
         return {"rounds": [each.id for each in rounds]}
     said = unsaid(state, run, rounds)
@@ -75,12 +76,12 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
         relay("text", _OUT_OF_CALLS)
     reply, status = said + (answer.text or _OUT_OF_CALLS), "blocked" if is_work else "done"
     stored = await asyncio.to_thread(
-        services.reply, state, reply, status, tainted=prompt.tainted, answer=answer
+        store_reply, services.memory.record, state, reply, status, prompt.tainted, answer
     )
     return {**update, **stored}
 
 
-def _standing(state: TurnState, services: Services) -> tuple[int, bool, Run, list[Round]]:
+def _load_turn(state: TurnState, services: Services) -> tuple[int, bool, Run, list[Round]]:
     """The erasures so far, whether the message is neither erased nor taken back, and the run."""
     with services.memory.record.read() as db:
         erasures, message = erasures_so_far(db), load_item(db, state["message"])
@@ -111,9 +112,9 @@ async def _complete(
             # It returns once for each time that this step has been resumed, and then parks the run.
             interrupt({"until": reached.until})
     if not prompt.request.tools and (
-        news := await asyncio.to_thread(_news_of_tools, state, services)
+        notice := await asyncio.to_thread(_no_tools_notice, state, services)
     ):
-        relay("notice", news)
+        relay("notice", notice)
     assert answer.usage
     traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
     await asyncio.to_thread(services.memory.traces.add, *traced)
@@ -123,7 +124,10 @@ async def _complete(
 async def _as_short_as_needed(
     tier: Tier, write: Callable[[], Prompt], purpose: str, relay: Delta
 ) -> tuple[Prompt, Answer]:
-    """Servers word an overflow in many ways, so any refusal of a long prompt may be one."""
+    """Ask the model, with a shorter prompt each time that it may have overflowed.
+
+    Servers word an overflow in many ways, so any refusal of a long prompt may be one.
+    """
     guesses: list[ModelError] = []
     while True:
         context_tokens = tier.context_tokens
@@ -152,8 +156,8 @@ def _wake_at(moment: float | None, run: Run, services: Services) -> None:
         ledger.update(db, run.id, wake=moment)
 
 
-def _news_of_tools(state: TurnState, services: Services) -> str | None:
-    """That the model has none, the first time that it answers without."""
+def _no_tools_notice(state: TurnState, services: Services) -> str | None:
+    """A notice that the model has no tools, the first time that it answers without."""
     tier, record = services.tier(state), services.memory.record
     if tier.is_local or services.has_tools(state):
         return None
@@ -167,7 +171,7 @@ def _news_of_tools(state: TurnState, services: Services) -> str | None:
 def _journal(
     answer: Answer, prompt: Prompt, state: TurnState, run: Run, services: Services, erasures: int
 ) -> int | None:
-    """None if the answer may hold what has been erased since its prompt was written."""
+    """Store the round and return its id, or None if something was erased since the prompt."""
     message = answer.as_message()
     if answer.tool_calls:
         tools = services.tools(state, run)
@@ -187,9 +191,9 @@ def _report(text: str, run: Run, services: Services, tainted: bool) -> Said:
 
 
 def _end_with(call: Call, said: str, state: TurnState, services: Services) -> TurnUpdate:
-    """Both texts were read after any erasure, so neither can hold what it removed."""
+    """Reply with the result of the call that ended the task."""
+    # Both texts were read after any erasure, so neither can hold what it removed.
     with services.memory.record.read() as db:
         state = {**state, "erasures": erasures_so_far(db)}
-    return services.reply(
-        state, f"{said}{call.result}", "done" if call.ending == "done" else "blocked", tainted=False
-    )
+    status = "done" if call.ending == "done" else "blocked"
+    return store_reply(services.memory.record, state, f"{said}{call.result}", status, tainted=False)

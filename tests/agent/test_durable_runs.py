@@ -35,7 +35,7 @@ def test_a_kill_at_any_step_loses_and_doubles_no_call(model, tmp_path, monkeypat
             with agent.memory.record.write() as db:
                 db.execute(leases.delete())  # As happens by itself after twelve seconds.
             if number % 2:
-                agent._loop.run(agent.runs.drain())
+                agent.loop.run(agent.runs.drain())
             reply = agent.ask(killed_turn.MESSAGE)
             calls, history = agent.runs.calls(reply.message_id), agent.threads.history()
         effects = (home / "effects").read_text().split()

@@ -80,7 +80,7 @@ def serve_victims(folder):
     import alembic.command  # noqa: F401
     import chromadb  # noqa: F401
 
-    import everthread.agent.runner.turns
+    import everthread.graphs.turn
     import everthread.models.remote  # noqa: F401
 
     for line in sys.stdin:

@@ -52,7 +52,7 @@ if __name__ == "__main__":
     # Imported once, and shared by every fork.
     import alembic.command  # noqa: F401
 
-    import everthread.agent.runner.turns
+    import everthread.graphs.turn
     import everthread.models.remote  # noqa: F401
 
     folder, stride = Path(sys.argv[1]), int(sys.argv[2])
