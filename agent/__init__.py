@@ -2,7 +2,10 @@
 
 from ..config.errors import EverthreadError, Stopped, Veto
 from ..features.feature import Confirmation
+from ..memory.entities.labels import Entity
 from ..memory.erasure.plans import Preview, PreviewChanged
+from ..memory.importers.report import ImportReport
+from ..memory.importers.times import DateOrderNeeded
 from ..memory.personalities import COMMON
 from ..memory.search.hits import Hit
 from ..nodes.events import (
@@ -24,10 +27,11 @@ from ..nodes.events import (
     ToolReturned,
 )
 from ..record.incoming import Attachment, Incoming, Quoted, Submission
+from ..record.listing import Listing
 from ..record.messages import Message
 from ..record.old_branches import ConfirmationNeeded, Leaving, OldBranch
-from ..record.runs.approvals import Approval
-from ..record.runs.run import Run, Terms
+from ..record.runs.approvals import Approval, Decision
+from ..record.runs.run import TO_OWNER, Run, Terms
 from ..record.threads import MAIN
 from ..tools.hooks import HookCall
 from ..tools.tool import Tool, ToolContext
@@ -37,21 +41,27 @@ from .feed import Update
 __all__ = [
     "COMMON",
     "MAIN",
+    "TO_OWNER",
     "Agent",
     "Approval",
     "ApprovalNeeded",
     "Attachment",
     "Confirmation",
     "ConfirmationNeeded",
+    "DateOrderNeeded",
+    "Decision",
+    "Entity",
     "Event",
     "EverthreadError",
     "Failed",
     "Finished",
     "Hit",
     "HookCall",
+    "ImportReport",
     "Incoming",
     "Leaving",
     "Listening",
+    "Listing",
     "Message",
     "Notice",
     "OldBranch",

@@ -4,22 +4,21 @@ from typing import Annotated, Literal
 
 import typer
 
-from .output import JsonOption, YesOption, confirm, report
-from .session import command_group, home_of, opened
+from .command import JsonOption, YesOption, command_group, home_of, opened
+from .output import confirm, report
 
-app = command_group(name="agents", help="Forked agents, each with a memory of its own.")
+app = typer.Typer()
+group = command_group(app, "agents", "Forked agents, each with a memory of its own.")
 
 
-@app.command("list")
+@group.command("list")
 def list_(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the forked agents."""
-    from ..agent.forks import fork_names
-
-    names = fork_names(home_of(context))
+    names = home_of(context).fork_names()
     report(as_json, names, "\n".join(names) or "There are no forked agents.")
 
 
-@app.command()
+@group.command()
 def fork(
     context: typer.Context,
     name: str,
@@ -34,7 +33,7 @@ def fork(
         report(as_json, made, f"Made {name}. Talk to it with `everthread --agent {name} chat`.")
 
 
-@app.command()
+@group.command()
 def delete(
     context: typer.Context, name: str, yes: YesOption = False, as_json: JsonOption = False
 ) -> None:

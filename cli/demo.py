@@ -7,20 +7,23 @@ from typing import Annotated
 
 import typer
 
+from .command import home_of
 from .output import progress_bar, show, tell
-from .session import home_of
 from .setup import offer_a_model
 
 EXAMPLE = Path(__file__).with_name("example.jsonl")
 
+app = typer.Typer()
 
+
+@app.command()
 def demo(
     context: typer.Context,
     question: Annotated[str, typer.Argument()] = "Where did I leave the spare key?",
 ) -> None:
     """Import an example history into a throwaway home, and ask it a question."""
     from ..agent import Agent
-    from . import views
+    from ..agent.messaging import presenters
     from .replies import show_turn
 
     home = home_of(context)
@@ -29,7 +32,7 @@ def demo(
             count = agent.memory.import_file(EXAMPLE, progress=progress).imported
             hits = agent.memory.recall(question)[:3]
         show(f"Imported {count} messages from a made-up year. Asking: {question}\n")
-        show(f"What it remembers, with no chat model:\n\n{views.hits(hits)}\n")
+        show(f"What it remembers, with no chat model:\n\n{presenters.hits(hits)}\n")
         offer_a_model(home)
         if home.config.exists():
             shutil.copy(home.config, scratch)

@@ -4,27 +4,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .output import JsonOption, report, table
-from .session import command_group, opened
+from .command import JsonOption, command_group, opened
+from .output import report, table
 
 if TYPE_CHECKING:
-    from ..memory.entities.entities import Entity
+    from ..agent import Entity
 
-app = command_group(name="entities", help="List, read, merge and split people, places and things.")
+app = typer.Typer()
+group = command_group(app, "entities", "List, read, merge and split people, places and things.")
 
 EntityArgument = Annotated[str, typer.Argument(help="Any of its names, or its id, such as e12.")]
 LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show.")]
 
 _LISTED = 100
-_EXCERPT_CHARS = 100
 
 
-def _listing(found: "list[Entity]") -> str:
-    rows = ((f"e{e.id}", e.full_name, e.type, ", ".join(e.aliases)) for e in found)
-    return table(["id", "name", "type", "also"], rows) if found else "No entities yet."
-
-
-@app.command("list")
+@group.command("list")
 def list_(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="Only those that go by this name.")] = None,
@@ -38,7 +33,7 @@ def list_(
         report(as_json, found, _listing(found) if found or not name else f"No {name!r} is known.")
 
 
-@app.command()
+@group.command()
 def show(
     context: typer.Context,
     entity: EntityArgument,
@@ -46,26 +41,23 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show an entity's names, its ties and its newest mentions."""
+    from ..agent.messaging.presenters import glimpse
+
     with opened(context) as agent:
         seen, zone = agent.memory.entities.overview(entity, limit), agent.memory.zone
         ties = [(f"e{tie.entity.id}", tie.entity.full_name, tie.strength) for tie in seen.ties]
         newest = [
-            (str(item.id), item.time.astimezone(zone), item.kind, _excerpt(item.text or ""))
+            (str(item.id), item.time.astimezone(zone), item.kind, glimpse(item.text))
             for item in seen.newest
         ]
-        parts = [
-            _listing([seen.entity]),
-            ties and table(["id", "named with", "sources"], ties),
-            table(["item", "time", "kind", f"newest of {seen.mentions:,}"], newest),
-        ]
-        report(as_json, seen, "\n\n".join(part for part in parts if part))
+        parts = [_listing([seen.entity])]
+        if ties:
+            parts.append(table(["id", "named with", "sources"], ties))
+        parts.append(table(["item", "time", "kind", f"newest of {seen.mentions:,}"], newest))
+        report(as_json, seen, "\n\n".join(parts))
 
 
-def _excerpt(text: str) -> str:
-    return " ".join(text[:_EXCERPT_CHARS].split()) + "…" * (len(text) > _EXCERPT_CHARS)
-
-
-@app.command()
+@group.command()
 def merge(
     context: typer.Context, one: EntityArgument, other: EntityArgument, as_json: JsonOption = False
 ) -> None:
@@ -75,7 +67,7 @@ def merge(
         report(as_json, merged, _listing([merged]))
 
 
-@app.command()
+@group.command()
 def split(
     context: typer.Context,
     entity: EntityArgument,
@@ -87,3 +79,8 @@ def split(
     with opened(context) as agent:
         parts = agent.memory.entities.split(entity, names or (), item or ())
         report(as_json, parts, _listing(parts))
+
+
+def _listing(found: "list[Entity]") -> str:
+    rows = ((f"e{e.id}", e.full_name, e.type, ", ".join(e.aliases)) for e in found)
+    return table(["id", "name", "type", "also"], rows) if found else "No entities yet."

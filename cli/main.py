@@ -13,27 +13,26 @@ from ..config.errors import EverthreadError
 from ..config.privacy import disable_telemetry
 from . import (
     agents,
-    background,
     demo,
-    diagnostics,
     entities,
-    facts,
+    forget,
+    imports,
+    jobs,
     maintenance,
+    mcp,
     memory,
     night,
-    outside,
     personalities,
     runs,
     sandbox,
-    schedules,
-    servers,
-    serving,
+    serve,
     settings,
     setup,
-    shared_facts,
-    sharing,
     shelf,
+    skills,
+    spending,
     talk,
+    telegram,
     threads,
     transfer,
 )
@@ -70,37 +69,33 @@ def options(
     show_logs(verbose)
 
 
-for command in (demo.demo, setup.setup, talk.chat, talk.ask, talk.work, talk.retry, memory.recall):
-    app.command()(command)
-app.command("import")(memory.import_)
-for command in (
-    memory.extract,
-    facts.remember,
-    facts.facts,
-    shared_facts.share,
-    shared_facts.unshare,
-    facts.why,
-    facts.correct,
-    facts.undo,
-    facts.forget,
+# In the order in which `--help` lists them.
+for module in (
+    demo,
+    setup,
+    talk,
+    memory,
+    imports,
+    forget,
+    threads,
+    entities,
+    personalities,
+    agents,
+    settings,
+    serve,
+    jobs,
+    telegram,
+    runs,
+    spending,
+    shelf,
+    night,
+    sandbox,
+    skills,
+    mcp,
+    maintenance,
+    transfer,
 ):
-    app.command()(command)
-for command in (
-    diagnostics.log,
-    diagnostics.trace,
-    diagnostics.usage,
-    maintenance.doctor,
-    maintenance.reindex,
-    maintenance.worker,
-):
-    app.command()(command)
-for group in (threads, entities, personalities, agents, settings):
-    app.add_typer(group.app)
-app.command()(servers.move)
-app.add_typer(maintenance.jobs)
-background.register(app)
-for module in (serving, runs, schedules, shelf, night, sandbox, outside, transfer, sharing):
-    module.register(app)
+    app.add_typer(module.app)
 
 
 def main() -> None:

@@ -1,22 +1,16 @@
-"""Commands that check a home and keep it in order."""
+"""Commands that check a home, mend its indexes, and move its record to a server."""
 
-import threading
-from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import Annotated
 
 import typer
 
-from ..config.wording import counted
-from .output import JsonOption, progress_bar, report, table, tell
-from .session import command_group, home_of, opened
+from .command import JsonOption, YesOption, home_of, opened
+from .output import confirm, progress_bar, report, table
 
-if TYPE_CHECKING:
-    from ..agent import Agent
-    from ..features.schedules.timetable import Schedule
-
-jobs = command_group(name="jobs", help="Reminders, scheduled jobs and background work.")
+app = typer.Typer()
 
 
+@app.command()
 def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
     """Check settings, stored data and models. It changes nothing."""
     from ..agent.doctor import examine
@@ -27,6 +21,7 @@ def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
     raise typer.Exit(any(each.status == "fault" for each in checks))
 
 
+@app.command()
 def reindex(context: typer.Context, as_json: JsonOption = False) -> None:
     """Rebuild the search indexes from the record."""
     with opened(context) as agent:
@@ -37,56 +32,18 @@ def reindex(context: typer.Context, as_json: JsonOption = False) -> None:
         report(as_json, {"keywords": True, "chroma": whole}, f"The indexes are rebuilt.{rest}")
 
 
-def worker(context: typer.Context) -> None:
-    """Do background work until stopped."""
-    with opened(context, background=True):
-        tell("Working. Ctrl-C stops.")
-        while not threading.Event().wait(3600):
-            pass
+@app.command()
+def move(
+    context: typer.Context,
+    url: Annotated[str | None, typer.Argument(help="By default, the setting database_url.")] = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Move this home's memory to an empty PostgreSQL database."""
+    from .. import agent  # noqa: F401  It declares the tables of every feature.
+    from ..features.export.migrate_to_postgres import move_to_server
 
-
-@jobs.command("list")
-def list_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
-    """List the reminders and scheduled jobs, then the background work."""
-    with opened(context) as agent:
-        waiting, zone = agent.memory.jobs.all(), agent.memory.zone
-        rows = (
-            (
-                j.key,
-                "after the next turn" if j.parked else datetime.fromtimestamp(j.due, zone),
-                j.attempts,
-                j.error,
-            )
-            for j in waiting
-        )
-        text = table(("job", "due", "failures", "last problem"), rows)
-        if scheduled := agent.schedules.all():
-            text = "\n".join(map(str, scheduled)) + f"\n\n{text}" * bool(waiting)
-        report(as_json, [*map(_as_job, scheduled), *waiting], text)
-
-
-def _as_job(schedule: "Schedule") -> dict[str, object]:
-    """With the fields of background work too, so that the list has one shape."""
-    from ..record.jobs import Job
-
-    key, due = f"{schedule.kind} {schedule.id}", schedule.next_run.timestamp()
-    return vars(Job(key, schedule.kind, {}, due, 1, 0, schedule.paused, None)) | vars(schedule)
-
-
-@jobs.command("run")
-def run_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
-    """Run all that is due or has failed, however long it takes."""
-    with opened(context) as agent:
-        agent.schedules.run_due()
-        run_and_report(agent, as_json)
-
-
-def run_and_report(agent: "Agent", as_json: bool) -> None:
-    agent.memory.jobs.retry_now()
-    agent.work()
-    stuck = [job for job in agent.memory.jobs.all() if job.error]
-    lines = [f"{job.key}: {job.error}" for job in stuck]
-    if aside := {each.id for each in agent.background.status().set_aside}:
-        lines.append(f"Set aside: {counted(len(aside), 'text')}. See `everthread jobs status`.")
-    report(as_json, stuck, "\n".join(lines) or "All done.")
-    raise typer.Exit(bool(stuck))
+    confirm("The local record is removed once it is copied whole. Go on?", yes)
+    with progress_bar() as progress:
+        rows = move_to_server(home_of(context), url, progress)
+    report(as_json, {"rows": rows}, f"Moved {rows:,} rows. config.toml now names the database.")

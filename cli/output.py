@@ -1,22 +1,26 @@
 """Results go to standard output; progress, notices and errors to standard error."""
 
+import atexit
 import dataclasses
 import json
 import logging
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from .download_bar import download_bar
+from ..config.errors import InputError
+from ..models.download import downloads
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ThreadOption = Annotated[str, typer.Option("--thread", "-t", help="The thread's name.")]
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -26,15 +30,17 @@ def is_interactive() -> bool:
 
 
 def inert(text: str) -> str:
-    """Stored text may hold escape sequences, which a terminal would obey."""
+    """The text without control characters, which a terminal would obey."""
     return _CONTROLS.sub("", text)
 
 
 def show(text: str) -> None:
+    """Print a result."""
     print(inert(text), flush=True)
 
 
 def tell(text: str) -> None:
+    """Print a notice, apart from the results."""
     print(inert(text), file=sys.stderr, flush=True)
 
 
@@ -43,6 +49,7 @@ def show_json(value: Any) -> None:
 
 
 def report(as_json: bool, value: Any, text: str) -> None:
+    """Show a command's result: the value with `--json`, and otherwise the text."""
     if as_json:
         show_json(value)
     else:
@@ -65,8 +72,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def confirm(question: str, yes: bool) -> None:
     """Go on only if the owner agrees."""
-    from ..config.errors import InputError
-
     if yes:
         return
     if not is_interactive():
@@ -74,10 +79,67 @@ def confirm(question: str, yes: bool) -> None:
     typer.confirm(question, abort=True, err=True)
 
 
+class DownloadBar:
+    """The bar for model downloads. It is drawn unless another display has the terminal."""
+
+    def __init__(self) -> None:
+        self._live: Live | None = None
+        self._other_displays = 0
+        self._lock = threading.Lock()
+
+    def follow_downloads(self) -> None:
+        downloads.listeners.add(self._start_or_stop)
+        atexit.register(self._start_or_stop, displays=1)  # Gives the cursor back after Ctrl-C.
+
+    def rows(self) -> "list[RenderableType]":
+        """The bar, or nothing if no download is under way."""
+        if not (progress := downloads.progress()):
+            return []
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        row = Table.grid(padding=(0, 1))
+        bar = ProgressBar(progress.total, progress.done, width=20)
+        row.add_row(Text(progress.title), bar, progress.amount)
+        return [row]
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Hide the bar from another live display, which may show `rows` itself."""
+        self._start_or_stop(displays=1)
+        try:
+            yield
+        finally:
+            self._start_or_stop(displays=-1)
+
+    def _start_or_stop(self, displays: int = 0) -> None:
+        with self._lock:
+            self._other_displays += displays
+            is_wanted = downloads.progress() and not self._other_displays and sys.stderr.isatty()
+            if is_wanted and not self._live:
+                from rich.console import Console, Group
+                from rich.live import Live
+
+                self._live = Live(
+                    console=Console(stderr=True),
+                    transient=True,
+                    redirect_stdout=sys.stdout.isatty(),  # Or results would leave by stderr.
+                    get_renderable=lambda: Group(*self.rows()),
+                )
+                self._live.start()
+            elif self._live and not is_wanted:
+                self._live.stop()
+                self._live = None
+
+
+download_bar = DownloadBar()
+
+
 @contextmanager
-def progress_bar() -> Iterator[Any]:
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A `Progress` function that draws a bar for each stage, if there is a terminal to draw on."""
-    from rich.console import Console, RenderableType
+    from rich.console import Console
     from rich.progress import (
         BarColumn,
         MofNCompleteColumn,
@@ -87,7 +149,7 @@ def progress_bar() -> Iterator[Any]:
     )
 
     class Bars(Progress):
-        def get_renderables(self) -> Iterable[RenderableType]:
+        def get_renderables(self) -> Iterable["RenderableType"]:
             return [*super().get_renderables(), *download_bar.rows()]
 
     stage_name = TextColumn("{task.description}", markup=False)
@@ -121,7 +183,9 @@ def show_logs(verbose: bool) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M}"
-    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "" if value is None else str(value)
 
 
 def _plain(value: Any) -> Any:

@@ -10,26 +10,31 @@ from typing import Annotated
 import typer
 
 from ..config.errors import InputError
-from .output import JsonOption, is_interactive, report, tell
-from .session import command_group, opened
+from .command import JsonOption, command_group, opened
+from .output import is_interactive, report, tell
 
-app = command_group(name="personalities", help="Read, edit and restore personalities.")
+app = typer.Typer()
+group = command_group(app, "personalities", "Read, edit and restore personalities.")
 
 Name = Annotated[str, typer.Argument()]
 
 
-@app.command("list")
+@group.command("list")
 def list_(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the personalities."""
-    from . import views
+    from ..agent.messaging import presenters
 
     with opened(context) as agent:
         found = agent.memory.personalities.all().values()
         plain = [{"name": each.name, "description": each.description} for each in found]
-        report(as_json, plain, f"{views.personalities(found)}\n\nFiles: {agent.home.personalities}")
+        report(
+            as_json,
+            plain,
+            f"{presenters.personalities(found)}\n\nFiles: {agent.home.personalities}",
+        )
 
 
-@app.command()
+@group.command()
 def show(context: typer.Context, name: Name = "common", as_json: JsonOption = False) -> None:
     """Print a personality."""
     with opened(context) as agent:
@@ -37,7 +42,7 @@ def show(context: typer.Context, name: Name = "common", as_json: JsonOption = Fa
         report(as_json, found, found.source.rstrip())
 
 
-@app.command()
+@group.command()
 def edit(context: typer.Context, name: Name = "common") -> None:
     """Edit or write a personality in $EDITOR. What the agent adds meanwhile is merged in."""
     if not is_interactive():
@@ -66,28 +71,27 @@ def edit(context: typer.Context, name: Name = "common") -> None:
         tell(f"Saved {name}.")
 
 
-@app.command()
+@group.command()
 def history(context: typer.Context, name: Name = "common", as_json: JsonOption = False) -> None:
     """Show each version of a personality, as changes to the one before."""
     import difflib
 
     with opened(context) as agent:
-        versions, lines, before = agent.memory.personalities.versions(name), [], []
+        versions = agent.memory.personalities.versions(name)
+        lines, before = [], []
         for each in versions:
             time = each.time.astimezone(agent.memory.zone)
             lines.append(f"#{each.id}  {time:%Y-%m-%d %H:%M}  {each.author}")
-            changes = difflib.ndiff(before, before := each.source.splitlines())
-            lines += (f"  {line}" for line in changes if line[0] in "+-")
+            after = each.source.splitlines()
+            lines += (f"  {line}" for line in difflib.ndiff(before, after) if line[0] in "+-")
+            before = after
         report(as_json, versions, "\n".join(lines) or f"{name} has no versions.")
 
 
-@app.command()
+@group.command()
 def restore(context: typer.Context, name: str, version: str, as_json: JsonOption = False) -> None:
     """Bring back an earlier version, by the id that `history` shows."""
     with opened(context) as agent:
         personalities = agent.memory.personalities
-        sources = {each.id: each.source for each in personalities.versions(name)}
-        if (source := sources.get(version.removeprefix("#"))) is None:
-            raise InputError(f"{name} has no version {version}.")
-        personalities.save(name, source)
+        personalities.restore(name, version)
         report(as_json, personalities.get(name), f"Restored {name}.")

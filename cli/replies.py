@@ -16,6 +16,7 @@ from ..agent import (
     Agent,
     Approval,
     Attachment,
+    Decision,
     Event,
     Failed,
     Finished,
@@ -31,27 +32,19 @@ from ..agent import (
     Text,
     ToolCalled,
 )
+from ..agent.messaging import presenters
 from ..config.errors import InputError
 from ..config.limits import DOCUMENT_BYTES
 from ..config.paths import user_path
-from ..record.runs.approvals import Decision
-from .download_bar import download_bar
-from .forgetting import review
-from .output import inert, is_interactive, show, tell
-from .runs import describe, heading
+from .forget import review
+from .output import download_bar, inert, is_interactive, show, tell
 
-_CHOICES: dict[str, tuple[Decision, str]] = {
-    "y": ("once", "yes, once"),
-    "r": ("run", "for this run"),
-    "a": ("always", "always"),
-    "s": ("family", "always, for this server's read-only tools"),
-    "n": ("deny", "no"),
-}
-_WORDS = {"yes": "y", "no": "n"}
+_KEYS: dict[Decision, str] = {"once": "y", "deny": "n", "run": "r", "always": "a", "family": "s"}
+_WORDS = {"yes": "once", "no": "deny"}
 
 
 class _LiveReply:
-    """Rendered when the screen is drawn, not for every token."""
+    """The reply so far. It is rendered when the screen is drawn, not for every token."""
 
     def __init__(self) -> None:
         self.text = ""
@@ -64,11 +57,11 @@ class _LiveReply:
 
 
 def terminal_terms(topology: str | None = None) -> Terms:
-    """With no terminal there is nobody to ask, so a call that needs approval is refused."""
+    """What a turn runs under. With no terminal, a call that needs approval is refused."""
     return Terms(attended=is_interactive(), topology=topology)
 
 
-def typed(text: str, files: Sequence[Path] = (), topology: str | None = None) -> Incoming:
+def typed_message(text: str, files: Sequence[Path] = (), topology: str | None = None) -> Incoming:
     paths = [user_path(each) for each in files]
     for path in paths:
         if path.stat().st_size > DOCUMENT_BYTES:
@@ -79,20 +72,20 @@ def typed(text: str, files: Sequence[Path] = (), topology: str | None = None) ->
 
 def show_turn(agent: Agent, events: Iterator[Event], *, quiet: bool = False) -> Reply:
     """Show the turn, and each continuation that the owner's answers bring. Returns the last."""
-    reply = _show_stretch(agent, events, quiet)
+    reply = _show_reply(agent, events, quiet)
     while reply.approvals and is_interactive():
-        if not (rest := answered(agent, reply.approvals[0])):
+        if not (rest := answer_approval(agent, reply.approvals[0])):
             break
-        reply = _show_stretch(agent, rest, quiet)
+        reply = _show_reply(agent, rest, quiet)
     return reply
 
 
-def answered(agent: Agent, approval: Approval) -> Iterator[Event] | None:
-    """The events of the turn once the owner has answered. None if it is to wait."""
+def answer_approval(agent: Agent, approval: Approval) -> Iterator[Event] | None:
+    """Ask the owner. Returns the events of the turn as it goes on, or None if it is to wait."""
     if approval.preview:
-        tell(f"\n{heading(approval)}\n{approval.warning}")
+        tell(f"\n{presenters.approval_heading(approval)}")
         listing, answer = review(approval.preview, "  [Enter] later")
-        decision, keep = _decision(answer, "yn"), listing.keep
+        decision, keep = _decision(approval, answer), listing.keep
     else:
         decision, keep = ask_owner(approval), None
     if decision:
@@ -102,23 +95,23 @@ def answered(agent: Agent, approval: Approval) -> Iterator[Event] | None:
 
 
 def ask_owner(approval: Approval) -> Decision | None:
-    """None if it is to wait."""
-    keys = "yn" if approval.each_time else [k for k in _CHOICES if k != "s" or approval.family]
-    tell(f"\n{describe(approval)}")
-    tell("  ".join(f"[{key}] {_CHOICES[key][1]}" for key in keys) + "  [Enter] later")
+    """The owner's decision on a call, or None if it is to wait."""
+    choices = presenters.approval_choices(approval).items()
+    tell(f"\n{presenters.approvals([approval])}")
+    tell("  ".join(f"[{_KEYS[each]}] {label}" for each, label in choices) + "  [Enter] later")
     answer = typer.prompt("Allow it?", "", show_default=False, err=True)
-    return _decision(answer.strip().lower(), keys)
+    return _decision(approval, answer.strip().lower())
 
 
-def _decision(answer: str, keys: Sequence[str]) -> Decision | None:
-    for key in keys:
+def _decision(approval: Approval, answer: str) -> Decision | None:
+    for decision in presenters.approval_choices(approval):
         # Whole words only: "abort" must not be taken for "always", nor "refuse" for "run".
-        if answer in (key, _CHOICES[key][0]) or _WORDS.get(answer) == key:
-            return _CHOICES[key][0]
+        if _WORDS.get(answer, answer) in (decision, _KEYS[decision]):
+            return decision
     return None
 
 
-def _show_stretch(agent: Agent, events: Iterator[Event], quiet: bool) -> Reply:
+def _show_reply(agent: Agent, events: Iterator[Event], quiet: bool) -> Reply:
     """Stream the reply as Markdown to a terminal; to a pipe, print it once it is whole."""
     shown = _LiveReply()
     streams = not quiet and sys.stdout.isatty()
@@ -170,6 +163,6 @@ def _follow(agent: Agent, events: Iterator[Event], shown: _LiveReply, live: Live
 def _answer_a_tool(agent: Agent, thread: str, live: Live | None) -> None:
     if live:
         live.stop()
-    agent.ask(typed(typer.prompt(thread, prompt_suffix="> ", err=True)), thread)
+    agent.ask(typed_message(typer.prompt(thread, prompt_suffix="> ", err=True)), thread)
     if live:
         live.start()

@@ -1,45 +1,36 @@
 """Commands for tools, the runs that call them, and the approvals that those wait for."""
 
-import json
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from .output import JsonOption, report, show_json, table, tell
-from .session import command_group, opened
+from ..config.errors import InputError
+from .command import JsonOption, command_group, opened
+from .output import report, show_json, table, tell
 
-if TYPE_CHECKING:
-    from ..agent import Agent, Approval
-
-runs = command_group(name="runs", help="Turns and tasks: list, inspect and cancel them.")
-approvals = command_group(name="approvals", help="Tool calls that wait for your word.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(tools)
-    app.add_typer(runs)
-    app.add_typer(approvals)
+app = typer.Typer()
+runs = command_group(app, "runs", "Turns and tasks: list, inspect and cancel them.")
+approvals = command_group(app, "approvals", "Tool calls that wait for your word.")
 
 
+@app.command()
 def tools(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the model's tools, with their risk and how they have behaved."""
-    from ..record.runs import tool_stats
-
     with opened(context) as agent:
-        with agent.memory.record.read() as db:
-            known = tool_stats.every(db)
-        rows = [
-            {
-                "tool": tool.name,
-                "risk": "by its arguments" if callable(tool.risk) else tool.risk,
-                "calls": (habit := known.get(tool.name)) and habit.calls,
-                "failures": habit and habit.failures,
-                "seconds": habit and round(habit.mean_seconds, 2),
-                "guide": habit and habit.guide,
-            }
-            for tool in sorted(agent.tools(), key=lambda tool: tool.name)
-        ]
-        for notice in agent.outside.mcp_notices():
+        known, rows = agent.memory.tool_stats(), []
+        for tool in sorted(agent.tools(), key=lambda tool: tool.name):
+            stats = known.get(tool.name)
+            rows.append(
+                {
+                    "tool": tool.name,
+                    "risk": "by its arguments" if callable(tool.risk) else tool.risk,
+                    "calls": stats and stats.calls,
+                    "failures": stats and stats.failures,
+                    "seconds": stats and round(stats.mean_seconds, 2),
+                    "guide": stats and stats.guide,
+                }
+            )
+        for notice in agent.integrations.mcp_notices():
             tell(notice)
         header = ("tool", "risk", "calls", "failures", "seconds", "guide")
         report(as_json, rows, table(header, (list(row.values()) for row in rows)))
@@ -53,9 +44,11 @@ def list_runs(
     as_json: JsonOption = False,
 ) -> None:
     """List the newest runs."""
+    from ..agent.messaging import presenters
+
     with opened(context) as agent:
         found = agent.runs.all(limit, active)
-        report(as_json, found, runs_table(agent, limit, active))
+        report(as_json, found, presenters.runs(found, agent.runs.calls, agent.memory.zone))
 
 
 @runs.command()
@@ -85,9 +78,11 @@ def cancel(context: typer.Context, run: str, as_json: JsonOption = False) -> Non
 @approvals.command("list")
 def list_approvals(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show what waits."""
+    from ..agent.messaging import presenters
+
     with opened(context) as agent:
         pending = agent.approvals.pending()
-        report(as_json, pending, "\n\n".join(map(describe, pending)) or "Nothing waits.")
+        report(as_json, pending, presenters.approvals(pending))
 
 
 @approvals.command()
@@ -120,8 +115,6 @@ def allowed(context: typer.Context, as_json: JsonOption = False) -> None:
 @approvals.command()
 def allow(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
     """Let a tool, or mcp:SERVER's read-only tools, run unasked."""
-    from ..config.errors import InputError
-
     with opened(context) as agent:
         if not any(name in (tool.name, tool.family) for tool in agent.tools()):
             raise InputError(f"There is no tool named {name!r}. See `everthread tools`.")
@@ -135,29 +128,3 @@ def revoke(context: typer.Context, name: str, as_json: JsonOption = False) -> No
     with opened(context) as agent:
         agent.approvals.revoke(name)
         report(as_json, {"revoked": name}, f"{name} needs your approval again.")
-
-
-def describe(approval: "Approval") -> str:
-    if approval.preview:
-        return f"{heading(approval)}\n{approval.warning}\n{approval.preview}"
-    return f"{heading(approval)}\n{approval.reason}"
-
-
-def heading(approval: "Approval") -> str:
-    arguments = json.dumps(json.loads(approval.arguments), ensure_ascii=False, indent=2)
-    return f"Approval {approval.id}, in {approval.thread}: {approval.tool} {arguments}"
-
-
-def runs_table(agent: "Agent", limit: int, active: bool) -> str:
-    rows = (
-        (
-            str(run.id),
-            run.started.astimezone(agent.memory.zone),
-            run.thread,
-            "task" if run.is_task else "subagent" if run.parent_id else run.terms.driver,
-            run.status,
-            ", ".join(call.tool for call in agent.runs.calls(run.id) if call.state == "in_doubt"),
-        )
-        for run in agent.runs.all(limit, active)
-    )
-    return table(("run", "started", "thread", "by", "status", "in doubt"), rows)

@@ -4,13 +4,14 @@ import json
 
 import typer
 
-from .output import JsonOption, report
-from .session import command_group, home_of
+from .command import JsonOption, command_group, home_of
+from .output import report
 
-app = command_group(name="config", help="Show and change settings.")
+app = typer.Typer()
+group = command_group(app, "config", "Show and change settings.")
 
 
-@app.command()
+@group.command()
 def show(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show every setting in force. Keys are hidden."""
     from ..config.showing import as_lines, in_force
@@ -19,7 +20,7 @@ def show(context: typer.Context, as_json: JsonOption = False) -> None:
     report(as_json, tree, f"# {home_of(context).config}\n{as_lines(tree)}")
 
 
-@app.command()
+@group.command()
 def get(context: typer.Context, key: str, as_json: JsonOption = False) -> None:
     """Show one setting."""
     from ..config.showing import in_force
@@ -28,7 +29,7 @@ def get(context: typer.Context, key: str, as_json: JsonOption = False) -> None:
     report(as_json, value, value if isinstance(value, str) else json.dumps(value))
 
 
-@app.command("set")
+@group.command("set")
 def set_(context: typer.Context, key: str, value: str, as_json: JsonOption = False) -> None:
     """Change a setting in config.toml."""
     from ..config.editing import set_typed
@@ -37,7 +38,7 @@ def set_(context: typer.Context, key: str, value: str, as_json: JsonOption = Fal
     report(as_json, {"set": key}, f"Set {key}. If Everthread is running, restart it.")
 
 
-@app.command()
+@group.command()
 def unset(context: typer.Context, key: str, as_json: JsonOption = False) -> None:
     """Take a setting out of config.toml."""
     from ..config import editing

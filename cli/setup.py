@@ -1,4 +1,4 @@
-"""Connects a chat model."""
+"""`everthread setup`: connects a chat model."""
 
 import sys
 from collections.abc import Sequence
@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.errors import InputError
-from .output import JsonOption, is_interactive, report, table, tell
-from .session import home_of
+from .command import JsonOption, home_of
+from .output import is_interactive, report, table, tell
 
 if TYPE_CHECKING:
     from ..agent.model_setup import Connection, Server
     from ..config.paths import Home
     from ..models.catalog import ModelInfo
 
+app = typer.Typer()
 
 _MODELS_SHOWN = 15
 
 
+@app.command()
 def setup(
     context: typer.Context,
     provider: Annotated[
@@ -126,8 +128,8 @@ def _connect(home: "Home", server: "Server", name: str | None, fast: str | None)
             tell(f"`everthread setup --list` shows all {len(listed)}.")
         name = typer.prompt("Model", default=server.suggestion, err=True)
     name = name or server.suggestion
-    is_open = not (fast or separate_fast_model(home))
-    if is_open and (fast := server.fast_suggestion(name)) and asking:
+    may_suggest = not (fast or separate_fast_model(home))
+    if may_suggest and (fast := server.fast_suggestion(name)) and asking:
         fast = typer.prompt("Cheap model for background work, or none", default=fast, err=True)
     if asking:
         tell(f"Trying {name}…")

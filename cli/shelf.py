@@ -1,5 +1,7 @@
-"""Commands for the shelf and the timeline."""
+"""`everthread shelf` and `everthread timeline`"""
 
+import textwrap
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,26 +9,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..config.errors import InputError
-from .forgetting import erase_after_asking
-from .memory import read_time
-from .output import JsonOption, ThreadOption, YesOption, confirm, is_interactive, report, tell
-from .session import command_group, opened
+from .command import (
+    IdArgument,
+    JsonOption,
+    ThreadOption,
+    YesOption,
+    command_group,
+    opened,
+    read_time,
+)
+from .forget import erase_after_asking
+from .output import confirm, is_interactive, report, table, tell
 
 if TYPE_CHECKING:
     from ..agent import Agent
     from ..features.shelf.entries import ShelfEntry
+    from ..features.shelf.topics.timeline import Period
 
-group = command_group(name="shelf", help="Episodes: what was done and decided, kept in git.")
+app = typer.Typer()
+group = command_group(app, "shelf", "Episodes: what was done and decided, kept in git.")
 
 Name = Annotated[str, typer.Argument(help="An episode's id, path or title.")]
 Names = Annotated[list[str] | None, typer.Argument(help="Ids, paths or titles of episodes.")]
-DraftId = Annotated[str, typer.Argument(metavar="ID")]
 Shelf = Annotated[str, typer.Option(help="A project's shelf. A new name makes one.")]
-
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(group)
-    app.command()(timeline)
 
 
 @group.command("list")
@@ -36,11 +41,9 @@ def list_(
     as_json: JsonOption = False,
 ) -> None:
     """List the episodes, newest first."""
-    from . import shelf_views
-
     with opened(context) as agent:
         found = agent.shelf.episodes(shelf)
-        lines = [f"{shelf_views.episodes(found)}\n\nFiles: {agent.shelf.root}"] * bool(found)
+        lines = [f"{_episodes(found)}\n\nFiles: {agent.shelf.root}"] if found else []
         if drafts := agent.shelf.drafts():
             lines.append(f"Drafts waiting: {len(drafts)}. See `everthread shelf drafts`.")
         report(as_json, found, "\n".join(lines) or "The shelf is empty.")
@@ -80,11 +83,11 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Recall among episodes only."""
-    from . import views
+    from ..agent.messaging import presenters
 
     with opened(context) as agent:
         found = agent.shelf.search(query, limit)
-        report(as_json, found, views.hits(found))
+        report(as_json, found, presenters.hits(found))
 
 
 @group.command()
@@ -104,25 +107,21 @@ def draft(
 @group.command()
 def drafts(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the drafts that wait for you."""
-    from . import shelf_views
-
     with opened(context) as agent:
         found = agent.shelf.drafts()
-        text = (
-            f"{shelf_views.episodes(found)}\n\nUse `shelf show`, `confirm` or `reject` with an id."
-        )
+        text = f"{_episodes(found)}\n\nUse `shelf show`, `confirm` or `reject` with an id."
         report(as_json, found, text if found else "No draft is waiting.")
 
 
 @group.command("confirm")
-def confirm_(context: typer.Context, draft_id: DraftId, as_json: JsonOption = False) -> None:
+def confirm_(context: typer.Context, draft_id: IdArgument, as_json: JsonOption = False) -> None:
     """Commit a draft."""
     with opened(context) as agent:
         _report_shelved(agent, agent.shelf.confirm(draft_id), as_json)
 
 
 @group.command()
-def reject(context: typer.Context, draft_id: DraftId, as_json: JsonOption = False) -> None:
+def reject(context: typer.Context, draft_id: IdArgument, as_json: JsonOption = False) -> None:
     """Discard a draft."""
     with opened(context) as agent:
         report(as_json, agent.shelf.reject(draft_id), "The draft is discarded.")
@@ -140,11 +139,9 @@ def rollup(
     as_json: JsonOption = False,
 ) -> None:
     """Fold episodes into one entry of the index. The originals stay."""
-    from ..features.shelf.catalogue import month_of
-
     with opened(context) as agent:
         listed = agent.shelf.episodes(shelf)
-        of_month = [e.id for e in listed if month_of(e) == month and e.state == "shelved"]
+        of_month = [e.id for e in listed if f"{e.date:%Y-%m}" == month and e.state == "shelved"]
         _offer(agent, agent.shelf.roll_up([*(names or ()), *of_month], title, digest), yes, as_json)
 
 
@@ -184,12 +181,13 @@ def sync(context: typer.Context, as_json: JsonOption = False) -> None:
     """Commit the edits that pass the checks, write the index anew, and say what fails."""
     with opened(context) as agent:
         agent.shelf.sync()
-        checks = list(agent.shelf.examine(agent.home, agent.settings))
+        checks = list(agent.shelf.health_checks(agent.home, agent.settings))
         lines = (f"{each.name}: {each.detail}" for each in checks)
         report(as_json, checks, "\n".join(lines) or "The shelf is empty.")
     raise typer.Exit(any(each.status == "fault" for each in checks))
 
 
+@app.command()
 def timeline(
     context: typer.Context,
     weeks: Annotated[bool, typer.Option("--weeks", help="By week, not by day.")] = False,
@@ -202,18 +200,16 @@ def timeline(
     as_json: JsonOption = False,
 ) -> None:
     """Show the topics and episodes of each day or week."""
-    from . import shelf_views
-
     with opened(context) as agent:
         span = _day(agent, "--since", since), _day(agent, "--until", until)
         if catch_up:
             agent.shelf.topics.slice()
         periods = agent.shelf.timeline("week" if weeks else "day", *span)
-        report(as_json, periods, shelf_views.timeline(periods, weeks))
+        report(as_json, periods, _timeline(periods, weeks))
 
 
 def _day(agent: "Agent", option: str, text: str | None) -> date | None:
-    moment = read_time(option, text, agent.memory.zone)
+    moment = read_time(agent, option, text)
     return moment and moment.astimezone(agent.memory.zone).date()
 
 
@@ -231,8 +227,26 @@ def _report_shelved(agent: "Agent", entry: "ShelfEntry", as_json: bool) -> None:
     file, redacted = agent.shelf.root / entry.name, entry.text.count("[redacted ")
     value: dict[str, Any] = {"id": str(entry.id), "title": entry.title, "shelf": entry.shelf}
     value |= {"path": entry.path, "file": file, "redacted": redacted}
-    report(
-        as_json,
-        value,
-        f"Shelved #{entry.id}: {file}" + f"\nSecrets redacted: {redacted}" * bool(redacted),
-    )
+    text = f"Shelved #{entry.id}: {file}"
+    report(as_json, value, f"{text}\nSecrets redacted: {redacted}" if redacted else text)
+
+
+def _episodes(found: Sequence["ShelfEntry"]) -> str:
+    rows = ((f"#{e.id}", e.date, e.shelf, e.category, e.title, e.remark) for e in found)
+    return table(("id", "date", "shelf", "category", "title", ""), rows)
+
+
+def _timeline(periods: Sequence["Period"], weekly: bool) -> str:
+    lines = []
+    for period in periods:
+        name = f"Week of {period.start}" if weekly else f"{period.start} {period.start:%a}"
+        lines.append(f"\n{name}  messages: {period.messages:,}" if period.messages else f"\n{name}")
+        for topic in period.topics:
+            when = topic.started.strftime("%a %H:%M" if weekly else "%H:%M")
+            place = topic.thread if topic.closed else f"{topic.thread}, open"
+            lines.append(f"  #{topic.id}  {when}  {topic.title} ({place})")
+            lines += textwrap.wrap(
+                topic.summary, 100, initial_indent=" " * 6, subsequent_indent=" " * 6
+            )
+        lines += (f"  #{entry.id}  episode  {entry.title}" for entry in period.episodes)
+    return "\n".join(lines).strip() or "Nothing happened in that time."

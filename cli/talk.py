@@ -7,24 +7,28 @@ from typing import Annotated
 
 import typer
 
-from .output import JsonOption, ThreadOption, YesOption, confirm, show_json, tell
-from .session import home_of, opened
+from .command import JsonOption, ThreadOption, YesOption, home_of, opened
+from .output import confirm, show_json, tell
 from .setup import offer_a_model
+
+app = typer.Typer()
 
 AttachOption = Annotated[
     list[Path] | None, typer.Option("--attach", "-a", help="An image, recording or document.")
 ]
 
 
+@app.command()
 def chat(context: typer.Context, thread: ThreadOption = "main") -> None:
     """Talk in the terminal. /help lists what else you can do there."""
-    from .chat import Chat
+    from .chat import TerminalChat
 
     offer_a_model(home_of(context))
     with opened(context, background=True) as agent:
-        Chat(agent, thread).run()
+        TerminalChat(agent, thread).run()
 
 
+@app.command()
 def ask(
     context: typer.Context,
     text: Annotated[str, typer.Argument(help="Your message, or - to read it from standard input.")],
@@ -36,6 +40,7 @@ def ask(
     _one_turn(context, text, thread, attach or [], None, as_json)
 
 
+@app.command()
 def work(
     context: typer.Context,
     task: Annotated[str, typer.Argument(help="The task, or - to read it from standard input.")],
@@ -47,27 +52,7 @@ def work(
     _one_turn(context, task, thread, attach or [], "work", as_json)
 
 
-def _one_turn(
-    context: typer.Context,
-    text: str,
-    thread: str,
-    files: list[Path],
-    topology: str | None,
-    as_json: bool,
-) -> None:
-    from ..config.limits import MESSAGE_CHARS
-    from .replies import show_turn, typed
-
-    offer_a_model(home_of(context))
-    message = typed(sys.stdin.read(MESSAGE_CHARS + 1) if text == "-" else text, files, topology)
-    with opened(context, background=True) as agent:
-        reply = show_turn(agent, agent.stream(message, thread), quiet=as_json)
-        if as_json:
-            show_json(reply)
-        if any(run.terms.topology == "work" for run in agent.runs.all(active=True)):
-            tell("Work is under way. It goes on while `everthread serve`, `chat` or `worker` runs.")
-
-
+@app.command()
 def retry(
     context: typer.Context,
     text: Annotated[str | None, typer.Argument(help="New wording for your message.")] = None,
@@ -91,3 +76,26 @@ def retry(
             tell(f"`everthread threads branches {shlex.quote(thread)}` lists what was set aside.")
         if as_json:
             show_json(reply)
+
+
+def _one_turn(
+    context: typer.Context,
+    text: str,
+    thread: str,
+    files: list[Path],
+    topology: str | None,
+    as_json: bool,
+) -> None:
+    from ..config.limits import MESSAGE_CHARS
+    from .replies import show_turn, typed_message
+
+    offer_a_model(home_of(context))
+    message = typed_message(
+        sys.stdin.read(MESSAGE_CHARS + 1) if text == "-" else text, files, topology
+    )
+    with opened(context, background=True) as agent:
+        reply = show_turn(agent, agent.stream(message, thread), quiet=as_json)
+        if as_json:
+            show_json(reply)
+        if any(run.terms.topology == "work" for run in agent.runs.all(active=True)):
+            tell("Work is under way. It goes on while `everthread serve`, `chat` or `worker` runs.")

@@ -1,26 +1,28 @@
-"""`everthread threads`"""
+"""`everthread threads` and `everthread trace`"""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from .output import JsonOption, YesOption, confirm, report, tell
-from .session import command_group, opened
+from .command import JsonOption, ThreadOption, YesOption, command_group, opened
+from .output import confirm, report, tell
 
-app = command_group(name="threads", help="List, read, fork, restore and delete threads.")
+app = typer.Typer()
+group = command_group(app, "threads", "List, read, fork, restore and delete threads.")
 
 
-@app.command("list")
+@group.command("list")
 def list_(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the threads."""
-    from . import views
+    from ..agent.messaging import presenters
 
     with opened(context) as agent:
         found = agent.threads.all()
-        report(as_json, found, views.threads(found, agent.memory.zone))
+        report(as_json, found, presenters.threads(found, agent.memory.zone))
 
 
-@app.command()
+@group.command()
 def show(
     context: typer.Context,
     thread: Annotated[str, typer.Argument()] = "main",
@@ -29,27 +31,26 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a thread's last messages, with their ids."""
-    from . import views
-    from .branches import waiting_table
+    from ..agent.messaging import presenters
 
     with opened(context) as agent:
         found = agent.threads.history(thread, limit, before)
-        report(as_json, found, views.messages(found))
+        report(as_json, found, presenters.messages(found))
         if not before and (queued := agent.inbox.waiting(thread)):
-            tell(waiting_table(queued, agent.memory.zone))
+            tell(presenters.waiting(queued, agent.memory.zone))
 
 
-@app.command()
+@group.command()
 def waiting(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the messages that are stored and wait for their turn."""
-    from .branches import waiting_table
+    from ..agent.messaging import presenters
 
     with opened(context) as agent:
         found = agent.inbox.waiting()
-        report(as_json, found, waiting_table(found, agent.memory.zone))
+        report(as_json, found, presenters.waiting(found, agent.memory.zone))
 
 
-@app.command()
+@group.command()
 def withdraw(context: typer.Context, number: int, as_json: JsonOption = False) -> None:
     """Take back a message that waits."""
     with opened(context) as agent:
@@ -57,7 +58,7 @@ def withdraw(context: typer.Context, number: int, as_json: JsonOption = False) -
         report(as_json, {"withdrawn": number}, "The message is withdrawn.")
 
 
-@app.command()
+@group.command()
 def branches(
     context: typer.Context,
     thread: Annotated[str, typer.Argument()] = "main",
@@ -65,43 +66,47 @@ def branches(
     as_json: JsonOption = False,
 ) -> None:
     """List what retries and edits have set aside in a thread."""
-    from .branches import branches_table
+    from ..agent.messaging import presenters
 
     with opened(context) as agent:
         found = agent.threads.branches(thread, limit)
-        report(as_json, found, branches_table(found, agent.memory.zone))
+        report(as_json, found, presenters.branches(found, agent.memory.zone))
 
 
-@app.command()
+@group.command()
 def branch(context: typer.Context, number: int, as_json: JsonOption = False) -> None:
     """Show the messages of an old branch."""
-    from . import views
+    from ..agent.messaging import presenters
 
     with opened(context) as agent:
         found = agent.threads.branch(number)
-        report(as_json, found, views.messages(found))
+        report(as_json, found, presenters.messages(found))
 
 
-@app.command()
+@group.command()
 def restore(
     context: typer.Context, number: int, yes: YesOption = False, as_json: JsonOption = False
 ) -> None:
     """Bring an old branch back, with its facts and reminders."""
-    from .branches import restore_after_asking
+    from ..agent import ConfirmationNeeded
 
     with opened(context) as agent:
-        name = restore_after_asking(agent, str(number), yes)
-        report(as_json, agent.memory.threads.get(name), f"Branch {number} is back in {name}.")
+        try:
+            thread = agent.threads.restore(number, confirmed=yes)
+        except ConfirmationNeeded as needed:
+            confirm(f"{needed.leaving.warning} Go on?", yes)
+            thread = agent.threads.restore(number, confirmed=True)
+        report(as_json, thread, f"Branch {number} is back in {thread.name}.")
 
 
-@app.command()
+@group.command()
 def create(context: typer.Context, thread: str, as_json: JsonOption = False) -> None:
     """Start an empty thread."""
     with opened(context) as agent:
         report(as_json, agent.threads.create(thread), f"Made {thread}.")
 
 
-@app.command()
+@group.command()
 def fork(
     context: typer.Context,
     thread: str,
@@ -117,20 +122,36 @@ def fork(
         )
 
 
-@app.command()
+@group.command()
 def rename(context: typer.Context, thread: str, new: str, as_json: JsonOption = False) -> None:
     """Rename a thread."""
     with opened(context) as agent:
         report(as_json, agent.threads.rename(thread, new), f"{thread} is now {new}.")
 
 
-@app.command()
+@group.command()
 def delete(
     context: typer.Context, thread: str, yes: YesOption = False, as_json: JsonOption = False
 ) -> None:
     """Erase a thread. Its forks stay whole."""
     with opened(context) as agent:
-        count = agent.memory.threads.get(thread).messages
+        count = agent.threads.get(thread).messages
         confirm(f"Erase {thread}, with its {count:,} messages, for good?", yes)
         erased = agent.threads.delete(thread)
         report(as_json, {"erased": erased}, f"Deleted {thread}; {erased:,} messages erased.")
+
+
+@app.command()
+def trace(
+    context: typer.Context,
+    thread: ThreadOption = "main",
+    at: Annotated[str | None, typer.Option(help="A message's id; by default the last.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a recent turn's prompt was made of."""
+    from ..agent.messaging import presenters
+
+    with opened(context) as agent:
+        turn = agent.threads.trace(thread, at)
+        requests = [{**asdict(each), "reused_share": each.reused_share} for each in turn.requests]
+        report(as_json, {**vars(turn), "requests": requests}, presenters.trace(turn))

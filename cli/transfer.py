@@ -6,10 +6,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from .output import JsonOption, progress_bar, report, table
-from .session import home_of
+from .command import JsonOption, home_of
+from .output import progress_bar, report, table
+
+app = typer.Typer()
 
 
+@app.command()
 def export(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
@@ -32,6 +35,7 @@ class _CopyByDefault(TyperGroup):
 
 
 backup = typer.Typer(name="backup", cls=_CopyByDefault, help="Make, list and restore backups.")
+app.add_typer(backup)
 
 
 @backup.command()
@@ -91,8 +95,3 @@ def restore(
     elif done.kept:
         lines.append(f"What it replaced is in {done.kept}.")
     report(as_json, done, "\n".join(lines))
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(export)
-    app.add_typer(backup)

@@ -12,6 +12,8 @@ from ..record.database import open_record
 from ..record.items import Item, is_entity_id, load_item, parse_id
 from ..record.jobs import JobQueue
 from ..record.messages import Message, as_messages
+from ..record.runs import tool_stats
+from ..record.runs.tool_stats import ToolStats
 from ..record.schema import unmined
 from ..record.spending.budget import Budget
 from ..record.storing import Draft, store
@@ -32,6 +34,7 @@ from .facts.sharing import set_shared, shared_facts
 from .importers.choices import Choices, DateOrder, SameName
 from .importers.importer import ImportReport
 from .importers.importing import import_paths
+from .importers.times import parse_time
 from .index.indexer import INDEX_JOB, Progress, no_progress
 from .observations import log
 from .observations.log import Observation
@@ -246,6 +249,18 @@ class Memory:
         with self.record.read() as db:
             branch = Branch.ending_at(db, head_id)
             return log.read(db, [part.id for part in log.cover(db, branch, branch.length)])
+
+    def tool_stats(self) -> dict[str, ToolStats]:
+        """How each tool that was ever called has behaved."""
+        with self.record.read() as db:
+            return tool_stats.every(db)
+
+    def parse_time(self, text: str) -> datetime:
+        """A date or time as the owner writes it. One that names no zone is in theirs."""
+        try:
+            return parse_time(text, self.zone)
+        except ValueError as error:
+            raise InputError(f"{error}.") from None
 
     def messages(self, found: Sequence[Item]) -> list[Message]:
         with self.record.read() as db:

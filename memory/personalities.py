@@ -116,6 +116,13 @@ class Personalities:
                 source = _merge(base, self.without_erased(source, edited_from), current)
             self._write(_key(name), source, "owner")
 
+    def restore(self, name: str, version_id: str) -> None:
+        """Save an earlier version as the newest."""
+        sources = {each.id: each.source for each in self.versions(name)}
+        if (source := sources.get(version_id.removeprefix("#"))) is None:
+            raise InputError(f"{name} has no version {version_id}.")
+        self.save(name, source)
+
     def without_erased(self, draft: str, edited_from: str) -> str:
         """An editor's text, less the lines that were erased since it read `edited_from`.
 

@@ -142,8 +142,8 @@ def _runs(chat: CommandChat, number: str) -> str:
         runs.cancel(number)
         return f"Run {number} is cancelled."
     active = runs.all(_LISTED, active=True)
-    lines = "\n".join(presenters.run(each, runs.calls(each.id), zone) for each in active)
-    return f"{lines}\n\n/runs NUMBER cancels one." if active else "Nothing is running."
+    text = presenters.runs(active, runs.calls, zone)
+    return f"{text}\n\n/runs NUMBER cancels one." if active else text
 
 
 def _approvals(chat: CommandChat, _: str) -> str:
@@ -255,9 +255,9 @@ def _jobs(chat: CommandChat, argument: str) -> str:
 def _config(chat: CommandChat, argument: str) -> str:
     match argument.split(maxsplit=1):
         case [key, value]:
-            return chat.agent.outside.set_setting(key, value)
+            return chat.agent.config.set(key, value)
         case _:
-            return chat.agent.outside.settings_text(argument or None)
+            return chat.agent.config.text(argument or None)
 
 
 def _refuse_in_group(chat: CommandChat, reason: str) -> None:

@@ -5,13 +5,14 @@ With `brief`, long results are cut to fit a phone. An erasure is worded by its `
 
 import json
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, tzinfo
 
-from ...config.errors import one_line
 from ...config.wording import counted, dollars
 from ...memory.explaining import Explanation
+from ...memory.facts.estimating import Estimate
 from ...memory.facts.facts import Revision
+from ...memory.importers.report import ImportReport
 from ...memory.personalities import Personality
 from ...memory.search.hits import Hit
 from ...record.incoming import Submission
@@ -21,8 +22,11 @@ from ...record.old_branches import OldBranch
 from ...record.runs.approvals import Approval, Decision
 from ...record.runs.journal import Call
 from ...record.runs.run import Run
+from ...record.spending.budget import BudgetStatus
+from ...record.spending.shares import TITLES
 from ...record.threads import Thread
 from ...record.traces import TurnTrace
+from ...record.usage import DailyUsage
 
 _HIT_CHARS = 2_000
 _BRIEF_HIT_CHARS = 400
@@ -43,6 +47,11 @@ _CHANGES = {
 
 def shortened(text: str, most: int | None) -> str:
     return text if most is None or len(text) <= most else f"{text[:most]}…"
+
+
+def glimpse(text: str | None) -> str:
+    """The start of a text, on one line."""
+    return " ".join(shortened(text or "", _GLIMPSE_CHARS).split())
 
 
 def hits(found: Sequence[Hit], *, explain: bool = False, brief: bool = False) -> str:
@@ -140,7 +149,7 @@ def threads(found: Iterable[Thread], zone: tzinfo, current: str | None = None) -
 
 def branches(found: Iterable[OldBranch], zone: tzinfo) -> str:
     shown = (
-        f"{each.id}. {_glimpse(each.first)} … {_glimpse(each.last)}\n"
+        f"{each.id}. {glimpse(each.first)} … {glimpse(each.last)}\n"
         f"  {counted(each.messages, 'message')}, set aside {_minute(each.time, zone)}"
         for each in found
     )
@@ -149,7 +158,7 @@ def branches(found: Iterable[OldBranch], zone: tzinfo) -> str:
 
 def waiting(found: Iterable[Submission], zone: tzinfo) -> str:
     shown = (
-        f"{each.id}. {_glimpse(' '.join([each.text, *each.files]))}\n"
+        f"{each.id}. {glimpse(' '.join([each.text, *each.files]))}\n"
         f"  waiting in {each.thread} since {_minute(each.time, zone)}"
         for each in found
     )
@@ -160,13 +169,46 @@ def personalities(found: Iterable[Personality]) -> str:
     return "\n".join(f"• {each.name}: {each.description}" for each in found)
 
 
-def run(found: Run, calls: Iterable[Call], zone: tzinfo) -> str:
-    """One line, which names the calls that may or may not have taken effect."""
-    by = "task" if found.is_task else "subagent" if found.parent_id else found.terms.driver
-    line = f"{found.id}. {_minute(found.started, zone)}  {by} in {found.thread}: {found.status}"
-    if in_doubt := [call.tool for call in calls if call.state == "in_doubt"]:
-        line += f", in doubt: {', '.join(in_doubt)}"
-    return line
+def runs(found: Iterable[Run], calls_of: Callable[[int], Iterable[Call]], zone: tzinfo) -> str:
+    """A line each, which names the calls that may or may not have taken effect."""
+    lines = []
+    for run in found:
+        by = "task" if run.is_task else "subagent" if run.parent_id else run.terms.driver
+        line = f"{run.id}. {_minute(run.started, zone)}  {by} in {run.thread}: {run.status}"
+        if in_doubt := [call.tool for call in calls_of(run.id) if call.state == "in_doubt"]:
+            line += f", in doubt: {', '.join(in_doubt)}"
+        lines.append(line)
+    return "\n".join(lines) or "Nothing is running."
+
+
+def imports(reports: Sequence[ImportReport]) -> str:
+    lines = list(map(str, reports))
+    if len(reports) > 1:
+        lines.append(f"In all: {sum(each.imported for each in reports):,} imported.")
+    return "\n".join(lines)
+
+
+def estimate(cost: Estimate) -> str:
+    text = f"Mining {counted(cost.texts, 'imported text')} for facts would take {cost}."
+    if cost.declined:
+        text += f" That includes {cost.declined:,} that you chose to keep from the model."
+    return text
+
+
+def total_cost(rows: Sequence[DailyUsage]) -> str:
+    """The sum, as "at least" if some of the calls have no price."""
+    priced = [row.cost for row in rows if row.cost is not None]
+    if len(priced) == len(rows):
+        return dollars(sum(priced))
+    return f"at least {dollars(sum(priced))}" if priced else dollars(None)
+
+
+def budget_shares(today: BudgetStatus) -> list[tuple[str, str, str]]:
+    """Each kind of unattended work, with the tokens and money that it has spent."""
+    return [
+        (TITLES[share], f"{spent.tokens:,}", dollars(spent.dollars))
+        for share, spent in today.shares.items()
+    ]
 
 
 def trace(turn: TurnTrace) -> str:
@@ -235,15 +277,10 @@ def _argument(value: object) -> str:
 
 
 def _hit(hit: Hit, *, explain: bool = False, brief: bool = False) -> str:
-    matches = ((start, stop) for key, start, stop in hit.excerpts if key == int(hit.id))
-    start, stop = next(matches, (0, _HIT_CHARS))
-    if brief:
-        stop = min(stop, start + _BRIEF_HIT_CHARS)
-    text = shortened(hit.text[start:], stop - start)
     place = ", ".join(hit_notes(hit))
     lines = [
         f"#{hit.id}  {hit.time:%Y-%m-%d %H:%M}  {hit_author(hit)}  {place}".rstrip(),
-        _indent(f"…{text}" if start else text),
+        _indent(hit.matching_part(_BRIEF_HIT_CHARS if brief else _HIT_CHARS)),
     ]
     if explain:
         ranks = ", ".join(f"{arm} #{rank}" for arm, rank in hit.arms.items()) or "its neighbours"
@@ -254,10 +291,6 @@ def _hit(hit: Hit, *, explain: bool = False, brief: bool = False) -> str:
 
 def _minute(time: datetime, zone: tzinfo | None) -> str:
     return f"{time.astimezone(zone):%Y-%m-%d %H:%M}"
-
-
-def _glimpse(text: str) -> str:
-    return one_line(text, _GLIMPSE_CHARS) if text.strip() else ""
 
 
 def _indent(text: str) -> str:

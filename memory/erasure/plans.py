@@ -264,12 +264,6 @@ def preview_of(record: Record, db: Connection, seeds: Seeds, zone: tzinfo) -> Pr
     )
 
 
-def ids_in(typed: str) -> list[str]:
-    """The ids after `/forget`, if that is all there is. A bare number is a text, such as a code."""
-    words = typed.split()
-    return words if all(word.startswith("#") and word[1:].isdigit() for word in words) else []
-
-
 def seal_of(record: Record, text: str) -> str:
     return record.keyed_hash(text).hex()
 

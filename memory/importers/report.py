@@ -47,10 +47,3 @@ class ImportReport:
         if skipped := ", ".join(f"{why} ({count:,})" for why, count in self.skipped.items()):
             line += f". Skipped: {skipped}"
         return " ".join([f"{line}.", *self.notes])
-
-
-def summary(reports: list[ImportReport]) -> str:
-    lines = list(map(str, reports))
-    if len(reports) > 1:
-        lines.append(f"In all: {sum(each.imported for each in reports):,} imported.")
-    return "\n".join(lines)

@@ -26,7 +26,7 @@ def answers(monkeypatch):
         answer = typed.pop(0)
         return answer() if callable(answer) else answer
 
-    for module in ("forgetting", "replies"):
+    for module in ("forget", "replies"):
         monkeypatch.setattr(f"everthread.cli.{module}.is_interactive", lambda: True)
     monkeypatch.setattr("typer.prompt", prompt)
     return typed

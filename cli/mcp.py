@@ -1,4 +1,4 @@
-"""`everthread skills` and `everthread mcp-servers`"""
+"""`everthread mcp`, which serves the memory, and `mcp-servers`, whose tools the agent uses."""
 
 import io
 import os
@@ -10,66 +10,43 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.errors import EverthreadError
-from .output import JsonOption, YesOption, confirm, is_interactive, report, table, tell
-from .session import command_group, home_of, opened
+from .command import (
+    JsonOption,
+    command_group,
+    home_of,
+    opened,
+)
+from .output import is_interactive, report, tell
 
 if TYPE_CHECKING:
     from ..agent import Agent
     from ..tools.mcp_client.servers import ServerStatus
 
-skills = command_group(name="skills", help="Instructions that the agent loads when it needs them.")
-servers = command_group(name="mcp-servers", help="The MCP servers whose tools the agent may use.")
+app = typer.Typer()
+servers = command_group(app, "mcp-servers", "The MCP servers whose tools the agent may use.")
 
 
-def register(app: typer.Typer) -> None:
-    app.add_typer(skills)
-    app.add_typer(servers)
-
-
-@skills.command("list")
-def list_skills(context: typer.Context, as_json: JsonOption = False) -> None:
-    """List the skills."""
-    with opened(context) as agent:
-        found = agent.outside.skills.all().values()
-        for problem in agent.outside.skills.problems():
-            tell(problem)
-        rows = [{"name": s.name, "description": s.description, "folder": s.folder} for s in found]
-        text = table(("name", "description"), ((s.name, s.description) for s in found))
-        report(as_json, rows, text if found else "There are no skills.")
-
-
-@skills.command("show")
-def show_skill(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
-    """Show a skill as the model reads it."""
-    with opened(context) as agent:
-        skill = agent.outside.skills.get(name)
-        report(as_json, skill, skill.instructions())
-
-
-@skills.command("add")
-def add_skill(context: typer.Context, folder: str, as_json: JsonOption = False) -> None:
-    """Copy in a folder that has a SKILL.md. Read it first: the agent will trust it."""
-    with opened(context) as agent:
-        skill = agent.outside.skills.add(folder)
-        report(as_json, skill, f"Added {skill.name}.")
-
-
-@skills.command("remove")
-def remove_skill(
-    context: typer.Context, name: str, yes: YesOption = False, as_json: JsonOption = False
+@app.command()
+def mcp(
+    context: typer.Context,
+    allow_writes: Annotated[
+        bool, typer.Option("--allow-writes", help="Let the assistant store facts, under its name.")
+    ] = False,
 ) -> None:
-    """Delete a skill's folder."""
-    confirm(f"Delete the skill {name} and its files?", yes)
-    with opened(context) as agent:
-        agent.outside.skills.remove(name)
-        report(as_json, {"removed": name}, f"Removed {name}.")
+    """Serve the memory to another assistant, over MCP on standard input and output."""
+    from ..agent import Agent
+    from ..ui.api.mcp_server import memory_server
+
+    # An editor may start one for each window, and none of them should run jobs or call a model.
+    with Agent(home_of(context), background=False) as agent:
+        memory_server(agent, allow_writes=allow_writes).run()
 
 
 @servers.command("list")
 def list_servers(context: typer.Context, as_json: JsonOption = False) -> None:
     """Try each server, and list its tools."""
     with opened(context) as agent:
-        found = agent.outside.mcp_servers()
+        found = agent.integrations.mcp_servers()
         report(as_json, found, "\n".join(map(_described, found)) or "No server is in use.")
 
 
@@ -100,13 +77,13 @@ def sign_in(
 ) -> None:
     """Sign in to a server with OAuth."""
     with opened(context) as agent:
-        url = agent.outside.start_sign_in(name)
+        url = agent.integrations.start_sign_in(name)
         tell(f"Open this address, and allow access:\n\n{url}\n")
         tell("In a browser on another machine the last page will not load. Paste its address here.")
         if browser and is_interactive():
             threading.Thread(target=_open_browser, args=(url,), daemon=True).start()
         threading.Thread(target=_take_pasted, args=(agent, name), daemon=True).start()
-        server = agent.outside.finish_sign_in(name, wait=True)
+        server = agent.integrations.finish_sign_in(name, wait=True)
         report(as_json, server, _described(server))
 
 
@@ -114,7 +91,7 @@ def sign_in(
 def sign_out(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
     """Delete a server's tokens, and have them revoked."""
     with opened(context) as agent:
-        report(as_json, {"signed_out": name}, agent.outside.sign_out(name))
+        report(as_json, {"signed_out": name}, agent.integrations.sign_out(name))
 
 
 @servers.command("remove")
@@ -125,7 +102,7 @@ def remove_server(context: typer.Context, name: str, as_json: JsonOption = False
 
     if tokens_folder(home_of(context)).exists():
         with suppress(EverthreadError), opened(context) as agent:  # It may have no sign-in.
-            tell(agent.outside.sign_out(name))
+            tell(agent.integrations.sign_out(name))
     unset(home_of(context), f"mcpServers.{name}")
     report(as_json, {"removed": name}, f"Removed {name}.")
 
@@ -133,7 +110,10 @@ def remove_server(context: typer.Context, name: str, as_json: JsonOption = False
 def _described(server: "ServerStatus") -> str:
     if server.problem:
         return f"{server.name}{':' if server.needs_sign_in else ' is down:'} {server.problem}"
-    lines = (f"  {name}{' (read-only)' * (name in server.read_only)}" for name in server.tools)
+    lines = (
+        f"  {name} (read-only)" if name in server.read_only else f"  {name}"
+        for name in server.tools
+    )
     left_out = (f"  {name} is left out, because {why}" for name, why in server.left_out.items())
     head = f"{server.name}: {len(server.tools)} tools"
     if server.needs_sign_in:
@@ -158,7 +138,7 @@ def _take_pasted(agent: "Agent", name: str) -> None:
     with suppress(OSError), io.FileIO(sys.stdin.fileno(), closefd=False) as typed:
         for line in filter(bytes.strip, typed):
             try:
-                agent.outside.finish_sign_in(name, line.decode(errors="replace"))
+                agent.integrations.finish_sign_in(name, line.decode(errors="replace"))
             except WrongAddress as error:
                 tell(str(error))
             except EverthreadError:

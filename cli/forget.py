@@ -1,21 +1,50 @@
-"""Shows an erasure in the terminal, and lets the owner untick what is to stay."""
+"""`everthread forget`: shows an erasure, and lets the owner untick what is to stay."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..config.errors import InputError
+from .command import JsonOption, YesOption, opened
 from .output import is_interactive, report, tell
 
 if TYPE_CHECKING:
-    from ..agent import Agent
-    from ..memory.erasure.listing import Listing
-    from ..memory.erasure.plans import Preview
+    from ..agent import Agent, Listing, Preview
+
+app = typer.Typer()
 
 _HOW = "[y] erase what is ticked  [n] no  [ID…] untick, or tick again"
 
 
+@app.command()
+def forget(
+    context: typer.Context,
+    ids: Annotated[list[str] | None, typer.Argument(help="Ids of memories or entities.")] = None,
+    matching: Annotated[
+        str | None, typer.Option(help="The sentences that hold these words.")
+    ] = None,
+    entity: Annotated[str | None, typer.Option(help="Everything that names this entity.")] = None,
+    thread: Annotated[str | None, typer.Option(help="Everything said in this thread.")] = None,
+    document: Annotated[str | None, typer.Option(help="This imported file.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(help="Spare this row of the list.")] = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase something, with all that was made from it. It shows what, and asks first."""
+    with opened(context) as agent:
+        plan = agent.preview_forgetting(
+            *ids or (),
+            matching=matching,
+            entity=entity,
+            thread=thread,
+            document=document,
+            keep=keep or (),
+        )
+        erase_after_asking(agent, plan, yes=yes, as_json=as_json)
+
+
 def erase_after_asking(agent: "Agent", plan: "Preview", *, yes: bool, as_json: bool) -> None:
-    from ..memory.erasure.plans import PreviewChanged
+    from ..agent import PreviewChanged
 
     listing = plan.listing
     while plan:
@@ -53,8 +82,6 @@ def review(listing: "Listing", others: str = "") -> "tuple[Listing, str]":
 
 
 def _agreed(listing: "Listing") -> "Listing":
-    from ..config.errors import InputError
-
     if not is_interactive():
         tell(str(listing))
         raise InputError("Nothing was erased. Add --yes to confirm, and --keep ID to spare a row.")
