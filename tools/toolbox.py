@@ -14,13 +14,13 @@ from ..models.chat import Wire
 from ..models.tokens import count_tokens
 from ..record.runs.indirect import TOOL_RUN, TOOL_SEARCH, real_call, with_arguments
 from ..record.runs.run import Run
-from .arguments import conformed
-from .finding import Finder, ToolIndex, tool_run
-from .personality import TOOLS as PERSONALITY_TOOLS
+from .builtin.memory import REMEMBER, memory_forget, memory_read, memory_recall, preview_forget
+from .builtin.personality import TOOLS as PERSONALITY_TOOLS
+from .builtin.tasks import CHAT_TOOLS, SUBAGENT, WORK_TOOLS
+from .builtin.tool_search import ToolIndex, ToolSearch, tool_run
 from .policy import is_offered
-from .remembering import REMEMBER, memory_forget, memory_read, memory_recall, preview_forget
+from .schemas import conformed
 from .tool import Tool
-from .working import HANDING_OVER, SUBAGENT, WORKING
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class Toolbox:
 
     def every(self, kind: str = "chat") -> Iterator[Tool]:
         """Those with the first claim to a place in the request come first."""
-        yield from WORKING * (kind == "work")
+        yield from WORK_TOOLS * (kind == "work")
         yield from self._memory
         yield from self.own
         for source in self._sources:
@@ -119,7 +119,7 @@ class Toolbox:
                 expected = isinstance(error, EverthreadError)
                 log.warning("Some tools are left out: %s", one_line(error), exc_info=not expected)
         yield from [SUBAGENT] * (kind != "subagent")
-        yield from HANDING_OVER * (kind == "chat")
+        yield from CHAT_TOOLS * (kind == "chat")
 
     def offered(self, run: Run, kind: str, budgets: Budgets) -> Toolset:
         if not budgets.tools:
@@ -129,7 +129,7 @@ class Toolbox:
         portable = [tool for tool in tools if tool.is_portable]
         if len(portable) == len(tools) and _fit(tools, budgets.tools):
             return Toolset(_by_name(tools))
-        finder = Finder(self._index, min(budgets.tool_results * 3 // 4, _SEARCH_RESULT_TOKENS))
+        finder = ToolSearch(self._index, min(budgets.tool_results * 3 // 4, _SEARCH_RESULT_TOKENS))
         searching = [
             Tool.of(
                 finder.tool_search, risk="read", external=False, result_chars=_SEARCH_RESULT_CHARS
@@ -146,7 +146,7 @@ class Toolbox:
         found: dict[str, Tool] = {}
         for tool in self.every(kind):
             wanted = tool.name not in self._off and is_offered(tool, run)
-            if not wanted and tool not in WORKING:
+            if not wanted and tool not in WORK_TOOLS:
                 continue
             if tool.name in found or tool.name in (TOOL_SEARCH, TOOL_RUN):
                 self._tell_once(f"A second tool named {tool.name} is left out. Rename it.")

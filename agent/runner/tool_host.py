@@ -23,8 +23,8 @@ from ...record.runs.run import INSIDE, WORK, Run, Terms, TierName
 from ...record.spending.shares import purpose_of
 from ...record.storing import Draft
 from ...record.turns import Opening, checked_message
+from ...tools.builtin.tasks import SUBAGENT
 from ...tools.hooks import HookCall, Hooks
-from ...tools.working import SUBAGENT
 from .runner import Runner
 from .runs import Runs
 

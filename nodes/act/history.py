@@ -13,7 +13,7 @@ from ...models.chat import Wire
 from ...models.tokens import head_within
 from ...record.details import MessageDetail
 from ...record.items import Item, any_untrusted
-from ...tools.remembering import how_to_read_on
+from ...tools.builtin.memory import how_to_read_on
 
 _CACHED_MESSAGES = 20_000
 

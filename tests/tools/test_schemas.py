@@ -11,8 +11,7 @@ from jsonschema import Draft202012Validator
 from langchain_google_genai._function_utils import convert_to_genai_function_declarations
 from pydantic import BaseModel
 
-from everthread.tools.arguments import conformed
-from everthread.tools.schemas import TYPES, portable
+from everthread.tools.schemas import TYPES, conformed, portable
 from everthread.tools.tool import Tool
 
 NAMES = st.sampled_from(["a", "b", "type", "items"])

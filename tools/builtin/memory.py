@@ -5,17 +5,17 @@ import logging
 from datetime import UTC, datetime
 from functools import partial
 
-from ..config.errors import InputError, ModelError
-from ..memory import quoting
-from ..memory.erasure.plans import Preview
-from ..memory.facts import verifying
-from ..memory.facts.claims import is_quoted, start_of
-from ..memory.facts.facts import checked_fact
-from ..memory.facts.policy import Proposal
-from ..memory.facts.verifying import Statement
-from ..models.tokens import head_within
-from ..record.items import PRIVATE, Item, Origin, load_item, parse_id
-from .tool import Arguments, Tool, ToolContext, no_objection
+from ...config.errors import InputError, ModelError
+from ...memory import quoting
+from ...memory.erasure.plans import Preview
+from ...memory.facts import verifying
+from ...memory.facts.claims import is_quoted, start_of
+from ...memory.facts.facts import checked_fact
+from ...memory.facts.policy import Proposal
+from ...memory.facts.verifying import Statement
+from ...models.tokens import head_within
+from ...record.items import PRIVATE, Item, Origin, load_item, parse_id
+from ..tool import Arguments, Tool, ToolContext, no_objection
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..config.errors import InputError, ModelError
-from ..memory.index.terms import subject_terms, terms_of
-from ..models.encoders import Embedder
-from ..models.onnx_model import Floats
-from ..models.tokens import count_tokens, head_within
-from ..record.runs import tool_stats
-from .schemas import properties_of
-from .tool import Tool, ToolContext
+from ...config.errors import InputError, ModelError
+from ...memory.index.terms import subject_terms, terms_of
+from ...models.encoders import Embedder
+from ...models.onnx_model import Floats
+from ...models.tokens import count_tokens, head_within
+from ...record.runs import tool_stats
+from ..schemas import properties_of
+from ..tool import Tool, ToolContext
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class ToolIndex:
 
 
 @dataclass(frozen=True)
-class Finder:
+class ToolSearch:
     index: ToolIndex
     tokens: int
     """How long a result may be, unless its first schema is longer."""

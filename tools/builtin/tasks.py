@@ -3,11 +3,11 @@
 import time
 from typing import Literal
 
-from ..config.errors import InputError
-from ..record.items import parse_id
-from ..record.runs import journal, ledger
-from ..record.runs.run import TierName
-from .tool import Tool, ToolContext
+from ...config.errors import InputError
+from ...record.items import parse_id
+from ...record.runs import journal, ledger
+from ...record.runs.run import TierName
+from ..tool import Tool, ToolContext
 
 _LONGEST_WAIT_SECONDS = 86_400
 
@@ -79,11 +79,11 @@ def _check_evidence(context: ToolContext, cited: set[int]) -> None:
 _OWN = {"external": False}
 SUBAGENT = Tool.of(spawn_subagent, risk="read", **_OWN)
 """Each of the subagent's calls is judged by itself, and after a restart it goes on, not anew."""
-HANDING_OVER = [
+CHAT_TOOLS = [
     Tool.of(task_start, risk="contained", **_OWN),
     Tool.of(task_cancel, risk="contained", **_OWN),
 ]
-WORKING = [
+WORK_TOOLS = [
     Tool.of(task_control, risk="read", repeatable=True, **_OWN),
     Tool.of(task_plan, risk="read", **_OWN),
 ]

@@ -1,8 +1,8 @@
 """Tools with which the model takes on and rewrites personalities."""
 
-from ..memory.personalities import COMMON
-from .taint import Objection
-from .tool import Arguments, Tool, ToolContext, no_objection
+from ...memory.personalities import COMMON
+from ..taint import Objection
+from ..tool import Arguments, Tool, ToolContext, no_objection
 
 
 def personality_load(context: ToolContext, name: str) -> str:
