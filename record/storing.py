@@ -90,7 +90,9 @@ def store(
 def revise(db: Connection, item_id: int, draft: Draft) -> None:
     """Put the draft in an item's place. It keeps its id, its sources and what was made of it."""
     own = items.c.id == item_id
-    text, space, stored = db.execute(select(*items.c["text", "space", "detail"]).where(own)).one()
+    text, space, stored = db.execute(
+        select(items.c.text, items.c.space, items.c.detail).where(own)
+    ).one()
     if text is None:  # It was erased while the draft was being written.
         return
     detail = draft.detail or Detail()

@@ -20,7 +20,7 @@ MOST_ENDINGS = 10
 MOST_QUESTIONS = 3
 
 
-async def consolidate(memory: Memory, desk: BackgroundModel) -> int:
+async def consolidate(memory: Memory, model: BackgroundModel) -> int:
     """Read the next page. Returns how many runs that took: one, unless it had to be halved.
 
     The caller sees to it that only one goes on at a time.
@@ -28,17 +28,17 @@ async def consolidate(memory: Memory, desk: BackgroundModel) -> int:
 
     def next_page() -> unconsolidated.Page:
         with memory.record.read() as db:
-            return unconsolidated.next_page(db, desk.reading_tokens // 4)
+            return unconsolidated.next_page(db, model.reading_tokens // 4)
 
     async def read(batch: Batch) -> tuple[Material, list[Change]]:
-        material = await asyncio.to_thread(proposing.gather, memory, batch, desk.reading_tokens)
-        return material, await proposing.propose(desk, material)
+        material = await asyncio.to_thread(proposing.gather, memory, batch, model.reading_tokens)
+        return material, await proposing.propose(model, material)
 
     page = await asyncio.to_thread(next_page)
     if not page.facts:  # They have all ended since, and the profile may have to follow.
         await asyncio.to_thread(_try_out, memory, *await read(Batch([])), page.through)
         return 1
-    sample = partial(proposing.propose, desk, proposing.SAMPLE)
+    sample = partial(proposing.propose, model, proposing.SAMPLE)
     runs = 0
     async for part, proposed in Reader(NIGHT_JOB, memory.record, read, sample).in_parts(page.facts):
         await asyncio.to_thread(_try_out, memory, *proposed, page.through_part(part))
@@ -47,7 +47,7 @@ async def consolidate(memory: Memory, desk: BackgroundModel) -> int:
 
 
 def recover(memory: Memory) -> None:
-    """A run that died before its second probe is not known to be sound."""
+    """Roll back each run that died before its second probe, and so is not known to be sound."""
     with memory.record.write() as db:
         for run_id in db.scalars(select(nights.c.run_id).where(nights.c.status == "probing")).all():
             journal.roll_back(db, run_id, "interrupted")
@@ -95,25 +95,25 @@ def _decide(
         if not all(fact.text and fact.text == read.get(fact.id, fact.text) for fact in now):
             continue  # It was erased, or lost words, while the model was reading it.
         verdict = judge.decide(change)
-        if verdict.outcome != "rejected" and _was_settled(db, change):
+        if verdict.outcome != "rejected" and _was_decided(db, change):
             verdict = Verdict("rejected", "it has been put to you, undone or rolled back before")
         ends = verdict.outcome == "applied" and change.action != "promote"
-        questions += verdict.outcome == "waiting"
-        if (ends and len(ended) == MOST_ENDINGS) or (
-            verdict.outcome == "waiting" and questions > MOST_QUESTIONS
-        ):
+        if asks := verdict.outcome == "waiting":
+            questions += 1
+        if (ends and len(ended) == MOST_ENDINGS) or (asks and questions > MOST_QUESTIONS):
             verdict = Verdict("rejected", "one run may change or ask only so much")
         words = "" if verdict.outcome == "rejected" else change.words
         columns = {"status": verdict.outcome, "reason": verdict.reason, "line_id": change.line_id}
         entry_id = journal.add(db, run_id, change.action, change.facts, words, **columns)
         if verdict.outcome == "applied":
             journal.carry_out(db, judge, run_id, entry_id, change)
-            ended += [change] * ends
+            if ends:
+                ended.append(change)
     return ended
 
 
-def _was_settled(db: Connection, change: Change) -> bool:
-    """What the owner has turned down or taken back is not done again the next night."""
+def _was_decided(db: Connection, change: Change) -> bool:
+    """Whether it was put to the owner, or taken back, before. It is then not done again."""
     interrupted = select(nights.c.run_id).where(nights.c.status == "interrupted")
     past = journal.entries(
         db,

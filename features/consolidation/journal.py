@@ -38,6 +38,8 @@ _QUOTED_CHARS = 200
 
 @dataclass(frozen=True)
 class JournalEntry:
+    """One proposal, with what became of it."""
+
     id: int
     run: str
     time: datetime
@@ -58,6 +60,8 @@ class JournalEntry:
 
 @dataclass(frozen=True)
 class NightRun:
+    """One run of consolidation, with how recall fared before and after it."""
+
     id: str
     time: datetime
     status: RunStatus
@@ -76,7 +80,7 @@ class NightRun:
 def add(
     db: Connection, run_id: int, action: str, about: Sequence[int], words: str, **columns: object
 ) -> int:
-    """It is made from what it is about and from their sources, so it is erased with them."""
+    """Journal a proposal. It is derived from its subjects and their sources, to go with them."""
     behind = [key for ids in derived_from(db, about).values() for key in ids] if words else []
     origin = least_trusted(["agent", *(each.origin for each in load_items(db, about).values())])
     (item_id,) = store(db, [Draft("proposal", words, origin, derived_from=[*about, *behind])])
@@ -135,7 +139,7 @@ def undo(db: Connection, entry_id: int) -> None:
 
 
 def night_runs(db: Connection, limit: int, *which: ColumnElement[bool]) -> list[NightRun]:
-    """The latest first."""
+    """The runs that meet the conditions, the latest first."""
     latest = select(nights, runs.c.time).join(runs).where(*which).order_by(nights.c.run_id.desc())
     return [
         NightRun(
@@ -160,4 +164,4 @@ def roll_back(db: Connection, run_id: int, status: RunStatus) -> None:
 
 
 def _shortened(text: str) -> str:
-    return " ".join(text[:_QUOTED_CHARS].split()) + "…" * (len(text) > _QUOTED_CHARS)
+    return " ".join(text[:_QUOTED_CHARS].split()) + ("…" if len(text) > _QUOTED_CHARS else "")

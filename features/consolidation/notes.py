@@ -37,6 +37,8 @@ _OWN = (
 
 @dataclass(frozen=True)
 class Note:
+    """A thought that the loop has kept."""
+
     id: int
     time: datetime
     certainty: Certainty
@@ -68,7 +70,7 @@ def opening(memory: Memory, after: int, earlier: Iterable[Note]) -> list[Remembe
 
 
 def search(memory: Memory, query: str) -> list[Remembered]:
-    """Nobody else's words, since a note may be sent to the owner in the agent's own voice."""
+    """Recall for the loop, of nobody else's words: a note may be sent in the agent's own voice."""
     hits = memory.search.run(query, datetime.now(UTC), Scope(), _SEARCH_TOKENS, None)
     ids = [int(hit.id) for hit in hits if hit.origin in ("owner", "agent")]
     with memory.record.read() as db:
@@ -106,7 +108,7 @@ def latest(db: Connection, limit: int) -> list[Note]:
 
 
 def _certainty(move: Move, basis: Item | None) -> Certainty:
-    """Only the owner's own words can be observed."""
+    """An observation if the owner's own words bear it out, and otherwise a guess."""
     shown = basis and basis.origin == "owner" and is_supported(move.note, move.quote, basis)
     return "observation" if shown and move.kind == "observation" else "guess"
 

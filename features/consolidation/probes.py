@@ -19,6 +19,8 @@ _BYSTANDERS = 8
 
 @dataclass(frozen=True)
 class Probe:
+    """A question put to recall before and after a run, and the fact that it must find."""
+
     question: str
     fact_id: int
 

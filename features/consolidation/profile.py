@@ -40,6 +40,8 @@ _CITES = select(sources.c.item_id, sources.c.source_id).where(
 
 @dataclass(frozen=True)
 class Line:
+    """One version of a line of the profile."""
+
     id: int
     heading: str
     text: str
@@ -73,14 +75,15 @@ def versions(db: Connection) -> list[Line]:
     lines = []
     for row in rows:
         key, first = row.fact_id, row.other_id or row.fact_id
-        states: dict[State, bool] = {
-            "undone": row.undone,
-            "removed": key in dropped,
-            "replaced": latest.get(first, key) > key,
-            "fallen": key in fallen or row.replaced,
-            "stands": True,
-        }
-        state = next(filter(states.get, states))
+        state: State = "stands"
+        if row.undone:
+            state = "undone"
+        elif key in dropped:
+            state = "removed"
+        elif latest.get(first, key) > key:
+            state = "replaced"
+        elif key in fallen or row.replaced:
+            state = "fallen"
         heading, _, text = row.text.partition(": ")
         head = (key, heading, text, sorted(cited.get(key, [])), row.time)
         lines.append(Line(*head, first, state, is_trusted=row.tainted is False))
@@ -98,20 +101,18 @@ def standing(db: Connection) -> list[Line]:
 def by_heading(lines: Iterable[Line]) -> dict[str, list[Line]]:
     grouped: dict[str, list[Line]] = {}
     for line in lines:
-        heading = next(
-            (h for h in grouped if h.casefold() == line.heading.casefold()), line.heading
-        )
-        grouped.setdefault(heading, []).append(line)
+        same = (each for each in grouped if each.casefold() == line.heading.casefold())
+        grouped.setdefault(next(same, line.heading), []).append(line)
     return grouped
 
 
 def facts_ever_cited(db: Connection) -> set[int]:
-    """Those of erased lines too, since a line is erased with any one of its facts."""
+    """The facts that any line has cited. Erased lines count: one goes with any of its facts."""
     return {row.source_id for row in db.execute(_CITES)}
 
 
 def size(line: Line | str, fact_count: int) -> int:
-    """At most what it takes in the prompt."""
+    """The most tokens that the line takes in the prompt."""
     return count_tokens(str(line)) + 3 * fact_count + 3
 
 

@@ -30,6 +30,8 @@ _WHOSE = {"owner": "owner", "agent": "inferred", "other": "hearsay", "external":
 
 
 class Proposed(BaseModel, coerce_numbers_to_str=True):
+    """A change as the model words it."""
+
     action: Action
     facts: list[int] = []
     evidence: str = ""
@@ -40,6 +42,8 @@ class Proposed(BaseModel, coerce_numbers_to_str=True):
 
 @dataclass(frozen=True)
 class Material:
+    """What the model is shown in one run."""
+
     facts: list[Item]
     sources: dict[int, str]
     """For each new fact, the start of the text that it came from."""
@@ -80,10 +84,10 @@ def gather(memory: Memory, batch: Batch, tokens: int) -> Material:
     )
 
 
-async def propose(desk: BackgroundModel, material: Material) -> list[Change]:
+async def propose(model: BackgroundModel, material: Material) -> list[Change]:
     if not material.facts:
         return []
-    answer = await desk.instruct(_PROMPT, _written(material, desk))
+    answer = await model.instruct(_PROMPT, _written(material, model))
     facts = dict(enumerate((fact.id for fact in material.facts), 1))
     lines = {str(number): line.id for number, line in enumerate(material.lines, 1)}
     return [
@@ -103,23 +107,23 @@ def _words(proposed: Proposed) -> str:
     return {"promote": line, "merge": ""}.get(proposed.action, proposed.evidence)
 
 
-def _written(material: Material, desk: BackgroundModel) -> str:
+def _written(material: Material, model: BackgroundModel) -> str:
     number_of = {fact.id: number for number, fact in enumerate(material.facts, 1)}
     facts = [
         as_one_line(
-            f"[{stamp(fact.time, desk.zone)}, {_WHOSE[fact.origin]}] {fact.text}"
+            f"[{stamp(fact.time, model.zone)}, {_WHOSE[fact.origin]}] {fact.text}"
             + (f" (source: {source})" if (source := material.sources.get(fact.id)) else "")
         )
         for fact in material.facts
     ]
     lines = [
-        f"L{label}{' (fallen)' * (line.state == 'fallen')} {as_one_line(str(line))} "
+        f"L{label}{' (fallen)' if line.state == 'fallen' else ''} {as_one_line(str(line))} "
         f"{[number_of[key] for key in line.facts if key in number_of]}"
         for label, line in enumerate(material.lines, 1)
     ]
     return "\n".join(
         [
-            f"Now: {stamp(datetime.now(UTC), desk.zone)}\n\nFacts:\n{numbered(facts)}\n",
+            f"Now: {stamp(datetime.now(UTC), model.zone)}\n\nFacts:\n{numbered(facts)}\n",
             f"Profile, with room for about {max(material.room, 0)} more tokens:",
             *(lines or ["(empty)"]),
         ]

@@ -35,19 +35,23 @@ _NAME_CHARS = 60
 
 @dataclass(frozen=True)
 class Task:
+    """A turn that did something with tools."""
+
     id: int
     asked: str
     tools: frozenset[str]
 
 
 class Drafted(BaseModel):
+    """A skill as the model words it."""
+
     name: str
     description: str
     steps: str
 
 
 def is_work(tool: str) -> bool:
-    """The agent's own housekeeping is no step of a task."""
+    """Whether the tool can be a step of a task. The agent's own housekeeping is not."""
     return not tool.startswith(
         ("memory_", "personality_", "skill_", "shelf_", "config_", "schedule_", "task_")
     )
@@ -92,7 +96,7 @@ def repeated(embedder: Embedder, tasks: Sequence[Task], known: Collection[str]) 
 
 
 async def draft_from(
-    record: Record, desk: BackgroundModel, calls: Mapping[Task, Sequence[str]]
+    record: Record, model: BackgroundModel, calls: Mapping[Task, Sequence[str]]
 ) -> str | None:
     """The skill drawn from those of the tasks that the model will read."""
 
@@ -103,28 +107,28 @@ async def draft_from(
 
     async def read(batch: Batch) -> str | None:
         tasks = [task for task in calls if any(task.id == item.id for item in batch.texts)]
-        return await _draft(desk, tasks, [calls[task] for task in tasks])
+        return await _draft(model, tasks, [calls[task] for task in tasks])
 
     sample = Task(0, samples.MESSAGES[0].text or "", frozenset())
-    reader = Reader(SKILL_JOB, record, read, lambda: _draft(desk, [sample], [[]]))
+    reader = Reader(SKILL_JOB, record, read, lambda: _draft(model, [sample], [[]]))
     drafted = await reader.as_one(await asyncio.to_thread(requests))
     return drafted[1] if drafted else None
 
 
 async def _draft(
-    desk: BackgroundModel, tasks: Sequence[Task], calls: Sequence[Sequence[str]]
+    model: BackgroundModel, tasks: Sequence[Task], calls: Sequence[Sequence[str]]
 ) -> str | None:
     """The SKILL.md, if the model sees a procedure. It is shown no result, which may be anyone's."""
     import yaml
 
     from ...memory.secrets import redact
 
-    share = desk.reading_tokens // len(tasks)
+    share = model.reading_tokens // len(tasks)
     times = (
         head_within("\n".join(map(as_one_line, [f"Asked: {task.asked}", *made])), share)
         for task, made in zip(tasks, calls, strict=True)
     )
-    answer = await desk.instruct(_PROMPT, "\n\n".join(times))
+    answer = await model.instruct(_PROMPT, "\n\n".join(times))
     for skill in filter(None, read_list(answer, "skills", Drafted)):
         name = "-".join(re.findall(r"[a-z0-9]+", skill.name.lower()))[:_NAME_CHARS].strip("-")
         about = {"name": name, "description": redact(" ".join(storable(skill.description).split()))}

@@ -103,7 +103,7 @@ def _words(text: str) -> list[str]:
 
 
 def _past(text: str) -> list[str]:
-    """Stemming hides the difference between "lives" and "lived"."""
+    """The verbs in the past tense, since stemming makes one word of 'lives' and 'lived'."""
     return _PAST.findall(text.casefold())
 
 

@@ -29,7 +29,7 @@ def calendar_fragments(name: str, text: str, zone: tzinfo) -> list[Fragment]:
 
 
 def _unfolded(text: str) -> str:
-    """A space at the end of a line counts only where the line goes on."""
+    """Join continued lines. A space at a line's end counts only where the line goes on."""
     lines = re.split(r"\r\n?|\n", re.sub(r"(?:\r\n?|\n)[ \t]", "", text))
     return "\n".join(line.rstrip() for line in lines)
 

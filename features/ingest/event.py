@@ -11,6 +11,8 @@ TEXT_CHARS = 2_000_000
 
 @dataclass(frozen=True)
 class LifeEvent:
+    """A note, calendar, recording, picture or document that is sent in."""
+
     name: str
     data: bytes
     mine: bool = False
@@ -24,6 +26,8 @@ class LifeEvent:
 
 @dataclass(frozen=True)
 class Fragment:
+    """A piece of an event's text, with its place in the original."""
+
     text: str
     place: str
     """Where it is in the original, as the fragment part of a URL."""
@@ -33,7 +37,7 @@ class Fragment:
 
 
 class Unreadable(InputError):
-    """`problem` holds nothing of the event, so that it can be kept."""
+    """An event that cannot be read. `problem` holds nothing of it, so that it can be kept."""
 
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"{name}: {problem}. Nothing was stored.")

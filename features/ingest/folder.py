@@ -23,6 +23,8 @@ _CLUTTER = ("thumbs.db", "desktop.ini")
 
 @dataclass(frozen=True)
 class Watched:
+    """A file of the watched folder, as it was when last seen."""
+
     path: Path
     mine: bool
     changed: float
@@ -71,7 +73,7 @@ def mark(db: Connection, file: Watched, problem: str | None = None) -> None:
 
 
 def _files(record: Record, folder: Path, mine: bool | None = None) -> Iterator[Watched]:
-    """Links are not followed: they could lead to any file of the owner's."""
+    """The files under the folder. No link is followed: it could lead to any file of the owner's."""
     try:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)

@@ -26,7 +26,7 @@ def keep(
     fragments: Sequence[Fragment],
     report: ImportReport,
 ) -> bool:
-    """True if there is something to mine for facts."""
+    """Store the fragments as a document's passages. True if there are facts to mine."""
     link = event.link.partition("#")[0] or event.name
     drafts = [
         Draft(

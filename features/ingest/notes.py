@@ -20,7 +20,7 @@ _IN_QUOTES = re.compile(r'"[^"]*"|“[^“”]*”|«[^«»]*»|„[^„“]*“
 
 
 def note_fragments(text: str) -> Iterator[Fragment]:
-    """Its place counts lines as RFC 5147 does: `line=0,3` is the first three."""
+    """Cut a note up. Places count lines as RFC 5147 does: `line=0,3` is the first three."""
     for foreign, run in groupby(_marked(text.splitlines()), key=lambda each: each[2]):
         lines: list[str] = []
         size = start = stop = 0

@@ -16,7 +16,7 @@ _LEAST_CONFIDENCE = 40
 
 
 def picture_fragments(name: str, data: bytes, languages: str) -> list[Fragment]:
-    """A screen shows anyone's words, so all of them are foreign."""
+    """The picture's paragraphs. A screen shows anyone's words, so all of them are foreign."""
     words = [word for word in _words(name, _picture(name, data), languages) if word["text"].strip()]
     fragments = []
     for _, block in groupby(words, key=lambda word: word["block_num"]):

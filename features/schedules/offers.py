@@ -19,13 +19,15 @@ _TOPIC_RESTS = timedelta(days=7)
 
 
 class Offers:
+    """The queue of unasked messages, with its caps and quiet hours."""
+
     def __init__(self, record: Record, settings: ProactiveSettings, zone: tzinfo) -> None:
         self._record, self._settings, self._zone = record, settings, zone
 
     def add(
         self, text: str, topic: str, sources: Sequence[int], now: datetime, keeps: timedelta = _DAY
     ) -> bool:
-        """False if it is not fit to be sent, or its topic waits or was raised of late."""
+        """Queue one. False if it is unfit to be sent, or its topic waits or was raised of late."""
         if not 0 < len(text.strip()) <= TEXT_CHARS or find_secrets(text):
             return False
         hashed = self._record.keyed_hash("offer", topic)
@@ -40,7 +42,7 @@ class Offers:
         return True
 
     def next_to_send(self, now: datetime) -> Item | None:
-        """The one that would lapse first, if one may be sent now."""
+        """The offer that would lapse first, if one may be sent now."""
         if self._is_quiet(now):
             return None
         waiting = select(offers.c.item_id).join(items).order_by(offers.c.expires)

@@ -38,6 +38,8 @@ _STANDING = (
 
 @dataclass(frozen=True)
 class Schedule:
+    """A reminder or a job, and when it is next due."""
+
     id: str
     kind: ScheduleKind
     """A reminder is sent as it is; a job's text is a task for the model."""
@@ -57,6 +59,8 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Firing:
+    """One past run of a schedule."""
+
     schedule_id: str
     text: str
     due: datetime
@@ -67,6 +71,8 @@ class Firing:
 
 
 class Timetable:
+    """Stores the schedules, and says which are due."""
+
     def __init__(self, record: Record, zone: tzinfo) -> None:
         self._record, self._zone = record, zone
         self._follows_the_zone = False
@@ -104,7 +110,7 @@ class Timetable:
             return self._one(db, item_id)
 
     def all(self) -> list[Schedule]:
-        """The soonest first."""
+        """Every schedule, the soonest first."""
         self._follow_the_zone()
         with self._record.read() as db:
             return self._select(db)
@@ -120,7 +126,7 @@ class Timetable:
             return self._one(db, schedule_id)
 
     def resume(self, schedule_id: str) -> Schedule:
-        """What repeats goes on from now. A single run that has passed fires at once."""
+        """Go on from now if it repeats. A single run that has passed fires at once."""
         with self._record.write() as db:
             if (schedule := self._one(db, schedule_id)).paused:
                 coming = schedule.timing.after(datetime.now(UTC), self._zone)
@@ -136,7 +142,8 @@ class Timetable:
         """Pause, resume or delete it, and say how it now stands."""
         if verb not in ("pause", "resume", "delete"):
             raise InputError(f"{verb[:20]!r} is not one of pause, resume and delete.")
-        return "Deleted: " * (verb == "delete") + str(getattr(self, verb)(schedule_id))
+        schedule = getattr(self, verb)(schedule_id)
+        return f"Deleted: {schedule}" if verb == "delete" else str(schedule)
 
     def fired(
         self, schedule: Schedule, outcome: Outcome, message_id: str | None, now: datetime
@@ -162,7 +169,7 @@ class Timetable:
             return db.execute(select(func.count()).where(*same)).scalar_one()
 
     def take_back(self, now: datetime) -> None:
-        """The clock was ahead. What it fired too early, or put off too far, is due on time."""
+        """Make due on time what a clock that was ahead fired too early, or put off too far."""
         # If the schedule was made after `now`, it may be this clock that is wrong.
         early = select(firings.c.id, schedules.c.item_id, schedules.c.start).where(
             firings.c.schedule_id == schedules.c.item_id,
@@ -176,13 +183,12 @@ class Timetable:
                 again = schedules.update().where(schedules.c.item_id == row.item_id)
                 db.execute(again.values(next_run=row.start))
             for schedule in self._select(db):
-                if (
-                    coming := schedule.timing.after(now, self._zone)
-                ) and coming < schedule.next_run:
+                coming = schedule.timing.after(now, self._zone)
+                if coming and coming < schedule.next_run:
                     _update(db, schedule, next_run=coming, **self._columns(schedule.timing))
 
     def log(self, limit: int) -> list[Firing]:
-        """The newest first."""
+        """The last runs, the newest first."""
         query = select(firings, items.c.text).join(items, items.c.id == firings.c.schedule_id)
         with self._record.read() as db:
             return [
@@ -198,7 +204,7 @@ class Timetable:
             ]
 
     def _follow_the_zone(self) -> None:
-        """After the owner has moved, a repeating 09:00 is 09:00 where they are."""
+        """Keep a repeating 09:00 at 09:00 where the owner is, after they have moved."""
         if self._follows_the_zone:
             return
         moved = _STANDING.where(schedules.c.zone != str(self._zone))
@@ -256,7 +262,7 @@ class Timetable:
 
 
 def stop_all(clone: Record) -> None:
-    """Or each reminder would come from both agents."""
+    """End a clone's schedules and offers, or each would come from both agents."""
     with clone.write() as db:
         db.execute(schedules.update().values(next_run=None))
         db.execute(offers.delete())

@@ -29,6 +29,8 @@ _NAMED_DAY = re.compile(
 
 @dataclass(frozen=True)
 class Timing:
+    """When a schedule runs: once, at an interval, or by a cron line."""
+
     start: datetime
     """The first run, or with `cron` the earliest."""
     every: str | None = None
@@ -38,7 +40,7 @@ class Timing:
 
     @classmethod
     def read(cls, at: str, every: str, cron: str, now: datetime, zone: tzinfo) -> Self:
-        """From what the owner or the model wrote. Empty texts are not given."""
+        """Parse what the owner or the model wrote. An empty text is one that is not given."""
         at, every, cron = (" ".join(text.split()) for text in (at, every.lower(), cron.lower()))
         if every and cron:
             raise InputError("Give an interval or a cron line, not both.")
@@ -111,12 +113,8 @@ def _cron_trigger(line: str, zone: tzinfo) -> "BaseTrigger":
         days = [{"day": day}, {"day_of_week": _weekday_names(weekday)}]
         # Cron takes either of two restricted day fields; APScheduler would want both.
         choices = [days[0] | days[1]] if "*" in (day[0], weekday[0]) else days
-        return OrTrigger(
-            [
-                CronTrigger(minute=minute, hour=hour, month=month, timezone=zone, **c)
-                for c in choices
-            ]
-        )
+        times = {"minute": minute, "hour": hour, "month": month}
+        return OrTrigger([CronTrigger(**times, **each, timezone=zone) for each in choices])
     except ValueError as error:
         raise InputError(
             f"{line[:60]!r} is not a cron line like '30 8 * * mon-fri': {one_line(error, 120)}."
@@ -124,7 +122,7 @@ def _cron_trigger(line: str, zone: tzinfo) -> "BaseTrigger":
 
 
 def _weekday_names(field: str) -> str:
-    """Cron counts from Sunday and APScheduler from Monday, but they agree on names."""
+    """The weekdays by name, since cron counts from Sunday and APScheduler from Monday."""
     for number, name in enumerate(_WEEKDAYS):
         field = field.replace(name, str(number))
     names: list[str] = []
@@ -165,7 +163,7 @@ def _coming(text: str, now: datetime, zone: tzinfo) -> datetime | None:
     if clock := _CLOCK.fullmatch(rest):
         hour = int(clock[1])
         if clock[3] and hour <= 12:
-            hour = hour % 12 + 12 * (clock[3] == "pm")
+            hour = hour % 12 + (12 if clock[3] == "pm" else 0)
         shown = time(hour, int(clock[2] or 0))
     elif rest:
         return None

@@ -61,7 +61,7 @@ def schedule_manage(
 
 
 def _objection_to_adding(context: ToolContext, arguments: Arguments) -> Objection | None:
-    """A reminder only shows its text to the owner."""
+    """Object to a job. A reminder only shows its text to the owner."""
     if not arguments["job"]:
         return None
     return Objection("A job runs by itself, and spends tokens each time.", each_time=True)

@@ -28,6 +28,8 @@ class Version(BaseModel):
 
 
 class Change(BaseModel):
+    """A branch's plug-in files and settings, before and after, and how its trial went."""
+
     id: int = 0
     branch: str
     before: Version
@@ -38,7 +40,7 @@ class Change(BaseModel):
 
     @property
     def diff(self) -> str:
-        """Made here from what would be installed, since git's own answer is the agent's to fake."""
+        """The diff of what would be installed. Git's own answer is the agent's to fake."""
         diffs = [diff_of("config.toml", _as_toml(self.before), _as_toml(self.after))]
         diffs += [
             diff_of(f"{FOLDER}/{name}", self.before.files[name] or "", text or "")

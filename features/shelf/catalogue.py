@@ -44,7 +44,7 @@ def index(entries: Sequence[ShelfEntry], ceiling: int = INDEX_TOKENS) -> str:
     months = [(month, len([*each])) for month, each in groupby(entries, month_of)]
     named = months[: min(_NAMED_MONTHS, ceiling // 100)]
     links = ", ".join(f"[{month}]({MONTHS}/{month}.md) ({count})" for month, count in named)
-    earlier = f", and earlier months in {MONTHS}/" * (len(named) < len(months))
+    earlier = f", and earlier months in {MONTHS}/" if len(named) < len(months) else ""
     foot = f"\nAll {len(entries)} by month: {links}{earlier}.\n" if entries else "None yet.\n"
     room, lines, folded = ceiling - count_tokens(f"{head}\n{foot}"), [], _folded(entries)
     for entry in entries:
@@ -88,7 +88,7 @@ def _remark(entry: ShelfEntry, folded: set[str]) -> str:
         return "expired"
     if entry.outdated:
         return "a fact that it rests on has changed since"
-    return "folded into a rollup" * (entry.path in folded)
+    return "folded into a rollup" if entry.path in folded else ""
 
 
 def _line(entry: ShelfEntry, up: str = "", remark: str = "") -> str:
@@ -100,7 +100,7 @@ def _line(entry: ShelfEntry, up: str = "", remark: str = "") -> str:
 
 
 def _clipped(text: str, tokens: int) -> str:
-    """It cannot become a link or a tag, either."""
+    """The text, cut to that size, and unable to become a link or a tag."""
     text = text.translate(str.maketrans("[]<\\", "()‹/"))
     head = head_within(text, tokens)
     if head == text:

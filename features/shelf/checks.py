@@ -74,12 +74,13 @@ def _history(folder: Path, checked: set[str]) -> tuple[set[str], dict[str, list[
     try:
         with Repo(folder) as repo:
             tracked, store = set(repository.tracked(repo)), repo.object_store
-            for step in repo.get_walker() if tracked else ():
+            if not tracked:
+                return set(), {}
+            for step in repo.get_walker():
                 parents = (store[each] for each in step.commit.parents[:1] if each in store)
                 before = next((each.tree for each in parents if isinstance(each, Commit)), None)
-                for new in filter(
-                    None, (c.new for c in tree_changes(store, before, step.commit.tree))
-                ):
+                changes = tree_changes(store, before, step.commit.tree)
+                for new in (change.new for change in changes if change.new):
                     path = repository.text_of(new.path)
                     if new.sha.decode() in checked or catalogue.is_generated(path):
                         continue

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
+from operator import attrgetter
 
 from anyascii import anyascii
 
@@ -39,24 +40,22 @@ def composed(
     front = with_field(with_field(episode.front, "date", day), "category", category)
     body = episode.body if episode.heading else f"# {title}\n\n{episode.body}"
     entry = ShelfEntry(state="draft", shelf=folder.path.name, path=f"{category}/", date=day)
-    return entry.saying(parse(decode(written(front, body).encode())))
+    return entry.with_content(parse(decode(written(front, body).encode())))
 
 
 def is_same(new: ShelfEntry, old: ShelfEntry, today: date) -> bool:
-    """A text without a date gets today's, and is no other episode for that."""
-    alike = all(
-        getattr(new, name) == getattr(old, name)
-        for name in ("shelf", "category", "expires", "body")
-    )
-    return alike and new.date in (old.date, today)
+    """Whether they are one episode. A text without a date gets today's, which is no difference."""
+    content = attrgetter("shelf", "category", "expires", "body")
+    return content(new) == content(old) and new.date in (old.date, today)
 
 
 def free_path(entry: ShelfEntry, folder: Folder, known: Sequence[ShelfEntry]) -> str:
-    """No episode has ever had it, so that purging one cannot take another's history."""
+    """A path that no episode has ever had, so that purging one cannot take another's history."""
     words = re.sub(r"[^a-z0-9]+", "-", anyascii(entry.title).lower())
     stem = f"{entry.category}/{entry.date}-{words[:_SLUG_CHARS].strip('-') or 'episode'}"
     taken = {path for each in known for path in (each.path, *each.former_paths)}
     path, number = f"{stem}.md", 1
     while path in taken or folder.holds(path):
-        path = f"{stem}-{(number := number + 1)}.md"
+        number += 1
+        path = f"{stem}-{number}.md"
     return path

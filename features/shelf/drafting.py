@@ -32,19 +32,19 @@ _FENCED = re.compile(r"\s*```\w*\n(.*)\n```\s*", re.DOTALL)
 async def draft(
     record: Record,
     shelves: Shelves,
-    desk: BackgroundModel,
+    model: BackgroundModel,
     messages: Sequence[Item],
     shelf: str = SHARED,
 ) -> ShelfEntry:
-    entry = await _write(shelves, desk, shelf, Batch(messages))
+    entry = await _write(shelves, model, shelf, Batch(messages))
     return await asyncio.to_thread(_propose_if_unchanged, record, shelves, entry, messages)
 
 
 async def draft_unasked(
-    record: Record, shelves: Shelves, desk: BackgroundModel, messages: Sequence[Item]
+    record: Record, shelves: Shelves, model: BackgroundModel, messages: Sequence[Item]
 ) -> None:
     """Draft an episode for the shared shelf, from those of the messages that can be read."""
-    write = partial(_write, shelves, desk, SHARED)
+    write = partial(_write, shelves, model, SHARED)
     reader = Reader(DRAFT_JOB, record, write, partial(write, Batch(samples.MESSAGES)))
     if drafted := await reader.as_one(messages):
         read, entry = drafted
@@ -60,16 +60,16 @@ def _propose_if_unchanged(
     return propose(shelves, entry, read)
 
 
-async def _write(shelves: Shelves, desk: BackgroundModel, shelf: str, batch: Batch) -> ShelfEntry:
+async def _write(shelves: Shelves, model: BackgroundModel, shelf: str, batch: Batch) -> ShelfEntry:
     messages = batch.texts
-    answer = await desk.instruct(_PROMPT, f"{transcript(messages, desk)}\n\nWrite the episode.")
+    answer = await model.instruct(_PROMPT, f"{transcript(messages, model)}\n\nWrite the episode.")
     if answer.truncated:
         raise InvalidOutput("The episode was cut off at the model's length limit.")
     text = answer.text.rpartition("</think>")[2]
     text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
     try:
         entry = await asyncio.to_thread(shelves.checked, text, shelf)
-        day = messages[-1].time.astimezone(desk.zone).date()
+        day = messages[-1].time.astimezone(model.zone).date()
         dated = written(with_field(entry.front, "date", day), entry.body)
         entry = await asyncio.to_thread(shelves.checked, dated, shelf)
     except InputError as error:
@@ -82,7 +82,7 @@ async def _write(shelves: Shelves, desk: BackgroundModel, shelf: str, batch: Bat
 def propose(
     shelves: Shelves, entry: ShelfEntry, messages: Sequence[Item], *, tainted: bool = False
 ) -> ShelfEntry:
-    """Forgetting a source erases the episode, so a message that left no word in it is none."""
+    """Keep it as a draft. Forgetting a source erases it, so only what it drew on is a source."""
     drawn = _drawn_on(messages, entry.body)
     if len(drawn) * 3 < len(messages):  # It is in another language, or in other words.
         drawn = messages

@@ -23,6 +23,8 @@ State = Literal["draft", "shelved", "expired", "removed"]
 
 @dataclass(frozen=True, kw_only=True)
 class ShelfEntry:
+    """An episode, with where it is kept and how it stands."""
+
     id: int = 0
     state: State
     shelf: str
@@ -68,9 +70,11 @@ class ShelfEntry:
         """What a list must say of it."""
         if self.state != "shelved":
             return self.state
-        return "outdated" if self.outdated else f"expires {self.expires}" * bool(self.expires)
+        if self.outdated:
+            return "outdated"
+        return f"expires {self.expires}" if self.expires else ""
 
-    def saying(self, episode: Episode) -> "ShelfEntry":
+    def with_content(self, episode: Episode) -> "ShelfEntry":
         folder, name = posixpath.split(self.path)
         return replace(
             self,
@@ -101,7 +105,7 @@ class EpisodeDetail(Detail):
 
 
 def load(db: Connection, *conditions: ColumnElement[bool]) -> list[ShelfEntry]:
-    """Newest first."""
+    """The entries that meet the conditions, newest first."""
     columns = items.c["id", "text", "time", "detail", "origin", "tainted", "replaced"]
     rows = db.execute(
         select(episodes.c.state, *columns)

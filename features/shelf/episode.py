@@ -34,6 +34,8 @@ _UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
 
 @dataclass(frozen=True)
 class Episode:
+    """An episode's Markdown, taken apart."""
+
     front: str
     """The front matter as it was written, without its fences."""
     body: str
@@ -75,7 +77,7 @@ class Episode:
 
 
 def count_words(text: str) -> int:
-    """In a script without spaces, a word is about two characters."""
+    """Count words. In a script without spaces, a word is about two characters."""
     return len(text.split()) + len(_UNSPACED.findall(text)) // 2
 
 
@@ -97,7 +99,7 @@ def decode(data: bytes) -> str:
 
 
 def parse(text: str) -> Episode:
-    """It is lenient, so that what was edited by hand can be recalled. `faults` is strict."""
+    """Take the text apart leniently, so that hand edits can be recalled. `faults` is strict."""
     from markdown_it import MarkdownIt
 
     text = re.sub(r"\r\n?", "\n", storable(text)).lstrip("\ufeff").strip() + "\n"
@@ -115,7 +117,8 @@ def parse(text: str) -> Episode:
     lines, sections, inside, repeated = body.split("\n"), {}, {}, []
     for (at, name), (end, _) in pairwise([*starts, (len(tokens), None)]):
         if name:
-            repeated += [name] * (name in sections)
+            if name in sections:
+                repeated.append(name)
             first = (tokens[at].map or [0, 0])[1]
             last = (tokens[end].map or [0])[0] if end < len(tokens) else len(lines)
             sections[name] = "\n".join(lines[first:last]).strip()
@@ -176,7 +179,7 @@ def _section(heading: str) -> str | None:
 
 def _plain(tokens: "list[Token]") -> str:
     words = (
-        "".join(part.content or " " * part.type.endswith("break") for part in token.children)
+        "".join(" " if part.type.endswith("break") else part.content for part in token.children)
         if token.children
         else token.content
         for token in tokens

@@ -29,8 +29,10 @@ def blob_id(data: bytes) -> str:
 def pages_under(folder: Path, names: Collection[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """The Markdown files in these subfolders. A link is not followed: it may lead anywhere."""
     for name in names:
+        if (folder / name).is_symlink():
+            continue
         with suppress(FileNotFoundError, NotADirectoryError):
-            for each in () if (folder / name).is_symlink() else list(os.scandir(folder / name)):
+            for each in list(os.scandir(folder / name)):
                 if each.name.startswith(".") or storable(each.name) != each.name:
                     continue
                 if each.is_dir(follow_symlinks=False):
@@ -41,7 +43,7 @@ def pages_under(folder: Path, names: Collection[str]) -> Iterator[tuple[str, os.
 
 @dataclass(frozen=True)
 class Folder:
-    """It reads its files once."""
+    """One shelf's folder. It reads its files once."""
 
     path: Path
 
@@ -64,7 +66,7 @@ class Folder:
                 episode.day(field)
         except InputError as error:
             return [str(error)]
-        named = ["its name holds a secret"] * bool(find_secrets(path))
+        named = ["its name holds a secret"] if find_secrets(path) else []
         return named + episode.faults(posixpath.dirname(path), self.holds)
 
     def entries(self, known: Sequence[ShelfEntry], today: date) -> list[ShelfEntry]:
@@ -78,11 +80,12 @@ class Folder:
             )
             if entry.blob != blob:
                 try:
-                    entry = entry.saying(parse(redact(decode(self.files[path]))))
+                    entry = entry.with_content(parse(redact(decode(self.files[path]))))
                 except InputError:  # What it last said stands until it can be read again.
-                    found += [entry] if entry.id else []
+                    if entry.id:
+                        found.append(entry)
                     continue
-            if not entry.id and (old := _moved(entry, blob, gone)):
+            if not entry.id and (old := _before_renaming(entry, blob, gone)):
                 gone.remove(old)
                 former = [*old.former_paths, old.path]
                 entry = replace(entry, id=old.id, former_paths=former)
@@ -102,7 +105,7 @@ class Folder:
         }
 
     def write(self, path: str, data: bytes | None) -> None:
-        """In one step, and in place of a link rather than through it."""
+        """Write or delete a file in one step, and in place of a link rather than through it."""
         target = self.path / path
         if not target.parent.resolve().is_relative_to(self.path.resolve()):
             raise StorageError(f"{target.parent} leads out of the shelf. Make it a folder.")
@@ -126,8 +129,8 @@ class Folder:
             raise StorageError(f"{self.path / path}: {error}.") from None
 
 
-def _moved(new: ShelfEntry, blob: str, gone: list[ShelfEntry]) -> ShelfEntry | None:
-    """A renamed file is the same episode, and must still be erased with its sources."""
+def _before_renaming(new: ShelfEntry, blob: str, gone: list[ShelfEntry]) -> ShelfEntry | None:
+    """The entry that a renamed file had. It must still be erased with its sources."""
     alike = (
         old for old in gone if old.blob == blob or (old.title, old.date) == (new.title, new.date)
     )

@@ -33,8 +33,9 @@ def preview(syncer: Syncer, plan: Preview, entities: Collection[str]) -> None:
             known = entries.load(db)
         naming = (entry for entry in known if entities and _names(entry.body, entities))
         _add(syncer, plan, list(naming))
-        for name in shelf_names(syncer.root) if matcher else ():
-            _add_matches(syncer, plan, name, known)
+        if matcher:
+            for name in shelf_names(syncer.root):
+                _add_matches(syncer, plan, name, known)
         for name in _affected(syncer, known, {int(hit.id) for hit in plan.items}, plan.copies):
             with repository.opened(syncer.root / name) as repo:
                 repository.require_idle(repo)
@@ -120,7 +121,7 @@ def _names(text: str, names: Collection[str]) -> bool:
 
 
 def _is_episode(name: bytes) -> bool:
-    """Not one of the names that every shelf has."""
+    """Whether it is none of the names that every shelf has."""
     path = name.decode(errors="replace")
     return not any(map(catalogue.is_generated, (path, f"{catalogue.MONTHS}/{path}")))
 
@@ -139,7 +140,7 @@ def _shelf_in(key: str) -> str:
 
 
 def _working_files(folder: Path) -> Iterator[tuple[str, bytes]]:
-    """An editor's backups and swap files too."""
+    """Every file outside .git, an editor's backups and swap files too."""
     for parent, subfolders, names in os.walk(folder):
         subfolders[:] = [name for name in subfolders if name != ".git"]
         for path in (Path(parent, name) for name in names if name != ".git"):

@@ -34,7 +34,7 @@ def opened(folder: Path) -> Iterator[Repo]:
 
 
 def unusable(folder: Path, error: Exception) -> StorageError:
-    """Dulwich's errors have no common base."""
+    """Our error for any of dulwich's, which have no common base."""
     cause = f"{type(error).__name__}: {one_line(error, 100)}"
     return StorageError(f"{folder}: its git repository cannot be used ({cause}). Run `git fsck`.")
 
@@ -108,8 +108,9 @@ def _open(folder: Path) -> Repo:
     control = folder / ".git"
     is_configured = (control / "config").exists() or control.is_file()
     # A restored repository has neither its settings nor its empty folders.
-    for each in ("objects/pack", "refs/heads", "refs/tags") if control.is_dir() else ():
-        (control / each).mkdir(parents=True, exist_ok=True)
+    if control.is_dir():
+        for each in ("objects/pack", "refs/heads", "refs/tags"):
+            (control / each).mkdir(parents=True, exist_ok=True)
     repo = Repo(folder) if control.exists() else Repo.init(folder, default_branch=b"main")
     if not is_configured:
         config = repo.get_config()

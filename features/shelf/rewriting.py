@@ -12,6 +12,7 @@ from dulwich.repo import Repo
 
 from . import catalogue, repository
 
+_MIRRORS = (b"refs/remotes/", b"refs/original/")  # Of the old history.
 _NEUTRAL = b"Change the shelf\n\nThis message was erased.\n"
 # Each of these can hold a message or a file's name, or point to an object that is gone.
 _TRACES = (
@@ -23,7 +24,7 @@ _TRACES = (
 
 
 def unlinked(data: bytes, paths: Collection[str]) -> bytes:
-    """A link to an erased episode would give its title away."""
+    """The file without its links to these erased episodes, which would give titles away."""
     for path in paths:
         name = repository.bytes_of(catalogue.url_of(path).rpartition("/")[2])
         if name in data:
@@ -33,7 +34,7 @@ def unlinked(data: bytes, paths: Collection[str]) -> bytes:
 
 
 class Rewriter:
-    """`objects` are blobs to leave out wherever they stand, and commits and tags to silence."""
+    """One rewrite. `objects` are blobs to leave out anywhere, and commits and tags to silence."""
 
     def __init__(self, repo: Repo, paths: Collection[str], objects: Collection[str]) -> None:
         self._repo, self._store, self._paths = repo, repo.object_store, paths
@@ -45,9 +46,7 @@ class Rewriter:
     def run(self) -> None:
         refs, symbolic = self._repo.refs, self._repo.refs.get_symrefs()
         for name in list(refs.allkeys()):
-            if name.startswith(
-                (b"refs/remotes/", b"refs/original/")
-            ):  # They mirror the old history.
+            if name.startswith(_MIRRORS):
                 refs.remove_if_equals(name, None)
             elif name not in symbolic:
                 refs[name] = self._rewritten(refs[name])
@@ -55,7 +54,10 @@ class Rewriter:
         for pattern in _TRACES:
             for path in list(Path(self._repo.controldir()).glob(pattern)):
                 path.chmod(0o700)
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
         garbage_collect(self._repo, grace_period=None)
 
     def _rewritten(self, object_id: ObjectID) -> ObjectID:
@@ -73,7 +75,7 @@ class Rewriter:
         return self._add(found)
 
     def _history(self, tip: ObjectID) -> ObjectID:
-        """Parents first, and without recursion: a history may be of any length."""
+        """Rewrite a commit and its ancestors, without recursion: a history may be of any length."""
         waiting = [tip]
         while waiting:
             old = self._commit(waiting[-1])
@@ -103,7 +105,8 @@ class Rewriter:
         """The new tree, and what was erased from it. Generated pages go too: they quote all."""
         if (folder, tree_id) not in self._trees:
             old, new, dropped = self._store[tree_id], Tree(), set[object]()
-            for name, mode, object_id in old.items() if isinstance(old, Tree) else ():
+            children = old.items() if isinstance(old, Tree) else []
+            for name, mode, object_id in children:
                 path = folder + repository.text_of(name)
                 if stat.S_ISDIR(mode):
                     object_id, below = self._tree(f"{path}/", object_id)

@@ -13,7 +13,7 @@ _RELATIVE_LINK = re.compile(r"(?<=\]\()(?![a-zA-Z][\w+.-]*:|[/#<])[^()\s]+")
 
 
 def rollup(originals: Sequence[ShelfEntry], title: str, digest: str | None) -> str:
-    """It needs no model: every decision, rejection, error and open point is carried over."""
+    """The text of an episode that stands for these in the index. It takes no model."""
     oldest_first = sorted(originals, key=lambda entry: (entry.date, entry.id))
     if len(oldest_first) < 2 or len({entry.shelf for entry in oldest_first}) > 1:
         raise InputError("A rollup takes two or more episodes of one shelf.")
@@ -43,7 +43,7 @@ def _digest(entries: Sequence[ShelfEntry]) -> str:
 
 
 def _moved(text: str, entry: ShelfEntry) -> str:
-    """With its links and headings as they must be in the rollup."""
+    """The text, with its links and headings as they must be in the rollup."""
     folder = posixpath.dirname(entry.path)
     text = _RELATIVE_LINK.sub(lambda link: f"../{target_of(link[0], folder)}", text)
     return re.sub(r"(?m)^(#{2,5} )", r"#\1", text)

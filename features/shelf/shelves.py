@@ -24,6 +24,8 @@ from .tables import episodes
 
 
 class Shelves:
+    """Reads, drafts, confirms and expires the episodes of all shelves."""
+
     def __init__(self, home: Home, memory: Memory) -> None:
         self.syncer = Syncer(home, memory)
         self.root, self._memory, self._record = self.syncer.root, memory, memory.record
@@ -36,18 +38,18 @@ class Shelves:
         self.syncer.sync(force=True)
 
     def episodes(self, shelf: str | None = None) -> list[ShelfEntry]:
-        """Those that have a file, newest first."""
+        """The episodes that have a file, newest first."""
         self.syncer.sync()
         wanted = shelf and self._existing(shelf)
         found = self._load("shelved", "expired")
         return [entry for entry in found if wanted in (None, entry.shelf)]
 
     def drafts(self) -> list[ShelfEntry]:
-        """Those that wait for the owner."""
+        """The drafts that wait for the owner."""
         return [entry for entry in self._load("draft") if not entry.withdrawn]
 
     def get(self, name: str | int) -> ShelfEntry:
-        """By id, title, path, or any end of the path that only one episode has."""
+        """Find an episode by id, title, path, or any end of the path that only one has."""
         self.syncer.sync()
         wanted = unquote(str(name)).strip().removeprefix("#").removeprefix("../").replace("\\", "/")
         ending = f"/{wanted.removesuffix('.md')}.md"
@@ -170,7 +172,7 @@ class Shelves:
             return draft
 
     def expire(self, name: str | int, on: date | None) -> ShelfEntry:
-        """From that day it is in neither the index nor recall. None keeps it for good."""
+        """Take it out of the index and of recall from that day. None keeps it for good."""
         with self.syncer.holding():
             entry = self.get(name)
             if entry.state not in ("shelved", "expired"):
@@ -194,7 +196,7 @@ class Shelves:
         raise InputError(f"No draft has the id {draft_id}. See `everthread shelf drafts`.")
 
     def named(self, shelf: str) -> str:
-        """Names that differ only in case are one folder on some systems, and so on all."""
+        """The shelf's folder name. Case is ignored, since some file systems ignore it."""
         known = {name.casefold(): name for name in self.names()}
         return known.get(shelf.casefold()) or checked_file_name(shelf, "shelf")
 

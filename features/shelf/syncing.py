@@ -37,6 +37,8 @@ def lock_of(home: Home) -> BaseFileLock:
 
 
 class Syncer:
+    """Owns the shelves' lock, and brings all that follows from the files up to date."""
+
     def __init__(self, home: Home, memory: Memory) -> None:
         self.root, self.record, self.zone = shelves_of(home), memory.record, memory.zone
         self._upkeep, self._lock = memory.upkeep, lock_of(home)
@@ -55,12 +57,12 @@ class Syncer:
             raise StorageError(f"{error.filename or self.root}: {error.strerror}.") from error
 
     def version(self) -> str:
-        """It changes whenever the shelves are brought up to date. Empty if there never were any."""
+        """A value that changes with each update of the shelves. Empty if there never were any."""
         with self.record.read() as db:
             return get_property(db, _SEEN)
 
     def sync(self, *, force: bool = False) -> None:
-        """With nothing new it costs a `stat` of each file."""
+        """Pick up changed files. With nothing new it costs a `stat` of each."""
         if not (self.root.exists() or self.version()):
             return
         with self.holding():
@@ -87,7 +89,7 @@ class Syncer:
     def mirror(self, folder: Folder, known: Sequence[ShelfEntry]) -> list[ShelfEntry]:
         """Make the record say what the files say. Returns the entries that have a file."""
         before, today = {entry.id: entry for entry in known}, self.today
-        found = [_on(today, entry) for entry in folder.entries(known, today)]
+        found = [_as_of(today, entry) for entry in folder.entries(known, today)]
         found = self._save(found, before)
         with self.record.read() as db:
             fallen = outdating.outdated(db, found)
@@ -123,7 +125,7 @@ class Syncer:
         return hashlib.sha256(repr(state).encode()).hexdigest()
 
 
-def _on(today: date, entry: ShelfEntry) -> ShelfEntry:
+def _as_of(today: date, entry: ShelfEntry) -> ShelfEntry:
     if entry.state == "removed":
         return entry
     return replace(

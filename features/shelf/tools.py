@@ -15,6 +15,8 @@ from .topics.slicing import current_messages
 
 @dataclass(frozen=True)
 class ShelfTools:
+    """The tools' functions. The model reads their docstrings."""
+
     shelves: Shelves
 
     def shelf_read(self, context: ToolContext, name: str) -> str:
@@ -25,9 +27,12 @@ class ShelfTools:
         if len(told) != 1 or text != (entry := told[0]).text:
             return defused(text)
         context.external = entry.origin in ("other", "external")
-        notes = ["A fact that it rests on has changed since."] * entry.outdated
-        notes += [f"It is {entry.state}."] * (entry.state != "shelved")
-        return defused(" ".join([f"#{entry.id} {entry.name}", *notes]) + f"\n{text}")
+        heading = f"#{entry.id} {entry.name}"
+        if entry.outdated:
+            heading += " A fact that it rests on has changed since."
+        if entry.state != "shelved":
+            heading += f" It is {entry.state}."
+        return defused(f"{heading}\n{text}")
 
     def shelf_draft(self, context: ToolContext, markdown: str, shelf: str = SHARED) -> str:
         """When asked to, draft an episode of this work for the owner to confirm.

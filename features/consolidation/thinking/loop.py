@@ -25,11 +25,15 @@ _SEARCHES_A_STEP = 2
 
 @dataclass(frozen=True)
 class Remembered:
+    """A memory, as one line that the model reads."""
+
     id: int
     line: str
 
 
 class Move(BaseModel, coerce_numbers_to_str=True):
+    """One thing that the model does in a step: a search, or a note."""
+
     recall: str = ""
     note: str = ""
     kind: str = "guess"
@@ -40,6 +44,8 @@ class Move(BaseModel, coerce_numbers_to_str=True):
 
 @dataclass
 class Musing:
+    """What one run of the loop has noted and read."""
+
     notes: list[Move] = field(default_factory=list)
     read: set[int] = field(default_factory=set)
     steps: int = 0

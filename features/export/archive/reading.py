@@ -14,6 +14,8 @@ from .contents import FORMAT, MANIFEST, exported_tables, is_carried
 
 
 class Exported:
+    """Reads the rows, files and forked agents of one home's export."""
+
     def __init__(self, root: Path, entries: dict[Path, InputFile]) -> None:
         self.root, self._entries = root, entries
         with entries[root / MANIFEST].open_text() as file:
@@ -45,7 +47,7 @@ class Exported:
             raise refusal(path, f"is cut off or was edited: it has {count:,} of {expected:,} rows")
 
     def files(self, folders: tuple[str, ...]) -> dict[Path, InputFile]:
-        """By their paths within a home."""
+        """The export's files in these folders, by their paths within a home."""
         base = self.root / "files"
         inside = (path.relative_to(base) for path in self._entries if base in path.parents)
         return {

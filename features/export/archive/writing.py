@@ -26,6 +26,8 @@ _NOT_FOLLOWING = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK
 
 @dataclass
 class ExportReport:
+    """What an export holds, and what it left out."""
+
     path: str
     rows: dict[str, int] = field(default_factory=dict)
     files: int = 0
@@ -36,11 +38,15 @@ class ExportReport:
     def __str__(self) -> str:
         counts = [counted(self.rows[f"{name}s"], name) for name in ("item", "thread", "fact")]
         counts += [counted(self.files, "file"), *(f"the agent {name}" for name in self.agents)]
-        links = f" Left out {len(self.left_out):,} links and special files." * bool(self.left_out)
-        return f"{self.path}: exported {', '.join(counts)}.{links}"
+        text = f"{self.path}: exported {', '.join(counts)}."
+        if self.left_out:
+            text += f" Left out {len(self.left_out):,} links and special files."
+        return text
 
 
 class Export:
+    """Writes one home's export into a folder, without the given secrets."""
+
     def __init__(self, folder: Path, secrets: Iterable[str]) -> None:
         self._folder, self._secrets = folder, sorted(secrets, key=lambda each: (-len(each), each))
         self.report = ExportReport(str(folder))
@@ -75,7 +81,7 @@ class Export:
         return count
 
     def _hide(self, value: Any) -> Any:
-        """The owner, or a tool, may have repeated a key of the settings in a message."""
+        """The value without any key of the settings, which a message may have repeated."""
         if isinstance(value, str):
             for secret in self._secrets:
                 value = value.replace(secret, HIDDEN)
@@ -96,7 +102,7 @@ class Export:
                 self.report.left_out.append(str(path))
 
     def _copy(self, path: Path, target: Path) -> bool:
-        """Sandboxed code may be swapping links in meanwhile, so what was opened is checked."""
+        """Copy a plain file, checking what was opened: sandboxed code may be swapping links in."""
         if not stat.S_ISREG(path.lstat().st_mode):
             return False
         with open(

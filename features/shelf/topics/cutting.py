@@ -22,6 +22,8 @@ _READ_CHARS = 2_000
 
 
 class Topic(BaseModel):
+    """One topic, as the model describes it."""
+
     title: str
     summary: str
     keywords: list[str] = []
@@ -32,21 +34,25 @@ class Topic(BaseModel):
 
 
 @dataclass(frozen=True)
-class Cut:
+class Segment:
+    """A topic with its messages."""
+
     topic: Topic
     messages: Sequence[Item]
 
 
-async def cut(desk: BackgroundModel, messages: Sequence[Item], open_topic: str | None) -> list[Cut]:
-    task = f"{transcript(messages, desk)}\n\nList the topics."
+async def cut(
+    model: BackgroundModel, messages: Sequence[Item], open_topic: str | None
+) -> list[Segment]:
+    task = f"{transcript(messages, model)}\n\nList the topics."
     if open_topic:
         task = f"The open topic, just before these messages: {as_one_line(open_topic)}\n\n{task}"
-    topics = read_list(await desk.instruct(_PROMPT, task), "topics", Topic)
+    topics = read_list(await model.instruct(_PROMPT, task), "topics", Topic)
     return place([each for each in topics if each], messages, open_topic or "")
 
 
-def place(topics: Sequence[Topic], messages: Sequence[Item], before: str = "") -> list[Cut]:
-    """Every message is in exactly one cut, in order, whatever numbers the model gave."""
+def place(topics: Sequence[Topic], messages: Sequence[Item], before: str = "") -> list[Segment]:
+    """Give every message to exactly one segment, in order, whatever numbers the model gave."""
     said = [f" {' '.join(terms_of((each.text or '')[:_READ_CHARS]))} " for each in messages]
     known = {*" ".join(said).split(), *terms_of(before)}
     starts: dict[int, Topic] = {}
@@ -61,7 +67,7 @@ def place(topics: Sequence[Topic], messages: Sequence[Item], before: str = "") -
         raise InvalidOutput("No topic is about the messages.")
     places = sorted(starts)
     bounds = zip(places, [0, *places[1:]], [*places[1:], len(messages)], strict=True)
-    return [Cut(_trimmed(starts[at]), messages[start:stop]) for at, start, stop in bounds]
+    return [Segment(_trimmed(starts[at]), messages[start:stop]) for at, start, stop in bounds]
 
 
 def _places(topic: Topic, said: list[str]) -> list[int]:

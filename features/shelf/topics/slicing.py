@@ -12,10 +12,18 @@ from ....memory.batches import samples
 from ....memory.batches.reader import Batch, Reader
 from ....memory.batches.skipping import DECLINED, WITHHELD, is_aside
 from ....record.database import Record
-from ....record.items import SELECT_ITEMS, Item, any_untrusted, least_trusted, load_item, load_items
+from ....record.items import (
+    SELECT_ITEMS,
+    Item,
+    any_untrusted,
+    are_unchanged,
+    least_trusted,
+    load_item,
+    load_items,
+)
 from ....record.schema import items
 from ....record.storing import Draft, revise, store
-from .cutting import Cut, cut
+from .cutting import Segment, cut
 from .tables import SliceDetail, slices
 from .transcript import FRAME_TOKENS
 
@@ -32,6 +40,8 @@ STANDING = (items.c.text.is_not(None), ~items.c.replaced)
 
 @dataclass(frozen=True)
 class Unsliced:
+    """The next messages to slice, with the open slice that they may continue."""
+
     messages: list[Item]
     open_slice: Item | None
     is_inside: bool
@@ -39,26 +49,28 @@ class Unsliced:
 
 
 async def slice_next(
-    record: Record, desk: BackgroundModel, thread_id: int, everything: bool
+    record: Record, model: BackgroundModel, thread_id: int, everything: bool
 ) -> list[int] | None:
     """Slice one batch. Returns the slices that it closed and that are worth an episode."""
-    batch = await asyncio.to_thread(_next_batch, record, thread_id, desk.reading_tokens, everything)
+    batch = await asyncio.to_thread(
+        _next_batch, record, thread_id, model.reading_tokens, everything
+    )
     if batch is None:
         return None
 
-    async def read(part: Batch) -> tuple[Unsliced, list[Cut]]:
+    async def read(part: Batch) -> tuple[Unsliced, list[Segment]]:
         is_first = part.texts[0] is batch.messages[0] and not part.alone
         is_last = part.texts[-1] is batch.messages[-1]
         own = Unsliced(
             [*part.texts], batch.open_slice if is_first else None, batch.is_inside and is_last
         )
-        return own, await cut(desk, own.messages, own.open_slice and own.open_slice.text)
+        return own, await cut(model, own.messages, own.open_slice and own.open_slice.text)
 
-    sample = partial(cut, desk, samples.MESSAGES, None)
+    sample = partial(cut, model, samples.MESSAGES, None)
     reader = Reader(SLICE_JOB, record, read, sample, on_request=everything)
     closed: list[int] = []
-    async for _, (part, cuts) in reader.in_parts(batch.messages):
-        closed += await asyncio.to_thread(_store, record, thread_id, part, cuts)
+    async for _, (part, segments) in reader.in_parts(batch.messages):
+        closed += await asyncio.to_thread(_store, record, thread_id, part, segments)
     return closed
 
 
@@ -70,7 +82,7 @@ def waiting(db: Connection, thread_id: int) -> int:
 
 
 def current_messages(db: Connection, thread_id: int) -> list[Item]:
-    """Those of the thread's open topic, with any that are not sliced yet."""
+    """The messages of the thread's open topic, with any that are not sliced yet."""
     after = _sliced_through(db, thread_id, slices.c.closed)
     return _messages(db, thread_id, after + 1, _END, SLICE_MESSAGES, newest=True)
 
@@ -102,10 +114,8 @@ def _messages(
 ) -> list[Item]:
     own = (items.c.thread_id == thread_id, items.c.position.between(first, last), *STANDING)
     order = items.c.position.desc() if newest else items.c.position
-    found = [
-        Item(*row)
-        for row in db.execute(SELECT_ITEMS.where(*own, *only).order_by(order).limit(limit))
-    ]
+    rows = db.execute(SELECT_ITEMS.where(*own, *only).order_by(order).limit(limit))
+    found = [Item(*row) for row in rows]
     return found[::-1] if newest else found
 
 
@@ -148,38 +158,34 @@ def _fitting(messages: list[Item], tokens: int) -> list[Item]:
     return messages[:SLICE_MESSAGES]
 
 
-def _store(record: Record, thread_id: int, batch: Unsliced, cuts: Sequence[Cut]) -> list[int]:
+def _store(
+    record: Record, thread_id: int, batch: Unsliced, segments: Sequence[Segment]
+) -> list[int]:
     read = [*batch.messages, *filter(None, [batch.open_slice])]
-    own = slices.c.thread_id == thread_id
+    own, reached = slices.c.thread_id == thread_id, slices.c.first <= batch.messages[-1].position
     with record.write() as db:
-        now = load_items(db, [item.id for item in read])
-        taken = (
-            own,
-            slices.c.last >= read[0].position,
-            slices.c.first <= batch.messages[-1].position,
-        )
-        changed = any(now[item.id].replaced or now[item.id].text != item.text for item in read)
-        if changed or db.scalar(select(slices.c.item_id).where(*taken).limit(1)):
+        taken = select(slices.c.item_id).where(own, slices.c.last >= read[0].position, reached)
+        if not are_unchanged(db, read) or db.scalar(taken.limit(1)):
             return []  # Something was erased meanwhile, or another process was quicker.
         newest = 0
-        for number, each in enumerate(cuts):
+        for number, each in enumerate(segments):
             joined = batch.open_slice if number == 0 and each.topic.continues else None
-            newest = _store_cut(db, each, joined, tainted=any_untrusted(read))
-        ended = own, ~slices.c.closed, slices.c.first <= batch.messages[-1].position
+            newest = _store_segment(db, each, joined, tainted=any_untrusted(read))
+        left_open = 0 if batch.is_inside else newest
         closing = slices.update().where(
-            *ended, slices.c.item_id != (0 if batch.is_inside else newest)
+            own, reached, ~slices.c.closed, slices.c.item_id != left_open
         )
         closed = db.scalars(closing.values(closed=True).returning(slices.c.item_id)).all()
         return [key for key, item in load_items(db, closed).items() if _is_worth_keeping(item)]
 
 
-def _store_cut(db: Connection, each: Cut, joined: Item | None, *, tainted: bool) -> int:
+def _store_segment(db: Connection, each: Segment, joined: Item | None, *, tainted: bool) -> int:
     topic, messages = each.topic, each.messages
     first = joined or messages[0]
+    keywords = f" ({', '.join(topic.keywords)})" if topic.keywords else ""
     draft = Draft(
         "slice",
-        f"{topic.title}: {topic.summary}"
-        + f" ({', '.join(topic.keywords)})" * bool(topic.keywords),
+        f"{topic.title}: {topic.summary}{keywords}",
         least_trusted(["agent", first.origin, *(item.origin for item in messages)]),
         first.time,
         thread_id=first.thread_id,

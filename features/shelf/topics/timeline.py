@@ -30,6 +30,8 @@ _SAID = (
 
 @dataclass(frozen=True)
 class Slice:
+    """A stretch of a thread about one topic."""
+
     id: int
     thread: str
     title: str
@@ -44,6 +46,8 @@ class Slice:
 
 @dataclass
 class Period:
+    """A day or a week of the timeline."""
+
     start: date
     """A week starts on Monday."""
     messages: int = 0
@@ -62,7 +66,7 @@ def timeline(
     """The periods in which anything happened, newest first. By default, the last few."""
 
     def start_of(day: date) -> date:
-        return day - timedelta(days=day.weekday() * (by == "week"))
+        return day - timedelta(days=day.weekday()) if by == "week" else day
 
     until = min(until or date.max, _LAST_DAY)
     if since is None:  # The usual span, back from the last day on which anything happened.

@@ -11,14 +11,15 @@ FRAME_TOKENS = 12
 """What a message's number, time and speaker take."""
 
 
-def transcript(messages: Sequence[Item], desk: BackgroundModel) -> str:
-    """If they do not fit, the longest are cut."""
-    room, most = desk.reading_tokens - FRAME_TOKENS * len(messages), desk.reading_tokens
+def transcript(messages: Sequence[Item], model: BackgroundModel) -> str:
+    """The messages as a model is shown them. If they do not fit, the longest are cut."""
+    room, most = model.reading_tokens - FRAME_TOKENS * len(messages), model.reading_tokens
     while most > 20 and sum(min(item.tokens, most) for item in messages) > room:
         most = most * 3 // 4
-    lines = [
-        f"[{stamp(item.time, desk.zone)}] {author(item, 'Assistant')}: "
-        + as_one_line(head_within(item.text or "", most) + "…" * (item.tokens > most))
-        for item in messages
-    ]
+    lines = []
+    for item in messages:
+        text = head_within(item.text or "", most) + ("…" if item.tokens > most else "")
+        lines.append(
+            f"[{stamp(item.time, model.zone)}] {author(item, 'Assistant')}: {as_one_line(text)}"
+        )
     return f"<messages>\n{numbered(lines)}\n</messages>"
