@@ -20,7 +20,7 @@ from ..record.items import parse_id
 from ..record.runs.run import TO_OWNER, Run
 from ..record.spending.budget import Budget, BudgetStatus
 from .feature import Confirmation, Feature, FeatureContext, Periodic
-from .shelf.topics.slicing import SLICE_JOB
+from .shelf.topics.slicer import SLICE_JOB
 
 _LOOK_SECONDS = 5.0
 _OFFER = "budget_offer"

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 
 from everthread.agent import Agent, Terms
 from everthread.features.consolidation.tables import nights
-from everthread.features.shelf.topics.tables import SliceDetail, slices
+from everthread.features.shelf.tables import SliceDetail, slices
 from everthread.memory.entities.links import Named
 from everthread.memory.facts import history, policy
 from everthread.memory.facts.facts import wording_of

@@ -25,7 +25,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
 
 
 @dataclass(frozen=True)
-class Change:
+class MemoryChange:
     """A proposed change to the facts or the profile."""
 
     action: Action
@@ -54,7 +54,7 @@ class Judge:
     def __init__(self, db: Connection, zone: tzinfo, profile_tokens: int) -> None:
         self._db, self._zone, self._ceiling = db, zone, profile_tokens
 
-    def decide(self, change: Change) -> Verdict:
+    def decide(self, change: MemoryChange) -> Verdict:
         fewest, most = _FACTS_NEEDED.get(change.action, (2, 2))
         if not fewest <= len(set(change.facts)) == len(change.facts) <= most:
             return _rejected("it does not name the facts that it needs")
@@ -69,7 +69,7 @@ class Judge:
             return self._merge(*facts)
         return self._supersede(facts[0], facts[1], change.words)
 
-    def apply(self, run_id: int, change: Change) -> None:
+    def apply(self, run_id: int, change: MemoryChange) -> None:
         found = load_items(self._db, change.facts)
         first, last = found[change.facts[0]], found[change.facts[-1]]
         if change.action == "promote":
@@ -127,7 +127,7 @@ class Judge:
             return Verdict("waiting", "its date has passed, but it is on your own word")
         return Verdict("applied", "its date has passed")
 
-    def _promote(self, change: Change, facts: list[Item]) -> Verdict:
+    def _promote(self, change: MemoryChange, facts: list[Item]) -> Verdict:
         if not all(map(profile.may_cite, facts)):
             return _rejected("a fact that it cites is not on your own word")
         heading, _, text = change.words.partition(": ")

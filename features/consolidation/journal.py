@@ -13,7 +13,7 @@ from ...memory.facts.facts import revert
 from ...record.items import derived_from, least_trusted, load_items
 from ...record.schema import items, revisions, runs
 from ...record.storing import Draft, store
-from .changes import Action, Change, Judge
+from .changes import Action, Judge, MemoryChange
 from .tables import nights, proposals
 
 Status = Literal["applied", "waiting", "rejected", "declined", "undone", "rolled back"]
@@ -53,9 +53,9 @@ class JournalEntry:
     line_id: int | None = field(repr=False)
 
     @property
-    def change(self) -> Change:
+    def change(self) -> MemoryChange:
         assert self.action != "skill"
-        return Change(self.action, self.about, self.words, self.line_id)
+        return MemoryChange(self.action, self.about, self.words, self.line_id)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,9 @@ def add(
     return item_id
 
 
-def carry_out(db: Connection, judge: Judge, run_id: int, entry_id: int, change: Change) -> None:
+def carry_out(
+    db: Connection, judge: Judge, run_id: int, entry_id: int, change: MemoryChange
+) -> None:
     first = history.last_revision(db) + 1
     judge.apply(run_id, change)
     last = history.last_revision(db)

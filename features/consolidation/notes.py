@@ -1,8 +1,7 @@
-"""What the thinking loop is given to read, and the notes that come of it.
+"""Runs the thinking loop within its budget, keeps its notes, and offers some to the owner."""
 
-A note is never searched or mined, so a guess cannot come back as something known.
-"""
-
+import asyncio
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,16 +11,18 @@ from sqlalchemy import Connection, select
 from ...memory.batches.skipping import WITHHELD, fit_to_show
 from ...memory.facts.claims import is_supported
 from ...memory.memory import Memory
-from ...memory.quoting import quote
+from ...memory.quoting import quote, stamp
 from ...memory.search.scope import Scope
 from ...models.tokens import count_tokens
+from ...record.database import get_property, set_property
 from ...record.details import Detail, always_stored
 from ...record.items import PRIVATE, SELECT_ITEMS, Item, load_items
 from ...record.schema import items
-from ...record.storing import Draft, store
-from ...record.withdrawal import lost_words_since
+from ...record.storing import LAST_ID, Draft, store
+from ...record.withdrawal import erasures_so_far, lost_words_since
+from ..feature import FeatureContext
 from .tables import thoughts
-from .thinking.loop import Certainty, Move, Musing, Remembered
+from .thinking.loop import Certainty, Move, Musing, Remembered, think
 
 _LATEST_TEXTS = 30
 _OPENING_TOKENS = 1_500
@@ -58,7 +59,7 @@ def has_news(db: Connection, after: int) -> bool:
     return db.scalar(select(items.c.id).where(items.c.id > after, *_OWN).limit(1)) is not None
 
 
-def opening(memory: Memory, after: int, earlier: Iterable[Note]) -> list[Remembered]:
+def opening_lines(memory: Memory, after: int, earlier: Iterable[Note]) -> list[Remembered]:
     """The owner's latest words, and the loop's own last notes."""
     newest = SELECT_ITEMS.where(items.c.id > after, *_OWN).order_by(items.c.id.desc())
     with memory.record.read() as db:
@@ -115,3 +116,66 @@ def _certainty(move: Move, basis: Item | None) -> Certainty:
 
 def _quoted(memory: Memory, found: Iterable[Item]) -> list[Remembered]:
     return [Remembered(e.id, quote(e, (0, _EXCERPT_CHARS), None, memory.zone)) for e in found]
+
+
+THINK_JOB = "think"
+
+_EARLIER_NOTES = 8
+_LEADS = {"observation": "I noticed: ", "guess": "A guess: "}
+
+
+class Thinking:
+    def __init__(self, context: FeatureContext) -> None:
+        self._context, self._memory = context, context.memory
+        self._settings = self._memory.settings.thinking
+
+    def notes(self, limit: int = 20) -> list[Note]:
+        """The latest first."""
+        with self._memory.record.read() as db:
+            return latest(db, limit)
+
+    def is_due(self) -> bool:
+        with self._memory.record.read() as db:
+            rested = time.time() - float(get_property(db, "thought_at") or 0)
+            is_time = rested >= self._settings.every_minutes * 60
+            return is_time and has_news(db, int(get_property(db, "thought_through") or 0))
+
+    async def run(self) -> list[Note]:
+        """Think about what the owner has said since the last time, if anything."""
+        memory = self._memory
+        erasures, through, earlier, opening, budget = await asyncio.to_thread(self._prepare)
+        if len(opening) == len(earlier):
+            return []
+
+        async def recall(query: str) -> list[Remembered]:
+            return await asyncio.to_thread(search, memory, query)
+
+        model = await self._context.models.background(THINK_JOB)
+        now = f"Now: {stamp(datetime.now(UTC), memory.zone)}"
+        steps = self._settings.steps
+        musing = await think(model.ask, recall, now, opening, steps=steps, tokens=budget)
+        return await asyncio.to_thread(self._conclude, musing, earlier, through, erasures)
+
+    def _prepare(self) -> tuple[int, int, list[Note], list[Remembered], int]:
+        memory = self._memory
+        with memory.record.read() as db:
+            erasures, earlier = erasures_so_far(db), latest(db, _EARLIER_NOTES)
+            after = int(get_property(db, "thought_through") or 0)
+            through = db.execute(LAST_ID).scalar_one()
+        today = (each for each in memory.usage.by_day(1) if each.purpose == THINK_JOB)
+        spent = sum(each.input_tokens + each.output_tokens for each in today)
+        opening = opening_lines(memory, after, earlier)
+        return erasures, through, earlier, opening, self._settings.tokens_per_day - spent
+
+    def _conclude(
+        self, musing: Musing, earlier: list[Note], through: int, erasures: int
+    ) -> list[Note]:
+        with self._memory.record.write() as db:
+            kept = keep(db, musing, [note.id for note in earlier], erasures)
+            set_property(db, "thought_at", str(time.time()))
+            if musing.steps:
+                set_property(db, "thought_through", str(through))
+        for note in [note for note, tell in kept if tell][:1]:
+            text = _LEADS[note.certainty] + note.text
+            self._context.offer(text, f"thought {note.rests_on or note.id}", [note.id])
+        return [note for note, _ in kept]

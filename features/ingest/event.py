@@ -1,9 +1,19 @@
-"""An event as it arrives, and the fragments that it is cut into."""
+"""Stores an event's fragments as the passages of a document."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
 
 from ...config.errors import InputError
+from ...config.limits import storable
+from ...memory.documents.library import cut_passages, store_version
+from ...memory.facts import backlog
+from ...memory.importers.report import ImportReport
+from ...record.database import Record
+from ...record.details import DocumentDetail
+from ...record.storing import LAST_ID, Draft
 
 EVENT_BYTES = 25_000_000
 TEXT_CHARS = 2_000_000
@@ -47,3 +57,38 @@ class Unreadable(InputError):
 def check_size(name: str, size: int) -> None:
     if size > EVENT_BYTES:
         raise Unreadable(name, f"is larger than {EVENT_BYTES // 10**6} MB")
+
+
+UNASKED_TOKENS = 6_000
+"""A larger event is mined for facts only with the owner's consent, as an import is."""
+
+
+def keep(
+    record: Record,
+    db: Connection,
+    path: str,
+    event: LifeEvent,
+    fragments: Sequence[Fragment],
+    report: ImportReport,
+) -> bool:
+    """Store the fragments as a document's passages. True if there are facts to mine."""
+    link = event.link.partition("#")[0] or event.name
+    drafts = [
+        Draft(
+            "document",
+            text,
+            "owner" if event.mine and not each.foreign else "external",
+            time=each.time or event.time or datetime.now(UTC),
+            fingerprint=record.keyed_hash(text),
+            detail=DocumentDetail(
+                file=event.name, link=f"{link}#{each.place}" if each.place else link
+            ),
+        )
+        for each in fragments
+        for text in filter(None, cut_passages(storable(each.text)))
+    ]
+    before = db.execute(LAST_ID).scalar_one()
+    # A calendar that has moved on shares little with its last state, yet is the same calendar.
+    is_same = event.key or report.kind == "calendar"
+    store_version(record, db, path, drafts, report, "replace" if is_same else "update")
+    return backlog.permit(db, before, UNASKED_TOKENS)

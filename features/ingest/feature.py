@@ -18,9 +18,8 @@ from ...memory.importers.report import ImportReport
 from ...memory.index.indexer import INDEX_JOB
 from ..feature import Feature, FeatureContext, JobHandler, Periodic
 from . import folder
-from .event import Fragment, LifeEvent, Unreadable
+from .event import Fragment, LifeEvent, Unreadable, keep
 from .folder import Watched
-from .keeping import keep
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +128,7 @@ class LifeEvents(Feature):
         ]
 
     async def _take(self, event: LifeEvent, path: str, file: Watched | None = None) -> ImportReport:
-        from .reading import read
+        from .readers import read
 
         async with self._one_at_a_time:
             form, fragments = await read(event, self.context.config.current())

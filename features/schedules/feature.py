@@ -17,9 +17,8 @@ from ...tools.tool import Tool
 from ..feature import Feature, FeatureContext, Periodic
 from .clock import check_clock
 from .proactive import Proactive
-from .projection import ScheduleProjection
 from .run_schedule import fire
-from .timetable import Firing, Schedule, Timetable, stop_all
+from .timetable import Firing, Schedule, ScheduleProjection, Timetable, stop_all
 from .timing import Timing
 
 log = logging.getLogger(__name__)

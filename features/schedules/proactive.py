@@ -1,14 +1,130 @@
 """Messages that the agent sends of its own accord, and the morning briefing among them."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
+from sqlalchemy import select
+
+from ...config.telegram import ProactiveSettings
+from ...memory.memory import Memory
+from ...memory.secrets import find_secrets
+from ...record.database import Record
+from ...record.items import PRIVATE, Item, load_item, load_items
 from ...record.leases import Lease
+from ...record.runs import approvals
 from ...record.runs.run import TO_OWNER
+from ...record.schema import items, observations
+from ...record.storing import Draft, store
 from ...record.threads import MAIN
-from ..feature import FeatureContext
-from .briefing import briefing
-from .offers import Offers
+from ..feature import Feature, FeatureContext
+from .tables import offers
+from .timetable import TEXT_CHARS, Timetable
+
+_DAY = timedelta(days=1)
+_TOPIC_RESTS = timedelta(days=7)
+
+
+class Offers:
+    """The queue of unasked messages, with its caps and quiet hours."""
+
+    def __init__(self, record: Record, settings: ProactiveSettings, zone: tzinfo) -> None:
+        self._record, self._settings, self._zone = record, settings, zone
+
+    def add(
+        self, text: str, topic: str, sources: Sequence[int], now: datetime, keeps: timedelta = _DAY
+    ) -> bool:
+        """Queue one. False if it is unfit to be sent, or its topic waits or was raised of late."""
+        if not 0 < len(text.strip()) <= TEXT_CHARS or find_secrets(text):
+            return False
+        hashed = self._record.keyed_hash("offer", topic)
+        recent = (offers.c.sent > now - _TOPIC_RESTS) | (offers.c.expires > now)
+        with self._record.write() as db:
+            if db.scalar(select(offers.c.item_id).where(offers.c.topic == hashed, recent)):
+                return False
+            if not all(map(is_owners, load_items(db, sources).values())):
+                return False
+            item_id = store(db, [Draft("schedule", text, "agent", derived_from=sources)])[0]
+            db.execute(offers.insert().values(item_id=item_id, topic=hashed, expires=now + keeps))
+        return True
+
+    def next_to_send(self, now: datetime) -> Item | None:
+        """The offer that would lapse first, if one may be sent now."""
+        if self._is_quiet(now):
+            return None
+        waiting = select(offers.c.item_id).join(items).order_by(offers.c.expires)
+        waiting = waiting.where(
+            offers.c.expires > now,
+            offers.c.sent.is_(None),
+            items.c.text.is_not(None),
+            ~items.c.replaced,
+        )
+        with self._record.read() as db:
+            if not (item_id := db.scalar(waiting.limit(1))):
+                return None
+            sent = db.scalars(select(offers.c.sent).where(offers.c.sent > now - _DAY)).all()
+            too_soon = sent and now - max(sent) < timedelta(hours=self._settings.hours_apart)
+            if too_soon or len(sent) >= self._settings.most_per_day:
+                return None
+            return load_item(db, item_id)
+
+    def mark_sent(self, item_id: int, now: datetime) -> None:
+        with self._record.write() as db:
+            db.execute(offers.update().where(offers.c.item_id == item_id).values(sent=now))
+
+    def _is_quiet(self, now: datetime) -> bool:
+        clock = f"{now.astimezone(self._zone):%H:%M}"
+        start, end = self._settings.quiet_from, self._settings.quiet_until
+        return start <= clock < end if start <= end else not end <= clock < start
+
+
+def is_owners(item: Item) -> bool:
+    """Whether it comes of the owner's own conversation, and not of a group or a page."""
+    return item.text is not None and item.origin in ("owner", "agent") and item.audience == PRIVATE
+
+
+_LINES = 6
+_LINE_CHARS = 200
+_DAYS_AHEAD = 3
+
+
+def briefing(memory: Memory, now: datetime, features: Sequence[Feature]) -> tuple[str, list[int]]:
+    """The text, empty if there is nothing to say, and the items that it quotes."""
+    today = now.astimezone(memory.zone).date()
+    due = [
+        (int(each.id), f"{each.next_run:%H:%M} {each.text}")
+        for each in Timetable(memory.record, memory.zone).all()
+        if not each.paused and each.next_run > now and each.next_run.date() == today
+    ]
+    contributed = [feature.briefing(now) for feature in features]
+    questions = sum(len(feature.confirmations()) for feature in features)
+    days = [str(today + timedelta(days=n)) for n in range(_DAYS_AHEAD + 1)]
+    dated = select(items.c.id, items.c.text, observations.c.refers_to).join(observations)
+    dated = dated.where(observations.c.refers_to.in_(days), items.c.space.is_not(None))
+    with memory.record.read() as db:
+        noted = db.execute(dated.order_by(observations.c.refers_to)).all()
+        sections = {
+            "Today": due + [(key, text) for key, text, day in noted if day == days[0]],
+            "Soon": [(key, f"{day}: {text}") for key, text, day in noted if day != days[0]],
+        }
+        for more in contributed:
+            for title, entries in more.items():
+                sections.setdefault(title, []).extend(entries)
+        questions += len(approvals.pending(db))
+        found = load_items(db, [key for entries in sections.values() for key, _ in entries])
+    parts, sources = [], []
+    for title, entries in sections.items():
+        fit = {
+            text.partition("\n")[0][:_LINE_CHARS]: key
+            for key, text in entries
+            if is_owners(found[key]) and not find_secrets(text)
+        }
+        if lines := list(fit)[:_LINES]:
+            parts.append("\n".join([title, *(f"• {line}" for line in lines)]))
+            sources += (fit[line] for line in lines)
+    if questions:
+        parts.append(f"Questions that wait for your answer: {questions}")
+    return "\n\n".join(["Your briefing", *parts]) if parts else "", sources
+
 
 _BRIEFING_KEEPS = timedelta(hours=6)
 

@@ -1,6 +1,6 @@
 """The owner's reminders and jobs, and the log of their runs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal
@@ -12,12 +12,27 @@ from ...config.errors import InputError
 from ...config.limits import storable
 from ...record.database import Record
 from ...record.items import Origin, parse_id
+from ...record.projections import Projection
 from ...record.runs.run import TO_OWNER
 from ...record.schema import items, threads
 from ...record.storing import Draft, store
 from ...record.threads import MAIN
 from .tables import firings, offers, schedules
 from .timing import Timing
+
+
+class ScheduleProjection(Projection):
+    """A schedule stands only while its item does, so nothing here needs to be written."""
+
+    def count_reminders(self, db: Connection, ids: Collection[int]) -> int:
+        standing = select(schedules.c.item_id).where(schedules.c.next_run.is_not(None))
+        return len(set(db.scalars(standing)).intersection(ids))
+
+    def destination(self, db: Connection, schedule_id: int) -> tuple[str, str] | None:
+        made_in = select(threads.c.name, schedules.c.channel).join_from(schedules, threads)
+        thread, channel = db.execute(made_in.where(schedules.c.item_id == schedule_id)).one()
+        return (thread, channel) if thread else None
+
 
 TEXT_CHARS = 4_000
 MOST_SCHEDULES = 500

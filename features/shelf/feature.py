@@ -4,27 +4,79 @@ import asyncio
 import logging
 import shutil
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
 
-from ...config.errors import EverthreadError
+from ...config.errors import EverthreadError, InputError
 from ...config.paths import Home
 from ...config.settings import Settings
 from ...memory.budgets import Budgets
 from ...memory.erasure.erasing import Intent
 from ...memory.erasure.plans import Preview, Target
 from ...memory.health import Check
+from ...memory.quoting import defused
+from ...record.items import PRIVATE
 from ...record.runs.run import Run
 from ...tools.taint import Section
-from ...tools.tool import Tool
+from ...tools.tool import Tool, ToolContext
 from ..feature import Confirmation, Feature, FeatureContext, JobHandler, Periodic
-from . import catalogue, checks, purging
+from . import catalogue, drafts, erasure, health
+from .composer import refusing
+from .entries import SHARED
 from .episode import NOTHING, parse
 from .shelves import Shelves
-from .syncing import lock_of, shelves_of
-from .tools import ShelfTools
+from .syncer import lock_of, shelves_of
 from .topics.jobs import Topics
+from .topics.slicer import current_messages
 from .topics.timeline import Period, Unit, timeline
+
+
+@dataclass(frozen=True)
+class ShelfTools:
+    """The tools' functions. The model reads their docstrings."""
+
+    shelves: Shelves
+
+    def shelf_read(self, context: ToolContext, name: str) -> str:
+        """Open an episode or a page of the shelf's index, by its path or #id."""
+        _require_private(context)
+        text, told = self.shelves.open(name)
+        context.sources += (entry.id for entry in told)
+        if len(told) != 1 or text != (entry := told[0]).text:
+            return defused(text)
+        context.external = entry.origin in ("other", "external")
+        heading = f"#{entry.id} {entry.name}"
+        if entry.outdated:
+            heading += " A fact that it rests on has changed since."
+        if entry.state != "shelved":
+            heading += f" It is {entry.state}."
+        return defused(f"{heading}\n{text}")
+
+    def shelf_draft(self, context: ToolContext, markdown: str, shelf: str = SHARED) -> str:
+        """When asked to, draft an episode of this work for the owner to confirm.
+
+        markdown: "# Title", then ## Digest (120 words at most), Done, Decided, Rejected, Errors,
+        Open. Front matter may set category: topics, wrap-ups or experiments. shelf: a project.
+        """
+        _require_private(context)
+        with refusing("The draft"):
+            entry = self.shelves.checked(markdown, shelf)
+        with context.memory.record.read() as db:
+            messages = current_messages(db, context.run.thread_id)
+        draft = drafts.propose(self.shelves, entry, messages, tainted=context.taint.tainted)
+        if draft.state != "draft":
+            return f"It is on the shelf already, as {draft.name}."
+        return (
+            f"Drafted as #{draft.id}. It is shelved once the owner confirms it: in the dashboard, "
+            f"in Telegram, or with `everthread shelf confirm {draft.id}`."
+        )
+
+
+def _require_private(context: ToolContext) -> None:
+    if context.scope.audience != PRIVATE:
+        raise InputError("The shelf is private.")
+
 
 log = logging.getLogger(__name__)
 
@@ -108,13 +160,13 @@ class Shelf(Feature, Shelves):
     def preview_erasure(self, plan: Preview) -> None:
         if self.syncer.version() or self.root.exists():
             named = plan.target.entities if plan.target else []
-            purging.preview(
+            erasure.preview(
                 self.syncer, plan, [self.memory.entities.get(each).name for each in named]
             )
 
     def erase(self, intent: Intent) -> None:
         if self.root.exists():
-            purging.erase(self.syncer, intent)
+            erasure.erase(self.syncer, intent)
 
     def after_erase(self) -> None:
         self._pick_up_edits()
@@ -129,7 +181,7 @@ class Shelf(Feature, Shelves):
 
     @staticmethod
     def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
-        return checks.examine(home, settings.zone)
+        return health.health_checks(home, settings.zone)
 
     @cached_property
     def _tools(self) -> tuple[Tool, Tool]:

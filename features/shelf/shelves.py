@@ -14,12 +14,11 @@ from ...memory.search.scope import Scope
 from ...record import withdrawal
 from ...record.items import Origin, least_trusted, load_items
 from . import catalogue, entries
-from .composing import composed, free_path, is_same, refusing
+from .composer import composed, free_path, is_same, refusing, rollup
 from .entries import SHARED, ShelfEntry
 from .episode import decode, read_file, with_field, written
 from .folder import Folder, shelf_names
-from .rollups import rollup
-from .syncing import Syncer
+from .syncer import Syncer
 from .tables import episodes
 
 

@@ -1,8 +1,37 @@
 """The shelf's table. All that an episode says, and its file's name, is in its item."""
 
-from sqlalchemy import Column, ForeignKey, Table, Text
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from ...record.schema import exported, metadata
+from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, Table, Text
+
+from ...record.details import Detail, always_stored
+from ...record.schema import EXPORTED, Instant, exported, metadata
+
+
+@dataclass(frozen=True, kw_only=True)
+class SliceDetail(Detail):
+    """Of a `slice`."""
+
+    title: str = always_stored("")
+    summary: str = always_stored("")
+    keywords: Sequence[str] = always_stored(())
+    worth_keeping: bool = always_stored(False)
+
+
+slices = Table(
+    "slices",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("thread_id", ForeignKey("threads.id"), nullable=False),
+    Column("first", Integer, nullable=False),
+    Column("last", Integer, nullable=False),
+    Column("ended", Instant, nullable=False),
+    Column("closed", Boolean, nullable=False),
+    Index("slices_by_thread", "thread_id", "last"),
+    info=EXPORTED,
+)
+
 
 episodes = Table(
     "episodes",

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from everthread.agent.store_values import ValueDetail
 from everthread.features.consolidation.notes import NoteDetail
 from everthread.features.shelf.entries import EpisodeDetail
-from everthread.features.shelf.topics.tables import SliceDetail
+from everthread.features.shelf.tables import SliceDetail
 from everthread.record.details import (
     Citation,
     Detail,

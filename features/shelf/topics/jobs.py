@@ -11,12 +11,12 @@ from ....record.items import PRIVATE, Item, parse_id
 from ....record.runs.run import Run
 from ....record.threads import MAIN
 from ...feature import FeatureContext, JobHandler
-from .. import drafting
-from ..drafting import DRAFT_JOB
+from .. import drafts
+from ..drafts import DRAFT_JOB
 from ..entries import SHARED, ShelfEntry
 from ..shelves import Shelves
-from . import slicing
-from .slicing import SLICE_JOB, SLICE_MESSAGES
+from . import slicer
+from .slicer import SLICE_JOB, SLICE_MESSAGES
 
 FEWEST_MESSAGES = 8
 """Fewer new messages are not worth a model call."""
@@ -47,9 +47,9 @@ class Topics:
         shelf = self._shelves.named(shelf)
         with self._record.read() as db:
             messages = (
-                slicing.current_messages(db, self._memory.threads.get(thread).id)
+                slicer.current_messages(db, self._memory.threads.get(thread).id)
                 if topic is None
-                else slicing.messages_of(db, parse_id(topic))
+                else slicer.messages_of(db, parse_id(topic))
             )
         if not messages:
             raise InputError("There is no such topic. `everthread timeline` lists them.")
@@ -64,7 +64,7 @@ class Topics:
         if not self.jobs() or run.terms.driver == "job" or run.parent_id:
             return
         with self._record.read() as db:
-            waiting = slicing.waiting(db, run.thread_id)
+            waiting = slicer.waiting(db, run.thread_id)
         if waiting >= FEWEST_MESSAGES:
             delay = self._chosen.quiet_seconds if waiting < SLICE_MESSAGES else None
             self._context.jobs.request(SLICE_JOB, delay=delay, thread=run.thread_id)
@@ -72,14 +72,14 @@ class Topics:
     def slice_again(self) -> None:
         """An erased message takes its slice with it; the messages around it get a new one."""
         with self._record.write() as db:
-            threads = slicing.drop_withdrawn(db)
+            threads = slicer.drop_withdrawn(db)
         for thread_id in threads:
             self._context.jobs.request(SLICE_JOB, thread=thread_id)
 
     async def _slice(self, thread: int, everything: bool = False) -> None:
         model = await self._context.models.background(SLICE_JOB)
         while (
-            closed := await slicing.slice_next(self._record, model, thread, everything)
+            closed := await slicer.slice_next(self._record, model, thread, everything)
         ) is not None:
             for slice_id in closed if self._chosen.drafts else ():
                 await asyncio.to_thread(self._context.jobs.request, DRAFT_JOB, topic=slice_id)
@@ -87,19 +87,19 @@ class Topics:
     async def _draft_unasked(self, topic: int) -> None:
         if messages := await asyncio.to_thread(self._worth_a_draft, topic):
             model = await self._context.models.background(DRAFT_JOB)
-            await drafting.draft_unasked(self._record, self._shelves, model, messages)
+            await drafts.draft_unasked(self._record, self._shelves, model, messages)
 
     def _worth_a_draft(self, slice_id: int) -> list[Item]:
         with self._record.read() as db:
-            messages = fit_to_show(db, slicing.messages_of(db, slice_id), SLICE_JOB)
-            if len(messages) < _FEWEST_IN_AN_EPISODE or drafting.has_episode(db, messages):
+            messages = fit_to_show(db, slicer.messages_of(db, slice_id), SLICE_JOB)
+            if len(messages) < _FEWEST_IN_AN_EPISODE or drafts.has_episode(db, messages):
                 return []
         is_fresh = messages[-1].time > datetime.now(UTC) - _STILL_FRESH
         has_room = len(self._shelves.drafts()) < WAITING_DRAFTS
         return messages if is_fresh and has_room and messages[0].audience == PRIVATE else []
 
     async def _draft(self, messages: list[Item], shelf: str) -> ShelfEntry:
-        return await drafting.draft(
+        return await drafts.draft(
             self._record,
             self._shelves,
             await self._context.models.background(DRAFT_JOB),

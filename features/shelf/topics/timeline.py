@@ -10,8 +10,8 @@ from sqlalchemy import BigInteger, Connection, func, select, type_coerce
 
 from ....record.schema import items, threads
 from ..entries import ShelfEntry
-from .slicing import STANDING
-from .tables import SliceDetail, slices
+from ..tables import SliceDetail, slices
+from .slicer import STANDING
 
 Unit = Literal["day", "week"]
 

@@ -8,8 +8,8 @@ from night_purposes import promote, proposes
 from scripted import Refuse, text_of
 
 from everthread.config.errors import InputError, ModelError
-from everthread.features.consolidation import probes, wording
-from everthread.features.consolidation.consolidation import MOST_ENDINGS
+from everthread.features.consolidation import consolidator, wording
+from everthread.features.consolidation.consolidator import MOST_ENDINGS
 
 ACME, GLOBEX = "The owner works at Acme.", "The owner works at Globex."
 MOVED = ("supersede", ["Acme", "Globex"], {"evidence": "I moved to Globex"})
@@ -160,9 +160,9 @@ def test_a_run_that_dies_before_its_second_probe_is_rolled_back_and_repeated(
 ):
     learn(ACME)
     learn(GLOBEX, "I moved to Globex")
-    answered = probes.answered
+    answered = consolidator.answered
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(probes, "answered", lambda *all: 1 / 0 if all[2] else answered(*all))
+        patch.setattr(consolidator, "answered", lambda *all: 1 / 0 if all[2] else answered(*all))
         night(MOVED)
     night(MOVED)
     assert [run.status for run in agent.night.journal.runs()] == ["kept", "interrupted"]

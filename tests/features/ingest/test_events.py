@@ -14,7 +14,7 @@ from scripted import finds, text_of
 
 from everthread.config.errors import InputError
 from everthread.features.ingest.event import EVENT_BYTES, LifeEvent
-from everthread.features.ingest.notes import note_fragments
+from everthread.features.ingest.readers import note_fragments
 
 CALENDAR = """BEGIN:VCALENDAR
 VERSION:2.0

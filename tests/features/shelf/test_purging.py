@@ -4,7 +4,7 @@ from scripted import Say
 from shelving import HEATING, episode, every_object, git, shelve
 
 from everthread.agent import Agent
-from everthread.features.shelf import rewriting
+from everthread.features.shelf import rewriter
 
 
 def assert_gone(home, folder, word):
@@ -86,7 +86,7 @@ def test_an_interrupted_purge_is_finished_on_the_next_start(
 ):
     entry = shelve(agent, title="Quokkaberg")
     with monkeypatch.context() as patch:
-        patch.setattr(rewriting, "garbage_collect", lambda *_, **__: exit())
+        patch.setattr(rewriter, "garbage_collect", lambda *_, **__: exit())
         with pytest.raises(SystemExit):
             agent.forget(agent.shelf.preview_purge(entry.id))
     assert "quokkaberg" in every_object(folder)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from shelf_purposes import said_in
 from shelving import HEATING, episode
 
-from everthread.features.shelf.topics.cutting import Topic, place
+from everthread.features.shelf.topics.segments import Topic, place
 
 PUMP = ["Which heat pump suits the cottage?", "The Vaillant is too loud", "Order the Daikin"]
 TRIP = ["Now plan the trip to Lisbon", "Book the hotel Quokkaberg"]

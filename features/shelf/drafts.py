@@ -21,7 +21,7 @@ from .entries import SHARED, ShelfEntry
 from .episode import with_field, written
 from .shelves import Shelves
 from .tables import episodes
-from .topics.transcript import transcript
+from .topics.segments import transcript
 
 DRAFT_JOB = "episode"
 

@@ -13,7 +13,7 @@ from ...memory.secrets import find_secrets
 from . import catalogue, entries
 from .entries import ShelfEntry
 from .folder import Folder, blob_id, shelf_names
-from .syncing import Syncer
+from .syncer import Syncer
 
 _KEY = "shelf"
 
@@ -48,7 +48,7 @@ def preview(syncer: Syncer, plan: Preview, entities: Collection[str]) -> None:
 
 def erase(syncer: Syncer, intent: Intent) -> None:
     from . import repository
-    from .rewriting import Rewriter, unlinked
+    from .rewriter import Rewriter, unlinked
 
     erased = set(intent.items)
     with syncer.holding():

@@ -13,12 +13,12 @@ from ...record.database import Record, has_record, place_of
 from . import catalogue, entries
 from .entries import ShelfEntry
 from .folder import Folder, shelf_names
-from .syncing import shelves_of
+from .syncer import shelves_of
 
 _MOST_ROWS = 20
 
 
-def examine(home: Home, zone: tzinfo) -> Iterator[Check]:
+def health_checks(home: Home, zone: tzinfo) -> Iterator[Check]:
     root, known = shelves_of(home), []
     if not (names := shelf_names(root)):
         return

@@ -23,9 +23,8 @@ from ....record.items import (
 )
 from ....record.schema import items
 from ....record.storing import Draft, revise, store
-from .cutting import Segment, cut
-from .tables import SliceDetail, slices
-from .transcript import FRAME_TOKENS
+from ..tables import SliceDetail, slices
+from .segments import FRAME_TOKENS, Segment, cut
 
 SLICE_JOB = "slice"
 SLICE_MESSAGES = 200

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -9,17 +10,70 @@ from datetime import date, datetime
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
+from sqlalchemy import Connection, func, select
 
 from ...config.errors import StorageError
 from ...config.paths import Home
+from ...memory.index.terms import subject_terms
 from ...memory.memory import Memory
 from ...memory.secrets import redact
 from ...record.database import get_property, set_property
+from ...record.items import derived_from
+from ...record.schema import facts, items, revisions
 from ...record.withdrawal import revision
-from . import catalogue, entries, outdating
+from . import catalogue, entries
 from .entries import ShelfEntry
 from .episode import CATEGORIES
 from .folder import Folder, blob_id, pages_under, shelf_names
+
+_SHARE_OF_TERMS = 2 / 3
+_WHO = frozenset(subject_terms("owner user владелец пользователь"))
+
+_successor = items.alias("successor")
+_ENDED = (
+    select(items.c.id, items.c.text, _successor.c.id, _successor.c.text)
+    .join_from(facts, items, items.c.id == facts.c.item_id)
+    .outerjoin(_successor, _successor.c.id == facts.c.closed_by)
+    .where(facts.c.valid_to.is_not(None))
+)
+_UNDONE = (
+    select(items.c.id, items.c.text)
+    .join_from(revisions, items, items.c.id == revisions.c.fact_id)
+    .where(revisions.c.action == "add", revisions.c.undone, items.c.text.is_not(None))
+)
+
+
+def ended_facts(db: Connection) -> int:
+    return db.execute(select(func.count(facts.c.valid_to))).scalar_one()
+
+
+def outdated(db: Connection, entries: Sequence[ShelfEntry]) -> set[int]:
+    """An entry rests on a fact if it says most of it, and not what took its place.
+
+    One that was shelved after the change is the owner's later word, and stands.
+    """
+    fallen = [*db.execute(_ENDED), *((*row, None, None) for row in db.execute(_UNDONE))]
+    if not fallen:
+        return set()
+    saying: dict[str, set[int]] = {}
+    for entry in entries:
+        for term in subject_terms(f"{entry.title} {entry.digest}"):
+            saying.setdefault(term, set()).add(entry.id)
+    sources = derived_from(db, [*(entry.id for entry in entries), *(row[0] for row in fallen)])
+    found = set()
+    for fact_id, text, successor_id, successor in fallen:
+        old, new = (set(subject_terms(each or "")) - _WHO for each in (text, successor))
+        lost, gained = old - new, new - old
+        shared = Counter(key for term in old for key in saying.get(term, ()))
+        for key in set[int]().union(*(saying.get(term, ()) for term in lost)):
+            same_talk = not set(sources.get(key, ())).isdisjoint(sources.get(fact_id, ()))
+            needed = len(old) / 2 if same_talk else max(len(old) * _SHARE_OF_TERMS, 2)
+            told = sum(key in saying.get(term, ()) for term in gained) * 2 > len(gained)
+            is_later = not same_talk and successor_id is not None and key > successor_id
+            if shared[key] >= needed and not told and not is_later:
+                found.add(key)
+    return found
+
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +146,7 @@ class Syncer:
         found = [_as_of(today, entry) for entry in folder.entries(known, today)]
         found = self._save(found, before)
         with self.record.read() as db:
-            fallen = outdating.outdated(db, found)
+            fallen = outdated(db, found)
         marked = [replace(entry, outdated=entry.id in fallen) for entry in found]
         found = self._save(marked, {entry.id: entry for entry in found})
         return entries.newest_first([entry for entry in found if entry.state != "removed"])
@@ -121,7 +175,7 @@ class Syncer:
         watched = [*self.root.glob(f"*/{catalogue.INDEX}"), *self.root.glob("*/.git")]
         pages = self._stats([catalogue.MONTHS]), [each.lstat().st_mtime_ns for each in watched]
         with self.record.read() as db:
-            state = files, pages, self.today, revision(db), outdating.ended_facts(db)
+            state = files, pages, self.today, revision(db), ended_facts(db)
         return hashlib.sha256(repr(state).encode()).hexdigest()
 
 

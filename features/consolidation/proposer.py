@@ -19,7 +19,7 @@ from ...models.tokens import head_within
 from ...record.details import Detail
 from ...record.items import PRIVATE, Item, any_untrusted, derived_from, load_items
 from . import profile
-from .changes import Action, Change
+from .changes import Action, MemoryChange
 
 MOST_PROPOSALS = 60
 
@@ -84,14 +84,14 @@ def gather(memory: Memory, batch: Batch, tokens: int) -> Material:
     )
 
 
-async def propose(model: BackgroundModel, material: Material) -> list[Change]:
+async def propose(model: BackgroundModel, material: Material) -> list[MemoryChange]:
     if not material.facts:
         return []
     answer = await model.instruct(_PROMPT, _written(material, model))
     facts = dict(enumerate((fact.id for fact in material.facts), 1))
     lines = {str(number): line.id for number, line in enumerate(material.lines, 1)}
     return [
-        Change(
+        MemoryChange(
             each.action,
             [facts[n] for n in each.facts] if facts.keys() >= set(each.facts) else [],
             " ".join(storable(_words(each)).split()),
