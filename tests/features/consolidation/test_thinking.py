@@ -84,7 +84,8 @@ def test_the_loop_has_no_way_to_the_record():
     code = "import sys, everthread.features.consolidation.thinking.loop; print(*sys.modules)"
     ran = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
     loaded = ran.stdout.split()
-    assert {name for name in loaded if name.startswith("everthread.memory.")} == {
+    inner = ("everthread.memory", "everthread.record", "everthread.features.consolidation.")
+    assert {name for name in loaded if name.startswith(inner)} == {
         "everthread.features.consolidation.thinking",
         "everthread.features.consolidation.thinking.loop",
     }
