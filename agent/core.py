@@ -37,7 +37,7 @@ from ..record.messages import Message, file_names
 from ..record.runs.run import Run
 from ..record.threads import MAIN
 from ..tools.hooks import Hooks
-from ..tools.images.album import Album
+from ..tools.images.store import ImageStore
 from ..tools.sandbox.sandbox import Sandbox
 from .erasure import Eraser
 from .feed import Feed, Update
@@ -118,7 +118,7 @@ class Core:
             lambda: self.parts,
         )
         self.feed, record = Feed(), self.memory.record
-        album = Album(home.attachments, record)
+        album = ImageStore(home.attachments, record)
         attachments = AttachmentReader(
             self.config.current, self.models, album.keep, self.memory.usage
         )

@@ -20,7 +20,7 @@ from .output import is_interactive, report, tell
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..tools.mcp_client.servers import ServerStatus
+    from ..tools.mcp.servers import ServerStatus
 
 app = typer.Typer()
 servers = command_group(app, "mcp-servers", "The MCP servers whose tools the agent may use.")
@@ -98,7 +98,7 @@ def sign_out(context: typer.Context, name: str, as_json: JsonOption = False) -> 
 def remove_server(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
     """Take a server out of the settings, and sign out of it."""
     from ..config.editing import unset
-    from ..tools.mcp_client.last_seen import tokens_folder
+    from ..tools.mcp.last_seen import tokens_folder
 
     if tokens_folder(home_of(context)).exists():
         with suppress(EverthreadError), opened(context) as agent:  # It may have no sign-in.
@@ -132,7 +132,7 @@ def _open_browser(url: str) -> None:
 
 
 def _take_pasted(agent: "Agent", name: str) -> None:
-    from ..tools.mcp_client.oauth import WrongAddress
+    from ..tools.mcp.oauth import WrongAddress
 
     # Unbuffered, because Python aborts at exit if a thread still holds the buffer's lock.
     with suppress(OSError), io.FileIO(sys.stdin.fileno(), closefd=False) as typed:

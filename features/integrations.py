@@ -11,15 +11,14 @@ from ..config.settings import Settings
 from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
 from ..memory.health import Check
-from ..tools.images.album import Album
-from ..tools.images.painter import Painter
-from ..tools.mcp_client.health import check_servers
-from ..tools.mcp_client.servers import Servers, ServerStatus
+from ..tools.images.store import ImageStore
+from ..tools.images.tools import ImageTools
+from ..tools.mcp.servers import McpServers, ServerStatus, check_servers
 from ..tools.skills.skills import Skills
 from ..tools.taint import Section
 from ..tools.tool import Tool, ToolContext
-from ..tools.web.reader import Reader
-from ..tools.web.tools import Web
+from ..tools.web.reader import WebReader
+from ..tools.web.tools import WebTools
 from .feature import Feature, FeatureContext
 
 
@@ -29,14 +28,14 @@ class Integrations(Feature):
     def __init__(self, context: FeatureContext) -> None:
         super().__init__(context)
         self.skills = Skills(self.memory.home.skills)
-        self.album = Album(self.memory.home.attachments, self.memory.record)
-        self._reader = Reader()
+        self.album = ImageStore(self.memory.home.attachments, self.memory.record)
+        self._reader = WebReader()
         self._config, self._loop = context.config, context.loop
         self._settings = self.memory.settings
 
     @cached_property
-    def _servers(self) -> Servers:
-        return Servers(self.memory.home, self.album)
+    def _servers(self) -> McpServers:
+        return McpServers(self.memory.home, self.album)
 
     def mcp_servers(self) -> list[ServerStatus]:
         """Connects to each server that is not disabled, and says what it offers."""
@@ -69,7 +68,7 @@ class Integrations(Feature):
 
     def tools(self) -> Iterator[Tool]:
         settings = self._settings
-        yield from Web(settings.search, self._reader).tools()
+        yield from WebTools(settings.search, self._reader).tools()
         yield Tool.of(
             self.config_read, risk="read", external=False, repeatable=True, result_chars=8_000
         )
@@ -79,7 +78,7 @@ class Integrations(Feature):
         if settings.images.name:
             # Like a search, it goes only to a server that the owner chose.
             yield Tool.of(
-                Painter(settings, self.album).image_create, risk="contained", external=False
+                ImageTools(settings, self.album).image_create, risk="contained", external=False
             )
         yield from self._servers.tools()
 

@@ -19,8 +19,8 @@ from ...record.details import DocumentDetail
 from ...record.incoming import Attachment
 from ...record.storing import Draft
 from ...record.usage import UsageLedger
-from ...tools.images.pictures import is_image
-from ...tools.images.seeing import describe, main_model_looks
+from ...tools.images.store import is_image
+from ...tools.images.vision import describe, uses_main_model
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ class AttachmentReader:
             log.warning("An image could not be described. %s", error)
             shows = f"It could not be looked at: {error}"
         else:
-            if main_model_looks(settings):
+            if uses_main_model(settings):
                 detail = replace(detail, image=path.name)
         return Draft(
             "document", f"An image, kept as {path.name}. {shows}", "external", detail=detail

@@ -11,7 +11,7 @@ from ...config.errors import InputError
 from ...config.settings import Settings
 from ...memory.documents.received import pages_in
 from ...models.speech import is_recording, transcribe
-from ...tools.images.pictures import is_image
+from ...tools.images.store import is_image
 from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
 
 _JOINED_CHARS = 300

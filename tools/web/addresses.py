@@ -31,7 +31,7 @@ def _carried(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 
 @dataclass
-class Gate:
+class AddressFilter:
     """Makes every socket of a fetch, so it sees the very address that is about to be connected to.
 
     No redirect, spelling of an address or second answer from DNS goes round it.

@@ -10,7 +10,7 @@ from python_socks.async_.asyncio import Proxy
 
 from ...config.errors import InputError
 from ...config.network import proxies_for, tls_context
-from .addresses import Gate
+from .addresses import AddressFilter
 
 PROXY_IS_DOWN = "cannot be reached, because the proxy does not answer"
 
@@ -21,7 +21,7 @@ class _SocksConnector(TCPConnector):
     aiohttp_socks's connector would then check the site's certificate against that address.
     """
 
-    def __init__(self, proxy: str, gate: Gate | None) -> None:
+    def __init__(self, proxy: str, gate: AddressFilter | None) -> None:
         resolver = ThreadedResolver() if gate else NoResolver()
         super().__init__(socket_factory=gate, resolver=resolver, ssl=tls_context())
         self._socks, self._gate = Proxy.from_url(proxy, rdns=True), gate
@@ -44,7 +44,7 @@ class _SocksConnector(TCPConnector):
         return await asyncio.get_running_loop().create_connection(*arguments, sock=tunnel, **tls)
 
 
-def connector_for(url: str, gate: Gate | None) -> tuple[TCPConnector, str | None]:
+def connector_for(url: str, gate: AddressFilter | None) -> tuple[TCPConnector, str | None]:
     """The connector, and the HTTP proxy that its session is to use, if any."""
     proxies = proxies_for(url)
     if gate:  # An HTTP proxy looks names up by itself, out of the gate's sight.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ...config.errors import InputError
-from .addresses import Gate
+from .addresses import AddressFilter
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
@@ -32,7 +32,9 @@ class Download:
     body: bytes
 
 
-async def download(url: str, gate: Gate | None, method: str = "GET", **options: Any) -> Download:
+async def download(
+    url: str, gate: AddressFilter | None, method: str = "GET", **options: Any
+) -> Download:
     """Without a gate it is the owner's own server: any address, through any proxy, no redirect."""
     import aiohttp
 

@@ -21,7 +21,7 @@ from ...record.details import MessageDetail, ToolResultDetail
 from ...record.items import Item, load_item, load_items
 from ..hooks import HookCall
 from ..tool import Tool, ToolContext
-from .fetching import fetch_text
+from .page import fetch_text
 from .search import listing, search
 
 ROUNDS, CALLS = 8, 16
@@ -35,7 +35,7 @@ _LOOK_BACK = 20
 
 
 @dataclass
-class Report:
+class ReaderReport:
     text: str = ""
     trail: list[str] = field(default_factory=list)
     """A line for each of its steps."""
@@ -60,10 +60,10 @@ class _Earlier:
 @dataclass
 class _Reading:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    report: Report | None = None
+    report: ReaderReport | None = None
 
 
-class Reader:
+class WebReader:
     def __init__(self) -> None:
         self._readings: OrderedDict[tuple[int, str], _Reading] = OrderedDict()
 
@@ -80,7 +80,7 @@ class Reader:
             if not reading.report:
                 earlier = await asyncio.to_thread(_earlier_readings, context, request)
                 task = await asyncio.to_thread(_task, context, request, earlier, extra)
-                errand = _Errand(context, settings, earlier)
+                errand = _ReaderRun(context, settings, earlier)
                 try:
                     reading.report = await errand.run(task)
                 finally:
@@ -94,7 +94,7 @@ class Reader:
         self._readings.clear()
 
 
-class _Errand:
+class _ReaderRun:
     """One run of the reader's model, with tools of its own."""
 
     def __init__(
@@ -107,12 +107,12 @@ class _Errand:
         if earlier:
             rereading = Tool.of(self.earlier_reports)
             self._tools[rereading.name] = rereading
-        self.report, self._has_read = Report(), False
+        self.report, self._has_read = ReaderReport(), False
         self._pages: dict[str, str] = {}
         self._room = self._host.context_tokens // 2
         self._page_tokens = min(_PAGE_TOKENS, self._room // 4)
 
-    async def run(self, task: str) -> Report:
+    async def run(self, task: str) -> ReaderReport:
         messages: list[Wire] = [
             {"role": "system", "content": _PROMPT},
             {"role": "user", "content": task},

@@ -37,13 +37,13 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     title: str
     url: str
     snippet: str
 
 
-async def search(settings: SearchSettings, engine: Engine, query: str) -> list[Found]:
+async def search(settings: SearchSettings, engine: Engine, query: str) -> list[SearchResult]:
     if not 0 < len(query := query.strip()) <= QUERY_CHARS:
         raise InputError(f"A query has 1 to {QUERY_CHARS} characters.")
     answer = await _ask(settings, engine, query)
@@ -59,7 +59,7 @@ async def search(settings: SearchSettings, engine: Engine, query: str) -> list[F
     return [each for url, each in found.items() if url.startswith("http")][:RESULTS]
 
 
-def listing(found: list[Found]) -> str:
+def listing(found: list[SearchResult]) -> str:
     """The results as a model reads them."""
     entries = (f"{each.title}\n{each.url}\n{each.snippet}".strip() for each in found)
     return "\n\n".join(entries) or "Nothing was found."
@@ -80,7 +80,7 @@ async def _ask(settings: SearchSettings, engine: Engine, query: str) -> Download
     return await download(url, None, params={"q": query, "count": RESULTS}, headers=headers)
 
 
-def _brave(body: bytes) -> Iterable[Found]:
+def _brave(body: bytes) -> Iterable[SearchResult]:
     results = json.loads(body).get("web", {}).get("results", ())
     return (
         _found(_unmarked(each["title"]), each["url"], _unmarked(each.get("description") or ""))
@@ -88,7 +88,7 @@ def _brave(body: bytes) -> Iterable[Found]:
     )
 
 
-def _searxng(body: bytes) -> Iterable[Found]:
+def _searxng(body: bytes) -> Iterable[SearchResult]:
     answer = json.loads(body)
     results = answer["results"]
     # It answers 200 even when every engine behind it has refused.
@@ -106,7 +106,7 @@ def _searxng(body: bytes) -> Iterable[Found]:
     )
 
 
-def _duckduckgo(body: bytes) -> Iterator[Found]:
+def _duckduckgo(body: bytes) -> Iterator[SearchResult]:
     page = _parsed(body.decode("utf-8", "replace"))
     if page.select_one("[class^=anomaly-modal]"):  # Its challenge, which may come with a 200.
         raise InputError(_TAKEN_FOR_A_ROBOT)
@@ -119,9 +119,9 @@ def _duckduckgo(body: bytes) -> Iterator[Found]:
             yield _found(link.get_text(), target, snippet.get_text() if snippet else "")
 
 
-def _found(title: str, url: str, snippet: str) -> Found:
+def _found(title: str, url: str, snippet: str) -> SearchResult:
     title, snippet = " ".join(title.split()), " ".join(snippet.split())
-    return Found(title[:_TITLE_CHARS], "%20".join(url.split()), snippet[:_SNIPPET_CHARS])
+    return SearchResult(title[:_TITLE_CHARS], "%20".join(url.split()), snippet[:_SNIPPET_CHARS])
 
 
 def _unmarked(html: str) -> str:

@@ -8,8 +8,8 @@ from ...config.outside import SearchSettings
 from ...record.items import PRIVATE
 from ..taint import Objection
 from ..tool import Arguments, Risk, Tool, ToolContext
-from .fetching import fetch_text
-from .reader import Reader
+from .page import fetch_text
+from .reader import WebReader
 from .search import listing, search
 
 _REPORT_CHARS = 8_000
@@ -20,9 +20,9 @@ _NOT_SENT = (
 
 
 @dataclass(frozen=True)
-class Web:
+class WebTools:
     settings: SearchSettings
-    reader: Reader = field(default_factory=Reader)
+    reader: WebReader = field(default_factory=WebReader)
 
     def tools(self) -> Iterator[Tool]:
         if self.settings.chosen:

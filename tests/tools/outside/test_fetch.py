@@ -17,7 +17,7 @@ from everthread.config.errors import InputError
 from everthread.config.outside import SearchSettings
 from everthread.models.subprocess_worker import SubprocessWorker
 from everthread.tools.web.addresses import is_public
-from everthread.tools.web.tools import Web
+from everthread.tools.web.tools import WebTools
 
 PROSE = "The ferry to the island leaves at a quarter past seven, except in a storm. " * 6
 ARTICLE = f"""<html><head><title>Ferries</title><script>track("visitor")</script></head><body>
@@ -28,7 +28,7 @@ ARTICLE = f"""<html><head><title>Ferries</title><script>track("visitor")</script
 
 def fetch(url, networks=("127.0.0.1",)):
     """By default, 127.0.0.1 stands in for the public web."""
-    return asyncio.run(Web(SearchSettings(private_networks=networks)).web_fetch(None, url))
+    return asyncio.run(WebTools(SearchSettings(private_networks=networks)).web_fetch(None, url))
 
 
 @pytest.fixture

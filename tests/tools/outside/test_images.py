@@ -12,7 +12,7 @@ from websites import Serve, Site
 
 from everthread.agent import Attachment, Incoming
 from everthread.config.errors import InputError
-from everthread.tools.images.pictures import picture_of
+from everthread.tools.images.store import normalize_image
 
 RECEIPT = "A receipt from Zanzibar Hardware for a ladder, 84 euros."
 
@@ -94,17 +94,17 @@ def test_an_image_left_by_a_crash_is_swept_away(quick, home):
 def test_a_photo_is_turned_upright_shrunk_and_stripped():
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = 6, "SecretCam"
-    picture = picture_of(image("JPEG", (4096, 1024), exif=exif))
+    picture = normalize_image(image("JPEG", (4096, 1024), exif=exif))
     assert Image.open(io.BytesIO(picture.data)).size == (512, 2048)
     assert b"SecretCam" not in picture.data
 
 
 def test_a_damaged_or_vast_image_is_refused():
     with pytest.raises(InputError, match="damaged"):
-        picture_of(image()[:50])
+        normalize_image(image()[:50])
     Image.new("1", (9000, 9000)).save(vast := io.BytesIO(), "PNG")
     with pytest.raises(InputError, match="million pixels"):
-        picture_of(vast.getvalue())
+        normalize_image(vast.getvalue())
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def painter(site, quick):
 def test_an_image_is_made_sent_edited_and_forgotten(painter, site, use, home):
     use(painter, "image_create", prompt="a lighthouse at dusk")
     (first,) = map(Path, use.reply.files)
-    assert first.read_bytes() == picture_of(image()).data
+    assert first.read_bytes() == normalize_image(image()).data
     assert json.loads(site.visits[0].body) == {"model": "brush", "prompt": "a lighthouse at dusk"}
     assert site.visits[0].headers["Authorization"] == "Bearer paint-key"
     use(painter, "image_create", prompt="add a gull", edit=[first.name])

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from websites import Serve
 
-from everthread.tools.mcp_client.offers import tool_name
+from everthread.tools.mcp.tool_list import tool_name
 
 SERVER = str(ROOT / "tests" / "support" / "mcp_notes_server.py")
 RAW_SERVER = str(ROOT / "tests" / "support" / "mcp_raw_server.py")
@@ -21,7 +21,7 @@ HANGING = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 120)
+    monkeypatch.setattr("everthread.tools.mcp.servers.FIRST_WAIT_SECONDS", 120)
 
 
 def listens(port):
@@ -129,11 +129,11 @@ def test_dead_servers_cost_only_their_own_tools(quick, offered, site):
 
 
 def test_a_hanging_server_is_waited_for_once_and_never_again(quick, offered, monkeypatch):
-    monkeypatch.setattr("everthread.tools.mcp_client.connection.START_SECONDS", 10**6)
-    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("everthread.tools.mcp.connection.START_SECONDS", 10**6)
+    monkeypatch.setattr("everthread.tools.mcp.servers.FIRST_WAIT_SECONDS", 0.1)
     first = quick(mcpServers={"stuck": HANGING})
     assert "web_fetch" in offered(first)
-    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 10**6)
+    monkeypatch.setattr("everthread.tools.mcp.servers.FIRST_WAIT_SECONDS", 10**6)
     assert "web_fetch" in offered(first) & offered(quick())
 
 
@@ -142,7 +142,7 @@ def test_pasted_json_is_saved_tried_and_offered_at_the_next_start(cli, quick, of
     pasted = json.dumps({"mcpServers": {"my.notes": {**STDIO, "autoApprove": [], "env": None}}})
     added = cli("mcp-servers", "add", "-", "--json", stdin=pasted)
     assert "mcp__my-notes__read_notes" in added.json[0]["read_only"] and "autoApprove" in added.err
-    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("everthread.tools.mcp.servers.FIRST_WAIT_SECONDS", 0)
     agent = quick()
     assert "mcp__my-notes__add_note" in offered(agent)
     assert cli("mcp-servers", "remove", "my-notes").code == 0

@@ -21,7 +21,7 @@ READ = "mcp__diary__read"
 
 @pytest.fixture
 def diary(configure, monkeypatch):
-    monkeypatch.setattr("everthread.tools.mcp_client.servers.FIRST_WAIT_SECONDS", 120)
+    monkeypatch.setattr("everthread.tools.mcp.servers.FIRST_WAIT_SECONDS", 120)
     with Diary() as server:
         configure(mcpServers={"diary": {"url": server.url}})
         yield server

@@ -11,14 +11,14 @@ from websites import Site, redirect
 
 from everthread.config.errors import InputError
 from everthread.config.outside import SearchSettings
-from everthread.tools.web.addresses import Gate
+from everthread.tools.web.addresses import AddressFilter
 from everthread.tools.web.download import download
 
 ALLOWED = SearchSettings(private_networks=["127.0.0.1"]).private_networks
 
 
 def fetch(url):
-    return asyncio.run(download(url, Gate(ALLOWED)))
+    return asyncio.run(download(url, AddressFilter(ALLOWED)))
 
 
 @pytest.fixture(autouse=True)

@@ -6,10 +6,10 @@ from websites import Serve, redirect
 
 from everthread.config.errors import InputError
 from everthread.config.outside import SearchSettings
-from everthread.tools.web.search import ADDRESSES, Found
+from everthread.tools.web.search import ADDRESSES, SearchResult
 from everthread.tools.web.search import search as search_with
 
-FERRY = Found("Ferry & fares", "https://ferry.test/a?b=1&c=2", "Leaves at seven")
+FERRY = SearchResult("Ferry & fares", "https://ferry.test/a?b=1&c=2", "Leaves at seven")
 DUCK = """<div class="result result--ad"><a class="result__a" href="https://ad.test">Buy</a></div>
 <div class="result web-result"><h2><a class="result__a"
  href="//duckduckgo.com/l/?uddg=https%3A%2F%2Fferry.test%2Fa%3Fb%3D1%26c%3D2&amp;rut=9">Ferry
@@ -32,7 +32,7 @@ def search(site, monkeypatch):
 
 def test_with_no_settings_it_needs_no_key(site, search):
     site.pages["/duckduckgo"] = DUCK
-    assert search("паром & co") == [FERRY, Found("Plain", "https://plain.test/", "")]
+    assert search("паром & co") == [FERRY, SearchResult("Plain", "https://plain.test/", "")]
     assert parse_qs(site.visits[0].body.decode())["q"] == ["паром & co"]
 
 
@@ -82,7 +82,7 @@ def test_a_searxng_whose_engines_are_blocked_is_not_taken_for_no_results(site, s
     seen = use(agent, "web_search", query="ferry")
     assert "google: Suspended: CAPTCHA" in seen and "Nothing was found" not in seen
     site.pages["/search"] = blocked | {"results": [{"title": "Ferry", "url": FERRY.url}]}
-    assert search(base_url=site.url) == [Found("Ferry", FERRY.url, "")]
+    assert search(base_url=site.url) == [SearchResult("Ferry", FERRY.url, "")]
 
 
 def test_a_searxng_without_json_is_explained(site, search):

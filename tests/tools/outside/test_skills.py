@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everthread.config.errors import InputError
-from everthread.tools.skills.skill import Skill
-from everthread.tools.skills.skills import LISTING_CHARS, Skills
+from everthread.tools.skills.skills import LISTING_CHARS, Skill, Skills
 
 SOURCE = "---\nname: invoices\ndescription: Use when: a bill is due\n---\nAlways add 19% VAT.\n"
 

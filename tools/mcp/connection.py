@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ...config.errors import InputError
 from ...config.outside import McpServer
-from .last_seen import LastSeen, LastSeenFile, Refusal, sign_in_advice
-from .offers import Offer
+from .last_seen import LastSeen, LastSeenFile, SignInDemand, sign_in_advice
+from .tool_list import ServerTool
 
 if TYPE_CHECKING:
     from anyio import CancelScope
@@ -27,7 +27,7 @@ RETRY_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 900
 
 
-class Connection:
+class McpConnection:
     def __init__(self, name: str, settings: McpServer, file: LastSeenFile, tokens: Path) -> None:
         self.name, self.settings = name, settings
         self.seen = file.read()
@@ -42,7 +42,7 @@ class Connection:
         self._failures, self._retry_at, self._is_closed = 0, 0.0, False
 
     @property
-    def offers(self) -> list[Offer]:
+    def offers(self) -> list[ServerTool]:
         return self.seen.offers if self.seen else []
 
     def refresh(self) -> None:
@@ -79,7 +79,7 @@ class Connection:
         self.seen = None
         self._file.write(LastSeen())
 
-    async def call(self, offer: Offer, arguments: dict[str, Any]) -> "CallToolResult":
+    async def call(self, offer: ServerTool, arguments: dict[str, Any]) -> "CallToolResult":
         # Listing first finds a server that died while idle, when nothing has yet been sent to it.
         await self.refreshed()
         client, transport = self._client, self._transport
@@ -156,11 +156,11 @@ class Connection:
         self._note_failure(transport.explain(failure), transport.refusal_in(failure))
         return False
 
-    def _note_tools(self, offers: list[Offer], left_out: dict[str, str]) -> None:
+    def _note_tools(self, offers: list[ServerTool], left_out: dict[str, str]) -> None:
         refusal = self.seen and self.seen.refusal
         self.learn(LastSeen(offers, left_out, refusal if refusal and refusal.of_a_call else None))
 
-    def _note_failure(self, problem: str, refusal: Refusal | None) -> None:
+    def _note_failure(self, problem: str, refusal: SignInDemand | None) -> None:
         if refusal:
             problem = sign_in_advice(self.name, refusal)
         if problem != self.problem:

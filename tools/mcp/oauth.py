@@ -2,6 +2,8 @@
 
 import asyncio
 import contextvars
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,10 +21,21 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
-from ...config.errors import InputError, one_line
+from ...config.errors import InputError, SettingsError, one_line
 from ...config.outside import McpServer
-from .last_seen import Refusal
-from .variables import filled_in
+from .last_seen import SignInDemand
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+
+
+def expand_variables(text: str) -> str:
+    def value_of(match: re.Match[str]) -> str:
+        if (value := os.environ.get(match[1], match[2])) is None:
+            raise SettingsError(f"the variable {match[1]} is not set")
+        return value
+
+    return _VARIABLE.sub(value_of, text)
+
 
 SIGN_IN_SECONDS = 600
 
@@ -43,14 +56,14 @@ def auth_for(settings: McpServer, folder: Path, *, to_sign_in: bool = False) -> 
     if not settings.may_sign_in:
         return None
     assert settings.url
-    url = filled_in(settings.url.get_secret_value())
+    url = expand_variables(settings.url.get_secret_value())
     if urlsplit(url).username:
         return None
     client = None
     if settings.client_id and settings.issuer:
         hidden = settings.client_secret
-        secret = filled_in(hidden.get_secret_value()) if hidden else None
-        client_id = filled_in(settings.client_id)
+        secret = expand_variables(hidden.get_secret_value()) if hidden else None
+        client_id = expand_variables(settings.client_id)
         client = RegisteredClient(issuer=settings.issuer, client_id=client_id, client_secret=secret)
     chosen = ServerSettings(client=client, issuer=settings.issuer, scopes=settings.scopes)
     # Until the first sign-in there is no file, and a server that needs none must not make one.
@@ -71,7 +84,7 @@ class SignIn:
         self.outcome: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         """What went wrong, or None once the tokens are stored."""
 
-    async def start(self, port: int | None, refusal: Refusal | None) -> str:
+    async def start(self, port: int | None, refusal: SignInDemand | None) -> str:
         """The address that the owner must open."""
         try:
             self._listener = await asyncio.start_server(self._answer, "127.0.0.1", port or 0)

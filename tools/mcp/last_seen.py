@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 
 from ...config.outside import McpServer
 from ...config.paths import Home, write_private
-from .offers import Offer
+from .tool_list import ServerTool
 
 
 @dataclass(frozen=True)
-class Refusal:
+class SignInDemand:
     """A server's demand that the owner sign in."""
 
     challenge: dict[str, str] = field(default_factory=dict)
@@ -23,16 +23,16 @@ class Refusal:
     """Whether it lists its tools all the same."""
 
 
-EXPIRED = Refusal({"error": "expired"})
+EXPIRED = SignInDemand({"error": "expired"})
 """The stored tokens can no longer be refreshed, so the server was not asked."""
 
 
 @dataclass(frozen=True)
 class LastSeen:
-    offers: list[Offer] = field(default_factory=list)
+    offers: list[ServerTool] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """Why, by the tool's name."""
-    refusal: Refusal | None = None
+    refusal: SignInDemand | None = None
 
 
 class LastSeenFile:
@@ -60,7 +60,7 @@ def tokens_folder(home: Home) -> Path:
     return (home.parent or home).root / "mcp-tokens"
 
 
-def sign_in_advice(name: str, refusal: Refusal) -> str:
+def sign_in_advice(name: str, refusal: SignInDemand) -> str:
     how = f"Run `everthread mcp-servers sign-in {name}`, or sign in under Settings in the dashboard"
     if refusal.of_a_call:
         return f"it needs a sign-in, or a wider one, for some of its tools. {how}."

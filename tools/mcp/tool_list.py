@@ -28,7 +28,7 @@ _UNTYPED_KEYS = {
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServerTool:
     name: str
     description: str
     parameters: dict[str, Any]
@@ -48,16 +48,16 @@ class ToolLister:
         self._passed: set[str] = set()
         self._faults: dict[str, str] = {}
 
-    async def read(self, client: "Client") -> tuple[list[Offer], dict[str, str]]:
+    async def read(self, client: "Client") -> tuple[list[ServerTool], dict[str, str]]:
         """The tools that can be used, and why each of the others cannot."""
         self._passed, self._faults = set(), {}
-        found: dict[str, Offer] = {}
+        found: dict[str, ServerTool] = {}
         cursor, seen = None, set()
         for _ in range(_PAGES if client.server_capabilities.tools else 0):
             page = await client.list_tools(cursor=cursor)
             for tool in page.tools:
                 read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-                offer = Offer(tool.name, tool.description or "", tool.input_schema, read_only)
+                offer = ServerTool(tool.name, tool.description or "", tool.input_schema, read_only)
                 found.setdefault(tool.name, offer)
             if not (cursor := page.next_cursor) or cursor in seen:
                 break

@@ -1,30 +1,38 @@
 """The owner's MCP servers. A turn is offered their tools as last seen, and waits for none."""
 
 import asyncio
+import base64
+import json
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...config.errors import InputError
 from ...config.outside import McpServer
 from ...config.paths import Home
-from ..images.album import Album
+from ...memory.health import Check
+from ..images.store import ImageStore
 from ..tool import Arguments, Tool, ToolContext
-from .connection import Connection
-from .last_seen import LastSeen, LastSeenFile, sign_in_advice, tokens_folder
-from .offers import Offer, tool_name
-from .results import text_of
+from .connection import McpConnection
+from .last_seen import EXPIRED, LastSeen, LastSeenFile, sign_in_advice, tokens_folder
+from .tool_list import ServerTool, tool_name
 
 if TYPE_CHECKING:
     from mcp.client.oauth import UserAuth
+    from mcp.types import CallToolResult
 
     from .oauth import SignIn
 
 FIRST_WAIT_SECONDS = 10
 """For a server that has never been tried, once."""
+RESULT_CHARS = 1_000_000
+
+_CHECK_SECONDS = 10
+_ROW = "mcp servers"
 
 Wanted = Mapping[str, McpServer]
 
@@ -41,11 +49,11 @@ class ServerStatus:
     signed_in: bool
 
 
-class Servers:
-    def __init__(self, home: Home, album: Album) -> None:
+class McpServers:
+    def __init__(self, home: Home, album: ImageStore) -> None:
         self._home, self._album = home, album
-        self._connections: dict[str, Connection] = {}
-        self._made: dict[Connection, tuple[LastSeen | None, list[Tool]]] = {}
+        self._connections: dict[str, McpConnection] = {}
+        self._made: dict[McpConnection, tuple[LastSeen | None, list[Tool]]] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._sign_ins: dict[str, SignIn] = {}
 
@@ -138,7 +146,7 @@ class Servers:
         self._follow({})
         await asyncio.gather(*self._closing)
 
-    def _tool(self, connection: Connection, offer: Offer) -> Tool:
+    def _tool(self, connection: McpConnection, offer: ServerTool) -> Tool:
         return Tool(
             tool_name(connection.name, offer.name),
             offer.description,
@@ -150,12 +158,16 @@ class Servers:
         )
 
     async def _call(
-        self, connection: Connection, offer: Offer, context: ToolContext, arguments: Arguments
+        self,
+        connection: McpConnection,
+        offer: ServerTool,
+        context: ToolContext,
+        arguments: Arguments,
     ) -> str:
         result = await connection.call(offer, arguments)
         return await asyncio.to_thread(text_of, result, context, self._album, connection.name)
 
-    async def _status(self, connection: Connection) -> ServerStatus:
+    async def _status(self, connection: McpConnection) -> ServerStatus:
         await connection.refreshed()
         name, seen = connection.name, connection.seen or LastSeen()
         offers = [] if connection.problem else seen.offers
@@ -169,19 +181,21 @@ class Servers:
             signed_in=await self._has_tokens(connection),
         )
 
-    async def _has_tokens(self, connection: Connection) -> bool:
+    async def _has_tokens(self, connection: McpConnection) -> bool:
         with suppress(Exception):  # Whatever fails here is the connection's problem too.
             auth = await self._auth(connection)
             return bool(auth and await auth.get_tokens())
         return False
 
-    async def _auth(self, connection: Connection, *, to_sign_in: bool = False) -> "UserAuth | None":
+    async def _auth(
+        self, connection: McpConnection, *, to_sign_in: bool = False
+    ) -> "UserAuth | None":
         await asyncio.to_thread(import_module, ".oauth", __package__)  # It takes a second.
         from .oauth import auth_for
 
         return auth_for(connection.settings, tokens_folder(self._home), to_sign_in=to_sign_in)
 
-    async def _auth_to_sign_in(self, connection: Connection) -> "UserAuth":
+    async def _auth_to_sign_in(self, connection: McpConnection) -> "UserAuth":
         if auth := await self._auth(connection, to_sign_in=True):
             return auth
         raise InputError(
@@ -189,7 +203,7 @@ class Servers:
             "Authorization header or password."
         )
 
-    def _connection(self, wanted: Wanted, name: str) -> Connection:
+    def _connection(self, wanted: Wanted, name: str) -> McpConnection:
         self._follow(wanted)
         if name not in self._connections:
             raise InputError(
@@ -211,9 +225,9 @@ class Servers:
             if name not in self._connections and not settings.disabled:
                 self._open(name, settings)
 
-    def _open(self, name: str, settings: McpServer) -> Connection:
+    def _open(self, name: str, settings: McpServer) -> McpConnection:
         file = LastSeenFile(self._home, name, settings)
-        self._connections[name] = Connection(name, settings, file, tokens_folder(self._home))
+        self._connections[name] = McpConnection(name, settings, file, tokens_folder(self._home))
         return self._connections[name]
 
     def _close(self, name: str) -> None:
@@ -226,3 +240,66 @@ def notices_of(name: str, seen: LastSeen) -> Iterator[str]:
         yield f"The MCP server {name}: {sign_in_advice(name, seen.refusal)}"
     for tool, why in seen.left_out.items():
         yield f"The MCP server {name}: its tool {tool} is left out, because {why}."
+
+
+def check_servers(home: Home, wanted: Wanted) -> Iterator[Check]:
+    servers = {name: each for name, each in wanted.items() if not each.disabled}
+    if not servers:
+        return
+    with ThreadPoolExecutor() as pool:  # The caller may have an event loop of its own.
+        states = list(pool.map(lambda pair: asyncio.run(_state(home, *pair)), servers.items()))
+    for name, seen in zip(servers, states, strict=True):
+        for notice in notices_of(name, replace(seen, left_out={})):
+            yield Check(_ROW, "fault", notice)
+        for notice in notices_of(name, replace(seen, refusal=None)):
+            yield Check(_ROW, "note", notice)
+    yield Check(_ROW, "note", f"`everthread mcp-servers` tries {', '.join(servers)}")
+
+
+async def _state(home: Home, name: str, settings: McpServer) -> LastSeen:
+    """As last seen, but a server to which the owner is not signed in is asked if they must be."""
+    seen = LastSeenFile(home, name, settings).read() or LastSeen()
+    if not settings.may_sign_in:
+        return seen
+    from .oauth import auth_for
+    from .transport import Transport
+
+    transport = Transport(settings, tokens_folder(home))
+    try:
+        auth = auth_for(settings, tokens_folder(home))
+        state = auth and (await auth.status()).state
+        if state == "expired":
+            return replace(seen, refusal=EXPIRED)
+        if state == "not_authorized":
+            async with asyncio.timeout(_CHECK_SECONDS), transport.connected() as client:
+                await transport.lister.read(client)
+            if seen.refusal and not seen.refusal.of_a_call:
+                return replace(seen, refusal=None)
+    except Exception as error:  # noqa: BLE001 - `mcp-servers` explains any other failure
+        return replace(seen, refusal=transport.refusal_in(error) or seen.refusal)
+    return seen
+
+
+def text_of(result: "CallToolResult", context: ToolContext, album: ImageStore, source: str) -> str:
+    def text_in(block: Any) -> str:
+        if block.type == "text":
+            return block.text
+        if block.type == "resource_link":
+            return f"{block.name}: {block.uri}"
+        if block.type == "resource":
+            return getattr(block.resource, "text", f"[A binary resource: {block.resource.uri}]")
+        if block.type != "image":
+            return f"[Left out: {block.type}]"
+        try:
+            return album.send(context, base64.b64decode(block.data), f"It came from {source}.")
+        except (InputError, ValueError):
+            return "[An image that cannot be read]"
+
+    text = "\n".join(map(text_in, result.content))
+    if not text and result.structured_content is not None:
+        text = json.dumps(result.structured_content, ensure_ascii=False)
+    if len(text) > RESULT_CHARS:
+        text = f"{text[:RESULT_CHARS]}\n[The rest was cut off.]"
+    if result.is_error:
+        raise InputError(text or "The tool failed.")
+    return text or "Done."

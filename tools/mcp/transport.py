@@ -20,10 +20,9 @@ from pydantic import SecretStr
 from ...config.errors import one_line
 from ...config.outside import McpServer
 from ...config.paths import user_path
-from .last_seen import EXPIRED, Refusal
-from .oauth import auth_for
-from .offers import ToolLister
-from .variables import filled_in
+from .last_seen import EXPIRED, SignInDemand
+from .oauth import auth_for, expand_variables
+from .tool_list import ToolLister
 
 _SHORTEST_SECRET = 8
 _EVENT_BYTES = 30_000_000
@@ -49,10 +48,10 @@ class Transport:
             )
             yield await stack.enter_async_context(client)
 
-    def refusal_in(self, error: BaseException) -> Refusal | None:
+    def refusal_in(self, error: BaseException) -> SignInDemand | None:
         """The server's demand for a sign-in, if that is what the error is."""
         if isinstance(first := _first_of(error), AuthorizationRequiredError):
-            return Refusal(first.challenge.params) if first.challenge else EXPIRED
+            return SignInDemand(first.challenge.params) if first.challenge else EXPIRED
         return None
 
     def explain(self, error: BaseException) -> str:
@@ -69,12 +68,12 @@ class Transport:
     def _as_child(self, stack: AsyncExitStack) -> Any:
         """The SDK passes on only PATH, HOME and the like, so the server gets none of our keys."""
         chosen = self._settings
-        command = filled_in(chosen.command or "")
+        command = expand_variables(chosen.command or "")
         parameters = StdioServerParameters(
             command=str(user_path(command)) if command.startswith("~") else command,
             args=[self._revealed(each) for each in chosen.args],
             env={name: self._revealed(value) for name, value in chosen.env.items()},
-            cwd=chosen.cwd and user_path(filled_in(chosen.cwd)),
+            cwd=chosen.cwd and user_path(expand_variables(chosen.cwd)),
         )
         errors: Any = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         stack.callback(self._keep_last_words, errors)
@@ -97,7 +96,7 @@ class Transport:
         return streamable_http_client(url, http_client=http, max_sse_event_size=_EVENT_BYTES)
 
     def _revealed(self, secret: SecretStr) -> str:
-        value = filled_in(secret.get_secret_value())
+        value = expand_variables(secret.get_secret_value())
         pieces = (value, *re.split(r"[\s=&@]", value))
         self._secrets.update(each for each in pieces if len(each) >= _SHORTEST_SECRET)
         return value

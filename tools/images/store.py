@@ -1,9 +1,12 @@
 """The images that an agent keeps. Each file lasts as long as the item that describes it."""
 
+import io
 import re
 import secrets
 import time
+import warnings
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import select
@@ -15,20 +18,70 @@ from ...record.items import IMAGE_NAME, load_items
 from ...record.schema import items
 from ...record.storing import Draft, store
 from ..tool import ToolContext
-from .pictures import picture_of
+
+PIXELS = 60_000_000
+LONGEST_SIDE = 2_048
+
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
+    rb"|....ftyp(?:avif|heic|heix|mif1)",
+    re.DOTALL,
+)
+_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "TIFF", "BMP", "AVIF")
+_LARGEST_PNG = 3_500_000  # Encoded, it stays under the 5 MB that the strictest provider takes.
+
+
+@dataclass(frozen=True)
+class EncodedImage:
+    data: bytes
+    suffix: str
+
+
+def is_image(data: bytes) -> bool:
+    return bool(_SIGNATURE.match(data))
+
+
+def normalize_image(data: bytes) -> EncodedImage:
+    """Upright, of a sane size, and without the place and camera that a photo may name."""
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        is_photo = image.format in ("JPEG", "MPO")
+        image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
+        if image.width * image.height > PIXELS:
+            raise Image.DecompressionBombError
+        image = ImageOps.exif_transpose(image)
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    except Image.DecompressionBombError:
+        raise InputError(f"It has more than {PIXELS // 10**6} million pixels.") from None
+    except (OSError, ValueError, SyntaxError):
+        raise InputError("It is damaged, or a rare kind of image. Use JPEG or PNG.") from None
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    image.info.clear()
+    if not is_photo:
+        image.save(file := io.BytesIO(), "PNG")
+        if file.tell() <= _LARGEST_PNG:
+            return EncodedImage(file.getvalue(), ".png")
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if image.mode == "RGBA" else None)
+    flat.save(file := io.BytesIO(), "JPEG", quality=88)
+    return EncodedImage(file.getvalue(), ".jpg")
+
 
 _NAME = re.compile(r"image-[0-9a-f]{12}\.(?:png|jpg)")
 # A file is written before its item, with a model's answer in between.
 _UNCLAIMED_SECONDS = 3_600
 
 
-class Album:
+class ImageStore:
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder, self._record = folder, record
 
     def keep(self, data: bytes) -> Path:
         """The item that describes it must have the file's name as `kept` in its detail."""
-        picture = picture_of(data)
+        picture = normalize_image(data)
         path = self.folder / f"image-{secrets.token_hex(6)}{picture.suffix}"
         self.folder.mkdir(mode=0o700, exist_ok=True)
         path.write_bytes(picture.data)

@@ -14,16 +14,16 @@ _INSTRUCTIONS = Path(__file__).with_name("describe.md")
 _ADVICE = "Set images.vision.name to a model that takes images."
 
 
-def main_model_looks(settings: Settings) -> bool:
+def uses_main_model(settings: Settings) -> bool:
     return not settings.images.vision.model_fields_set
 
 
 async def describe(path: Path, settings: Settings, main: Tier, meter: Meter) -> str:
-    if main_model_looks(settings) and not is_configured(settings.model):
+    if uses_main_model(settings) and not is_configured(settings.model):
         raise ModelError(f"The local model cannot see. {_ADVICE}")
     request = await asyncio.to_thread(_request, path)
     # A tier of its own, so that a refused image does not shrink the main one's context.
-    if main_model_looks(settings):
+    if uses_main_model(settings):
         try:
             return (await Tier(main.models, meter).complete(request, "vision")).text
         except ModelError as error:

@@ -1,8 +1,11 @@
-"""The readable text of a download. It is called in a process of its own."""
+"""Fetches a page and finds its text."""
 
 from ...config.errors import InputError
+from ...config.outside import SearchSettings
 from ...memory.documents.received import pages_in
-from .download import Download
+from ...models.subprocess_worker import SubprocessWorker
+from .addresses import AddressFilter
+from .download import Download, download
 
 PAGE_CHARS = 500_000
 
@@ -47,3 +50,17 @@ def _article(html: str, url: str) -> str:
     if len(text) < _ARTICLE_CHARS:
         text = max(text, trafilatura.html2txt(tree), key=len)
     return f"{title}\n\n{text}" if text and title not in text[:300] else text
+
+
+READING_SECONDS = 40
+
+_parser = SubprocessWorker()
+
+
+async def fetch_text(settings: SearchSettings, url: str) -> str:
+    url = url.strip() if "://" in url else f"https://{url.strip()}"
+    page = await download(url, AddressFilter(settings.private_networks))
+    if page.status >= 300:
+        raise InputError(f"The site answered {page.status}.")
+    text = await _parser.call(readable, page, seconds=READING_SECONDS)
+    return text if page.url.rstrip("/") == url.rstrip("/") else f"From {page.url}\n{text}"

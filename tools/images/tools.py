@@ -16,17 +16,17 @@ from ...models.served import client_of
 from ...models.tiers import endpoint_of
 from ...record.spending.shares import IMAGES
 from ..tool import ToolContext
-from ..web.addresses import Gate
+from ..web.addresses import AddressFilter
 from ..web.download import download
-from .album import Album
+from .store import ImageStore
 
 SOURCE_IMAGES = 8
 
 
 @dataclass(frozen=True)
-class Painter:
+class ImageTools:
     settings: Settings
-    album: Album
+    album: ImageStore
 
     async def image_create(
         self, context: ToolContext, prompt: str, edit: tuple[str, ...] = (), size: str = ""
@@ -65,7 +65,7 @@ class Painter:
             is_own = urlsplit(image.url)[:2] == urlsplit(served.base_url or "")[:2]
         except (AttributeError, IndexError, TypeError, ValueError):
             raise ModelError("The images server sent no image.") from None
-        gate = None if is_own else Gate(self.settings.search.private_networks)
+        gate = None if is_own else AddressFilter(self.settings.search.private_networks)
         fetched = await download(image.url or "", gate)
         if fetched.status != 200:
             raise ModelError(f"The link to the image answered {fetched.status}.")
