@@ -1,4 +1,4 @@
-"""The owner's token, the cookie that stands for it, and the limit on guessing."""
+"""The owner's token, the browsers that are signed in, and the limit on guessing."""
 
 import asyncio
 import hashlib
@@ -16,11 +16,17 @@ from ..agent import Agent
 from ..config.paths import write_private
 
 SESSION_SECONDS = 90 * 24 * 3600
-_LOOK_SECONDS = 0.5
+_SIGN_OUT_POLL_SECONDS = 0.5
+GUESSES = 10
+GUESS_SECONDS = 60
+_REMEMBERED_CLIENTS = 10_000
 
 
 class Sessions:
-    """An id is no secret: it counts only under a signature."""
+    """The browsers that are signed in. Each has a file, so a sign-out holds in every process.
+
+    An id is no secret: it counts only under a signature.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -42,45 +48,40 @@ class Sessions:
     def end(self, session: str) -> None:
         (self._folder / session).unlink(missing_ok=True)
 
-    def within(self, session: str, app: ASGIApp) -> ASGIApp:
+    def until_signed_out(self, session: str, app: ASGIApp) -> ASGIApp:
         """The app, with its streams and WebSockets cut off when the session ends."""
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            watching: asyncio.Task[None] | None = None
-            term = asyncio.timeout(None)
+            watcher: asyncio.Task[None] | None = None
+            cutoff = asyncio.timeout(None)
 
             async def send_while_open(message: Message) -> None:
-                nonlocal watching
-                if watching and not self.is_open(session):
+                nonlocal watcher
+                if watcher and not self.is_open(session):
                     await asyncio.Future()  # Nothing more goes out, and the cut is about to come.
                 if message.get("more_body") or message["type"] == "websocket.accept":
-                    watching = watching or asyncio.create_task(self._cut_at_end(session, term))
+                    watcher = watcher or asyncio.create_task(self._cut_at_end(session, cutoff))
                 await send(message)
 
             try:
-                async with term:
+                async with cutoff:
                     await app(scope, receive, send_while_open)
             except TimeoutError:
-                if not term.expired():
+                if not cutoff.expired():
                     raise
                 is_http = scope["type"] == "http"
                 with suppress(RuntimeError):  # A file that is cut short cannot end well.
                     await send({"type": "http.response.body" if is_http else "websocket.close"})
             finally:
-                if watching:
-                    watching.cancel()
+                if watcher:
+                    watcher.cancel()
 
         return guarded
 
-    async def _cut_at_end(self, session: str, term: asyncio.Timeout) -> None:
+    async def _cut_at_end(self, session: str, cutoff: asyncio.Timeout) -> None:
         while self.is_open(session):
-            await asyncio.sleep(_LOOK_SECONDS)
-        term.reschedule(0)
-
-
-GUESSES = 10
-GUESS_SECONDS = 60
-_REMEMBERED_CLIENTS = 10_000
+            await asyncio.sleep(_SIGN_OUT_POLL_SECONDS)
+        cutoff.reschedule(0)
 
 
 def owner_token(agent: Agent) -> str:
@@ -97,7 +98,9 @@ def _home_secret(agent: Agent) -> str:
         return path.read_text(encoding="utf-8-sig").strip()
 
 
-class Keys:
+class Credentials:
+    """Checks the token, and signs and checks the cookies that stand for it."""
+
     def __init__(self, agent: Agent) -> None:
         self._token = owner_token(agent)
         # With the home's secret in the key, a forged cookie is no way to try out tokens.
@@ -129,13 +132,13 @@ class Keys:
         return hmac.new(self._key, text.encode(), hashlib.sha256).hexdigest()
 
 
-class Guesses:
+class GuessLimiter:
     """Counts different wrong tokens, so a program that repeats an old one locks nobody out."""
 
     def __init__(self) -> None:
         self._wrong: OrderedDict[str, dict[int, float]] = OrderedDict()
 
-    def exhausted(self, client: str) -> bool:
+    def is_exhausted(self, client: str) -> bool:
         return len(self._recent(client)) >= GUESSES
 
     def note(self, client: str, token: str) -> None:

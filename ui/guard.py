@@ -1,4 +1,4 @@
-"""Stands before every route: checks `Host`, `Origin` and the owner's token."""
+"""Checks every request's `Host`, `Origin` and the owner's token."""
 
 import logging
 from collections.abc import Collection
@@ -6,16 +6,16 @@ from urllib.parse import parse_qs
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from .access import GUESS_SECONDS, SESSION_SECONDS, Guesses, Keys
+from .access import GUESS_SECONDS, SESSION_SECONDS, Credentials, GuessLimiter
 from .dashboard.markup import render
+from .http import LOOPBACK, body_within, editing_headers, error_response, is_cross_site
 
 log = logging.getLogger(__name__)
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _FORM_BYTES = 4096
 # Gradio would build its addresses from these, which `Host` is checked to prevent.
 _DROPPED = (b"x-forwarded-host", b"x-gradio-server")
@@ -29,17 +29,19 @@ _CACHEABLE = ("/assets/", "/static/")
 
 
 class Guard:
+    """ASGI middleware that admits only the owner, and signs browsers in and out."""
+
     def __init__(
         self,
         app: ASGIApp,
-        keys: Keys,
+        keys: Credentials,
         hosts: Collection[str],
         unguarded: Collection[str],
         frames: Collection[str],
     ) -> None:
         self._app, self._keys, self._unguarded = app, keys, unguarded
-        self._hosts = {*_LOOPBACK, *hosts}
-        self._guesses = Guesses()
+        self._hosts = {*LOOPBACK, *hosts}
+        self._guesses = GuessLimiter()
         self._headers = {
             "Content-Security-Policy": " ".join([_POLICY, *frames]),
             "Referrer-Policy": "same-origin",
@@ -51,32 +53,32 @@ class Guard:
             return await self._app(scope, receive, send)
         scope["headers"] = [pair for pair in scope["headers"] if pair[0] not in _DROPPED]
 
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in self._headers.items():
-                    headers.setdefault(name, value)
-                # A copy in the browser's cache would outlive `forget`.
-                if not scope["path"].startswith(_CACHEABLE):
-                    headers["Cache-Control"] = "no-store"
-            await send(message)
+        def add_headers(headers: MutableHeaders) -> None:
+            for name, value in self._headers.items():
+                headers.setdefault(name, value)
+            # A copy in the browser's cache would outlive `forget`.
+            if not scope["path"].startswith(_CACHEABLE):
+                headers["Cache-Control"] = "no-store"
 
         visit = HTTPConnection(scope)
         session = self._keys.session_of(visit.cookies.get(self._keys.cookie_name, ""))
         answer = await self._intercept(visit, session, receive)
         if answer and scope["type"] == "websocket":
             answer = WebSocketClose(1008)
-        app = self._keys.sessions.within(session, self._app) if session else self._app
-        return await (answer or app)(scope, receive, send_with_headers)
+        app = self._keys.sessions.until_signed_out(session, self._app) if session else self._app
+        return await (answer or app)(scope, receive, editing_headers(send, add_headers))
 
     async def _intercept(
         self, visit: HTTPConnection, session: str | None, receive: Receive
     ) -> ASGIApp | None:
         """The answer to a request that goes no further."""
         if not self._is_our_host(visit):
-            return _refusal(403, "This host name is not served. Add it to the setting web.hosts.")
-        if _is_from_another_site(visit):
-            return _refusal(403, "Requests from other sites are refused.")
+            return error_response(
+                403, "This host name is not served. Add it to the setting web.hosts."
+            )
+        opens_page = visit.headers.get("sec-fetch-dest") == "document"
+        if is_cross_site(visit.headers, follows_a_link=opens_page and visit.scope["path"] == "/"):
+            return error_response(403, "Requests from other sites are refused.")
         route = visit.scope.get("method"), visit.scope["path"]
         if visit.scope["path"] in self._unguarded:
             return None
@@ -99,7 +101,7 @@ class Guard:
         if not token:
             return _ask_to_sign_in(visit, 401, "")
         client = visit.client.host if visit.client else ""
-        if self._guesses.exhausted(client):
+        if self._guesses.is_exhausted(client):
             refusal = _ask_to_sign_in(visit, 429, "Too many wrong tokens. Try again in a minute.")
             refusal.headers["Retry-After"] = str(GUESS_SECONDS)
             return refusal
@@ -114,8 +116,8 @@ class Guard:
             return refusal
         log.debug("A browser signed in.")
         query = visit.url.remove_query_params("token").query
-        welcome = RedirectResponse(f"/?{query}" if query else "/", 303)
-        welcome.set_cookie(
+        redirect = RedirectResponse(f"/?{query}" if query else "/", 303)
+        redirect.set_cookie(
             self._keys.cookie_name,
             # One session a browser, or signing out would leave its earlier ones open.
             self._keys.new_cookie(session),
@@ -124,40 +126,23 @@ class Guard:
             samesite="lax",
             secure=visit.scope["scheme"] == "https",
         )
-        return welcome
+        return redirect
 
     def _sign_out(self, session: str) -> Response:
         self._keys.sessions.end(session)
-        farewell = RedirectResponse("/", 303)
-        farewell.delete_cookie(self._keys.cookie_name)
-        return farewell
-
-
-def _is_from_another_site(visit: HTTPConnection) -> bool:
-    """Another port of this machine counts as another site, though it is sent the cookie."""
-    headers = visit.headers
-    if "origin" in headers:
-        return headers["origin"].lower().partition("://")[2] != headers["host"].lower()
-    follows_a_link = headers.get("sec-fetch-dest") == "document" and visit.scope["path"] == "/"
-    return headers.get("sec-fetch-site") in ("cross-site", "same-site") and not follows_a_link
+        redirect = RedirectResponse("/", 303)
+        redirect.delete_cookie(self._keys.cookie_name)
+        return redirect
 
 
 async def _typed_token(request: Request) -> str:
-    body = b""
-    async for piece in request.stream():
-        body += piece
-        if len(body) > _FORM_BYTES:
-            return ""
+    body = await body_within(request, _FORM_BYTES) or b""
     return parse_qs(body.decode(errors="replace")).get("token", [""])[0]
 
 
 def _ask_to_sign_in(visit: HTTPConnection, status: int, problem: str) -> Response:
     if "text/html" in visit.headers.get("accept", ""):
         return HTMLResponse(render("sign_in", problem=problem), status)
-    refusal = _refusal(status, problem or "Send the token as 'Authorization: Bearer'.")
+    refusal = error_response(status, problem or "Send the token as 'Authorization: Bearer'.")
     refusal.headers["WWW-Authenticate"] = "Bearer"
     return refusal
-
-
-def _refusal(status: int, message: str) -> Response:
-    return JSONResponse({"error": {"message": message}}, status)

@@ -21,7 +21,9 @@ _STYLE = """<style>
 
 
 @dataclass(frozen=True, repr=False)
-class Shown:
+class Display:
+    """HTML for a notebook, and text for a terminal."""
+
     html: str
     text: str
 
@@ -32,15 +34,15 @@ class Shown:
         return self.text
 
 
-def show(hits: Iterable[Hit]) -> Shown:
+def show(hits: Iterable[Hit]) -> Display:
     hits = list(hits)
     cards = "".join(hit._repr_html_() for hit in hits) or "Nothing relevant is remembered."
-    return Shown(cards, "\n".join(f"#{hit.id} {hit.text}" for hit in hits))
+    return Display(cards, "\n".join(f"#{hit.id} {hit.text}" for hit in hits))
 
 
-def draw(graph: Any) -> Shown:
+def draw(graph: Any) -> Display:
     """A compiled graph with its subgraphs. LangGraph's own picture comes from a web service."""
     drawing = drawing_of(graph)
     page = str(render("topology", name="", picture=lay_out(drawing), running=(), done=()))
     edges = "\n".join(f"{edge.source} → {edge.target}" for edge in drawing.edges)
-    return Shown(_STYLE + page[page.index("<svg") :], edges)
+    return Display(_STYLE + page[page.index("<svg") :], edges)

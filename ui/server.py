@@ -13,28 +13,28 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from ..agent import Agent, EverthreadError
-from ..agent.inspection import uploads_of
-from .access import Keys
+from .access import Credentials
 from .api import events, mcp, webhook
 from .api.completions import endpoint as completions
 from .apps import gate
 from .dashboard.app import mount_dashboard
-from .dashboard.live.hub import Agents
+from .dashboard.live.hub import ServedAgents
 from .guard import Guard
+from .http import error_response
 
 _GRACE_SECONDS = 2
 _TICK_SECONDS = 0.5
 
 
 def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
-    agents, uploads = Agents(agent), uploads_of(agent.home)
+    agents, uploads = ServedAgents(agent), agent.home.uploads
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as held:
             held.callback(shutil.rmtree, uploads, ignore_errors=True)
             held.push_async_callback(asyncio.to_thread, agents.close)
-            held.enter_context(agents.logbook.attached())
+            held.enter_context(agents.logs.attached())
             yield
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
@@ -46,15 +46,15 @@ def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
 
     @app.exception_handler(EverthreadError)
     async def explain(_: Request, error: EverthreadError) -> JSONResponse:
-        return JSONResponse({"error": {"message": str(error)}}, 400)
+        return error_response(400, str(error))
 
     for module in (completions, mcp, webhook, events, gate):
         module.add(app, agent)
     mount_dashboard(app, agents, uploads)  # Last, since Gradio takes every path that is left.
     unguarded = {"/healthz", webhook.PATH}  # The webhook checks a secret of its own.
-    frames = gate.Origins(agent).frames()
-    app.add_middleware(Guard, Keys(agent), agent.settings.web.hosts, unguarded, frames)
-    app.add_middleware(gate.Gate, agent)  # Outside the guard: apps have their own sign-in.
+    frames = gate.AppHosts(agent).frames()
+    app.add_middleware(Guard, Credentials(agent), agent.settings.web.hosts, unguarded, frames)
+    app.add_middleware(gate.AppsGuard, agent)  # Outside the guard: apps have their own sign-in.
     return app
 
 
@@ -74,6 +74,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server(uvicorn.Server):
+    """Uvicorn with the app. If `restarting` is set once it has stopped, start another."""
+
     def __init__(self, agent: Agent) -> None:
         self.restarting = False
         self.app = create_app(agent, self._restart)
@@ -89,12 +91,12 @@ class Server(uvicorn.Server):
         )
 
     async def main_loop(self) -> None:
-        """Uvicorn's own wakes ten times a second, which an idle server would pay for."""
+        # Uvicorn's own wakes ten times a second, which an idle server would pay for.
         while not await self.on_tick(0):
             await asyncio.sleep(_TICK_SECONDS)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Event streams never end by themselves, and uvicorn would wait for them."""
+        # Event streams never end by themselves, and uvicorn would wait for them.
         for connection in list(self.server_state.connections):
             connection.transport.close()
         await super().shutdown(sockets)

@@ -83,7 +83,7 @@ def test_signing_out_ends_the_session_in_every_window_and_no_other(served, stran
         assert phone.get("/config", headers=first).status_code == 401
         assert phone.get("/", headers=at_apps).status_code == 401
         assert phone.get("/config").status_code == 200
-        keys = access.Keys(agent)  # As after a restart.
+        keys = access.Credentials(agent)  # As after a restart.
         assert not keys.session_of(first["Cookie"].partition("=")[2])
         assert keys.session_of(phone.cookies[keys.cookie_name])
 
@@ -96,7 +96,7 @@ def test_the_form_signs_in_and_says_when_the_token_is_wrong(served, stranger):
 
 
 def test_a_forged_or_expired_cookie_is_refused(agent, monkeypatch):
-    keys = access.Keys(agent)
+    keys = access.Credentials(agent)
     cookie = keys.new_cookie()
     assert keys.session_of(cookie)
     assert not any(map(keys.session_of, ["", ".", f"9{cookie}", cookie[:-1], "é.é"]))
@@ -150,9 +150,9 @@ def test_guessing_is_cut_off_but_a_signed_in_browser_is_not(served, stranger, mo
 
 def test_the_token_is_kept_and_a_new_one_ends_old_cookies(open_agent):
     first = open_agent()
-    cookie = access.Keys(first).new_cookie()
+    cookie = access.Credentials(first).new_cookie()
     assert owner_token(open_agent()) == owner_token(first)
-    assert not access.Keys(open_agent(web__token="another")).session_of(cookie)
+    assert not access.Credentials(open_agent(web__token="another")).session_of(cookie)
 
 
 def test_gradio_serves_no_file_of_the_home_and_reports_to_nobody(served, agent):

@@ -15,11 +15,14 @@ from ...agent import Agent
 from ...config.errors import InputError
 from ...config.limits import storable
 from ...features.ingest.event import EVENT_BYTES, LifeEvent
+from ..http import body_within, error_response
 
 _MOST_FIELDS = 10
 
 
-class Sent(BaseModel):
+class EventFields(BaseModel):
+    """What a request says of its event, in the query, a form or JSON."""
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     text: str = ""
@@ -33,13 +36,10 @@ class Sent(BaseModel):
 def add(app: FastAPI, agent: Agent) -> None:
     @app.post("/events")
     async def receive(request: Request) -> JSONResponse:
-        body = bytearray()
-        async for piece in request.stream():
-            body += piece
-            if len(body) > EVENT_BYTES:
-                message = f"An event is at most {EVENT_BYTES // 10**6} MB. Nothing was stored."
-                return JSONResponse({"error": {"message": message}}, 413)
-        sent, data = await _unpack(request, bytes(body))
+        if (body := await body_within(request, EVENT_BYTES)) is None:
+            message = f"An event is at most {EVENT_BYTES // 10**6} MB. Nothing was stored."
+            return error_response(413, message)
+        sent, data = await _unpack(request, body)
         time = sent.time and sent.time.replace(tzinfo=sent.time.tzinfo or agent.memory.zone)
         if time and not 1900 <= time.year <= datetime.now(UTC).year + 100:
             raise InputError("time: the year is out of range. Nothing was stored.")
@@ -50,7 +50,7 @@ def add(app: FastAPI, agent: Agent) -> None:
         return JSONResponse({key: report[key] for key in shown})
 
 
-async def _unpack(request: Request, body: bytes) -> tuple[Sent, bytes]:
+async def _unpack(request: Request, body: bytes) -> tuple[EventFields, bytes]:
     async def replay() -> Message:
         return {"type": "http.request", "body": body}
 
@@ -58,7 +58,7 @@ async def _unpack(request: Request, body: bytes) -> tuple[Sent, bytes]:
     kind, data = request.headers.get("content-type", "").lower(), b""
     try:
         if kind.startswith("application/json"):
-            fields |= Sent.model_validate_json(body).model_dump(exclude_unset=True)
+            fields |= EventFields.model_validate_json(body).model_dump(exclude_unset=True)
         elif kind.startswith("multipart/form-data"):
             async with Request(request.scope, replay).form(
                 max_files=1, max_fields=_MOST_FIELDS
@@ -71,7 +71,7 @@ async def _unpack(request: Request, body: bytes) -> tuple[Sent, bytes]:
                         fields[key] = value
         else:
             data = body
-        sent = Sent.model_validate(fields)
+        sent = EventFields.model_validate(fields)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"])) or "the body"

@@ -19,7 +19,7 @@ def add(app: FastAPI, agent: Agent) -> None:
 
 
 class _Endpoint:
-    """It keeps no sessions, so a client's connection outlives a restart."""
+    """The ASGI app of `/mcp`. It keeps no sessions, so a connection outlives a restart."""
 
     def __init__(self, agent: Agent) -> None:
         self._agent = agent

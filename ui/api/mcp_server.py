@@ -35,9 +35,9 @@ def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
     )
     tools = _Tools(agent)
     for tool in (tools.recall, tools.why, tools.shelf_index, tools.shelf_search, tools.shelf_read):
-        server.add_tool(_explaining(tool), annotations=_READS)
+        server.add_tool(_with_error_messages(tool), annotations=_READS)
     if allow_writes or agent.settings.mcp.allow_writes:
-        server.add_tool(_explaining(tools.remember), annotations=_ADDS)
+        server.add_tool(_with_error_messages(tools.remember), annotations=_ADDS)
     return server
 
 
@@ -53,7 +53,7 @@ class _Tools:
         until: date | None = None,
         as_of: date | None = None,
     ) -> Fields:
-        """Search everything the owner has said, been told or imported, best match first.
+        """Search everything the owner has said, been entries or imported, best match first.
 
         Write the query as a full question, with names. Without limit, only relevant memories come
         back. since and until bound when they were said; as_of answers as of a past day.
@@ -65,7 +65,7 @@ class _Tools:
             until=self._moment(until, time.max),
             as_of=self._moment(as_of, time.max),
         )
-        return {"memories": _briefly(hits)}
+        return {"memories": _summaries(hits)}
 
     def why(self, id: str | int, offset: Annotated[int, Field(ge=0)] = 0) -> Fields:
         """A memory in full, with what it was drawn from and how it has changed.
@@ -78,8 +78,8 @@ class _Tools:
             "memory": {**why.memory.metadata(), "text": text[offset:stop]},
             **({"next_offset": stop} if stop < len(text) else {}),
             "withdrawn": why.withdrawn,
-            "sources": _briefly(why.sources),
-            "derived": _briefly(why.derived),
+            "sources": _summaries(why.sources),
+            "derived": _summaries(why.derived),
             "revisions": [{**vars(each), "time": each.time.isoformat()} for each in why.revisions],
         }
 
@@ -89,8 +89,8 @@ class _Tools:
         It is kept under your name, not as the owner's word. replaces is the id of a fact that an
         assistant stored and that no longer holds.
         """
-        fact = self._memory.remember_from(_client(context), text, str(replaces or ""))
-        return _briefly([fact])[0]
+        fact = self._memory.remember_from(_client_name(context), text, str(replaces or ""))
+        return _summaries([fact])[0]
 
     def shelf_index(self, shelf: str = SHARED) -> Fields:
         """List the episodes: the owner's records of past work, with what was decided and rejected.
@@ -101,15 +101,15 @@ class _Tools:
 
     def shelf_search(self, query: str) -> Fields:
         """Find the episodes, on any shelf, that bear on a question."""
-        return {"episodes": _briefly(self._shelf.search(query, _EPISODES))}
+        return {"episodes": _summaries(self._shelf.search(query, _EPISODES))}
 
     def shelf_read(self, name: str | int) -> Fields:
         """Read an episode by its id, title or path, or a page that the index links to."""
-        text, told = self._shelf.open(name)
-        if [entry.text for entry in told] != [text]:
+        text, entries = self._shelf.open(name)
+        if [entry.text for entry in entries] != [text]:
             return {"text": text}
         about = {
-            field: getattr(told[0], field) for field in ("name", "state", "origin", "outdated")
+            field: getattr(entries[0], field) for field in ("name", "state", "origin", "outdated")
         }
         return {**about, "text": text}
 
@@ -117,19 +117,19 @@ class _Tools:
         return day and datetime.combine(day, at, self._memory.zone)
 
 
-def _briefly(hits: list[Hit]) -> list[Fields]:
+def _summaries(hits: list[Hit]) -> list[Fields]:
     return [{**hit.metadata(), "text": hit.matching_part(HIT_CHARS)} for hit in hits[:MOST_HITS]]
 
 
-def _client(context: Context) -> str:
-    """Older clients give their name only when they connect, and HTTP keeps no session."""
+def _client_name(context: Context) -> str:
+    # Older clients give their name only when they connect, and HTTP keeps no session.
     hello = context.session.client_params
     name = hello.client_info.name if hello else (context.headers or {}).get("user-agent")
     return f"{one_line(storable(name or '').strip() or 'an assistant', _NAME_CHARS)} (MCP)"
 
 
-def _explaining(tool: Callable[..., Any]) -> Callable[..., Any]:
-    """The SDK hides the message of any error but its own."""
+def _with_error_messages(tool: Callable[..., Any]) -> Callable[..., Any]:
+    """The tool, with our errors passed on: the SDK hides the message of any but its own."""
 
     @wraps(tool)
     def call(**arguments: Any) -> Any:

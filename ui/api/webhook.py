@@ -10,47 +10,49 @@ from fastapi.responses import JSONResponse
 
 from ...agent import Agent
 from ...agent.webhook import from_webhook
-from ..access import Guesses
-from ..http import body_within
+from ..access import GuessLimiter
+from ..http import body_within, error_response
 
 PATH = "/webhook"
 
-_WAITING = 100
+_MOST_WAITING = 100
 _KEY_CHARS = 200
+_RETRY_LATER = {"Retry-After": "60"}
 
 
 def add(app: FastAPI, agent: Agent) -> None:
-    settings, guesses = agent.settings.webhook, Guesses()
+    settings, guesses = agent.settings.webhook, GuessLimiter()
     accepted: deque[float] = deque(maxlen=settings.per_minute)
 
     @app.post(PATH)
     async def webhook(request: Request) -> JSONResponse:
         client = request.client.host if request.client else ""
         offered = request.headers.get("authorization", "").partition(" ")[2].strip()
-        if offered and guesses.exhausted(client):
-            return _refusal(429, "Too many wrong secrets.")
+        if offered and guesses.is_exhausted(client):
+            return error_response(429, "Too many wrong secrets.", _RETRY_LATER)
         secret = settings.secret.get_secret_value() if settings.secret else ""
         if not (secret and hmac.compare_digest(offered.encode(), secret.encode())):
             guesses.note(client, offered)
-            return _refusal(401, "Send the setting webhook.secret as 'Authorization: Bearer'.")
+            return error_response(
+                401, "Send the setting webhook.secret as 'Authorization: Bearer'."
+            )
         if (body := await body_within(request, settings.max_bytes)) is None:
-            return _refusal(413, f"A message may have {settings.max_bytes:,} bytes.")
+            return error_response(413, f"A message may have {settings.max_bytes:,} bytes.")
         try:
             text = body.decode("utf-8-sig")
         except UnicodeDecodeError:
-            return _refusal(415, "The body must be UTF-8 text.")
+            return error_response(415, "The body must be UTF-8 text.")
         key = request.headers.get("idempotency-key")
         if not text.strip() or len(key or "") > _KEY_CHARS:
-            return _refusal(400, f"Send a body, and a key of at most {_KEY_CHARS} characters.")
+            return error_response(
+                400, f"Send a body, and a key of at most {_KEY_CHARS} characters."
+            )
         if len(accepted) == accepted.maxlen and accepted[0] > time.monotonic() - 60:
-            return _refusal(429, f"There may be {settings.per_minute} messages a minute.")
-        if len(await asyncio.to_thread(agent.inbox.waiting, settings.thread)) >= _WAITING:
-            return _refusal(429, "Too many messages are waiting for the agent.")
+            return error_response(
+                429, f"There may be {settings.per_minute} messages a minute.", _RETRY_LATER
+            )
+        if len(await asyncio.to_thread(agent.inbox.waiting, settings.thread)) >= _MOST_WAITING:
+            return error_response(429, "Too many messages are waiting for the agent.", _RETRY_LATER)
         accepted.append(time.monotonic())
         await asyncio.to_thread(agent.submit, from_webhook(text, key), settings.thread)
         return JSONResponse({"status": "accepted"}, 202)
-
-
-def _refusal(status: int, message: str) -> JSONResponse:
-    headers = {"Retry-After": "60"} if status == 429 else None
-    return JSONResponse({"error": {"message": message}}, status, headers)

@@ -20,8 +20,8 @@ MESSAGE_BYTES = 16_000_000
 
 Headers = list[tuple[bytes, bytes]]
 
-_OF_ONE_HOP = b"connection keep-alive transfer-encoding upgrade te trailer content-length expect"
-_DROPPED = {*_OF_ONE_HOP.split(), b"date"}
+_HOP_BY_HOP = b"connection keep-alive transfer-encoding upgrade te trailer content-length expect"
+_DROPPED = {*_HOP_BY_HOP.split(), b"date"}
 _NO_ANSWER = "The server in the sandbox gave no proper answer."
 
 
@@ -60,13 +60,13 @@ async def relay_http(
         raise EverthreadError(_NO_ANSWER) from None
     response = StreamingResponse(content(), answer.status_code)
     response.raw_headers += [
-        (name, _under(prefix.encode(), value) if name == b"location" else value)
+        (name, _with_prefix(prefix.encode(), value) if name == b"location" else value)
         for name, value in end_to_end(answer.headers)
     ]
     return response
 
 
-def _under(prefix: bytes, location: bytes) -> bytes:
+def _with_prefix(prefix: bytes, location: bytes) -> bytes:
     is_from_the_root = location.startswith(b"/") and not location.startswith((b"//", prefix + b"/"))
     return prefix + location if is_from_the_root else location
 

@@ -20,10 +20,12 @@ from .proxy import end_to_end, relay_http, relay_websocket
 
 _PORT = re.compile(r"/port/([0-9]{1,5})(/.*)?", re.S)
 _RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
-_PIECE = 256 * 1024
+_CHUNK_BYTES = 256 * 1024
 
 
-class Site:
+class AppSite:
+    """The ASGI app that serves one agent's apps."""
+
     def __init__(self, sandbox: SandboxFeature) -> None:
         self._sandbox, self._pages = sandbox, sandbox.pages
 
@@ -61,7 +63,7 @@ class Site:
             return PlainTextResponse("There is no such page in /workspace/web.", 404)
         if not file.lower().endswith(".py"):
             return await asyncio.to_thread(self._static, request, file)
-        page = await self._sandbox.await_(self._pages.run(file, _variables(request), body))
+        page = await self._sandbox.await_(self._pages.run(file, _cgi_variables(request), body))
         response = Response(b"" if page.status in (204, 304) else page.body, page.status)
         encoded = [(name.encode(), value.encode("latin-1")) for name, value in page.headers]
         response.raw_headers += end_to_end(encoded)
@@ -80,17 +82,17 @@ class Site:
                 headers["Content-Range"] = f"bytes {first}-{last}/{size}"
         headers["Content-Length"] = str(end - start)
         kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
-        return StreamingResponse(_pieces(file, start, end), status, headers, kind)
+        return StreamingResponse(_chunks(file, start, end), status, headers, kind)
 
 
-def _pieces(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
+def _chunks(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
     with file:
         file.seek(start)
-        while piece := file.read(min(_PIECE, end - file.tell())):
+        while piece := file.read(min(_CHUNK_BYTES, end - file.tell())):
             yield piece
 
 
-def _variables(request: Request) -> dict[str, str]:
+def _cgi_variables(request: Request) -> dict[str, str]:
     # A `Proxy` header would become HTTP_PROXY, which programs take for a setting.
     headers = {name: value for name, value in request.headers.items() if name != "proxy"}
     return {

@@ -18,43 +18,37 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ...agent import EverthreadError
 from ...config.loading import load_settings
 from . import routes, tabs, themes
-from .live.hub import Agents
+from .live.hub import ServedAgents
 from .markup import escape
-from .page import Page
+from .page import TabPage
 
-
-def modules_in(package: ModuleType) -> list[ModuleType]:
-    names = sorted(each.name for each in iter_modules(package.__path__))
-    return [import_module(f"{package.__name__}.{name}") for name in names if name[0] != "_"]
-
-
-BRISK_SECONDS, SLOW_SECONDS = 0.06, 0.3
+FAST_SECONDS, SLOW_SECONDS = 0.06, 0.3
 LULL_SECONDS = 30.0
+UPLOAD_BYTES = 4_000_000_000
+_UPLOAD_SECONDS = 3600
+_STATIC = Path(__file__).parent / "static"
 
 
-class Pace:
+class QueuePacer:
+    """Middleware that has Gradio poll its queue often only while requests are coming in."""
+
     def __init__(self, app: ASGIApp, queue: Queue) -> None:
         self._app, self._queue = app, queue
         self._lull: asyncio.TimerHandle | None = None
         queue.progress_update_sleep_when_free = 0.5
-        self._look_every(SLOW_SECONDS)
+        self._poll_every(SLOW_SECONDS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            self._look_every(BRISK_SECONDS)
+            self._poll_every(FAST_SECONDS)
             if self._lull:
                 self._lull.cancel()
             loop = asyncio.get_running_loop()
-            self._lull = loop.call_later(LULL_SECONDS, self._look_every, SLOW_SECONDS)
+            self._lull = loop.call_later(LULL_SECONDS, self._poll_every, SLOW_SECONDS)
         await self._app(scope, receive, send)
 
-    def _look_every(self, seconds: float) -> None:
+    def _poll_every(self, seconds: float) -> None:
         self._queue.sleep_when_free = seconds
-
-
-UPLOAD_BYTES = 4_000_000_000
-_UPLOAD_SECONDS = 3600
-_STATIC = Path(__file__).parent / "static"
 
 
 class _Dashboard(gr.Blocks):
@@ -65,12 +59,12 @@ class _Dashboard(gr.Blocks):
             raise gr.Error(str(escape(error)), print_exception=False) from None
 
 
-def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
+def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
     for module in modules_in(routes):
         app.include_router(module.router)
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
     blocks = _build(agents)
-    app.add_middleware(Pace, blocks._queue)
+    app.add_middleware(QueuePacer, blocks._queue)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))
 
     # Gradio waits for this sheet before it draws, so ours go with it.
@@ -108,7 +102,7 @@ def mount_dashboard(app: FastAPI, agents: Agents, uploads: Path) -> None:
     )
 
 
-def _build(agents: Agents) -> gr.Blocks:
+def _build(agents: ServedAgents) -> gr.Blocks:
     with _Dashboard(
         title="Everthread",
         analytics_enabled=False,
@@ -119,8 +113,14 @@ def _build(agents: Agents) -> gr.Blocks:
             for module in sorted(modules_in(tabs), key=lambda module: module.ORDER):
                 name = module.TITLE.lower()
                 with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
-                    module.build(Page(agents, tab))
-        Page.widget("downloads").elem_id = "et-downloads"
+                    module.build(TabPage(agents, tab))
+        TabPage.widget("downloads").elem_id = "et-downloads"
     # Left alone, the queue runs pandas after every event.
     blocks.queue(default_concurrency_limit=4)._queue.ANAYLTICS_CACHE_FREQUENCY = 10**9
     return blocks
+
+
+def modules_in(package: ModuleType) -> list[ModuleType]:
+    """A folder's modules. Tabs and routes are added by putting one there."""
+    names = sorted(each.name for each in iter_modules(package.__path__))
+    return [import_module(f"{package.__name__}.{name}") for name in names if name[0] != "_"]

@@ -11,38 +11,38 @@ from pydantic import TypeAdapter, ValidationError
 from ...agent import Agent
 from ...config.errors import InputError
 from ...config.limits import NAME_CHARS
-from .live.hub import Hub
+from .live.hub import TurnHub
 from .markup import render
 
 
-def _hub(request: Request, agent: str = "") -> Hub:
+def _hub(request: Request, agent: str = "") -> TurnHub:
     return request.app.state.agents.hub(agent)
 
 
-VisitedHub = Annotated[Hub, Depends(_hub)]
+CurrentHub = Annotated[TurnHub, Depends(_hub)]
 
 
-async def _agent(hub: VisitedHub) -> Agent:
+async def _agent(hub: CurrentHub) -> Agent:
     return hub.agent
 
 
-Visited = Annotated[Agent, Depends(_agent)]
-Field = Annotated[str, Form()]
+CurrentAgent = Annotated[Agent, Depends(_agent)]
+FormField = Annotated[str, Form()]
 
 
-def _kept(keep: Field = "[]") -> list[str]:
+def _kept(keep: FormField = "[]") -> list[str]:
     try:
         return TypeAdapter(list[str]).validate_json(keep)
     except ValidationError:
         raise InputError("The ticks could not be read. Reload the page.") from None
 
 
-Kept = Annotated[list[str], Depends(_kept)]
+KeptRows = Annotated[list[str], Depends(_kept)]
 """The rows that the owner has unticked in a list of what is to be erased."""
 
 
 @dataclass(frozen=True)
-class Done:
+class FormResult:
     """The answer to a form."""
 
     say: str = ""
@@ -51,7 +51,7 @@ class Done:
     agent: str | None = None
     """The agent to switch to."""
     sheet: str | None = None
-    """HTML to show in place of the form, which was not carried out."""
+    """HTML to show in a dialog, in place of the form if that was in one."""
     ask: str | None = None
     """Nothing was done. If the owner says yes to this, the form is sent again as `confirmed`."""
 

@@ -10,11 +10,13 @@ _GAP_ACROSS, _GAP_DOWN, _DOT, _DETOUR = 10, 22, 12, 30
 
 
 @dataclass
-class Box:
+class NodeBox:
+    """A node's place and size. `inner` is its subgraph."""
+
     path: tuple[str, ...]
     width: float
     height: float
-    inner: "Picture | None" = None
+    inner: "GraphLayout | None" = None
     x: float = 0
     y: float = 0
 
@@ -33,19 +35,23 @@ class Box:
 
 @dataclass(frozen=True)
 class Arrow:
+    """An edge, as an SVG path."""
+
     curve: str
     conditional: bool
 
 
 @dataclass
-class Picture:
+class GraphLayout:
+    """A graph that is ready to draw."""
+
     width: float
     height: float
-    boxes: list[Box]
+    boxes: list[NodeBox]
     arrows: list[Arrow] = field(default_factory=list)
 
 
-def lay_out(drawing: Drawing, path: tuple[str, ...] = ()) -> Picture:
+def lay_out(drawing: Drawing, path: tuple[str, ...] = ()) -> GraphLayout:
     boxes = {name: _box((*path, name), inner) for name, inner in drawing.nodes.items()}
     depths = _depths(drawing)
     if path and sum(edge.source == START for edge in drawing.edges) == 1:
@@ -56,7 +62,9 @@ def lay_out(drawing: Drawing, path: tuple[str, ...] = ()) -> Picture:
     levels = sorted({depths[name] for name in boxes})
     rows = [[box for box in boxes.values() if depths[box.name] == level] for level in levels]
     detours = [edge for edge in edges if depths[edge.target] - depths[edge.source] != 1]
-    width, y = max(map(_width_of, rows)) + 2 * _DETOUR * bool(detours), 0.0
+    width, y = max(map(_width_of, rows)), 0.0
+    if detours:
+        width += 2 * _DETOUR
     for row in rows:
         x, height = (width - _width_of(row)) / 2, max(box.height for box in row)
         for box in row:
@@ -69,21 +77,21 @@ def lay_out(drawing: Drawing, path: tuple[str, ...] = ()) -> Picture:
         )
         for edge in edges
     ]
-    return Picture(width, y - _GAP_DOWN, list(boxes.values()), arrows)
+    return GraphLayout(width, y - _GAP_DOWN, list(boxes.values()), arrows)
 
 
-def _box(path: tuple[str, ...], inner: Drawing | None) -> Box:
+def _box(path: tuple[str, ...], inner: Drawing | None) -> NodeBox:
     if path[-1] in (START, END):
-        return Box(path, _DOT, _DOT)
+        return NodeBox(path, _DOT, _DOT)
     label = len(path[-1]) * _LETTER + 2 * _PADDING
     if not inner:
-        return Box(path, max(label, 64), _HEIGHT)
+        return NodeBox(path, max(label, 64), _HEIGHT)
     picture = lay_out(inner, path)
     width = max(picture.width + 2 * _PADDING, label, 220)
-    return Box(path, width, picture.height + 2 * _PADDING + _TITLE, picture)
+    return NodeBox(path, width, picture.height + 2 * _PADDING + _TITLE, picture)
 
 
-def _width_of(row: list[Box]) -> float:
+def _width_of(row: list[NodeBox]) -> float:
     return sum(box.width for box in row) + _GAP_ACROSS * (len(row) - 1)
 
 
@@ -110,13 +118,13 @@ def _depths(drawing: Drawing) -> dict[str, int]:
     return depths
 
 
-def _curve(source: Box, target: Box, detours: bool, width: float) -> str:
+def _curve(source: NodeBox, target: NodeBox, detours: bool, width: float) -> str:
     if detours:  # Forward ones go round by the right, and loops by the left.
-        down = target.y > source.y
+        side = 1 if target.y > source.y else 0
         (x, y), (x2, y2) = (
-            (box.x + box.width * down, box.y + box.height / 2) for box in (source, target)
+            (box.x + box.width * side, box.y + box.height / 2) for box in (source, target)
         )
-        points = x, y + 4, width * down, y + 4, width * down, y2 - 4, x2, y2 - 4
+        points = x, y + 4, width * side, y + 4, width * side, y2 - 4, x2, y2 - 4
     else:
         x, y, x2, y2 = source.middle, source.y + source.height, target.middle, target.y - 1
         points = x, y, x, (y + y2) / 2, x2, (y + y2) / 2 - 4, x2, y2

@@ -18,41 +18,6 @@ _LANGUAGES = {"command": "bash", "code": "python", "diff": "diff", "patch": "dif
 _GIST_CHARS = 120
 
 
-def gist(arguments: str) -> str:
-    """One line for a folded call."""
-    return " · ".join(_values(arguments).values())[:_GIST_CHARS]
-
-
-def in_full(arguments: str) -> Markup:
-    return Markup().join(
-        code(text, _LANGUAGES.get(name, ""), title=name)
-        for name, text in _values(arguments).items()
-    )
-
-
-def _values(arguments: str) -> dict[str, str]:
-    try:
-        values: dict[str, Any] = {**json.loads(arguments)}
-    except (ValueError, TypeError, RecursionError):
-        values = {"arguments": arguments}
-    return {
-        _visible(name): _visible(
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        )
-        for name, value in values.items()
-    }
-
-
-def _visible(text: str) -> str:
-    """Invisible and direction marks could make a command read as another, so they are spelt out."""
-    hidden = {
-        ord(mark): ascii(mark)[1:-1]
-        for mark in set(text) - {"\n", "\t"}
-        if unicodedata.category(mark) in ("Cc", "Cf", "Cs")
-    }
-    return text.translate(hidden)
-
-
 __all__ = [
     "Markup",
     "button",
@@ -109,7 +74,43 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
     return render("table", header=header, rows=list(rows))
 
 
-def _shown(value: object) -> object:
+def _arguments_line(arguments: str) -> str:
+    """A tool call's arguments in one line."""
+    return " · ".join(_argument_texts(arguments).values())[:_GIST_CHARS]
+
+
+def arguments_html(arguments: str) -> Markup:
+    """A tool call's arguments, laid out so that the owner can judge them."""
+    return Markup().join(
+        code(text, _LANGUAGES.get(name, ""), title=name)
+        for name, text in _argument_texts(arguments).items()
+    )
+
+
+def _argument_texts(arguments: str) -> dict[str, str]:
+    try:
+        values: dict[str, Any] = {**json.loads(arguments)}
+    except (ValueError, TypeError, RecursionError):
+        values = {"arguments": arguments}
+    return {
+        _visible(name): _visible(
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
+        for name, value in values.items()
+    }
+
+
+def _visible(text: str) -> str:
+    """Spell out invisible and direction marks, which could make a command read as another."""
+    hidden = {
+        ord(mark): ascii(mark)[1:-1]
+        for mark in set(text) - {"\n", "\t"}
+        if unicodedata.category(mark) in ("Cc", "Cf", "Cs")
+    }
+    return text.translate(hidden)
+
+
+def _display_value(value: object) -> object:
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M}"
     return "" if value is None else value
@@ -119,13 +120,13 @@ _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
     undefined=StrictUndefined,
-    finalize=_shown,
+    finalize=_display_value,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
 _TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
-_TEMPLATES.filters |= {"arguments": in_full, "gist": gist}
+_TEMPLATES.filters |= {"arguments": arguments_html, "gist": _arguments_line}
 _TEMPLATES.globals.update(
     button=button, dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table
 )

@@ -6,9 +6,8 @@ from typing import Any
 
 import gradio as gr
 
-from ...agent import Agent
-from ...record.threads import MAIN
-from .live.hub import Agents
+from ...agent import MAIN, Agent
+from .live.hub import ServedAgents
 from .markup import empty, render
 
 _REPORT_PRESSES = """
@@ -27,10 +26,10 @@ _TELL_OF_ERASURES = "document.addEventListener('et:erased', () => trigger('input
 
 
 @dataclass(frozen=True)
-class Page:
-    """An `EverthreadError` raised by any handler is shown to the visitor as one line."""
+class TabPage:
+    """A tab being built. An `EverthreadError` from its handlers is shown as one line."""
 
-    agents: Agents
+    agents: ServedAgents
     tab: gr.Tab
 
     def agent(self, request: gr.Request) -> Agent:
@@ -81,6 +80,6 @@ class Page:
 
     @staticmethod
     def widget(name: str) -> gr.HTML:
-        """`templates/<name>.html`, brought to life by `mount` in `static/<name>.js`."""
+        """`templates/<name>.html`, set up by `mount` in `static/<name>.js`."""
         script = f"import('/ui/static/{name}.js').then(({{ mount }}) => mount(element));"
         return gr.HTML(render(name), js_on_load=script, apply_default_css=False)

@@ -17,6 +17,15 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import TextLexer, get_lexer_by_name
 from pygments.util import ClassNotFound
 
+FORMATTED_CHARS = 100_000
+"""Longer text is shown plain."""
+
+_FORMATTER = HtmlFormatter(nowrap=True)
+_CODE = Markup(
+    '<div class="et-code"><div class="et-code-head"><span>{}</span>'
+    '<button type="button" data-copy="code">Copy</button></div>'
+    '<pre tabindex="0"><code>{}</code></pre></div>'
+)
 _FORMULA = re.compile(
     r"\$\$(?P<shown>.{1,2000}?)\$\$|\\\[(?P<shown2>\s.{1,2000}?)\\\]|\\\((?P<inline>.{1,500}?)\\\)"
     # Not "$5 or $10", and not "$HOME/$USER".
@@ -27,40 +36,6 @@ _LAYOUT = {
     *("accent", "columnalign", "columnspacing", "display", "displaystyle", "fence", "form"),
     *("linethickness", "mathvariant", "movablelimits", "rowspacing", "stretchy"),
 }
-
-
-def formula_rule(state: StateInline, silent: bool) -> bool:
-    found = _FORMULA.match(state.src, state.pos, state.posMax)
-    if not found:
-        return False
-    if not silent:
-        state.push("html_inline", "", 0).content = _as_mathml(found)
-    state.pos = found.end()
-    return True
-
-
-def _as_mathml(found: re.Match[str]) -> str:
-    kind = found.lastgroup or ""
-    try:
-        tree = convert_to_element(found[kind], display="block" if "shown" in kind else "inline")
-    except Exception:  # noqa: BLE001  Its errors share no class.
-        return html.escape(found[0])
-    # The library leaves text unescaped, and lets a formula set links and styles.
-    for element in tree.iter():
-        element.attrib = {name: each for name, each in element.items() if name in _LAYOUT}
-        element.text = element.text and html.unescape(element.text)
-    return tostring(tree, "unicode", short_empty_elements=False)
-
-
-FORMATTED_CHARS = 100_000
-"""Longer text is shown plain."""
-
-_FORMATTER = HtmlFormatter(nowrap=True)
-_CODE = Markup(
-    '<div class="et-code"><div class="et-code-head"><span>{}</span>'
-    '<button type="button" data-copy="code">Copy</button></div>'
-    '<pre tabindex="0"><code>{}</code></pre></div>'
-)
 
 
 def plain(text: str) -> Markup:
@@ -88,7 +63,7 @@ def _fence(_: RendererHTML, tokens: Sequence[Token], at: int, *__: Any) -> str:
 
 
 def _image(_: RendererHTML, tokens: Sequence[Token], at: int, *__: Any) -> str:
-    """An image's address can carry stolen text, so it is a link and is never loaded unasked."""
+    """Show an image as a link, since loading its address could carry stolen text out."""
     link = Markup('<a class="et-image" href="{0}" title="{0}" target="_blank" rel="noreferrer">')
     return str(link.format(tokens[at].attrs["src"]) + (tokens[at].content or "image")) + "</a>"
 
@@ -98,10 +73,34 @@ def _link(renderer: RendererHTML, tokens: Sequence[Token], at: int, *rest: Any) 
     return renderer.renderToken(tokens, at, *rest)
 
 
+def _formula(state: StateInline, silent: bool) -> bool:
+    """Read LaTeX as the MathML that browsers draw by themselves."""
+    found = _FORMULA.match(state.src, state.pos, state.posMax)
+    if not found:
+        return False
+    if not silent:
+        state.push("html_inline", "", 0).content = _as_mathml(found)
+    state.pos = found.end()
+    return True
+
+
+def _as_mathml(found: re.Match[str]) -> str:
+    kind = found.lastgroup or ""
+    try:
+        tree = convert_to_element(found[kind], display="block" if "shown" in kind else "inline")
+    except Exception:  # noqa: BLE001  Its errors share no class.
+        return html.escape(found[0])
+    # The library leaves text unescaped, and lets a formula set links and styles.
+    for element in tree.iter():
+        element.attrib = {name: each for name, each in element.items() if name in _LAYOUT}
+        element.text = element.text and html.unescape(element.text)
+    return tostring(tree, "unicode", short_empty_elements=False)
+
+
 _PARSER = MarkdownIt("js-default", {"breaks": True, "linkify": True})
 assert _PARSER.linkify
 _PARSER.linkify.set({"fuzzy_link": False})  # Or "main.py" would be a link.
-_PARSER.inline.ruler.before("escape", "formula", formula_rule)
+_PARSER.inline.ruler.before("escape", "formula", _formula)
 _PARSER.add_render_rule("fence", _fence)
 _PARSER.add_render_rule("image", _image)
 _PARSER.add_render_rule("link_open", _link)

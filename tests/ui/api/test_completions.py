@@ -19,7 +19,7 @@ from trust_purposes import states
 
 from everthread.agent import EverthreadError
 from everthread.ui.api.completions import endpoint
-from everthread.ui.api.completions.request import ChatRequest, is_errand, turn_in
+from everthread.ui.api.completions.request import ChatRequest, is_utility_request, turn_in
 
 
 def user(content):
@@ -234,7 +234,7 @@ def test_a_stream_that_restarts_says_so_and_a_whole_reply_is_clean(post, send, m
     ],
 )
 def test_errands_are_recognised(messages):
-    assert is_errand(ChatRequest(messages=messages))
+    assert is_utility_request(ChatRequest(messages=messages))
 
 
 @pytest.mark.parametrize(
@@ -250,7 +250,7 @@ def test_errands_are_recognised(messages):
     ],
 )
 def test_the_owners_own_requests_are_no_errands(messages):
-    assert not is_errand(ChatRequest(messages=messages))
+    assert not is_utility_request(ChatRequest(messages=messages))
 
 
 def test_a_body_saved_on_windows_is_read():

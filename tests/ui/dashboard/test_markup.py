@@ -36,7 +36,7 @@ def test_no_text_becomes_html_that_runs_or_fetches(text):
         markup.code(text, text),
         markup.table([text], [[text]]),
         markup.card(text, markup.plain(text), meta=text, buttons=[markup.button(text, text)]),
-        markup.in_full(json.dumps({text: text})),
+        markup.arguments_html(json.dumps({text: text})),
     ]
     for tag in BeautifulSoup(markup.join(shown), "html.parser").find_all():
         if tag.name == "math" or tag.find_parent("math"):
@@ -62,9 +62,9 @@ def test_formulas_and_addresses_are_told_from_prices_and_file_names():
 
 
 def test_an_approval_spells_out_invisible_characters():
-    shown = markup.in_full(json.dumps({"command": "ls \u202efr- mr"}))
+    shown = markup.arguments_html(json.dumps({"command": "ls \u202efr- mr"}))
     assert r"ls \u202efr- mr" in shown.striptags()
-    assert "{broken" in markup.in_full("{broken")
+    assert "{broken" in markup.arguments_html("{broken")
 
 
 NODES = [START, "a", "b", "a long name", "d", END]

@@ -12,11 +12,11 @@ def test_the_queue_is_looked_at_often_only_after_a_request(monkeypatch):
         seen.append(queue.sleep_when_free)
 
     async def visit():
-        paced = pace.Pace(app, queue)
+        paced = pace.QueuePacer(app, queue)
         await paced({"type": "lifespan"}, None, None)
         await paced({"type": "http"}, None, None)
         await asyncio.sleep(0.02)
         await app()
 
     asyncio.run(visit())
-    assert seen == [pace.SLOW_SECONDS, pace.BRISK_SECONDS, pace.SLOW_SECONDS]
+    assert seen == [pace.SLOW_SECONDS, pace.FAST_SECONDS, pace.SLOW_SECONDS]

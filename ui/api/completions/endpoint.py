@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from sse_starlette import EventSourceResponse
 
 from ....agent import (
+    MAIN,
     Agent,
     EverthreadError,
     Failed,
@@ -26,22 +27,62 @@ from ....agent import (
 from ....agent.chats import ClientChats
 from ....config.errors import InputError
 from ....models.chat import Usage
-from ....record.threads import MAIN
+from ...http import body_within
 from .replies import Completion, ImageGuard, Output, failure
-from .request import ChatRequest, is_errand, turn_in
+from .request import ChatRequest, is_utility_request, turn_in
 
 AGENT, PLAIN = "everthread", "everthread-plain"
+REQUEST_BYTES = 50_000_000
 
-_AGAIN = "\n\n[The model broke off, and starts again.]\n\n"
+_RESTARTED = "\n\n[The model broke off, and starts again.]\n\n"
 
 
-async def answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+def add(app: FastAPI, agent: Agent) -> None:
+    @app.get("/v1/models")
+    async def models() -> dict[str, Any]:
+        return {"object": "list", "data": [_model(AGENT), _model(PLAIN)]}
+
+    @app.get("/v1/models/{name}")
+    async def model(name: str) -> dict[str, Any]:
+        return _model(name)
+
+    @app.post("/v1/chat/completions")
+    async def complete(http: Request) -> Response:
+        try:
+            if (body := await body_within(http, REQUEST_BYTES)) is None:
+                raise InputError(f"A request holds at most {REQUEST_BYTES:,} bytes.")
+            request = ChatRequest.read(body)
+        except InputError as error:
+            return _refusal(error)
+        completion, outputs = Completion(request.model or AGENT), _answer(agent, request)
+        if not request.stream:
+            *pieces, last = [each async for each in outputs]
+            if not isinstance(last, list):
+                return _refusal(last)
+            text = "".join(each.get("content", "") for each in pieces if isinstance(each, dict))
+            return JSONResponse(completion.whole(text, last))
+        # Until the reply begins, a failure can still have its own status.
+        if isinstance(first := await anext(outputs), EverthreadError):
+            await outputs.aclose()
+            return _refusal(first)
+        usage = bool((request.stream_options or {}).get("include_usage"))
+        return EventSourceResponse(
+            completion.chunks(_prepend(first, outputs), usage=usage), sep="\n"
+        )
+
+
+async def _answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+    """Answer with a turn or, for a utility request, with the model alone."""
     try:
         last_turn = await asyncio.to_thread(ClientChats(agent).last_turn, _thread_of(request))
-        plain = request.model == PLAIN or is_errand(
+        plain = request.model == PLAIN or is_utility_request(
             request, [each.text or "" for each in last_turn]
         )
-        made = _plainly(agent, request) if plain else _without_images(_in_a_turn(agent, request))
+        made = (
+            _plain_answer(agent, request)
+            if plain
+            else _without_images(_turn_answer(agent, request))
+        )
         async with aclosing(made) as outputs:
             async for output in outputs:
                 yield output
@@ -49,13 +90,13 @@ async def answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
         yield error
 
 
-async def _plainly(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+async def _plain_answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
     answered = await ClientChats(agent).ask_plainly(request.as_plain_messages())
     yield {"content": answered.text}
     yield [answered.usage] if answered.usage else []
 
 
-async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
+async def _turn_answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
     turn, sent = turn_in(request), ""
     events = ClientChats(agent).astream(turn.earlier, turn.said, turn.extras, _thread_of(request))
     async with aclosing(events):
@@ -66,7 +107,7 @@ async def _in_a_turn(agent: Agent, request: ChatRequest) -> AsyncGenerator[Outpu
                     yield {"content": text}
                 case Restarted(_, kept) if request.stream and sent != kept:
                     sent = kept  # What a stream has sent cannot be taken back.
-                    yield {"content": _AGAIN}
+                    yield {"content": _RESTARTED}
                 case Reasoning(text) if request.stream:
                     yield {"reasoning_content": text}
                 case Notice(text) if request.stream:
@@ -106,50 +147,8 @@ def _costs(agent: Agent, reply: Reply) -> list[Usage]:
         return []
 
 
-REQUEST_BYTES = 50_000_000
-
-
-def add(app: FastAPI, agent: Agent) -> None:
-    @app.get("/v1/models")
-    async def models() -> dict[str, Any]:
-        return {"object": "list", "data": [_model(AGENT), _model(PLAIN)]}
-
-    @app.get("/v1/models/{name}")
-    async def model(name: str) -> dict[str, Any]:
-        return _model(name)
-
-    @app.post("/v1/chat/completions")
-    async def complete(http: Request) -> Response:
-        try:
-            request = ChatRequest.read(await _body(http))
-        except InputError as error:
-            return _refusal(error)
-        completion, outputs = Completion(request.model or AGENT), answer(agent, request)
-        if not request.stream:
-            *pieces, last = [each async for each in outputs]
-            if not isinstance(last, list):
-                return _refusal(last)
-            text = "".join(each.get("content", "") for each in pieces if isinstance(each, dict))
-            return JSONResponse(completion.whole(text, last))
-        # Until the reply begins, a failure can still have its own status.
-        if isinstance(first := await anext(outputs), EverthreadError):
-            await outputs.aclose()
-            return _refusal(first)
-        usage = bool((request.stream_options or {}).get("include_usage"))
-        return EventSourceResponse(completion.chunks(_from(first, outputs), usage=usage), sep="\n")
-
-
 def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": AGENT}
-
-
-async def _body(http: Request) -> bytes:
-    body = bytearray()
-    async for piece in http.stream():
-        body += piece
-        if len(body) > REQUEST_BYTES:
-            raise InputError(f"A request holds at most {REQUEST_BYTES:,} bytes.")
-    return bytes(body)
 
 
 def _refusal(error: Any) -> Response:
@@ -158,7 +157,7 @@ def _refusal(error: Any) -> Response:
     return JSONResponse(body, status, {"x-should-retry": "false"})
 
 
-async def _from(first: Output, rest: AsyncGenerator[Output]) -> AsyncIterator[Output]:
+async def _prepend(first: Output, rest: AsyncGenerator[Output]) -> AsyncIterator[Output]:
     async with aclosing(rest):
         yield first
         async for each in rest:

@@ -1,4 +1,4 @@
-"""Keeps a chat client from loading an address that the model wrote, which could carry data out."""
+"""Writes a reply as the protocol's objects, whole or in chunks, with no image that loads."""
 
 import json
 import re
@@ -14,6 +14,13 @@ from ....agent import EverthreadError
 from ....config.errors import InputError, ModelError, Veto
 from ....models.chat import Usage
 
+_OPENING = re.compile(r"!(?=\[)|<(?=[A-Za-z])")
+_OPENING_OR_ITS_START = re.compile(rf"{_OPENING.pattern}|[!<]\Z")
+_LOADING_HTML = re.compile(
+    r"(src|srcset|poster|data|background|style)\s*=|<(style|link|image|use|meta|feimage)\b", re.I
+)
+_ZERO_WIDTH_SPACE = "\u200b"
+
 Delta = dict[str, str]
 Output = Delta | list[Usage] | EverthreadError
 """A piece of the reply; then, last, what it cost or why it failed."""
@@ -21,6 +28,8 @@ Output = Delta | list[Usage] | EverthreadError
 
 @dataclass(frozen=True)
 class Completion:
+    """One response, which gives each of its chunks the same id."""
+
     model: str
     id: str = field(default_factory=lambda: f"chatcmpl-{uuid.uuid4().hex}")
     created: int = field(default_factory=lambda: int(time.time()))
@@ -55,9 +64,10 @@ class Completion:
 
 def failure(error: EverthreadError) -> tuple[int, dict[str, Any]]:
     """The HTTP status and the body."""
-    theirs = isinstance(error, InputError | Veto)
-    kind = "invalid_request_error" if theirs else "server_error"
-    status = 400 if theirs else 502 if isinstance(error, ModelError) else 500
+    if isinstance(error, InputError | Veto):
+        status, kind = 400, "invalid_request_error"
+    else:
+        status, kind = 502 if isinstance(error, ModelError) else 500, "server_error"
     return status, {"error": {"message": str(error), "type": kind, "param": None, "code": None}}
 
 
@@ -72,16 +82,10 @@ def _usage(costs: list[Usage]) -> dict[str, Any]:
     }
 
 
-_OPENING = re.compile(r"!(?=\[)|<(?=[A-Za-z])")
-_OPENING_OR_ITS_START = re.compile(rf"{_OPENING.pattern}|[!<]\Z")
-_LOADING_HTML = re.compile(
-    r"(src|srcset|poster|data|background|style)\s*=|<(style|link|image|use|meta|feimage)\b", re.I
-)
-_ZERO_WIDTH_SPACE = "\u200b"
-
-
 class ImageGuard:
-    """Passes a text on piece by piece. From the first thing that could open an image it waits for
+    """Keeps a client from loading an address that the model wrote, which could carry data out.
+
+    It passes a text on piece by piece. From the first thing that could open an image it waits for
     the end, since only the whole text shows whether that is code or an image.
     """
 
@@ -99,13 +103,13 @@ class ImageGuard:
 
     def finish(self) -> str:
         """The rest. If the text would load anything, its images are links and its tags are text."""
-        if self._held and _loads("".join(self._sent) + self._held):
+        if self._held and _loads_anything("".join(self._sent) + self._held):
             return _OPENING.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", self._held)
         return self._held
 
 
-def _loads(text: str) -> bool:
-    """With tables and without, since clients differ and a table's cells end a code span."""
+def _loads_anything(text: str) -> bool:
+    # With tables and without, since clients differ and a table's cells end a code span.
     blocks = (*MarkdownIt().parse(text), *MarkdownIt().enable("table").parse(text))
     tokens = (token for block in blocks for token in (block, *(block.children or ())))
     return any(

@@ -1,8 +1,4 @@
-"""Tells the owner's messages from what a client asks for itself: titles, tags, summaries.
-
-The protocol does not mark these. A message taken for one is answered and not remembered, so the
-patterns are narrow.
-"""
+"""Reads a request: what is the owner's, what is history, and what the client added."""
 
 import binascii
 import json
@@ -26,7 +22,9 @@ INSTRUCTION_CHARS = 50_000
 _TEMPLATE = re.compile(r"\s*### Task:")
 
 
-class Piece(BaseModel):
+class ContentPart(BaseModel):
+    """A text, image, recording or file within a message."""
+
     type: str
     text: str = ""
     image_url: dict[str, Any] | str = ""
@@ -34,9 +32,11 @@ class Piece(BaseModel):
     file: dict[str, str | None] = {}
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
+    """One of a request's messages."""
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Piece] | None = None
+    content: str | list[ContentPart] | None = None
 
     @property
     def text(self) -> str:
@@ -50,10 +50,10 @@ class Message(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """Sampling settings and the client's own tools are ignored: the agent has its own."""
+    """A request's body. Its sampling settings and tools are ignored: the agent has its own."""
 
     model: str = ""
-    messages: list[Message] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1)
     stream: bool | None = False
     stream_options: dict[str, Any] | None = None
     n: Literal[1] | None = 1
@@ -86,13 +86,15 @@ class ChatRequest(BaseModel):
 
 
 @dataclass(frozen=True)
-class Turn:
+class ClientTurn:
+    """A request as the agent takes it: the history, the new texts, and what came with them."""
+
     earlier: list[Line]
     said: list[str]
     extras: Incoming
 
 
-def turn_in(request: ChatRequest) -> Turn:
+def turn_in(request: ChatRequest) -> ClientTurn:
     spoken = [each for each in request.messages if not each.is_system]
     if not spoken or spoken[-1].role != "user":
         raise InputError("The last message must be the user's: the agent runs its own tools.")
@@ -100,21 +102,21 @@ def turn_in(request: ChatRequest) -> Turn:
         raise InputError(f"A system prompt holds at most {INSTRUCTION_CHARS:,} characters.")
     start = max((at for at, each in enumerate(spoken, 1) if each.role != "user"), default=0)
     earlier = [
-        Line(each.role, unwrapped(each.text)[0] if each.role == "user" else each.text)
+        Line(each.role, _unwrapped(each.text)[0] if each.role == "user" else each.text)
         for each in spoken[:start]
         if each.role == "user" or each.role == "assistant"
     ]
-    said, retrieved = zip(*(unwrapped(each.text) for each in spoken[start:]), strict=True)
+    said, retrieved = zip(*(_unwrapped(each.text) for each in spoken[start:]), strict=True)
     pieces = spoken[-1].content if isinstance(spoken[-1].content, list) else []
     extras = Incoming(
         attachments=[_attachment(each) for each in pieces if each.type != "text"],
         quoted=[Quoted(text, "what the chat client retrieved") for text in retrieved[-1:] if text],
         instructions=request.instructions,
     )
-    return Turn(earlier, list(said), extras)
+    return ClientTurn(earlier, list(said), extras)
 
 
-def unwrapped(text: str) -> tuple[str, str]:
+def _unwrapped(text: str) -> tuple[str, str]:
     """The owner's words, and the documents that Open WebUI's template puts in front of them."""
     template, found, rest = text.rpartition("</context>")
     if not (found and _TEMPLATE.match(template)):
@@ -123,7 +125,7 @@ def unwrapped(text: str) -> tuple[str, str]:
     return query.strip(), template.partition("<context>")[2].strip()
 
 
-def _attachment(piece: Piece) -> Attachment:
+def _attachment(piece: ContentPart) -> Attachment:
     if piece.type == "input_audio":
         audio = piece.input_audio
         return Attachment(f"voice.{audio.get('format', 'wav')}", _decoded(audio.get("data", "")))
@@ -186,13 +188,17 @@ _LABEL = re.compile(
 )
 
 
-def is_errand(request: ChatRequest, last_turn: Sequence[str] = ()) -> bool:
-    """`last_turn` is the thread's newest message and its reply."""
+def is_utility_request(request: ChatRequest, last_turn: Sequence[str] = ()) -> bool:
+    """Whether the client asks for itself, as for a title, tags or a summary.
+
+    The protocol does not mark these. A message taken for one is answered and not remembered, so
+    the patterns are narrow. `last_turn` is the thread's newest message and its reply.
+    """
     spoken = [each for each in request.messages if not each.is_system]
     last = request.messages[-1]
     if last.is_system and spoken and spoken[-1].role == "assistant":
         return True  # An instruction about the chat, with nothing new from the owner.
-    text = unwrapped(spoken[-1].text)[0].strip() if spoken else ""
+    text = _unwrapped(spoken[-1].text)[0].strip() if spoken else ""
     if text.startswith("### Task:") and _SUBJECT_OF_A_TASK.search(text):
         return True
     quoted = [each[:_QUOTED_CHARS] for each in last_turn]

@@ -3,23 +3,22 @@
 from datetime import datetime
 from typing import Any
 
-from ....agent import Message, Step, Update
+from ....agent import MAIN, Message, Step, Update
 from ....agent.inspection import Stamp
 from ....models.tiers import is_configured
-from ....record.threads import MAIN
 from ..markup import render
-from .hub import Hub, Turn
-from .views import View
+from .hub import LiveTurn, TurnHub
+from .views import LiveView
 
 PAGE_MESSAGES = 30
 LISTED_THREADS = 100
 
 
-def page_of(hub: Hub, thread: str, before: str | None = None) -> list[Message]:
+def page_of(hub: TurnHub, thread: str, before: str | None = None) -> list[Message]:
     return hub.agent.threads.history(thread, PAGE_MESSAGES, before)
 
 
-def message_html(hub: Hub, thread: str, message: Message) -> str:
+def message_html(hub: TurnHub, thread: str, message: Message) -> str:
     turn = next((each for each in hub.turns(thread) if each.reply_id == message.id), None)
     enclosed = hub.agent.inspection.enclosures(message.enclosed)
     links = {"agent": hub.agent.home.root.name if hub.agent.home.parent else "", "id": message.id}
@@ -29,8 +28,10 @@ def message_html(hub: Hub, thread: str, message: Message) -> str:
     )
 
 
-class ChatView(View):
-    def __init__(self, hub: Hub, thread: str, find: str) -> None:
+class ChatView(LiveView):
+    """One thread as the Chat tab shows it, beside the threads whose names hold `find`."""
+
+    def __init__(self, hub: TurnHub, thread: str, find: str) -> None:
         super().__init__(hub, thread)
         self._find = find.casefold()
         self._shown: dict[str, bool] = {}
@@ -90,7 +91,7 @@ class ChatView(View):
     def draw(self) -> dict[str, Any]:
         known = {turn.run_id: turn for turn in self.hub.turns(self.thread)}
         # A turn that another process runs shows as busy, without its words.
-        turns = [known.get(key) or Turn(key, self.thread) for key in self._running[:1]]
+        turns = [known.get(key) or LiveTurn(key, self.thread) for key in self._running[:1]]
         # The turn of the unanswered message, or a retry that failed since the last one.
         newest = max(known, default=0)
         last = known.get(newest if newest > self._newest else int(self._unanswered or 0))

@@ -1,15 +1,15 @@
-"""The served agent, and the forked ones that visitors switch to."""
+"""Follows each agent's turns, whoever started them, and wakes the pages that show them."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from ....agent import (
     Agent,
     ApprovalNeeded,
+    Event,
     Failed,
     Finished,
     Incoming,
@@ -26,9 +26,8 @@ from ....agent import (
     ToolReturned,
     Update,
 )
-from ....agent.forks import fork_names
 from ....agent.inspection import Stamp
-from .logs import Logbook, log_turn
+from .logs import LogBuffer, log_turn
 
 KEPT_TURNS = 50
 
@@ -36,7 +35,9 @@ Listener = Callable[[Update | None], None]
 
 
 @dataclass
-class Call:
+class LiveCall:
+    """A tool call of a live turn. It has no result until it returns."""
+
     name: str
     arguments: str
     result: str | None = None
@@ -44,7 +45,9 @@ class Call:
 
 
 @dataclass
-class Turn:
+class LiveTurn:
+    """A turn as far as it has got, kept so that a page can join it at any moment."""
+
     run_id: int
     thread: str
     began: float = field(default_factory=time.monotonic)
@@ -53,13 +56,13 @@ class Turn:
     problem: str = ""
     text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
-    calls: dict[str, Call] = field(default_factory=dict)
+    calls: dict[str, LiveCall] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     recalled: int = 0
     running: set[tuple[str, ...]] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
 
-    def note(self, event: Any) -> None:
+    def apply(self, event: Event) -> None:
         match event:
             case Text():
                 self.text.append(event.text)
@@ -70,9 +73,9 @@ class Turn:
             case Recalled():
                 self.recalled = len(event.hits)
             case ToolCalled():
-                self.calls[event.id] = Call(event.name, event.arguments)
+                self.calls[event.id] = LiveCall(event.name, event.arguments)
             case ToolReturned():
-                call = self.calls.setdefault(event.id, Call(event.name, ""))
+                call = self.calls.setdefault(event.id, LiveCall(event.name, ""))
                 call.result, call.failed = event.result, event.failed
             case Notice():
                 self.notices.append(event.text)
@@ -81,32 +84,40 @@ class Turn:
             case Step():
                 self.running = self.running - {event.path}
                 self.steps.append(event)
+            case Finished():
+                self.over, self.reply_id = True, event.reply.id
+            case Failed():
+                self.over = True
+                self.problem = "" if isinstance(event.error, Stopped) else str(event.error)
 
 
-class Hub:
-    """It keeps text in memory only, and drops it once anything has been erased."""
+class TurnHub:
+    """One agent's recent turns, and the pages that listen for them.
 
-    def __init__(self, agent: Agent, logbook: Logbook) -> None:
-        self.agent, self.logbook = agent, logbook
+    It keeps text in memory only, and drops it once anything has been erased.
+    """
+
+    def __init__(self, agent: Agent, logs: LogBuffer) -> None:
+        self.agent, self.logs = agent, logs
         self.version = 0
         """Rises when messages, threads or approvals may have changed."""
         self.refusals: dict[str, Update] = {}
         """For each thread, its last message if that was refused after it had waited."""
-        self._turns: dict[int, Turn] = {}
+        self._turns: dict[int, LiveTurn] = {}
         self._listeners: set[Listener] = set()
         self._erasures = agent.inspection.stamp().erasures
-        self.close = agent.watch(self._note, steps=True)
+        self.close = agent.watch(self._on_update, steps=True)
 
-    def turns(self, thread: str) -> list[Turn]:
+    def turns(self, thread: str) -> list[LiveTurn]:
         """The thread's recent turns in this process, oldest first."""
         return [turn for turn in list(self._turns.values()) if turn.thread == thread]
 
     def stamp(self) -> Stamp:
-        """Call this before showing anything kept here, since any process may have erased it."""
+        """The record's state. Call it before showing anything kept here, which may be erased."""
         stamp = self.agent.inspection.stamp()
         if stamp.erasures != self._erasures:
             self._erasures, self._turns, self.refusals = stamp.erasures, {}, {}
-            self.logbook.clear()
+            self.logs.clear()
         return stamp
 
     @contextmanager
@@ -119,58 +130,55 @@ class Hub:
 
     def changed(self) -> None:
         self.version += 1
-        self._tell(None)
+        self._notify(None)
 
     def submit(self, incoming: Incoming, thread: str) -> None:
         self.refusals.pop(thread, None)
         self.agent.submit(incoming, thread)
         self.changed()
 
-    def _note(self, update: Update) -> None:
+    def _on_update(self, update: Update) -> None:
         if update.run_id:
-            self._follow(update.run_id, update)
+            self._track(update.run_id, update)
         if update.refused:
             self.refusals[update.thread] = update
         if isinstance(update.event, Started | Finished | Failed | Said | ApprovalNeeded):
             self.version += 1
-        self._tell(update)
+        self._notify(update)
 
-    def _follow(self, run_id: int, update: Update) -> None:
+    def _track(self, run_id: int, update: Update) -> None:
         event, turns = update.event, self._turns
         if isinstance(event, Started) or run_id not in turns:
             turns.pop(run_id, None)
-            turns[run_id] = Turn(run_id, update.thread)
+            turns[run_id] = LiveTurn(run_id, update.thread)
         turn = turns[run_id]
-        turn.note(event)
-        if isinstance(event, Finished):
-            turn.over, turn.reply_id = True, event.reply.id
-        elif isinstance(event, Failed):
-            turn.over = True
-            turn.problem = "" if isinstance(event.error, Stopped) else str(event.error)
+        turn.apply(event)
         if len(turns) > KEPT_TURNS:
             turns.pop(next((key for key in turns if turns[key].over), next(iter(turns))))
-        log_turn(self.logbook, update, turn.began)
+        log_turn(self.logs, update, turn.began)
 
-    def _tell(self, update: Update | None) -> None:
+    def _notify(self, update: Update | None) -> None:
         for listener in list(self._listeners):
             listener(update)
 
 
-class Agents:
+class ServedAgents:
+    """The served agent, and the forked ones that visitors switch to."""
+
     def __init__(self, served: Agent) -> None:
-        self.served, self.logbook = served, Logbook()
-        self._first = Hub(served, self.logbook)
-        self._others: dict[str, Hub] = {}
+        self.served, self.logs = served, LogBuffer()
+        self._first = TurnHub(served, self.logs)
+        self._others: dict[str, TurnHub] = {}
         self._opening = threading.Lock()
 
     def names(self) -> list[str]:
         """The other agents. A forked agent that is served by itself offers none."""
-        return [] if self.served.home.parent else fork_names(self.served.home)
+        return [] if self.served.home.parent else self.served.home.fork_names()
 
     def get(self, name: str | None) -> Agent:
         return self.hub(name).agent
 
-    def hub(self, name: str | None) -> Hub:
+    def hub(self, name: str | None) -> TurnHub:
         if not name or self.served.home.parent:
             return self._first
         with self._opening:
@@ -178,11 +186,11 @@ class Agents:
                 self._others.pop(name).agent.close()
             if name not in self._others:
                 agent = Agent.open(self.served.home.root, agent=name)
-                self._others[name] = Hub(agent, self.logbook)
+                self._others[name] = TurnHub(agent, self.logs)
             return self._others[name]
 
     def notice_erasures(self) -> None:
-        """The agents share one logbook."""
+        """Empty the log, which the agents share, if any of them has erased something."""
         for hub in (self._first, *self._others.values()):
             hub.stamp()
 

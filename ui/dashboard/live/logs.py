@@ -28,32 +28,36 @@ _LINE_CHARS = 1_000
 
 _SOURCES: dict[str, tuple[str, ...]] = {
     "recall": ("memory.search", "memory.index", "models.encoders", "models.onnx_model"),
-    "memory": ("memory", "checkpoints", "agent.worker", "agent.chores", "agent.night"),
-    "transport": ("ui", "telegram_bot", "cli"),
+    "memory": ("memory", "record", "checkpoints", "agent.worker", "features.consolidation"),
+    "transport": ("ui", "telegram_bot", "cli", "agent.messaging"),
 }
 
 
 @dataclass(frozen=True)
-class Line:
+class LogLine:
+    """One line of a log stream."""
+
     number: int
     time: float
     level: str
     text: str
 
 
-class Logbook(logging.Handler):
+class LogBuffer(logging.Handler):
+    """A logging handler that keeps the newest lines of each stream."""
+
     def __init__(self) -> None:
         super().__init__()
         self._numbers = itertools.count(1)
         self.clear()
 
     def clear(self) -> None:
-        self.streams: dict[str, deque[Line]] = {
+        self.streams: dict[str, deque[LogLine]] = {
             stream: deque(maxlen=KEPT_LINES) for stream in STREAMS
         }
 
     def add(self, stream: str, text: str, level: str = "info") -> None:
-        line = Line(next(self._numbers), time.time(), level, text[:_LINE_CHARS])
+        line = LogLine(next(self._numbers), time.time(), level, text[:_LINE_CHARS])
         self.streams[stream].append(line)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -67,7 +71,7 @@ class Logbook(logging.Handler):
         logger = logging.getLogger("everthread")
         before = logger.level
         for other in logger.handlers:
-            if not isinstance(other, Logbook):
+            if not isinstance(other, LogBuffer):
                 other.setLevel(other.level or logger.getEffectiveLevel())
         logger.setLevel(logging.DEBUG)
         logger.addHandler(self)
@@ -78,32 +82,32 @@ class Logbook(logging.Handler):
             logger.setLevel(before)
 
 
-def log_turn(book: Logbook, update: Update, began: float) -> None:
-    """Names and numbers only: never what was said."""
+def log_turn(logs: LogBuffer, update: Update, began: float) -> None:
+    """Log a turn's event, in names and numbers only: never what was said."""
     name = f"Turn {update.run_id}"
     match event := update.event:
         case Started():
             channel = update.channel.partition(":")[0] or "Python"
-            book.add("agent", f"{name} began in the thread {update.thread}.")
-            book.add("transport", f"{name} came in through {channel}.")
+            logs.add("agent", f"{name} began in the thread {update.thread}.")
+            logs.add("transport", f"{name} came in through {channel}.")
         case Recalled():
             arms = Counter(arm for hit in event.hits for arm in hit.arms)
             found = "".join(f", {count} by {arm}" for arm, count in arms.most_common())
-            book.add("recall", f"{name} recalled {len(event.hits)}{found}.")
+            logs.add("recall", f"{name} recalled {len(event.hits)}{found}.")
         case Step(done=True, path=("recall",)):
-            book.add("recall", f"{name}: recall took {event.seconds * 1000:,.0f} ms.")
+            logs.add("recall", f"{name}: recall took {event.seconds * 1000:,.0f} ms.")
         case ToolCalled():
-            book.add("agent", f"{name} called {event.name}.")
+            logs.add("agent", f"{name} called {event.name}.")
         case ToolReturned(failed=True):
-            book.add("agent", f"{name}: {event.name} failed.", "warning")
+            logs.add("agent", f"{name}: {event.name} failed.", "warning")
         case ApprovalNeeded():
-            book.add("agent", f"{name} waits for approval of {event.approval.tool}.")
+            logs.add("agent", f"{name} waits for approval of {event.approval.tool}.")
         case Restarted():
-            book.add("agent", f"{name}: the model broke off and was asked again.", "warning")
+            logs.add("agent", f"{name}: the model broke off and was asked again.", "warning")
         case Failed(error=Stopped()):
-            book.add("agent", f"{name} was stopped.")
+            logs.add("agent", f"{name} was stopped.")
         case Failed():
-            book.add("agent", f"{name} got no reply ({type(event.error).__name__}).", "error")
+            logs.add("agent", f"{name} got no reply ({type(event.error).__name__}).", "error")
         case Finished():
-            book.add("agent", f"{name} ended after {time.monotonic() - began:.2f} s.")
-            book.add("memory", f"{name}: the reply is stored as message {event.reply.id}.")
+            logs.add("agent", f"{name} ended after {time.monotonic() - began:.2f} s.")
+            logs.add("memory", f"{name}: the reply is stored as message {event.reply.id}.")

@@ -1,4 +1,4 @@
-"""The four log streams."""
+"""Sends a page what has changed in its view, as server-sent events. The chat's is apart."""
 
 import asyncio
 import json
@@ -13,19 +13,20 @@ from ....agent.inspection import Stamp
 from ....models.download import downloads
 from ..graph_layout import lay_out
 from ..markup import Markup, code, render
-from .hub import Agents, Hub
-from .logs import Line
+from .hub import ServedAgents, TurnHub
+from .logs import LogLine
 
 POLL_SECONDS = 2
 """How soon a page sees what another process has done."""
 _FRAME_SECONDS = 0.04
 _SILENCE_SECONDS = 20
+_STATE_CHARS = 6_000
 
 
-class View:
+class LiveView:
     """One page's view. `load` reads the record; `draw` adds what changes word by word."""
 
-    def __init__(self, hub: Hub, thread: str) -> None:
+    def __init__(self, hub: TurnHub, thread: str) -> None:
         self.hub, self.agent, self.thread = hub, hub.agent, thread
         self._loaded: tuple[int, Stamp] | None = None
         self._sent: dict[str, Any] = {}
@@ -51,7 +52,7 @@ class View:
         return changed
 
 
-async def events_of(view: View) -> AsyncIterator[str]:
+async def events_of(view: LiveView) -> AsyncIterator[str]:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     version = view.hub.version
 
@@ -83,11 +84,8 @@ async def events_of(view: View) -> AsyncIterator[str]:
                     await woken.wait()
 
 
-_STATE_CHARS = 6_000
-
-
 def state_html(state: Any) -> Markup:
-    """One key a line."""
+    """A graph's state as JSON, one key a line."""
     lines = (
         f"{json.dumps(key)}: {json.dumps(value, ensure_ascii=False, default=str)[:_STATE_CHARS]}"
         for key, value in state.items()
@@ -95,8 +93,10 @@ def state_html(state: Any) -> Markup:
     return code(",\n".join(lines), "json")
 
 
-class GraphView(View):
-    def __init__(self, hub: Hub, thread: str) -> None:
+class GraphView(LiveView):
+    """The topology, lit by the thread's latest turn, and that turn's steps."""
+
+    def __init__(self, hub: TurnHub, thread: str) -> None:
         super().__init__(hub, thread)
         self._picture = lay_out(self.agent.inspection.topology())
         self._running: set[int] = set()
@@ -132,7 +132,9 @@ class GraphView(View):
         }
 
 
-class DownloadView(View):
+class DownloadView(LiveView):
+    """The progress bar of model downloads, which is shown above every tab."""
+
     def concerns(self, update: Update) -> bool:
         return False
 
@@ -140,11 +142,13 @@ class DownloadView(View):
         return {"download": render("download_bar", progress=downloads.progress())}
 
 
-class LogsView(View):
-    def __init__(self, hub: Hub, agents: Agents) -> None:
+class LogsView(LiveView):
+    """The four log streams."""
+
+    def __init__(self, hub: TurnHub, agents: ServedAgents) -> None:
         super().__init__(hub, "")
         self._agents = agents
-        self._drawn: dict[str, list[Line]] = {}
+        self._drawn: dict[str, list[LogLine]] = {}
 
     def concerns(self, update: Update) -> bool:
         return not isinstance(update.event, Text | Step)
@@ -152,12 +156,12 @@ class LogsView(View):
     def draw(self) -> dict[str, Any]:
         self._agents.notice_erasures()
         had = self._drawn
-        self._drawn = {stream: list(lines) for stream, lines in self.hub.logbook.streams.items()}
+        self._drawn = {stream: list(lines) for stream, lines in self.hub.logs.streams.items()}
         return {
             stream: render("log_lines", lines=lines, clock=self._clock)
             for stream, lines in self._drawn.items()
             if had.get(stream) != lines
         }
 
-    def _clock(self, line: Line) -> datetime:
+    def _clock(self, line: LogLine) -> datetime:
         return datetime.fromtimestamp(line.time, self.agent.memory.zone)

@@ -1,4 +1,4 @@
-"""Saying things, and reading what was said."""
+"""The Chat tab's routes: sending messages and commands, and reading what was said."""
 
 from typing import Annotated, Any
 
@@ -6,11 +6,10 @@ from fastapi import APIRouter, Form, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
-from ....agent import Attachment, ConfirmationNeeded, Incoming, Terms
+from ....agent import MAIN, Attachment, ConfirmationNeeded, Incoming, Terms
 from ....config.errors import InputError
 from ....config.limits import MESSAGE_CHARS
-from ....record.threads import MAIN
-from ..forms import Done, Field, Kept, Visited, VisitedHub, fragment, unused_name
+from ..forms import CurrentAgent, CurrentHub, FormField, FormResult, KeptRows, fragment, unused_name
 from ..live.chat_view import PAGE_MESSAGES, message_html, page_of
 
 router = APIRouter(prefix="/ui/chat")
@@ -21,7 +20,7 @@ SENT_FILES = 10
 
 
 @router.post("/send")
-async def send(hub: VisitedHub, request: Request, thread: str = MAIN) -> Done:
+async def send(hub: CurrentHub, request: Request, thread: str = MAIN) -> FormResult:
     if int(request.headers.get("content-length", SENT_BYTES + 1)) > SENT_BYTES:
         raise InputError(f"A message and its files hold at most {SENT_BYTES // 10**6} MB.")
     async with request.form(max_files=SENT_FILES, max_part_size=4 * MESSAGE_CHARS + 4) as form:
@@ -33,51 +32,51 @@ async def send(hub: VisitedHub, request: Request, thread: str = MAIN) -> Done:
             key=f"web:{form['key']}" if form.get("key") else None,
         )
     await run_in_threadpool(hub.submit, incoming, thread)
-    return Done()
+    return FormResult()
 
 
 @router.post("/withdraw")
-def withdraw(hub: VisitedHub, id: Field) -> Done:
+def withdraw(hub: CurrentHub, id: FormField) -> FormResult:
     hub.agent.inbox.withdraw(id)
     hub.changed()
-    return Done("The message is withdrawn.")
+    return FormResult("The message is withdrawn.")
 
 
 @router.post("/warm-up")
-def warm_up(agent: Visited) -> Done:
-    """The owner has begun to type."""
+def warm_up(agent: CurrentAgent) -> FormResult:
+    """Load what a turn needs, since the owner has begun to type."""
     agent.inspection.warm_up()
-    return Done()
+    return FormResult()
 
 
 @router.post("/stop")
-def stop(hub: VisitedHub, thread: str = MAIN) -> Done:
+def stop(hub: CurrentHub, thread: str = MAIN) -> FormResult:
     hub.agent.runs.stop(thread)
     hub.changed()
-    return Done()
+    return FormResult()
 
 
 @router.post("/cancel")
-def cancel(hub: VisitedHub, id: Field) -> Done:
+def cancel(hub: CurrentHub, id: FormField) -> FormResult:
     hub.agent.runs.cancel(id)
     hub.changed()
-    return Done("The task is cancelled.")
+    return FormResult("The task is cancelled.")
 
 
 @router.get("/edit")
-def offer_editing(agent: Visited, id: str) -> HTMLResponse:
+def offer_editing(agent: CurrentAgent, id: str) -> HTMLResponse:
     return fragment("edit", hit=agent.memory.why(id).memory)
 
 
 @router.post("/retry")
 def retry(
-    hub: VisitedHub,
-    id: Field,
+    hub: CurrentHub,
+    id: FormField,
     text: Annotated[str | None, Form()] = None,
-    fork: Field = "",
-    confirmed: Field = "",
+    fork: FormField = "",
+    confirmed: FormField = "",
     thread: str = MAIN,
-) -> Done:
+) -> FormResult:
     agent = hub.agent
     if fork:
         thread = agent.threads.fork(thread, unused_name(agent, f"{thread} fork"), id).name
@@ -87,27 +86,29 @@ def retry(
     try:
         hub.submit(again, thread)
     except ConfirmationNeeded as needed:
-        return Done(ask=f"{needed.leaving.warning} Go on?")
-    return Done(thread=thread)
+        return FormResult(ask=f"{needed.leaving.warning} Go on?")
+    return FormResult(thread=thread)
 
 
 @router.post("/answer")
-def answer(hub: VisitedHub, id: Annotated[int, Form()], decision: Field, keep: Kept) -> Done:
+def answer(
+    hub: CurrentHub, id: Annotated[int, Form()], decision: FormField, keep: KeptRows
+) -> FormResult:
     choice: Any = decision
     hub.agent.approvals.submit(id, choice, keep)
     hub.changed()
-    return Done()
+    return FormResult()
 
 
-@router.post("/settle")
-def settle(hub: VisitedHub, key: Field, accept: Field = "") -> Done:
+@router.post("/resolve")
+def resolve(hub: CurrentHub, key: FormField, accept: FormField = "") -> FormResult:
     said = hub.agent.settle(key, bool(accept))
     hub.changed()
-    return Done(said)
+    return FormResult(said)
 
 
 @router.get("/older")
-def older(hub: VisitedHub, before: str, thread: str = MAIN) -> dict[str, Any]:
+def older(hub: CurrentHub, before: str, thread: str = MAIN) -> dict[str, Any]:
     hub.stamp()
     messages = page_of(hub, thread, before)
     html = "".join(message_html(hub, thread, each) for each in messages)
@@ -115,29 +116,29 @@ def older(hub: VisitedHub, before: str, thread: str = MAIN) -> dict[str, Any]:
 
 
 @router.get("/text")
-def text_of(agent: Visited, id: str) -> PlainTextResponse:
+def text_of(agent: CurrentAgent, id: str) -> PlainTextResponse:
     return PlainTextResponse("".join(hit.text for hit in agent.inspection.items([id])))
 
 
 @router.get("/result")
-def result_of(agent: Visited, id: str) -> HTMLResponse:
+def result_of(agent: CurrentAgent, id: str) -> HTMLResponse:
     found = agent.inspection.items([id])
     return fragment("result", result=found[0].text if found else "It has been erased.")
 
 
 @router.get("/image")
-def image(agent: Visited, name: str) -> FileResponse:
-    return FileResponse(agent.outside.album.find(name))
+def image(agent: CurrentAgent, name: str) -> FileResponse:
+    return FileResponse(agent.integrations.album.find(name))
 
 
 @router.get("/file")
-def file_of(agent: Visited, id: str, number: int) -> FileResponse:
-    """Only what the agent sent, and only to save or as a picture: it may have written HTML."""
+def file_of(agent: CurrentAgent, id: str, number: int) -> FileResponse:
+    """A file that the agent sent, only to save or as a picture: it may have written HTML."""
     path = dict(enumerate(agent.threads.message(id).files)).get(number)
     # Code in the workspace could put a link to any file in a sent file's place.
-    homely = agent.home.root.resolve()
+    home = agent.home.root.resolve()
     if not (path and path.is_file() and path.is_relative_to(agent.home.root)) or (
-        path.resolve() != homely / path.relative_to(agent.home.root)
+        path.resolve() != home / path.relative_to(agent.home.root)
     ):
         raise InputError("That file is no longer there.")
     shown = "inline" if path.suffix in (".png", ".jpg") else "attachment"

@@ -7,94 +7,102 @@ from ....agent import Agent
 from ....config.errors import InputError
 from ....memory.erasure.listing import CHANGED, Listing
 from ....memory.erasure.plans import Preview, PreviewChanged
-from ..forms import Done, Field, Kept, Visited, fragment
+from ..forms import CurrentAgent, FormField, FormResult, KeptRows, fragment
 from ..markup import render
 
 router = APIRouter(prefix="/ui/memory")
 
 
 @router.get("/why")
-def why(agent: Visited, id: str) -> HTMLResponse:
+def why(agent: CurrentAgent, id: str) -> HTMLResponse:
     return fragment("why", why=agent.memory.why(id))
 
 
 @router.get("/recalled")
-def recalled(agent: Visited, id: str) -> HTMLResponse:
+def recalled(agent: CurrentAgent, id: str) -> HTMLResponse:
     hits = agent.memory.why(id).recalled if agent.inspection.items([id]) else []
     return fragment("hits", hits=hits, nothing="They have been erased.")
 
 
 @router.get("/correct")
-def offer_correcting(agent: Visited, id: str) -> HTMLResponse:
+def offer_correcting(agent: CurrentAgent, id: str) -> HTMLResponse:
     return fragment("correct", hit=agent.memory.why(id).memory)
 
 
 @router.post("/correct")
-def correct(agent: Visited, id: Field, text: Field = "", changed: Field = "") -> Done:
+def correct(
+    agent: CurrentAgent, id: FormField, text: FormField = "", changed: FormField = ""
+) -> FormResult:
     if changed:
         agent.memory.remember(text, replaces=id)
-        return Done("Updated. The old fact is kept as past.")
+        return FormResult("Updated. The old fact is kept as past.")
     agent.memory.correct(id, text)
-    return Done("Corrected.")
+    return FormResult("Corrected.")
 
 
 @router.post("/remember")
-def remember(agent: Visited, text: Field = "") -> Done:
+def remember(agent: CurrentAgent, text: FormField = "") -> FormResult:
     agent.memory.remember(text)
-    return Done("Remembered.")
+    return FormResult("Remembered.")
 
 
 @router.post("/undo")
-def undo(agent: Visited, id: Field) -> Done:
+def undo(agent: CurrentAgent, id: FormField) -> FormResult:
     undone = {
         "add": "The fact is withdrawn.",
         "confirm": "Its latest confirmation is undone.",
         "close": "The fact holds again.",
         "correct": "The correction is undone.",
     }
-    return Done(undone[agent.memory.undo(id)[-1].action])
+    return FormResult(undone[agent.memory.undo(id)[-1].action])
 
 
 @router.get("/erasures")
-def erasures(agent: Visited) -> int:
+def erasures(agent: CurrentAgent) -> int:
     """How many there have been. An open page drops what it shows when this changes."""
     return agent.inspection.stamp().erasures
 
 
 @router.get("/forget")
-def offer_forgetting(agent: Visited, id: str) -> HTMLResponse:
+def offer_forgetting(agent: CurrentAgent, id: str) -> HTMLResponse:
     return HTMLResponse(_offer(_plan(agent, id, "").listing, id, ""))
 
 
 @router.post("/matching")
-def offer_forgetting_text(agent: Visited, matching: Field = "") -> HTMLResponse:
+def offer_forgetting_text(agent: CurrentAgent, matching: FormField = "") -> HTMLResponse:
     return HTMLResponse(_offer(_plan(agent, "", matching).listing, "", matching))
 
 
 @router.post("/forget")
-def forget(agent: Visited, shown: Field, keep: Kept, id: Field = "", matching: Field = "") -> Done:
+def forget(
+    agent: CurrentAgent,
+    shown: FormField,
+    keep: KeptRows,
+    id: FormField = "",
+    matching: FormField = "",
+) -> FormResult:
     """`shown` is the digest of the list that the owner saw."""
     plan = _plan(agent, id, matching)
     listing = plan.listing.keeping_as(keep)
     if listing.digest == shown:
         try:
             agent.forget(plan.without(*listing.keep))
-            return Done(" ".join([listing.outcome.partition("\n")[0], *listing.notes]))
+            return FormResult(" ".join([listing.outcome.partition("\n")[0], *listing.notes]))
         except PreviewChanged:
             listing = _plan(agent, id, matching).listing.keeping_as(keep)
-    return Done(sheet=_offer(listing, id, matching, CHANGED))
+    return FormResult(sheet=_offer(listing, id, matching, CHANGED))
 
 
 @router.post("/share")
-def share(agent: Visited, id: Field) -> Done:
+def share(agent: CurrentAgent, id: FormField) -> FormResult:
     agent.memory.share(id)
-    return Done("The web reader now knows this, and may tell a site.")
+    return FormResult("The web reader now knows this, and may tell a site.")
 
 
 @router.post("/unshare")
-def unshare(agent: Visited, id: Field) -> Done:
+def unshare(agent: CurrentAgent, id: FormField) -> FormResult:
     agent.memory.share(id, shared=False)
-    return Done("The web reader no longer knows this.")
+    return FormResult("The web reader no longer knows this.")
 
 
 def _offer(listing: Listing, memory_id: str, matching: str, changed: str = "") -> str:

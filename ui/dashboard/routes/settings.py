@@ -15,7 +15,7 @@ from ....models.chat import WITHOUT_TOOLS
 from ....models.failures import server_name
 from ....models.providers import PROVIDERS, provider_of
 from ....models.tiers import is_configured
-from ..forms import Done, Field, Visited, fragment
+from ..forms import CurrentAgent, FormField, FormResult, fragment
 from ..markup import render
 
 router = APIRouter(prefix="/ui")
@@ -37,26 +37,28 @@ def connect_form(agent: Agent) -> str:
     )
 
 
-def _server(provider: Field, url: Field = "", key: Field = "", header: Field = "") -> Server:
+def _server(
+    provider: FormField, url: FormField = "", key: FormField = "", header: FormField = ""
+) -> Server:
     return Server.reach(provider, url.strip(), key.strip(), headers=[*filter(None, [header])])
 
 
-Reached = Annotated[Server, Depends(_server)]
+ProviderServer = Annotated[Server, Depends(_server)]
 
 
 @router.get("/settings/model")
-def offer_providers(agent: Visited) -> HTMLResponse:
+def offer_providers(agent: CurrentAgent) -> HTMLResponse:
     return HTMLResponse(connect_form(agent))
 
 
 @router.post("/settings/models")
 def offer_models(
-    agent: Visited,
-    server: Reached,
-    provider: Field,
-    url: Field = "",
-    key: Field = "",
-    header: Field = "",
+    agent: CurrentAgent,
+    server: ProviderServer,
+    provider: FormField,
+    url: FormField = "",
+    key: FormField = "",
+    header: FormField = "",
 ) -> HTMLResponse:
     separate = separate_fast_model(agent.home)
     return fragment(
@@ -71,14 +73,20 @@ def offer_models(
 
 @router.post("/settings/model")
 def connect(
-    agent: Visited, request: Request, server: Reached, name: Field = "", fast: Field = ""
+    agent: CurrentAgent,
+    request: Request,
+    server: ProviderServer,
+    name: FormField = "",
+    fast: FormField = "",
 ) -> dict[str, str]:
     connected = connect_model(agent.home, server, name.strip() or server.suggestion, fast or None)
     return {**restart(request), "say": connected.summary}
 
 
 @router.post("/settings/theme")
-def set_theme(request: Request, theme: Field, accent: Field = "", tint: Field = "") -> dict:
+def set_theme(
+    request: Request, theme: FormField, accent: FormField = "", tint: FormField = ""
+) -> dict:
     colours = {"custom": [accent, tint], "accent": [accent]}.get(theme)
     changes = {"web.theme": "custom", "web.colours": colours} if colours else {"web.theme": theme}
     update_settings(request.app.state.agents.served.home, changes)
@@ -86,23 +94,23 @@ def set_theme(request: Request, theme: Field, accent: Field = "", tint: Field = 
 
 
 @router.get("/settings/value")
-def offer_value(agent: Visited, key: str) -> HTMLResponse:
+def offer_value(agent: CurrentAgent, key: str) -> HTMLResponse:
     value = in_force(agent.home, key)
     typed = "" if value is None else value if isinstance(value, str) else json.dumps(value)
     return fragment("setting", key=key, value=typed, secret=key.endswith(_SECRET_ENDINGS))
 
 
 @router.post("/settings/value")
-def set_value(agent: Visited, key: Field, value: Field = "") -> Done:
+def set_value(agent: CurrentAgent, key: FormField, value: FormField = "") -> FormResult:
     if "*" * 10 in value:  # A secret as it is shown, which would replace the real one.
         raise InputError("This holds a hidden secret. Type the secret in place of the asterisks.")
-    return Done(agent.outside.set_setting(key, value))
+    return FormResult(agent.config.set(key, value))
 
 
 @router.post("/settings/revoke")
-def revoke(agent: Visited, name: Field) -> Done:
+def revoke(agent: CurrentAgent, name: FormField) -> FormResult:
     agent.approvals.revoke(name)
-    return Done("It will ask again.")
+    return FormResult("It will ask again.")
 
 
 @router.post("/settings/restart")
@@ -116,28 +124,28 @@ def restart(request: Request) -> dict[str, str]:
 
 @router.get("/settings/boot")
 def boot(request: Request) -> str:
-    """Differs after each restart."""
+    """An id that differs after each restart."""
     return request.app.state.boot
 
 
 @router.post("/mcp-servers/sign-in")
-def start_sign_in(agent: Visited, name: Field) -> HTMLResponse:
-    return fragment("mcp_sign_in", name=name, url=agent.outside.start_sign_in(name))
+def start_sign_in(agent: CurrentAgent, name: FormField) -> HTMLResponse:
+    return fragment("mcp_sign_in", name=name, url=agent.integrations.start_sign_in(name))
 
 
 @router.post("/mcp-servers/finish")
-def finish_sign_in(agent: Visited, name: Field, address: Field = "") -> Done:
-    agent.outside.finish_sign_in(name, address)
-    return Done(f"Signed in to {name}.")
+def finish_sign_in(agent: CurrentAgent, name: FormField, address: FormField = "") -> FormResult:
+    agent.integrations.finish_sign_in(name, address)
+    return FormResult(f"Signed in to {name}.")
 
 
 @router.post("/mcp-servers/sign-out")
-def sign_out(agent: Visited, name: Field) -> Done:
-    return Done(agent.outside.sign_out(name))
+def sign_out(agent: CurrentAgent, name: FormField) -> FormResult:
+    return FormResult(agent.integrations.sign_out(name))
 
 
 @router.post("/backups")
-def back_up(agent: Visited) -> Done:
+def back_up(agent: CurrentAgent) -> FormResult:
     before = agent.backups.all()
     is_new = agent.backups.make() not in before
-    return Done("Backed up." if is_new else "Nothing has changed since the last backup.")
+    return FormResult("Backed up." if is_new else "Nothing has changed since the last backup.")

@@ -5,27 +5,26 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from ....agent import ConfirmationNeeded
-from ....record.threads import MAIN
-from ..forms import Done, Field, Visited, VisitedHub, fragment, unused_name
+from ....agent import MAIN, ConfirmationNeeded
+from ..forms import CurrentAgent, CurrentHub, FormField, FormResult, fragment, unused_name
 
 router = APIRouter(prefix="/ui")
 
 
 @router.get("/threads/new")
-def offer_new(agent: Visited) -> HTMLResponse:
+def offer_new(agent: CurrentAgent) -> HTMLResponse:
     return fragment("thread_new", name=unused_name(agent, "New thread"))
 
 
 @router.post("/threads/new")
-def create(hub: VisitedHub, name: Field = "") -> Done:
-    return Done(thread=hub.agent.threads.create(name).name)
+def create(hub: CurrentHub, name: FormField = "") -> FormResult:
+    return FormResult(thread=hub.agent.threads.create(name).name)
 
 
 @router.post("/threads/fork")
-def fork(agent: Visited, id: Field = "", thread: str = MAIN) -> Done:
+def fork(agent: CurrentAgent, id: FormField = "", thread: str = MAIN) -> FormResult:
     name = agent.threads.fork(thread, unused_name(agent, f"{thread} fork"), id or None).name
-    return Done(f"You are now in {name}.", thread=name)
+    return FormResult(f"You are now in {name}.", thread=name)
 
 
 @router.get("/threads/manage")
@@ -34,35 +33,35 @@ def offer_managing(thread: str = MAIN) -> HTMLResponse:
 
 
 @router.get("/threads/branches")
-def offer_branches(agent: Visited, thread: str = MAIN) -> HTMLResponse:
+def offer_branches(agent: CurrentAgent, thread: str = MAIN) -> HTMLResponse:
     return fragment("old_branches", branches=agent.threads.branches(thread), zone=agent.memory.zone)
 
 
 @router.get("/threads/branch")
-def read_branch(agent: Visited, id: str) -> HTMLResponse:
+def read_branch(agent: CurrentAgent, id: str) -> HTMLResponse:
     return fragment("old_branch", messages=agent.threads.branch(id))
 
 
 @router.post("/threads/restore")
-def restore(hub: VisitedHub, id: Field, confirmed: Field = "") -> Done:
+def restore(hub: CurrentHub, id: FormField, confirmed: FormField = "") -> FormResult:
     try:
         hub.agent.threads.restore(id, confirmed=bool(confirmed))
     except ConfirmationNeeded as needed:
-        return Done(ask=f"{needed.leaving.warning} Go on?")
+        return FormResult(ask=f"{needed.leaving.warning} Go on?")
     hub.changed()
-    return Done("It is restored.")
+    return FormResult("It is restored.")
 
 
 @router.post("/threads/rename")
-def rename(agent: Visited, name: Field = "", thread: str = MAIN) -> Done:
-    return Done(thread=thread if name == thread else agent.threads.rename(thread, name).name)
+def rename(agent: CurrentAgent, name: FormField = "", thread: str = MAIN) -> FormResult:
+    return FormResult(thread=thread if name == thread else agent.threads.rename(thread, name).name)
 
 
 @router.post("/threads/delete")
-def delete(hub: VisitedHub, thread: str = MAIN) -> Done:
+def delete(hub: CurrentHub, thread: str = MAIN) -> FormResult:
     hub.agent.threads.delete(thread)
     hub.changed()
-    return Done(f"{thread} is deleted.", thread=MAIN)
+    return FormResult(f"{thread} is deleted.", thread=MAIN)
 
 
 @router.get("/agents")
@@ -72,6 +71,6 @@ def offer_agents(request: Request, agent: str = "") -> HTMLResponse:
 
 
 @router.post("/agents")
-def fork_agent(agent: Visited, clone: Field, name: Field = "") -> Done:
+def fork_agent(agent: CurrentAgent, clone: FormField, name: FormField = "") -> FormResult:
     what: Any = clone
-    return Done(agent=agent.fork(name, what).root.name)
+    return FormResult(agent=agent.fork(name, what).root.name)

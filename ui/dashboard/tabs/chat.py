@@ -1,9 +1,9 @@
 """The Chat tab. It is fed by `live/chat_view.py`, and acts through `routes/chat.py`."""
 
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Chat", 0
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     page.widget("chat")

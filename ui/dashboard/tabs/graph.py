@@ -6,14 +6,14 @@ import gradio as gr
 
 from ....agent import Agent, EverthreadError, Message
 from ..markup import empty, render
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Graph", 25
 
 _PAGE_MESSAGES = 40
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     with gr.Tabs():
         with gr.Tab("Turn"):
             page.widget("graph")
@@ -30,7 +30,7 @@ def _history(agent: Agent, thread: str, before: str | None = None) -> list[Messa
     return agent.threads.history(thread, _PAGE_MESSAGES, before) if exists else []
 
 
-def _build_checkpoints(page: Page) -> None:
+def _build_checkpoints(page: TabPage) -> None:
     def show(request: gr.Request, before: str | None = None) -> str:
         agent, thread = page.agent(request), page.thread(request)
         messages = _history(agent, thread, before)
@@ -59,7 +59,7 @@ def _build_checkpoints(page: Page) -> None:
     view.click(show_older, None, view, show_progress="hidden")
 
 
-def _build_prompt(page: Page) -> None:
+def _build_prompt(page: TabPage) -> None:
     def show(request: gr.Request, at: str | None = None) -> str:
         agent, thread = page.agent(request), page.thread(request)
         asked = [each for each in _history(agent, thread) if each.role == "user"]
@@ -77,7 +77,7 @@ def _build_prompt(page: Page) -> None:
     view.click(show_other, None, view, show_progress="hidden")
 
 
-def _build_recall(page: Page) -> None:
+def _build_recall(page: TabPage) -> None:
     def show(query: str, request: gr.Request) -> str:
         agent = page.agent(request)
         if query.strip():

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,11 @@ from typing import Any
 import gradio as gr
 
 from ....agent import Agent
-from ....agent.inspection import uploads_of
 from ....config.errors import EverthreadError, InputError
 from ....memory.importers.report import ImportReport
 from ....memory.importers.times import DateOrderNeeded
-from ....memory.index.indexer import Progress
 from ..markup import Markup, button, card, empty, join, plain, table
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Import", 70
 
@@ -27,17 +25,17 @@ _ORDERS = [
     ("Month first", "mdy"),
     ("Year first", "ymd"),
 ]
-_TAKEN = (
+_IMPORT_HELP = (
     "Exports of ChatGPT, Claude, Telegram or WhatsApp as you downloaded them, Claude Code "
     "transcripts, message lists, notes and documents. Importing again adds only what is new."
 )
 _REPLACE = "Replace earlier uploads of the same name"
 _LEARNING = "You are shown the cost of a large import first. Unticked, it is only searchable"
-_GIVEN = "All that the agent remembers, as Markdown and JSON Lines, without settings or keys."
+_EXPORT_HELP = "All that the agent remembers, as Markdown and JSON Lines, without settings or keys."
 
 
-def build(page: Page) -> None:
-    def bring(
+def build(page: TabPage) -> None:
+    def import_files(
         files: list[str] | None,
         me: str,
         order: Any,
@@ -48,19 +46,17 @@ def build(page: Page) -> None:
     ) -> tuple[str, Any]:
         if not files:
             return empty("Drop a file first."), gr.skip()
-        agent, choices = (
-            page.agent(request),
-            {"me": me.strip() or None, "date_order": order or None},
-        )
+        agent = page.agent(request)
         try:
-            with _steadily_named(agent, files) as paths:
+            with _at_stable_paths(agent, files) as paths:
                 reports = agent.memory.import_files(
                     paths,
-                    **choices,
+                    me=me.strip() or None,
+                    date_order=order or None,
                     same_name="replace" if replace else "keep",
                     extract=None if learn else False,
                     wait=False,
-                    progress=_shown(bar),
+                    progress=_progress_to(bar),
                 )
         except EverthreadError as error:
             asks = isinstance(error, DateOrderNeeded)
@@ -78,17 +74,17 @@ def build(page: Page) -> None:
 
     def export(request: gr.Request, bar: gr.Progress = gr.Progress()) -> Any:  # noqa: B008
         agent = page.agent(request)
-        uploads_of(agent.home).mkdir(mode=0o700, exist_ok=True)
-        place = uploads_of(agent.home) / "export" / agent.home.root.name
+        agent.home.uploads.mkdir(mode=0o700, exist_ok=True)
+        place = agent.home.uploads / "export" / agent.home.root.name
         place.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=place) as folder:
-            agent.transfer.export(folder, _shown(bar))
+            agent.transfer.export(folder, _progress_to(bar))
             path = shutil.make_archive(str(place / "everthread-export"), "zip", folder)
         return gr.File(path, visible=True)
 
     with gr.Row():
         with gr.Column(scale=3):
-            page.panel(card("Bring your history in", plain(_TAKEN)))
+            page.panel(card("Bring your history in", plain(_IMPORT_HELP)))
             files = gr.File(file_count="multiple", show_label=False, elem_id="import-files")
             me = gr.Textbox(label="Your name in these chats", info="For WhatsApp and Telegram")
             order = gr.Radio(_ORDERS, value="", label="Dates like 01/02/24")
@@ -97,21 +93,24 @@ def build(page: Page) -> None:
             start = gr.Button("Import", variant="primary")
             results = page.panel(min_height=80, elem_id="import-results")
         with gr.Column(scale=2):
-            page.panel(card("Take it all out", plain(_GIVEN)))
-            leave = gr.Button("Export")
+            page.panel(card("Take it all out", plain(_EXPORT_HELP)))
+            export_button = gr.Button("Export")
             archive = gr.File(label="Your export", visible=False, interactive=False)
-    brought = start.click(
-        bring, [files, me, order, replace, learn], [results, files], show_progress_on=results
+    imported = start.click(
+        import_files, [files, me, order, replace, learn], [results, files], show_progress_on=results
     )
-    brought.then(lambda: False, None, replace)  # It is agreed to for one import only.
+    imported.then(lambda: False, None, replace)  # It is agreed to for one import only.
     results.click(mine, None, results)
-    leave.click(export, None, archive, show_progress_on=results)
+    export_button.click(export, None, archive, show_progress_on=results)
 
 
 @contextmanager
-def _steadily_named(agent: Agent, files: list[str]) -> Iterator[list[Path]]:
-    """A document is known by its path, and an upload's path changes with its content."""
-    folder = uploads_of(agent.home) / "import"
+def _at_stable_paths(agent: Agent, files: list[str]) -> Iterator[list[Path]]:
+    """Move the uploads for a while to paths made of their names alone.
+
+    A document is known by its path, and an upload's path changes with its content.
+    """
+    folder = agent.home.uploads / "import"
     folder.mkdir(exist_ok=True)
     moved: dict[Path, Path] = {}
     try:
@@ -128,7 +127,7 @@ def _steadily_named(agent: Agent, files: list[str]) -> Iterator[list[Path]]:
                 place.replace(file)
 
 
-def _shown(bar: gr.Progress) -> Progress:
+def _progress_to(bar: gr.Progress) -> Callable[[str, int, int], None]:
     def show(stage: str, done: int, total: int) -> None:
         bar(done / (total or 1), stage)
 
@@ -136,7 +135,7 @@ def _shown(bar: gr.Progress) -> Progress:
 
 
 def _without_folder(agent: Agent, text: str) -> str:
-    return re.sub(re.escape(str(uploads_of(agent.home))) + r"[\\/]\w+[\\/]", "", text)
+    return re.sub(re.escape(str(agent.home.uploads)) + r"[\\/]\w+[\\/]", "", text)
 
 
 def _results(agent: Agent, reports: list[ImportReport]) -> Markup:

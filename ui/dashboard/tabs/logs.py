@@ -1,9 +1,9 @@
-"""The Logs tab. It is fed by `live/logs_view.py`."""
+"""The Logs tab. It is fed by `live/views.py`."""
 
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Logs", 80
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     page.widget("logs")

@@ -1,29 +1,27 @@
-"""The Memory tab's editor for personalities."""
+"""The Memory tab: facts and search, entities, the observation log, and personalities."""
 
 import difflib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
 
 import gradio as gr
 
-from ....agent import Agent
+from ....agent import COMMON, Agent
 from ....config.errors import InputError
 from ....config.wording import counted
-from ....memory.batches.status import SetAside
-from ....memory.entities.entities import Entity, Overview
-from ....memory.personalities import COMMON
 from ..markup import Markup, button, card, code, empty, join, plain, render, table
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Memory", 20
 
-_LISTED, _FOUND, _ENTITIES = 200, 30, 30
+_LISTED, _FOUND, _ENTITIES, _SET_ASIDE = 200, 30, 30, 50
+_RING_WIDTH, _RING_HEIGHT = 200, 175
+_VERSIONS = 20
+_NEW = "---\ndescription: \n---\n"
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     _build_status(page)
     with gr.Tabs():
         with gr.Tab("Facts"):
@@ -36,9 +34,9 @@ def build(page: Page) -> None:
             _build_personalities(page, tab)
 
 
-def _build_status(page: Page) -> None:
+def _build_status(page: TabPage) -> None:
     def show(request: gr.Request) -> str:
-        return memory_cards(page.agent(request))
+        return _status_cards(page.agent(request))
 
     def press(event: gr.EventData, request: gr.Request) -> str:
         agent = page.agent(request)
@@ -53,7 +51,33 @@ def _build_status(page: Page) -> None:
     view.click(press, None, view, show_progress="hidden")
 
 
-def _build_facts(page: Page) -> None:
+def _status_cards(agent: Agent) -> Markup:
+    """What is behind, and what was set aside. There are none while all is well."""
+    status, cards = agent.background.status(), []
+    if status.is_behind:
+        lines = [status.what_waits, *map(str, status.delays)]
+        stuck = any(not delay.waits_for_budget for delay in status.delays)
+        again = [button("Try now", "resume")] if stuck else []
+        cards.append(card("Memory is behind", plain("\n".join(filter(None, lines))), buttons=again))
+    if status.set_aside:
+        rows = []
+        for text in status.set_aside[:_SET_ASIDE]:
+            place = f" in {text.thread}" if text.thread else ""
+            retry = button("Try again", "retry", id=text.id)
+            rows.append((f"#{text.id}{place}: {text.excerpt}", text.work, text.reason, retry))
+        count = len({each.id for each in status.set_aside})
+        cards.append(
+            card(
+                f"{counted(count, 'text')} set aside",
+                table(("Text", "Left out of", "Why", ""), rows),
+                meta="They are kept, and search finds them. Work on the rest has gone on.",
+                buttons=[button("Try all again", "retry", id="")],
+            )
+        )
+    return join(cards)
+
+
+def _build_facts(page: TabPage) -> None:
     def show(query: str, day: str | None, past: bool, request: gr.Request) -> str:
         agent = page.agent(request)
         moment = _end_of(day, agent) if day else None
@@ -93,25 +117,18 @@ def _end_of(day: str, agent: Agent) -> datetime:
         raise InputError("Write the date like 2026-03-15.") from None
 
 
-def _build_entities(page: Page) -> None:
+def _build_entities(page: TabPage) -> None:
     def show(name: str, request: gr.Request) -> str:
         agent = page.agent(request)
         entities = agent.memory.entities
         listed = entities.find(name)[:_ENTITIES] if name.strip() else entities.all(_ENTITIES)
         if not listed:
             return empty(f"Nothing is called {name}." if name else "Nobody has been named yet.")
-        return around(f"e{listed[0].id}", listed, agent)
+        return _entity_page(f"e{listed[0].id}", listed, agent)
 
     def follow(event: gr.EventData, request: gr.Request) -> str:
         agent = page.agent(request)
-        return around(event.id, agent.memory.entities.all(_ENTITIES), agent)
-
-    def around(entity_id: str, listed: list, agent: Agent) -> str:
-        overview = agent.memory.entities.overview
-        seen = overview(entity_id)
-        web = web_around(seen, [overview(f"e{tie.entity.id}", 1) for tie in seen.ties])
-        newest = agent.inspection.items(item.id for item in reversed(seen.newest))
-        return render("entities", listed=listed, seen=seen, web=web, newest=newest)
+        return _entity_page(event.id, agent.memory.entities.all(_ENTITIES), agent)
 
     with gr.Row(elem_classes="et-controls"):
         name = gr.Textbox(label="Find", placeholder="A person, a place or a thing", max_lines=1)
@@ -120,7 +137,36 @@ def _build_entities(page: Page) -> None:
     view.click(follow, None, view, show_progress="hidden")
 
 
-def _build_observations(page: Page) -> None:
+def _entity_page(entity_id: str, listed: list, agent: Agent) -> str:
+    """An entity in the middle, with those named with it on a ring around, and its mentions."""
+    overview = agent.memory.entities.overview
+    seen = overview(entity_id)
+    neighbours = [overview(f"e{tie.entity.id}", 1) for tie in seen.ties]
+    points = {seen.entity.id: (0, 0)}
+    for place, each in enumerate(neighbours):
+        angle = math.tau * (place + 0.25) / len(neighbours)
+        x, y = _RING_WIDTH * math.sin(angle), -_RING_HEIGHT * math.cos(angle)
+        points[each.entity.id] = round(x), round(y)
+    strengths = {
+        frozenset((each.entity.id, tie.entity.id)): tie.strength
+        for each in (*neighbours, seen)
+        for tie in each.ties
+        if tie.entity.id in points
+    }
+    return render(
+        "entities",
+        listed=listed,
+        seen=seen,
+        nodes=[(each.entity, *points[each.entity.id]) for each in (seen, *neighbours)],
+        links=[
+            (points[min(pair)], points[max(pair)], strength, min(6, 1 + math.log2(strength)))
+            for pair, strength in strengths.items()
+        ],
+        newest=agent.inspection.items(item.id for item in reversed(seen.newest)),
+    )
+
+
+def _build_observations(page: TabPage) -> None:
     def show(request: gr.Request) -> str:
         agent, thread = page.agent(request), page.thread(request)
         exists = any(each.name == thread for each in agent.threads.all())
@@ -134,86 +180,7 @@ def _build_observations(page: Page) -> None:
     page.view(show)
 
 
-_SET_ASIDE = 50
-
-
-def memory_cards(agent: Agent) -> Markup:
-    """Nothing while all is well."""
-    status, cards = agent.background.status(), []
-    if status.is_behind:
-        lines = [status.what_waits, *map(str, status.delays)]
-        stuck = any(not delay.waits_for_budget for delay in status.delays)
-        again = [button("Try now", "resume")] if stuck else []
-        cards.append(card("Memory is behind", plain("\n".join(filter(None, lines))), buttons=again))
-    if status.set_aside:
-        rows = map(_row, status.set_aside[:_SET_ASIDE])
-        count = len({each.id for each in status.set_aside})
-        cards.append(
-            card(
-                f"{counted(count, 'text')} set aside",
-                table(("Text", "Left out of", "Why", ""), rows),
-                meta="They are kept, and search finds them. Work on the rest has gone on.",
-                buttons=[button("Try all again", "retry", id="")],
-            )
-        )
-    return join(cards)
-
-
-def _row(text: SetAside) -> tuple[object, ...]:
-    place = f" in {text.thread}" if text.thread else ""
-    again = button("Try again", "retry", id=text.id)
-    return f"#{text.id}{place}: {text.excerpt}", text.work, text.reason, again
-
-
-_ACROSS, _DOWN = 200, 175
-
-
-@dataclass(frozen=True)
-class Spot:
-    entity: Entity
-    x: int
-    y: int
-
-
-@dataclass(frozen=True)
-class Link:
-    one: Spot
-    other: Spot
-    strength: int
-
-    @property
-    def width(self) -> float:
-        return min(6, 1 + math.log2(self.strength))
-
-
-@dataclass(frozen=True)
-class Web:
-    spots: list[Spot]
-    links: list[Link]
-
-
-def web_around(centre: Overview, neighbours: Sequence[Overview]) -> Web:
-    spots = {centre.entity.id: Spot(centre.entity, 0, 0)}
-    for place, each in enumerate(neighbours):
-        angle = math.tau * (place + 0.25) / len(neighbours)
-        x, y = _ACROSS * math.sin(angle), -_DOWN * math.cos(angle)
-        spots[each.entity.id] = Spot(each.entity, round(x), round(y))
-    links = {
-        frozenset((each.entity.id, tie.entity.id)): Link(
-            spots[each.entity.id], spots[tie.entity.id], tie.strength
-        )
-        for each in (*neighbours, centre)
-        for tie in each.ties
-        if tie.entity.id in spots
-    }
-    return Web(list(spots.values()), list(links.values()))
-
-
-_VERSIONS = 20
-_NEW = "---\ndescription: \n---\n"
-
-
-def _build_personalities(page: Page, tab: gr.Tab) -> None:
+def _build_personalities(page: TabPage, tab: gr.Tab) -> None:
     def load(name: str, request: gr.Request) -> tuple[Any, ...]:
         memory = page.agent(request).memory
         known = memory.personalities.all()
@@ -227,7 +194,9 @@ def _build_personalities(page: Page, tab: gr.Tab) -> None:
                     "You" if each.author == "owner" else "The agent",
                     code("\n".join(line.rstrip() for line in list(lines)[2:]), "diff"),
                     meta=each.time.astimezone(memory.zone),
-                    buttons=[button("Restore", "restore", id=each.id)] * (each.source != source),
+                    buttons=[]
+                    if each.source == source
+                    else [button("Restore", "restore", id=each.id)],
                 )
             )
             before = each.source

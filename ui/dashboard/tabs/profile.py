@@ -10,7 +10,7 @@ from ....features.consolidation.journal import JournalEntry, NightRun
 from ....features.consolidation.profile import Line, by_heading, cites
 from .. import markup
 from ..markup import Markup, button, card, empty, join
-from ..page import Page
+from ..page import TabPage
 
 TITLE = "Profile"
 ORDER = 35
@@ -18,7 +18,7 @@ ORDER = 35
 _SECTION = Markup('<h3 class="et-night-title">{}</h3>{}')
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     consolidate = gr.Button("Consolidate now", size="md", scale=0, elem_id="consolidate")
     with gr.Row():
         with gr.Column():
@@ -123,7 +123,7 @@ def _run(run: NightRun, zone: tzinfo) -> Markup:
         f"{run.time.astimezone(zone):%Y-%m-%d %H:%M}",
         markup.table(("outcome", "proposal", ""), rows) if rows else empty("Nothing was proposed."),
         meta=f"{run.id}: {run.outcome}",
-        buttons=[whole] * any(each.status == "applied" for each in run.entries),
+        buttons=[whole] if any(each.status == "applied" for each in run.entries) else [],
     )
 
 

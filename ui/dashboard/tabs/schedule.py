@@ -6,7 +6,7 @@ from ....agent import Agent
 from ....agent.messaging.outbox import OutboxEntry
 from ....features.schedules.timetable import Schedule
 from ..markup import Markup, button, card, empty, join, plain, table
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Schedule", 55
 
@@ -14,7 +14,7 @@ _RUNS_SHOWN = 20
 _KINDS = [("Reminder", "reminder"), ("Job for the model", "job")]
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     def show(request: gr.Request) -> str:
         return _overview(page.agent(request))
 
@@ -72,12 +72,12 @@ def _scheduled(schedule: Schedule) -> Markup:
     )
 
 
-def _troubled(letter: OutboxEntry, agent: Agent) -> Markup:
+def _troubled(entry: OutboxEntry, agent: Agent) -> Markup:
     return card(
-        "Telegram: in doubt" if letter.state == "doubt" else "Telegram: not sent",
-        plain(letter.trouble(agent.memory.zone)),
+        "Telegram: in doubt" if entry.state == "doubt" else "Telegram: not sent",
+        plain(entry.trouble(agent.memory.zone)),
         buttons=[
-            button("Send it again", "resend", id=letter.id, style="primary"),
-            button("Leave it", "leave", id=letter.id),
+            button("Send it again", "resend", id=entry.id, style="primary"),
+            button("Leave it", "leave", id=entry.id),
         ],
     )

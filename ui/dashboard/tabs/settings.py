@@ -6,7 +6,7 @@ from ....config.loading import flatten, load_settings
 from ....config.showing import in_force
 from .. import themes
 from ..markup import render, table
-from ..page import Page
+from ..page import TabPage
 from ..routes.settings import connect_form
 
 TITLE, ORDER = "Settings", 90
@@ -14,7 +14,7 @@ TITLE, ORDER = "Settings", 90
 _LIVE = {"web": {"theme", "colours"}}
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     def appearance() -> str:
         web = load_settings(page.agents.served.home).web
         current = themes.chosen_theme(web)
@@ -27,7 +27,7 @@ def build(page: Page) -> None:
         return render("access", allowed=page.agent(request).approvals.allowed())
 
     def mcp_servers(request: gr.Request) -> str:
-        return render("mcp_servers", servers=page.agent(request).outside.mcp_servers())
+        return render("mcp_servers", servers=page.agent(request).integrations.mcp_servers())
 
     def backups(request: gr.Request) -> str:
         agent = page.agent(request)
@@ -35,7 +35,7 @@ def build(page: Page) -> None:
         rows = [(each.name, each.made.astimezone(zone), each.size) for each in found]
         return render(
             "backups",
-            checks=agent.backups.examine(agent.home, agent.settings),
+            checks=agent.backups.health_checks(agent.home, agent.settings),
             listed=table(("Backup", "Made", "Size"), rows) if rows else "",
             folder=agent.home.backups,
             command=agent.backups.store.restore_command,

@@ -7,7 +7,7 @@ import gradio as gr
 from ....agent import Agent
 from ....features.shelf.entries import ShelfEntry
 from ..markup import Markup, button, card, empty, join, markdown, sheet_button
-from ..page import Page
+from ..page import TabPage
 
 TITLE = "Shelf"
 ORDER = 32
@@ -20,7 +20,7 @@ _FOLDED = Markup(
 _DRAFT = Markup('<div class="et-episode">{}</div>')
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     query = gr.Textbox(
         label="Search the episodes",
         show_label=False,
@@ -61,12 +61,12 @@ def build(page: Page) -> None:
 
 
 def _carry_out(agent: Agent, action: str, episode_id: int) -> list[str]:
-    """Returns what the owner must be told."""
+    """Act on an episode's button, and return what the owner must be told."""
     shelf = agent.shelf
     if action in ("expire", "restore"):
         shelf.expire(episode_id, shelf.syncer.today if action == "expire" else None)
         return []
-    return [shelf.confirm_choice(f"shelf:{episode_id}", action == "confirm")]
+    return [agent.settle(f"shelf:{episode_id}", action == "confirm")]
 
 
 def _listing(agent: Agent, words: str, count: int = _PAGE) -> Markup:
@@ -75,7 +75,7 @@ def _listing(agent: Agent, words: str, count: int = _PAGE) -> Markup:
         by_id = {str(entry.id): entry for entry in found}
         hits = [by_id[hit.id] for hit in agent.shelf.search(words) if hit.id in by_id]
         return _group("Best matches", hits) or empty("No episode matches.")
-    more = [button("Show more", "more", count=count + _PAGE)] * (len(found) > count)
+    more = [button("Show more", "more", count=count + _PAGE)] if len(found) > count else []
     groups = [_group("Waiting for you", agent.shelf.drafts()), _group("Episodes", found[:count])]
     return join([*groups, *more]) or empty(
         "The shelf is empty. Ask the agent to write up a piece of work."

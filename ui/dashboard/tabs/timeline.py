@@ -7,7 +7,7 @@ import gradio as gr
 from ....agent import Agent
 from ....features.shelf.topics.timeline import Period, Slice, Unit
 from ..markup import Markup, button, card, empty, join, plain
-from ..page import Page
+from ..page import TabPage
 
 TITLE = "Timeline"
 ORDER = 33
@@ -15,7 +15,7 @@ ORDER = 33
 _HEADING = Markup('<h3>{} <span class="et-meta">{}</span></h3>')
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     by = gr.Radio([("Days", "day"), ("Weeks", "week")], value="day", container=False)
     panel = page.panel()
 
@@ -37,7 +37,7 @@ def build(page: Page) -> None:
 
 def _listing(agent: Agent, by: Unit, until: date | None) -> Markup:
     periods = agent.shelf.timeline(by, until=until)
-    buttons = [button("Newest", "earlier", until="")] * bool(until)
+    buttons = [button("Newest", "earlier", until="")] if until else []
     if not periods:
         return join([empty("Nothing earlier." if until else "Nothing has happened yet."), *buttons])
     buttons.append(button("Earlier", "earlier", until=str(periods[-1].start - timedelta(days=1))))
@@ -46,7 +46,7 @@ def _listing(agent: Agent, by: Unit, until: date | None) -> Markup:
 
 def _period(period: Period, by: Unit) -> Markup:
     name = f"Week of {period.start}" if by == "week" else f"{period.start:%A} {period.start}"
-    count = f"messages: {period.messages:,}" * bool(period.messages)
+    count = f"messages: {period.messages:,}" if period.messages else ""
     episodes = (card(e.title, plain(e.digest), meta=f"#{e.id} · episode") for e in period.episodes)
     return join([_HEADING.format(name, count), *map(_topic, period.topics), *episodes])
 
@@ -56,7 +56,7 @@ def _topic(topic: Slice) -> Markup:
         f"{topic.started:%a %H:%M}",
         topic.thread,
         f"messages #{topic.first_message} to #{topic.last_message}",
-        "open" * (not topic.closed),
+        "" if topic.closed else "open",
         ", ".join(topic.keywords),
     )
     buttons = [button("Draft an episode", "draft", id=topic.id)]

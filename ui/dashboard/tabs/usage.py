@@ -8,15 +8,15 @@ import gradio as gr
 
 from ....agent import Agent
 from ....config.wording import dollars
-from ....record.spending.shares import CHAT, TITLES
+from ....record.spending.shares import TITLES
 from ....record.usage import total_cost
 from ..markup import Markup, button, card, empty, join, plain, render, table
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Usage", 85
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     def show(span: int, request: gr.Request) -> str:
         memory = page.agent(request).memory
         if not (rows := memory.usage.by_day(span)):
@@ -40,7 +40,7 @@ def build(page: Page) -> None:
             figures=figures,
             days=days,
             highest=max(spent.total() for spent in days.values()) or 1,
-            purposes=sorted({row.purpose for row in rows}, key=lambda name: (name != CHAT, name)),
+            purposes=sorted({row.purpose for row in rows}, key=lambda name: (name != "chat", name)),
             rows=[
                 (*astuple(row)[:-1], _share(row.cached_tokens, row.input_tokens), dollars(row.cost))
                 for row in sorted(rows, key=lambda row: row.day, reverse=True)

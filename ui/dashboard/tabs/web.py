@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 import gradio as gr
 
 from ..markup import Markup, empty, render
-from ..page import Page
+from ..page import TabPage
 
 TITLE = "Web"
 ORDER = 62
@@ -13,7 +13,7 @@ ORDER = 62
 _NONE = "There are no apps yet. Ask for one in the chat, such as a photo diary."
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     with gr.Row(elem_classes="et-controls"):
         chosen = gr.Dropdown([], label="App", interactive=True, filterable=False, scale=4)
         reload = gr.Button("Reload", scale=0, min_width=110)

@@ -11,7 +11,7 @@ from ....config.errors import EverthreadError, InputError
 from ....features.self_modify.change import Change
 from ....tools.sandbox.workspace import Workspace
 from ..markup import Markup, button, card, code, empty, join, render
-from ..page import Page
+from ..page import TabPage
 
 TITLE, ORDER = "Workspace", 60
 
@@ -36,7 +36,7 @@ class Refresh(NamedTuple):
     inputs: Sequence[Any] = ()
 
 
-def build(page: Page) -> None:
+def build(page: TabPage) -> None:
     sections = {
         "Files": _build_editor,
         "Uncommitted": _build_uncommitted,
@@ -53,7 +53,7 @@ def build(page: Page) -> None:
                     page.on_open(refresh, outputs, inputs, shows_memory=False)
 
 
-def _build_editor(page: Page) -> Refresh:
+def _build_editor(page: TabPage) -> Refresh:
     opened = gr.State(("", ""))
     with gr.Row():
         with gr.Column(scale=1, min_width=220):
@@ -117,13 +117,13 @@ def _save(workspace: Workspace, path: str, text: str, opened: Opened) -> str:
 
 
 def _shaped_like(original: str, edited: str) -> str:
-    """Gradio's editor drops carriage returns, and the space around the text."""
+    """Put back the carriage returns and outer space that Gradio's editor drops."""
     if "\r\n" in original and "\r" not in edited:
         edited = edited.replace("\n", "\r\n")
     if not (original.strip() and edited.strip()):
         return edited
     before, _, after = original.partition(original.strip())
-    return before + edited + after * (not edited.endswith("\n"))
+    return before + edited if edited.endswith("\n") else before + edited + after
 
 
 def _tree(workspace: Workspace, current: str) -> Markup:
@@ -135,7 +135,7 @@ def _tree(workspace: Workspace, current: str) -> Markup:
     return render("file_tree", tree=tree, current=current, is_cut=len(entries) > LISTED)
 
 
-def _build_uncommitted(page: Page) -> Refresh:
+def _build_uncommitted(page: TabPage) -> Refresh:
     with gr.Row(elem_classes="et-controls"):
         message = gr.Textbox(label="Commit message", max_lines=1, scale=4)
         commit_button = gr.Button("Commit all", variant="primary", scale=0, min_width=130)
@@ -158,7 +158,7 @@ def _build_uncommitted(page: Page) -> Refresh:
     return Refresh(refresh, panel)
 
 
-def _build_commits(page: Page) -> Refresh:
+def _build_commits(page: TabPage) -> Refresh:
     panel = page.panel()
 
     def listing(request: gr.Request, shown: str = "") -> Markup:
@@ -169,7 +169,7 @@ def _build_commits(page: Page) -> Refresh:
                 is_shown, time = commit.id == shown, commit.time.astimezone(agent.memory.zone)
                 diff = code(sandbox.wait(sandbox.git.show(shown)), "diff") if is_shown else ""
                 toggle = button(
-                    "Hide" if is_shown else "Diff", "show", id=commit.id * (not is_shown)
+                    "Hide" if is_shown else "Diff", "show", id="" if is_shown else commit.id
                 )
                 meta = f"{commit.id} · {commit.author} · {time:%Y-%m-%d %H:%M}"
                 cards.append(card(commit.subject, diff, meta=meta, buttons=[toggle]))
@@ -177,49 +177,46 @@ def _build_commits(page: Page) -> Refresh:
             return empty(str(error))
         return join(cards) or empty("There are no commits yet.")
 
-    def refresh(request: gr.Request) -> Markup:
-        return listing(request)
-
     def show(event: gr.EventData, request: gr.Request) -> Markup:
         return listing(request, event.id)
 
     panel.click(show, None, panel, show_progress="hidden")
-    return Refresh(refresh, panel)
+    return Refresh(listing, panel)
 
 
-def _build_changes(page: Page) -> Refresh:
+def _build_changes(page: TabPage) -> Refresh:
     panel = page.panel()
 
     def refresh(request: gr.Request) -> Markup:
-        changes = page.agent(request).sandbox.changes.all()[::-1]
+        changes = page.agent(request).changes.all()[::-1]
         newest = next((each for each in changes if each.status == "installed"), None)
-        return join(_card(each, each is newest) for each in changes) or empty(_NONE)
+        return join(_change_card(each, each is newest) for each in changes) or empty(_NONE)
 
     def decide(event: gr.EventData, request: gr.Request) -> Markup:
-        sandbox = page.agent(request).sandbox
+        agent = page.agent(request)
         if event.action == "revert":
-            sandbox.changes.revert(int(event.id))
+            agent.changes.revert(int(event.id))
             gr.Info("Reverted. It applies after a restart.")
         else:
-            gr.Info(sandbox.confirm_choice(str(int(event.id)), event.action == "approve"))
+            gr.Info(agent.settle(f"changes:{int(event.id)}", event.action == "approve"))
         return refresh(request)
 
     panel.click(decide, None, panel, show_progress="hidden")
     return Refresh(refresh, panel)
 
 
-def _card(change: Change, can_revert: bool) -> Markup:
+def _change_card(change: Change, can_revert: bool) -> Markup:
     is_waiting = change.status == "proposed"
-    offered = {
-        button("Install", "approve", id=change.id, style="primary", ask=_WARNING): is_waiting
-        and change.passed,
-        button("Reject", "reject", id=change.id): is_waiting,
-        button("Revert", "revert", id=change.id, style="danger"): can_revert,
-    }
-    shown = [code(change.diff, "diff"), code(change.report)] * (is_waiting or can_revert)
+    buttons = []
+    if is_waiting and change.passed:
+        buttons.append(button("Install", "approve", id=change.id, style="primary", ask=_WARNING))
+    if is_waiting:
+        buttons.append(button("Reject", "reject", id=change.id))
+    if can_revert:
+        buttons.append(button("Revert", "revert", id=change.id, style="danger"))
     return card(
         f"Change {change.id}: {change.branch}",
-        join(shown),
+        join([code(change.diff, "diff"), code(change.report)]) if buttons else "",
         meta=f"{change.status} · tests {'passed' if change.passed else 'failed'}",
-        buttons=[each for each, is_offered in offered.items() if is_offered],
+        buttons=buttons,
     )
