@@ -12,7 +12,7 @@ from .output import confirm, report, table, tell
 if TYPE_CHECKING:
     from ..features.self_modify.change import Change
     from ..features.self_modify.changes import Changes
-    from ..tools.sandbox.box import Result
+    from ..tools.sandbox.process import CommandResult
 
 app = typer.Typer()
 sandbox = command_group(app, "sandbox", "Where the agent's code runs.")
@@ -89,7 +89,7 @@ def reset(context: typer.Context, yes: YesOption = False, as_json: JsonOption = 
         report(as_json, {"reset": True}, "The sandbox is as new.")
 
 
-def _finish(result: "Result", as_json: bool) -> None:
+def _finish(result: "CommandResult", as_json: bool) -> None:
     output = (result.output + result.errors).decode(errors="replace")
     report(as_json, {"output": output, "code": result.code, "stopped": result.stopped}, result.text)
     if not result.ok:

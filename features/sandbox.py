@@ -12,19 +12,18 @@ from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
 from ..memory.health import Check
 from ..tools.sandbox.backend import SandboxError, owner_mounts, state_folder
-from ..tools.sandbox.box import Result
 from ..tools.sandbox.pages import Pages
+from ..tools.sandbox.process import CommandResult
 from ..tools.sandbox.repository import Repository
 from ..tools.sandbox.sandbox import choose_backend
-from ..tools.sandbox.searching import Search
-from ..tools.sandbox.sent import copies_holding, drop_copies, drop_erased
-from ..tools.sandbox.workspace import Workspace, copy_folder
+from ..tools.sandbox.tools import copies_holding, drop_copies, drop_erased
+from ..tools.sandbox.workspace import Workspace, WorkspaceSearch, copy_folder
 from ..tools.taint import Section
 from ..tools.tool import Tool
 from .feature import Feature, FeatureContext
 
 if TYPE_CHECKING:
-    from ..tools.sandbox.self_made import SelfMade
+    from ..tools.sandbox.self_made import SelfMadeTools
 
 T = TypeVar("T")
 
@@ -42,7 +41,7 @@ class SandboxFeature(Feature):
         self.pages = Pages(self.files, self.runtime)
         self._sent = state_folder(self.memory.home) / "sent"
 
-    def run(self, command: str, *, network: bool = False) -> Result:
+    def run(self, command: str, *, network: bool = False) -> CommandResult:
         """Run a shell command in the sandbox, as the model would."""
         return self.wait(self.runtime.shell(command, network=network))
 
@@ -74,7 +73,7 @@ class SandboxFeature(Feature):
         note = "The workspace's files and git history are not changed."
         try:
             texts = dict.fromkeys((entry.path for entry in self.files.files()), "")
-            plan.note_files(note, texts | dict(Search(self.files).texts()))
+            plan.note_files(note, texts | dict(WorkspaceSearch(self.files).texts()))
         except InputError:
             plan.notes.append(f"{note} They are too many to search.")
 
@@ -109,18 +108,17 @@ class SandboxFeature(Feature):
 
     @cached_property
     def _built_in(self) -> list[Tool]:
-        from ..tools.sandbox.files import FileTools
-        from ..tools.sandbox.running import exec_tool, risk_under
+        from ..tools.sandbox.tools import FileTools, exec_tool, risk_under
 
         risk = risk_under(self.runtime.settings)
         files = FileTools(self.files, self._sent, self._remark_on).tools(risk)
         return [exec_tool(self.runtime), *files]
 
     @cached_property
-    def _self_made(self) -> "SelfMade":
-        from ..tools.sandbox.self_made import SelfMade
+    def _self_made(self) -> "SelfMadeTools":
+        from ..tools.sandbox.self_made import SelfMadeTools
 
-        return SelfMade(self.files, self.runtime, self._names_taken)
+        return SelfMadeTools(self.files, self.runtime, self._names_taken)
 
     def _names_taken(self) -> set[str]:
         others = (

@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ...config.errors import InputError, one_line
-from ...tools.sandbox.files import diff_of
+from ...tools.sandbox.tools import diff_of
 
 MANIFEST = "change.toml"
 FOLDER = "plugins"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ...record.items import parse_id
-from ...tools.sandbox.running import risk_under
+from ...tools.sandbox.tools import risk_under
 from ...tools.tool import Tool
 from ..feature import Confirmation, Feature, FeatureContext
 from .changes import Changes

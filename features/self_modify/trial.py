@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...config.errors import InputError
 from ...config.loading import load_settings
-from ...tools.sandbox.backend import Mount, Plan, refuse_if_private, state_folder
+from ...tools.sandbox.backend import Mount, SandboxSpec, refuse_if_private, state_folder
 from ...tools.sandbox.repository import Repository
 from ...tools.sandbox.sandbox import Sandbox
 from .change import FOLDER, MANIFEST, Change, Version, version_in
@@ -59,7 +59,9 @@ async def propose(sandbox: Sandbox, changes: Changes, branch: str) -> Change:
     return await asyncio.to_thread(changes.add, change)
 
 
-def _stage(sandbox: Sandbox, changes: Changes, after: Version, scratch: Path) -> tuple[Plan, str]:
+def _stage(
+    sandbox: Sandbox, changes: Changes, after: Version, scratch: Path
+) -> tuple[SandboxSpec, str]:
     """The sandbox to try it in, and the settings as they would be, less all that is private."""
     for earlier in changes.all():
         if earlier.status == "installed":

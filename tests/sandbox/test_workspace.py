@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everthread.config.errors import InputError
-from everthread.tools.sandbox import searching
-from everthread.tools.sandbox.files import FileTools
+from everthread.tools.sandbox import workspace as searching
+from everthread.tools.sandbox.tools import FileTools
 from everthread.tools.sandbox.workspace import TEXT_BYTES, Workspace, copy_folder
 
 

@@ -28,7 +28,7 @@ class Mount:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SandboxSpec:
     """One sandbox: all that it sees, and its caps."""
 
     mounts: Sequence[Mount]
@@ -46,21 +46,21 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchCommand:
     command: list[str]
     """It is followed by the arguments of the sandbox's `python3`."""
     kill: list[str] | None = None
     """What ends the sandbox, if killing `command` does not."""
 
 
-class Backend(Protocol):
+class SandboxBackend(Protocol):
     name: str
 
     def problem(self) -> str | None:
         """Why it cannot be used here, if it cannot."""
         ...
 
-    def launch(self, plan: Plan) -> Launch: ...
+    def launch(self, plan: SandboxSpec) -> LaunchCommand: ...
 
     def how_to_install(self, package: str) -> str: ...
 

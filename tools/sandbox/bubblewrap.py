@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...config.errors import one_line
 from ...config.paths import Home, write_private
-from .backend import HOME, RUNTIME, Launch, Plan, private_paths, state_folder
+from .backend import HOME, RUNTIME, LaunchCommand, SandboxSpec, private_paths, state_folder
 
 _PYTHON = "/usr/bin/python3"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -72,7 +72,7 @@ class Bubblewrap:
                 command += ["--ro-bind", str(path), str(path)]
         return command
 
-    def launch(self, plan: Plan) -> Launch:
+    def launch(self, plan: SandboxSpec) -> LaunchCommand:
         command = [*self.bare(), "--as-pid-1", "--hostname", "sandbox"]
         if "--disable-userns" in self._options:
             command += ["--unshare-user", "--disable-userns"]
@@ -94,7 +94,7 @@ class Bubblewrap:
                 mount.target,
             ]
         command += ["--symlink", _PYTHON, f"{RUNTIME}/bin/python"]
-        return Launch([*command, "--remount-ro", "/dev", "--remount-ro", "/", _PYTHON])
+        return LaunchCommand([*command, "--remount-ro", "/dev", "--remount-ro", "/", _PYTHON])
 
     def how_to_install(self, package: str) -> str:
         return f"Install {package} on this machine: bubblewrap uses its programs."

@@ -14,7 +14,7 @@ from filelock import FileLock
 from ...config.errors import one_line
 from ...config.paths import Home, write_private
 from ...config.sandbox import SandboxSettings
-from .backend import SYSTEM_VOLUMES, Launch, Mount, Plan, SandboxError, state_folder
+from .backend import SYSTEM_VOLUMES, LaunchCommand, Mount, SandboxError, SandboxSpec, state_folder
 
 # What a package manager needs. None of them reaches outside the container.
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID")
@@ -53,7 +53,7 @@ class Container:
                 command.append("--runtime=runc")
         return command
 
-    def launch(self, plan: Plan) -> Launch:
+    def launch(self, plan: SandboxSpec) -> LaunchCommand:
         name, memory = f"everthread-{secrets.token_hex(6)}", plan.memory_mb + _SUPERVISOR_MB
         command = [*self.bare(plan.network), f"--name={name}", "--hostname=sandbox", "--read-only"]
         command += ["--security-opt=no-new-privileges", "--security-opt=label=disable"]
@@ -63,7 +63,7 @@ class Container:
         command += [f"--tmpfs=/tmp:rw,exec,mode=1777,size={plan.scratch_bytes}"]
         command += [f"--user={'0:0' if plan.as_root else self._user()}", *self._volumes()]
         command += [*map(_mount_option, plan.mounts), "--entrypoint=python3", self._image_id]
-        return Launch(command, kill=[self._program, "kill", name])
+        return LaunchCommand(command, kill=[self._program, "kill", name])
 
     def how_to_install(self, package: str) -> str:
         return f"Run `everthread sandbox install {package}`."

@@ -23,7 +23,7 @@ _INDEXES = ("index.html", "index.py")
 
 
 @dataclass(frozen=True)
-class Answer:
+class PageResponse:
     status: int
     headers: list[tuple[str, str]]
     body: bytes
@@ -63,7 +63,7 @@ class Pages:
         live = await box.ports() if (box := self._sandbox.running) else []
         return sorted({*live, *(int(each[1]) for each in named if each)})
 
-    async def run(self, file: str, variables: Mapping[str, str], body: bytes) -> Answer:
+    async def run(self, file: str, variables: Mapping[str, str], body: bytes) -> PageResponse:
         box, script = await self._sandbox.box(), f"{WORKSPACE}/{file}"
         async with self._slots:
             result = await box.run(
@@ -77,7 +77,7 @@ class Pages:
         if not result.ok:
             errors = result.errors[-10_000:].decode(errors="replace")
             text = f"{file} failed. {result.ending}\n\n{errors}"
-            return Answer(500, [("content-type", "text/plain; charset=utf-8")], text.encode())
+            return PageResponse(500, [("content-type", "text/plain; charset=utf-8")], text.encode())
         head, _, content = result.output.partition(b"\0")
         headers = [(key.lower(), value) for key, value in _HEADER.findall(head.decode("latin-1"))]
         named = dict(headers)
@@ -85,7 +85,7 @@ class Pages:
         if "content-type" not in named:
             headers.append(("content-type", "text/html; charset=utf-8"))
         status = int(given[0]) if given else 303 if "location" in named else 200
-        return Answer(status, [each for each in headers if each[0] != "status"], content)
+        return PageResponse(status, [each for each in headers if each[0] != "status"], content)
 
     async def connect(self, port: int) -> socket.socket:
         box = await self._sandbox.box()

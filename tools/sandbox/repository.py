@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from ...config.errors import InputError, one_line
 from .backend import SandboxError
-from .box import Result
+from .process import CommandResult
 from .sandbox import Sandbox
 
 SHOWN_BYTES = 500_000
@@ -84,7 +84,7 @@ class Repository:
             raise InputError(f"A change may have {SHOWN_BYTES:,} bytes.")
         return result.output
 
-    async def _git(self, script: str, *arguments: str) -> Result:
+    async def _git(self, script: str, *arguments: str) -> CommandResult:
         box = await self._sandbox.box()
         argv = ["sh", "-c", _PREPARE + script, "git", *arguments]
         result = await box.run(argv, seconds=_SECONDS, limit=SHOWN_BYTES)
@@ -102,5 +102,5 @@ def _checked(name: str) -> str:
     return name
 
 
-def _shown(result: Result) -> str:
+def _shown(result: CommandResult) -> str:
     return result.output.decode(errors="replace") + "\n[The rest is left out.]" * (not result.ok)

@@ -15,16 +15,16 @@ from .backend import (
     HOME,
     RUNTIME,
     WORKSPACE,
-    Backend,
     Mount,
-    Plan,
+    SandboxBackend,
     SandboxError,
+    SandboxSpec,
     owner_mounts,
     state_folder,
 )
-from .box import Box, Result
 from .bubblewrap import Bubblewrap
 from .container import Container
+from .process import CommandResult, SandboxProcess
 
 COMMAND_BYTES = 100_000
 
@@ -32,7 +32,7 @@ _GUEST = Mount(Path(__file__).with_name("guest"), f"{RUNTIME}/guest")
 _INSTALL_SECONDS = 1800
 
 
-def choose_backend(home: Home, settings: SandboxSettings) -> Backend:
+def choose_backend(home: Home, settings: SandboxSettings) -> SandboxBackend:
     if settings.backend == "off":
         raise SandboxError('The sandbox is switched off. Set sandbox.backend to "auto" to use it.')
     engines = [Container(engine, home, settings) for engine in ("podman", "docker")]
@@ -51,25 +51,25 @@ def choose_backend(home: Home, settings: SandboxSettings) -> Backend:
 class Sandbox:
     def __init__(self, home: Home, settings: SandboxSettings, zone: str = "UTC") -> None:
         self.home, self.settings, self._zone = home, settings, zone
-        self._box: Box | None = None
+        self._box: SandboxProcess | None = None
         self._starting = asyncio.Lock()
 
     @cached_property
-    def backend(self) -> Backend:
+    def backend(self) -> SandboxBackend:
         return choose_backend(self.home, self.settings)
 
     @property
-    def running(self) -> Box | None:
+    def running(self) -> SandboxProcess | None:
         return self._box if self._box and self._box.is_running else None
 
-    async def box(self) -> Box:
+    async def box(self) -> SandboxProcess:
         async with self._starting:
             if not (box := self.running):
                 await self.stop()
                 box = self._box = await self._start(await asyncio.to_thread(self.plan))
             return box
 
-    def plan(self, mounts: Sequence[Mount] | None = None) -> Plan:
+    def plan(self, mounts: Sequence[Mount] | None = None) -> SandboxSpec:
         """With `mounts`, it has those in place of the workspace and the owner's folders."""
         settings, packages = self.settings, state_folder(self.home) / "home"
         packages.mkdir(parents=True, exist_ok=True)
@@ -78,10 +78,10 @@ class Sandbox:
             mounts = [workspace, *owner_mounts(self.home, settings)]
         everything = [_GUEST, Mount(packages, HOME, writable=True), *mounts]
         caps = (settings.memory_mb, settings.processes, settings.disk_mb)
-        return Plan(everything, settings.network, *caps)
+        return SandboxSpec(everything, settings.network, *caps)
 
     @asynccontextmanager
-    async def apart(self, plan: Plan) -> AsyncIterator[Box]:
+    async def apart(self, plan: SandboxSpec) -> AsyncIterator[SandboxProcess]:
         """A second sandbox, so that what it is granted reaches no process of the first."""
         box = await self._start(plan)
         try:
@@ -91,7 +91,7 @@ class Sandbox:
 
     async def shell(
         self, command: str, seconds: float | None = None, network: bool = False
-    ) -> Result:
+    ) -> CommandResult:
         argv, limit = _in_shell(f"exec 2>&1; {command}"), self.settings.output_bytes
         seconds = min(seconds or self.settings.seconds, self.settings.seconds)
         if self.settings.network or not network:
@@ -103,7 +103,7 @@ class Sandbox:
         # Without `wait`, a command that ends in & would end at once, and take its server along.
         return await (await self.box()).background(_in_shell(f"{command}\nwait"))
 
-    async def install(self, packages: Sequence[str]) -> Result:
+    async def install(self, packages: Sequence[str]) -> CommandResult:
         """Install Debian packages in the container."""
         backend = await asyncio.to_thread(lambda: self.backend)
         if not isinstance(backend, Container):
@@ -126,9 +126,9 @@ class Sandbox:
         if box:
             await box.stop()
 
-    async def _start(self, plan: Plan) -> Box:
+    async def _start(self, plan: SandboxSpec) -> SandboxProcess:
         launch = await asyncio.to_thread(lambda: self.backend.launch(plan))
-        return await Box.start(launch, plan, self._zone)
+        return await SandboxProcess.start(launch, plan, self._zone)
 
 
 def _in_shell(command: str) -> list[str]:

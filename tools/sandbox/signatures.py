@@ -17,14 +17,14 @@ _PLAIN |= {"list": list[Any], "List": list[Any], "dict": dict, "Dict": dict}
 
 
 @dataclass(frozen=True)
-class Function:
+class ScriptFunction:
     name: str
     description: str
     parameters: tuple[Parameter, ...]
     """One whose default only the script can work out has None for it."""
 
 
-def functions_in(source: str) -> list[Function]:
+def functions_in(source: str) -> list[ScriptFunction]:
     """The public functions. Raises InputError if the script or any of them cannot be read."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -41,7 +41,7 @@ def functions_in(source: str) -> list[Function]:
         raise InputError("it is nested too deeply") from None
 
 
-def _function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
+def _function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> ScriptFunction:
     given, where = node.args, f"line {node.lineno}"
     if given.vararg or given.kwarg or given.posonlyargs:
         raise InputError(f"{where}: a tool takes named arguments only")
@@ -62,7 +62,7 @@ def _function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
             Parameter(argument.arg, Parameter.KEYWORD_ONLY, default=value, annotation=annotation)
         )
     description = (ast.get_docstring(node) or "")[:DESCRIPTION_CHARS]
-    return Function(node.name, description, tuple(parameters))
+    return ScriptFunction(node.name, description, tuple(parameters))
 
 
 def _type(node: ast.expr | None) -> Any:

@@ -9,7 +9,7 @@ from scripted import Say, finds
 from everthread.agent import Attachment, Incoming, PreviewChanged, Terms
 from everthread.memory.erasure.words import Matcher
 from everthread.tools.sandbox.backend import state_folder
-from everthread.tools.sandbox.sent import keep_copy
+from everthread.tools.sandbox.tools import keep_copy
 
 INTRO = (
     "Hi, I'm Dana Whitfield. I live at 12 Elm Street, Bergen, with my wife Jorunn and son Tomas."

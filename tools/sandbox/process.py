@@ -10,7 +10,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ...config.errors import one_line
-from .backend import HOME, RUNTIME, SYSTEM_VOLUMES, WORKSPACE, Launch, Plan, SandboxError
+from .backend import (
+    HOME,
+    RUNTIME,
+    SYSTEM_VOLUMES,
+    WORKSPACE,
+    LaunchCommand,
+    SandboxError,
+    SandboxSpec,
+)
 from .guest.wire import CHUNK, ERRORS, Channel, Wire, splice
 
 _START_SECONDS = 300
@@ -43,7 +51,7 @@ _STOPPED = {
 
 
 @dataclass(frozen=True)
-class Result:
+class CommandResult:
     output: bytes
     errors: bytes
     code: int | None
@@ -74,8 +82,8 @@ class Result:
         return printed if self.ok else f"{printed}\n[{self.ending}]".lstrip("\n")
 
 
-class Box:
-    def __init__(self, process: Process, launch: Launch) -> None:
+class SandboxProcess:
+    def __init__(self, process: Process, launch: LaunchCommand) -> None:
         assert process.stdin and process.stdout
         self._process, self._launch = process, launch
         self._wire = Wire(process.stdout, process.stdin.write)
@@ -84,7 +92,7 @@ class Box:
         self._tunnels: set[asyncio.Task[None]] = set()
 
     @classmethod
-    async def start(cls, launch: Launch, plan: Plan, zone: str) -> Self:
+    async def start(cls, launch: LaunchCommand, plan: SandboxSpec, zone: str) -> Self:
         writable = [mount.target for mount in plan.mounts if mount.writable]
         own = [each for each in writable if each in (WORKSPACE, HOME)]
         shared = [each for each in (*writable, *SYSTEM_VOLUMES) if each not in own]
@@ -126,7 +134,7 @@ class Box:
         stdin: bytes = b"",
         cwd: str = WORKSPACE,
         env: Mapping[str, str] | None = None,
-    ) -> Result:
+    ) -> CommandResult:
         channel = self.open(argv, cwd, env)
         feeding = asyncio.create_task(_feed(channel, stdin))
         output, errors, stopped = bytearray(), bytearray(), None
@@ -145,7 +153,7 @@ class Box:
             channel.close()
         if stopped:
             await self.check()
-        return Result.of(channel, bytes(output), bytes(errors), stopped)
+        return CommandResult.of(channel, bytes(output), bytes(errors), stopped)
 
     async def background(self, argv: Sequence[str]) -> tuple[str, str]:
         """The process's id, and the file that its output goes to."""

@@ -2,16 +2,90 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable
+import secrets
+import shutil
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from pathlib import Path
 
 from ...config.errors import InputError
-from ..tool import Risk, Tool, ToolContext
-from .running import FAMILY
-from .searching import Search
-from .sent import keep_copy
-from .workspace import Workspace
+from ...config.sandbox import SandboxSettings
+from ...record.database import Record
+from ...record.items import load_items
+from ...record.runs import ledger
+from ..tool import Arguments, Risk, Tool, ToolContext
+from .sandbox import Sandbox
+from .workspace import Workspace, WorkspaceSearch
+
+SENT_BYTES = 50_000_000
+_COPIES = "[0-9]*/*/*"
+
+
+def keep_copy(workspace: Workspace, path: str, sent: Path, run_id: int) -> Path:
+    """The file is read later, by when the sandbox could have put a link in its place."""
+    data = workspace.read_bytes(path, SENT_BYTES)
+    copy = sent / str(run_id) / secrets.token_hex(4) / Path(workspace.relative(path)).name
+    copy.parent.mkdir(parents=True)
+    copy.write_bytes(data)
+    return copy
+
+
+def copies_holding(sent: Path, holds: Callable[[str], bool]) -> dict[str, str]:
+    """For each copy that holds it in its name or its text, a key and a line to show."""
+    return {
+        _key(copy): f"the file {copy.name}, which was sent with a reply"
+        for copy in sent.glob(_COPIES)
+        if holds(f"{copy.name}\n{copy.read_text(encoding='utf-8', errors='ignore')}")
+    }
+
+
+def drop_copies(sent: Path, keys: Collection[str]) -> None:
+    for copy in list(sent.glob(_COPIES)):
+        if _key(copy) in keys:
+            shutil.rmtree(copy.parent)
+
+
+def drop_erased(sent: Path, record: Record) -> None:
+    """Remove the copies of each turn whose message or reply has been erased."""
+    for folder in sent.glob("[0-9]*"):
+        with record.read() as db:
+            run = ledger.find(db, int(folder.name))
+            ids = [run.id, run.reply_id or run.id] if run else []
+            texts = [item.text for item in load_items(db, ids).values()]
+        if not run or None in texts:
+            shutil.rmtree(folder)
+
+
+def _key(copy: Path) -> str:
+    return f"sent:{copy.parent.name}"
+
+
+FAMILY = "sandbox"
+
+
+def risk_under(settings: SandboxSettings) -> Risk:
+    """Of anything that runs code, or writes a file that an app or a server may run."""
+    return "outward" if settings.network or settings.writable else "contained"
+
+
+def exec_tool(sandbox: Sandbox) -> Tool:
+    async def sandbox_exec(
+        context: ToolContext, command: str, background: bool = False, network: bool = False
+    ) -> str:
+        """Run a shell command in your sandbox, in /workspace. Files and packages persist.
+        Servers need `background`. `network` asks the owner to allow it for this command."""
+        if not background:
+            return (await sandbox.shell(command, network=network)).text or "[No output.]"
+        if network and not sandbox.settings.network:
+            raise InputError("A background process has the network only if the owner turns it on.")
+        pid, log = await sandbox.background(command)
+        return f"Started process {pid}. Its output goes to {log}. `kill -9 {pid}` stops it."
+
+    def risk(arguments: Arguments) -> Risk:
+        return "outward" if arguments.get("network") else risk_under(sandbox.settings)
+
+    return Tool.of(sandbox_exec, risk=risk, family=FAMILY, repeatable=True)
+
 
 LISTED = 200
 _LINE_CHARS = 300
@@ -70,12 +144,12 @@ class FileTools:
 
     def file_glob(self, context: ToolContext, pattern: str = "**") -> str:
         """List files in /workspace, such as web/**/*.py."""
-        found = Search(self._workspace).files(pattern)
+        found = WorkspaceSearch(self._workspace).files(pattern)
         return _listed(f"{each.path} ({each.size:,} bytes)" for each in found)
 
     def file_grep(self, context: ToolContext, pattern: str, glob: str = "**") -> str:
         """Find lines in /workspace by regular expression."""
-        found = Search(self._workspace).lines(pattern, glob)
+        found = WorkspaceSearch(self._workspace).lines(pattern, glob)
         return _listed(f"{path}:{number}: {line[:_LINE_CHARS]}" for path, number, line in found)
 
     def file_send(self, context: ToolContext, path: str) -> str:
