@@ -13,7 +13,7 @@ from ..memory.health import Check, check_entities, check_storage
 from ..memory.index.keywords import KEYWORD_BACKENDS
 from ..memory.observations.writers import OBSERVERS, REFLECTORS
 from ..memory.personalities import unreadable_files
-from ..memory.search.arms import ARMS
+from ..memory.search.engine import ARMS
 from ..models.encoders import Embedder
 from ..tools.hooks import Hooks
 from .core import PARTS

@@ -12,11 +12,9 @@ from sqlalchemy import select
 from ..checkpoints.lazy import LazyCheckpoints
 from ..config.paths import Home
 from ..features.feature import Feature
-from ..memory.explaining import as_hits
 from ..memory.memory import Memory
-from ..memory.search.candidate import Candidate
-from ..memory.search.fusion import Rankings, ranks_by_item
-from ..memory.search.hits import Hit
+from ..memory.search.candidates import Candidate, Rankings, ranks_by_item
+from ..memory.search.hits import Hit, as_hits
 from ..memory.search.scope import Scope
 from ..record import submissions, withdrawal
 from ..record.details import DocumentDetail

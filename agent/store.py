@@ -10,8 +10,7 @@ from sqlalchemy import select
 
 from ..config.errors import InputError
 from ..config.limits import RECALL_HITS
-from ..memory.explaining import as_hits
-from ..memory.search.hits import Hit
+from ..memory.search.hits import Hit, as_hits
 from ..memory.search.scope import Scope
 from ..record.items import Kind
 from ..record.schema import items

@@ -1,18 +1,15 @@
 """Why something is remembered: where it came from, how it changed, and what went into it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 
 from sqlalchemy import Connection, select
 
 from ..config.errors import InputError
-from ..record.items import load_item, load_items
+from ..record.items import load_item
 from ..record.schema import items, sources
-from ..record.threads import thread_names
 from .facts.facts import Revision, revisions_of
-from .search.hits import Hit
-from .search.layers import describe
+from .search.hits import Hit, as_hits
 
 
 @dataclass(frozen=True)
@@ -47,29 +44,3 @@ def explain(db: Connection, item_id: int, zone: tzinfo) -> Explanation:
         recalled=behind(derived=False),
         derived=as_hits(db, db.scalars(made).all(), zone),
     )
-
-
-def as_hits(db: Connection, ids: Sequence[int], zone: tzinfo) -> list[Hit]:
-    """Items in the shape that recall gives them, though no search found them."""
-    found = load_items(db, ids)
-    names, layered = thread_names(db, found.values()), describe(db, found.values())
-    return [
-        Hit(
-            id=str(item.id),
-            kind=item.kind,
-            text=item.text,
-            time=item.time.astimezone(zone),
-            speaker=item.speaker,
-            thread=names.get(item.thread_id),
-            external_id=item.external_id,
-            score=0.0,
-            sources=[str(source) for source in layered[item.id].sources],
-            arms={},
-            details=layered[item.id].details,
-            origin=item.origin,
-            signals={},
-            excerpts=[],
-        )
-        for key in ids
-        if (item := found[key]).text is not None
-    ]

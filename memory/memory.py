@@ -23,7 +23,7 @@ from ..record.usage import UsageLedger
 from .background_model import has_background_model
 from .entities.entities import Entities
 from .erasure.plans import Preview, Target, preview
-from .explaining import Explanation, as_hits, explain
+from .explaining import Explanation, explain
 from .facts import backlog
 from .facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
 from .facts.estimating import Estimate, estimate
@@ -42,7 +42,7 @@ from .personalities import Personalities
 from .projections import PROJECTIONS
 from .search.arms import Indexes
 from .search.engine import Search
-from .search.hits import Hit
+from .search.hits import Hit, as_hits
 from .search.query import Query
 from .search.scope import Scope
 from .upkeep import Upkeep

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from langgraph.runtime import Runtime
 
-from ..memory.search.candidate import Candidate
+from ..memory.search.candidates import Candidate
 from ..memory.search.query import Query
 from ..memory.search.scope import Scope
 from .events import Recalled

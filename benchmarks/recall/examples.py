@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
-from everthread.memory.search import passages
-from everthread.memory.search.candidate_context import Column
-from everthread.memory.search.feature_matrix import fill_in
+from everthread.memory.search.candidates import Column
+from everthread.memory.search.ranking import best_span, reranker_input
 from everthread.memory.search.scope import Scope
-from everthread.memory.search.signals import Signals
+from everthread.memory.search.signals import Signals, build_matrix
 from everthread.record.items import load_items
 
 from . import ours
@@ -53,16 +52,18 @@ def examples_of(chosen: Iterable[History]) -> list[Example]:
                 query = search.plan(question.text, history.now, Scope(), HITS)
                 rankings = search.search_arms(query)
                 fused = search.fuse(query, rankings)
-                sheet = fill_in(indexes, query, rankings, fused, system.memory.zone)
-                assert sheet, "every question has candidates"
+                matrix = build_matrix(indexes, query, rankings, fused, system.memory.zone)
+                assert matrix, "every question has candidates"
                 with system.memory.record.read() as db:
-                    items = load_items(db, sheet.talk.ids.tolist())
-                worth = [question.score([items[each.id].external_id]) for each in sheet.talk.said]
-                texts = [
-                    passages.to_read(sheet.talk, row, passages.best_span(indexes, query, said))
-                    for row, said in enumerate(sheet.talk.said)
+                    items = load_items(db, matrix.context.ids.tolist())
+                worth = [
+                    question.score([items[each.id].external_id]) for each in matrix.context.items
                 ]
-                found.append(Example(query.text, sheet.signals, np.array(worth), texts))
+                texts = [
+                    reranker_input(matrix.context, row, best_span(indexes, query, said))
+                    for row, said in enumerate(matrix.context.items)
+                ]
+                found.append(Example(query.text, matrix.signals, np.array(worth), texts))
     return found
 
 

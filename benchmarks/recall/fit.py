@@ -10,8 +10,8 @@ import numpy as np
 
 from everthread.config.recall import RecallSettings
 from everthread.memory.search import weights as weights_module
-from everthread.memory.search.feature_matrix import CHOSEN
-from everthread.memory.search.ranking import conviction
+from everthread.memory.search.ranking import logit_gain
+from everthread.memory.search.signals import CHOSEN
 from everthread.models.encoders import Reranker
 
 from .data import histories
@@ -25,7 +25,7 @@ def read_by_cross_encoder(example: Example, weights: dict[str, float]) -> Exampl
     rows = np.argsort(-scores)[:_READ]
     texts = [example.passages[row] for row in rows]
     logits = Reranker(RecallSettings().reranker).score(example.question, texts)
-    signals = {"signals": scores[rows], "cross_encoder": np.array(list(map(conviction, logits)))}
+    signals = {"signals": scores[rows], "cross_encoder": np.array(list(map(logit_gain, logits)))}
     return Example(example.question, signals, example.worth[rows], texts)
 
 

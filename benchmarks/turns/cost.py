@@ -165,7 +165,7 @@ def measure(
             owner.live(pasts[sizes], ChatServer, range(earlier), changes)
         home = shutil.copytree(pasts[sizes], folder / name)
         # With no cut for relevance, every turn fills its budget for recall.
-        with patch("everthread.memory.search.relevance.cut", _keep_all):
+        with patch("everthread.memory.search.ranking.keep_relevant", _keep_all):
             measured = range(earlier, earlier + days)
             lived = owner.live(home, row.server, measured, row.sizes | row.caching)
         yield name, lived

@@ -70,7 +70,7 @@ def search_graph(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
 def _rank(indexes: Indexes, query: Query, weights: Weights) -> list[int]:
     """Order connected items by their weight in the graph and their similarity to the query."""
     with indexes.record.read() as db:
-        ids = query.scope.permitted(db, _heaviest(weights, len(weights)))
+        ids = query.compiled_scope.keep(db, _heaviest(weights, len(weights)))
     ids = ids[: max(_MOST_COMPARED, query.depth)]
     similarity = _similarities(indexes, query, ids) if ids else {}
     usual = sum(similarity.values()) / max(len(similarity), 1)

@@ -22,9 +22,8 @@ from ...record.withdrawal import revision
 from ..documents.finding import passages_of
 from ..entities import links
 from ..entities.entities import Entities
-from ..explaining import as_hits
 from ..importers.chats import titles_lost
-from ..search.hits import Hit
+from ..search.hits import Hit, as_hits
 from . import blanking
 from .reach import Reach, Seeds
 from .words import Span

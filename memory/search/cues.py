@@ -10,7 +10,8 @@ _PLEASANTRY_CHARS = 200
 
 
 def _any_of(words: str, unspaced: str = "") -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{words})\b" + f"|{unspaced}" * bool(unspaced), re.IGNORECASE)
+    spaced = rf"\b(?:{words})\b"
+    return re.compile(f"{spaced}|{unspaced}" if unspaced else spaced, re.IGNORECASE)
 
 
 _PLEASANTRY = _any_of(
@@ -74,9 +75,9 @@ def is_pleasantry(text: str) -> bool:
 def is_follow_up(text: str) -> bool:
     """Whether it cannot be understood without what came before it."""
     # Without spaces, a word and the particles around it give about six terms.
-    told = sum(1 / 6 if is_unspaced(term) else 1 for term in telling_terms(text))
-    leans = bool(_CARRIES_ON.match(text) or _POINTS_BACK.search(text))
-    return not is_pleasantry(text) and told <= 2 * leans
+    subject_words = sum(1 / 6 if is_unspaced(term) else 1 for term in telling_terms(text))
+    most_words = 2 if _CARRIES_ON.match(text) or _POINTS_BACK.search(text) else 0
+    return not is_pleasantry(text) and subject_words <= most_words
 
 
 def role_asked_about(text: str) -> Role | None:

@@ -14,22 +14,28 @@ from ...models.encoders import Embedder, Reranker
 from ...record.database import Record
 from ..index.indexer import Indexer
 from ..index.keywords import KEYWORD_BACKENDS
-from . import cues, fusion, hits
-from .arms import ARMS, Arm, Indexes
-from .candidate import Candidate
-from .fusion import Rankings
+from . import arms, cues, hits
+from .arms import Arm, Indexes
+from .candidates import Candidate, Rankings, fuse
 from .hits import Hit
-from .planning import Planner
-from .query import Query
+from .query import Planner, Query
 from .ranking import Ranker
 from .scope import Scope
 
 log = logging.getLogger(__name__)
 
+ARMS: dict[str, Arm] = {
+    "semantic": arms.semantic,
+    "keyword": arms.keyword,
+    "temporal": arms.temporal,
+}
+
 _DEPTH = 50
 
 
 class Search:
+    """Runs recall over one record. `more_arms` are those that other parts of memory bring."""
+
     def __init__(
         self,
         record: Record,
@@ -38,7 +44,6 @@ class Search:
         zone: tzinfo,
         more_arms: Mapping[str, Arm],
     ) -> None:
-        """`more_arms` are those that other layers of memory bring."""
         keywords = resolve(settings.keyword_backend, "keyword_backends", KEYWORD_BACKENDS)
         self.arms = {name: resolve(name, "arms", {**ARMS, **more_arms}) for name in settings.arms}
         self.embedder = Embedder.of(settings)
@@ -75,7 +80,7 @@ class Search:
         """The arm's ranking. One that fails finds nothing, and says why in `failures`."""
         if not query.text or not self._anything_to_find(query):
             return []
-        self._warm_up()
+        self._preload_reranker()
         try:
             return [int(item_id) for item_id in self.arms[name](self._indexes, query)]
         except Exception as error:  # noqa: BLE001
@@ -85,7 +90,7 @@ class Search:
             return []
 
     def fuse(self, query: Query, rankings: Rankings) -> list[int]:
-        return fusion.fuse(rankings, query.depth)
+        return fuse(rankings, query.depth)
 
     def fit(
         self, query: Query, ranked: list[Candidate], budget: int, limit: int | None
@@ -97,7 +102,7 @@ class Search:
         self._pool.shutdown()
         self.indexer.semantic.close()
 
-    def _warm_up(self) -> None:
+    def _preload_reranker(self) -> None:
         """Load the reranker while the arms are still searching."""
         if not self._warm:
             self._warm = True
@@ -109,7 +114,7 @@ class Search:
                 self.ranker.reranker.load()
 
     def _anything_to_find(self, query: Query) -> bool:
-        """A new owner's first turns need no model loaded: all they have said is in the prompt."""
+        """False while the prompt holds all there is, so that a new owner waits for no model."""
         if self._warm:
             return True
         with self._indexes.record.read() as db:

@@ -1,21 +1,22 @@
-"""Turns ranked candidates into the hits that callers get, within a token budget."""
+"""The hits that callers get: made within a token budget, and shown as JSON or HTML."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
 from html import escape
 from typing import Any
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection, bindparam, select
 
 from ...models.tokens import count_tokens, head_within
-from ...record.items import SELECT_ITEMS, Item, Kind, Origin, load_items
-from ...record.schema import items
+from ...record.database import in_batches
+from ...record.details import Citation, PortraitDetail
+from ...record.items import SELECT_ITEMS, Item, Kind, Origin, derived_from, load_items
+from ...record.schema import facts, items
 from ...record.threads import thread_names
 from ..quoting import Excerpt, quote
-from .candidate import Candidate
+from .candidates import Candidate
 from .cues import QUESTION_MARKS
-from .layers import describe
 from .query import Query
 
 _WHOLE_TOKENS = 250
@@ -43,6 +44,56 @@ _NEXT = SELECT_ITEMS.where(
     items.c.position == bindparam("position"),
     ~items.c.replaced,
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Shown(Citation, PortraitDetail):
+    """What `Hit.details` shows of an item's detail, whatever its kind."""
+
+    title: str | None = None
+    shelf: str | None = None
+    path: str | None = None
+
+
+@dataclass
+class ItemInfo:
+    """What a hit shows of an item besides its text."""
+
+    sources: list[int]
+    covers: list[int]
+    """Two hits that share one of these say the same thing, and only the first gets the budget."""
+    details: dict[str, Any]
+
+
+def describe(db: Connection, found: Collection[Item]) -> dict[int, ItemInfo]:
+    sources = derived_from(db, [item.id for item in found if item.kind != "message"])
+    fact_ids = [item.id for item in found if item.kind == "fact"]
+    validity = {
+        row.item_id: row
+        for batch in in_batches(fact_ids)
+        for row in db.execute(select(facts).where(facts.c.item_id.in_(batch)))
+    }
+    facts_of: dict[int, list[int]] = {}
+    for fact_id in fact_ids:
+        for source_id in sources.get(fact_id, ()):
+            facts_of.setdefault(source_id, []).append(fact_id)
+    infos = {}
+    for item in found:
+        details = replace(_Shown.of(item.detail), until=None).known() if item.detail else {}
+        if row := validity.get(item.id):
+            successor = row.closed_by and str(row.closed_by)
+            details |= {
+                "valid_from": item.time,
+                "valid_to": row.valid_to,
+                "known": row.known,
+                "replaced_by": successor,
+                "shared": bool(row.shareable),
+            }
+        # A fact overlaps with its source, but not with that source's other facts.
+        twins = facts_of.get(item.id, [])
+        own = [item.id] if item.kind in ("message", "document") else []
+        infos[item.id] = ItemInfo(sources.get(item.id, own), [item.id, *twins], details)
+    return infos
 
 
 @dataclass(frozen=True)
@@ -99,11 +150,11 @@ class Hit:
     def _repr_html_(self) -> str:
         who = self.speaker if self.kind == "message" else f"{self.kind} ({self.origin})"
         ended = self.details.get("valid_to")
-        about = [f"#{self.id}", f"{self.time:%Y-%m-%d %H:%M}", who, self.thread]
-        about.append(self.details.get("file"))
-        about += [ended and f"until {ended:%Y-%m-%d}", self.score and f"score {self.score:.1f}"]
+        info = [f"#{self.id}", f"{self.time:%Y-%m-%d %H:%M}", who, self.thread]
+        info.append(self.details.get("file"))
+        info += [ended and f"until {ended:%Y-%m-%d}", self.score and f"score {self.score:.1f}"]
         return _CARD.format(
-            about=escape(" · ".join(filter(None, about))),
+            info=escape(" · ".join(filter(None, info))),
             text=escape(self.matching_part(_SHOWN_CHARS)),
             arms="".join(_CHIP.format(escape(f"{arm} #{rank}")) for arm, rank in self.arms.items()),
         )
@@ -120,19 +171,19 @@ def fit(
     """The first `limit` candidates or, with no limit, those that fit the budget."""
     found = load_items(db, [each.id for each in ranked])
     parents = load_items(db, [item.parent_id for item in found.values() if item.parent_id])
-    layered = describe(db, found.values())
+    infos = describe(db, found.values())
     names = thread_names(db, found.values())
     hits: list[Hit] = []
     shown: set[int] = set()
-    said: set[int] = set()
+    covered: set[int] = set()
     for candidate, item in _distinct(ranked, found):
         passage = _passage(db, query, item, parents.get(item.parent_id or 0), candidate)
         excerpts = [each for each in passage if each[0].id not in shown]
-        about = layered[item.id]
+        info = infos[item.id]
         if limit is None:
-            if not said.isdisjoint(about.says):
+            if not covered.isdisjoint(info.covers):
                 continue
-            said.update(about.says)
+            covered.update(info.covers)
             cost = sum(
                 count_tokens(quote(part, span, names.get(part.thread_id), zone))
                 for part, span in excerpts
@@ -141,37 +192,61 @@ def fit(
                 break
             budget -= cost
         shown.update(part.id for part, _ in excerpts)
-        hits.append(
-            Hit(
-                id=str(item.id),
-                kind=_PUBLIC_KINDS.get(item.kind, item.kind),
-                text=item.text or "",
-                time=item.time.astimezone(zone),
-                speaker=item.speaker,
-                thread=names.get(item.thread_id),
-                external_id=item.external_id,
-                score=round(candidate.score, 4),
-                sources=[str(source) for source in about.sources],
-                details=about.details,
-                arms=candidate.arms,
-                origin=item.origin,
-                signals={name: round(value, 4) for name, value in candidate.signals.items()},
-                excerpts=[[part.id, *span] for part, span in excerpts],
-            )
-        )
+        spans = [[part.id, *span] for part, span in excerpts]
+        kind = _PUBLIC_KINDS.get(item.kind, item.kind)
+        hits.append(_hit(item, kind, info, names.get(item.thread_id), zone, candidate, spans))
         if len(hits) == limit:
             break
     return hits
 
 
+def as_hits(db: Connection, ids: Sequence[int], zone: tzinfo) -> list[Hit]:
+    """Items in the shape that recall gives them, though no search found them."""
+    found = load_items(db, ids)
+    names, infos = thread_names(db, found.values()), describe(db, found.values())
+    hits = []
+    for key in ids:
+        if (item := found[key]).text is not None:
+            thread, unranked = names.get(item.thread_id), Candidate(key, {}, {}, [])
+            hits.append(_hit(item, item.kind, infos[key], thread, zone, unranked, []))
+    return hits
+
+
+def _hit(
+    item: Item,
+    kind: Kind,
+    info: ItemInfo,
+    thread: str | None,
+    zone: tzinfo,
+    candidate: Candidate,
+    excerpts: list[Excerpt],
+) -> Hit:
+    return Hit(
+        id=str(item.id),
+        kind=kind,
+        text=item.text or "",
+        time=item.time.astimezone(zone),
+        speaker=item.speaker,
+        thread=thread,
+        external_id=item.external_id,
+        score=round(float(candidate.score), 4),
+        sources=[str(source) for source in info.sources],
+        details=info.details,
+        arms=candidate.arms,
+        origin=item.origin,
+        signals={name: round(value, 4) for name, value in candidate.signals.items()},
+        excerpts=excerpts,
+    )
+
+
 def _distinct(ranked: list[Candidate], found: dict[int, Item]) -> Iterator[tuple[Candidate, Item]]:
-    """One history imported under two names must not fill the hits with twins."""
+    """The candidates without duplicates, which one history imported under two names would give."""
     seen = set()
     for candidate in ranked:
         item = found[candidate.id]
-        said = (item.time, item.speaker, item.external_id, item.text)
-        if item.text is not None and said not in seen:
-            seen.add(said)
+        content = (item.time, item.speaker, item.external_id, item.text)
+        if item.text is not None and content not in seen:
+            seen.add(content)
             yield candidate, item
 
 
@@ -200,4 +275,4 @@ def _passage(
 
 def _adjoins(db: Connection, query: Query, item: Item, neighbour: Item) -> bool:
     close = abs(item.time - neighbour.time) <= _SAME_EXCHANGE
-    return close and bool(query.sieve.keep(db, [neighbour.id]))
+    return close and bool(query.compiled_scope.keep(db, [neighbour.id]))

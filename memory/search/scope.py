@@ -1,9 +1,10 @@
-"""What a search may return."""
+"""What a search may return, and the SQL that enforces it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from ...record.branches import Branch
 from ...record.database import in_batches
@@ -13,7 +14,7 @@ from ...record.schema import facts, items, observations, table_of_kind
 
 @dataclass(frozen=True)
 class Scope:
-    """Times are POSIX timestamps, so that a checkpoint can hold a scope as it is."""
+    """What a search may return. Times are POSIX timestamps, so that a checkpoint can hold it."""
 
     audience: str = PRIVATE
     since: float | None = None
@@ -62,12 +63,18 @@ class Scope:
     def permits_any(self, db: Connection) -> bool:
         return db.scalar(select(items.c.id).where(*self.conditions(db)).limit(1)) is not None
 
-    def permitted(self, db: Connection, ids: list[int]) -> list[int]:
-        """Those of `ids` that the search may return, in the same order."""
-        query = select(items.c.id).where(*self.conditions(db))
-        allowed = {
-            item_id
-            for batch in in_batches(ids)
-            for item_id in db.scalars(query.where(items.c.id.in_(batch)))
-        }
-        return [item_id for item_id in ids if item_id in allowed]
+
+class CompiledScope:
+    """A scope's SQL, built once for the dozen times that one search consults it."""
+
+    def __init__(self, db: Connection, scope: Scope) -> None:
+        self.conditions = scope.conditions(db)
+        among = items.c.id.in_(bindparam("ids", expanding=True))
+        self._permitted = select(items.c.id).where(*self.conditions, among)
+
+    def keep(self, db: Connection, ids: Sequence[int]) -> list[int]:
+        """Those of `ids` that the scope permits, in the same order."""
+        allowed: set[int] = set()
+        for batch in in_batches(ids):
+            allowed.update(db.scalars(self._permitted, {"ids": batch}).all())
+        return list(filter(allowed.__contains__, ids))

@@ -6,7 +6,7 @@ from everthread.memory.entities import links
 from everthread.memory.entities.arm import HUB_ITEMS
 from everthread.memory.index.keywords import IndexedSearch
 from everthread.memory.search.arms import Indexes
-from everthread.memory.search.planning import Planner
+from everthread.memory.search.query import Planner
 from everthread.memory.search.scope import Scope
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everthread.memory.entities.links import add_cause
-from everthread.memory.search.ranking import in_doubt
+from everthread.memory.search.ranking import uncertain_places
 
 OWNER_CHAT = ROOT / "benchmarks" / "recall" / "owner" / "english.jsonl"
 
@@ -197,13 +197,13 @@ def test_nothing_out_of_scope_is_a_hit_or_a_neighbour(fast, tell):
 )
 def test_the_cross_encoder_keeps_to_its_allowance_and_skips_the_hopeless(scores, hits, pairs):
     scores.sort(reverse=True)
-    places = in_doubt(scores, hits, pairs)
+    places = uncertain_places(scores, hits, pairs)
     assert len(places) <= pairs
     assert all(scores[place] >= scores[:hits][-1] - 1 for place in places)
 
 
 def test_a_clear_leader_is_not_read():
-    assert in_doubt([9, 2, 1.5, 1, -8], hits=3, pairs=30) == range(1, 4)
+    assert uncertain_places([9, 2, 1.5, 1, -8], hits=3, pairs=30) == range(1, 4)
 
 
 def test_the_very_number_asked_about_beats_its_look_alikes(either, tmp_path):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from everthread.memory.index.terms import terms_of
 from everthread.memory.search import cues
-from everthread.memory.search.matching import find_terms
 from everthread.memory.search.periods import period_asked
+from everthread.memory.search.signals import find_terms
 
 NOW = datetime(2024, 10, 16, 15, tzinfo=UTC)
 WORDS = (
