@@ -14,7 +14,7 @@ group = command_group(app, "config", "Show and change settings.")
 @group.command()
 def show(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show every setting in force. Keys are hidden."""
-    from ..config.showing import as_lines, in_force
+    from ..config.editing import as_lines, in_force
 
     tree = in_force(home_of(context))
     report(as_json, tree, f"# {home_of(context).config}\n{as_lines(tree)}")
@@ -23,7 +23,7 @@ def show(context: typer.Context, as_json: JsonOption = False) -> None:
 @group.command()
 def get(context: typer.Context, key: str, as_json: JsonOption = False) -> None:
     """Show one setting."""
-    from ..config.showing import in_force
+    from ..config.editing import in_force
 
     value = in_force(home_of(context), key)
     report(as_json, value, value if isinstance(value, str) else json.dumps(value))

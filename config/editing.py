@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,13 +11,69 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import ConvertError
 
-from .errors import SettingsError
-from .loading import flatten, overlay, read_file, validate
+from .errors import InputError, SettingsError, one_line
+from .loading import flatten, load_settings, overlay, read_file, unknown_key, validate
 from .models import SERVER_SECRETS, SERVER_TRAITS
-from .pasting import pasted_servers
 from .paths import Home, write_private
+from .sections import McpServer
+
+_HIDDEN = "**********"
+_SECRET_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")
+
+
+def in_force(home: Home, key: str | None = None) -> Any:
+    """One setting, one section, or all of them."""
+    value = _masked(load_settings(home).model_dump(mode="json"))
+    for part in key.split(".") if key else ():
+        if not isinstance(value, dict) or part not in value:
+            raise SettingsError(f"config: {unknown_key(key or '')}")
+        value = value[part]
+    return value
+
+
+def as_lines(tree: dict[str, Any]) -> str:
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in flatten(tree))
+    return "\n".join(lines)
+
+
+def _masked(value: Any) -> Any:
+    """Keys hide themselves, but an address may hold a password too."""
+    if isinstance(value, dict):
+        return {key: _masked(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each) for each in value]
+    return (
+        _SECRET_IN_URL.sub(_HIDDEN, value) if isinstance(value, str) and "://" in value else value
+    )
+
 
 log = logging.getLogger(__name__)
+
+_EXAMPLE = '{"mcpServers": {"name": {"command": "…"}}}'
+_OUR_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "includeTools": "tools"}
+
+
+def pasted_servers(pasted: str | bytes) -> dict[str, dict[str, Any]]:
+    try:
+        found = json.loads(pasted)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"That is not JSON like {_EXAMPLE}: {one_line(error)}.") from None
+    if isinstance(found, dict):
+        found = found.get("mcpServers", found.get("servers", found))
+    if not (found and isinstance(found, dict) and all(isinstance(v, dict) for v in found.values())):
+        raise InputError(f"That names no server. Give JSON like {_EXAMPLE}.")
+    # A dot would split the name in a setting's key.
+    return {name.replace(".", "-"): _server(name, fields) for name, fields in found.items()}
+
+
+def _server(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    fields = {_OUR_NAMES.get(key, key): value for key, value in given.items() if value is not None}
+    if fields.pop("enabled", True) is False:
+        fields["disabled"] = True
+    if foreign := sorted(fields.keys() - McpServer.model_fields.keys()):
+        log.warning("%s: left out %s, which only other programs use.", name, ", ".join(foreign))
+    return {key: value for key, value in fields.items() if key not in foreign}
+
 
 # Only the first agent's are in force, since its process runs the server, the bot and the timers.
 _OF_THE_INSTALL = (

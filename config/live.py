@@ -3,11 +3,11 @@
 import logging
 import os
 
+from .editing import as_lines, in_force
 from .errors import SettingsError
 from .loading import load_settings
 from .paths import Home
 from .settings import Settings
-from .showing import as_lines, in_force
 
 log = logging.getLogger(__name__)
 

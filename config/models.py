@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from .section import ApiKey, Section, Url
+from .sections import ApiKey, SettingsSection, Url
 
 SERVER_SECRETS = ("api_key", "headers")
 """These go only to the server that they were given for."""
@@ -39,7 +39,7 @@ def _api(name: str) -> str:
     return name
 
 
-class Prices(Section):
+class Prices(SettingsSection):
     """US dollars for a million tokens."""
 
     input: NonNegativeFloat | None = None
@@ -54,7 +54,7 @@ class Prices(Section):
         return self
 
 
-class Endpoint(Section):
+class Endpoint(SettingsSection):
     """One model on one server."""
 
     name: str | None = None
@@ -90,7 +90,7 @@ class ModelSettings(Endpoint):
     fallbacks: tuple[Endpoint, ...] = ()
 
 
-class LocalModelSettings(Section):
+class LocalModelSettings(SettingsSection):
     name: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     context_tokens: Annotated[int, Field(ge=1024)] = 4096
     reply_tokens: PositiveInt = 400

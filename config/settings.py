@@ -13,20 +13,30 @@ from pydantic import (
 )
 from tzlocal import get_localzone
 
-from .backup import BackupSettings
-from .budget import BudgetSettings
-from .graph import Neo4jSettings
 from .models import LocalModelSettings, ModelSettings
-from .night import EventSettings, NightSettings, ThinkingSettings
-from .outside import ImageSettings, McpServer, SearchSettings, SpeechSettings
-from .recall import RecallSettings
-from .sandbox import SandboxSettings, WebhookSettings
-from .section import Section
-from .servers import ChromaSettings, DatabaseUrl
-from .sharing import McpSettings
-from .shelf import ShelfSettings
-from .telegram import ProactiveSettings, TelegramSettings
-from .web import WebSettings
+from .sections import (
+    BackupSettings,
+    BudgetSettings,
+    ChromaSettings,
+    DatabaseUrl,
+    EventSettings,
+    ImageSettings,
+    McpServer,
+    McpSettings,
+    Neo4jSettings,
+    NightSettings,
+    ProactiveSettings,
+    RecallSettings,
+    SandboxSettings,
+    SearchSettings,
+    SettingsSection,
+    ShelfSettings,
+    SpeechSettings,
+    TelegramSettings,
+    ThinkingSettings,
+    WebhookSettings,
+    WebSettings,
+)
 
 HookEvent = Literal["before_turn", "after_turn", "before_tool", "after_tool", "thread_idle"]
 
@@ -39,7 +49,7 @@ def _zone(value: str) -> str:
     return value
 
 
-class MemorySettings(Section):
+class MemorySettings(SettingsSection):
     compressor: str = "observations"
     observer: str = "default"
     reflector: str = "default"
@@ -62,7 +72,7 @@ class MemorySettings(Section):
         return self
 
 
-class ToolSettings(Section):
+class ToolSettings(SettingsSection):
     own: tuple[str, ...] = ()
     """Import paths of the owner's functions."""
     off: tuple[str, ...] = ()
@@ -70,13 +80,13 @@ class ToolSettings(Section):
     """For the schemas in each request. Tools past it are found by search."""
 
 
-class HookSettings(Section):
+class HookSettings(SettingsSection):
     event: HookEvent
     call: str
     background: bool = False
 
 
-class Settings(Section):
+class Settings(SettingsSection):
     preset: Literal["standard", "frugal", "large"] = "standard"
     topology: str = "standard"
     timezone: Annotated[str, AfterValidator(_zone)] | None = None

@@ -8,8 +8,8 @@ from typing import Literal
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from ..config.errors import StorageError
-from ..config.graph import Neo4jSettings
 from ..config.paths import Home
+from ..config.sections import Neo4jSettings
 from ..config.wording import counted
 from ..record.database import Record, has_record, open_record, place_of
 from ..record.jobs import JobQueue

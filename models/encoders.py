@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from ..config.errors import ModelError, one_line
-from ..config.recall import Device, RecallSettings
+from ..config.sections import Device, RecallSettings
 from . import onnx_model
 from .onnx_model import Floats, Kind, Texts
 from .torch_encoder import TorchEncoder, gpu

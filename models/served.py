@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from ..config.errors import ModelError, SettingsError, one_line
-from ..config.outside import Served
+from ..config.sections import Served
 from .providers import OPENAI_URL
 
 if TYPE_CHECKING:

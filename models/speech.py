@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import PurePath
 
 from ..config.errors import ModelError
-from ..config.outside import SpeechSettings
+from ..config.sections import SpeechSettings
 from ..config.settings import Settings
 from . import whisper
 from .download import model_folder

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..config.errors import ContextOverflowError, ModelError
 from ..config.models import SERVER_SECRETS, SERVER_TRAITS, Endpoint, ModelSettings
-from ..config.outside import Served
+from ..config.sections import Served
 from ..config.settings import Settings
 from .chat import Answer, ChatModel, Delta, Request, Usage, ignore_delta
 from .local import LocalModel

@@ -19,7 +19,7 @@ from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 
 from ..config.errors import SettingsError, one_line
 from ..config.network import proxies_for, tls_context
-from ..config.telegram import TelegramSettings
+from ..config.sections import TelegramSettings
 
 FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 60

@@ -13,7 +13,7 @@ from aiogram.exceptions import TelegramNotFound, TelegramUnauthorizedError
 from aiohttp import web
 
 from ..config.errors import SettingsError
-from ..config.telegram import TelegramSettings
+from ..config.sections import TelegramSettings
 from .api import FAILURES, RawUpdates, cause_of, fate_of, wait_after
 
 log = logging.getLogger(__name__)

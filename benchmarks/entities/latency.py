@@ -20,9 +20,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import SecretStr
 
-from everthread.config.graph import Neo4jSettings
 from everthread.config.paths import Home
-from everthread.config.recall import RecallSettings
+from everthread.config.sections import Neo4jSettings, RecallSettings
 from everthread.memory.entities import links, vocabulary
 from everthread.memory.entities.entities import Entities
 from everthread.memory.entities.graph import RecordGraph

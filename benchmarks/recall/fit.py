@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from everthread.config.recall import RecallSettings
+from everthread.config.sections import RecallSettings
 from everthread.memory.search import weights as weights_module
 from everthread.memory.search.ranking import logit_gain
 from everthread.memory.search.signals import CHOSEN

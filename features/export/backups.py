@@ -14,9 +14,9 @@ from filelock import FileLock, Timeout
 from pydantic import AwareDatetime, BaseModel
 from sqlalchemy import select
 
-from ...config.backup import BackupSettings
 from ...config.errors import EverthreadError, StorageError, one_line
 from ...config.paths import Home, write_private
+from ...config.sections import BackupSettings
 from ...record.damage import RecordDamaged, restore_command
 from ...record.database import Record, has_record, open_record
 from ...record.schema import erasures

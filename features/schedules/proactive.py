@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from sqlalchemy import select
 
-from ...config.telegram import ProactiveSettings
+from ...config.sections import ProactiveSettings
 from ...memory.memory import Memory
 from ...memory.secrets import find_secrets
 from ...record.database import Record

@@ -9,9 +9,9 @@ from itertools import product
 from sqlalchemy import Connection, func, select
 
 from ...config.errors import InputError, ModelError
-from ...config.graph import Neo4jSettings
 from ...config.limits import storable
 from ...config.paths import Home
+from ...config.sections import Neo4jSettings
 from ...models.encoders import Embedder
 from ...record.database import Record
 from ...record.items import Item, load_items, parse_id

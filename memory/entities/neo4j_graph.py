@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, LiteralString, Protocol
 from sqlalchemy import Connection, select
 
 from ...config.errors import StorageError, one_line
-from ...config.graph import Neo4jSettings
 from ...config.paths import Home
+from ...config.sections import Neo4jSettings
 from ...record.database import Record
 from ...record.items import PRIVATE
 from . import labels, links

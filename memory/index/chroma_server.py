@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from ...config.errors import EverthreadError, one_line
 from ...config.loading import load_settings
 from ...config.paths import Home
-from ...config.servers import ChromaSettings
+from ...config.sections import ChromaSettings
 from ...models.onnx_model import Floats
 from ...record.database import Record
 from ...record.leases import Lease

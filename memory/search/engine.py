@@ -9,7 +9,7 @@ from datetime import datetime, tzinfo
 from ...config.errors import ModelError, one_line
 from ...config.paths import Home
 from ...config.plugins import resolve
-from ...config.recall import RecallSettings
+from ...config.sections import RecallSettings
 from ...models.encoders import Embedder, Reranker
 from ...record.database import Record
 from ..index.indexer import Indexer

@@ -7,7 +7,7 @@ import pytest
 from helpers import EXAMPLE
 
 from everthread.config.errors import ModelError
-from everthread.config.recall import RecallSettings
+from everthread.config.sections import RecallSettings
 from everthread.models import encoders
 from everthread.models.encoders import Embedder, Reranker
 

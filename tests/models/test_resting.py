@@ -4,7 +4,7 @@ import weakref
 import numpy as np
 from helpers import eventually
 
-from everthread.config.recall import RecallSettings
+from everthread.config.sections import RecallSettings
 from everthread.models import onnx_model
 from everthread.models.encoders import Embedder
 

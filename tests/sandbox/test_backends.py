@@ -14,7 +14,7 @@ from sandboxes import BACKENDS, settings_for
 from everthread.config.errors import EverthreadError
 from everthread.config.event_loop import EventLoopThread
 from everthread.config.paths import Home
-from everthread.config.sandbox import SandboxSettings
+from everthread.config.sections import SandboxSettings
 from everthread.tools.sandbox.repository import Repository
 from everthread.tools.sandbox.sandbox import Sandbox
 

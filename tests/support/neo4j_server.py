@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from helpers import missing
 
-from everthread.config.graph import Neo4jSettings
+from everthread.config.sections import Neo4jSettings
 
 
 def neo4j_settings(**changes):

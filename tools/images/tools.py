@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from ...config.errors import InputError, ModelError
 from ...config.models import Endpoint
-from ...config.outside import Served
+from ...config.sections import Served
 from ...config.settings import Settings
 from ...models.chat import Usage
 from ...models.prices import cost_of

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...config.errors import InputError
-from ...config.outside import McpServer
+from ...config.sections import McpServer
 from .last_seen import LastSeen, LastSeenFile, SignInDemand, sign_in_advice
 from .tool_list import ServerTool
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ...config.outside import McpServer
 from ...config.paths import Home, write_private
+from ...config.sections import McpServer
 from .tool_list import ServerTool
 
 

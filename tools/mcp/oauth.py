@@ -22,7 +22,7 @@ from mcp.client.oauth import (
 )
 
 from ...config.errors import InputError, SettingsError, one_line
-from ...config.outside import McpServer
+from ...config.sections import McpServer
 from .last_seen import SignInDemand
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")

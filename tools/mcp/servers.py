@@ -12,8 +12,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ...config.errors import InputError
-from ...config.outside import McpServer
 from ...config.paths import Home
+from ...config.sections import McpServer
 from ...memory.health import Check
 from ..images.store import ImageStore
 from ..tool import Arguments, Tool, ToolContext

@@ -18,8 +18,8 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 
 from ...config.errors import one_line
-from ...config.outside import McpServer
 from ...config.paths import user_path
+from ...config.sections import McpServer
 from .last_seen import EXPIRED, SignInDemand
 from .oauth import auth_for, expand_variables
 from .tool_list import ToolLister

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ...config.errors import EverthreadError, SettingsError
 from ...config.paths import Home, user_path
-from ...config.sandbox import SandboxSettings
+from ...config.sections import SandboxSettings
 
 WORKSPACE = "/workspace"
 HOME = "/home/agent"

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from ...config.errors import one_line
 from ...config.paths import Home, write_private
-from ...config.sandbox import SandboxSettings
+from ...config.sections import SandboxSettings
 from .backend import SYSTEM_VOLUMES, LaunchCommand, Mount, SandboxError, SandboxSpec, state_folder
 
 # What a package manager needs. None of them reaches outside the container.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...config.errors import InputError
 from ...config.paths import Home
-from ...config.sandbox import SandboxSettings
+from ...config.sections import SandboxSettings
 from .backend import (
     HOME,
     RUNTIME,

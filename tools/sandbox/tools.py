@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...config.errors import InputError
-from ...config.sandbox import SandboxSettings
+from ...config.sections import SandboxSettings
 from ...record.database import Record
 from ...record.items import load_items
 from ...record.runs import ledger

@@ -1,7 +1,7 @@
 """Fetches a page and finds its text."""
 
 from ...config.errors import InputError
-from ...config.outside import SearchSettings
+from ...config.sections import SearchSettings
 from ...memory.documents.received import pages_in
 from ...models.subprocess_worker import SubprocessWorker
 from .addresses import AddressFilter

@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ...config.errors import EverthreadError, InputError
-from ...config.outside import SearchSettings
+from ...config.sections import SearchSettings
 from ...memory.facts.sharing import shared_facts
 from ...models.chat import Request, ToolCall, Wire
 from ...models.tokens import count_tokens, head_within

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from ...config.errors import InputError, SettingsError, one_line
-from ...config.outside import Engine, SearchSettings
+from ...config.sections import Engine, SearchSettings
 from .download import Download, download
 
 RESULTS = 8

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ...config.outside import SearchSettings
+from ...config.sections import SearchSettings
 from ...record.items import PRIVATE
 from ..taint import Objection
 from ..tool import Arguments, Risk, Tool, ToolContext

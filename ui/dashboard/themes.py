@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gradio.themes import Base, Color
 
-from ...config.web import WebSettings
+from ...config.sections import WebSettings
 
 _SERIF = "Charter, 'Iowan Old Style', Georgia, 'Liberation Serif', serif"
 _STYLES = Path(__file__).parent / "styles"

@@ -6,9 +6,8 @@ import pytest
 from neo4j_server import neo4j_settings
 
 from everthread.config.errors import StorageError
-from everthread.config.graph import Neo4jSettings
 from everthread.config.paths import Home
-from everthread.config.recall import RecallSettings
+from everthread.config.sections import Neo4jSettings, RecallSettings
 from everthread.memory.entities import links
 from everthread.memory.entities.entities import Entities
 from everthread.memory.index import keywords

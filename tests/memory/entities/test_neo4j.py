@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from neo4j_server import Line, neo4j_settings
 from pydantic import ValidationError
 
-from everthread.config.graph import Neo4jSettings
+from everthread.config.sections import Neo4jSettings
 from everthread.memory.entities import links, neo4j_graph
 from everthread.memory.entities.graph import MentionFilter, RecordGraph
 from everthread.memory.entities.links import Named

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from websites import Serve, Site, redirect
 
 from everthread.config.errors import InputError
-from everthread.config.outside import SearchSettings
+from everthread.config.sections import SearchSettings
 from everthread.models.subprocess_worker import SubprocessWorker
 from everthread.tools.web.addresses import is_public
 from everthread.tools.web.tools import WebTools

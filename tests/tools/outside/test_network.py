@@ -10,7 +10,7 @@ from socks_proxy import SocksProxy
 from websites import Site, redirect
 
 from everthread.config.errors import InputError
-from everthread.config.outside import SearchSettings
+from everthread.config.sections import SearchSettings
 from everthread.tools.web.addresses import AddressFilter
 from everthread.tools.web.download import download
 

@@ -5,7 +5,7 @@ import pytest
 from websites import Serve, redirect
 
 from everthread.config.errors import InputError
-from everthread.config.outside import SearchSettings
+from everthread.config.sections import SearchSettings
 from everthread.tools.web.search import ADDRESSES, SearchResult
 from everthread.tools.web.search import search as search_with
 

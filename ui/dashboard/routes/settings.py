@@ -8,9 +8,8 @@ from fastapi.responses import HTMLResponse
 
 from ....agent import Agent
 from ....agent.model_setup import Server, connect_model, separate_fast_model
-from ....config.editing import update_settings
+from ....config.editing import in_force, update_settings
 from ....config.errors import InputError
-from ....config.showing import in_force
 from ....models.chat import WITHOUT_TOOLS
 from ....models.failures import server_name
 from ....models.providers import PROVIDERS, provider_of

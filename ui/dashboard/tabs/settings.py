@@ -2,8 +2,8 @@
 
 import gradio as gr
 
+from ....config.editing import in_force
 from ....config.loading import flatten, load_settings
-from ....config.showing import in_force
 from .. import themes
 from ..markup import render, table
 from ..page import TabPage

@@ -1,0 +1,311 @@
+"""The sections of the settings, except those of chat models. `settings` puts them together."""
+
+import re
+from datetime import time
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
+
+
+def _url(value: str) -> str:
+    if not value.startswith(("http://", "https://")):
+        raise ValueError("it must start with http:// or https://")
+    return value
+
+
+def _header_safe(key: SecretStr) -> SecretStr:
+    value = key.get_secret_value().strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("it holds characters that no key has; copy it again")
+    return SecretStr(value)
+
+
+class SettingsSection(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+Url = Annotated[str, AfterValidator(_url)]
+ApiKey = Annotated[SecretStr, AfterValidator(_header_safe)]
+
+
+ThemeName = Literal["indigo", "paper", "forest", "graphite", "custom"]
+Colour = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
+
+
+def _host_name(value: str) -> str:
+    if not value or "/" in value or value.count(":") == 1:
+        raise ValueError("write each name with no scheme or port, like agent.example.org")
+    return value.strip("[]").lower()
+
+
+class WebSettings(SettingsSection):
+    token: ApiKey | None = None
+    hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
+    theme: ThemeName = "indigo"
+    colours: Annotated[tuple[Colour, ...], Field(max_length=2)] = ()
+
+
+def _shaped(pattern: str, otherwise: str) -> AfterValidator:
+    def check(secret: SecretStr) -> SecretStr:
+        if not re.fullmatch(pattern, secret.get_secret_value(), re.ASCII):
+            raise ValueError(otherwise)
+        return secret
+
+    return AfterValidator(check)
+
+
+def _listed(ids: Any) -> Any:
+    return [ids] if isinstance(ids, int | str) else ids
+
+
+def _clock_time(value: Any) -> str:
+    """As 08:00. TOML reads an unquoted 08:00:00 as a time."""
+    try:
+        return f"{time.fromisoformat(re.sub(r'^(?=[0-9]:)', '0', str(value).strip())):%H:%M}"
+    except ValueError:
+        raise ValueError("write a time of day like 08:00") from None
+
+
+ClockTime = Annotated[str, BeforeValidator(_clock_time)]
+Token = Annotated[ApiKey, _shaped(r"\d+:[\w-]+", "copy it whole from BotFather: 123456:ABC…")]
+Proxy = Annotated[
+    ApiKey, _shaped(r"(http|socks[45])://\S+:\d{1,5}/?", "write it like socks5://127.0.0.1:1080")
+]
+WebhookSecret = Annotated[ApiKey, _shaped(r"[\w-]{1,256}", "use letters, digits, '_' and '-'")]
+
+
+class TelegramSettings(SettingsSection):
+    token: Token | None = None
+    owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
+    group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(_listed)] = ()
+    verbose: bool = False
+    burst_seconds: Annotated[float, Field(ge=0, le=30)] = 1.0
+    api_url: Url = "https://api.telegram.org"
+    proxy: Proxy | None = None
+    webhook_url: Url | None = None
+    webhook_host: str = "127.0.0.1"
+    webhook_port: Annotated[int, Field(ge=1, le=65535)] = 8766
+    webhook_secret: WebhookSecret | None = None
+
+
+class ProactiveSettings(SettingsSection):
+    enabled: bool = False
+    briefing: bool = True
+    briefing_at: ClockTime = "08:00"
+    quiet_from: ClockTime = "23:00"
+    quiet_until: ClockTime = "08:00"
+    hours_apart: Annotated[float, Field(ge=0, le=24)] = 2
+    most_per_day: PositiveInt = 4
+
+
+class ShelfSettings(SettingsSection):
+    slices: bool = True
+    drafts: bool = True
+    quiet_seconds: float = Field(default=1_800, gt=0)
+    index_tokens: int = Field(default=2_000, ge=200)
+
+
+class McpSettings(SettingsSection):
+    allow_writes: bool = False
+
+
+def _postgres_address(url: SecretStr) -> SecretStr:
+    scheme, _, rest = url.get_secret_value().strip().partition("://")
+    if scheme.partition("+")[0] not in ("postgresql", "postgres") or not rest:
+        raise ValueError("it must look like postgresql://user:password@host/database")
+    return SecretStr(f"postgresql://{rest}")
+
+
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_postgres_address)]
+
+
+class ChromaSettings(SettingsSection):
+    url: Url | None = None
+    token: ApiKey | None = None
+
+
+_SHORTEST_SECRET = 16
+
+
+def _hard_to_guess(secret: SecretStr) -> SecretStr:
+    if len(secret.get_secret_value()) < _SHORTEST_SECRET:
+        raise ValueError(f"it must have at least {_SHORTEST_SECRET} characters")
+    return secret
+
+
+class SandboxSettings(SettingsSection):
+    backend: Literal["auto", "podman", "docker", "bubblewrap", "off"] = "auto"
+    image: str = "python:3.11-slim"
+    network: bool = False
+    container_network: str | None = None
+    """The engine's network that a container joins when it may have one."""
+    read_only: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    seconds: PositiveFloat = 300
+    memory_mb: Annotated[int, Field(ge=64)] = 2048
+    processes: Annotated[int, Field(ge=16)] = 256
+    disk_mb: Annotated[int, Field(ge=8)] = 8192
+    output_bytes: Annotated[int, Field(ge=1000)] = 100_000
+    apps_url: Url | None = None
+
+
+class WebhookSettings(SettingsSection):
+    secret: Annotated[ApiKey, AfterValidator(_hard_to_guess)] | None = None
+    thread: str = "webhook"
+    max_bytes: PositiveInt = 64_000
+    per_minute: PositiveInt = 10
+
+
+Device = Literal["auto", "cpu", "gpu"]
+
+_MOST_PAIRS = 30
+
+
+class RecallSettings(SettingsSection):
+    enabled: bool = True
+    arms: tuple[str, ...] = ("semantic", "keyword", "entities", "temporal")
+    keyword_backend: str = "fts5"
+    embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    embedder_url: Url | None = None
+    embedder_api_key: ApiKey | None = None
+    device: Device = "auto"
+    reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+    effort: Literal["fast", "full"] = "full"
+    budget_tokens: PositiveInt = 1200
+
+    @property
+    def pairs(self) -> int:
+        """The most candidates that the cross-encoder reads for one query."""
+        return _MOST_PAIRS if self.effort == "full" else 0
+
+
+Engine = Literal["duckduckgo", "brave", "searxng"]
+
+
+class SearchSettings(SettingsSection):
+    engine: Engine | Literal["auto", "off"] = "auto"
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
+    fetch: bool = True
+    private_networks: tuple[IPvAnyNetwork, ...] = ()
+
+    @property
+    def chosen(self) -> Engine | None:
+        if self.engine == "auto":
+            return "searxng" if self.base_url else "brave" if self.api_key else "duckduckgo"
+        return None if self.engine == "off" else self.engine
+
+
+class Served(SettingsSection):
+    """A model for one task, on an OpenAI-compatible server."""
+
+    name: str | None = None
+    base_url: Url | None = None
+    api_key: ApiKey | None = None
+
+
+class ImageSettings(Served):
+    vision: Served = Served()
+
+
+class SpeechSettings(Served):
+    language: str | None = None
+
+
+class McpServer(SettingsSection):
+    """Arguments and addresses count as secrets, since many servers take their keys there."""
+
+    command: str | None = None
+    args: tuple[SecretStr, ...] = ()
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    cwd: str | None = None
+    url: SecretStr | None = None
+    headers: dict[str, ApiKey] = Field(default_factory=dict)
+    type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    disabled: bool = False
+    tools: tuple[str, ...] | None = None
+    timeout_seconds: PositiveFloat = 60
+    scopes: tuple[str, ...] | None = None
+    client_id: str | None = None
+    client_secret: ApiKey | None = None
+    issuer: Url | None = None
+    callback_port: int | None = Field(default=None, ge=1, le=65_535)
+
+    @property
+    def may_sign_in(self) -> bool:
+        return bool(self.url) and "authorization" not in map(str.lower, self.headers)
+
+    @model_validator(mode="after")
+    def _is_reached_one_way(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give it either a command or a url")
+        if self.url and not self.url.get_secret_value().startswith(("http://", "https://", "${")):
+            raise ValueError("its url must start with http:// or https://")
+        if self.client_id and not self.issuer:
+            raise ValueError("a client_id needs the issuer that it is registered with")
+        return self
+
+
+class NightSettings(SettingsSection):
+    consolidate: bool = True
+    hour: Annotated[int, Field(ge=0, le=23)] = 3
+    profile_tokens: NonNegativeInt = 600
+    propose_skills: bool = True
+
+
+class ThinkingSettings(SettingsSection):
+    enabled: bool = False
+    every_minutes: PositiveInt = 240
+    steps: Annotated[int, Field(ge=1, le=50)] = 5
+    tokens_per_day: NonNegativeInt = 30_000
+
+
+class EventSettings(SettingsSection):
+    folder: str | None = None
+    ocr_languages: Annotated[str, Field(pattern=r"^\w+(\+\w+)*$")] = "eng"
+
+
+_SCHEMES = {f"{base}{tls}" for base in ("bolt", "neo4j") for tls in ("", "+s", "+ssc")}
+
+
+def _bolt_address(value: str) -> str:
+    parts = urlsplit(value)
+    if "@" in parts.netloc:
+        raise ValueError("give the user and password as settings of their own")
+    if value and not (parts.scheme in _SCHEMES and parts.hostname and parts.port != 0):
+        raise ValueError("it must look like bolt://localhost:7687 or neo4j+s://host")
+    return value
+
+
+class Neo4jSettings(SettingsSection):
+    uri: Annotated[str, AfterValidator(_bolt_address)] | None = None
+    user: str = "neo4j"
+    password: SecretStr | None = None
+    database: str | None = None
+    """The server's default, if unset."""
+
+
+class BudgetSettings(SettingsSection):
+    tokens_per_day: NonNegativeInt = 3_000_000
+    dollars_per_day: NonNegativeFloat = 10
+    images_per_day: NonNegativeInt = 10
+
+
+class BackupSettings(SettingsSection):
+    enabled: bool = True
+    days: PositiveInt = 7
+    """For how many days with changes a backup is kept."""
