@@ -129,7 +129,7 @@ class Eraser:
                     partial(intent.new_name, memory.record)
                 )
             self.after_erase()
-            erasing.settle(memory.record, erasure_id)
+            erasing.finish(memory.record, erasure_id)
             if intent.cuts:
                 memory.upkeep.index_soon([cut.item_id for cut in intent.cuts])
 

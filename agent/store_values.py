@@ -16,10 +16,9 @@ from ..memory.memory import Memory
 from ..memory.search.hits import Hit
 from ..memory.search.scope import Scope
 from ..record import withdrawal
-from ..record.client_tables import stored_values
 from ..record.details import DocumentDetail, always_stored
 from ..record.items import load_item
-from ..record.schema import items
+from ..record.schema import items, stored_values
 from ..record.storing import Draft, store
 
 Namespace = tuple[str, ...]

@@ -1,7 +1,5 @@
 """LangGraph's PostgreSQL saver, usable from any thread and any event loop."""
 
-import asyncio
-from collections.abc import AsyncIterator
 from typing import Any, Self
 
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -9,12 +7,16 @@ from psycopg import Connection
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
 
+from .saver import ThreadedSaver
+
 _TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
 _SETUP_LOCK = 0x45766573
 _OPTIONS: Any = {"autocommit": True, "row_factory": dict_row, "connect_timeout": 10}
 
 
-class ServedSaver(PostgresSaver):
+class PostgresCheckpointer(ThreadedSaver, PostgresSaver):
+    """Checkpoints in the record's database."""
+
     @classmethod
     def open(cls, url: str) -> Self:
         connection: Any
@@ -41,19 +43,3 @@ class ServedSaver(PostgresSaver):
 
     def close(self) -> None:
         self.conn.close()
-
-    async def aget_tuple(self, *args: Any, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
-
-    async def aput(self, *args: Any, **kwargs: Any) -> Any:
-        return await asyncio.to_thread(self.put, *args, **kwargs)
-
-    async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
-        await asyncio.to_thread(self.put_writes, *args, **kwargs)
-
-    async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        for checkpoint in await asyncio.to_thread(lambda: [*self.list(*args, **kwargs)]):
-            yield checkpoint
-
-    async def adelete_thread(self, thread_id: str) -> None:
-        await asyncio.to_thread(self.delete_thread, thread_id)

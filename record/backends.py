@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,12 +21,14 @@ _TEXT_COLUMNS = """
 
 
 def is_damage(error: object) -> bool:
-    """Not that of a full-text index, which has a code of its own and is mended by `reindex`."""
+    """Whether SQLite reports a damaged file. A full-text index has its own code, for `reindex`."""
     codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CORRUPT_INDEX, sqlite3.SQLITE_NOTADB)
     return getattr(error, "sqlite_errorcode", None) in codes
 
 
-class Backend(Protocol):
+class DatabaseBackend(Protocol):
+    """One kind of database, as `Record` uses it."""
+
     name: str
     """For messages. It holds no password."""
     engine: Engine
@@ -34,10 +36,10 @@ class Backend(Protocol):
     def begin_reading(self, db: Connection) -> None: ...
 
     def begin_writing(self, db: Connection, durable: bool) -> None:
-        """Writers take turns, across all processes."""
+        """Wait for this writer's turn, across all processes."""
         ...
 
-    def migrating(self) -> Any:
+    def migrating(self) -> AbstractContextManager[None]:
         """A context around the transaction that migrates."""
         ...
 
@@ -51,6 +53,8 @@ class Backend(Protocol):
 
 
 class Sqlite:
+    """The embedded record: one file, with a write-ahead log."""
+
     def __init__(self, path: Path, read_only: bool) -> None:
         self.name, self._path, self._read_only = str(path), path, read_only
         self.engine = create_engine(
@@ -87,7 +91,7 @@ class Sqlite:
             yield
 
     def scrub(self) -> None:
-        """`secure_delete` is not enough: a row that moved to another page leaves a copy behind."""
+        """Vacuum. With `secure_delete` alone, a row that changed pages leaves a copy behind."""
         with self.engine.connect() as db:
             db.exec_driver_sql("VACUUM")
             if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
@@ -111,6 +115,8 @@ class Sqlite:
 
 
 class Postgres:
+    """The record on a server. Writers take turns under an advisory lock."""
+
     def __init__(self, address: str) -> None:
         try:
             url = make_url(address).set(drivername="postgresql+psycopg")
@@ -135,9 +141,8 @@ class Postgres:
         quick = "" if durable else "SET LOCAL synchronous_commit = off;"
         db.exec_driver_sql(f"{patience} {quick} SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
 
-    @contextmanager
-    def migrating(self) -> Iterator[None]:
-        yield
+    def migrating(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def scrub(self) -> None:
         with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:

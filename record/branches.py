@@ -22,7 +22,7 @@ _BETWEEN = SELECT_ITEMS.where(
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """A run of the branch that one thread holds. A thread's live messages form a single line."""
 
     thread_id: int
@@ -32,25 +32,27 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Branch:
-    stretches: tuple[Stretch, ...]
+    """The messages that lead to one message, as ranges of positions."""
+
+    segments: tuple[Segment, ...]
     """Newest first; more than one for a fork."""
 
     @classmethod
     def ending_at(cls, db: Connection, message_id: int | None) -> Self:
-        stretches = []
+        segments = []
         while message_id is not None:
             thread_id, last = db.execute(_PLACE, {"id": message_id}).one()
             message_id, first = db.execute(_FIRST, {"thread": thread_id}).first() or (None, 1)
-            stretches.append(Stretch(thread_id, first, last))
-        return cls(tuple(stretches))
+            segments.append(Segment(thread_id, first, last))
+        return cls(tuple(segments))
 
     @property
     def length(self) -> int:
-        return self.stretches[0].last if self.stretches else 0
+        return self.segments[0].last if self.segments else 0
 
     def holds(self, thread_id: int | None, position: int | None) -> bool:
         return position is not None and any(
-            each.thread_id == thread_id and position <= each.last for each in self.stretches
+            each.thread_id == thread_id and position <= each.last for each in self.segments
         )
 
     def condition(self, after: int = 0) -> ColumnElement[bool]:
@@ -60,14 +62,14 @@ class Branch:
                 items.c.thread_id == each.thread_id,
                 items.c.position.between(after + 1, each.last),
             )
-            for each in self.stretches
+            for each in self.segments
         )
         return and_(or_(false(), *parts), ~items.c.replaced)
 
     def messages(self, db: Connection, after: int, through: int) -> list[Item]:
         """The messages at positions `after` + 1 to `through`, oldest first, with tombstones."""
         found: list[Item] = []
-        for each in reversed(self.stretches):
+        for each in reversed(self.segments):
             low, high = max(after + 1, each.first), min(through, each.last)
             if low <= high:
                 rows = db.execute(_BETWEEN, {"thread": each.thread_id, "low": low, "high": high})

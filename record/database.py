@@ -19,7 +19,7 @@ from ..config.errors import StorageError, one_line
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.settings import Settings
-from .backends import Backend, Postgres, Sqlite, is_damage
+from .backends import DatabaseBackend, Postgres, Sqlite, is_damage
 from .damage import RecordDamaged, damaged, lost
 from .fencing import check_fences
 from .projections import Projection
@@ -52,7 +52,7 @@ class Record:
         self._refusal = ""
         # Threads queue here in microseconds; SQLite's own busy handler sleeps for milliseconds.
         self._writer = threading.Lock()
-        self.backend: Backend = (
+        self.backend: DatabaseBackend = (
             Sqlite(place, read_only) if isinstance(place, Path) else Postgres(place)
         )
         try:
@@ -114,11 +114,11 @@ class Record:
             raise StorageError(f"{self.backend.name}: {one_line(cause).rstrip('.')}.") from error
 
     def keyed_hash(self, *parts: str) -> bytes:
-        """Recognises a text again without holding it. The key is this record's own."""
+        """A hash that recognises a text without holding it. The key is this record's own."""
         return hmac.digest(self._hash_key, "\0".join(parts).encode(), "sha256")[:16]
 
     def reread_hash_key(self) -> None:
-        """Restoring an export, perhaps in another process, brings that record's key."""
+        """Drop the cached key: restoring an export, perhaps in another process, brings another."""
         vars(self).pop("_hash_key", None)
 
     @cached_property
@@ -188,6 +188,7 @@ def open_record(
 
 
 def place_of(home: Home, settings: Settings | None = None) -> Path | str:
+    """The home's record file, or its server's address."""
     if not (url := (settings or load_settings(home)).database_url):
         # Before SQLite sees it, which would delete the write-ahead log of an empty file.
         if _had_record(home) and not (home.record.exists() and home.record.stat().st_size):
@@ -202,18 +203,18 @@ def place_of(home: Home, settings: Settings | None = None) -> Path | str:
 
 
 def has_record(home: Home) -> bool:
-    """Whether it has one, or should have."""
+    """Whether the home has a record, or should have."""
     return home.record.exists() or _had_record(home) or bool(load_settings(home).database_url)
 
 
 def _had_record(home: Home) -> bool:
-    """Each of these is made only once the record is set up."""
+    """Whether any file is there that is made only once the record is set up."""
     traces = (home.root / _HAS_RECORD, home.checkpoints, home.chroma, home.backups / "state.json")
     return any(path.exists() for path in traces)
 
 
 def upsert(table: Table, finish: Callable[[Any], Executable]) -> Callable[[Connection], Executable]:
-    """`finish` completes an insert with ON CONFLICT, which each dialect builds in its own way."""
+    """An insert for either dialect, which `finish` completes with ON CONFLICT."""
 
     @cache
     def built(dialect: str) -> Executable:
@@ -239,6 +240,6 @@ def set_property(db: Connection, name: str, value: str) -> None:
 
 
 def in_batches(values: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]:
-    """The default size keeps an `IN (…)` under every database's limit on parameters."""
+    """Slices of the values. The default size keeps an `IN (…)` under every database's limit."""
     for start in range(0, len(values), size):
         yield values[start : start + size]

@@ -63,6 +63,6 @@ def check_fences(record: object, db: Connection) -> None:
 
 
 def renew(db: Connection, fence: Fence) -> bool:
-    """False if anyone else has held the lease since. One that merely ran out goes on."""
+    """Extend the lease. False if anyone else has held it since; one that merely ran out goes on."""
     values = {"lease": fence.name, "token": fence.token, "until": time.time() + fence.seconds}
     return bool(db.execute(_RENEW, values).rowcount)

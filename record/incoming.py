@@ -28,6 +28,8 @@ class Quoted:
 
 @dataclass(frozen=True)
 class Incoming:
+    """A message as an interface hands it in."""
+
     text: str = ""
     attachments: Sequence[Attachment] = ()
     quoted: Sequence[Quoted] = ()

@@ -44,6 +44,8 @@ _BY_TRUST: tuple[Origin, ...] = ("owner", "agent", "other", "external")
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """One row of `items`."""
+
     id: int
     kind: Kind
     text: str | None
@@ -128,7 +130,7 @@ def reachable(db: Connection, ids: Collection[int], step: Select, start: Column[
 
 
 def is_own_statement(item: Item) -> bool:
-    """A fact that the owner typed in belongs to no thread, and needs no source."""
+    """Whether it is a fact that the owner typed in, which has no thread and needs no source."""
     is_threadless = (item.kind, item.origin, item.thread_id) == ("fact", "owner", None)
     return is_threadless and Citation.of(item.detail).file is None
 
@@ -157,7 +159,7 @@ def is_entity_id(text: str) -> bool:
 
 
 def parse_id(text: str | int) -> int:
-    """Ids are text outside the record, and the model sees them as `#12`."""
+    """The number in an id, which is text outside the record and `#12` to the model."""
     digits = str(text).strip().removeprefix("#")
     if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
         raise InputError(f"{text!r} is not an id. Ids are the numbers that `recall` shows.")

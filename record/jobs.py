@@ -18,15 +18,15 @@ _LONGEST_RETRY_SECONDS = 3600
 _LONGEST_OUTAGE_RETRY_SECONDS = 900
 
 
-def _requesting(new: Any, *, puts_off: bool) -> Any:
+def _on_repeat(new: Any, *, puts_off: bool) -> Any:
     again = {"requests": jobs.c.requests + 1, "parked": False}
     return new.values(requests=1, attempts=0, parked=False).on_conflict_do_update(
         index_elements=[jobs.c.key], set_={**again, "due": new.excluded.due} if puts_off else again
     )
 
 
-_REQUEST = upsert(jobs, partial(_requesting, puts_off=False))
-_PUT_OFF = upsert(jobs, partial(_requesting, puts_off=True))
+_REQUEST = upsert(jobs, partial(_on_repeat, puts_off=False))
+_PUT_OFF = upsert(jobs, partial(_on_repeat, puts_off=True))
 
 
 class NotNow(Exception):
@@ -40,6 +40,8 @@ class NotNow(Exception):
 
 @dataclass(frozen=True)
 class Job:
+    """One request for background work, and how its attempts have gone."""
+
     key: str
     kind: str
     payload: dict[str, int]
@@ -57,6 +59,8 @@ class Job:
 
 
 class JobQueue:
+    """The jobs that wait in the record, with their retries."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
 
@@ -85,13 +89,13 @@ class JobQueue:
             db.execute(jobs.update().where(jobs.c.key == job.key).values(sound))
 
     def fail(self, job: Job, error: str) -> None:
-        """Each try is paid for, so after a few the job rests until the owner is back."""
+        """Retry later. Each try is paid for, so after a few it rests until the owner is back."""
         attempts, due = job.attempts + 1, time.time() + min(_backoff(job), _LONGEST_RETRY_SECONDS)
         parked = attempts >= MAX_ATTEMPTS
         self._update(job, due=due, attempts=attempts, parked=parked, error=error, waits_for=None)
 
     def wait_for_model(self, job: Job, error: str, at_least: float = 0) -> None:
-        """A request that gets no answer costs nothing, so the job never gives up."""
+        """Retry later, and never give up: a request that gets no answer costs nothing."""
         due = time.time() + max(min(_backoff(job), _LONGEST_OUTAGE_RETRY_SECONDS), at_least)
         self._update(job, due=due, attempts=job.attempts + 1, error=error, waits_for="model")
 
@@ -100,7 +104,7 @@ class JobQueue:
         self._update(job, **rest, error=str(why), waits_for=waits_for)
 
     def resume(self, obstacle: Obstacle) -> None:
-        """It is out of the way. With the model, jobs that had given up try again as well."""
+        """Make due what waited for this. With the model, jobs that had given up try again too."""
         waiting = jobs.c.waits_for == obstacle
         resting = jobs.c.parked & (jobs.c.attempts > 0) if obstacle == "model" else false()
         with self._record.read() as db:

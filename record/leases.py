@@ -38,13 +38,15 @@ _RELEASE = leases.delete().where(
 
 
 class Lease:
+    """A named lock in the record, which its holder must keep renewing."""
+
     def __init__(self, record: Record, name: str) -> None:
         self._record = record
         self._fence = Fence(record, name, secrets.token_hex(8), LEASE_SECONDS)
         self._key = {"name": name, "holder": self._fence.token}
 
     def take(self) -> bool:
-        """False if someone else holds it."""
+        """Try to take it. False if someone else holds it."""
         with self._record.write(durable=False) as db:
             now = time.time()
             values = {**self._key, "until": now + LEASE_SECONDS, "now": now}

@@ -24,6 +24,8 @@ _NOUNS = {"entity": "portrait", "observation": "log entry", "profile": "profile 
 
 @dataclass(frozen=True)
 class Row:
+    """One thing that would be erased."""
+
     key: str
     """What `keep` names it by: for an item, its id."""
     kind: str
@@ -52,6 +54,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Listing:
+    """All that an erasure would take, with what the owner has unticked."""
+
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
     """What the owner must know, such as a copy that is out of reach."""
@@ -63,7 +67,7 @@ class Listing:
         return cls([Row(**row) for row in stored["rows"]], stored["notes"], stored["keep"])
 
     def without(self, keys: Iterable[str | int]) -> Self:
-        """With these rows unticked too. An unknown key is refused, or a slip would erase."""
+        """A copy with these rows unticked too. An unknown key is refused, or a slip would erase."""
         keep = [str(key).strip().removeprefix("#") for key in keys]
         if unknown := set(keep).difference(row.key for row in self.rows):
             raise InputError(f"{min(unknown)} is not in the list of what would be erased.")
@@ -73,7 +77,7 @@ class Listing:
         return replace(self, keep=sorted(set(self.keep).symmetric_difference(keys)))
 
     def keeping_as(self, keep: Collection[str]) -> Self:
-        """With the ticks that an earlier list had, for the rows that this one has too."""
+        """A copy with the ticks that an earlier list had, for the rows that this one has too."""
         return self.without(row.key for row in self.rows if row.key in keep)
 
     @cached_property
@@ -91,13 +95,13 @@ class Listing:
 
     @property
     def digest(self) -> str:
-        """Two lists with the same digest offer the same things, whatever is ticked."""
+        """A hash of what the list offers, whatever is ticked."""
         offered = sorted((row.key, row.seal) for row in self.rows)
         return hashlib.sha256(json.dumps(offered).encode()).hexdigest()[:16]
 
     @property
     def summary(self) -> str:
-        """Such as "1 fact, 2 tool calls, words in 3 messages"."""
+        """What goes, counted: "1 fact, 2 tool calls, words in 3 messages"."""
         found = Counter((row.is_partial, row.kind) for row in self.going)
         parts = [
             f"words in {_counted(count, kind)}" if is_partial else _counted(count, kind)

@@ -17,6 +17,8 @@ from .threads import thread_names
 
 
 class MadeCall(NamedTuple):
+    """A tool call that was made for a reply."""
+
     name: str
     arguments: str
     result_id: str | None
@@ -24,6 +26,8 @@ class MadeCall(NamedTuple):
 
 @dataclass(frozen=True)
 class Message:
+    """A message of a thread, with its ids as text and its time in the owner's zone."""
+
     id: str
     time: datetime
     role: Role | None
@@ -76,7 +80,7 @@ def replies_after(db: Connection, item_id: int, limit: int) -> list[Item]:
 
 
 def file_names(paths: Sequence[Path], home: Path) -> list[str]:
-    """Relative where they can be, so that a home can be moved."""
+    """The paths as they are stored: relative where they can be, so that a home can be moved."""
     return [(p.relative_to(home) if p.is_relative_to(home) else p).as_posix() for p in paths]
 
 

@@ -69,6 +69,8 @@ class ConfirmationNeeded(InputError):
 
 @dataclass(frozen=True)
 class OldBranch:
+    """A summary of one branch that was set aside."""
+
     id: str
     thread: str
     time: datetime
@@ -118,7 +120,7 @@ def cut(
 
 
 def await_reply(db: Connection, branch_id: int, run_id: int | None) -> None:
-    """The branch is to be put back unless this run gets a reply."""
+    """Note that the branch is to be put back unless this run gets a reply."""
     db.execute(old_branches.update().where(old_branches.c.id == branch_id).values(run_id=run_id))
 
 
@@ -186,11 +188,11 @@ def thread_of(db: Connection, branch_id: int) -> Thread:
 
 
 def of_thread(db: Connection, thread: Thread, limit: int) -> list[OldBranch]:
-    """The newest first."""
-    settled = (old_branches.c.thread_id == thread.id, old_branches.c.run_id.is_(None))
+    """The thread's old branches, the newest first."""
+    concluded = (old_branches.c.thread_id == thread.id, old_branches.c.run_id.is_(None))
     query = (
         select(old_branches.c.id, old_branches.c.time)
-        .where(*settled)
+        .where(*concluded)
         .order_by(old_branches.c.id.desc())
     )
     return [
@@ -201,8 +203,8 @@ def of_thread(db: Connection, thread: Thread, limit: int) -> list[OldBranch]:
 
 
 def any_in(db: Connection, thread_id: int) -> bool:
-    settled = (old_branches.c.thread_id == thread_id, old_branches.c.run_id.is_(None))
-    return db.scalar(select(old_branches.c.id).where(*settled).limit(1)) is not None
+    concluded = (old_branches.c.thread_id == thread_id, old_branches.c.run_id.is_(None))
+    return db.scalar(select(old_branches.c.id).where(*concluded).limit(1)) is not None
 
 
 def messages_of(db: Connection, branch_id: int) -> list[Item]:

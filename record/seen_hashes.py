@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select
 
-from .client_tables import client_marks
 from .database import Record, in_batches
 from .items import Item, load_items
+from .schema import client_marks
 
 
 def leave(db: Connection, marks: Sequence[bytes], message_id: int) -> None:

@@ -93,7 +93,7 @@ def _drop_states(db: Connection, ids: list[int]) -> None:
 
 
 def _has_its_sources(db: Connection, item: Item) -> bool:
-    """A fact needs one of its sources, and anything else all of them."""
+    """Whether it can come back: a fact needs one of its sources, and anything else all."""
     if item.text is None or item.kind in _WRITTEN_ANEW:
         return False
     part_end = select(log_parts.c.through_id).join(observations)

@@ -44,6 +44,8 @@ _DROP_RECEIPTS = submissions.delete().where(submissions.c.id < bindparam("id"), 
 
 @dataclass(frozen=True)
 class SubmissionRow:
+    """A submission without its text and files."""
+
     id: int
     thread_id: int
     key: bytes | None
@@ -70,7 +72,7 @@ def add(
 
 
 def find(db: Connection, submission_id: int) -> SubmissionRow | None:
-    """None if it was withdrawn or refused."""
+    """The submission, or None if it was withdrawn or refused."""
     return next(iter(_select(db, _BY_ID, id=submission_id)), None)
 
 
@@ -80,7 +82,7 @@ def just_before(db: Connection, row: SubmissionRow) -> SubmissionRow | None:
 
 
 def waiting(db: Connection) -> list[SubmissionRow]:
-    """In the order of their arrival."""
+    """Those whose turn has not begun, in the order of their arrival."""
     return _select(db, _ROWS.where(_WAITS))
 
 
@@ -112,7 +114,7 @@ def reserve(db: Connection, ids: Collection[int], seconds: float) -> None:
 
 
 def mark_stored(db: Connection, submission_id: int, message_id: int) -> None:
-    """It is now that message. Raises `Stopped` if it was withdrawn meanwhile."""
+    """Turn it into a receipt for that message. Raises `Stopped` if it was withdrawn meanwhile."""
     receipt = {"submission": submission_id, "message_id": message_id, "body": None}
     if not db.execute(_UPDATE, receipt).rowcount:
         raise Stopped

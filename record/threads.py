@@ -42,6 +42,8 @@ _UPDATE = threads.update().where(threads.c.id == bindparam("thread"))
 
 @dataclass(frozen=True)
 class Thread:
+    """A named conversation, and where its branch ends."""
+
     id: int
     name: str
     audience: str
@@ -52,6 +54,8 @@ class Thread:
 
 
 class Threads:
+    """One agent's threads. Each method is a transaction of its own."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
 
@@ -197,10 +201,10 @@ def _hand_over_to_forks(db: Connection, thread_id: int, after: int) -> None:
     )
     heads = select(threads.c.id, threads.c.head_id).where(related, threads.c.id != thread_id)
     needs = [
-        (stretch.last, heir)
+        (segment.last, heir)
         for heir, head_id in db.execute(heads).all()
-        for stretch in Branch.ending_at(db, head_id).stretches
-        if stretch.thread_id == thread_id and stretch.last > after
+        for segment in Branch.ending_at(db, head_id).segments
+        if segment.thread_id == thread_id and segment.last > after
     ]
     if not needs:
         return

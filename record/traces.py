@@ -22,6 +22,8 @@ _NEWEST = _OF_THREAD.order_by(traces.c.message_id.desc()).limit(1).offset(bindpa
 
 @dataclass(frozen=True)
 class RequestTrace:
+    """The sizes of one request to a model."""
+
     sections: dict[str, int]
     """Estimated tokens in each section of the prompt, in order."""
     tokens: int
@@ -37,6 +39,8 @@ class RequestTrace:
 
 @dataclass(frozen=True)
 class TurnTrace:
+    """The requests of one turn."""
+
     message_id: str
     requests: list[RequestTrace]
     failed_arms: list[str]
@@ -44,6 +48,8 @@ class TurnTrace:
 
 
 class Traces:
+    """The traces of each thread's last turns."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
 

@@ -128,7 +128,7 @@ def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
 
 
 def store_reply(record: Record, run_id: int, reply: Draft, erasures: int, status: Status) -> int:
-    """The reply's id. A turn that is stopped just as it ends still gets only one.
+    """Store the reply and return its id. A turn that is stopped as it ends still gets only one.
 
     `erasures` is how many there had been when the turn began.
     """
@@ -163,7 +163,7 @@ def say_in_run(db: Connection, run: Run, said: Draft) -> int:
 
 
 def end_baseless_runs(db: Connection) -> None:
-    """Those whose message is taken back, and those that wait though it or their call is erased.
+    """Cancel runs whose message is taken back, or that wait though it or their call is erased.
 
     One that is running sees an erasure at its next step: it may be the one that is erasing.
     """
@@ -192,7 +192,7 @@ def _said_again(
 
 
 def _unanswered(db: Connection, thread_id: int, opening: Opening) -> Item | None:
-    """Sent again after a failure, the owner's message is still one message."""
+    """The thread's last message, if the owner is only sending it again after a failure."""
     new, head_id = opening.message, threads.by_id(db, thread_id).head_id
     if not head_id or opening.retry or opening.enclosures or new.import_key or new.role != "user":
         return None

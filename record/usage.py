@@ -34,6 +34,8 @@ _ADD = upsert(
 
 @dataclass(frozen=True)
 class DailyUsage:
+    """What one model took for one purpose on one day."""
+
     day: str
     purpose: str
     model: str
@@ -46,7 +48,7 @@ class DailyUsage:
 
 
 def total_cost(rows: Sequence[DailyUsage]) -> str:
-    """In words that say so if some of the calls have no price."""
+    """The sum in words, which say so if some of the calls have no price."""
     priced = [row.cost for row in rows if row.cost is not None]
     if len(priced) == len(rows):
         return dollars(sum(priced))
@@ -79,7 +81,7 @@ class UsageLedger:
 
     def _count(self, purpose: str, reservation: Reservation | None, spent: Usage | None) -> None:
         if reservation:
-            self.budget.settle(reservation, spent)
+            self.budget.reconcile(reservation, spent)
         if spent:
             self.add(purpose, spent)
 

@@ -56,7 +56,7 @@ def lost_words_since(db: Connection, erasures: int, among: Iterable[Item]) -> bo
 
 
 def revision(db: Connection) -> int:
-    """Changes whenever stored items change, so that any process can tell its caches are stale."""
+    """A count of changes to stored items, by which any process can tell its caches are stale."""
     return int(get_property(db, "items_revision") or 0)
 
 
@@ -96,7 +96,7 @@ def _withdraw(
 
 
 def _detach_facts_with_other_sources(db: Connection, ids: Collection[int]) -> None:
-    """A fact outlives one of its sources if another, or the owner, still states it."""
+    """Unlink the facts that another source, or the owner, still states, so that they stay."""
     leaving = set(ids)
     stated = select(facts.c.item_id).join(sources, sources.c.item_id == facts.c.item_id)
     for batch in in_batches(list(ids)):

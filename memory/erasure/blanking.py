@@ -15,7 +15,7 @@ from .words import Matcher, Span, terms_and_numbers
 
 
 def can_blank(item: Item) -> bool:
-    """Not a text that only describes something else, such as an image or a program's value."""
+    """Whether it can lose words: not a text that only describes an image or a value."""
     if item.kind == "document":
         detail = DocumentDetail.of(item.detail)
         return detail.kept is None and detail.value is None

@@ -21,7 +21,9 @@ COMPACT_JOB = "compact"
 
 
 @dataclass(frozen=True)
-class Cut:
+class StoredBlank:
+    """The places that an item loses, and a keyed hash of the text that they count in."""
+
     item_id: int
     spans: list[Span]
     seal: str
@@ -29,14 +31,14 @@ class Cut:
 
 @dataclass(frozen=True)
 class Intent:
-    """It holds ids, places and keyed hashes only, since it outlives the texts."""
+    """A stored erasure: ids, places and keyed hashes only, since it outlives the texts."""
 
     items: list[int]
     roots: list[int]
     lines: list[str]
     thread_id: int | None
     copies: list[str] = field(default_factory=list)
-    cuts: list[Cut] = field(default_factory=list)
+    cuts: list[StoredBlank] = field(default_factory=list)
     spared: list[int] = field(default_factory=list)
     personality_names: list[str] = field(default_factory=list)
     renamed_threads: list[int] = field(default_factory=list)
@@ -45,7 +47,7 @@ class Intent:
     @classmethod
     def of(cls, plan: Preview) -> "Intent":
         ids = [int(hit.id) for hit in plan.items]
-        cuts = [Cut(int(each.item.id), each.spans, each.seal) for each in plan.blanks]
+        cuts = [StoredBlank(int(each.item.id), each.spans, each.seal) for each in plan.blanks]
         going = {*ids, *(cut.item_id for cut in cuts)}
         return cls(
             ids,
@@ -66,6 +68,7 @@ class Intent:
 
 
 def declare(record: Record, plan: Preview | Intent) -> None:
+    """Store the intent, so that it is carried out even after a crash."""
     intent = plan if isinstance(plan, Intent) else Intent.of(plan)
     stored = TypeAdapter(Intent).dump_python(intent, mode="json")
     with record.write() as db:
@@ -100,7 +103,8 @@ def carry_out(record: Record, personalities: Personalities, intent: Intent) -> N
             threads.remove_name(db, intent.thread_id)
 
 
-def settle(record: Record, erasure_id: int) -> None:
+def finish(record: Record, erasure_id: int) -> None:
+    """Scrub the database, and then drop the intent."""
     record.scrub()
     with record.write() as db:
         db.execute(erasures.delete().where(erasures.c.id == erasure_id))

@@ -20,7 +20,7 @@ from ...record.runs.indirect import real_call
 from ...record.schema import items, sources, threads
 from ..index.terms import is_unspaced, subject_terms, terms_of
 from .statements import says_something, telling_words
-from .words import Span, Word, joined_numbers, terms_and_numbers, words_of
+from .words import PlacedWord, Span, joined_numbers, terms_and_numbers, words_of
 
 _PHRASE_TERMS = 6
 # A word with a digit in it, or with a capital that does not just start a sentence.
@@ -144,7 +144,7 @@ class Secret:
 
 
 def first_hand(among: Collection[Item]) -> list[Item]:
-    """The agent's own wording gives nothing away, unless that is all there is."""
+    """The items in others' words. The agent's own count only if that is all there is."""
     return [item for item in among if _is_first_hand(item) or _is_handed_in(item)] or [*among]
 
 
@@ -154,7 +154,7 @@ def everything(db: Connection) -> Iterator[Item]:
 
 
 def all_text(item: Item) -> str:
-    """With the arguments and reasoning of a reply's tool calls, and a passage's file name."""
+    """The item's text, with its tool calls' arguments and reasoning, and its file's name."""
     if not item.detail and item.role in ("user", "assistant") and item.kind == "message":
         return item.text or ""  # Most of the record, and an erasure reads all of it.
     cited, made = Citation.of(item.detail), MessageDetail.of(item.detail)
@@ -172,8 +172,10 @@ def all_text(item: Item) -> str:
 def _values_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _values_in(list(value.values()))
+    elif isinstance(value, list):
+        for each in value:
             yield from _values_in(each)
 
 
@@ -194,9 +196,9 @@ def _is_handed_in(item: Item) -> bool:
     return item.kind in ("enclosure", "episode", "note", "schedule") and item.origin != "agent"
 
 
-def _runs_of(subject: set[str], text: str) -> list[list[Word]]:
+def _runs_of(subject: set[str], text: str) -> list[list[PlacedWord]]:
     """The words that have these terms, grouped where only small words stand between them."""
-    runs: list[list[Word]] = []
+    runs: list[list[PlacedWord]] = []
     for word in (each for each in words_of(text) if each.terms & subject):
         gap = text[runs[-1][-1].stop : word.start] if runs else "\n"
         if _BREAK.search(gap) or says_something(gap):

@@ -13,7 +13,7 @@ from ...record.withdrawal import with_derived
 from .blanking import can_blank, pieces, remainder
 from .quotes import Secret, all_text, everything, first_hand, linked_to
 from .statements import (
-    Statement,
+    StatedFact,
     joined,
     key_phrases,
     says_something,
@@ -41,7 +41,10 @@ class Seeds:
 
 
 class Reach:
-    """A message that is named goes whole. Of a fact or a text, only the words that state it go."""
+    """All that an erasure takes, from its seeds outward.
+
+    A message that is named goes whole. Of a fact or a text, only the words that state it go.
+    """
 
     def __init__(self, db: Connection, seeds: Seeds) -> None:
         self.whole: dict[int, list[int]] = {}
@@ -59,7 +62,7 @@ class Reach:
         self._facts = self._with_repeats([item for item in named if item.kind == "fact"])
         others = {item.id for item in named if item.kind not in ("fact", "personality")}
         self._named = _with_twins(db, _with_observed(db, others))
-        self._state_facts()
+        self._cut_statements()
         said = [words for key, spans in self.stated.items() for words in self._words(key, spans)]
         told = [fact.text or "" for fact in self._facts]
         self.repeats = Matcher([*seeds.phrases, *key_phrases([*told, *said] if told else [])])
@@ -95,20 +98,20 @@ class Reach:
         return whole, min(self.matcher.spans(whole), default=(0, 0))[0]
 
     def _with_repeats(self, named: list[Item]) -> list[Item]:
-        """With the facts that were merged into these, or that say the same from the same text."""
+        """The facts, with those merged into them or that say the same from the same text."""
         merges = select(revisions.c.fact_id).where(
             revisions.c.action == "merge", ~revisions.c.undone
         )
         ids = reachable(self._db, [each.id for each in named], merges, revisions.c.other_id)
         for fact in named:
-            terms = Statement(fact.text or "").terms
+            terms = StatedFact(fact.text or "").terms
             for source_id in _sources_of(self._db, fact.id):
                 siblings = _statements_in(self._db, source_id).items()
                 ids.update(key for key, each in siblings if terms and terms <= each.terms)
         return [fact for fact in load_items(self._db, ids).values() if fact.text is not None]
 
-    def _state_facts(self) -> None:
-        """A fact is not forgotten while the words that state it are remembered."""
+    def _cut_statements(self) -> None:
+        """Cut the words that state each fact, or it would not be forgotten."""
         going = {fact.id: fact for fact in self._facts}
         for fact in self._facts:
             for source in load_items(self._db, _sources_of(self._db, fact.id)).values():
@@ -117,7 +120,7 @@ class Reach:
                 known = _statements_in(self._db, source.id)
                 staying = {key: each for key, each in known.items() if key not in going}
                 self._spared.update(staying)
-                own = known.get(fact.id) or Statement(fact.text or "")
+                own = known.get(fact.id) or StatedFact(fact.text or "")
                 spans = stating(source.text, own, staying.values())
                 for twin in load_items(self._db, _with_twins(self._db, {source.id})).values():
                     if twin.text == source.text:
@@ -135,7 +138,7 @@ class Reach:
                 self._cut(item, self.repeats.spans(text))
                 if item.kind == "fact":
                     self._spared.add(item.id)
-        self._settle_cuts()
+        self._erase_emptied()
 
     def _match(self, item: Item) -> None:
         text = item.text or ""
@@ -155,7 +158,7 @@ class Reach:
             self._cut(item, spans, is_source=can_blank(item))
 
     def _find_quotations(self) -> None:
-        """What quotes a text that was named goes whole. What repeats some words loses those."""
+        """Erase what quotes a named text, and cut the words that others repeat."""
         db, going = self._db, load_items(self._db, self.whole)
         attached = [
             item
@@ -186,7 +189,7 @@ class Reach:
                 self._cut(item, secret.spans_in(item))
                 if item.kind == "fact" or secret.is_in(_about(item), in_view=False):
                     self._erase([item.id])
-        self._settle_cuts()
+        self._erase_emptied()
 
     def _secret(self, roots: list[Item]) -> Secret:
         left = {key: remainder(self._text(key), spans) for key, spans in self.cuts.items()}
@@ -200,8 +203,8 @@ class Reach:
         if is_source:
             self.stated[item.id] = merged([*self.stated.get(item.id, ()), *spans])
 
-    def _settle_cuts(self) -> None:
-        """An item goes whole if it cannot lose just those words, or has nothing else to say."""
+    def _erase_emptied(self) -> None:
+        """Erase whole each item that cannot lose just its cuts, or has nothing else to say."""
         own = {term for fact in self._facts for term in telling_words(fact.text or "")}
         resting = linked_to(self._db, self.cuts, derived=True)
         staying = self._spared - self.whole.keys()
@@ -225,7 +228,7 @@ class Reach:
         self._erase(emptied)
 
     def _erase(self, ids: Iterable[int]) -> None:
-        """These go whole, with the replies to them and all that was made from either."""
+        """Let these go whole, with the replies to them and all that was made from either."""
         self.whole.update((key, []) for key in ids)
         replies = _replies_to(self._db, {key for key, behind in self.whole.items() if not behind})
         self._replies |= replies
@@ -272,7 +275,7 @@ def _sources_of(db: Connection, item_id: int) -> list[int]:
     return list(db.scalars(behind))
 
 
-def _statements_in(db: Connection, source_id: int) -> dict[int, Statement]:
+def _statements_in(db: Connection, source_id: int) -> dict[int, StatedFact]:
     """The facts that were drawn from an item, by their ids."""
     drawn = (
         select(items.c.id, items.c.text, sources.c.start, sources.c.stop)
@@ -281,20 +284,20 @@ def _statements_in(db: Connection, source_id: int) -> dict[int, Statement]:
         .where(sources.c.source_id == source_id, sources.c.derived)
     )
     return {
-        key: Statement(text, None if start is None else (start, stop))
+        key: StatedFact(text, None if start is None else (start, stop))
         for key, text, start, stop in db.execute(drawn)
     }
 
 
 def _with_observed(db: Connection, ids: set[int]) -> set[int]:
-    """An entry of the log would be written again from the messages that it sums up."""
+    """Add the messages that log entries sum up, or the entries would be written again."""
     summed_up = select(sources.c.source_id).join(items, items.c.id == sources.c.item_id)
     summed_up = summed_up.where(sources.c.derived, items.c.kind == "observation")
     return reachable(db, ids, summed_up, sources.c.item_id)
 
 
 def _with_twins(db: Connection, ids: set[int]) -> set[int]:
-    """A file imported under two names is stored twice, and recalled as one."""
+    """Add the other copies of a file that was imported under two names."""
     twin = items.alias("twin")
     twins = select(twin.c.id).join(items, items.c.fingerprint == twin.c.fingerprint)
     return ids.union(

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 import regex
 
 from ..index.terms import is_unspaced, subject_terms, telling_terms
-from .words import Span, Word, joined_numbers, merged, overlaps, words_of
+from .words import PlacedWord, Span, joined_numbers, merged, overlaps, words_of
 
 # A full stop ends no sentence before a small letter or a digit, or after a title such as "Dr."
 _SENTENCE = regex.compile(
@@ -28,7 +28,7 @@ _VERBATIM_WORDS = 6
 
 
 @dataclass(frozen=True)
-class Statement:
+class StatedFact:
     """A fact, as one of its sources states it."""
 
     fact: str
@@ -39,7 +39,7 @@ class Statement:
     def terms(self) -> set[str]:
         return telling_words(self.fact) - _OWNER
 
-    def place_in(self, text: str, words: Sequence[Word]) -> list[Span]:
+    def place_in(self, text: str, words: Sequence[PlacedWord]) -> list[Span]:
         """The evidence, or else the clauses of the sentences that have most of the fact's words."""
         if self.evidence:
             return [self.evidence]
@@ -60,7 +60,7 @@ class Statement:
         return [each.span() for each in _CLAUSE.finditer(text) if overlaps(each.span(), spans)]
 
 
-def stating(text: str, going: Statement, staying: Collection[Statement]) -> list[Span]:
+def stating(text: str, going: StatedFact, staying: Collection[StatedFact]) -> list[Span]:
     """The words that state one fact. Those that the text's other facts rest on are left out."""
     words = words_of(text)
     place = going.place_in(text, words)
@@ -77,7 +77,7 @@ def stating(text: str, going: Statement, staying: Collection[Statement]) -> list
     return [(found[0].start, found[-1].stop) for found in own or stretches if found]
 
 
-def sentences_holding(text: str, found: list[Span], staying: Collection[Statement]) -> list[Span]:
+def sentences_holding(text: str, found: list[Span], staying: Collection[StatedFact]) -> list[Span]:
     """The sentences around the spans, as far as the words that other facts rest on."""
     around = [span for span in sentences(text) if overlaps(span, found)]
     if not staying:
@@ -93,7 +93,7 @@ def sentences_holding(text: str, found: list[Span], staying: Collection[Statemen
 
 
 def joined(text: str, spans: Iterable[Span]) -> list[Span]:
-    """With those made one that have only spaces or a comma between them."""
+    """The spans, with those made one that have only spaces or a comma between them."""
     ordered = merged(spans)
     gaps = [(first[1], last[0]) for first, last in pairwise(ordered)]
     return merged([*ordered, *((a, b) for a, b in gaps if not text[a:b].strip(" ,，"))])
@@ -130,7 +130,7 @@ def key_phrases(texts: Iterable[str]) -> set[str]:
 
 
 def _is_common_number(term: str) -> bool:
-    """A year, or a short or round number: many texts have one by chance."""
+    """Whether it is a year, or a short or round number, which many texts have by chance."""
     return bool(_YEAR_OR_AMOUNT.fullmatch(term))
 
 
@@ -140,9 +140,9 @@ def _is_code(word: str) -> bool:
     return len(word) > 4 and bool(regex.search(r"\d", word))
 
 
-def _runs_of_names(text: str, words: Sequence[Word]) -> Iterator[list[Word]]:
+def _runs_of_names(text: str, words: Sequence[PlacedWord]) -> Iterator[list[PlacedWord]]:
     """Names and numbers with only spaces between them, such as 12 Elm Street. Dates are none."""
-    starts, run = {start for start, _ in sentences(text)}, list[Word]()
+    starts, run = {start for start, _ in sentences(text)}, list[PlacedWord]()
     for word in words:
         written = text[word.start : word.stop]
         is_name = written[0].isupper() and len(written) > 1 and word.start not in starts
@@ -156,8 +156,10 @@ def _runs_of_names(text: str, words: Sequence[Word]) -> Iterator[list[Word]]:
     yield run
 
 
-def _needed(text: str, words: Sequence[Word], facts: Collection[Statement]) -> set[Word]:
-    needed: set[Word] = set()
+def _needed(
+    text: str, words: Sequence[PlacedWord], facts: Collection[StatedFact]
+) -> set[PlacedWord]:
+    needed: set[PlacedWord] = set()
     for fact in facts:
         place = fact.place_in(text, words)
         terms = {term for term in fact.terms if len(term) > 1 or not is_unspaced(term)}
@@ -165,14 +167,16 @@ def _needed(text: str, words: Sequence[Word], facts: Collection[Statement]) -> s
     return needed
 
 
-def _stretches(words: Sequence[Word], without: Collection[Word]) -> list[list[Word]]:
+def _stretches(
+    words: Sequence[PlacedWord], without: Collection[PlacedWord]
+) -> list[list[PlacedWord]]:
     return [[*run] for is_out, run in groupby(words, without.__contains__) if not is_out]
 
 
-def _has_words(span: Span, words: Sequence[Word]) -> bool:
+def _has_words(span: Span, words: Sequence[PlacedWord]) -> bool:
     return overlaps(span, ((word.start, word.stop) for word in words))
 
 
-def _trimmed(span: Span, words: Sequence[Word]) -> Span:
+def _trimmed(span: Span, words: Sequence[PlacedWord]) -> Span:
     inside = [word for word in words if overlaps(span, [(word.start, word.stop)])]
     return inside[0].start, inside[-1].stop

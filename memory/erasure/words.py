@@ -61,7 +61,7 @@ class Matcher:
 
 
 @dataclass(frozen=True, slots=True)
-class Word:
+class PlacedWord:
     """A word, a number with all its groups, or one character of a script without spaces."""
 
     start: int
@@ -69,7 +69,7 @@ class Word:
     terms: frozenset[str]
 
 
-def words_of(text: str) -> list[Word]:
+def words_of(text: str) -> list[PlacedWord]:
     words = []
     for found in _WORD.finditer(text):
         start, stop = found.span()
@@ -77,7 +77,7 @@ def words_of(text: str) -> list[Word]:
         if found[1]:  # A character alone says little, so it goes by the pairs that it is in.
             around = terms_of(text[max(start - 1, 0) : stop + 1])
             terms = [each for each in around if len(each) == 2 and terms[0] in each] or terms
-        words.append(Word(start, stop, frozenset(terms)))
+        words.append(PlacedWord(start, stop, frozenset(terms)))
     return words
 
 
@@ -95,7 +95,7 @@ def joined_numbers(text: str) -> Iterator[str]:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    """In order, and with those that touch made one."""
+    """The spans in order, with those that touch made one."""
     found: list[Span] = []
     for start, stop in sorted(spans):
         if found and start <= found[-1][1]:

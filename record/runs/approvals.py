@@ -40,6 +40,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Approval:
+    """A tool call that waits for the owner, or has had their answer."""
+
     id: int
     run_id: int
     thread: str
@@ -70,7 +72,7 @@ def ask(db: Connection, call: Call, question: Question, preview: Listing | None 
 
 
 def ask_again(db: Connection, call: Call, answered: Approval, preview: Listing) -> Approval:
-    """The new question has a new id, so that no card with the old list can answer it."""
+    """Replace the question. Its new id keeps a card with the old list from answering it."""
     row = _row(db, answered.id)
     db.execute(approvals.delete().where(approvals.c.id == row.id))
     reason = f"{CHANGED} {row.reason.removeprefix(CHANGED).strip()}"
@@ -96,7 +98,7 @@ def pending(db: Connection, run_id: int | None = None) -> list[Approval]:
 def decide(
     db: Connection, approval_id: int, decision: Decision, keep: Sequence[str] | None = None
 ) -> Approval:
-    """`keep` names the rows of its preview that are to stay."""
+    """Store the owner's answer. `keep` names the rows of its preview that are to stay."""
     if decision not in get_args(Decision):
         raise InputError(f"{decision!r} is not one of {', '.join(get_args(Decision))}.")
     row = _row(db, approval_id)

@@ -13,6 +13,8 @@ from .run import TO_OWNER, Run
 
 @dataclass(frozen=True)
 class Route:
+    """Where a run's reports go."""
+
     thread: str
     channel: str
     sender: str
@@ -20,7 +22,7 @@ class Route:
 
 
 def route_of(db: Connection, run: Run) -> Route | None:
-    """None for a run that is heard in its own thread, or by nobody."""
+    """Where the run reports. None for one that is heard in its own thread, or by nobody."""
     if not (run.is_task or run.terms.schedule):
         return None
     first = ledger.lineage(db, run)[-1]

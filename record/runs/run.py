@@ -38,6 +38,8 @@ class Terms:
 
 @dataclass(frozen=True)
 class Run:
+    """A turn or a task, and how far it has got."""
+
     id: int
     """The id of the message that began it."""
     thread_id: int

@@ -22,6 +22,8 @@ Sample = tuple[bool, float, list[str]]
 
 @dataclass(frozen=True)
 class ToolStats:
+    """One tool's record so far."""
+
     tool: str
     calls: int
     failures: int
@@ -30,16 +32,17 @@ class ToolStats:
 
 
 def note(db: Connection, tool: str, worked: bool, seconds: float, given: Collection[str]) -> None:
-    """`given` is which of the tool's parameters the call set."""
+    """Count one call. `given` is which of the tool's parameters it set."""
     this = tool_habits.c.tool == tool
     old = db.execute(select(tool_habits).where(this)).first()
     recent: list[Sample] = [*(old.recent if old else ()), (worked, seconds, sorted(given))]
     recent = recent[-_RECENT_CALLS:]
+    calls, failures, total = (old.calls, old.failures, old.seconds) if old else (0, 0, 0)
     row = {
         "tool": tool,
-        "calls": (old.calls if old else 0) + 1,
-        "failures": (old.failures if old else 0) + (not worked),
-        "seconds": (old.seconds if old else 0) + seconds,
+        "calls": calls + 1,
+        "failures": failures if worked else failures + 1,
+        "seconds": total + seconds,
         "recent": recent,
         "guide": " ".join(_advice(recent)) or None,
     }

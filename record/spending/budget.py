@@ -41,13 +41,15 @@ class BudgetReached(NotNow, EverthreadError):
 
 @dataclass(frozen=True)
 class Spent:
+    """An amount of each thing that the budget limits."""
+
     tokens: int = 0
     dollars: float = 0
     images: int = 0
 
     @classmethod
     def on(cls, purpose: str, usage: Usage | None) -> "Spent":
-        """Cached input counts for a tenth, which is about what providers charge for it."""
+        """What a request counts for. Cached input counts a tenth, about what providers charge."""
         if usage is None:
             return cls()
         tokens = usage.input_tokens + usage.output_tokens - usage.cached_tokens * 9 // 10
@@ -61,6 +63,8 @@ class Spent:
 
 @dataclass(frozen=True)
 class Reservation:
+    """A request's estimate, which is counted until its real cost is known."""
+
     day: date
     purpose: str
     held: Spent
@@ -68,6 +72,8 @@ class Reservation:
 
 @dataclass(frozen=True)
 class BudgetStatus:
+    """What has been spent today, and what is allowed."""
+
     spent: Spent
     allowed: Spent
     shares: dict[Share, Spent]
@@ -90,6 +96,8 @@ class _Refusal:
 
 
 class Budget:
+    """The day's limits on unattended work. A forked agent spends from the first agent's."""
+
     def __init__(
         self, home: Home, settings: Settings, record: Record, *, read_only: bool = False
     ) -> None:
@@ -109,7 +117,7 @@ class Budget:
                 return reservation
         raise self._reached(refusal)
 
-    def settle(self, reservation: Reservation, usage: Usage | None) -> None:
+    def reconcile(self, reservation: Reservation, usage: Usage | None) -> None:
         """Put what the request took in the place of its estimate."""
         spent, held = Spent.on(reservation.purpose, usage), reservation.held
         rest = Spent(*(getattr(spent, name) - getattr(held, name) for name in _COUNTERS))
@@ -117,7 +125,7 @@ class Budget:
             _add(db, reservation, rest)
 
     def require(self, purpose: str, tokens: int) -> None:
-        """For work of several requests, which would be wasted if it stopped halfway."""
+        """Raise unless there is room for work that would be wasted if it stopped halfway."""
         with self._ledger().read() as db:
             refusal = self._refusal(db, purpose, Spent(tokens))
         if refusal:
@@ -125,28 +133,28 @@ class Budget:
 
     def status(self) -> BudgetStatus:
         with self._ledger().read() as db:
-            shares, times = self._spent(db), self._times(db)
+            shares, multiple = self._spent(db), self._multiple(db)
             told, _, reason = get_property(db, _TOLD).partition("\n")
-            reached = reason if told == self._terms(db) else None
-        whole = whole_budget(self._settings, times)
-        images = self._settings.budget.images_per_day * times
+            reached = reason if told == self._limits_key(db) else None
+        whole = whole_budget(self._settings, multiple)
+        images = self._settings.budget.images_per_day * multiple
         allowed = Spent(int(whole.tokens), whole.dollars, images)
         return BudgetStatus(Spent.total(shares.values()), allowed, shares, reached)
 
     def extend(self) -> None:
         """Allow another day's budget today."""
         with self._ledger().write() as db:
-            set_property(db, _EXTENDED, f"{self._today()} {self._times(db)}")
+            set_property(db, _EXTENDED, f"{self._today()} {self._multiple(db)}")
         self.resume_work()
 
     def resume_work(self) -> None:
         """If a limit has changed since this agent's work was refused, have that work try again."""
         with self._own_record.read() as db:
-            until, _, terms = get_property(db, _REFUSED).partition(" ")
+            until, _, limits_key = get_property(db, _REFUSED).partition(" ")
         if not until:
             return
         with self._ledger().read() as db:
-            if terms == self._terms(db):
+            if limits_key == self._limits_key(db):
                 return
         with self._own_record.write() as db:
             set_property(db, _REFUSED, "")
@@ -174,7 +182,7 @@ class Budget:
 
     @cached_property
     def _settings(self) -> Settings:
-        """The first agent's: a fork cannot give itself more."""
+        """The first agent's settings: a fork cannot give itself more."""
         return load_settings(self._home.parent) if self._home.parent else self._own_settings
 
     def _ledger(self) -> Record:
@@ -194,14 +202,14 @@ class Budget:
         tomorrow = self._today() + timedelta(days=1)
         return datetime.combine(tomorrow, datetime.min.time(), self._settings.zone).timestamp()
 
-    def _times(self, db: Connection) -> int:
+    def _multiple(self, db: Connection) -> int:
         day, _, extensions = get_property(db, _EXTENDED).partition(" ")
         return 1 + int(extensions) if day == str(self._today()) else 1
 
-    def _terms(self, db: Connection) -> str:
-        """All that the limits follow from."""
+    def _limits_key(self, db: Connection) -> str:
+        """A text that changes whenever any limit does."""
         for_memory = self._settings.memory.background_tokens_per_day
-        return f"{self._today()} {self._times(db)} {for_memory} {self._settings.budget}"
+        return f"{self._today()} {self._multiple(db)} {for_memory} {self._settings.budget}"
 
     def _spent(self, db: Connection) -> dict[Share, Spent]:
         rows = db.execute(select(spending).where(spending.c.day == str(self._today())))
@@ -209,11 +217,11 @@ class Budget:
         return {share: found.get(share, Spent()) for share in SHARES}
 
     def _refusal(self, db: Connection, purpose: str, wanted: Spent) -> _Refusal | None:
-        shares, times = self._spent(db), self._times(db)
-        images = self._settings.budget.images_per_day * times
+        shares, multiple = self._spent(db), self._multiple(db)
+        images = self._settings.budget.images_per_day * multiple
         if wanted.images and Spent.total(shares.values()).images + wanted.images > images:
             return _Refusal(f"The daily budget ({counted(images, 'image')}) is used up for today.")
-        for limit in limits_on(share_of(purpose), self._settings, times):
+        for limit in limits_on(share_of(purpose), self._settings, multiple):
             spent = Spent.total(shares[each] for each in limit.shares)
             # A request's price is known only afterwards. One that is free passes a limit of 0.
             in_dollars = spent.dollars > 0 and spent.dollars >= limit.dollars
@@ -223,13 +231,13 @@ class Budget:
 
     def _reached(self, refusal: _Refusal) -> BudgetReached:
         with self._ledger().write() as db:
-            terms = self._terms(db)
-            was_told = get_property(db, _TOLD).partition("\n")[0] == terms
+            limits_key = self._limits_key(db)
+            was_told = get_property(db, _TOLD).partition("\n")[0] == limits_key
             if is_news := not (was_told or refusal.only_paces):
-                set_property(db, _TOLD, f"{terms}\n{refusal.reason}")
+                set_property(db, _TOLD, f"{limits_key}\n{refusal.reason}")
         until = self._midnight()
         with self._own_record.write() as db:
-            set_property(db, _REFUSED, f"{until} {terms}")
+            set_property(db, _REFUSED, f"{until} {limits_key}")
         if is_news:
             self.on_reached(refusal.reason)
         return BudgetReached(refusal.reason, until)

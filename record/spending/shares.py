@@ -66,24 +66,24 @@ def purpose_of(record: Record, run: Run) -> str:
 
 
 def share_of(purpose: str) -> Share:
-    """A purpose that nobody has listed still counts, with tasks."""
+    """The share that a purpose counts against. One that nobody has listed counts with tasks."""
     for share, purposes in _PURPOSES.items():
         if purpose in purposes:
             return share
     return "tasks"
 
 
-def whole_budget(settings: Settings, times: int) -> Limit:
-    """`times` is 1, and one more for each time that the owner has allowed more today."""
+def whole_budget(settings: Settings, multiple: int) -> Limit:
+    """The day's limit. `multiple` is 1, and one more each time that the owner allows more."""
     budget, for_memory = settings.budget, settings.memory.background_tokens_per_day
     tokens = budget.tokens_per_day
     if for_memory and "tokens_per_day" not in budget.model_fields_set:
         tokens = max(tokens, 2 * for_memory)  # Raising that setting alone must speed mining up.
-    return Limit("The daily budget", SHARES, tokens * times, budget.dollars_per_day * times)
+    return Limit("The daily budget", SHARES, tokens * multiple, budget.dollars_per_day * multiple)
 
 
-def limits_on(share: Share, settings: Settings, times: int) -> Iterator[Limit]:
-    whole, for_memory = whole_budget(settings, times), settings.memory.background_tokens_per_day
+def limits_on(share: Share, settings: Settings, multiple: int) -> Iterator[Limit]:
+    whole, for_memory = whole_budget(settings, multiple), settings.memory.background_tokens_per_day
     is_capped_apart = for_memory is not None and share in _MEMORY
     if share == "talk":
         yield whole
@@ -98,9 +98,7 @@ def limits_on(share: Share, settings: Settings, times: int) -> Iterator[Limit]:
     if for_memory is not None and share in _MEMORY:
         name = "memory.background_tokens_per_day"
         if share != "talk":
-            tokens, part = (
-                for_memory * times * (1 - _ONE_KIND),
-                f"The share of {name} for old texts",
-            )
+            tokens = for_memory * multiple * (1 - _ONE_KIND)
+            part = f"The share of {name} for old texts"
             yield Limit(part, ["upkeep", "backlog"], tokens, only_paces=True)
-        yield Limit(name, _MEMORY, for_memory * times)
+        yield Limit(name, _MEMORY, for_memory * multiple)
