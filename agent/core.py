@@ -15,8 +15,8 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder
 from ..config.privacy import disable_telemetry
-from ..features.background import Background
 from ..features.consolidation.feature import Consolidation
+from ..features.export.archive.restoring import find_export
 from ..features.export.feature import Backups
 from ..features.export.occupancy import occupy
 from ..features.export.read_only import readable
@@ -39,6 +39,7 @@ from ..record.threads import MAIN
 from ..tools.hooks import Hooks
 from ..tools.images.store import ImageStore
 from ..tools.sandbox.sandbox import Sandbox
+from .background import Background
 from .erasure import Eraser
 from .feed import Feed, Update
 from .inspection import Inspection
@@ -96,7 +97,7 @@ class Core:
     def _wire(self, home: Home) -> None:
         add_plugin_folder((home.parent or home).plugins)
         self.hooks = Hooks(self.settings.hooks)
-        self.memory = self._held.enter_context(closing(Memory(home, self.settings)))
+        self.memory = self._held.enter_context(closing(Memory(home, self.settings, find_export)))
         self.models = LazyModels(self.settings, self.memory.usage)
         url = self.settings.database_url
         self._checkpoints = LazyCheckpoints(url.get_secret_value() if url else home.checkpoints)

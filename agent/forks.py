@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from ..config.errors import EverthreadError, InputError
 from ..config.loading import load_settings
 from ..config.paths import Home
+from ..features.export.archive.restoring import find_export
 from ..features.export.databases import copy_databases
 from ..memory.memory import Memory
 from ..record.database import Record
@@ -66,7 +67,10 @@ def delete_agent(home: Home, name: str) -> None:
         if origin.exists():
             shutil.copy(origin, clone.root)
     # What stays behind in a Neo4j that cannot be reached is only ids.
-    with suppress(EverthreadError), closing(Memory(fork, load_settings(fork))) as memory:
+    with (
+        suppress(EverthreadError),
+        closing(Memory(fork, load_settings(fork), find_export)) as memory,
+    ):
         memory.entities.drop_projection()
     shutil.rmtree(fork.root)
 

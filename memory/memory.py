@@ -33,7 +33,7 @@ from .facts.portraits import PORTRAITS_JOB, portrait_id
 from .facts.sharing import set_shared, shared_facts
 from .importers.choices import Choices, DateOrder, SameName
 from .importers.importer import ImportReport
-from .importers.importing import import_paths
+from .importers.importing import FindExport, import_paths
 from .importers.times import parse_time
 from .index.indexer import INDEX_JOB, Progress, no_progress
 from .observations import log
@@ -50,7 +50,8 @@ from .window import Windows
 
 
 class Memory:
-    def __init__(self, home: Home, settings: Settings) -> None:
+    def __init__(self, home: Home, settings: Settings, find_export: FindExport) -> None:
+        self._find_export = find_export
         self.home, self.settings, self.zone = home, settings, settings.zone
         self.record = open_record(home, settings, PROJECTIONS)
         self.search = Search(
@@ -131,7 +132,7 @@ class Memory:
         mined for facts. Otherwise only a small import is.
         """
         choices = Choices(self.zone, me, date_order, include_erased, trust, extract, same_name)
-        reports = import_paths(self.record, self.home, paths, choices, progress)
+        reports = import_paths(self.record, self.home, paths, choices, progress, self._find_export)
         self._request_backlog()
         if wait:
             self.finish_indexing(progress)

@@ -49,7 +49,7 @@ async def propose(sandbox: Sandbox, changes: Changes, branch: str) -> Change:
             python, environment["HOME"] = sys.executable, "/tmp"
         async with sandbox.apart(plan) as box:
             result = await box.run(
-                [python, "-m", "everthread.features.self_modify.suite", "/run/plugins", settings],
+                [python, "-m", "everthread.agent.topology_suite", "/run/plugins", settings],
                 seconds=TRIAL_SECONDS,
                 limit=_REPORT_BYTES,
                 cwd="/tmp",

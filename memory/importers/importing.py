@@ -1,21 +1,20 @@
 """Imports files, folders and archives: all are checked before any is stored."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import get_args
 
 from ...config.errors import InputError
 from ...config.paths import Home, StrPath, user_path
-from ...features.export.archive.restoring import export_among, restore
 from ...record.database import Record
 from ...record.storing import LAST_ID
 from ..documents.library import DocumentImport
 from ..facts import backlog
 from ..index.indexer import Progress
 from .choices import Choices, DateOrder
-from .entries import entries_at, refusal
+from .entries import InputFile, entries_at, refusal
 from .files import sort_out
 from .importer import Import
 from .report import ImportReport
@@ -23,9 +22,18 @@ from .report import ImportReport
 # An import that costs less than this to mine for facts is mined without asking.
 _UNASKED_TOKENS = 6_000
 
+Restore = Callable[[Record, Home, ExitStack, bool, Progress], ImportReport]
+FindExport = Callable[[Path, Sequence[InputFile]], Restore | None]
+"""Tells whether the files at a path are an export of ours, and if so, how to restore it."""
+
 
 def import_paths(
-    record: Record, home: Home, paths: Sequence[StrPath], choices: Choices, progress: Progress
+    record: Record,
+    home: Home,
+    paths: Sequence[StrPath],
+    choices: Choices,
+    progress: Progress,
+    find_export: FindExport,
 ) -> list[ImportReport]:
     if choices.date_order not in (None, *get_args(DateOrder)):
         raise InputError(f"The order of dates must be one of {', '.join(get_args(DateOrder))}.")
@@ -36,10 +44,10 @@ def import_paths(
             if (path / home.record.name).exists():
                 raise refusal(path, "is a home or a backup. Open it with --home")
             entries = entries_at(path, stack)
-            if root := export_among(path, entries):
+            if restore := find_export(path, entries):
                 if len(paths) > 1:
                     raise refusal(path, "is an Everthread export. Import it alone, and first")
-                return [restore(record, home, root, stack, choices.trust, progress)]
+                return [restore(record, home, stack, choices.trust, progress)]
             found = sort_out(path, entries, choices, stack)
             new = [
                 *(Import(record, under, each) for (under, _), each in found.histories.items()),

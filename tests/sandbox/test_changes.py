@@ -8,11 +8,11 @@ import tarfile
 import pytest
 from helpers import ROOT
 
+from everthread.agent.topology_suite import CHECKS, run_checks
 from everthread.config.errors import InputError
 from everthread.config.paths import Home
 from everthread.features.self_modify.change import Change, version_in
 from everthread.features.self_modify.changes import Changes
-from everthread.features.self_modify.suite import CHECKS, run_checks
 from everthread.graphs.turn import TOPOLOGIES
 
 SKILL = (ROOT / "tools/skills/built_in/coding/SKILL.md").read_text("utf-8")

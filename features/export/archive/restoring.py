@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from ....memory.entities import labels
 from ....memory.entities import tables as graph
 from ....memory.entities.tables import log_changes
 from ....memory.importers.entries import InputFile, entries_at, refusal
+from ....memory.importers.importing import Restore
 from ....memory.importers.report import ImportReport
 from ....memory.index import keywords
 from ....memory.index.indexer import Progress
@@ -34,28 +36,28 @@ _FIRST_COMMON = Path(__file__).parents[3] / "memory" / "common.md"
 _ELSEWHERE = "Restore it into a new one, with --home"
 
 
-def export_among(path: Path, entries: Sequence[InputFile]) -> tuple[Path, Path] | None:
-    """What to read, and the export's folder within it."""
+def find_export(path: Path, entries: Sequence[InputFile]) -> Restore | None:
+    """The function that restores the export among these files, if there is one."""
     if path.name == MANIFEST:
-        return path.parent, path.parent
+        return partial(_restore, path.parent, path.parent)
     roots = [entry.path.parent for entry in entries if entry.path.name == MANIFEST]
     if not roots:
         return None
     root = min(roots, key=lambda each: len(each.parts))
     if not all(root in entry.path.parents for entry in entries):
         raise refusal(path, f"holds an Everthread export, {root}. Import that alone")
-    return path, root
+    return partial(_restore, path, root)
 
 
-def restore(
+def _restore(
+    path: Path,
+    root: Path,
     record: Record,
     home: Home,
-    found: tuple[Path, Path],
     stack: ExitStack,
     trust: bool,
     progress: Progress,
 ) -> ImportReport:
-    path, root = found
     # A link in an export could lead to any file of the owner's.
     entries = {x.path: x for x in entries_at(path, stack, ()) if x.depth or not x.path.is_symlink()}
     export, report = Exported(root, entries), ImportReport(str(path), "export", "Everthread")

@@ -6,6 +6,8 @@ from contextlib import closing, suppress
 from ..config.errors import EverthreadError, InputError
 from ..config.paths import Home
 from ..config.settings import Settings
+from ..features.feature import Confirmation, Feature, FeatureContext, Periodic
+from ..features.shelf.topics.slicer import SLICE_JOB
 from ..memory.background_model import has_background_model
 from ..memory.batches import status
 from ..memory.batches.status import MemoryStatus
@@ -19,8 +21,6 @@ from ..record.database import get_property, has_record, open_record, set_propert
 from ..record.items import parse_id
 from ..record.runs.run import TO_OWNER, Run
 from ..record.spending.budget import Budget, BudgetStatus
-from .feature import Confirmation, Feature, FeatureContext, Periodic
-from .shelf.topics.slicer import SLICE_JOB
 
 _LOOK_SECONDS = 5.0
 _OFFER = "budget_offer"
