@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..config.editing import update_settings
@@ -31,10 +31,28 @@ _OF_ONE_MODEL = ("max_tokens", "reasoning_effort", "temperature", "extra_body", 
 
 
 @dataclass(frozen=True)
+class ModelDraft:
+    """The settings of a model that is being set up. Those that are None are left unset."""
+
+    base_url: str
+    api_key: str | None = field(repr=False)
+    api: str | None
+    provider: str | None = None
+    headers: dict[str, str] | None = field(default=None, repr=False)
+    name: str | None = None
+    context_tokens: int | None = None
+    tools: bool | None = None
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return _endpoint(vars(self))
+
+
+@dataclass(frozen=True)
 class Server:
     """A server's list of models, with the settings that reach it."""
 
-    settings: dict[str, Any]
+    settings: ModelDraft
     models: list[ModelInfo]
     failure: ModelError | None = None
     """Why it gave no list. A key may be allowed to chat and not to list."""
@@ -48,20 +66,21 @@ class Server:
         api: str | None = None,
         headers: Sequence[str] = (),
     ) -> "Server":
-        """Each of `headers` is written as `Name: value`."""
+        """Ask a server for its models. Each of `headers` is written as `Name: value`."""
         if not (provider := PROVIDERS.get(choice)):
             raise InputError(f"Choose a provider: one of {', '.join(PROVIDERS)}.")
         if not (url := url or provider.base_url):
             raise InputError("Give the server's address, such as http://localhost:8000/v1.")
         if provider.needs_key and not key:
             raise InputError(f"{provider.title} needs a key.")
-        settings = {"base_url": url, "api_key": key or None, "api": api, "provider": None}
-        by_address = provider_of(_endpoint(settings))
+        settings = ModelDraft(url, key or None, api)
+        by_address = provider_of(settings.endpoint)
         if provider not in (OTHER, by_address):
-            settings["provider"] = choice
-        elif by_address is OTHER and is_ollama(_endpoint(settings)):
-            settings["provider"] = "ollama"
-        endpoint = _endpoint(settings := {**settings, "headers": dict(map(_header, headers))})
+            settings = replace(settings, provider=choice)
+        elif by_address is OTHER and is_ollama(settings.endpoint):
+            settings = replace(settings, provider="ollama")
+        settings = replace(settings, headers=dict(map(_header, headers)) or None)
+        endpoint = settings.endpoint
         try:
             return cls(settings, model_class(endpoint).list_models(endpoint))
         except ModelError as error:
@@ -77,17 +96,17 @@ class Server:
     def suggestion(self) -> str | None:
         """A listed model that can chat, if there is one."""
         first = next((each.name for each in self.chat_models), None)
-        return suggest(self.models, provider_of(_endpoint(self.settings)).main) or first
+        return suggest(self.models, provider_of(self.settings.endpoint).main) or first
 
     def fast_suggestion(self, main: str | None) -> str | None:
         """A cheap model for background work, if the server lists one besides `main`."""
-        found = suggest(self.models, provider_of(_endpoint(self.settings)).fast)
+        found = suggest(self.models, provider_of(self.settings.endpoint).fast)
         return found if found != main else None
 
 
 @dataclass(frozen=True)
-class Connection:
-    """What was saved."""
+class ConnectedModel:
+    """What `connect_model` saved."""
 
     model: str
     api: str
@@ -101,9 +120,10 @@ class Connection:
         return "\n".join([f"{self.model} answers.", *self.notes])
 
 
-def connect_model(home: Home, server: Server, name: str | None, fast: str | None) -> Connection:
-    """Nothing is saved unless the main model answers. A fast model that does not is left out.
+def connect_model(home: Home, server: Server, name: str | None, fast: str | None) -> ConnectedModel:
+    """Try the main model and the fast one, and save them.
 
+    Nothing is saved unless the main model answers. A fast model that does not is left out.
     With no `fast`, that setting stays as it is. `NO_FAST_MODEL` unsets it.
     """
     if not name:
@@ -111,36 +131,33 @@ def connect_model(home: Home, server: Server, name: str | None, fast: str | None
     before = read_file(home.config)
     old = before.get("model", {})
     size = old.get("context_tokens") if old.get("name") == name else None
-    main, proof = _proved(server, name, size)
+    main, proof = _probe_choice(server.settings, server.models, name, size)
     notes = [proof.note, proof.size, *_warnings(server.models, name, proof.context_tokens)]
-    changes = {f"model.{key}": value for key, value in main.items()}
-    changes["model.headers"] = main["headers"] or None
-    if size and size != main["context_tokens"]:
+    changes = {f"model.{key}": value for key, value in vars(main).items()}
+    if size and size != main.context_tokens:
         notes.append(f"model.context_tokens was {size}, and is now the server's.")
     stale = [f"model.{key}" for key in _OF_ONE_MODEL if key in old]
     if stale and old.get("name") != name:
         changes |= dict.fromkeys(stale)
         notes.append(f"These were the last model's, and are unset: {', '.join(stale)}.")
-    for key, kept in _left_on_old_server(before, main["base_url"]):
+    for key, kept in _left_on_old_server(before, main.base_url):
         changes[key] = kept
         notes.append(f"{key} named a model on the old server, which was taken out.")
     if fast == NO_FAST_MODEL:
         changes["fast_model"] = fast = None
     elif fast:
         try:
-            proved, _ = _proved(
-                Server({**server.settings, "api": main["api"]}, server.models), fast
-            )
+            cheap, _ = _probe_choice(replace(server.settings, api=main.api), server.models, fast)
         except EverthreadError as error:
             notes.append(f"{name} will do the background work too: {error}")
             fast = None
         else:
-            own = {key: proved[key] for key in ("name", "context_tokens", "tools")}
+            own = {"name": fast, "context_tokens": cheap.context_tokens, "tools": cheap.tools}
             changes["fast_model"] = {key: each for key, each in own.items() if each is not None}
             notes.append(f"{fast} will do the background work on memory, which costs less.")
     update_settings(home, changes)
-    api = api_of(_endpoint(main))
-    return Connection(name, api, proof.context_tokens, proof.has_tools, fast, notes)
+    api = api_of(main.endpoint)
+    return ConnectedModel(name, api, proof.context_tokens, proof.has_tools, fast, notes)
 
 
 def separate_fast_model(home: Home) -> str | None:
@@ -170,7 +187,7 @@ def _check(title: str, endpoint: Endpoint) -> Iterator[Check]:
     models = []
     with suppress(ModelError):  # If it matters, the round will say why.
         models = model_class(endpoint).list_models(endpoint)
-    info, proof = _listed(models, name), _prove(endpoint, models)
+    info, proof = _listed(models, name), _probe(endpoint, models)
     summary = f"{name} answers. {proof.note} {proof.size}"
     if proof.tools == "refused":
         yield Check(title, "fault", f"{name} refuses tools. Run `everthread setup` again.")
@@ -187,47 +204,45 @@ def _check(title: str, endpoint: Endpoint) -> Iterator[Check]:
         yield Check(title, "note", warning)
 
 
-def _proved(
-    server: Server, name: str, size: int | None = None
-) -> tuple[dict[str, Any], ProbeResult]:
+def _probe_choice(
+    settings: ModelDraft, models: list[ModelInfo], name: str, size: int | None = None
+) -> tuple[ModelDraft, ProbeResult]:
     """The model's settings, as its server describes it and as it has proved to work.
 
     `size` is the context to keep if the server gives none.
     """
-    info = _described(server.models, name)
-    settings = {
-        **server.settings,
-        "name": name,
-        "context_tokens": max(info.context_tokens, 1024) if info.context_tokens else size,
-        "tools": False if info.tools is False else None,
-    }
-    settings, proof = _over_best_protocol(settings, server.models)
-    return {**settings, "tools": None if proof.has_tools else False}, proof
+    info = _described(models, name)
+    if info.context_tokens:
+        size = max(info.context_tokens, 1024)
+    tools = False if info.tools is False else None
+    settings = replace(settings, name=name, context_tokens=size, tools=tools)
+    settings, proof = _probe_protocols(settings, models)
+    return replace(settings, tools=None if proof.has_tools else False), proof
 
 
-def _over_best_protocol(
-    settings: dict[str, Any], models: list[ModelInfo]
-) -> tuple[dict[str, Any], ProbeResult]:
-    """An unknown server may be a gateway to models that want the Responses API."""
-    endpoint = _endpoint(settings)
+def _probe_protocols(
+    settings: ModelDraft, models: list[ModelInfo]
+) -> tuple[ModelDraft, ProbeResult]:
+    """Probe it, over the Responses API too if an unknown server may be a gateway that wants it."""
+    endpoint = settings.endpoint
     if endpoint.api or not endpoint.tools or provider_of(endpoint) is not OTHER:
-        return settings, _prove(endpoint, models)
+        return settings, _probe(endpoint, models)
     outcome: ProbeResult | ModelError
     try:
-        outcome = _prove(endpoint, models)
+        outcome = _probe(endpoint, models)
     except (RequestRefused, ModelNotFound) as error:
         outcome = error
     if isinstance(outcome, ModelError) or not outcome.has_tools:
         with suppress(ModelError):
-            other = {**settings, "api": "responses"}
-            if (proof := _prove(_endpoint(other), models)).has_tools:
+            other = replace(settings, api="responses")
+            if (proof := _probe(other.endpoint, models)).has_tools:
                 return other, proof
     if isinstance(outcome, ModelError):
         raise outcome
     return settings, outcome
 
 
-def _prove(endpoint: Endpoint, models: list[ModelInfo]) -> ProbeResult:
+def _probe(endpoint: Endpoint, models: list[ModelInfo]) -> ProbeResult:
     try:
         return asyncio.run(probe_model(endpoint))
     except (ModelNotFound, RequestRefused) as error:
@@ -279,7 +294,7 @@ def _listed(models: list[ModelInfo], name: str) -> ModelInfo | None:
 
 
 def _described(models: list[ModelInfo], name: str) -> ModelInfo:
-    """A server with one model, as llama.cpp is, answers with it under any name."""
+    """What is known of the model. A server with only one, as llama.cpp, takes any name for it."""
     return _listed(models, name) or (models[0] if len(models) == 1 else ModelInfo(name))
 
 

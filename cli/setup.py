@@ -11,7 +11,7 @@ from .command import JsonOption, home_of
 from .output import is_interactive, report, table, tell
 
 if TYPE_CHECKING:
-    from ..agent.model_setup import Connection, Server
+    from ..agent.model_setup import ConnectedModel, Server
     from ..config.paths import Home
     from ..models.catalog import ModelInfo
 
@@ -117,7 +117,9 @@ def _reach(
     return Server.reach(choice, url, key, api, headers)
 
 
-def _connect(home: "Home", server: "Server", name: str | None, fast: str | None) -> "Connection":
+def _connect(
+    home: "Home", server: "Server", name: str | None, fast: str | None
+) -> "ConnectedModel":
     from ..agent.model_setup import connect_model, separate_fast_model
 
     asking = is_interactive()
