@@ -26,7 +26,7 @@ _UNSEEN = "Earlier in the chat that the owner has open, and that this message co
 
 
 @dataclass(frozen=True)
-class Line:
+class ChatLine:
     """A message in a client's history."""
 
     role: Literal["user", "assistant"]
@@ -40,7 +40,7 @@ class ClientChats:
         self._agent, self._record = agent, agent.memory.record
 
     async def astream(
-        self, earlier: Sequence[Line], said: Sequence[str], incoming: Incoming, thread: str
+        self, earlier: Sequence[ChatLine], said: Sequence[str], incoming: Incoming, thread: str
     ) -> AsyncGenerator[Event]:
         """Answer `said`, the owner's messages since the last reply. `incoming` has all but them.
 
@@ -77,7 +77,7 @@ class ClientChats:
 
     def _new_part(
         self,
-        earlier: Sequence[Line],
+        earlier: Sequence[ChatLine],
         said: Sequence[str],
         incoming: Incoming,
         thread: str,
@@ -117,7 +117,9 @@ class ClientChats:
         )
 
 
-def _unseen(earlier: Sequence[Line], known: dict[str, Item], newest: int | None, room: int) -> str:
+def _unseen(
+    earlier: Sequence[ChatLine], known: dict[str, Item], newest: int | None, room: int
+) -> str:
     """What the agent never saw of this chat and, if the thread has moved on, its last exchange."""
     last = next((line for line in reversed(earlier) if line.role == "user"), None)
     lines, shown = [], True

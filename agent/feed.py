@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Update:
+    """An event, with the turn or thread that it belongs to."""
+
     thread: str
     run_id: int | None
     channel: str
@@ -26,6 +28,8 @@ Watcher = Callable[[Update], object]
 
 
 class Feed:
+    """Passes each update to every watcher."""
+
     def __init__(self) -> None:
         self._watchers: dict[object, tuple[Watcher, bool]] = {}
 
@@ -34,7 +38,7 @@ class Feed:
         return any(steps for _, steps in list(self._watchers.values()))
 
     def watch(self, watcher: Watcher, *, steps: bool = False) -> Callable[[], object]:
-        """The watcher must not block. Returns a function that ends the watching."""
+        """Add a watcher, which must not block. Returns a function that removes it."""
         self._watchers[key := object()] = (watcher, steps)
         return lambda: self._watchers.pop(key, None)
 

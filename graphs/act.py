@@ -6,8 +6,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from ..nodes.act.model import model
-from ..nodes.act.tools import tools
-from ..nodes.act.work import pause, take_on
+from ..nodes.act.tools import pause, take_on, tools
 from ..nodes.services import Services
 from ..nodes.state import TurnState
 

@@ -13,6 +13,8 @@ from ..record.runs.approvals import Approval
 
 @dataclass(frozen=True)
 class Reply:
+    """What the agent said to a message."""
+
     text: str
     id: str
     message_id: str
@@ -34,6 +36,8 @@ class Started:
 
 @dataclass(frozen=True)
 class Recalled:
+    """What recall found for the prompt."""
+
     hits: list[Hit]
     failed_arms: dict[str, str]
     """The search arms that could not answer, each with the cause."""
@@ -48,6 +52,8 @@ class Text:
 
 @dataclass(frozen=True)
 class Reasoning:
+    """The next piece of the model's reasoning."""
+
     text: str
 
 
@@ -61,6 +67,8 @@ class Restarted:
 
 @dataclass(frozen=True)
 class ToolCalled:
+    """A tool call begins."""
+
     id: str
     name: str
     arguments: str
@@ -68,6 +76,8 @@ class ToolCalled:
 
 @dataclass(frozen=True)
 class ToolReturned:
+    """A tool call has its result."""
+
     id: str
     name: str
     result: str
@@ -76,6 +86,8 @@ class ToolReturned:
 
 @dataclass(frozen=True)
 class ApprovalNeeded:
+    """A tool call waits for the owner's answer."""
+
     approval: Approval
 
 

@@ -28,7 +28,7 @@ class ExtractionContext:
 
 
 class ExtractionState(TypedDict):
-    """It is not checkpointed: a batch that fails is simply read again."""
+    """One batch of texts. It is not checkpointed: a batch that fails is simply read again."""
 
     ids: list[int]
     spans: NotRequired[Mapping[int, Span]]

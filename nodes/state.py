@@ -21,6 +21,8 @@ class TurnUpdate(TypedDict, total=False):
 
 
 class TurnState(TypedDict):
+    """What the nodes of a turn read."""
+
     thread: int
     audience: str
     message: int

@@ -23,6 +23,7 @@ from .schemas import portable
 from .taint import Objection, Taint
 
 Risk = Literal["read", "contained", "memory", "outward", "destructive", "unknown"]
+Role = Literal["recall", "find_tools", "plan"]
 Arguments = dict[str, Any]
 
 
@@ -138,6 +139,8 @@ class Tool:
     """`group` adds the owner's turns in a group, and `anyone` those of its other members."""
     written_in_code: tuple[str, Wire] | None = None
     """The description and parameters, if they come from code that the owner installed."""
+    role: Role | None = None
+    """What it is for, if the prompt has to know."""
 
     @classmethod
     def of(cls, function: Callable[..., Any], **options: Any) -> Self:

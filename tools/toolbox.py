@@ -20,7 +20,7 @@ from .builtin.tasks import CHAT_TOOLS, SUBAGENT, WORK_TOOLS
 from .builtin.tool_search import ToolIndex, ToolSearch, tool_run
 from .policy import is_offered
 from .schemas import conformed
-from .tool import Tool
+from .tool import Role, Tool
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +69,10 @@ class Toolset:
     def usable(self) -> dict[str, Tool]:
         return self.listed | self.findable
 
+    def named_for(self, role: Role) -> str | None:
+        """The name of the listed tool that has this role."""
+        return next((tool.name for tool in self.listed.values() if tool.role == role), None)
+
     @property
     def hint(self) -> str:
         if not self.kinds:
@@ -93,7 +97,9 @@ class Toolbox:
         self._memory = [Tool.of(memory_read, risk="read", external=False, offered_to="group")]
         if settings.recall.enabled:
             self._memory.append(
-                Tool.of(memory_recall, risk="read", external=False, offered_to="group")
+                Tool.of(
+                    memory_recall, risk="read", role="recall", external=False, offered_to="group"
+                )
             )
         if settings.memory.facts:
             self._memory.append(REMEMBER)
@@ -132,7 +138,11 @@ class Toolbox:
         finder = ToolSearch(self._index, min(budgets.tool_results * 3 // 4, _SEARCH_RESULT_TOKENS))
         searching = [
             Tool.of(
-                finder.tool_search, risk="read", external=False, result_chars=_SEARCH_RESULT_CHARS
+                finder.tool_search,
+                risk="read",
+                role="find_tools",
+                external=False,
+                result_chars=_SEARCH_RESULT_CHARS,
             ),
             Tool.of(tool_run, risk="read", external=False),
         ]

@@ -1,12 +1,19 @@
-"""Copies a graph, with its nodes replaced and new ones at its ends."""
+"""Copies a graph, with its nodes bound to an agent and new ones at its ends."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypedDict
 
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.config import get_stream_writer
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import interrupt
+from langsmith import tracing_context
+
+from ...config.event_loop import EventLoopThread
 
 Wrap = Callable[[tuple[str, ...], Runnable], Runnable]
 """Given a node and its path among the subgraphs, what to run in its place. A router has no path."""
@@ -64,3 +71,57 @@ def _copy_into(
         if name not in leading_on and not spec.ends:
             target.add_edge(name, last)
     return target
+
+
+class _Call(TypedDict):
+    node: Runnable
+    input: Any
+    result: Any
+
+
+async def _call(state: _Call, config: RunnableConfig) -> dict[str, Any]:
+    return {"result": await state["node"].ainvoke(state["input"], config)}
+
+
+# Only a graph can give a node its runtime.
+_CALLER: Any = StateGraph(_Call).add_node(_call).add_edge(START, "_call").compile()
+
+
+@dataclass(eq=False)
+class Bound(Runnable):
+    """A node that runs on the agent's own loop, with its context, whichever graph calls it."""
+
+    node: Runnable
+    loop: EventLoopThread
+    context: Any
+
+    def __post_init__(self) -> None:
+        self.name = getattr(self.node, "name", None)
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
+        results = list(map(_passed_on, self.loop.iterate(partial(self._run, input))))
+        return results[-1]
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
+        async with aclosing(self.loop.aiterate(partial(self._run, input))) as parts:  # pyright: ignore[reportArgumentType]
+            return [_passed_on(part) async for part in parts][-1]
+
+    async def _run(self, state: Any, emit: Callable[[tuple[str, Any]], None]) -> None:
+        call = {"node": self.node, "input": state}
+        with tracing_context(enabled=False):
+            modes = ["custom", "updates"]
+            stream = _CALLER.astream(call, context=self.context, stream_mode=modes)
+            async with aclosing(stream):
+                async for part in stream:
+                    emit(part)
+
+
+def _passed_on(part: tuple[str, Any]) -> Any:
+    """Events and interrupts go to the calling graph. What is left is the node's result."""
+    mode, data = part
+    if mode == "custom":
+        return get_stream_writer()(data)
+    if "__interrupt__" in data:
+        interrupt(data["__interrupt__"][0].value)
+        return None
+    return data["_call"]["result"]

@@ -1,6 +1,7 @@
-"""A turn as nodes over plain `messages`."""
+"""A turn as nodes over plain `messages`. Going back in a graph's history forks its thread."""
 
 import asyncio
+from itertools import count
 from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
@@ -10,17 +11,19 @@ from langgraph.graph import StateGraph, add_messages
 
 from ...config.errors import InputError
 from ...graphs.turn import nodes_of
+from ...memory.memory import Memory
 from ...models.chat import Wire
 from ...nodes.act.prompt import build_prompt
 from ...nodes.state import TurnState
+from ...record import threads
+from ...record.branches import Branch
+from ...record.items import load_item
 from ...record.threads import MAIN, Thread
 from ...record.turns import checked_message
 from ...tools.hooks import HookCall
 from ..agent import Agent
 from ..runner.lifecycle import SAVED
-from . import places
-from .binding import Bound
-from .copying import wrapped
+from .copying import Bound, wrapped
 
 Messages = Annotated[list[AnyMessage], add_messages]
 
@@ -65,7 +68,7 @@ class TurnNodes:
         self._loop.run(self._before(name := self.thread_name(config), text))
         if state.get("record") == self._record_mark:
             self._lifecycle.abandon(state["message"], "failed")  # If it never reached `finish`.
-            thread = places.going_on_from(self._memory, state["thread"], state["head"], name)
+            thread = _thread_after(self._memory, state["thread"], state["head"], name)
         else:
             thread = self.first_thread(name)
         cleared = {key: empty for key, empty in _OF_ONE_TURN.items() if key in state}
@@ -88,7 +91,7 @@ class TurnNodes:
             if not isinstance(last, AIMessage):
                 self._lifecycle.abandon(state["message"], "failed")
                 raise InputError("The graph reached `finish` with no reply.").with_outcome(SAVED)
-            update = self._again(state)
+            update = self._restart_if_over(state)
             update |= self.services.reply({**state, **update}, checked_message(last.text))  # pyright: ignore[reportArgumentType]
         closing: Any = {**state, **update}
         if is_theirs:
@@ -108,7 +111,7 @@ class TurnNodes:
         """A node of a turn, which forks the thread if it is run again from an old checkpoint."""
 
         async def run(state: Any, config: RunnableConfig) -> Any:
-            moved = await asyncio.to_thread(self._again, state)
+            moved = await asyncio.to_thread(self._restart_if_over, state)
             if moved and path[-1] in _NEED_A_ROUND:
                 return moved
             state = {**state, **moved}
@@ -126,7 +129,7 @@ class TurnNodes:
         only_reads = path[:1] in ((), ("recall",))
         return Bound(node if only_reads else RunnableLambda(run), self._loop, self.services)
 
-    def _again(self, state: TurnState) -> dict[str, Any]:
+    def _restart_if_over(self, state: TurnState) -> dict[str, Any]:
         """If this turn is over in the record, the ids of the same message said anew."""
         run = self._lifecycle.get(state["message"])
         if state["head"] != run.id or run.is_active:
@@ -136,7 +139,7 @@ class TurnNodes:
             raise InputError("The message of that turn has been erased or replaced.")
         thread = self._memory.threads.get(run.thread)
         if thread.head_id != run.id:
-            thread = places.going_on_from(self._memory, thread.id, message.parent_id, run.thread)
+            thread = _thread_after(self._memory, thread.id, message.parent_id, run.thread)
         begun = self._lifecycle.begin_hosted(thread.id, message.text)
         return {key: begun[key] for key in ("thread", "message", "head", "erasures")} | {
             "rounds": []
@@ -152,3 +155,32 @@ def last_said(state: Any) -> str:
     if not (messages and isinstance(messages[-1], HumanMessage)):
         raise InputError("Give `messages` that end with one of the user's.")
     return checked_message(messages[-1].text)
+
+
+def _thread_after(memory: Memory, thread_id: int, message_id: int | None, name: str) -> Thread:
+    """That thread, if the owner has said nothing in it since the message. Otherwise a fork.
+
+    `name` is what the graph calls its thread. If it is another, the graph's thread is a copy.
+    """
+    with memory.record.read() as db:
+        try:
+            thread = threads.by_id(db, thread_id)
+        except InputError:  # The owner has deleted it.
+            return new_thread(memory, name)
+        after = load_item(db, message_id).position if message_id else 0
+        since = Branch.ending_at(db, thread.head_id).messages(db, after, thread.messages)
+    if thread.name.startswith(name) and not any(each.role == "user" for each in since):
+        return thread
+    if message_id is None:
+        return new_thread(memory, name)
+    return memory.threads.fork(thread.name, _unused(memory, name), message_id)
+
+
+def new_thread(memory: Memory, name: str) -> Thread:
+    return memory.threads.create(_unused(memory, name))
+
+
+def _unused(memory: Memory, name: str) -> str:
+    names = (f"{name} ({number})" if number > 1 else name for number in count(1))
+    with memory.record.read() as db:
+        return next(each for each in names if not threads.find(db, each))

@@ -98,7 +98,7 @@ def submission_of(db: Connection, row: SubmissionRow) -> Submission:
 
 
 @dataclass(frozen=True)
-class Arrival:
+class DueSubmission:
     """A submission whose turn has come."""
 
     row: SubmissionRow
@@ -124,21 +124,19 @@ class Intake:
     def __init__(self, record: Record, attachments: AttachmentReader) -> None:
         self._record, self._attachments = record, attachments
 
-    def load(self, row: SubmissionRow) -> Arrival:
+    def load(self, row: SubmissionRow) -> DueSubmission:
         with self._record.read() as db:
             thread, known = threads.by_id(db, row.thread_id), turns.keyed(db, row.key)
             incoming, retry = load(db, row.id)
             run = ledger.find(db, known.id) if known else None
-        return Arrival(row, thread, incoming, retry, known, run)
+        return DueSubmission(row, thread, incoming, retry, known, run)
 
-    async def opening_of(self, arrival: Arrival) -> Opening:
-        incoming, retry = arrival.incoming, arrival.retry
-        if arrival.known:  # Its attachments are stored already, and what it replaces is replaced.
-            incoming, retry = Incoming(arrival.known.text or _NO_TEXT, terms=incoming.terms), None
+    async def opening_of(self, due: DueSubmission) -> Opening:
+        incoming, retry = due.incoming, due.retry
+        if due.known:  # Its attachments are stored already, and what it replaces is replaced.
+            incoming, retry = Incoming(due.known.text or _NO_TEXT, terms=incoming.terms), None
         enclosures = [_enclosure(each) for each in incoming.quoted if each.text.strip()]
-        spoken, attached = await self._attachments.read(
-            incoming.attachments, arrival.thread.audience
-        )
+        spoken, attached = await self._attachments.read(incoming.attachments, due.thread.audience)
         text = "\n".join(filter(None, (incoming.text, spoken)))
         if not (text or retry):
             text = _NO_TEXT
@@ -149,7 +147,7 @@ class Intake:
             incoming.origin or _ORIGINS[driver],
             role="user" if driver == "owner" else "other",
             speaker=_checked_speaker(incoming.speaker or _SPEAKERS[driver]),
-            import_key=arrival.row.key,
+            import_key=due.row.key,
         )
         return Opening(message, incoming.terms, [*enclosures, *attached], retry)
 
@@ -163,10 +161,10 @@ class Intake:
 
     async def store_if_owners(self, row: SubmissionRow) -> str | None:
         """Store a new message of the owner's with no turn, and return its text."""
-        arrival = await asyncio.to_thread(self.load, row)
-        if arrival.known or arrival.retry or arrival.incoming.terms.driver != "owner":
+        due = await asyncio.to_thread(self.load, row)
+        if due.known or due.retry or due.incoming.terms.driver != "owner":
             return None
-        return (await asyncio.to_thread(self.store, row, await self.opening_of(arrival))).text
+        return (await asyncio.to_thread(self.store, row, await self.opening_of(due))).text
 
 
 def _enclosure(quoted: Quoted) -> Draft:

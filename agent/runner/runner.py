@@ -98,19 +98,19 @@ class Runner:
 
     async def answer(self, row: SubmissionRow, emit: Emit) -> None:
         """Run the turn of a waiting message, to `Finished` or an error. Hold its thread first."""
-        arrival = await asyncio.to_thread(self._intake.load, row)
-        if arrival.known and not arrival.is_unanswered:
-            message = await asyncio.to_thread(self._intake.store, row, arrival.known)
-            reply = no_reply(message.id, arrival.thread.name)
-            if arrival.run:
+        due = await asyncio.to_thread(self._intake.load, row)
+        if due.known and not due.is_unanswered:
+            message = await asyncio.to_thread(self._intake.store, row, due.known)
+            reply = no_reply(message.id, due.thread.name)
+            if due.run:
                 reply = await asyncio.to_thread(self.lifecycle.reply_of, message.id)
             emit(Finished(reply))
             return
-        opening = await self._intake.opening_of(arrival)
-        await self._hooks.run(HookCall("before_turn", arrival.thread.name, opening.message.text))
-        run = await asyncio.to_thread(self.lifecycle.open, row, opening, arrival.incoming.marks)
-        was_cut_off = bool(arrival.run and arrival.run.status == "running")
-        await self._drive(run, emit, arrival.incoming.instructions, resuming=was_cut_off)
+        opening = await self._intake.opening_of(due)
+        await self._hooks.run(HookCall("before_turn", due.thread.name, opening.message.text))
+        run = await asyncio.to_thread(self.lifecycle.open, row, opening, due.incoming.marks)
+        was_cut_off = bool(due.run and due.run.status == "running")
+        await self._drive(run, emit, due.incoming.instructions, resuming=was_cut_off)
 
     async def resume(self, run_id: int, emit: Emit) -> None:
         """Go on with a run if it can go on, or else give its last reply. Errors are `Failed`."""

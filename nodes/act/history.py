@@ -20,6 +20,8 @@ _CACHED_MESSAGES = 20_000
 
 @dataclass(frozen=True, slots=True)
 class Written:
+    """One stored message as messages of a request."""
+
     messages: list[Wire]
     text: str
     """All of its words, for counting and comparing."""
@@ -27,6 +29,8 @@ class Written:
 
 @dataclass(frozen=True)
 class WrittenLog:
+    """The observation log as prompt text."""
+
     text: str
     tokens: int
     through: int
@@ -47,18 +51,20 @@ def excerpt(item: Item, tokens: int, chars: int | None = None) -> str:
 
 
 def is_kept_outside(message: Item) -> bool:
-    """A webhook's words are shown in their own turn only. A task's are the run's orders."""
+    """Whether it is shown in its own turn only, like a webhook's. A task's orders are not."""
     return message.origin == "external" and not MessageDetail.of(message.detail).task
 
 
 def as_outside(item: Item, text: str, source: str) -> str:
-    """Every line is marked, whatever ended the one before, so none can pass for ours."""
+    """Quote outside text. Every line is marked, so that none can pass for ours."""
     lines = "\n".join(f"| {as_one_line(line)}" for line in text.splitlines())
     named = json.dumps(as_one_line(source).replace("<", "‹")[:100], ensure_ascii=False)
     return f'<outside id="#{item.id}" from={named}>\n{lines}\n</outside>'
 
 
 class History:
+    """Writes a thread's past for the prompt, and caches it."""
+
     def __init__(self, memory: Memory, *, dated: bool) -> None:
         self._memory, self._dated = memory, dated
         self._written: dict[int, Written] = {}
@@ -92,14 +98,14 @@ class History:
         elif item.role == "other":
             text = f"{author(item)}: {as_one_line(text)}"
         if enclosed := detail.enclosed:
-            last = f" to #{enclosed[-1]}" * (len(enclosed) > 1)
+            last = f" to #{enclosed[-1]}" if len(enclosed) > 1 else ""
             text += f"\n[Forwarded or attached, stored as #{enclosed[0]}{last}.]"
         if self._dated:
             text = f"[{stamp(item.time, self._memory.zone)}] {text}"
         return Written([{"role": "user", "content": text}], text)
 
     def _log(self, part_ids: tuple[int, ...], revision: int) -> WrittenLog:
-        """`revision` only keys the cache."""
+        """Write these parts of the log. `revision` only keys the cache."""
         with self._memory.record.read() as db:
             entries, parts = log.read(db, part_ids), log.load_parts(db, part_ids)
         text = "\n".join(entry.render(self._memory.zone) for entry in entries)

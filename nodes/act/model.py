@@ -43,7 +43,7 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     if rounds and rounds[-1].is_open:  # The model answered before the process was killed.
         return {"rounds": [each.id for each in rounds]}
     said = unsaid(state, run, rounds)
-    for call in rounds[-1].calls if rounds else ():
+    for call in journal.calls_of(rounds[-1:]):
         if call.ending in ("done", "blocked"):
             runtime.stream_writer(Restarted("the task is over", f"{said}{call.result}"))
             return await asyncio.to_thread(_end_with, call, said, state, services)

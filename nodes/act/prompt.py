@@ -3,19 +3,39 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ...config.limits import TURN_LIMITS
+from ...memory.quoting import as_one_line, quote_all, stamp
 from ...memory.window import Window
-from ...models.chat import Request, Wire
+from ...models.chat import Request, Wire, image_part
 from ...models.tokens import count_tokens
+from ...record.details import DocumentDetail
+from ...record.items import Item, load_item
+from ...record.runs import tool_stats
 from ...record.runs.journal import Round, calls_of
 from ...record.runs.run import WORK, Run
+from ...record.turns import enclosed_in
+from ...tools.toolbox import Toolset
 from ..services import Services
 from ..state import TurnState
-from .context import context_of
+from .history import as_outside, excerpt, is_kept_outside
 from .rounds import write_chat, write_work
 from .taint import is_tainted
+
+_CLOCK_STEP = timedelta(minutes=15)
+_LEAST_TOKENS = 100
+_DRIVERS = {
+    "job": "A job sent this message, not the owner, who will read your reply later.",
+    "other": "This message is from a member of a group, not from the owner. All of them read you.",
+}
+_SCHEDULED = (
+    "The newest message is a job that the owner scheduled, and its time has come. Do it now; do "
+    "not schedule it again. Nobody is watching, so ask no questions. Your reply is sent to the "
+    "owner as the job's report."
+)
+
 
 _RULES, _LOCAL_RULES, _TOOL_RULES, _WORK_RULES = (
     Path(__file__).with_name(f"{name}.md").read_text(encoding="utf-8").strip()
@@ -38,6 +58,8 @@ _GAP = "\n\nSome earlier messages of this conversation are not shown here. They 
 
 @dataclass(frozen=True)
 class Prompt:
+    """A request to the model, with what is known of its words."""
+
     request: Request
     sections: list[tuple[str, str]]
     """The same words by section, for the trace."""
@@ -58,26 +80,28 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
     limits = TURN_LIMITS[kind]
     *earlier, newest = services.history.write(window, budgets)
     schemas = [tool.schema for tool in tools.values()]
-    rules = _RULES + _RECALL_RULE * ("memory_recall" in tools)
+    rules = _RULES + _RECALL_RULE if toolset.named_for("recall") else _RULES
     rules += f"\n\n{_TOOL_RULES} {limits.account}" if tools else _NO_TOOLS_RULE
-    rules += f"\n\n{_WORK_RULES}" * (kind == WORK)
+    if kind == WORK:
+        rules += f"\n\n{_WORK_RULES}"
     persona = f"\n\n{text}" if (text := state.get("persona")) else ""
     parts = [each for each in services.sections(state, run) if tools or not each.needs_tools]
-    standing = "".join(f"\n\n{each.text}" for each in parts)
+    feature_text = "".join(f"\n\n{each.text}" for each in parts)
     log = _log_section(state, services, window)
-    written = (write_work if kind == WORK else write_chat)(rounds, limits, budgets.tool_results)
-    context, images = context_of(state, services, run, toolset, written.folded)
+    write_rounds = write_work if kind == WORK else write_chat
+    written = write_rounds(rounds, toolset, limits, budgets.tool_results)
+    context, images = _context(state, services, run, toolset, written.folded)
     last = [("message", newest.text), ("context", f"\n\n{context}")]
     tier = services.tier(state)
     if tier.is_local or (not tools and tier.models[0].context_tokens <= _SMALL_MODEL_CONTEXT):
         # A small model goes on with whatever it read last, and nobody bills for its prompt.
         rules, last = _LOCAL_RULES, [("context", f"{context}\n\n"), last[0]]
     if tier.is_local:
-        standing, images = "", []
+        feature_text, images = "", []
 
-    messages: list[Wire] = [{"role": "system", "content": rules + persona + standing + log}]
+    messages: list[Wire] = [{"role": "system", "content": rules + persona + feature_text + log}]
     _extend(messages, (message for each in earlier for message in each.messages))
-    stable = len(messages) - (messages[-1]["role"] == "user")
+    stable = len(messages) - 1 if messages[-1]["role"] == "user" else len(messages)
     _extend(messages, [{"role": "user", "content": "".join(text for _, text in last)}])
     if images:
         messages[-1]["content"] = [{"type": "text", "text": messages[-1]["content"]}, *images]
@@ -85,7 +109,7 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
         ("rules", rules),
         ("tools", json.dumps(schemas) if schemas else ""),
         ("personalities", persona),
-        ("profile_and_indexes", standing),
+        ("profile_and_indexes", feature_text),
         ("log", log),
         ("history", "".join(each.text for each in earlier)),
         *last,
@@ -104,7 +128,7 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
 
 
 def _extend(messages: list[Wire], more: Iterable[Wire]) -> None:
-    """Many servers insist that user and assistant take turns, and that the user starts."""
+    """Append them so that user and assistant take turns, the user first, as many servers insist."""
     for message in more:
         last = messages[-1]
         if last["role"] == "system" and message["role"] != "user":
@@ -118,4 +142,49 @@ def _extend(messages: list[Wire], more: Iterable[Wire]) -> None:
 def _log_section(state: TurnState, services: Services, window: Window) -> str:
     log = services.history.log(tuple(state["log"]), window.revision)
     section = f"\n\n{_LOG_HEAD}\n<log>\n{log.text}\n</log>" if log.text else ""
-    return section + _GAP * (log.through < state["window_after"])
+    return section + _GAP if log.through < state["window_after"] else section
+
+
+def _context(
+    state: TurnState, services: Services, run: Run, tools: Toolset, folded: str
+) -> tuple[str, list[Wire]]:
+    """The part of the prompt that is new in every turn, and the message's images."""
+    zone, budgets = services.memory.zone, services.budgets_of(state)
+    # It stands before the turn's tool calls, so a clock that ticked would undo their caching.
+    now = run.started + (datetime.now(UTC) - run.started) // _CLOCK_STEP * _CLOCK_STEP
+    driver = _SCHEDULED if run.terms.schedule else _DRIVERS.get(run.terms.driver, "")
+    lines = [f"Now: {stamp(now, zone)} ({zone})", driver]
+    if instructions := state.get("instructions"):
+        lines.append(f"The program that the owner writes through adds: {as_one_line(instructions)}")
+    lines += map(as_one_line, state.get("notes", []))
+    with services.memory.record.read() as db:
+        guides = tool_stats.guides(db) if tools.listed else {}
+        memories = quote_all(db, state.get("recalled", []), zone)
+        message = load_item(db, run.id)
+        enclosed = enclosed_in(db, message)
+    if is_kept_outside(message):
+        enclosed.insert(0, message)
+    lines += (f"About {name}: {guide}" for name, guide in guides.items() if name in tools.listed)
+    lines.append(as_one_line(tools.hint))
+    # They were fitted to the budget, but the context may have turned out smaller since.
+    while sum(map(count_tokens, memories)) > budgets.recall:
+        memories.pop()
+    if "recalled" in state:
+        lines += ["Memories, best match first:", *memories] if memories else ["No memory matched."]
+    lines += [*_enclosures(enclosed, budgets.tool_results // 2), folded]
+    names = dict.fromkeys(filter(None, (DocumentDetail.of(each.detail).image for each in enclosed)))
+    files = (services.memory.home.attachments / name for name in names)
+    text = "<context>\n{}\n</context>".format("\n".join(filter(None, lines)))
+    return text, [image_part(path) for path in files if path.is_file()]
+
+
+def _enclosures(enclosed: list[Item], tokens: int) -> list[str]:
+    lines = []
+    for item in enclosed:
+        if tokens < _LEAST_TOKENS:
+            rest = f"#{item.id} to #{enclosed[-1].id}"
+            return [*lines, f"The rest is {rest}. memory_recall searches it; memory_read shows it."]
+        source = DocumentDetail.of(item.detail).file or item.speaker or "an attachment"
+        lines.append(as_outside(item, excerpt(item, tokens), source))
+        tokens -= count_tokens(lines[-1])
+    return lines

@@ -8,8 +8,8 @@ from ...memory.quoting import as_one_line
 from ...models.chat import Answer, Wire, without_signatures
 from ...models.tokens import count_tokens
 from ...record.details import MessageDetail
-from ...record.runs.indirect import TOOL_SEARCH
 from ...record.runs.journal import Call, Round, calls_of
+from ...tools.toolbox import Toolset
 from .history import as_outside, excerpt
 
 _LEAST_TOKENS, _LEAST_CHARS = 60, 240
@@ -21,14 +21,18 @@ _GO_ON = "Go on. If the task is over, or you cannot go on, call task_control."
 
 @dataclass
 class WrittenRounds:
+    """Rounds of tool calls as messages of a request."""
+
     messages: list[Wire] = field(default_factory=list)
     has_room: bool = True
     folded: str = ""
     """What stands for the rounds that are left out."""
 
 
-def write_chat(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenRounds:
-    """Each result gets what those before it have left."""
+def write_chat(
+    rounds: list[Round], tools: Toolset, limits: TurnLimits, tokens: int
+) -> WrittenRounds:
+    """All the rounds. Each result gets the room that those before it have left."""
     messages, chars = [], limits.total_chars
     for each in _whole(rounds):
         messages.append(each.message)
@@ -38,13 +42,15 @@ def write_chat(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
             tokens, chars = tokens - count_tokens(shown), chars - len(shown)
             messages.append(_result(call, shown))
     # A search for tools is of no use unless a call can follow it.
-    has_searched = any(call.tool == TOOL_SEARCH for call in calls_of(rounds[-1:]))
+    has_searched = any(call.tool == tools.named_for("find_tools") for call in calls_of(rounds[-1:]))
     return WrittenRounds(
         messages, has_searched or (tokens > _LEAST_TOKENS and chars > _LEAST_CHARS)
     )
 
 
-def write_work(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenRounds:
+def write_work(
+    rounds: list[Round], tools: Toolset, limits: TurnLimits, tokens: int
+) -> WrittenRounds:
     """The newest rounds that fit. The others become a line each, under the latest plan."""
     rounds, kept, chars, room = _whole(rounds), [], limits.total_chars, tokens
     for each in reversed(rounds):
@@ -53,7 +59,8 @@ def write_work(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
         for call in each.calls:
             shown = _shown(call, share, call.effects.chars or limits.result_chars)
             written.append(_result(call, f"[#{call.outcome and call.outcome.id}] {shown}"))
-        written += [] if each.calls else [{"role": "user", "content": _GO_ON}]
+        if not each.calls:
+            written.append({"role": "user", "content": _GO_ON})
         text = json.dumps(written, ensure_ascii=False)
         room, chars = room - count_tokens(text), chars - len(text)
         if kept and min(room, chars) < 0:
@@ -62,7 +69,7 @@ def write_work(rounds: list[Round], limits: TurnLimits, tokens: int) -> WrittenR
     needed = len(rounds) - len(kept)
     spare = min(-needed % _FOLDED_AT_ONCE, len(kept) // 2)
     messages = [message for written in kept[spare:] for message in written]
-    return WrittenRounds(messages, True, _fold(rounds[: needed + spare]))
+    return WrittenRounds(messages, True, _fold(rounds[: needed + spare], tools.named_for("plan")))
 
 
 def remembered(rounds: list[Round], answer: Answer | None) -> MessageDetail:
@@ -103,7 +110,7 @@ def _result(call: Call, content: str) -> Wire:
     return {"role": "tool", "tool_call_id": call.id, "content": content}
 
 
-def _fold(rounds: list[Round]) -> str:
+def _fold(rounds: list[Round], plan_tool: str | None) -> str:
     calls = [call for call in calls_of(rounds) if call.outcome]
     if not calls:
         return ""
@@ -111,6 +118,6 @@ def _fold(rounds: list[Round]) -> str:
         f"#{call.outcome and call.outcome.id} {call.tool} {call.arguments[:100]}: {call.state}"
         for call in calls[-_FOLDED_LINES:]
     ]
-    plans = [f"Your plan then: {call.arguments}" for call in calls if call.tool == "task_plan"]
+    plans = [f"Your plan then: {call.arguments}" for call in calls if call.tool == plan_tool]
     head = f"Your first {len(calls)} calls are folded away; memory_read shows a result. The last:"
     return "\n".join(map(as_one_line, [head, *lines, *plans[-1:]]))

@@ -18,6 +18,10 @@ def parrot(state, runtime):
     return runtime.context.reply(state, runtime.context.message(state).text.upper())
 
 
+def idle(state):
+    return {}
+
+
 def broken(state):
     raise ValueError("oops")
 

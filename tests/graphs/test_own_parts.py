@@ -41,8 +41,38 @@ def test_a_topology_is_found_by_entry_point(open_agent, model, home):
     assert "It is raining." in model.prompt
 
 
-def test_a_node_can_be_replaced(open_agent):
-    assert open_agent(nodes={"act": "own_parts:parrot"}).ask("hi").text == "HI"
+def test_replacing_act_replaces_the_reply_and_the_rest_of_the_turn_stays(open_agent, model):
+    agent = open_agent(nodes={"act": "own_parts:parrot"}, recall__enabled=False)
+    assert agent.ask("hi").text == "HI"
+    assert [each.text for each in agent.threads.history()] == ["hi", "HI"]
+    assert model.asked() == [] and "idle" in queued(agent)
+
+
+def queued(agent):
+    return {job.kind for job in agent.memory.jobs.all()}
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_replacing_post_process_replaces_all_that_follows_a_turn(
+    open_agent, monkeypatch, is_replaced
+):
+    nodes = {"post_process": "own_parts:idle"} if is_replaced else {}
+    agent = open_agent(nodes=nodes, recall__enabled=False, memory__extract_every_tokens=100)
+    indexed, told = [], []
+    monkeypatch.setattr(agent.memory.upkeep, "index_soon", indexed.extend)
+    monkeypatch.setattr(agent.shelf, "after_turn", told.append)
+
+    assert agent.ask("Anna works at Miro. " * 50).text == "Noted."
+
+    work = (queued(agent) & {"idle", "extract"}, len(indexed), [run.status for run in told])
+    assert work == ((set(), 0, []) if is_replaced else ({"idle", "extract"}, 2, ["done"]))
+
+
+def test_the_message_of_a_failed_turn_is_still_mined(open_agent):
+    agent = open_agent(nodes={"act": "own_parts:broken"}, recall__enabled=False)
+    with pytest.raises(EverthreadError):
+        agent.ask("Anna works at Miro")
+    assert "idle" in queued(agent)
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_each_request_starts_with_the_last_one_up_to_its_context(agent, model):
 
 
 def test_tracing_changes_no_byte_of_the_prompt(agent, model, monkeypatch):
-    monkeypatch.setattr("everthread.nodes.act.context.stamp", lambda *_: "now")
+    monkeypatch.setattr("everthread.nodes.act.prompt.stamp", lambda *_: "now")
     monkeypatch.setattr("everthread.nodes.act.history.stamp", lambda *_: "then")
     agent.ask("One")
     monkeypatch.setattr(agent.memory.traces, "add", lambda *_: None)

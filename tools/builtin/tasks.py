@@ -85,5 +85,5 @@ CHAT_TOOLS = [
 ]
 WORK_TOOLS = [
     Tool.of(task_control, risk="read", repeatable=True, **_OWN),
-    Tool.of(task_plan, risk="read", **_OWN),
+    Tool.of(task_plan, risk="read", role="plan", **_OWN),
 ]

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from ....agent import Attachment, Incoming, Quoted
-from ....agent.chats import Line
+from ....agent.chats import ChatLine
 from ....config.errors import InputError
 from ....models.chat import Wire
 
@@ -89,7 +89,7 @@ class ChatRequest(BaseModel):
 class ClientTurn:
     """A request as the agent takes it: the history, the new texts, and what came with them."""
 
-    earlier: list[Line]
+    earlier: list[ChatLine]
     said: list[str]
     extras: Incoming
 
@@ -102,7 +102,7 @@ def turn_in(request: ChatRequest) -> ClientTurn:
         raise InputError(f"A system prompt holds at most {INSTRUCTION_CHARS:,} characters.")
     start = max((at for at, each in enumerate(spoken, 1) if each.role != "user"), default=0)
     earlier = [
-        Line(each.role, _unwrapped(each.text)[0] if each.role == "user" else each.text)
+        ChatLine(each.role, _unwrapped(each.text)[0] if each.role == "user" else each.text)
         for each in spoken[:start]
         if each.role == "user" or each.role == "assistant"
     ]
