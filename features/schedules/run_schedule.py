@@ -79,7 +79,7 @@ async def _run_job(
             report = await asyncio.to_thread(_report_of, context, reply.id)
             return "asked" if reply.approvals else "done", report
         case Failed(error) if not isinstance(error, Stopped):
-            text = f"Job #{schedule.id} failed. {error}".removesuffix(" Your message is saved.")
+            text = f"Job #{schedule.id} failed. {error.problem}"
             return "failed", await asyncio.to_thread(_say, context, schedule, key, text)
     is_held_up = await asyncio.to_thread(_waits_for_budget, context, schedule)
     return "waiting" if is_held_up else "stopped", None

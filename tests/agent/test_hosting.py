@@ -38,6 +38,9 @@ def test_the_examples_run_and_remember(example, model, configure, capsys):
     model.default["chat"] = lambda request: "ramen" if "loves ramen" in str(request) else "Noted."
     exec(example, {})
     assert re.search("ramen|Miro", capsys.readouterr().out)
+    if "TurnNodes" in example:  # Also the one whose graph has no `post_process`.
+        with Agent.open(background=False) as agent:
+            assert "idle" in {job.kind for job in agent.memory.jobs.all()}
 
 
 def test_events_stream_and_notes_last_one_turn(agent, model):
