@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
 from ..config.errors import EverthreadError, InputError
+from ..config.health import Check
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..features.feature import Confirmation, Feature, FeatureContext, Periodic
 from ..features.shelf.topics.slicer import SLICE_JOB
+from ..memory import status
 from ..memory.background_model import has_background_model
-from ..memory.batches import status
-from ..memory.batches.status import MemoryStatus
 from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB
 from ..memory.facts.portraits import PORTRAITS_JOB
 from ..memory.facts.unconsolidated import NIGHT_JOB
-from ..memory.health import Check
 from ..memory.observations.keeper import REBUILD_JOB
 from ..memory.observations.writers import OBSERVE_JOB
+from ..memory.status import MemoryStatus
 from ..record.database import get_property, has_record, open_record, set_property
 from ..record.items import parse_id
 from ..record.runs.run import TO_OWNER, Run

@@ -9,13 +9,13 @@ from typing import Protocol
 
 from ..config.errors import InputError
 from ..config.event_loop import EventLoopThread
+from ..config.health import Check
 from ..config.live import LiveSettings
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..memory.background_model import LazyModels
 from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview, Target
-from ..memory.health import Check
 from ..memory.memory import Memory
 from ..nodes.events import Event
 from ..record.incoming import Incoming

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ..config.errors import InputError
+from ..config.health import Check
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
-from ..memory.health import Check
 from ..tools.images.store import ImageStore
 from ..tools.images.tools import ImageTools
 from ..tools.mcp.servers import McpServers, ServerStatus, check_servers

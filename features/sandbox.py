@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..config.errors import EverthreadError, InputError
+from ..config.health import Check
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
-from ..memory.health import Check
 from ..tools.sandbox.backend import SandboxError, owner_mounts, state_folder
 from ..tools.sandbox.pages import Pages
 from ..tools.sandbox.process import CommandResult

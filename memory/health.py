@@ -2,32 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from ..config.errors import StorageError
+from ..config.health import Check
 from ..config.paths import Home
 from ..config.sections import Neo4jSettings
 from ..config.wording import counted
 from ..record.database import Record, has_record, open_record, place_of
 from ..record.jobs import JobQueue
 from ..record.schema import items
-from .batches.status import is_memory_work
 from .entities.neo4j_graph import Neo4jConnection, Neo4jProjection
 from .index import keywords, vectors
 from .index.chroma import chroma_identity, chroma_is_open, intact_seal
 from .index.chroma_server import ChromaDown, ServedIndex, semantic_index
+from .status import is_memory_work
 
 _REINDEX = "Run `everthread reindex`."
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    status: Literal["ok", "note", "fault"]
-    detail: str
 
 
 def check_storage(home: Home, space: str) -> Iterator[Check]:

@@ -14,13 +14,13 @@ from ..record.jobs import JobQueue
 from ..record.messages import Message, as_messages
 from ..record.runs import tool_stats
 from ..record.runs.tool_stats import ToolStats
-from ..record.schema import unmined
 from ..record.spending.budget import Budget
 from ..record.storing import Draft, store
 from ..record.threads import MAIN, Threads
 from ..record.traces import Traces
 from ..record.usage import UsageLedger
 from .background_model import has_background_model
+from .batches.tables import unmined
 from .entities.entities import Entities
 from .erasure.plans import Preview, Target, preview
 from .explaining import Explanation, explain
@@ -42,6 +42,7 @@ from .personalities import Personalities
 from .projections import PROJECTIONS
 from .search.arms import Indexes
 from .search.engine import Search
+from .search.entity_arm import search_graph
 from .search.hits import Hit, as_hits
 from .search.query import Query
 from .search.scope import Scope
@@ -282,7 +283,7 @@ class Memory:
         self.record.close()
 
     def _entity_arm(self, indexes: Indexes, query: Query) -> list[int]:
-        return self.entities.arm(indexes, query)
+        return search_graph(self.entities.graph(), indexes, query)
 
     def _request_backlog(self) -> None:
         with self.record.read() as db:

@@ -11,15 +11,25 @@ from pathlib import Path
 
 from filelock import FileLock
 from merge3 import Merge3
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Column, Connection, ForeignKey, Index, Table, Text, func, select
 
 from ..config.errors import InputError
 from ..config.limits import PERSONALITY_CHARS, checked_file_name, storable
 from ..config.paths import write_private
 from ..record.database import Record
 from ..record.items import Origin, any_untrusted, load_items
-from ..record.schema import items, personality_versions
+from ..record.schema import EXPORTED, items, metadata
 from ..record.storing import Draft, store
+
+personality_versions = Table(
+    "personality_versions",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("name", Text, nullable=False),
+    Index("personality_versions_by_name", "name", "item_id"),
+    info=EXPORTED,
+)
+
 
 log = logging.getLogger(__name__)
 

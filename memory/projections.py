@@ -11,7 +11,9 @@ from ..record import json_rows
 from ..record.database import in_batches
 from ..record.items import load_item, load_items
 from ..record.projections import IdAndText, Projection, SavedState
-from ..record.schema import documents, facts, items, passages, portraits, unmined
+from ..record.schema import facts, items, portraits
+from .batches.tables import unmined
+from .documents.tables import documents, passages
 from .entities import links
 from .entities.labels import Label
 from .entities.scanning import linked_labels, rescan

@@ -180,28 +180,6 @@ sources = Table(
     info=EXPORTED,
 )
 
-vectors = Table(
-    "vectors",
-    metadata,
-    # The item's id and the piece's number in one integer: see `index.vectors`.
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    Column("space", Text, nullable=False),
-    Column("start", Integer, nullable=False),
-    Column("stop", Integer, nullable=False),
-    Column("vector", LargeBinary, nullable=False),
-    info=REBUILT,
-)
-
-# Which vectors were added or removed, in order. Indexes in other processes follow it.
-changes = Table(
-    "changes",
-    metadata,
-    Column("sequence", Integer, primary_key=True),
-    Column("vector_id", BigInteger, nullable=False),
-    sqlite_autoincrement=True,
-    info=REBUILT,
-)
-
 # One run of the observer or reflector: it covers a branch from `after` to the message `through_id`.
 log_parts = Table(
     "log_parts",
@@ -268,24 +246,6 @@ revisions = Table(
     info=EXPORTED,
 )
 
-unmined = Table(
-    "unmined",
-    metadata,
-    Column("item_id", ForeignKey("items.id"), primary_key=True),
-    Column("lane", Integer, nullable=False),
-    Column("tokens", Integer, nullable=False),
-    Column("permitted", Boolean, nullable=False),
-    Column("queued", Float, nullable=False, info=timer()),
-    # Set if the owner has said no, as against not having been asked.
-    Column("declined", Boolean),
-    # The characters that are still to be read. NULL is the text's own start or end.
-    Column("start", Integer),
-    Column("stop", Integer),
-    Index("unmined_by_lane", "lane", "permitted", "item_id"),
-    Index("unmined_by_age", "permitted", "queued"),
-    info=EXPORTED,
-)
-
 portraits = Table(
     "portraits",
     metadata,
@@ -296,29 +256,6 @@ portraits = Table(
     info=EXPORTED,
 )
 
-documents = Table(
-    "documents",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    # NULL once all of its passages are erased.
-    Column("path", Text, unique=True),
-    info=EXPORTED,
-)
-
-passages = Table(
-    "passages",
-    metadata,
-    Column("item_id", ForeignKey("items.id"), primary_key=True),
-    Column("document_id", ForeignKey("documents.id"), nullable=False),
-    Index("passages_by_document", "document_id"),
-    info=EXPORTED,
-)
-
-# Keyed hashes of a file's path with each sentence that was erased from it.
-barred_sentences = Table(
-    "barred_sentences", metadata, Column("hash", LargeBinary, primary_key=True), info=EXPORTED
-)
-
 # Erasures that were begun and are not finished.
 erasures = Table(
     "erasures",
@@ -326,15 +263,6 @@ erasures = Table(
     Column("id", Integer, primary_key=True),
     Column("intent", JSON, nullable=False),
     info=TRANSIENT,
-)
-
-personality_versions = Table(
-    "personality_versions",
-    metadata,
-    Column("item_id", ForeignKey("items.id"), primary_key=True),
-    Column("name", Text, nullable=False),
-    Index("personality_versions_by_name", "name", "item_id"),
-    info=EXPORTED,
 )
 
 traces = Table(

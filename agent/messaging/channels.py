@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 from sqlalchemy import select
 
 from ...config.errors import EverthreadError
+from ...config.health import Check
 from ...config.paths import Home
 from ...config.settings import Settings
 from ...features.feature import Feature, FeatureContext
 from ...memory.erasure.erasing import Intent
-from ...memory.health import Check
 from ...record.database import Record, has_record, place_of, set_property
 from ...record.items import load_items
 from ...record.storing import LAST_ID

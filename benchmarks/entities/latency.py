@@ -30,6 +30,7 @@ from everthread.memory.index import vectors
 from everthread.memory.projections import PROJECTIONS
 from everthread.memory.search.arms import Indexes
 from everthread.memory.search.engine import Search
+from everthread.memory.search.entity_arm import search_graph
 from everthread.memory.search.query import Query
 from everthread.memory.search.scope import Scope
 from everthread.models.encoders import Embedder
@@ -146,7 +147,7 @@ def timed_arm(stack: ExitStack, home: Home, neo4j: Neo4jSettings) -> Callable[[s
 
     def arm(indexes: Indexes, query: Query) -> list[int]:
         began = time.perf_counter()
-        found = entities.arm(indexes, query)
+        found = search_graph(entities.graph(), indexes, query)
         timings.append((time.perf_counter() - began, bool(found)))
         return found
 

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, select
 from everthread.agent import Agent, Terms
 from everthread.features.consolidation.tables import nights
 from everthread.features.shelf.tables import SliceDetail, slices
+from everthread.memory.batches.tables import unmined as unmined_table
 from everthread.memory.entities.links import Named
 from everthread.memory.facts import history, policy
 from everthread.memory.facts.facts import wording_of
@@ -182,7 +183,7 @@ class Life:
 
 def _leave_no_backlog(db: Connection) -> None:
     """As if every text had been mined, and every fact read at night."""
-    db.execute(schema.unmined.delete())
+    db.execute(unmined_table.delete())
     night = {"run_id": history.begin_run(db, "night"), "read_through": history.last_revision(db)}
     db.execute(
         nights.insert().values(status="kept", probes=0, found_before=0, found_after=0), night

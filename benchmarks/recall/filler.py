@@ -9,6 +9,8 @@ import numpy as np
 from sqlalchemy import Connection
 
 from everthread.memory.index.vectors import PIECE_BITS
+from everthread.memory.index.vectors import changes as changes_table
+from everthread.memory.index.vectors import vectors as vectors_table
 from everthread.memory.memory import Memory
 from everthread.record import schema, threads
 from everthread.record.storing import Draft
@@ -70,8 +72,8 @@ def store_vectors(db: Connection, space: str, texts: dict[int, str], matrix: np.
         {"id": key << PIECE_BITS, "stop": len(text), "vector": vector.tobytes()}
         for (key, text), vector in zip(texts.items(), matrix.astype("<f2"), strict=True)
     ]
-    db.execute(schema.vectors.insert().values(space=space, start=0), rows)
-    db.execute(schema.changes.insert(), [{"vector_id": row["id"]} for row in rows])
+    db.execute(vectors_table.insert().values(space=space, start=0), rows)
+    db.execute(changes_table.insert(), [{"vector_id": row["id"]} for row in rows])
     db.execute(schema.items.update().where(schema.items.c.id.in_(texts)).values(space=space))
 
 

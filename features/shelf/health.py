@@ -6,8 +6,8 @@ from datetime import date, datetime, tzinfo
 from pathlib import Path
 
 from ...config.errors import StorageError
+from ...config.health import Check
 from ...config.paths import Home
-from ...memory.health import Check
 from ...memory.secrets import find_secrets, redact
 from ...record.database import Record, has_record, place_of
 from . import catalogue, entries

@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, Connection, Select, select
 
 from ...record.database import in_batches
 from ...record.items import Item
-from ...record.schema import items, unmined
-from .tables import set_aside
+from ...record.schema import items
+from .tables import set_aside, unmined
 
 Cause = Literal["refused", "unusable", "error"]
 State = Literal["suspect", "aside", "again"]

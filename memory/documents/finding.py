@@ -8,7 +8,8 @@ from sqlalchemy import Connection, select
 from ...config.errors import InputError, one_line
 from ...config.paths import user_path
 from ...record.items import FILE_NAME, load_items
-from ...record.schema import documents, items, passages, sources
+from ...record.schema import items, sources
+from .tables import documents, passages
 
 _GLIMPSE_CHARS = 40
 

@@ -14,7 +14,7 @@ from ...models.tokens import count_tokens
 from ...record import withdrawal
 from ...record.database import Record, in_batches
 from ...record.details import DocumentDetail
-from ...record.schema import barred_sentences, documents, items, passages
+from ...record.schema import items
 from ...record.storing import Draft, set_detail, store
 from ..importers.batch import lost_words, stored_alike
 from ..importers.choices import Choices, SameName
@@ -25,6 +25,7 @@ from ..index.indexer import Progress
 from ..index.vectors import pieces_of
 from .loaders import format_of, read_pages
 from .namesakes import Stored, given_path, placement
+from .tables import barred_sentences, documents, passages
 
 _PASSAGE_TOKENS = 130
 _GLIMPSE_CHARS = 60

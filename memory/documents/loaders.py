@@ -14,9 +14,6 @@ from ..importers.entries import InputFile, refusal
 
 Format = Literal["pdf", "docx", "html", "text"]
 
-SUFFIXES = (".txt", ".md", ".markdown", ".pdf", ".docx", ".html", ".htm")
-"""What is taken from a folder."""
-
 _HTML = re.compile(
     r"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype html|html|head|body)\b", re.I | re.S
 )

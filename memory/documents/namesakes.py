@@ -11,9 +11,10 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from ...record.schema import documents, items, passages
+from ...record.schema import items
 from ..importers.choices import SameName
 from ..index.terms import folded
+from .tables import documents, passages
 
 _FOLDER = "namesake-"
 _NUMBERED = re.compile(rf"[\\/]{_FOLDER}\d+(?=[\\/][^\\/]+$)")

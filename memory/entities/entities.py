@@ -16,10 +16,7 @@ from ...models.encoders import Embedder
 from ...record.database import Record
 from ...record.items import Item, load_items, parse_id
 from ..background_model import Ask
-from ..search.arms import Indexes
-from ..search.query import Query
 from . import judging, labels, links, lookup, merging, scanning, tables, translations
-from .arm import search_graph
 from .graph import Graph, RecordGraph, count_ties
 from .labels import Entity, Label, load_entities
 from .names import fold
@@ -69,9 +66,6 @@ class Entities:
         if self._projection and self._projection.backlog() == 0:
             return self._projection.graph
         return self._embedded
-
-    def arm(self, indexes: Indexes, query: Query) -> list[int]:
-        return search_graph(self.graph(), indexes, query)
 
     def is_behind(self) -> bool:
         with self._record.read() as db:

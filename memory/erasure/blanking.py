@@ -8,8 +8,9 @@ from sqlalchemy import Connection, select
 
 from ...record.details import DocumentDetail
 from ...record.items import BLANK, Item
-from ...record.schema import sources, traces, unmined
+from ...record.schema import sources, traces
 from ...record.storing import rewrite
+from ..batches.tables import unmined
 from ..entities import links
 from .words import Matcher, Span, terms_and_numbers
 

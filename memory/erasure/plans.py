@@ -15,14 +15,16 @@ from ...record.details import MessageDetail
 from ...record.items import is_entity_id, load_item, load_items, parse_id
 from ...record.listing import CHANGED, Listing, Row, excerpt, excerpts, noun_of
 from ...record.runs import journal
-from ...record.schema import documents, items, passages, personality_versions, threads
+from ...record.schema import items, threads
 from ...record.storing import LAST_ID
 from ...record.threads import MAIN, Threads
 from ...record.withdrawal import revision
 from ..documents.finding import passages_of
+from ..documents.tables import documents, passages
 from ..entities import links
 from ..entities.entities import Entities
 from ..importers.chats import titles_lost
+from ..personalities import personality_versions
 from ..search.hits import Hit, as_hits
 from . import blanking
 from .reach import Reach, Seeds

@@ -14,8 +14,9 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
 from ...models.tokens import head_within
 from ...record.database import in_batches
-from ...record.schema import items, unmined
+from ...record.schema import items
 from ..batches.skipping import Span
+from ..batches.tables import unmined
 
 IDLE_JOB = "idle"
 EXTRACT_JOB = "extract"

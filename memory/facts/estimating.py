@@ -9,8 +9,9 @@ from ...config.wording import dollars
 from ...models.chat import Usage
 from ...models.tiers import endpoints_of, is_configured
 from ...record.database import get_property, set_property
-from ...record.schema import unmined, usage
+from ...record.schema import usage
 from ...record.spending.budget import Budget
+from ..batches.tables import unmined
 from .backlog import BACKLOG_JOB, MOST_TEXTS, Portion
 
 RECKONED = "backlog_reckoned"

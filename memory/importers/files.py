@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...config.errors import InputError
-from ..documents.loaders import SUFFIXES
 from .choices import Choices
 from .entries import InputFile, is_archive, members_of, refusal
 from .formats import is_json, reader_of
 from .jsonl import JsonLines
 from .source import Source
 
-_READ = (*SUFFIXES, ".json", ".jsonl", ".ndjson")
+_DOCUMENTS = (".txt", ".md", ".markdown", ".pdf", ".docx", ".html", ".htm")
+_READ = (*_DOCUMENTS, ".json", ".jsonl", ".ndjson")
 # What services put beside a history. Other files there are its attachments, not the owner's notes.
 _COMPANIONS = ("user.json", "users.json", "chat.html", "export_results.html", "_chat.txt")
 _EXPORT_FOLDERS = ("chatexport", "dataexport", "whatsapp")
@@ -65,7 +65,9 @@ def sort_out(path: Path, entries: list[InputFile], choices: Choices, stack: Exit
     if not (found.histories or found.documents):
         for entry in readable:
             reader_of(entry)  # It may have a more exact cause to raise.
-        raise refusal(path, f"holds no history that can be read, and no {', '.join(SUFFIXES)} file")
+        raise refusal(
+            path, f"holds no history that can be read, and no {', '.join(_DOCUMENTS)} file"
+        )
     return found
 
 

@@ -8,13 +8,49 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, type_coerce
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Integer,
+    LargeBinary,
+    Row,
+    Table,
+    Text,
+    bindparam,
+    func,
+    select,
+    type_coerce,
+)
 
 from ...models.encoders import Embedder
 from ...models.onnx_model import Floats
 from ...models.tokens import count_tokens, head_within
 from ...record.database import Record, in_batches
-from ...record.schema import changes, items, vectors
+from ...record.schema import REBUILT, items, metadata
+
+vectors = Table(
+    "vectors",
+    metadata,
+    # The item's id and the piece's number in one integer: see `index.vectors`.
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("space", Text, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("vector", LargeBinary, nullable=False),
+    info=REBUILT,
+)
+
+# Which vectors were added or removed, in order. Indexes in other processes follow it.
+changes = Table(
+    "changes",
+    metadata,
+    Column("sequence", Integer, primary_key=True),
+    Column("vector_id", BigInteger, nullable=False),
+    sqlite_autoincrement=True,
+    info=REBUILT,
+)
+
 
 PIECE_BITS = 20
 """A vector's id is its item's id shifted by this much, plus the number of the piece."""

@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 import pytest
 
 from everthread.memory.entities import links
-from everthread.memory.entities.arm import HUB_ITEMS
 from everthread.memory.index.keywords import IndexedSearch
 from everthread.memory.search.arms import Indexes
+from everthread.memory.search.entity_arm import HUB_ITEMS, search_graph
 from everthread.memory.search.query import Planner
 from everthread.memory.search.scope import Scope
 
@@ -22,7 +22,7 @@ def ask(world, embedder):
     def arm(question, **scope):
         world.catch_up()
         query = Planner(world.record).plan(question, datetime.now(UTC), Scope(**scope), 50)
-        return world.entities.arm(indexes, query)
+        return search_graph(world.entities.graph(), indexes, query)
 
     return arm
 
@@ -58,7 +58,7 @@ def test_a_hub_is_followed_only_when_it_is_named(world, ask):
 def test_a_hit_on_common_words_alone_leads_nowhere(world, ask, monkeypatch):
     *_, office = world.say("Anna joined Miro.", "Tom joined too.", "Miro is in Amsterdam.")
     assert office in ask("who joined")
-    monkeypatch.setattr("everthread.memory.entities.arm.COMMON_TERM_TEXTS", 1)
+    monkeypatch.setattr("everthread.memory.search.entity_arm.COMMON_TERM_TEXTS", 1)
     assert ask("who joined") == []
 
 

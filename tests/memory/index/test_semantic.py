@@ -7,7 +7,7 @@ from sqlalchemy import select
 from everthread.config.paths import Home
 from everthread.memory.index import vectors
 from everthread.memory.index.exact import ExactIndex
-from everthread.record import schema
+from everthread.memory.index.vectors import vectors as vectors_table
 
 OTHER_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 QUESTION, ANSWER = "What am I allergic to?", "hazelnuts"
@@ -69,7 +69,7 @@ def test_a_new_embedder_rebuilds_the_vectors_and_never_meets_the_old_ones(open_a
     memory.indexer.catch_up()
     assert ANSWER in memory.recall(QUESTION)[0].text
     with memory.record.read() as db:
-        spaces = set(db.scalars(select(schema.vectors.c.space)))
+        spaces = set(db.scalars(select(vectors_table.c.space)))
     assert spaces == {memory.search.embedder.space}
 
 

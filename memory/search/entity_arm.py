@@ -6,12 +6,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from ...config.errors import ModelError
+from ..entities import lookup
+from ..entities.graph import Graph, MentionFilter, count_ties
 from ..index import keywords, vectors
-from ..search.arms import Indexes, keyword
-from ..search.query import Query
-from ..search.scope import Scope
-from . import lookup
-from .graph import Graph, MentionFilter, count_ties
+from .arms import Indexes, keyword
+from .query import Query
+from .scope import Scope
 
 # An entity with this many items is a hub: only its newest are read, and only if it is named.
 HUB_ITEMS = 60

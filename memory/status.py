@@ -6,21 +6,21 @@ from datetime import datetime, tzinfo
 
 from sqlalchemy import ColumnElement, Connection, false, func, select, true
 
-from ...config.errors import InputError
-from ...config.settings import Settings
-from ...config.wording import counted
-from ...record.database import Record
-from ...record.jobs import Job, JobQueue
-from ...record.schema import items, threads, unmined
-from ...record.spending.budget import Budget
-from ..background_model import has_background_model
-from ..facts import backlog
-from ..facts.backlog import EXTRACT_JOB
-from ..facts.estimating import Estimate, estimate
-from ..facts.unconsolidated import NIGHT_JOB
-from ..observations.writers import OBSERVE_JOB
-from .skipping import Span
-from .tables import set_aside
+from ..config.errors import InputError
+from ..config.settings import Settings
+from ..config.wording import counted
+from ..record.database import Record
+from ..record.jobs import Job, JobQueue
+from ..record.schema import items, threads
+from ..record.spending.budget import Budget
+from .background_model import has_background_model
+from .batches.skipping import Span
+from .batches.tables import set_aside, unmined
+from .facts import backlog
+from .facts.backlog import EXTRACT_JOB
+from .facts.estimating import Estimate, estimate
+from .facts.unconsolidated import NIGHT_JOB
+from .observations.writers import OBSERVE_JOB
 
 _EXCERPT_CHARS = 80
 _WORK = {
