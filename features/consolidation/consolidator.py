@@ -28,7 +28,11 @@ from .proposer import Material
 from .skills import SkillCandidates
 from .tables import nights, proposals
 
-DEPTH = 5
+MOST_ENDINGS = 10
+MOST_QUESTIONS = 3
+RUNS_A_NIGHT = 5
+
+_PROBE_HITS = 5
 _QUESTIONS_A_FACT = 2
 _BYSTANDERS = 8
 
@@ -41,7 +45,7 @@ class Probe:
     fact_id: int
 
 
-def probes_for(
+def _probes_for(
     db: Connection, changes: Sequence[MemoryChange], shown: Sequence[Item]
 ) -> list[Probe]:
     """Each touched fact's own words, the owner's latest questions that recalled it, and others."""
@@ -60,7 +64,7 @@ def answered(search: Search, probes: Collection[Probe], heirs: dict[int, int]) -
     """The probes whose fact, or one that has taken its place, is among the first hits."""
     found = set()
     for probe in probes:
-        hits = search.run(probe.question, datetime.now(UTC), Scope(kind="fact"), 0, DEPTH)
+        hits = search.run(probe.question, datetime.now(UTC), Scope(kind="fact"), 0, _PROBE_HITS)
         line = [probe.fact_id]
         while line[-1] in heirs:
             line.append(heirs[line[-1]])
@@ -81,15 +85,8 @@ def _questions(db: Connection, fact_id: int) -> Sequence[str]:
     return db.scalars(asked.order_by(items.c.id.desc()).limit(_QUESTIONS_A_FACT)).all()
 
 
-MOST_ENDINGS = 10
-MOST_QUESTIONS = 3
-
-
-async def consolidate(memory: Memory, model: BackgroundModel) -> int:
-    """Read the next page. Returns how many runs that took: one, unless it had to be halved.
-
-    The caller sees to it that only one goes on at a time.
-    """
+async def _consolidate(memory: Memory, model: BackgroundModel) -> int:
+    """Read the next page. Returns how many runs that took: one, unless it had to be halved."""
 
     def next_page() -> unconsolidated.Page:
         with memory.record.read() as db:
@@ -111,35 +108,29 @@ async def consolidate(memory: Memory, model: BackgroundModel) -> int:
     return runs
 
 
-def recover(memory: Memory) -> None:
-    """Roll back each run that died before its second probe, and so is not known to be sound."""
-    with memory.record.write() as db:
-        for run_id in db.scalars(select(nights.c.run_id).where(nights.c.status == "probing")).all():
-            journal.roll_back(db, run_id, "interrupted")
-
-
-def judge_of(memory: Memory, db: Connection) -> Judge:
+def _judge(memory: Memory, db: Connection) -> Judge:
     return Judge(db, memory.zone, memory.settings.night.profile_tokens)
 
 
 def _try_out(memory: Memory, material: Material, changes: list[MemoryChange], through: int) -> None:
+    """One run: probe, decide, probe again, and keep the changes or roll them back."""
     # Facts first, so that no line is written from one that is about to end.
     changes = sorted(changes, key=lambda change: change.action == "promote")
     with memory.record.read() as db:
-        judge = judge_of(memory, db)
+        judge = _judge(memory, db)
         endings = [
             each
             for each in changes
             if each.action != "promote" and judge.decide(each).outcome != "rejected"
         ]
-        asked = set(probes_for(db, endings, material.facts))
+        asked = set(_probes_for(db, endings, material.facts))
     before = answered(memory.search, asked, {})
     with memory.record.write() as db:
         run_id = history.begin_run(db, "night")
         counts = {"probes": len(asked), "found_before": len(before), "found_after": 0}
         row = {"run_id": run_id, "read_through": through, "status": "probing"}
         db.execute(nights.insert(), row | counts)
-        ended = _decide(db, judge_of(memory, db), run_id, changes, material)
+        ended = _decide(db, _judge(memory, db), run_id, changes, material)
     heirs = {each.facts[0]: each.facts[1] for each in ended if each.action != "retire"}
     after = answered(memory.search, asked, heirs) if ended else before
     with memory.record.write() as db:
@@ -196,23 +187,22 @@ def _was_decided(db: Connection, change: MemoryChange) -> bool:
     return any(added.intersection(ids) or set(ids) == set(change.facts) for ids in unwanted)
 
 
-RUNS_A_NIGHT = 5
-
-
 class Consolidator:
+    """Runs the night's work, and answers and undoes its proposals for the owner."""
+
     def __init__(self, context: FeatureContext, skills: SkillCandidates) -> None:
         self._context, self._memory, self._record = context, context.memory, context.memory.record
         self._skills = skills
 
     def runs(self, limit: int = 5) -> list[NightRun]:
-        """The latest first."""
+        """The last runs, the latest first."""
         with self._record.read() as db:
             return journal.night_runs(db, limit)
 
     def pending(self) -> list[JournalEntry]:
         """What waits for the owner's answer, and could still be carried out."""
         with self._record.read() as db:
-            judge = judge_of(self._memory, db)
+            judge = _judge(self._memory, db)
             return [
                 each
                 for each in journal.waiting(db)
@@ -230,7 +220,7 @@ class Consolidator:
                 self._skills.install(entry)
                 journal.update(db, entry_id, status="applied", reason="you accepted it")
             else:
-                judge = judge_of(self._memory, db)
+                judge = _judge(self._memory, db)
                 if (verdict := judge.decide(entry.change)).outcome == "rejected":
                     raise InputError(f"Proposal {entry_id} is out of date: {verdict.reason}.")
                 # Under its own run's id, so that undoing the run undoes this too.
@@ -259,28 +249,29 @@ class Consolidator:
         return undone
 
     def is_due(self, now: datetime) -> bool:
+        hour = self._memory.settings.night.hour
         with self._record.read() as db:
-            return unconsolidated.is_due(
-                db, now.astimezone(self._memory.zone), self._memory.settings.night.hour
-            )
+            return unconsolidated.is_due(db, now.astimezone(self._memory.zone), hour)
 
     async def work(self) -> list[NightRun]:
         """Read all that is new, a page a run. With nothing new there is no run."""
         done: list[NightRun] = []
         async with Lease(self._record, NIGHT_JOB).held():
-            await asyncio.to_thread(recover, self._memory)
-            await asyncio.to_thread(self._defer_backlog)
+            await asyncio.to_thread(self._prepare)
             while len(done) < RUNS_A_NIGHT and await asyncio.to_thread(self._has_news):
                 model = await self._context.models.background(NIGHT_JOB)
-                done += reversed(
-                    await asyncio.to_thread(self.runs, await consolidate(self._memory, model))
-                )
+                count = await _consolidate(self._memory, model)
+                done += reversed(await asyncio.to_thread(self.runs, count))
         if done:
             await asyncio.to_thread(self._context.jobs.request, PORTRAITS_JOB)
         return done
 
-    def _defer_backlog(self) -> None:
+    def _prepare(self) -> None:
         with self._record.write() as db:
+            # A run that died before its second probe is not known to be sound.
+            died = select(nights.c.run_id).where(nights.c.status == "probing")
+            for run_id in db.scalars(died).all():
+                journal.roll_back(db, run_id, "interrupted")
             unconsolidated.defer_backlog(db)
 
     def _has_news(self) -> bool:

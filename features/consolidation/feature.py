@@ -24,10 +24,15 @@ from .notes import THINK_JOB, Note, Thinking
 from .profile import Line
 from .skills import SKILL_JOB, SkillCandidates
 
+T = TypeVar("T")
+
 _HEAD = "What the owner has told you about themselves, with the facts that each line rests on:"
+_LOOK_SECONDS = 300
 
 
 class Profile:
+    """The profile as the owner reads and edits it."""
+
     def __init__(self, memory: Memory) -> None:
         self._record, self._ceiling = memory.record, memory.settings.night.profile_tokens
 
@@ -82,11 +87,6 @@ def _line(db: Connection, line_id: str | int) -> Line:
     raise InputError(f"{line_id} is not a line of the profile. See `everthread profile`.")
 
 
-T = TypeVar("T")
-
-_LOOK_SECONDS = 300
-
-
 class Consolidation(Feature):
     """Keeps the profile, and asks for the night's run and the thinking loop when they are due."""
 
@@ -111,7 +111,7 @@ class Consolidation(Feature):
         return self._now(self.thinking.run)
 
     def request_due(self, now: datetime | None = None, *, wake_parked: bool = False) -> None:
-        """A job that kept failing rests until the owner is back, so silence costs nothing."""
+        """Ask for what is due. A job that kept failing rests until the owner is back."""
         checks = {
             NIGHT_JOB: lambda: self.journal.is_due(now or datetime.now(UTC)),
             THINK_JOB: self.thinking.is_due,

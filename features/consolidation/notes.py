@@ -1,4 +1,7 @@
-"""Runs the thinking loop within its budget, keeps its notes, and offers some to the owner."""
+"""Runs the thinking loop within its budget, keeps its notes, and offers some to the owner.
+
+A note is never searched or mined, so a guess cannot come back as something known.
+"""
 
 import asyncio
 import time
@@ -24,6 +27,8 @@ from ..feature import FeatureContext
 from .tables import thoughts
 from .thinking.loop import Certainty, Move, Musing, Remembered, think
 
+THINK_JOB = "think"
+
 _LATEST_TEXTS = 30
 _OPENING_TOKENS = 1_500
 _SEARCH_TOKENS = 500
@@ -34,6 +39,8 @@ _OWN = (
     items.c.space.is_not(None),
     ~WITHHELD,
 )
+_EARLIER_NOTES = 8
+_LEADS = {"observation": "I noticed: ", "guess": "A guess: "}
 
 
 @dataclass(frozen=True)
@@ -118,19 +125,15 @@ def _quoted(memory: Memory, found: Iterable[Item]) -> list[Remembered]:
     return [Remembered(e.id, quote(e, (0, _EXCERPT_CHARS), None, memory.zone)) for e in found]
 
 
-THINK_JOB = "think"
-
-_EARLIER_NOTES = 8
-_LEADS = {"observation": "I noticed: ", "guess": "A guess: "}
-
-
 class Thinking:
+    """Runs the thinking loop when the owner has said something new."""
+
     def __init__(self, context: FeatureContext) -> None:
         self._context, self._memory = context, context.memory
         self._settings = self._memory.settings.thinking
 
     def notes(self, limit: int = 20) -> list[Note]:
-        """The latest first."""
+        """The last notes, the latest first."""
         with self._memory.record.read() as db:
             return latest(db, limit)
 

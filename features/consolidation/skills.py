@@ -19,6 +19,7 @@ from ...memory.batches import samples
 from ...memory.batches.reader import Batch, Reader
 from ...memory.facts import history
 from ...memory.quoting import as_one_line
+from ...memory.secrets import redact
 from ...models.encoders import Embedder
 from ...models.structured import read_list
 from ...models.tokens import head_within
@@ -39,6 +40,8 @@ SKILL_JOB = "propose_skill"
 TIMES = 3
 SKILL_CHARS = 3_000
 
+# The agent's own housekeeping is no step of a task.
+_HOUSEKEEPING = ("memory_", "personality_", "skill_", "shelf_", "config_", "schedule_", "task_")
 _PROMPT = Path(__file__).with_name("skill.md").read_text(encoding="utf-8")
 _LATEST_TASKS = 100
 _ASKED_TOKENS = 100
@@ -61,18 +64,6 @@ class Drafted(BaseModel):
     name: str
     description: str
     steps: str
-
-
-def is_work(tool: str) -> bool:
-    """Whether the tool can be a step of a task. The agent's own housekeeping is not."""
-    return not tool.startswith(
-        ("memory_", "personality_", "skill_", "shelf_", "config_", "schedule_", "task_")
-    )
-
-
-def note_done(db: Connection, message_id: int, tools: Collection[str]) -> None:
-    db.execute(done_tasks.delete().where(done_tasks.c.message_id == message_id))
-    db.execute(done_tasks.insert(), {"message_id": message_id, "tools": sorted(tools)})
 
 
 def candidates(db: Connection, message_id: int) -> list[Task]:
@@ -134,8 +125,6 @@ async def _draft(
     """The SKILL.md, if the model sees a procedure. It is shown no result, which may be anyone's."""
     import yaml
 
-    from ...memory.secrets import redact
-
     share = model.reading_tokens // len(tasks)
     times = (
         head_within("\n".join(map(as_one_line, [f"Asked: {task.asked}", *made])), share)
@@ -153,13 +142,9 @@ async def _draft(
     return None
 
 
-def name_in(skill: str) -> str:
-    import yaml
-
-    return str(next(yaml.safe_load_all(skill))["name"])
-
-
 class SkillCandidates:
+    """Notices a task that is done for the third time, and drafts a SKILL.md from those times."""
+
     def __init__(self, context: FeatureContext) -> None:
         self._context, self._memory, self._record = context, context.memory, context.memory.record
         self._one_at_a_time = asyncio.Lock()
@@ -167,9 +152,11 @@ class SkillCandidates:
     def notice(self, run: Run) -> None:
         if (run.terms.driver, run.audience, run.status) != ("owner", PRIVATE, "done"):
             return
-        if tools := {call.tool for call in self._done(run.id) if is_work(call.tool)}:
+        used = {call.tool for call in self._done(run.id)}
+        if tools := sorted(tool for tool in used if not tool.startswith(_HOUSEKEEPING)):
             with self._record.write(durable=False) as db:
-                note_done(db, run.id, tools)
+                db.execute(done_tasks.delete().where(done_tasks.c.message_id == run.id))
+                db.execute(done_tasks.insert(), {"message_id": run.id, "tools": tools})
                 enough = len(candidates(db, run.id)) >= TIMES
             if enough:
                 self._context.jobs.request(SKILL_JOB, message=run.id)
@@ -181,35 +168,35 @@ class SkillCandidates:
                 calls = {task: await asyncio.to_thread(self._calls, task) for task in tasks}
                 model = await self._context.models.background(SKILL_JOB)
                 skill = await draft_from(self._record, model, calls)
-                await asyncio.to_thread(self._file, tasks, erasures, skill)
+                await asyncio.to_thread(self._journal, tasks, erasures, skill)
 
-    def install(self, entry: JournalEntry) -> Path:
+    def install(self, entry: JournalEntry) -> None:
         path = self._path(entry)
         if path.exists() or path.parent.name in Skills(self._memory.home.skills).all():
             raise InputError(f"There is already a skill named {path.parent.name!r}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         write_private(path, entry.words)
-        return path
 
     def erase(self, item_ids: list[int]) -> None:
-        """A skill goes with the turns that it was drawn from. Lines added by hand are set aside."""
+        """Delete the skills that were drawn from erased turns. Lines added by hand are set aside."""
+        installed = proposals.c.action == "skill", proposals.c.status == "applied"
         with self._record.read() as db:
-            accepted = journal.entries(
-                db, proposals.c.action == "skill", proposals.c.status == "applied"
-            )
+            accepted = journal.entries(db, *installed)
         for entry in accepted:
             if entry.id in item_ids and (path := self._path(entry)).is_file():
                 lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
                 if own := _added(lines, entry.words.splitlines()):
-                    write_private(
-                        self._memory.home.root / f"skill-{entry.id}.txt", "\n".join(own) + "\n"
-                    )
+                    kept = self._memory.home.root / f"skill-{entry.id}.txt"
+                    write_private(kept, "\n".join(own) + "\n")
                 path.unlink()
                 with suppress(OSError):  # The owner keeps other files in it.
                     path.parent.rmdir()
 
     def _path(self, entry: JournalEntry) -> Path:
-        return self._memory.home.skills / name_in(entry.words) / "SKILL.md"
+        import yaml
+
+        name = next(yaml.safe_load_all(entry.words))["name"]
+        return self._memory.home.skills / str(name) / "SKILL.md"
 
     def _repeated(self, message: int) -> list[Task]:
         with self._record.read() as db:
@@ -227,20 +214,17 @@ class SkillCandidates:
         with self._record.read() as db:
             return erasures_so_far(db)
 
-    def _file(self, tasks: list[Task], erasures: int, skill: str | None) -> None:
+    def _journal(self, tasks: list[Task], erasures: int, skill: str | None) -> None:
         ids = [task.id for task in tasks]
-        outcome = (
-            {"status": "waiting", "reason": "you have asked for this three times"}
-            if skill
-            else {"status": "rejected", "reason": "no procedure came of them"}
-        )
+        status, reason = "waiting", "you have asked for this three times"
+        if not skill:
+            status, reason = "rejected", "no procedure came of them"
         with self._record.write() as db:
             if not lost_words_since(db, erasures, load_items(db, ids).values()):
-                journal.add(
-                    db, history.begin_run(db, "skill"), "skill", ids, skill or "", **outcome
-                )
+                run_id = history.begin_run(db, "skill")
+                journal.add(db, run_id, "skill", ids, skill or "", status=status, reason=reason)
 
 
 def _added(lines: list[str], drafted: list[str]) -> list[str]:
-    """A line that was only touched up may still hold what is being erased."""
+    """The new lines. One that was only touched up may still hold what is being erased."""
     return [line for line in lines if line.strip() and not get_close_matches(line, drafted, 1)]

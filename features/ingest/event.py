@@ -1,4 +1,4 @@
-"""Stores an event's fragments as the passages of a document."""
+"""An event as it arrives, the fragments that it is cut into, and how they are stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from ...record.storing import LAST_ID, Draft
 
 EVENT_BYTES = 25_000_000
 TEXT_CHARS = 2_000_000
+UNASKED_TOKENS = 6_000
+"""A larger event is mined for facts only with the owner's consent, as an import is."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,6 @@ class Unreadable(InputError):
 def check_size(name: str, size: int) -> None:
     if size > EVENT_BYTES:
         raise Unreadable(name, f"is larger than {EVENT_BYTES // 10**6} MB")
-
-
-UNASKED_TOKENS = 6_000
-"""A larger event is mined for facts only with the owner's consent, as an import is."""
 
 
 def keep(

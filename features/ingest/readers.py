@@ -14,6 +14,8 @@ from ...models.speech import is_recording, transcribe
 from ...tools.images.store import is_image
 from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
 
+Form = Literal["note", "calendar", "audio", "screenshot", "document"]
+
 _JOINED_CHARS = 300
 _FORWARDED = re.compile(
     r"\W*(?:(?:begin )?forwarded (?:message|from)|original message|fwd?:|from: .*@"
@@ -25,6 +27,7 @@ _INTRODUCES = re.compile(r"\b(?:wrote|writes|said|says|(?:на)?пи[сш]\w+|с
 _SPEAKER = re.compile(r"\W*(?:\d[\d/.:, ]{3,22}(?:[AP]M)?\W+)?(?:[^\W\d][\w.'-]* ?){1,3}\**: ")
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our|я|мо[йяиеё]|меня|мне|мы)\b|我", re.IGNORECASE)
 _IN_QUOTES = re.compile(r'"[^"]*"|“[^“”]*”|«[^«»]*»|„[^„“]*“')
+_DOCUMENTS = (".pdf", ".docx", ".html", ".htm")
 
 
 def note_fragments(text: str) -> Iterator[Fragment]:
@@ -55,11 +58,6 @@ def _marked(lines: list[str]) -> Iterator[tuple[int, str, bool]]:
         quoting |= introduced or line.lstrip().startswith(">")
         cited = [*_IN_QUOTES.findall(line), line[speaker.end() :] if speaker else ""]
         yield number, line, forwarded or quoting or any(map(_FIRST_PERSON.search, cited))
-
-
-Form = Literal["note", "calendar", "audio", "screenshot", "document"]
-
-_DOCUMENTS = (".pdf", ".docx", ".html", ".htm")
 
 
 async def read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:

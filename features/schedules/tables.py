@@ -1,4 +1,4 @@
-"""A schedule's and an offer's text is its item's."""
+"""The tables of schedules, their runs and offers. The text of each is in its item."""
 
 from sqlalchemy import (
     JSON,

@@ -20,20 +20,6 @@ from ...record.threads import MAIN
 from .tables import firings, offers, schedules
 from .timing import Timing
 
-
-class ScheduleProjection(Projection):
-    """A schedule stands only while its item does, so nothing here needs to be written."""
-
-    def count_reminders(self, db: Connection, ids: Collection[int]) -> int:
-        standing = select(schedules.c.item_id).where(schedules.c.next_run.is_not(None))
-        return len(set(db.scalars(standing)).intersection(ids))
-
-    def destination(self, db: Connection, schedule_id: int) -> tuple[str, str] | None:
-        made_in = select(threads.c.name, schedules.c.channel).join_from(schedules, threads)
-        thread, channel = db.execute(made_in.where(schedules.c.item_id == schedule_id)).one()
-        return (thread, channel) if thread else None
-
-
 TEXT_CHARS = 4_000
 MOST_SCHEDULES = 500
 
@@ -49,6 +35,19 @@ _STANDING = (
     .where(*_STANDS)
     .order_by(schedules.c.next_run)
 )
+
+
+class ScheduleProjection(Projection):
+    """A schedule stands only while its item does, so nothing here needs to be written."""
+
+    def count_reminders(self, db: Connection, ids: Collection[int]) -> int:
+        standing = select(schedules.c.item_id).where(schedules.c.next_run.is_not(None))
+        return len(set(db.scalars(standing)).intersection(ids))
+
+    def destination(self, db: Connection, schedule_id: int) -> tuple[str, str] | None:
+        made_in = select(threads.c.name, schedules.c.channel).join_from(schedules, threads)
+        thread, channel = db.execute(made_in.where(schedules.c.item_id == schedule_id)).one()
+        return (thread, channel) if thread else None
 
 
 @dataclass(frozen=True)

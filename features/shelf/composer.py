@@ -1,4 +1,4 @@
-"""Makes a text fit to be shelved, and names its file."""
+"""Makes a text fit to be shelved, names its file, and writes rollups of several episodes."""
 
 import posixpath
 import re
@@ -30,6 +30,7 @@ from .episode import (
 from .folder import Folder
 
 _RELATIVE_LINK = re.compile(r"(?<=\]\()(?![a-zA-Z][\w+.-]*:|[/#<])[^()\s]+")
+_SLUG_CHARS = 40
 
 
 def rollup(originals: Sequence[ShelfEntry], title: str, digest: str | None) -> str:
@@ -67,9 +68,6 @@ def _relocated(text: str, entry: ShelfEntry) -> str:
     folder = posixpath.dirname(entry.path)
     text = _RELATIVE_LINK.sub(lambda link: f"../{target_of(link[0], folder)}", text)
     return re.sub(r"(?m)^(#{2,5} )", r"#\1", text)
-
-
-_SLUG_CHARS = 40
 
 
 @contextmanager

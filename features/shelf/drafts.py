@@ -14,7 +14,6 @@ from ...memory.background_model import BackgroundModel
 from ...memory.batches import samples
 from ...memory.batches.reader import Batch, Reader
 from ...memory.index.terms import subject_terms
-from ...record.database import Record
 from ...record.items import Item, any_untrusted, are_unchanged, least_trusted
 from ...record.schema import items, sources
 from .entries import SHARED, ShelfEntry
@@ -30,31 +29,23 @@ _FENCED = re.compile(r"\s*```\w*\n(.*)\n```\s*", re.DOTALL)
 
 
 async def draft(
-    record: Record,
-    shelves: Shelves,
-    model: BackgroundModel,
-    messages: Sequence[Item],
-    shelf: str = SHARED,
+    shelves: Shelves, model: BackgroundModel, messages: Sequence[Item], shelf: str
 ) -> ShelfEntry:
     entry = await _write(shelves, model, shelf, Batch(messages))
-    return await asyncio.to_thread(_propose_if_unchanged, record, shelves, entry, messages)
+    return await asyncio.to_thread(_propose_if_unchanged, shelves, entry, messages)
 
 
-async def draft_unasked(
-    record: Record, shelves: Shelves, model: BackgroundModel, messages: Sequence[Item]
-) -> None:
+async def draft_unasked(shelves: Shelves, model: BackgroundModel, messages: Sequence[Item]) -> None:
     """Draft an episode for the shared shelf, from those of the messages that can be read."""
     write = partial(_write, shelves, model, SHARED)
-    reader = Reader(DRAFT_JOB, record, write, partial(write, Batch(samples.MESSAGES)))
-    if drafted := await reader.as_one(messages):
+    sample = partial(write, Batch(samples.MESSAGES))
+    if drafted := await Reader(DRAFT_JOB, shelves.syncer.record, write, sample).as_one(messages):
         read, entry = drafted
-        await asyncio.to_thread(_propose_if_unchanged, record, shelves, entry, read)
+        await asyncio.to_thread(_propose_if_unchanged, shelves, entry, read)
 
 
-def _propose_if_unchanged(
-    record: Record, shelves: Shelves, entry: ShelfEntry, read: Sequence[Item]
-) -> ShelfEntry:
-    with record.read() as db:
+def _propose_if_unchanged(shelves: Shelves, entry: ShelfEntry, read: Sequence[Item]) -> ShelfEntry:
+    with shelves.syncer.record.read() as db:
         if not are_unchanged(db, read):
             raise InputError("What the episode was written from has been withdrawn since.")
     return propose(shelves, entry, read)

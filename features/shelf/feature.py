@@ -31,6 +31,11 @@ from .topics.jobs import Topics
 from .topics.slicer import current_messages
 from .topics.timeline import Period, Unit, timeline
 
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 30
+_OPEN_FOR = timedelta(days=7)
+
 
 @dataclass(frozen=True)
 class ShelfTools:
@@ -78,12 +83,6 @@ def _require_private(context: ToolContext) -> None:
         raise InputError("The shelf is private.")
 
 
-log = logging.getLogger(__name__)
-
-_LOOK_SECONDS = 30
-_OPEN_FOR = timedelta(days=7)
-
-
 class Shelf(Feature, Shelves):
     """The shelves, their section of the prompt, and the jobs that draft episodes."""
 
@@ -105,7 +104,7 @@ class Shelf(Feature, Shelves):
             return timeline(db, shelved, self.memory.zone, by, since, until)
 
     def preview_purge(self, *names: str | int) -> Preview:
-        """For `agent.forget`. The messages that the episodes were written from stay."""
+        """Plan their erasure, for `agent.forget`. The messages that they were written from stay."""
         return self.context.preview_erasure(Target([str(self.get(name).id) for name in names]))
 
     async def before_turn(self) -> None:
@@ -193,7 +192,7 @@ class Shelf(Feature, Shelves):
         )
 
     def _pick_up_edits(self) -> None:
-        """A damaged shelf must not stop the conversation."""
+        """Sync, and only warn of a failure: a damaged shelf must not stop the conversation."""
         try:
             self.syncer.sync()
         except EverthreadError as error:

@@ -139,9 +139,8 @@ class Shelves:
         with refusing("The rollup"):
             entry = self.checked(text, next(iter(originals.values())).shelf, "wrap-ups")
         entry = replace(entry, tainted=not all(each.is_trusted for each in originals.values()))
-        return self.propose(
-            entry, least_trusted(e.origin for e in originals.values()), [*originals]
-        )
+        origin = least_trusted(each.origin for each in originals.values())
+        return self.propose(entry, origin, [*originals])
 
     def confirm(self, draft_id: str | int, text: str | None = None) -> ShelfEntry:
         """Commit a draft, or the owner's edit of it."""
@@ -149,9 +148,8 @@ class Shelves:
             draft = self._draft(draft_id)
             folder = Folder(self.root / draft.shelf)
             with refusing(f"Draft #{draft.id}"):
-                entry = self.checked(
-                    draft.text if text is None else text, draft.shelf, None, draft.title
-                )
+                final = draft.text if text is None else text
+                entry = self.checked(final, draft.shelf, None, draft.title)
             self._require_idle(folder)
             path = free_path(entry, folder, self._load("shelved", "expired", "removed"))
             entry = replace(

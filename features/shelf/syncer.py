@@ -26,6 +26,8 @@ from .entries import ShelfEntry
 from .episode import CATEGORIES
 from .folder import Folder, blob_id, pages_under, shelf_names
 
+log = logging.getLogger(__name__)
+
 _SHARE_OF_TERMS = 2 / 3
 _WHO = frozenset(subject_terms("owner user владелец пользователь"))
 
@@ -41,6 +43,9 @@ _UNDONE = (
     .join_from(revisions, items, items.c.id == revisions.c.fact_id)
     .where(revisions.c.action == "add", revisions.c.undone, items.c.text.is_not(None))
 )
+_SEEN = "shelves_seen"
+_EMBEDDED_AT_ONCE = 10
+_NAMED_IN_A_COMMIT = 20
 
 
 def ended_facts(db: Connection) -> int:
@@ -73,13 +78,6 @@ def outdated(db: Connection, entries: Sequence[ShelfEntry]) -> set[int]:
             if shared[key] >= needed and not told and not is_later:
                 found.add(key)
     return found
-
-
-log = logging.getLogger(__name__)
-
-_SEEN = "shelves_seen"
-_EMBEDDED_AT_ONCE = 10
-_NAMED_IN_A_COMMIT = 20
 
 
 def shelves_of(home: Home) -> Path:
@@ -182,9 +180,8 @@ class Syncer:
 def _as_of(today: date, entry: ShelfEntry) -> ShelfEntry:
     if entry.state == "removed":
         return entry
-    return replace(
-        entry, state="expired" if entry.expires and entry.expires <= today else "shelved"
-    )
+    has_expired = entry.expires and entry.expires <= today
+    return replace(entry, state="expired" if has_expired else "shelved")
 
 
 def _commit(folder: Folder, current: list[ShelfEntry]) -> None:
@@ -215,9 +212,7 @@ def _commit(folder: Folder, current: list[ShelfEntry]) -> None:
         if catalogue.README not in tracked and not folder.holds(catalogue.README):
             pages[catalogue.README] = catalogue.readme().encode()
             folder.write(catalogue.README, pages[catalogue.README])
-        changes |= {
-            path: None for path in tracked if catalogue.is_generated(path) and path not in pages
-        }
+        changes |= dict.fromkeys(set(filter(catalogue.is_generated, tracked)) - set(pages))
         changes |= {path: data for path, data in pages.items() if blob_id(data) != blobs.get(path)}
         if changes:
             repository.commit(repo, tracked, changes, redact(_message(said)))

@@ -1,4 +1,7 @@
-"""The shelf's table. All that an episode says, and its file's name, is in its item."""
+"""The tables of episodes and slices. All that either says is in its item.
+
+A slice holds its thread's messages at the positions `first` to `last`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

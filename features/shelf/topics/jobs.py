@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from ....config.errors import InputError
 from ....memory.background_model import has_background_model
@@ -27,16 +28,19 @@ _STILL_FRESH = timedelta(days=30)
 
 
 class Topics:
+    """Slices threads and drafts episodes, on request and as jobs."""
+
     def __init__(self, context: FeatureContext, shelves: Shelves) -> None:
         self._context, self._memory, self._shelves = context, context.memory, shelves
         self._record, settings = self._memory.record, self._memory.settings
-        self._chosen, self._has_model = settings.shelf, has_background_model(settings)
+        self._settings, self._has_model = settings.shelf, has_background_model(settings)
 
     def slice(self, thread: str | None = None) -> None:
         """Slice all of one thread or of every thread now, imports included."""
         self._require_model()
         threads = self._memory.threads
-        for each in [threads.get(thread)] if thread else threads.all():
+        wanted = [threads.get(thread)] if thread else threads.all()
+        for each in wanted:
             self._context.loop.run(self._slice(each.id, everything=True))
 
     def draft(
@@ -46,31 +50,30 @@ class Topics:
         self._require_model()
         shelf = self._shelves.named(shelf)
         with self._record.read() as db:
-            messages = (
-                slicer.current_messages(db, self._memory.threads.get(thread).id)
-                if topic is None
-                else slicer.messages_of(db, parse_id(topic))
-            )
+            if topic is None:
+                messages = slicer.current_messages(db, self._memory.threads.get(thread).id)
+            else:
+                messages = slicer.messages_of(db, parse_id(topic))
         if not messages:
             raise InputError("There is no such topic. `everthread timeline` lists them.")
         return self._context.loop.run(self._draft(messages, shelf))
 
     def jobs(self) -> Mapping[str, JobHandler]:
         handlers = {SLICE_JOB: self._slice, DRAFT_JOB: self._draft_unasked}
-        return handlers if self._has_model and self._chosen.slices else {}
+        return handlers if self._has_model and self._settings.slices else {}
 
     def after_turn(self, run: Run) -> None:
-        """Slicing waits for a pause in the talk, unless there never is one."""
+        """Ask for slicing, which waits for a pause in the talk unless there never is one."""
         if not self.jobs() or run.terms.driver == "job" or run.parent_id:
             return
         with self._record.read() as db:
             waiting = slicer.waiting(db, run.thread_id)
         if waiting >= FEWEST_MESSAGES:
-            delay = self._chosen.quiet_seconds if waiting < SLICE_MESSAGES else None
+            delay = self._settings.quiet_seconds if waiting < SLICE_MESSAGES else None
             self._context.jobs.request(SLICE_JOB, delay=delay, thread=run.thread_id)
 
     def slice_again(self) -> None:
-        """An erased message takes its slice with it; the messages around it get a new one."""
+        """Slice anew the messages around an erased one, which took its slice with it."""
         with self._record.write() as db:
             threads = slicer.drop_withdrawn(db)
         for thread_id in threads:
@@ -78,16 +81,16 @@ class Topics:
 
     async def _slice(self, thread: int, everything: bool = False) -> None:
         model = await self._context.models.background(SLICE_JOB)
-        while (
-            closed := await slicer.slice_next(self._record, model, thread, everything)
-        ) is not None:
-            for slice_id in closed if self._chosen.drafts else ():
-                await asyncio.to_thread(self._context.jobs.request, DRAFT_JOB, topic=slice_id)
+        slice_next = partial(slicer.slice_next, self._record, model, thread, everything)
+        while (closed := await slice_next()) is not None:
+            if self._settings.drafts:
+                for slice_id in closed:
+                    await asyncio.to_thread(self._context.jobs.request, DRAFT_JOB, topic=slice_id)
 
     async def _draft_unasked(self, topic: int) -> None:
         if messages := await asyncio.to_thread(self._worth_a_draft, topic):
             model = await self._context.models.background(DRAFT_JOB)
-            await drafts.draft_unasked(self._record, self._shelves, model, messages)
+            await drafts.draft_unasked(self._shelves, model, messages)
 
     def _worth_a_draft(self, slice_id: int) -> list[Item]:
         with self._record.read() as db:
@@ -99,13 +102,8 @@ class Topics:
         return messages if is_fresh and has_room and messages[0].audience == PRIVATE else []
 
     async def _draft(self, messages: list[Item], shelf: str) -> ShelfEntry:
-        return await drafts.draft(
-            self._record,
-            self._shelves,
-            await self._context.models.background(DRAFT_JOB),
-            messages,
-            shelf,
-        )
+        model = await self._context.models.background(DRAFT_JOB)
+        return await drafts.draft(self._shelves, model, messages, shelf)
 
     def _require_model(self) -> None:
         if not self._has_model:

@@ -1,4 +1,4 @@
-"""Asks a model where topics start, and finds those places by their words."""
+"""Shows a model a stretch of messages, asks where topics start, and finds those places."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,11 @@ from ....record.items import Item
 
 FRAME_TOKENS = 12
 """What a message's number, time and speaker take."""
+_PROMPT = Path(__file__).with_name("slice.md").read_text(encoding="utf-8")
+_TITLE_CHARS = 100
+_SUMMARY_CHARS = 1_000
+_KEYWORDS = 8
+_READ_CHARS = 2_000
 
 
 def transcript(messages: Sequence[Item], model: BackgroundModel) -> str:
@@ -30,13 +35,6 @@ def transcript(messages: Sequence[Item], model: BackgroundModel) -> str:
             f"[{stamp(item.time, model.zone)}] {author(item, 'Assistant')}: {as_one_line(text)}"
         )
     return f"<messages>\n{numbered(lines)}\n</messages>"
-
-
-_PROMPT = Path(__file__).with_name("slice.md").read_text(encoding="utf-8")
-_TITLE_CHARS = 100
-_SUMMARY_CHARS = 1_000
-_KEYWORDS = 8
-_READ_CHARS = 2_000
 
 
 class Topic(BaseModel):
