@@ -18,8 +18,7 @@ from ..config.privacy import disable_telemetry
 from ..features.consolidation.feature import Consolidation
 from ..features.export.archive.restoring import find_export
 from ..features.export.feature import Backups
-from ..features.export.occupancy import occupy
-from ..features.export.read_only import readable
+from ..features.export.occupancy import occupy, readable
 from ..features.export.transfer import Transfer
 from ..features.feature import Feature, FeatureContext
 from ..features.ingest.feature import LifeEvents

@@ -7,7 +7,7 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, resolve
 from ..config.settings import Settings
-from ..features.export.read_only import readable
+from ..features.export.occupancy import readable
 from ..memory.compression import COMPRESSORS
 from ..memory.health import Check, check_entities, check_storage
 from ..memory.index.keywords import KEYWORD_BACKENDS

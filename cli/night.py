@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..agent import ImportReport
     from ..features.consolidation.journal import JournalEntry, NightRun
     from ..features.consolidation.notes import Note
-    from ..features.consolidation.profile import Line
+    from ..features.consolidation.profile import ProfileLine
     from ..features.ingest.feature import Scan
 
 Limit = Annotated[int, typer.Option(min=1, max=10_000, help="How many.")]
@@ -164,7 +164,7 @@ def add_event(
         report(as_json, stored, _stored(stored))
 
 
-def _profile(lines: Sequence["Line"]) -> str:
+def _profile(lines: Sequence["ProfileLine"]) -> str:
     sections = []
     for _, (first, *rest) in groupby(lines, lambda line: line.heading.casefold()):
         shown = (f"  #{e.id}  {e.text}  (from {_facts_of(e)})" for e in (first, *rest))
@@ -172,12 +172,12 @@ def _profile(lines: Sequence["Line"]) -> str:
     return "\n\n".join(sections) or "The profile is empty. It is written at night, from your facts."
 
 
-def _history(lines: Sequence["Line"], zone: tzinfo) -> str:
+def _history(lines: Sequence["ProfileLine"], zone: tzinfo) -> str:
     rows = [(f"#{e.id}", e.time.astimezone(zone), e.state, _facts_of(e), e) for e in lines]
     return table(("line", "written", "state", "facts", "text"), rows) if rows else _profile([])
 
 
-def _facts_of(line: "Line") -> str:
+def _facts_of(line: "ProfileLine") -> str:
     return ", ".join(f"#{key}" for key in line.facts)
 
 

@@ -10,8 +10,7 @@ from .command import JsonOption, YesOption, command_group, home_of, opened
 from .output import confirm, report, table, tell
 
 if TYPE_CHECKING:
-    from ..features.self_modify.change import Change
-    from ..features.self_modify.changes import Changes
+    from ..features.self_modify.changes import Change, ChangeStore
     from ..tools.sandbox.process import CommandResult
 
 app = typer.Typer()
@@ -167,11 +166,11 @@ def revert(context: typer.Context, as_json: JsonOption = False) -> None:
     report(as_json, _fields(change), text)
 
 
-def _changes(context: typer.Context) -> "Changes":
+def _changes(context: typer.Context) -> "ChangeStore":
     """The changes, without opening the agent, which an installed one may have broken."""
-    from ..features.self_modify.changes import Changes
+    from ..features.self_modify.changes import ChangeStore
 
-    return Changes(home_of(context))
+    return ChangeStore(home_of(context))
 
 
 def _fields(change: "Change") -> dict[str, object]:

@@ -152,7 +152,7 @@ class Judge:
             return Verdict("waiting", f"the profile is full, so it would replace line #{old.id}")
         return Verdict("applied", "the line says what its facts say")
 
-    def _line(self, line_id: int | None) -> profile.Line | None:
+    def _line(self, line_id: int | None) -> profile.ProfileLine | None:
         return next((each for each in profile.versions(self._db) if each.id == line_id), None)
 
     def _sources(self, fact: Item) -> list[Item]:

@@ -21,7 +21,7 @@ from . import profile
 from .consolidator import Consolidator
 from .journal import NightRun
 from .notes import THINK_JOB, Note, Thinking
-from .profile import Line
+from .profile import ProfileLine
 from .skills import SKILL_JOB, SkillCandidates
 
 T = TypeVar("T")
@@ -36,17 +36,17 @@ class Profile:
     def __init__(self, memory: Memory) -> None:
         self._record, self._ceiling = memory.record, memory.settings.night.profile_tokens
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[ProfileLine]:
         with self._record.read() as db:
             return profile.standing(db)
 
-    def history(self, line_id: str | int | None = None) -> list[Line]:
+    def history(self, line_id: str | int | None = None) -> list[ProfileLine]:
         """Every version of one line, or of all, oldest first."""
         with self._record.read() as db:
             first = None if line_id is None else _line(db, line_id).first
             return [each for each in profile.versions(db) if first in (None, each.first)]
 
-    def add(self, fact_id: str | int, heading: str) -> Line:
+    def add(self, fact_id: str | int, heading: str) -> ProfileLine:
         """Put one of the owner's facts in, as it is worded."""
         with self._record.write() as db:
             fact, lines = policy.holding(db, parse_id(fact_id)), profile.standing(db)
@@ -65,7 +65,7 @@ class Profile:
             line_id = profile.put(db, run_id, words, [fact.id], None, tainted=not fact.is_trusted)
             return _line(db, line_id)
 
-    def remove(self, line_id: str | int) -> Line:
+    def remove(self, line_id: str | int) -> ProfileLine:
         """Its facts stay, and consolidation does not put them back."""
         with self._record.write() as db:
             if (line := _line(db, line_id)).state != "stands":
@@ -79,7 +79,7 @@ class Profile:
         return Section.summing_up(text and f"{_HEAD}\n{text}", (each.is_trusted for each in lines))
 
 
-def _line(db: Connection, line_id: str | int) -> Line:
+def _line(db: Connection, line_id: str | int) -> ProfileLine:
     wanted = parse_id(line_id)
     for line in profile.versions(db):
         if line.id == wanted:

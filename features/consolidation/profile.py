@@ -39,7 +39,7 @@ _CITES = select(sources.c.item_id, sources.c.source_id).where(
 
 
 @dataclass(frozen=True)
-class Line:
+class ProfileLine:
     """One version of a line of the profile."""
 
     id: int
@@ -56,7 +56,7 @@ class Line:
         return f"{self.heading}: {self.text}"
 
 
-def versions(db: Connection) -> list[Line]:
+def versions(db: Connection) -> list[ProfileLine]:
     """Every line that the profile has had and that is not erased, oldest first."""
     if not (rows := db.execute(_VERSIONS).all()):
         return []
@@ -86,11 +86,11 @@ def versions(db: Connection) -> list[Line]:
             state = "fallen"
         heading, _, text = row.text.partition(": ")
         head = (key, heading, text, sorted(cited.get(key, [])), row.time)
-        lines.append(Line(*head, first, state, is_trusted=row.tainted is False))
+        lines.append(ProfileLine(*head, first, state, is_trusted=row.tainted is False))
     return lines
 
 
-def standing(db: Connection) -> list[Line]:
+def standing(db: Connection) -> list[ProfileLine]:
     """The lines that stand, in the order in which they came, those of a heading together."""
     lines = sorted(
         (each for each in versions(db) if each.state == "stands"), key=lambda each: each.first
@@ -98,8 +98,8 @@ def standing(db: Connection) -> list[Line]:
     return [line for under in by_heading(lines).values() for line in under]
 
 
-def by_heading(lines: Iterable[Line]) -> dict[str, list[Line]]:
-    grouped: dict[str, list[Line]] = {}
+def by_heading(lines: Iterable[ProfileLine]) -> dict[str, list[ProfileLine]]:
+    grouped: dict[str, list[ProfileLine]] = {}
     for line in lines:
         same = (each for each in grouped if each.casefold() == line.heading.casefold())
         grouped.setdefault(next(same, line.heading), []).append(line)
@@ -111,16 +111,16 @@ def facts_ever_cited(db: Connection) -> set[int]:
     return {row.source_id for row in db.execute(_CITES)}
 
 
-def size(line: Line | str, fact_count: int) -> int:
+def size(line: ProfileLine | str, fact_count: int) -> int:
     """The most tokens that the line takes in the prompt."""
     return count_tokens(str(line)) + 3 * fact_count + 3
 
 
-def room(lines: Sequence[Line], ceiling: int) -> int:
+def room(lines: Sequence[ProfileLine], ceiling: int) -> int:
     return ceiling - sum(size(line, len(line.facts)) for line in lines)
 
 
-def written(lines: Sequence[Line], ceiling: int) -> str:
+def written(lines: Sequence[ProfileLine], ceiling: int) -> str:
     """The lines as Markdown, as many as fit."""
     fitting = [line for line in lines if (ceiling := ceiling - size(line, len(line.facts))) >= 0]
     return "\n".join(
@@ -152,7 +152,7 @@ def put(
     run_id: int,
     line: str,
     fact_ids: Sequence[int],
-    old: Line | None,
+    old: ProfileLine | None,
     *,
     tainted: bool,
 ) -> int:

@@ -47,7 +47,7 @@ class Material:
     facts: list[Item]
     sources: dict[int, str]
     """For each new fact, the start of the text that it came from."""
-    lines: list[profile.Line]
+    lines: list[profile.ProfileLine]
     room: int
     tainted: bool
     """Whether any of it is untrusted."""

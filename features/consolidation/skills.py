@@ -178,7 +178,7 @@ class SkillCandidates:
         write_private(path, entry.words)
 
     def erase(self, item_ids: list[int]) -> None:
-        """Delete the skills that were drawn from erased turns. Lines added by hand are set aside."""
+        """Delete the skills drawn from erased turns. Lines added by hand are set aside."""
         installed = proposals.c.action == "skill", proposals.c.status == "applied"
         with self._record.read() as db:
             accepted = journal.entries(db, *installed)

@@ -40,6 +40,8 @@ _NUMBERED = re.compile(r"(\d+)-")
 
 @dataclass(frozen=True)
 class Backup:
+    """A backup as the owner sees it listed."""
+
     name: str
     path: Path
     made: datetime
@@ -51,6 +53,8 @@ class Backup:
 
 
 class State(BaseModel):
+    """What is known of a home's backups, kept beside them."""
+
     checked: AwareDatetime | None = None
     """When the home was last backed up, found unchanged, or failed to be."""
     problem: str | None = None
@@ -64,7 +68,7 @@ class State(BaseModel):
 
 
 class BackupStore:
-    """It needs no open agent, so it works for a closed fork and beside a damaged record."""
+    """One home's backups. It needs no open agent, so it works beside a damaged record."""
 
     def __init__(self, home: Home, settings: BackupSettings) -> None:
         self.home, self.settings, self.folder = home, settings, home.backups
@@ -74,7 +78,7 @@ class BackupStore:
         return restore_command(self.home)
 
     def all(self) -> list[Backup]:
-        """The newest first."""
+        """Every backup, the newest first."""
         return list(map(_described, self.snapshots()))
 
     def snapshots(self) -> list[Snapshot]:
@@ -109,7 +113,7 @@ class BackupStore:
             return _described(self._make(self._newest_if_intact()))
 
     def make_if_due(self) -> str | None:
-        """Returns the problem, if a backup was tried and failed."""
+        """Make a backup if one is due. Returns the problem, if it failed."""
         if not (self.settings.enabled and self.home.root.is_dir()):
             return None
         try:
@@ -128,7 +132,7 @@ class BackupStore:
             self.update(copies=sorted({*self.copies(), folder}))
 
     def copies(self) -> list[Path]:
-        """Those on a disk that is not plugged in count too."""
+        """The copies that the owner has made, those on a disk that is not plugged in included."""
         return [each for each in self.state().copies if each.exists() or not each.parent.exists()]
 
     def may_hold(self, record: Record, matches: Callable[[str], bool]) -> bool:
@@ -142,7 +146,7 @@ class BackupStore:
         return any(_has_text(Home(path), matches, live) for path in paths)
 
     def note_erasures(self, record: Record) -> None:
-        """Called before the record is touched, in case the erasure cannot be finished in it."""
+        """Note pending erasures before the record is touched, in case it cannot finish them."""
         if self.folder.exists():
             with record.read() as db:
                 intents = list(db.scalars(select(erasures.c.intent)))
@@ -268,7 +272,7 @@ class BackupStore:
 
 
 def erasure_count(home: Home) -> int:
-    """Kept outside the record, so that a restore can tell a copy from before an erasure."""
+    """How many erasures there were. Kept outside the record, so a restore can tell an old copy."""
     try:
         return int((home.root / _ERASURE_COUNT).read_text(encoding="utf-8"))
     except (OSError, ValueError):
@@ -285,7 +289,7 @@ def _described(snapshot: Snapshot) -> Backup:
 
 
 def _has_text(copy: Home, matches: Callable[[str], bool], apart_from: set[Any]) -> bool:
-    """True too if the copy cannot be searched."""
+    """Whether the copy has a matching text, or cannot be searched."""
     if not copy.record.exists() or not copy.record.stat().st_size:
         return False
     if Path(f"{copy.record}-wal").exists():

@@ -1,4 +1,4 @@
-"""Puts a backup in the place of an agent's record and files, and keeps what it replaces."""
+"""Replaces an agent's record: with a backup, or with a copy of it on PostgreSQL."""
 
 import itertools
 import shutil
@@ -10,10 +10,12 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
+from ...config.editing import update_settings
 from ...config.errors import InputError, StorageError, one_line
-from ...config.loading import load_settings
+from ...config.loading import load_settings, validate
 from ...config.paths import Home, user_path
-from ...record.damage import RecordDamaged
+from ...memory.index.indexer import Progress, no_progress
+from ...record.damage import RecordDamaged, lost
 from ...record.database import Record
 from ...record.items import PRIVATE
 from ...record.runs import ledger
@@ -28,8 +30,30 @@ from .snapshots import MEMORY, SETUP, Snapshot, remove
 _IF_MISSING = (*SETUP, "workspace", "agents")
 
 
+def move_to_server(home: Home, url: str | None, progress: Progress = no_progress) -> int:
+    """Copy the record to PostgreSQL and count its rows. The files go: `forget` would miss them."""
+    given = validate({"database_url": url}, "The address") if url else load_settings(home)
+    if not given.database_url:
+        raise InputError("Give the database's address, or set database_url.")
+    if not home.record.exists():
+        raise InputError(f"{home.root} has no record to move.")
+    address = given.database_url.get_secret_value()
+    with alone_in(home):
+        with closing(Record(home.record, if_empty=lost(home, home.record))) as record:
+            record.verify()
+        rows = copy_between((home.record, home.checkpoints), (address, address), progress)
+        update_settings(home, {"database_url": address})
+        for path in reversed([*database_files(home.record), *database_files(home.checkpoints)]):
+            path.unlink()
+    if load_settings(home).chroma.url:
+        shutil.rmtree(home.chroma, ignore_errors=True)
+    return rows
+
+
 @dataclass
 class Restored:
+    """What a restore brought back, and what it set aside."""
+
     source: Path
     made: datetime
     kept: Path | None
@@ -40,7 +64,7 @@ class Restored:
 
 
 def restore(store: BackupStore, name: str | None = None) -> Restored:
-    """From the backup or the folder of that name, or else from the newest sound backup."""
+    """Restore the backup or the folder of that name, or else the newest sound backup."""
     home, skipped = store.home, []
     if home.is_read_only:
         raise StorageError(f"{home.root} is read-only, so nothing can be restored into it.")
@@ -130,7 +154,7 @@ def _prepare(db: Connection, store: BackupStore) -> None:
 
 
 def _last_id_in(home: Home) -> int:
-    """As far as the record can tell. It is read in a way that leaves its files as they are."""
+    """The last id that the record can tell, read in a way that leaves its files as they are."""
     address = f"{home.record.as_uri()}?mode=ro&immutable=1"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
         return db.execute("SELECT coalesce(max(id), 0) FROM items").fetchone()[0]
@@ -138,7 +162,7 @@ def _last_id_in(home: Home) -> int:
 
 
 def _move_in(store: BackupStore, stage: Home) -> Path | None:
-    """The record leaves first and comes last, so a crash leaves a home that asks for a restore."""
+    """Swap the files. The record leaves first and comes last, so a crash asks for a restore."""
     home = store.home
     server = load_settings(home).database_url
     if server:
@@ -162,7 +186,7 @@ def _move_in(store: BackupStore, stage: Home) -> Path | None:
 
 
 def _require_empty(address: str) -> None:
-    """A server's record cannot be set aside as a file can, so it is never overwritten."""
+    """Refuse a server with a record, which cannot be set aside as a file can."""
     with closing(Record(address)) as record, record.read() as db:
         if db.execute(LAST_ID).scalar_one():
             raise InputError(
@@ -172,7 +196,7 @@ def _require_empty(address: str) -> None:
 
 
 def _is_missing(path: Path) -> bool:
-    """Opening a home gives it an empty workspace."""
+    """Whether the home lacks it. An empty workspace, which opening a home makes, is lacking."""
     return not path.exists() or (path.name == "workspace" and not any(path.iterdir()))
 
 

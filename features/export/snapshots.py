@@ -27,6 +27,8 @@ _COPY_ATTEMPTS = 3
 
 
 class Manifest(BaseModel):
+    """What a backup holds, with a digest of each file."""
+
     made: AwareDatetime
     last_id: int
     """The record's newest item."""
@@ -37,6 +39,8 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A backup's folder and its manifest."""
+
     path: Path
     manifest: Manifest
 
@@ -49,7 +53,7 @@ class Snapshot:
 
     @classmethod
     def write(cls, home: Home, target: Path, last_id: int, previous: "Snapshot | None") -> Self:
-        """Files that are as they were in `previous`, which must be intact, are links to its."""
+        """Make one. Files that are as in `previous`, which must be intact, are links to its."""
         copy = Home(target)
         copy_databases(home, copy, (*tables_in_transit(), erasures))
         for lock in target.glob("*.lock"):

@@ -20,10 +20,10 @@ from ...record.database import has_record
 from ...record.schema import leases
 from ...tools.sandbox.workspace import copy_folder
 from ..feature import Feature
-from .archive.writing import Export, ExportReport
+from .archive.writer import Export, ExportReport
 from .backups import BackupStore
 from .databases import copy_databases
-from .read_only import readable
+from .occupancy import readable
 
 # What is rebuilt, lasts only while a process runs, or belongs to this folder alone.
 _LEFT_OUT = (
@@ -129,6 +129,8 @@ def _secrets_of(memory: Memory) -> set[str]:
 def _secret_values(value: Any) -> Iterator[str]:
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
-    elif isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _secret_values(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for each in value:
             yield from _secret_values(each)

@@ -49,11 +49,11 @@ class Fragment:
 
 
 class Unreadable(InputError):
-    """An event that cannot be read. `problem` holds nothing of it, so that it can be kept."""
+    """An event that cannot be read. `reason` holds nothing of it, so that it can be kept."""
 
-    def __init__(self, name: str, problem: str) -> None:
-        super().__init__(f"{name}: {problem}. Nothing was stored.")
-        self.problem = problem
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"{name}: {reason}. Nothing was stored.")
+        self.reason = reason
 
 
 def check_size(name: str, size: int) -> None:

@@ -32,6 +32,8 @@ _REST_PER_LOOK = 400  # So that a large folder too takes a quarter of a percent 
 
 @dataclass
 class Scan:
+    """What one reading of the watched folder stored, and could not."""
+
     stored: list[ImportReport] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
     """For each file that cannot be read, why."""
@@ -49,7 +51,7 @@ class LifeEvents(Feature):
         self._one_at_a_time = asyncio.Lock()
 
     def add(self, event: LifeEvent) -> ImportReport:
-        """It can be found by keyword when this returns. The same event is stored once."""
+        """Store it, once. It can be found by keyword when this returns."""
         if len(event.link) > LINK_CHARS:
             raise InputError(f"A link is at most {LINK_CHARS:,} characters.")
         name = checked_name(event.name.replace("\\", "/").rpartition("/")[2], "file")
@@ -84,9 +86,8 @@ class LifeEvents(Feature):
                 event = await asyncio.to_thread(folder.event_in, file.path, file.mine)
                 stored.append(await self._take(event, storable(str(file.path)), file))
             except (InputError, ModelError) as error:
-                problem = (
-                    error.problem if isinstance(error, Unreadable) else "could not be transcribed"
-                )
+                is_unreadable = isinstance(error, Unreadable)
+                problem = error.reason if is_unreadable else "could not be transcribed"
                 log.warning("A file in the watched folder %s. See `everthread events`.", problem)
                 await asyncio.to_thread(self._mark_failed, file, problem)
         return stored

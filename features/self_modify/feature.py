@@ -6,7 +6,7 @@ from ...record.items import parse_id
 from ...tools.sandbox.tools import risk_under
 from ...tools.tool import Tool
 from ..feature import Confirmation, Feature, FeatureContext
-from .changes import Changes
+from .changes import ChangeStore
 from .trial import propose
 
 # A card in Telegram shows no more, and nobody should accept code of which they saw only a part.
@@ -18,7 +18,7 @@ class SelfModification(Feature):
 
     def __init__(self, context: FeatureContext) -> None:
         super().__init__(context)
-        self.store = Changes(self.memory.home)
+        self.store = ChangeStore(self.memory.home)
 
     def tools(self) -> Iterable[Tool]:
         if (settings := self.context.sandbox.settings).backend == "off":

@@ -13,8 +13,7 @@ from ...config.loading import load_settings
 from ...tools.sandbox.backend import Mount, SandboxSpec, refuse_if_private, state_folder
 from ...tools.sandbox.repository import Repository
 from ...tools.sandbox.sandbox import Sandbox
-from .change import FOLDER, MANIFEST, Change, Version, version_in
-from .changes import Changes
+from .changes import FOLDER, MANIFEST, Change, ChangeStore, PluginVersion, version_in
 
 TRIAL_SECONDS = 600
 TRIAL_MEMORY_MB = 4096
@@ -35,7 +34,7 @@ _PACKAGES = (
 _REPORT_BYTES = 20_000
 
 
-async def propose(sandbox: Sandbox, changes: Changes, branch: str) -> Change:
+async def propose(sandbox: Sandbox, changes: ChangeStore, branch: str) -> Change:
     after = version_in(await Repository(sandbox).archive(branch, MANIFEST, FOLDER))
     change = Change(
         branch=branch, before=await asyncio.to_thread(changes.current, after), after=after
@@ -60,7 +59,7 @@ async def propose(sandbox: Sandbox, changes: Changes, branch: str) -> Change:
 
 
 def _stage(
-    sandbox: Sandbox, changes: Changes, after: Version, scratch: Path
+    sandbox: Sandbox, changes: ChangeStore, after: PluginVersion, scratch: Path
 ) -> tuple[SandboxSpec, str]:
     """The sandbox to try it in, and the settings as they would be, less all that is private."""
     for earlier in changes.all():
@@ -80,7 +79,7 @@ def _stage(
     return plan, json.dumps(settings | after.settings)
 
 
-def _write(version: Version, folder: Path) -> None:
+def _write(version: PluginVersion, folder: Path) -> None:
     for name, text in version.files.items():
         (folder / name).write_text(text or "", encoding="utf-8")
 

@@ -10,7 +10,7 @@ from scripted import Say
 from serving import browsing, chromium, open_tab, serving
 
 from everthread.agent import Listening
-from everthread.features.self_modify.change import Change, Version
+from everthread.features.self_modify.changes import Change, PluginVersion
 
 pytestmark = pytest.mark.slow
 
@@ -131,7 +131,7 @@ def test_with_the_network_on_an_app_still_gets_nothing_from_the_dashboard(open_c
 def test_the_owner_edits_commits_and_decides_in_the_workspace_tab(coder, home):
     files, changes = coder.sandbox.files, coder.sandbox.changes
     files.write("src/<b>.py", " one = 1\r\n")
-    after = Version(files={"mine.py": "x = '<i>'\n"}, settings={})
+    after = PluginVersion(files={"mine.py": "x = '<i>'\n"}, settings={})
     changes.add(Change(branch="b", before=changes.current(after), after=after, passed=True))
     with serving(coder) as served, browsing(served) as page:
         page.on("dialog", lambda dialog: dialog.accept())

@@ -11,8 +11,7 @@ from helpers import ROOT
 from everthread.agent.topology_suite import CHECKS, run_checks
 from everthread.config.errors import InputError
 from everthread.config.paths import Home
-from everthread.features.self_modify.change import Change, version_in
-from everthread.features.self_modify.changes import Changes
+from everthread.features.self_modify.changes import Change, ChangeStore, version_in
 from everthread.graphs.turn import TOPOLOGIES
 
 SKILL = (ROOT / "tools/skills/built_in/coding/SKILL.md").read_text("utf-8")
@@ -73,7 +72,7 @@ def test_files_as_windows_saves_them_give_the_same_change():
 
 
 def test_only_what_passed_and_was_shown_is_installed(cli, home):
-    changes, plugin = Changes(Home(home)), home / "plugins/my_parts.py"
+    changes, plugin = ChangeStore(Home(home)), home / "plugins/my_parts.py"
     proposed(changes, "a = 1\n", passed=False)
     assert "failed its tests" in cli("changes", "approve", 1, "--yes").err
     proposed(changes, "a = 2\n")

@@ -69,7 +69,8 @@ def _facts(db: Connection) -> Iterator[str]:
         if sources := derived_from(db, [fact.id]).get(fact.id):
             yield f"- from {', '.join(f'#{each}' for each in sorted(sources))}\n"
         for change in db.execute(history.where(revisions.c.fact_id == fact.id)):
-            yield f"- {_time(change.time)}: {_inline(change.action)}{' (undone)' * change.undone}\n"
+            undone = " (undone)" if change.undone else ""
+            yield f"- {_time(change.time)}: {_inline(change.action)}{undone}\n"
 
 
 def _entities(db: Connection) -> Iterator[str]:

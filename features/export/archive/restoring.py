@@ -1,8 +1,11 @@
-"""Restores an export into an empty home: all of it or none, and with no model."""
+"""Restores an export into an empty home: all of it or none, and with no model.
+
+What lets the agent act unasked, its rights, comes too only if the owner trusts the export.
+"""
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import islice
@@ -24,16 +27,49 @@ from ....memory.index.indexer import Progress
 from ....record import withdrawal
 from ....record.database import Record, get_property
 from ....record.runs.tables import allowances
-from ....record.schema import CURSOR_SUFFIX, items, properties, threads
+from ....record.schema import CURSOR_SUFFIX, Rights, every_table, items, properties, threads
 from ....record.storing import LAST_ID
 from ..databases import continue_numbering
-from .contents import CODE_FOLDERS, FOLDERS, MANIFEST, PROPERTIES, exported_tables
-from .reading import Exported
-from .rights import grant, rights_in, rows_without_rights
+from .contents import CODE_FOLDERS, FOLDERS, MANIFEST, PROPERTIES, Row, exported_tables
+from .reader import Exported
 
 _BATCH_ROWS = 500
 _FIRST_COMMON = Path(__file__).parents[3] / "memory" / "common.md"
 _ELSEWHERE = "Restore it into a new one, with --home"
+
+
+def rows_without_rights(export: Exported, table: Table) -> Iterator[Row]:
+    rights = _declared().get(table)
+    for row in export.rows(table):
+        if rights and row[rights.column]:
+            yield {**row, **rights.otherwise}
+        elif table is not allowances:
+            yield row
+
+
+def rights_in(export: Exported) -> dict[str, int]:
+    counts = {
+        "files of skills and plug-ins": len(export.files(CODE_FOLDERS)),
+        "standing permissions": export.counts.get(allowances.name, 0),
+    }
+    for table, rights in _declared().items():
+        counts[rights.title] = sum(1 for row in export.rows(table) if row[rights.column])
+    return counts
+
+
+def grant(db: Connection, export: Exported) -> None:
+    for row in export.rows(allowances):
+        db.execute(allowances.delete().filter_by(**row))
+        db.execute(allowances.insert(), row)
+    for table, rights in _declared().items():
+        for row in export.rows(table):
+            if row[rights.column]:
+                this = table.update().where(*(key == row[key.name] for key in table.primary_key))
+                db.execute(this.values({name: row[name] for name in rights.otherwise}))
+
+
+def _declared() -> dict[Table, Rights]:
+    return {table: info.rights for table, info in every_table().items() if info.rights}
 
 
 def find_export(path: Path, entries: Sequence[InputFile]) -> Restore | None:
@@ -117,7 +153,7 @@ def _restore_one(
 
 
 def _was_restored(db: Connection, export: Exported) -> bool:
-    """Or is of this very home. Clones share a key, so the last item is compared too."""
+    """Whether the record has this export. Clones share a key, so the last item is compared too."""
     key = {"name": "hash_key", "value": get_property(db, "hash_key")}
     if key not in export.rows(properties):
         return False

@@ -7,7 +7,7 @@ import gradio as gr
 
 from ....agent import Agent
 from ....features.consolidation.journal import JournalEntry, NightRun
-from ....features.consolidation.profile import Line, by_heading, cites
+from ....features.consolidation.profile import ProfileLine, by_heading, cites
 from .. import markup
 from ..markup import Markup, button, card, empty, join
 from ..page import TabPage
@@ -70,7 +70,7 @@ def _profile(agent: Agent) -> Iterator[Markup]:
         yield _SECTION.format("Files not read", markup.table(("file", "why"), problems.items()))
 
 
-def _line(agent: Agent, line: Line, versions: list[Line]) -> Markup:
+def _line(agent: Agent, line: ProfileLine, versions: list[ProfileLine]) -> Markup:
     facts = [f"Fact #{key}: {agent.memory.why(str(key)).memory.text}" for key in line.facts]
     history = [
         f"{each.time.astimezone(agent.memory.zone):%Y-%m-%d}, {each.state}: {each.text}"

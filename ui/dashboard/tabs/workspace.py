@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gradio as gr
 
 from ....config.errors import EverthreadError, InputError
-from ....features.self_modify.change import Change
+from ....features.self_modify.changes import Change
 from ....tools.sandbox.workspace import Workspace
 from ..markup import Markup, button, card, code, empty, join, render
 from ..page import TabPage

@@ -9,7 +9,7 @@ from ....config.errors import one_line
 from ....memory.importers.entries import InputFile, refusal
 from ....memory.importers.json_stream import JsonStream
 from ....record.schema import REVISION
-from . import rows
+from . import contents as rows
 from .contents import FORMAT, MANIFEST, exported_tables, is_carried
 
 
@@ -30,7 +30,7 @@ class Exported:
             raise refusal(root, "was written by a newer Everthread. Upgrade")
 
     def rows(self, table: Table) -> Iterator[rows.Row]:
-        path, read, count = self.root / "record" / f"{table.name}.jsonl", rows.reader(table), 0
+        path, read, count = self.root / "record" / f"{table.name}.jsonl", rows.row_reader(table), 0
         if not (expected := self.counts.get(table.name)):
             return
         if path not in self._entries:

@@ -14,7 +14,7 @@ from ....config.wording import counted
 from ....memory.index.indexer import Progress
 from ....record.database import Record
 from ....record.schema import REVISION
-from . import rows
+from . import contents as rows
 from .contents import CODE_FOLDERS, FOLDERS, FORMAT, MANIFEST, exported_tables, is_carried
 from .pages import pages
 
@@ -58,7 +58,7 @@ class Export:
                 progress("Exporting", number, len(tables) + 2)
                 lines = (
                     json.dumps(self._hide(row), ensure_ascii=False) + "\n"
-                    for row in rows.written(db, table)
+                    for row in rows.exported_rows(db, table)
                 )
                 self.report.rows[table.name] = self._write(f"record/{table.name}.jsonl", lines)
             for name, pieces in pages(db, self._hide):
