@@ -1,4 +1,4 @@
-"""Changes config.toml, keeping the owner's comments and layout."""
+"""Shows the settings without their secrets, and changes config.toml, keeping its layout."""
 
 import json
 import logging
@@ -17,63 +17,12 @@ from .models import SERVER_SECRETS, SERVER_TRAITS
 from .paths import Home, write_private
 from .sections import McpServer
 
-_HIDDEN = "**********"
-_SECRET_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")
-
-
-def in_force(home: Home, key: str | None = None) -> Any:
-    """One setting, one section, or all of them."""
-    value = _masked(load_settings(home).model_dump(mode="json"))
-    for part in key.split(".") if key else ():
-        if not isinstance(value, dict) or part not in value:
-            raise SettingsError(f"config: {unknown_key(key or '')}")
-        value = value[part]
-    return value
-
-
-def as_lines(tree: dict[str, Any]) -> str:
-    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in flatten(tree))
-    return "\n".join(lines)
-
-
-def _masked(value: Any) -> Any:
-    """Keys hide themselves, but an address may hold a password too."""
-    if isinstance(value, dict):
-        return {key: _masked(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_masked(each) for each in value]
-    return (
-        _SECRET_IN_URL.sub(_HIDDEN, value) if isinstance(value, str) and "://" in value else value
-    )
-
-
 log = logging.getLogger(__name__)
 
+_HIDDEN = "**********"
+_SECRET_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")
 _EXAMPLE = '{"mcpServers": {"name": {"command": "…"}}}'
 _OUR_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "includeTools": "tools"}
-
-
-def pasted_servers(pasted: str | bytes) -> dict[str, dict[str, Any]]:
-    try:
-        found = json.loads(pasted)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"That is not JSON like {_EXAMPLE}: {one_line(error)}.") from None
-    if isinstance(found, dict):
-        found = found.get("mcpServers", found.get("servers", found))
-    if not (found and isinstance(found, dict) and all(isinstance(v, dict) for v in found.values())):
-        raise InputError(f"That names no server. Give JSON like {_EXAMPLE}.")
-    # A dot would split the name in a setting's key.
-    return {name.replace(".", "-"): _server(name, fields) for name, fields in found.items()}
-
-
-def _server(name: str, given: dict[str, Any]) -> dict[str, Any]:
-    fields = {_OUR_NAMES.get(key, key): value for key, value in given.items() if value is not None}
-    if fields.pop("enabled", True) is False:
-        fields["disabled"] = True
-    if foreign := sorted(fields.keys() - McpServer.model_fields.keys()):
-        log.warning("%s: left out %s, which only other programs use.", name, ", ".join(foreign))
-    return {key: value for key, value in fields.items() if key not in foreign}
-
 
 # Only the first agent's are in force, since its process runs the server, the bot and the timers.
 _OF_THE_INSTALL = (
@@ -86,6 +35,34 @@ _OF_THE_INSTALL = (
     "budget",
     "sandbox.apps_url",
 )
+
+
+def in_force(home: Home, key: str | None = None) -> Any:
+    """One setting, one section, or all of them."""
+    value = _masked(load_settings(home).model_dump(mode="json"))
+    if not key:
+        return value
+    for part in key.split("."):
+        if not isinstance(value, dict) or part not in value:
+            raise SettingsError(f"config: {unknown_key(key)}")
+        value = value[part]
+    return value
+
+
+def as_lines(tree: dict[str, Any]) -> str:
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in flatten(tree))
+    return "\n".join(lines)
+
+
+def _masked(value: Any) -> Any:
+    """The value without passwords in its addresses. Keys hide themselves."""
+    if isinstance(value, dict):
+        return {key: _masked(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each) for each in value]
+    if isinstance(value, str) and "://" in value:
+        return _SECRET_IN_URL.sub(_HIDDEN, value)
+    return value
 
 
 def _holder_of(home: Home, key: str) -> Home:
@@ -114,7 +91,7 @@ def set_typed(home: Home, key: str, typed: str) -> None:
 
 
 def add_servers(home: Home, pasted: str | bytes) -> list[str]:
-    servers = pasted_servers(pasted)
+    servers = _pasted_servers(pasted)
     update_settings(home, {f"mcpServers.{name}": server for name, server in servers.items()})
     return list(servers)
 
@@ -157,8 +134,9 @@ def _changed(home: Home, changes: Mapping[str, Any]) -> str:
             for stale in (*SERVER_SECRETS, *SERVER_TRAITS):
                 if f"{key.removesuffix(last)}{stale}" not in changes and table.pop(stale, None):
                     log.warning("The old server's %s was removed. Set the new one's.", stale)
-        if sections[:1] == ["mcpServers"] and last == "url" and table.get(last, value) != value:
-            _drop_headers(table)
+        is_servers_url = sections[:1] == ["mcpServers"] and last == "url"
+        if is_servers_url and table.get(last, value) != value and table.pop("headers", None):
+            log.warning("The old server's headers were removed. Set the new one's.")
         if value is None:
             table.pop(last, None)
         else:
@@ -173,11 +151,29 @@ def _changed(home: Home, changes: Mapping[str, Any]) -> str:
     return tomlkit.dumps(document)
 
 
-def _drop_headers(server: Any) -> None:
-    if server.pop("headers", None):
-        log.warning("The old server's headers were removed. Set the new one's.")
-
-
 def _without_nulls(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML has no null."""
+    # TOML has no null.
     return {key: value for key, value in table.items() if value is not None}
+
+
+def _pasted_servers(pasted: str | bytes) -> dict[str, dict[str, Any]]:
+    """MCP servers, from the JSON that their authors and other programs give."""
+    try:
+        found = json.loads(pasted)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"That is not JSON like {_EXAMPLE}: {one_line(error)}.") from None
+    if isinstance(found, dict):
+        found = found.get("mcpServers", found.get("servers", found))
+    if not (found and isinstance(found, dict) and all(isinstance(v, dict) for v in found.values())):
+        raise InputError(f"That names no server. Give JSON like {_EXAMPLE}.")
+    # A dot would split the name in a setting's key.
+    return {name.replace(".", "-"): _server(name, fields) for name, fields in found.items()}
+
+
+def _server(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    fields = {_OUR_NAMES.get(key, key): value for key, value in given.items() if value is not None}
+    if fields.pop("enabled", True) is False:
+        fields["disabled"] = True
+    if foreign := sorted(fields.keys() - McpServer.model_fields.keys()):
+        log.warning("%s: left out %s, which only other programs use.", name, ", ".join(foreign))
+    return {key: value for key, value in fields.items() if key not in foreign}

@@ -39,10 +39,10 @@ class StorageError(EverthreadError):
 class ModelError(EverthreadError):
     """A model could not be loaded or reached, or it refused the request."""
 
-    @property
-    def cause(self) -> str:
-        """The message without its last sentence, which is advice to the owner."""
-        return f"{str(self).rpartition('. ')[0] or str(self).rstrip('.')}."
+    def __init__(self, cause: str, advice: str = "") -> None:
+        """`cause` is shown alone while the agent is still trying, and `advice` once it gives up."""
+        super().__init__(f"{cause} {advice}" if advice else cause)
+        self.cause, self.advice = cause, advice
 
 
 class RequestRefused(ModelError):

@@ -19,6 +19,8 @@ TASKS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class TurnLimits:
+    """How much tool use one kind of run is allowed."""
+
     rounds: int
     calls: int
     result_chars: int
@@ -27,7 +29,7 @@ class TurnLimits:
 
     @property
     def account(self) -> str:
-        """As the model is told."""
+        """The limits in words, for the model."""
         return (
             f"In one turn you have {self.rounds} rounds of tool calls and {self.calls} calls. You "
             f"see {self.result_chars:,} characters of a result and {self.total_chars:,} in all; "
@@ -40,16 +42,6 @@ TURN_LIMITS = {
     "subagent": TurnLimits(20, 40, 8_000, 60_000),
     "work": TurnLimits(150, 400, 12_000, 100_000),
 }
-
-
-def limits_table() -> str:
-    """As the docs show it."""
-    rows = (
-        f"| {kind} | {' | '.join(f'{value:,}' for value in vars(limits).values())} |"
-        for kind, limits in TURN_LIMITS.items()
-    )
-    head = "| run | rounds | calls | characters of a result | characters of all results |"
-    return "\n".join([head, "|---|---|---|---|---|", *rows])
 
 
 def checked_name(name: str, of: str) -> str:

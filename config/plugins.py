@@ -1,4 +1,4 @@
-"""Finds a pluggable part by its built-in name, its entry point or its import path."""
+"""Finds a plug-in by its built-in name, its entry point or its import path."""
 
 import pkgutil
 import sys
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from .errors import SettingsError, one_line
 
-Part = TypeVar("Part")
+Plugin = TypeVar("Plugin")
 
 
 def add_plugin_folder(folder: Path) -> None:
@@ -17,8 +17,8 @@ def add_plugin_folder(folder: Path) -> None:
         sys.path.append(str(folder))
 
 
-def resolve(name: str, group: str, built_in: Mapping[str, Part]) -> Part:
-    """The part called `name`; `group` is its entry-point group after `everthread.`."""
+def resolve(name: str, group: str, built_in: Mapping[str, Plugin]) -> Plugin:
+    """The plug-in called `name`; `group` is its entry-point group after `everthread.`."""
     if name in built_in:
         return built_in[name]
     from importlib.metadata import entry_points

@@ -10,5 +10,5 @@ _SWITCHES = {
 
 
 def disable_telemetry() -> None:
-    """Call before the libraries are imported, since they read these once."""
+    """Set the libraries' switches. Call it before they are imported, which is when they look."""
     os.environ.update(_SWITCHES)

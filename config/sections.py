@@ -35,6 +35,8 @@ def _header_safe(key: SecretStr) -> SecretStr:
 
 
 class SettingsSection(BaseModel):
+    """A table of config.toml: read-only, and with no unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
@@ -53,13 +55,15 @@ def _host_name(value: str) -> str:
 
 
 class WebSettings(SettingsSection):
+    """[web]: the dashboard and the HTTP API."""
+
     token: ApiKey | None = None
     hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
     theme: ThemeName = "indigo"
     colours: Annotated[tuple[Colour, ...], Field(max_length=2)] = ()
 
 
-def _shaped(pattern: str, otherwise: str) -> AfterValidator:
+def _matching(pattern: str, otherwise: str) -> AfterValidator:
     def check(secret: SecretStr) -> SecretStr:
         if not re.fullmatch(pattern, secret.get_secret_value(), re.ASCII):
             raise ValueError(otherwise)
@@ -73,7 +77,7 @@ def _listed(ids: Any) -> Any:
 
 
 def _clock_time(value: Any) -> str:
-    """As 08:00. TOML reads an unquoted 08:00:00 as a time."""
+    """The time written like 08:00. TOML reads an unquoted 08:00:00 as a time."""
     try:
         return f"{time.fromisoformat(re.sub(r'^(?=[0-9]:)', '0', str(value).strip())):%H:%M}"
     except ValueError:
@@ -81,14 +85,16 @@ def _clock_time(value: Any) -> str:
 
 
 ClockTime = Annotated[str, BeforeValidator(_clock_time)]
-Token = Annotated[ApiKey, _shaped(r"\d+:[\w-]+", "copy it whole from BotFather: 123456:ABC…")]
+Token = Annotated[ApiKey, _matching(r"\d+:[\w-]+", "copy it whole from BotFather: 123456:ABC…")]
 Proxy = Annotated[
-    ApiKey, _shaped(r"(http|socks[45])://\S+:\d{1,5}/?", "write it like socks5://127.0.0.1:1080")
+    ApiKey, _matching(r"(http|socks[45])://\S+:\d{1,5}/?", "write it like socks5://127.0.0.1:1080")
 ]
-WebhookSecret = Annotated[ApiKey, _shaped(r"[\w-]{1,256}", "use letters, digits, '_' and '-'")]
+WebhookSecret = Annotated[ApiKey, _matching(r"[\w-]{1,256}", "use letters, digits, '_' and '-'")]
 
 
 class TelegramSettings(SettingsSection):
+    """[telegram]: the bot."""
+
     token: Token | None = None
     owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
     group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(_listed)] = ()
@@ -103,6 +109,8 @@ class TelegramSettings(SettingsSection):
 
 
 class ProactiveSettings(SettingsSection):
+    """[proactive]: messages that the agent sends unasked."""
+
     enabled: bool = False
     briefing: bool = True
     briefing_at: ClockTime = "08:00"
@@ -113,6 +121,8 @@ class ProactiveSettings(SettingsSection):
 
 
 class ShelfSettings(SettingsSection):
+    """[shelf]: episodes and their index."""
+
     slices: bool = True
     drafts: bool = True
     quiet_seconds: float = Field(default=1_800, gt=0)
@@ -120,6 +130,8 @@ class ShelfSettings(SettingsSection):
 
 
 class McpSettings(SettingsSection):
+    """[mcp]: Everthread's own MCP server."""
+
     allow_writes: bool = False
 
 
@@ -134,20 +146,15 @@ DatabaseUrl = Annotated[SecretStr, AfterValidator(_postgres_address)]
 
 
 class ChromaSettings(SettingsSection):
+    """[chroma]: a server in place of the embedded Chroma."""
+
     url: Url | None = None
     token: ApiKey | None = None
 
 
-_SHORTEST_SECRET = 16
-
-
-def _hard_to_guess(secret: SecretStr) -> SecretStr:
-    if len(secret.get_secret_value()) < _SHORTEST_SECRET:
-        raise ValueError(f"it must have at least {_SHORTEST_SECRET} characters")
-    return secret
-
-
 class SandboxSettings(SettingsSection):
+    """[sandbox]: its back end, mounts and caps."""
+
     backend: Literal["auto", "podman", "docker", "bubblewrap", "off"] = "auto"
     image: str = "python:3.11-slim"
     network: bool = False
@@ -164,7 +171,11 @@ class SandboxSettings(SettingsSection):
 
 
 class WebhookSettings(SettingsSection):
-    secret: Annotated[ApiKey, AfterValidator(_hard_to_guess)] | None = None
+    """[webhook]: events that other programs post."""
+
+    secret: Annotated[ApiKey, _matching(".{16,}", "it must have at least 16 characters")] | None = (
+        None
+    )
     thread: str = "webhook"
     max_bytes: PositiveInt = 64_000
     per_minute: PositiveInt = 10
@@ -172,10 +183,10 @@ class WebhookSettings(SettingsSection):
 
 Device = Literal["auto", "cpu", "gpu"]
 
-_MOST_PAIRS = 30
-
 
 class RecallSettings(SettingsSection):
+    """[recall]: the search arms and their models."""
+
     enabled: bool = True
     arms: tuple[str, ...] = ("semantic", "keyword", "entities", "temporal")
     keyword_backend: str = "fts5"
@@ -190,13 +201,15 @@ class RecallSettings(SettingsSection):
     @property
     def pairs(self) -> int:
         """The most candidates that the cross-encoder reads for one query."""
-        return _MOST_PAIRS if self.effort == "full" else 0
+        return 30 if self.effort == "full" else 0
 
 
 Engine = Literal["duckduckgo", "brave", "searxng"]
 
 
 class SearchSettings(SettingsSection):
+    """[search]: the web search engine, and fetching pages."""
+
     engine: Engine | Literal["auto", "off"] = "auto"
     base_url: Url | None = None
     api_key: ApiKey | None = None
@@ -206,7 +219,9 @@ class SearchSettings(SettingsSection):
     @property
     def chosen(self) -> Engine | None:
         if self.engine == "auto":
-            return "searxng" if self.base_url else "brave" if self.api_key else "duckduckgo"
+            if self.base_url:
+                return "searxng"
+            return "brave" if self.api_key else "duckduckgo"
         return None if self.engine == "off" else self.engine
 
 
@@ -219,15 +234,19 @@ class Served(SettingsSection):
 
 
 class ImageSettings(Served):
+    """[images]: the models that make and describe images."""
+
     vision: Served = Served()
 
 
 class SpeechSettings(Served):
+    """[speech]: the model that transcribes recordings."""
+
     language: str | None = None
 
 
 class McpServer(SettingsSection):
-    """Arguments and addresses count as secrets, since many servers take their keys there."""
+    """One of [mcpServers]. Its arguments and address are secret, since they often hold keys."""
 
     command: str | None = None
     args: tuple[SecretStr, ...] = ()
@@ -261,6 +280,8 @@ class McpServer(SettingsSection):
 
 
 class NightSettings(SettingsSection):
+    """[night]: nightly consolidation."""
+
     consolidate: bool = True
     hour: Annotated[int, Field(ge=0, le=23)] = 3
     profile_tokens: NonNegativeInt = 600
@@ -268,6 +289,8 @@ class NightSettings(SettingsSection):
 
 
 class ThinkingSettings(SettingsSection):
+    """[thinking]: reflection while the agent is idle."""
+
     enabled: bool = False
     every_minutes: PositiveInt = 240
     steps: Annotated[int, Field(ge=1, le=50)] = 5
@@ -275,6 +298,8 @@ class ThinkingSettings(SettingsSection):
 
 
 class EventSettings(SettingsSection):
+    """[events]: the folder that is watched for files."""
+
     folder: str | None = None
     ocr_languages: Annotated[str, Field(pattern=r"^\w+(\+\w+)*$")] = "eng"
 
@@ -292,6 +317,8 @@ def _bolt_address(value: str) -> str:
 
 
 class Neo4jSettings(SettingsSection):
+    """[neo4j]: a server for the graph of entities."""
+
     uri: Annotated[str, AfterValidator(_bolt_address)] | None = None
     user: str = "neo4j"
     password: SecretStr | None = None
@@ -300,12 +327,16 @@ class Neo4jSettings(SettingsSection):
 
 
 class BudgetSettings(SettingsSection):
+    """[budget]: what all unattended work together may spend in a day."""
+
     tokens_per_day: NonNegativeInt = 3_000_000
     dollars_per_day: NonNegativeFloat = 10
     images_per_day: NonNegativeInt = 10
 
 
 class BackupSettings(SettingsSection):
+    """[backup]: the daily backups."""
+
     enabled: bool = True
     days: PositiveInt = 7
     """For how many days with changes a backup is kept."""

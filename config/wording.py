@@ -2,11 +2,11 @@
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def dollars(amount: float | None) -> str:
-    """A single request often costs less than a cent, so small amounts keep four places."""
+    """The amount as a price. A request often costs under a cent, so small ones keep four places."""
     if amount is None:
         return "unknown"
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

@@ -192,8 +192,8 @@ def _valid_json(arguments: str) -> str:
 class TransientModelError(ModelError):
     """The same request may work if it is sent again."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, advice: str = "", *, retry_after: float | None = None) -> None:
+        super().__init__(cause, advice)
         self.retry_after = retry_after
 
 

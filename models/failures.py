@@ -62,45 +62,51 @@ def explain(error: Exception, endpoint: Endpoint, who: str, timeout: float) -> M
     causes = [*_causes(error)]
     if any(isinstance(each, _UNREACHABLE) for each in causes):
         return TransientModelError(
-            f"{who} cannot be reached. Check the address and the network, and that the server "
-            "is running."
+            f"{who} cannot be reached.",
+            "Check the address and the network, and that the server is running.",
         )
     if any(isinstance(each, _TIMEOUTS) for each in causes):
         return ModelTimeout(
-            f"{who} did not answer within {timeout:g} seconds. If it is just slow, raise "
-            "model.timeout_seconds."
+            f"{who} did not answer within {timeout:g} seconds.",
+            "If it is just slow, raise model.timeout_seconds.",
         )
     refusal = _refusal_in(causes)
     status, codes = refusal.status, refusal.codes
     said = one_line(_without_secrets(refusal.message, endpoint), 240).rstrip(".")
     why = f"({status}: {said})" if status else f"({said})"
     if status == 401 or codes & _BAD_KEY:
-        return ModelError(f"{who} refused the API key {why}. Run `everthread setup`.")
+        return ModelError(f"{who} refused the API key {why}.", "Run `everthread setup`.")
     if status == 402 or codes & _NO_CREDIT:
-        return OutOfCredit(f"{who} needs more credit {why}. Add some with the provider.")
+        return OutOfCredit(f"{who} needs more credit {why}.", "Add some with the provider.")
     if status == 429:
         wait = f"in {_duration(refusal.retry_after)}" if refusal.retry_after else "later"
-        message = f"{who} is limiting requests {why}. Try again {wait}."
-        return TransientModelError(message, refusal.retry_after)
+        cause = f"{who} is limiting requests {why}."
+        return TransientModelError(cause, f"Try again {wait}.", retry_after=refusal.retry_after)
     if codes & _FILTERED:
-        return ReplyWithheld(f"{who} filtered the request {why}. Put it in other words.")
+        return ReplyWithheld(f"{who} filtered the request {why}.", "Put it in other words.")
     if status == 403:
-        return ModelError(f"{who} does not allow this {why}. Check the key's rights and region.")
+        return ModelError(f"{who} does not allow this {why}.", "Check the key's rights and region.")
     if (
         status == 413
         or codes & _TOO_LONG
         or any(isinstance(each, langchain_errors.ContextOverflowError) for each in causes)
     ):
         return ContextOverflowError(
-            f"{who} has a smaller context than this request {why}. Set model.context_tokens."
+            f"{who} has a smaller context than this request {why}.", "Set model.context_tokens."
         )
     if status in (404, 405, 410):
-        return ModelNotFound(f"{who} was not found {why}. Run `everthread setup` to choose again.")
+        return ModelNotFound(
+            f"{who} was not found {why}.", "Run `everthread setup` to choose again."
+        )
     if status is None:
-        return TransientModelError(f"{who} broke off its reply {why}. Try again.")
+        return TransientModelError(f"{who} broke off its reply {why}.", "Try again.")
     if status >= 500 or status in (408, 409):
-        return TransientModelError(f"{who} failed {why}. Try again later.", refusal.retry_after)
-    return RequestRefused(f"{who} refused the request {why}. `everthread doctor` checks the model.")
+        return TransientModelError(
+            f"{who} failed {why}.", "Try again later.", retry_after=refusal.retry_after
+        )
+    return RequestRefused(
+        f"{who} refused the request {why}.", "`everthread doctor` checks the model."
+    )
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -110,7 +116,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _refusal_in(causes: list[BaseException]) -> _Refusal:
-    """The SDKs keep the response and its body under different names, or only in a cause."""
+    """The error response. SDKs keep it and its body under different names, or only in a cause."""
     for error in causes:
         response: Any = getattr(error, "response", None)
         bodies = (getattr(error, name, None) for name in ("body", "details", "error"))

@@ -1,7 +1,6 @@
 """Every paid request is made inside a meter's `spending` block, which may refuse it."""
 
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,11 +19,3 @@ class Meter(Protocol):
     """Reserves a request's estimate from a budget, and records what it cost."""
 
     def spending(self, purpose: str, estimate: Usage) -> AbstractAsyncContextManager[Charge]: ...
-
-
-class Unmetered:
-    """A meter that allows everything, for a model that is used outside any agent."""
-
-    @asynccontextmanager
-    async def spending(self, purpose: str, estimate: Usage) -> AsyncIterator[Charge]:
-        yield Charge()

@@ -176,10 +176,10 @@ class RemoteModel(ABC):
         says_why = any(block.get("refusal") for block in whole.content if isinstance(block, dict))
         if reason in ("refusal", "content_filter") and not says_why:
             raise ReplyWithheld(
-                f"{self.who} declined to answer (its safety filter). Put it in other words."
+                f"{self.who} declined to answer (its safety filter).", "Put it in other words."
             )
         if reason in (None, "error"):
-            raise TransientModelError(f"{self.who} broke off its reply. Try again.")
+            raise TransientModelError(f"{self.who} broke off its reply.", "Try again.")
         return reason in ("length", "context_exceeded")
 
     def _usage(self, request: Request, answer: Answer, whole: AIMessageChunk) -> Usage:

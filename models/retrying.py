@@ -17,7 +17,7 @@ class RetryingModel:
 
     def __init__(self, model: ChatModel) -> None:
         self._model = model
-        self._delayed_until, self._delay_reason = 0.0, ""
+        self._delayed_until, self._delay_reason = 0.0, ("", "")
 
     async def complete(self, request: Request, on_delta: Delta) -> Answer:
         """Ask, and ask again without images: any refusal may mean that the model is blind."""
@@ -37,7 +37,7 @@ class RetryingModel:
             except TransientModelError as error:
                 if error.retry_after:
                     self._delayed_until = time.monotonic() + error.retry_after
-                    self._delay_reason = str(error)
+                    self._delay_reason = (error.cause, error.advice)
                 # Minutes have gone by already, so a time-out gets one more try at most.
                 is_spent = attempt >= self._model.retries or (
                     attempt > 0 and isinstance(error, ModelTimeout)
@@ -53,7 +53,7 @@ class RetryingModel:
     async def _wait_out_delay(self) -> None:
         """A provider's delay holds for every request, not only for the one that it answered."""
         if (left := self._delayed_until - time.monotonic()) > _LONGEST_WAIT_SECONDS:
-            raise TransientModelError(self._delay_reason, left)
+            raise TransientModelError(*self._delay_reason, retry_after=left)
         if left > 0:
             await asyncio.sleep(left)
 
@@ -73,10 +73,10 @@ class RetryingModel:
                 return answer
             if answer.truncated:
                 raise ReplyWithheld(
-                    f"{name} used its whole length on reasoning. Raise model.max_tokens, or lower "
-                    "model.reasoning_effort."
+                    f"{name} used its whole length on reasoning.",
+                    "Raise model.max_tokens, or lower model.reasoning_effort.",
                 )
-            raise TransientModelError(f"{name} gave an empty reply. Try again.")
+            raise TransientModelError(f"{name} gave an empty reply.", "Try again.")
         except ModelError as error:
             if has_begun:
                 on_delta("restart", str(error))

@@ -11,6 +11,7 @@ import re
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from everthread.config.loading import load_settings
 from everthread.config.paths import Home
 from everthread.config.settings import Settings
 from everthread.models.chat import Request
-from everthread.models.metering import Unmetered
+from everthread.models.metering import Charge
 from everthread.models.tiers import Models, is_configured
 from everthread.models.tokens import count_tokens
 
@@ -31,6 +32,13 @@ _JUDGE = Path(__file__).with_name("judge.md").read_text(encoding="utf-8")
 _UNANSWERABLE = "The conversations do not say. The reply is right only if it admits that."
 _READING = {"memory_recall", "memory_read"}
 _ASKING_TOKENS, _JUDGING_TOKENS, _WRITTEN_TOKENS = 2_500, 400, 200
+
+
+class Unmetered:
+    """The judge is used outside any agent, and so has no budget."""
+
+    def spending(self, purpose: str, estimate: object) -> "nullcontext[Charge]":
+        return nullcontext(Charge())
 
 
 def arguments() -> argparse.Namespace:

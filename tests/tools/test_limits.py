@@ -3,7 +3,7 @@ from helpers import ROOT
 from scripted import Say, content_of
 from toolkit import call, offered, results
 
-from everthread.config.limits import TURN_LIMITS, limits_table
+from everthread.config.limits import TURN_LIMITS
 
 CHAT = TURN_LIMITS["chat"]
 
@@ -31,7 +31,13 @@ def until_told_to_answer(make_calls):
 def test_the_docs_and_the_model_are_given_the_same_limits(agent, model):
     agent.ask("What can you do?")
     assert CHAT.account in model.prompt
-    assert limits_table() in (ROOT / "docs/tools.md").read_text("utf-8")
+    rows = (
+        f"| {kind} | {' | '.join(f'{value:,}' for value in vars(limits).values())} |"
+        for kind, limits in TURN_LIMITS.items()
+    )
+    head = "| run | rounds | calls | characters of a result | characters of all results |"
+    table = "\n".join([head, "|---|---|---|---|---|", *rows])
+    assert table in (ROOT / "docs/tools.md").read_text("utf-8")
 
 
 def test_calls_past_the_limit_do_not_run(agent, model):

@@ -29,62 +29,23 @@ _SIGNATURE = re.compile(
 )
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "TIFF", "BMP", "AVIF")
 _LARGEST_PNG = 3_500_000  # Encoded, it stays under the 5 MB that the strictest provider takes.
-
-
-@dataclass(frozen=True)
-class EncodedImage:
-    data: bytes
-    suffix: str
-
-
-def is_image(data: bytes) -> bool:
-    return bool(_SIGNATURE.match(data))
-
-
-def normalize_image(data: bytes) -> EncodedImage:
-    """Upright, of a sane size, and without the place and camera that a photo may name."""
-    from PIL import Image, ImageOps
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        is_photo = image.format in ("JPEG", "MPO")
-        image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
-        if image.width * image.height > PIXELS:
-            raise Image.DecompressionBombError
-        image = ImageOps.exif_transpose(image)
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    except Image.DecompressionBombError:
-        raise InputError(f"It has more than {PIXELS // 10**6} million pixels.") from None
-    except (OSError, ValueError, SyntaxError):
-        raise InputError("It is damaged, or a rare kind of image. Use JPEG or PNG.") from None
-    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    image.info.clear()
-    if not is_photo:
-        image.save(file := io.BytesIO(), "PNG")
-        if file.tell() <= _LARGEST_PNG:
-            return EncodedImage(file.getvalue(), ".png")
-    flat = Image.new("RGB", image.size, "white")
-    flat.paste(image, mask=image if image.mode == "RGBA" else None)
-    flat.save(file := io.BytesIO(), "JPEG", quality=88)
-    return EncodedImage(file.getvalue(), ".jpg")
-
-
 _NAME = re.compile(r"image-[0-9a-f]{12}\.(?:png|jpg)")
 # A file is written before its item, with a model's answer in between.
 _UNCLAIMED_SECONDS = 3_600
 
 
 class ImageStore:
+    """The folder of kept images."""
+
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder, self._record = folder, record
 
     def keep(self, data: bytes) -> Path:
-        """The item that describes it must have the file's name as `kept` in its detail."""
-        picture = normalize_image(data)
-        path = self.folder / f"image-{secrets.token_hex(6)}{picture.suffix}"
+        """Write an image. The item that describes it must have the file's name as `kept`."""
+        image = normalize_image(data)
+        path = self.folder / f"image-{secrets.token_hex(6)}{image.suffix}"
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        path.write_bytes(picture.data)
+        path.write_bytes(image.data)
         return path
 
     def find(self, name: str) -> Path:
@@ -123,11 +84,50 @@ class ImageStore:
         files = [path for path in self.folder.glob("image-*") if _NAME.fullmatch(path.name)]
         if not files:
             return
-        name = IMAGE_NAME
         with self._record.read() as db:
-            kept = set(
-                db.scalars(select(name).where(items.c.kind == "document", name.is_not(None)))
-            )
+            is_kept = (items.c.kind == "document", IMAGE_NAME.is_not(None))
+            kept = set(db.scalars(select(IMAGE_NAME).where(*is_kept)))
         for path in files:
             if path.name not in kept and time.time() - path.stat().st_mtime >= grace_seconds:
                 path.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class EncodedImage:
+    """The bytes of a PNG or JPEG file."""
+
+    data: bytes
+    suffix: str
+
+
+def is_image(data: bytes) -> bool:
+    return bool(_SIGNATURE.match(data))
+
+
+def normalize_image(data: bytes) -> EncodedImage:
+    """The image upright, of a sane size, and without the place and camera that a photo may name."""
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        is_photo = image.format in ("JPEG", "MPO")
+        image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
+        if image.width * image.height > PIXELS:
+            raise Image.DecompressionBombError
+        image = ImageOps.exif_transpose(image)
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    except Image.DecompressionBombError:
+        raise InputError(f"It has more than {PIXELS // 10**6} million pixels.") from None
+    except (OSError, ValueError, SyntaxError):
+        raise InputError("It is damaged, or a rare kind of image. Use JPEG or PNG.") from None
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    image.info.clear()
+    if not is_photo:
+        image.save(file := io.BytesIO(), "PNG")
+        if file.tell() <= _LARGEST_PNG:
+            return EncodedImage(file.getvalue(), ".png")
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if image.mode == "RGBA" else None)
+    flat.save(file := io.BytesIO(), "JPEG", quality=88)
+    return EncodedImage(file.getvalue(), ".jpg")

@@ -25,8 +25,10 @@ SOURCE_IMAGES = 8
 
 @dataclass(frozen=True)
 class ImageTools:
+    """Makes images on the server that the settings name, and keeps them."""
+
     settings: Settings
-    album: ImageStore
+    store: ImageStore
 
     async def image_create(
         self, context: ToolContext, prompt: str, edit: tuple[str, ...] = (), size: str = ""
@@ -37,9 +39,9 @@ class ImageTools:
         """
         if len(edit) > SOURCE_IMAGES:
             raise InputError(f"At most {SOURCE_IMAGES} images can be combined.")
-        sources = [self.album.find(name) for name in edit]
-        place = endpoint_of(self.settings.images, self.settings)
-        served = Served(name=place.name, base_url=place.base_url, api_key=place.api_key)
+        sources = [self.store.find(name) for name in edit]
+        endpoint = endpoint_of(self.settings.images, self.settings)
+        served = Served(name=endpoint.name, base_url=endpoint.base_url, api_key=endpoint.api_key)
         options: Any = {"model": served.name, "prompt": prompt, **({"size": size} if size else {})}
         estimate = Usage(served.name or "", 0, 0, reported=False)
         async with (
@@ -51,10 +53,11 @@ class ImageTools:
                 made = await client.images.edit(image=image, **options)
             else:
                 made = await client.images.generate(**options)
-            charge.usage = await asyncio.to_thread(_usage_of, made, estimate, place)
+            charge.usage = await asyncio.to_thread(_usage_of, made, estimate, endpoint)
         data = await self._image_in(made, served)
-        about = f"Made{' from ' * bool(edit)}{', '.join(edit)} for the request: {prompt}"
-        return await asyncio.to_thread(self.album.send, context, data, about)
+        origin = f"Made from {', '.join(edit)}" if edit else "Made"
+        about = f"{origin} for the request: {prompt}"
+        return await asyncio.to_thread(self.store.send, context, data, about)
 
     async def _image_in(self, answer: Any, served: Served) -> bytes:
         try:
@@ -65,18 +68,18 @@ class ImageTools:
             is_own = urlsplit(image.url)[:2] == urlsplit(served.base_url or "")[:2]
         except (AttributeError, IndexError, TypeError, ValueError):
             raise ModelError("The images server sent no image.") from None
-        gate = None if is_own else AddressFilter(self.settings.search.private_networks)
-        fetched = await download(image.url or "", gate)
+        allowed = None if is_own else AddressFilter(self.settings.search.private_networks)
+        fetched = await download(image.url or "", allowed)
         if fetched.status != 200:
             raise ModelError(f"The link to the image answered {fetched.status}.")
         return fetched.body
 
 
-def _usage_of(answer: Any, estimate: Usage, place: Endpoint) -> Usage:
-    """Only some servers count an image's tokens. Without them it has no known price."""
+def _usage_of(answer: Any, estimate: Usage, endpoint: Endpoint) -> Usage:
+    """An image's usage. Only some servers count its tokens, without which it has no price."""
     counts = getattr(answer, "usage", None)
     given, made = getattr(counts, "input_tokens", None), getattr(counts, "output_tokens", None)
     if not (isinstance(given, int) and isinstance(made, int)):
         return estimate
     usage = Usage(estimate.model, given, made)
-    return replace(usage, cost=cost_of(usage, place))
+    return replace(usage, cost=cost_of(usage, endpoint))

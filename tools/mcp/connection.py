@@ -28,6 +28,8 @@ _LONGEST_RETRY_SECONDS = 900
 
 
 class McpConnection:
+    """One server's connection, with its tools and its problem as last seen."""
+
     def __init__(self, name: str, settings: McpServer, file: LastSeenFile, tokens: Path) -> None:
         self.name, self.settings = name, settings
         self.seen = file.read()
@@ -38,7 +40,7 @@ class McpConnection:
         self._transport: Transport | None = None
         self._task: asyncio.Task[None] | None = None
         self._scope: CancelScope | None = None
-        self._asked, self._settled = asyncio.Event(), asyncio.Event()
+        self._asked, self._answered = asyncio.Event(), asyncio.Event()
         self._failures, self._retry_at, self._is_closed = 0, 0.0, False
 
     @property
@@ -50,22 +52,22 @@ class McpConnection:
         if self.seen and self.seen.refusal:
             self._notice_sign_in()
         if self._client:
-            self._settled.clear()
+            self._answered.clear()
             self._asked.set()
         elif self._may_connect():
-            self._settled.clear()
-            self._task = asyncio.create_task(self._keep(), context=contextvars.Context())
+            self._answered.clear()
+            self._task = asyncio.create_task(self._run(), context=contextvars.Context())
 
     async def refreshed(self) -> None:
         self.refresh()
-        await self._settled.wait()
+        await self._answered.wait()
 
-    async def tried_again(self) -> None:
-        """At once, however often it has failed."""
+    async def retry_now(self) -> None:
+        """Connect at once, however often it has failed."""
         self._retry_at = 0
         await self.refreshed()
 
-    def learn(self, seen: LastSeen) -> None:
+    def update(self, seen: LastSeen) -> None:
         if seen == self.seen or self._is_closed:
             return
         for tool in seen.left_out.keys() - (self.seen or LastSeen()).left_out.keys():
@@ -79,24 +81,24 @@ class McpConnection:
         self.seen = None
         self._file.write(LastSeen())
 
-    async def call(self, offer: ServerTool, arguments: dict[str, Any]) -> "CallToolResult":
+    async def call(self, tool: ServerTool, arguments: dict[str, Any]) -> "CallToolResult":
         # Listing first finds a server that died while idle, when nothing has yet been sent to it.
         await self.refreshed()
         client, transport = self._client, self._transport
         if not (client and transport):
             raise InputError(f"The MCP server {self.name} cannot be used: {self.problem}")
-        if (offer.name, offer.read_only) not in ((o.name, o.read_only) for o in self.offers):
+        if (tool.name, tool.read_only) not in ((o.name, o.read_only) for o in self.offers):
             raise InputError(f"The MCP server {self.name} has changed or withdrawn this tool.")
         try:
             async with asyncio.timeout(self.settings.timeout_seconds):
-                return await client.call_tool(offer.name, arguments)
+                return await client.call_tool(tool.name, arguments)
         except Exception as error:  # noqa: BLE001
             if refusal := transport.refusal_in(error):
                 refusal = replace(refusal, of_a_call=True)
-                self.learn(replace(self.seen or LastSeen(), refusal=refusal))
+                self.update(replace(self.seen or LastSeen(), refusal=refusal))
                 advice = sign_in_advice(self.name, refusal)
                 raise InputError(f"The MCP server {self.name} refused: {advice}") from None
-            doubt = "" if offer.read_only else " The call may still have taken effect."
+            doubt = "" if tool.read_only else " The call may still have taken effect."
             problem = transport.explain(error)
             raise InputError(f"The MCP server {self.name} failed: {problem}{doubt}") from None
         finally:
@@ -114,19 +116,19 @@ class McpConnection:
         return is_idle and not self._is_closed and time.monotonic() >= self._retry_at
 
     def _notice_sign_in(self) -> None:
-        """The owner may have signed in through another process."""
+        """Take up a sign-in that the owner made through another process."""
         if (stored := self._file.read()) and not stored.refusal:
             self.seen, self._retry_at = stored, 0
 
-    async def _keep(self) -> None:
+    async def _run(self) -> None:
         try:
-            while await self._hold():
+            while await self._connect_and_serve():
                 pass
         finally:
-            self._settled.set()
+            self._answered.set()
 
-    async def _hold(self) -> bool:
-        """Until it is lost. True if it had been working, and so is worth connecting to at once."""
+    async def _connect_and_serve(self) -> bool:
+        """Stay connected until the server is lost. True if it is worth connecting again at once."""
         transport = await asyncio.to_thread(_transport_of, self.settings, self._tokens)
         import anyio
 
@@ -144,7 +146,7 @@ class McpConnection:
                         self._client, self._transport, worked = client, transport, True
                         self.problem, self._failures = None, 0
                         self._scope.deadline = float("inf")
-                        self._settled.set()
+                        self._answered.set()
                         await self._asked.wait()
                         self._scope.deadline = anyio.current_time() + START_SECONDS
         except Exception as error:  # noqa: BLE001
@@ -152,13 +154,13 @@ class McpConnection:
         self._client = None
         if self._is_closed or worked:
             # If nobody is waiting, the next turn connects again: a server may crash in a loop.
-            return not (self._is_closed or self._settled.is_set())
+            return not (self._is_closed or self._answered.is_set())
         self._note_failure(transport.explain(failure), transport.refusal_in(failure))
         return False
 
     def _note_tools(self, offers: list[ServerTool], left_out: dict[str, str]) -> None:
         refusal = self.seen and self.seen.refusal
-        self.learn(LastSeen(offers, left_out, refusal if refusal and refusal.of_a_call else None))
+        self.update(LastSeen(offers, left_out, refusal if refusal and refusal.of_a_call else None))
 
     def _note_failure(self, problem: str, refusal: SignInDemand | None) -> None:
         if refusal:
@@ -169,11 +171,11 @@ class McpConnection:
         wait = min(RETRY_SECONDS * 2 ** min(self._failures, 10), _LONGEST_RETRY_SECONDS)
         self.problem, self._retry_at = problem, time.monotonic() + wait
         self._failures += 1
-        self.learn(replace(self.seen or LastSeen(), refusal=refusal))
+        self.update(replace(self.seen or LastSeen(), refusal=refusal))
 
 
 def _transport_of(settings: McpServer, tokens: Path) -> "Transport":
-    """The SDK takes a second to import, which the event loop must not wait for."""
+    """Run in a thread, since the SDK takes a second to import."""
     from .transport import Transport
 
     return Transport(settings, tokens)

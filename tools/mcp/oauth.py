@@ -25,20 +25,9 @@ from ...config.errors import InputError, SettingsError, one_line
 from ...config.sections import McpServer
 from .last_seen import SignInDemand
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-
-
-def expand_variables(text: str) -> str:
-    def value_of(match: re.Match[str]) -> str:
-        if (value := os.environ.get(match[1], match[2])) is None:
-            raise SettingsError(f"the variable {match[1]} is not set")
-        return value
-
-    return _VARIABLE.sub(value_of, text)
-
-
 SIGN_IN_SECONDS = 600
 
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _OWNER = "owner"
 _REQUEST_SECONDS = 10
 _PAGE = (
@@ -164,3 +153,14 @@ def explained(what_failed: str) -> Iterator[None]:
     except OAuthError as error:
         said = "access was refused" if error.reason == "access_denied" else one_line(error, 300)
         raise InputError(f"{what_failed}: {said.rstrip('.')}.") from None
+
+
+def expand_variables(text: str) -> str:
+    """Fills in `${NAME}` and `${NAME:-default}` in a server's settings."""
+
+    def value_of(match: re.Match[str]) -> str:
+        if (value := os.environ.get(match[1], match[2])) is None:
+            raise SettingsError(f"the variable {match[1]} is not set")
+        return value
+
+    return _VARIABLE.sub(value_of, text)

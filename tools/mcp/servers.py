@@ -34,11 +34,13 @@ RESULT_CHARS = 1_000_000
 _CHECK_SECONDS = 10
 _ROW = "mcp servers"
 
-Wanted = Mapping[str, McpServer]
+ServerConfigs = Mapping[str, McpServer]
 
 
 @dataclass(frozen=True)
 class ServerStatus:
+    """What the owner is shown of one server."""
+
     name: str
     problem: str | None
     tools: list[str]
@@ -50,15 +52,17 @@ class ServerStatus:
 
 
 class McpServers:
-    def __init__(self, home: Home, album: ImageStore) -> None:
-        self._home, self._album = home, album
+    """An agent's connections, kept in step with the settings that each call is given."""
+
+    def __init__(self, home: Home, images: ImageStore) -> None:
+        self._home, self._images = home, images
         self._connections: dict[str, McpConnection] = {}
-        self._made: dict[McpConnection, tuple[LastSeen | None, list[Tool]]] = {}
+        self._tools: dict[McpConnection, tuple[LastSeen | None, list[Tool]]] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._sign_ins: dict[str, SignIn] = {}
 
-    async def prepare(self, wanted: Wanted) -> None:
-        self._follow(wanted)
+    async def prepare(self, wanted: ServerConfigs) -> None:
+        self._sync(wanted)
         for connection in self._connections.values():
             connection.refresh()
         if new := [each for each in self._connections.values() if each.seen is None]:
@@ -66,29 +70,29 @@ class McpServers:
                 async with asyncio.timeout(FIRST_WAIT_SECONDS):
                     await asyncio.gather(*(each.refreshed() for each in new))
             for connection in new:
-                connection.learn(connection.seen or LastSeen())
+                connection.update(connection.seen or LastSeen())
 
-    async def check(self, wanted: Wanted) -> list[ServerStatus]:
+    async def check(self, wanted: ServerConfigs) -> list[ServerStatus]:
         """Wait until each server has answered or failed."""
-        self._follow(wanted)
+        self._sync(wanted)
         return await asyncio.gather(*map(self._status, list(self._connections.values())))
 
     def tools(self) -> Iterator[Tool]:
-        """A server that is down keeps its tools, whose calls say so: the prompt stays cached."""
-        made = {}
+        """Every server's tools. One that is down keeps its own, so that the prompt stays cached."""
+        current = {}
         for connection in list(self._connections.values()):
-            seen, known = connection.seen, self._made.get(connection)
+            seen, known = connection.seen, self._tools.get(connection)
             if not known or known[0] is not seen:
                 known = seen, [self._tool(connection, offer) for offer in connection.offers]
-            made[connection] = known
-        self._made = made
-        return (tool for _, tools in made.values() for tool in tools)
+            current[connection] = known
+        self._tools = current
+        return (tool for _, tools in current.values() for tool in tools)
 
     def notices(self) -> Iterator[str]:
         """What the owner should know of each server, as last seen."""
         for each in list(self._connections.values()):
             if each.seen:
-                yield from notices_of(each.name, each.seen)
+                yield from _notices_of(each.name, each.seen)
             if each.problem and not (each.seen and each.seen.refusal):
                 yield f"The MCP server {each.name} is down: {each.problem}"
 
@@ -97,24 +101,28 @@ class McpServers:
         connections = list(self._connections.values())
         return [c.name for c in connections if c.seen and c.seen.refusal and not c.offers]
 
-    async def start_sign_in(self, wanted: Wanted, name: str) -> str:
+    async def start_sign_in(self, wanted: ServerConfigs, name: str) -> str:
         """The address that the owner must open."""
         connection = self._connection(wanted, name)
-        auth = await self._auth_to_sign_in(connection)
+        if not (auth := await self._auth(connection, to_sign_in=True)):
+            raise InputError(
+                f"{name} has no sign-in: that is for a server with a url, and with no "
+                "Authorization header or password."
+            )
         from .oauth import SignIn
 
         if earlier := self._sign_ins.get(name):
             earlier.end(f"A newer sign-in to {name} has begun.")
-        await connection.tried_again()  # Its refusal says where to sign in, and for what.
+        await connection.retry_now()  # Its refusal says where to sign in, and for what.
         refusal = connection.seen and connection.seen.refusal
         if connection.problem and not refusal:
             raise InputError(f"The MCP server {name} is down: {connection.problem}")
         self._sign_ins[name] = sign_in = SignIn(name, auth)
-        sign_in.outcome.add_done_callback(lambda done: done.result() or self._start_anew(name))
+        sign_in.outcome.add_done_callback(lambda done: done.result() or self._reconnect(name))
         return await sign_in.start(connection.settings.callback_port, refusal)
 
     async def finish_sign_in(
-        self, wanted: Wanted, name: str, address: str, *, wait: bool
+        self, wanted: ServerConfigs, name: str, address: str, *, wait: bool
     ) -> ServerStatus:
         if not (sign_in := self._sign_ins.get(name)):
             raise InputError(f"No sign-in to {name} is under way. Start one.")
@@ -127,7 +135,7 @@ class McpServers:
         await asyncio.sleep(0)  # Lets the outcome's callback replace the connection.
         return await self._status(self._connection(wanted, name))
 
-    async def sign_out(self, wanted: Wanted, name: str) -> bool:
+    async def sign_out(self, wanted: ServerConfigs, name: str) -> bool:
         """Delete the server's tokens. True if their issuer has also revoked them."""
         auth = await self._auth(self._connection(wanted, name))
         from .oauth import explained
@@ -136,14 +144,14 @@ class McpServers:
             if not (auth and await auth.get_tokens()):
                 raise InputError(f"You are not signed in to {name}.")
             revoked = await auth.delete_tokens()
-        self._start_anew(name)
+        self._reconnect(name)
         await self._connection(wanted, name).refreshed()
         return revoked
 
     async def close(self) -> None:
         for sign_in in self._sign_ins.values():
             sign_in.end("The agent was closed.")
-        self._follow({})
+        self._sync({})
         await asyncio.gather(*self._closing)
 
     def _tool(self, connection: McpConnection, offer: ServerTool) -> Tool:
@@ -165,7 +173,7 @@ class McpServers:
         arguments: Arguments,
     ) -> str:
         result = await connection.call(offer, arguments)
-        return await asyncio.to_thread(text_of, result, context, self._album, connection.name)
+        return await asyncio.to_thread(_result_text, result, context, self._images, connection.name)
 
     async def _status(self, connection: McpConnection) -> ServerStatus:
         await connection.refreshed()
@@ -195,29 +203,21 @@ class McpServers:
 
         return auth_for(connection.settings, tokens_folder(self._home), to_sign_in=to_sign_in)
 
-    async def _auth_to_sign_in(self, connection: McpConnection) -> "UserAuth":
-        if auth := await self._auth(connection, to_sign_in=True):
-            return auth
-        raise InputError(
-            f"{connection.name} has no sign-in: that is for a server with a url, and with no "
-            "Authorization header or password."
-        )
-
-    def _connection(self, wanted: Wanted, name: str) -> McpConnection:
-        self._follow(wanted)
+    def _connection(self, wanted: ServerConfigs, name: str) -> McpConnection:
+        self._sync(wanted)
         if name not in self._connections:
             raise InputError(
                 f"No MCP server named {name!r} is in use. See `everthread mcp-servers`."
             )
         return self._connections[name]
 
-    def _start_anew(self, name: str) -> None:
-        """Another account may have other tools, and a session may be bound to the old one."""
+    def _reconnect(self, name: str) -> None:
+        """Start afresh: another account may have other tools, and a session may be bound to one."""
         if old := self._connections.get(name):
             self._close(name)
             self._open(name, old.settings).forget()
 
-    def _follow(self, wanted: Wanted) -> None:
+    def _sync(self, wanted: ServerConfigs) -> None:
         for name, connection in list(self._connections.items()):
             if connection.settings != wanted.get(name):
                 self._close(name)
@@ -235,28 +235,29 @@ class McpServers:
         task.add_done_callback(self._closing.discard)
 
 
-def notices_of(name: str, seen: LastSeen) -> Iterator[str]:
+def _notices_of(name: str, seen: LastSeen) -> Iterator[str]:
     if seen.refusal:
         yield f"The MCP server {name}: {sign_in_advice(name, seen.refusal)}"
     for tool, why in seen.left_out.items():
         yield f"The MCP server {name}: its tool {tool} is left out, because {why}."
 
 
-def check_servers(home: Home, wanted: Wanted) -> Iterator[Check]:
+def check_servers(home: Home, wanted: ServerConfigs) -> Iterator[Check]:
+    """What `doctor` says of the servers. It starts no program, and refreshes no token."""
     servers = {name: each for name, each in wanted.items() if not each.disabled}
     if not servers:
         return
     with ThreadPoolExecutor() as pool:  # The caller may have an event loop of its own.
-        states = list(pool.map(lambda pair: asyncio.run(_state(home, *pair)), servers.items()))
+        states = list(pool.map(lambda pair: asyncio.run(_checked(home, *pair)), servers.items()))
     for name, seen in zip(servers, states, strict=True):
-        for notice in notices_of(name, replace(seen, left_out={})):
+        for notice in _notices_of(name, replace(seen, left_out={})):
             yield Check(_ROW, "fault", notice)
-        for notice in notices_of(name, replace(seen, refusal=None)):
+        for notice in _notices_of(name, replace(seen, refusal=None)):
             yield Check(_ROW, "note", notice)
     yield Check(_ROW, "note", f"`everthread mcp-servers` tries {', '.join(servers)}")
 
 
-async def _state(home: Home, name: str, settings: McpServer) -> LastSeen:
+async def _checked(home: Home, name: str, settings: McpServer) -> LastSeen:
     """As last seen, but a server to which the owner is not signed in is asked if they must be."""
     seen = LastSeenFile(home, name, settings).read() or LastSeen()
     if not settings.may_sign_in:
@@ -280,7 +281,9 @@ async def _state(home: Home, name: str, settings: McpServer) -> LastSeen:
     return seen
 
 
-def text_of(result: "CallToolResult", context: ToolContext, album: ImageStore, source: str) -> str:
+def _result_text(
+    result: "CallToolResult", context: ToolContext, images: ImageStore, source: str
+) -> str:
     def text_in(block: Any) -> str:
         if block.type == "text":
             return block.text
@@ -291,7 +294,7 @@ def text_of(result: "CallToolResult", context: ToolContext, album: ImageStore, s
         if block.type != "image":
             return f"[Left out: {block.type}]"
         try:
-            return album.send(context, base64.b64decode(block.data), f"It came from {source}.")
+            return images.send(context, base64.b64decode(block.data), f"It came from {source}.")
         except (InputError, ValueError):
             return "[An image that cannot be read]"
 

@@ -29,6 +29,8 @@ _UNTYPED_KEYS = {
 
 @dataclass(frozen=True)
 class ServerTool:
+    """A tool as its server lists it."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -53,12 +55,12 @@ class ToolLister:
         self._passed, self._faults = set(), {}
         found: dict[str, ServerTool] = {}
         cursor, seen = None, set()
-        for _ in range(_PAGES if client.server_capabilities.tools else 0):
+        while client.server_capabilities.tools and len(seen) < _PAGES:
             page = await client.list_tools(cursor=cursor)
             for tool in page.tools:
                 read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-                offer = ServerTool(tool.name, tool.description or "", tool.input_schema, read_only)
-                found.setdefault(tool.name, offer)
+                listed = ServerTool(tool.name, tool.description or "", tool.input_schema, read_only)
+                found.setdefault(tool.name, listed)
             if not (cursor := page.next_cursor) or cursor in seen:
                 break
             seen.add(cursor)
@@ -83,7 +85,7 @@ class ToolLister:
                 self._faults["(unnamed)"] = "it has no valid name"
             elif self._wanted is None or name in self._wanted:
                 try:
-                    kept.append(_mended(tool))
+                    kept.append(_sanitized(tool))
                     self._passed.add(name)
                 except _Malformed as fault:
                     self._faults[name] = str(fault)
@@ -100,7 +102,7 @@ def tool_name(server: str, tool: str) -> str:
     return f"{safe[: _NAME_CHARS - 9]}_{mark}"
 
 
-def _mended(tool: dict[str, Any]) -> dict[str, Any]:
+def _sanitized(tool: dict[str, Any]) -> dict[str, Any]:
     """Only the fields that are used, so that a fault in any other costs nothing."""
     description, annotations = tool.get("description"), tool.get("annotations")
     read_only = isinstance(annotations, dict) and annotations.get("readOnlyHint") is True

@@ -32,11 +32,13 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Transport:
+    """One attempt to reach a server, as a child process or over HTTP."""
+
     def __init__(self, settings: McpServer, tokens: Path) -> None:
         self._settings, self._tokens = settings, tokens
         self.lister = ToolLister(settings.tools)
         self._secrets: set[str] = set()
-        self._last_words = ""
+        self._last_error_line = ""
         self._status = 0
 
     @asynccontextmanager
@@ -59,8 +61,8 @@ class Transport:
         said = "it did not answer in time" if isinstance(error, TimeoutError) else str(error)
         if self._status in (401, 403):
             said = f"it answered {self._status}, so check its headers"
-        if self._last_words:
-            said = f"{said.rstrip('.')}. It printed: {self._last_words}"
+        if self._last_error_line:
+            said = f"{said.rstrip('.')}. It printed: {self._last_error_line}"
         for secret in sorted(self._secrets, key=len, reverse=True):
             said = said.replace(secret, "…")
         return one_line(said or type(error).__name__, 400).rstrip(".") + "."
@@ -76,7 +78,7 @@ class Transport:
             cwd=chosen.cwd and user_path(expand_variables(chosen.cwd)),
         )
         errors: Any = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        stack.callback(self._keep_last_words, errors)
+        stack.callback(self._keep_last_error_line, errors)
         return stdio_client(parameters, errors)
 
     async def _over_http(self, stack: AsyncExitStack) -> Any:
@@ -101,9 +103,9 @@ class Transport:
         self._secrets.update(each for each in pieces if len(each) >= _SHORTEST_SECRET)
         return value
 
-    def _keep_last_words(self, errors: IO[bytes]) -> None:
+    def _keep_last_error_line(self, errors: IO[bytes]) -> None:
         errors.seek(max(errors.seek(0, os.SEEK_END) - 10_000, 0))
-        self._last_words = errors.read().decode("utf-8", "replace").strip().rpartition("\n")[2]
+        self._last_error_line = errors.read().decode("utf-8", "replace").strip().rpartition("\n")[2]
 
     async def _keep_status(self, response: httpx2.Response) -> None:
         self._status = response.status_code

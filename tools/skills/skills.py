@@ -18,7 +18,10 @@ from ...memory.quoting import as_one_line
 FILE_NAME = "SKILL.md"
 FILE_BYTES = 200_000
 DESCRIPTION_CHARS = 1_024
+LISTING_CHARS = 12_000
 
+_BUILT_IN = Path(__file__).with_name("built_in")
+_HEADING = "# Skills\nWhen a task fits one of these, read it first with skill_load."
 _LISTED_FILES = 50
 _HEAD = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _PLAIN_FIELD = re.compile(r"^(\w[\w-]*):[ \t]*([^\s\"'>|].*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
@@ -26,6 +29,8 @@ _PLAIN_FIELD = re.compile(r"^(\w[\w-]*):[ \t]*([^\s\"'>|].*(?:\n[ \t]+\S.*)*)", 
 
 @dataclass(frozen=True)
 class Skill:
+    """A folder with a SKILL.md, and any files that it refers to."""
+
     name: str
     description: str
     body: str
@@ -65,7 +70,9 @@ class Skill:
         found = (path.relative_to(self.folder) for path in self.folder.rglob("*") if path.is_file())
         shown = (p.as_posix() for p in found if not any(part[0] == "." for part in p.parts))
         others = sorted(islice((name for name in shown if name != FILE_NAME), _LISTED_FILES))
-        return self.body + f"\n\nThe skill's other files: {', '.join(others)}" * bool(others)
+        if not others:
+            return self.body
+        return f"{self.body}\n\nThe skill's other files: {', '.join(others)}"
 
     def file(self, name: str) -> str:
         path = (self.folder / name.replace("\0", "")).resolve()
@@ -86,13 +93,9 @@ def _text_of(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
-LISTING_CHARS = 12_000
-
-_BUILT_IN = Path(__file__).with_name("built_in")
-_HEADING = "# Skills\nWhen a task fits one of these, read it first with skill_load."
-
-
 class Skills:
+    """Reads the built-in skills and the owner's, and changes the owner's."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 

@@ -24,6 +24,8 @@ _UNTRUSTED = "has no valid certificate"
 
 @dataclass(frozen=True)
 class Download:
+    """A whole response."""
+
     url: str
     """Where it came from in the end."""
     status: int
@@ -33,18 +35,18 @@ class Download:
 
 
 async def download(
-    url: str, gate: AddressFilter | None, method: str = "GET", **options: Any
+    url: str, address_filter: AddressFilter | None, method: str = "GET", **options: Any
 ) -> Download:
-    """Without a gate it is the owner's own server: any address, through any proxy, no redirect."""
+    """One response. With no filter it is the owner's server: any address or proxy, no redirect."""
     import aiohttp
 
     from .connectors import PROXY_IS_DOWN, connector_for
 
     if not url.lower().startswith(("http://", "https://")):
         raise InputError("Only http:// and https:// addresses can be fetched.")
-    options |= {"allow_redirects": gate is not None, "max_redirects": REDIRECTS + 1}
+    options |= {"allow_redirects": address_filter is not None, "max_redirects": REDIRECTS + 1}
     try:
-        connector, http_proxy = connector_for(url, gate)
+        connector, http_proxy = connector_for(url, address_filter)
         session = aiohttp.ClientSession(
             connector=connector,
             proxy=http_proxy,
@@ -74,13 +76,13 @@ async def download(
         problem = f"gave a broken answer ({type(error).__name__})"
         if isinstance(error.__cause__, ssl.SSLError):  # Through a SOCKS proxy.
             problem = _UNTRUSTED
-    if gate and gate.refused:
+    if address_filter and address_filter.refused:
         problem = "leads to a private address, which is refused"
     raise InputError(f"The site {problem}.")
 
 
 async def _body_of(response: "ClientResponse") -> bytes:
-    """Counted as it is unpacked, which aiohttp does a piece at a time."""
+    """The body, counted as it is unpacked, which aiohttp does a piece at a time."""
     body = bytearray()
     async for piece in response.content.iter_chunked(65_536):
         body += piece

@@ -8,6 +8,7 @@ from .addresses import AddressFilter
 from .download import Download, download
 
 PAGE_CHARS = 500_000
+READING_SECONDS = 40
 
 _HTML = ("text/html", "application/xhtml+xml")
 _DOCUMENTS = (b"%PDF-", b"PK\x03\x04")
@@ -15,7 +16,20 @@ _DOCUMENTS = (b"%PDF-", b"PK\x03\x04")
 _ARTICLE_CHARS = 200
 
 
+_parser = SubprocessWorker()
+
+
+async def fetch_text(settings: SearchSettings, url: str) -> str:
+    url = url.strip() if "://" in url else f"https://{url.strip()}"
+    page = await download(url, AddressFilter(settings.private_networks))
+    if page.status >= 300:
+        raise InputError(f"The site answered {page.status}.")
+    text = await _parser.call(readable, page, seconds=READING_SECONDS)
+    return text if page.url.rstrip("/") == url.rstrip("/") else f"From {page.url}\n{text}"
+
+
 def readable(page: Download) -> str:
+    """The text of a download. It is called in a process of its own."""
     text = _text_of(page).strip()
     if not text:
         raise InputError("The page has no text. It may need a browser to run its scripts.")
@@ -50,17 +64,3 @@ def _article(html: str, url: str) -> str:
     if len(text) < _ARTICLE_CHARS:
         text = max(text, trafilatura.html2txt(tree), key=len)
     return f"{title}\n\n{text}" if text and title not in text[:300] else text
-
-
-READING_SECONDS = 40
-
-_parser = SubprocessWorker()
-
-
-async def fetch_text(settings: SearchSettings, url: str) -> str:
-    url = url.strip() if "://" in url else f"https://{url.strip()}"
-    page = await download(url, AddressFilter(settings.private_networks))
-    if page.status >= 300:
-        raise InputError(f"The site answered {page.status}.")
-    text = await _parser.call(readable, page, seconds=READING_SECONDS)
-    return text if page.url.rstrip("/") == url.rstrip("/") else f"From {page.url}\n{text}"

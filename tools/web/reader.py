@@ -36,8 +36,10 @@ _LOOK_BACK = 20
 
 @dataclass
 class ReaderReport:
+    """What the reader found, and how."""
+
     text: str = ""
-    trail: list[str] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
     """A line for each of its steps."""
     addresses: list[str] = field(default_factory=list)
     """What the engine gave for the queries that it wrote before it had read anything."""
@@ -46,26 +48,28 @@ class ReaderReport:
         parts = [self.text or "The reader gave no report."]
         if self.addresses:
             parts.append("\n".join(["Its first search results:", *self.addresses]))
-        if self.trail:
-            parts.append("\n".join(self.trail))
+        if self.steps:
+            parts.append("\n".join(self.steps))
         return "\n\n".join(parts)
 
 
 @dataclass(frozen=True)
-class _Earlier:
+class _PastRequest:
     request: Item
     report: Item
 
 
 @dataclass
-class _Reading:
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+class _CachedReport:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     report: ReaderReport | None = None
 
 
 class WebReader:
+    """Runs the reader, once for each request."""
+
     def __init__(self) -> None:
-        self._readings: OrderedDict[tuple[int, str], _Reading] = OrderedDict()
+        self._reports: OrderedDict[tuple[int, str], _CachedReport] = OrderedDict()
 
     async def research(self, context: ToolContext, settings: SearchSettings, extra: str) -> str:
         """The report. A request is read once: a site could count how often the reader comes."""
@@ -73,32 +77,32 @@ class WebReader:
         if not (request or extra):
             raise InputError("No request of the owner's began this turn. Put the task in extra.")
         key = (request.id if request else context.run.id, extra)
-        reading = self._readings.setdefault(key, _Reading())
-        if len(self._readings) > _REPORTS_KEPT:
-            self._readings.popitem(last=False)
-        async with reading.turn:
-            if not reading.report:
-                earlier = await asyncio.to_thread(_earlier_readings, context, request)
+        cached = self._reports.setdefault(key, _CachedReport())
+        if len(self._reports) > _REPORTS_KEPT:
+            self._reports.popitem(last=False)
+        async with cached.lock:
+            if not cached.report:
+                earlier = await asyncio.to_thread(_earlier_requests, context, request)
                 task = await asyncio.to_thread(_task, context, request, earlier, extra)
-                errand = _ReaderRun(context, settings, earlier)
+                reader = _ReaderRun(context, settings, earlier)
                 try:
-                    reading.report = await errand.run(task)
+                    cached.report = await reader.run(task)
                 finally:
-                    if errand.report.trail:  # One that broke off has been to the web all the same.
-                        reading.report = errand.report
-        context.addresses += reading.report.addresses
-        context.shares_request = bool(reading.report.trail)
-        return str(reading.report)
+                    if reader.report.steps:  # One that broke off has been to the web all the same.
+                        cached.report = reader.report
+        context.addresses += cached.report.addresses
+        context.shares_request = bool(cached.report.steps)
+        return str(cached.report)
 
     def drop_reports(self) -> None:
-        self._readings.clear()
+        self._reports.clear()
 
 
 class _ReaderRun:
     """One run of the reader's model, with tools of its own."""
 
     def __init__(
-        self, context: ToolContext, settings: SearchSettings, earlier: list[_Earlier]
+        self, context: ToolContext, settings: SearchSettings, earlier: list[_PastRequest]
     ) -> None:
         self._context, self._host, self._settings = context, context.host, settings
         own = (Tool.of(self.web_search), Tool.of(self.web_fetch))
@@ -165,7 +169,7 @@ class _ReaderRun:
         return "\n\n".join(head_within(each.report.text or "", share) for each in self._earlier)
 
     def _note(self, step: str) -> None:
-        self.report.trail.append(line := " ".join(step.split())[:500])
+        self.report.steps.append(line := " ".join(step.split())[:500])
         self._host.think(f"{line}\n")
 
     async def _result_of(self, call: ToolCall) -> str:
@@ -182,7 +186,7 @@ class _ReaderRun:
         return result
 
 
-def _earlier_readings(context: ToolContext, request: Item | None) -> list[_Earlier]:
+def _earlier_requests(context: ToolContext, request: Item | None) -> list[_PastRequest]:
     """The thread's last few requests that the reader took up, oldest first, for a follow-up."""
     if not request:
         return []
@@ -195,11 +199,13 @@ def _earlier_readings(context: ToolContext, request: Item | None) -> list[_Earli
             reports = [each for each in results if ToolResultDetail.of(each.detail).shares_request]
             asked = load_item(db, detail.run) if reports and detail.run else None
             if asked and asked.text and asked.is_trusted:
-                found.append(_Earlier(asked, reports[-1]))
+                found.append(_PastRequest(asked, reports[-1]))
     return found[-EARLIER_REQUESTS:]
 
 
-def _task(context: ToolContext, request: Item | None, earlier: list[_Earlier], extra: str) -> str:
+def _task(
+    context: ToolContext, request: Item | None, earlier: list[_PastRequest], extra: str
+) -> str:
     """All that the reader is told at first."""
     memory = context.memory
     with memory.record.read() as db:

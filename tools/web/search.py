@@ -38,6 +38,8 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class SearchResult:
+    """One hit of a web search."""
+
     title: str
     url: str
     snippet: str
@@ -53,7 +55,7 @@ async def search(settings: SearchSettings, engine: Engine, query: str) -> list[S
             f"The search engine ({engine}) answered {answer.status}. {meaning}".strip()
         )
     try:
-        found = {each.url: each for each in _READERS[engine](answer.body)}
+        found = {each.url: each for each in _PARSERS[engine](answer.body)}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(f"The search engine ({engine}) gave no list of results.") from None
     return [each for url, each in found.items() if url.startswith("http")][:RESULTS]
@@ -83,7 +85,7 @@ async def _ask(settings: SearchSettings, engine: Engine, query: str) -> Download
 def _brave(body: bytes) -> Iterable[SearchResult]:
     results = json.loads(body).get("web", {}).get("results", ())
     return (
-        _found(_unmarked(each["title"]), each["url"], _unmarked(each.get("description") or ""))
+        _result(_unmarked(each["title"]), each["url"], _unmarked(each.get("description") or ""))
         for each in results
     )
 
@@ -101,7 +103,7 @@ def _searxng(body: bytes) -> Iterable[SearchResult]:
             "Tell the owner to try later, or to enable other engines in its settings.yml."
         )
     return (
-        _found(each.get("title") or "", each.get("url") or "", each.get("content") or "")
+        _result(each.get("title") or "", each.get("url") or "", each.get("content") or "")
         for each in results
     )
 
@@ -116,10 +118,10 @@ def _duckduckgo(body: bytes) -> Iterator[SearchResult]:
         if link := result.select_one("a.result__a"):
             target = parse_qs(urlsplit(link["href"]).query).get("uddg", [link["href"]])[0]
             snippet = result.select_one(".result__snippet")
-            yield _found(link.get_text(), target, snippet.get_text() if snippet else "")
+            yield _result(link.get_text(), target, snippet.get_text() if snippet else "")
 
 
-def _found(title: str, url: str, snippet: str) -> SearchResult:
+def _result(title: str, url: str, snippet: str) -> SearchResult:
     title, snippet = " ".join(title.split()), " ".join(snippet.split())
     return SearchResult(title[:_TITLE_CHARS], "%20".join(url.split()), snippet[:_SNIPPET_CHARS])
 
@@ -134,4 +136,4 @@ def _parsed(html: str) -> Any:
     return BeautifulSoup(html, "html.parser")
 
 
-_READERS = {"brave": _brave, "searxng": _searxng, "duckduckgo": _duckduckgo}
+_PARSERS = {"brave": _brave, "searxng": _searxng, "duckduckgo": _duckduckgo}

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from ...config.sections import SearchSettings
 from ...record.items import PRIVATE
@@ -21,22 +22,22 @@ _NOT_SENT = (
 
 @dataclass(frozen=True)
 class WebTools:
+    """The web tools that the settings switch on."""
+
     settings: SearchSettings
     reader: WebReader = field(default_factory=WebReader)
 
     def tools(self) -> Iterator[Tool]:
+        tool = partial(Tool.of, risk="read")
         if self.settings.chosen:
-            yield Tool.of(
-                self.web_search,
-                risk="read",
-                guard=self._objection_to_query,
-                offered_to="anyone",
-                result_chars=_REPORT_CHARS,
+            guard = self._objection_to_query
+            yield tool(
+                self.web_search, guard=guard, offered_to="anyone", result_chars=_REPORT_CHARS
             )
         if self.settings.fetch:
-            yield Tool.of(self.web_fetch, risk="read", fetches="url", offered_to="group")
+            yield tool(self.web_fetch, fetches="url", offered_to="group")
         if self.settings.chosen or self.settings.fetch:
-            yield Tool.of(self.web_research, risk=_risk_of_research, result_chars=_REPORT_CHARS)
+            yield tool(self.web_research, risk=_risk_of_research, result_chars=_REPORT_CHARS)
 
     async def web_search(self, context: ToolContext, query: str) -> str:
         """Search the web. Once you have read a result, use web_research instead."""
@@ -57,7 +58,7 @@ class WebTools:
         return await self.reader.research(context, self.settings, extra.strip())
 
     def _goes_to_reader(self, context: ToolContext) -> bool:
-        """A tainted search that opens a turn's reading is a wish to look the request up."""
+        """Whether the reader takes this search: a tainted one that opens a turn's reading."""
         taint = context.taint
         if not (taint.tainted and context.host.offers(self.web_research.__name__)):
             return False
@@ -71,5 +72,5 @@ class WebTools:
 
 
 def _risk_of_research(arguments: Arguments) -> Risk:
-    """What the reader is told, a page can have it send."""
+    """Outward if it adds to the task: what the reader is told, a page can have it send."""
     return "outward" if arguments["extra"].strip() else "read"
