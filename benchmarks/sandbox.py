@@ -20,7 +20,7 @@ from everthread.config.paths import Home
 from everthread.tools.sandbox.bubblewrap import Bubblewrap
 from everthread.tools.sandbox.container import Container
 from everthread.ui.access import owner_token
-from everthread.ui.server import Server, listen
+from everthread.ui.server import WebServer, listen
 
 ROUNDS = 60
 PAGE = "print(f\"<h1>Hello, {request.query['name']}</h1>\")"
@@ -70,7 +70,7 @@ def main(backend: str, image: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         update_settings(Home(Path(scratch)), {"sandbox.backend": backend, "sandbox.image": image})
         with Agent.open(scratch, background=False) as agent, listen("127.0.0.1", 0) as listener:
-            server = Server(agent)
+            server = WebServer(agent)
             serving = Thread(target=server.run, args=([listener],), daemon=True)
             serving.start()
             try:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from socket import socket
 
     from ..agent import Agent
-    from ..ui.server import Server
+    from ..ui.server import WebServer
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +35,14 @@ def serve(
 
     from ..agent import Agent
     from ..ui.access import owner_token
-    from ..ui.server import Server, listen
+    from ..ui.server import WebServer, listen
 
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         announced = None
         while True:
             with Agent(home_of(context)) as agent:
-                server, token = Server(agent), owner_token(agent)
+                server, token = WebServer(agent), owner_token(agent)
                 if token != announced:
                     _announce(listener, announced := token)
                 # A copy, so that visitors wait through a restart and are not turned away.
@@ -51,7 +51,7 @@ def serve(
                 return
 
 
-async def _serve_with_bot(agent: "Agent", server: "Server", listener: "socket") -> None:
+async def _serve_with_bot(agent: "Agent", server: "WebServer", listener: "socket") -> None:
     import asyncio
 
     bot = asyncio.create_task(_run_bot(agent))

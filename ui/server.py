@@ -73,7 +73,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-class Server(uvicorn.Server):
+class WebServer(uvicorn.Server):
     """Uvicorn with the app. If `restarting` is set once it has stopped, start another."""
 
     def __init__(self, agent: Agent) -> None:

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from helpers import eventually, missing
 
 from everthread.ui.access import owner_token
-from everthread.ui.server import Server, listen
+from everthread.ui.server import WebServer, listen
 
 QUIET = [
     "--disable-gpu",
@@ -41,7 +41,7 @@ class Served:
 
 @contextmanager
 def serving(agent):
-    server, listener = Server(agent), listen("127.0.0.1", 0)
+    server, listener = WebServer(agent), listen("127.0.0.1", 0)
     url, token = f"http://127.0.0.1:{listener.getsockname()[1]}", owner_token(agent)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

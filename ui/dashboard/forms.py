@@ -65,3 +65,8 @@ def unused_name(agent: Agent, stem: str) -> str:
     taken, stem = {each.name for each in agent.threads.all()}, stem[: NAME_CHARS - 10]
     names = (f"{stem} {number}" if number > 1 else stem for number in itertools.count(1))
     return next(name for name in names if name not in taken)
+
+
+def as_typed(text: str) -> str:
+    """A field's text with its own line breaks, each of which a browser sends as CR LF."""
+    return text.replace("\r\n", "\n")

@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from ...agent.messaging import presenters
 from ...config.wording import dollars
 from .prose import code, markdown, plain
 
@@ -127,6 +128,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
 _TEMPLATES.filters |= {"arguments": arguments_html, "gist": _arguments_line}
+_TEMPLATES.globals["presenters"] = presenters
 _TEMPLATES.globals.update(
     button=button, dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table
 )

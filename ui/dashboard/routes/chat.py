@@ -1,22 +1,53 @@
 """The Chat tab's routes: sending messages and commands, and reading what was said."""
 
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
-from ....agent import MAIN, Attachment, ConfirmationNeeded, Incoming, Terms
+from ....agent import MAIN, Agent, Attachment, ConfirmationNeeded, Incoming, Preview, Terms
+from ....agent.messaging.commands import YesNoQuestion, parse_command, run_command
+from ....agent.messaging.outbox import Outbox
 from ....config.errors import InputError
 from ....config.limits import MESSAGE_CHARS
-from ..forms import CurrentAgent, CurrentHub, FormField, FormResult, KeptRows, fragment, unused_name
+from ..forms import (
+    CurrentAgent,
+    CurrentHub,
+    FormField,
+    FormResult,
+    KeptRows,
+    as_typed,
+    fragment,
+    unused_name,
+)
 from ..live.chat_view import PAGE_MESSAGES, message_html, page_of
+from ..live.hub import TurnHub
+from ..markup import render
+from .memories import erasure_review
 
 router = APIRouter(prefix="/ui/chat")
 
 WEB = Terms(channel="web", attended=True)
 SENT_BYTES = 100_000_000
 SENT_FILES = 10
+_TOAST_CHARS = 100
+
+
+@dataclass
+class _PageChat:
+    """The open page, as the slash commands see it."""
+
+    agent: Agent
+    thread: str
+    outbox: Outbox
+    terms: Terms = WEB
+    is_group: bool = False
+    brief: bool = False
+
+    def move(self, thread: str) -> None:
+        self.thread = self.agent.threads.ensure(thread).name
 
 
 @router.post("/send")
@@ -26,13 +57,40 @@ async def send(hub: CurrentHub, request: Request, thread: str = MAIN) -> FormRes
     async with request.form(max_files=SENT_FILES, max_part_size=4 * MESSAGE_CHARS + 4) as form:
         files = [each for each in form.getlist("files") if not isinstance(each, str)]
         incoming = Incoming(
-            _as_typed(str(form.get("text", ""))),
+            as_typed(str(form.get("text", ""))),
             [Attachment(each.filename or "file", await each.read()) for each in files],
             terms=WEB,
             key=f"web:{form['key']}" if form.get("key") else None,
         )
+    if command := parse_command(incoming.text):
+        if files:
+            raise InputError("A command takes no files. Send them in a message of their own.")
+        chat = _PageChat(hub.agent, thread, request.app.state.agents.served.channels.outbox)
+        return await run_in_threadpool(_run_command, hub, chat, *command, incoming.key)
     await run_in_threadpool(hub.submit, incoming, thread)
     return FormResult()
+
+
+def _run_command(
+    hub: TurnHub, chat: _PageChat, name: str, argument: str, key: str | None
+) -> FormResult:
+    chat.agent.threads.ensure(MAIN)  # A new home shows it before anything has made it.
+    before = chat.thread
+    answer = run_command(chat, name, argument)
+    hub.changed()
+    match answer:
+        case Incoming():
+            hub.submit(replace(answer, key=key), chat.thread)
+            return FormResult()
+        case Preview():
+            return FormResult(sheet=erasure_review(answer))
+        case YesNoQuestion(text, go_on):
+            return FormResult(sheet=render("command", name=name, text=text, go_on=go_on))
+    if chat.thread != before:
+        return FormResult(answer, thread=chat.thread)
+    if len(answer) <= _TOAST_CHARS and "\n" not in answer:
+        return FormResult(answer)
+    return FormResult(sheet=render("command", name=name, text=answer, go_on=""))
 
 
 @router.post("/withdraw")
@@ -81,7 +139,7 @@ def retry(
     if fork:
         thread = agent.threads.fork(thread, unused_name(agent, f"{thread} fork"), id).name
     again = Incoming(
-        _as_typed(text or ""), terms=WEB, replaces=id, confirmed=bool(confirmed or fork)
+        as_typed(text or ""), terms=WEB, replaces=id, confirmed=bool(confirmed or fork)
     )
     try:
         hub.submit(again, thread)
@@ -143,8 +201,3 @@ def file_of(agent: CurrentAgent, id: str, number: int) -> FileResponse:
         raise InputError("That file is no longer there.")
     shown = "inline" if path.suffix in (".png", ".jpg") else "attachment"
     return FileResponse(path, filename=path.name, content_disposition_type=shown)
-
-
-def _as_typed(text: str) -> str:
-    """A browser sends each line break of a form as CR LF."""
-    return text.replace("\r\n", "\n")

@@ -1,13 +1,13 @@
 """Why, correct, share, undo and forget, from wherever a memory is shown."""
 
+from collections.abc import Sequence
+
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from ....agent import Agent
+from ....agent import Agent, Preview, PreviewChanged
 from ....config.errors import InputError
-from ....memory.erasure.listing import CHANGED, Listing
-from ....memory.erasure.plans import Preview, PreviewChanged
-from ..forms import CurrentAgent, FormField, FormResult, KeptRows, fragment
+from ..forms import CurrentAgent, FormField, FormResult, KeptRows, as_typed, fragment
 from ..markup import render
 
 router = APIRouter(prefix="/ui/memory")
@@ -54,7 +54,7 @@ def undo(agent: CurrentAgent, id: FormField) -> FormResult:
         "close": "The fact holds again.",
         "correct": "The correction is undone.",
     }
-    return FormResult(undone[agent.memory.undo(id)[-1].action])
+    return FormResult(undone.get(agent.memory.undo(id)[-1].action, "It is undone."))
 
 
 @router.get("/erasures")
@@ -65,12 +65,12 @@ def erasures(agent: CurrentAgent) -> int:
 
 @router.get("/forget")
 def offer_forgetting(agent: CurrentAgent, id: str) -> HTMLResponse:
-    return HTMLResponse(_offer(_plan(agent, id, "").listing, id, ""))
+    return HTMLResponse(erasure_review(_plan(agent, id, "")))
 
 
 @router.post("/matching")
 def offer_forgetting_text(agent: CurrentAgent, matching: FormField = "") -> HTMLResponse:
-    return HTMLResponse(_offer(_plan(agent, "", matching).listing, "", matching))
+    return HTMLResponse(erasure_review(_plan(agent, "", matching)))
 
 
 @router.post("/forget")
@@ -81,16 +81,16 @@ def forget(
     id: FormField = "",
     matching: FormField = "",
 ) -> FormResult:
-    """`shown` is the digest of the list that the owner saw."""
+    """Erase what is ticked. `shown` is the digest of the list that the owner saw."""
     plan = _plan(agent, id, matching)
     listing = plan.listing.keeping_as(keep)
-    if listing.digest == shown:
-        try:
-            agent.forget(plan.without(*listing.keep))
-            return FormResult(" ".join([listing.outcome.partition("\n")[0], *listing.notes]))
-        except PreviewChanged:
-            listing = _plan(agent, id, matching).listing.keeping_as(keep)
-    return FormResult(sheet=_offer(listing, id, matching, CHANGED))
+    try:
+        if listing.digest != shown:
+            raise PreviewChanged(plan)
+        agent.forget(plan.without(*listing.keep))
+    except PreviewChanged as changed:
+        return FormResult(sheet=erasure_review(_plan(agent, id, matching), keep, str(changed)))
+    return FormResult(listing.outcome)
 
 
 @router.post("/share")
@@ -105,11 +105,13 @@ def unshare(agent: CurrentAgent, id: FormField) -> FormResult:
     return FormResult("The web reader no longer knows this.")
 
 
-def _offer(listing: Listing, memory_id: str, matching: str, changed: str = "") -> str:
-    return render("forget", listing=listing, id=memory_id, matching=matching, changed=changed)
+def erasure_review(plan: Preview, keep: Sequence[str] = (), changed: str = "") -> str:
+    """The form in which the owner unticks rows and agrees to erase the rest."""
+    listing = plan.listing.keeping_as(keep)
+    return render("forget", listing=listing, target=plan.target, changed=changed)
 
 
-def _plan(agent: Agent, memory_id: str, matching: str) -> Preview:
-    if not (memory_id or matching):
+def _plan(agent: Agent, ids: str, matching: str) -> Preview:
+    if not (ids or matching):
         raise InputError("Type the text to forget.")
-    return agent.preview_forgetting(*filter(None, [memory_id]), matching=matching or None)
+    return agent.preview_forgetting(*ids.split(), matching=as_typed(matching) or None)

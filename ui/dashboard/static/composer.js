@@ -1,6 +1,6 @@
 // Where the owner types, attaches and records.
 
-import { complain } from "./controls.js";
+import { complain, showResult } from "./controls.js";
 import { agent, request, thread } from "./place.js";
 
 const hasKeyboard = matchMedia("(pointer: fine)");
@@ -124,15 +124,19 @@ export class Composer {
     body.set("key", key);
     for (const file of files) body.append("files", file);
     const sending = request("/ui/chat/send", { method: "POST", body });
-    const bubble = this.transcript.expect(text || files.map((file) => file.name).join(", "), key);
+    // Only the server can tell a command from a message that starts with a path.
+    const mayBeCommand = text.startsWith("/");
+    const shown = text || files.map((file) => file.name).join(", ");
+    const bubble = mayBeCommand ? null : this.transcript.expect(shown, key);
     this.fields.text.value = "";
     this.lost = null;
     this.setFiles([]);
     try {
-      await sending;
-      setTimeout(() => bubble.remove(), 3000);
+      const answer = await sending;
+      if (mayBeCommand) showResult(await answer.json());
+      else setTimeout(() => bubble.remove(), 3000);
     } catch (error) {
-      bubble.remove();
+      bubble?.remove();
       this.lost = { text, key };
       this.fields.text.value = [text, this.fields.text.value].filter(Boolean).join("\n");
       this.attach(files);

@@ -73,14 +73,20 @@ async function post(form, submitter) {
     if (done.sheet) return showSheet(done.sheet);
     sheet.close();
     form.reset();
-    if (done.restyle) restyle();
-    if (done.say) say(done.say);
-    if (done.agent) openAgent(done.agent);
-    if (done.thread) openThread(done.thread);
-    announce("changed");
+    showResult(done);
   } finally {
     form.ariaBusy = "false";
   }
+}
+
+/** Does what a `FormResult` says. */
+export function showResult(done) {
+  if (done.sheet) showSheet(done.sheet);
+  if (done.restyle) restyle();
+  if (done.say) say(done.say);
+  if (done.agent) openAgent(done.agent);
+  if (done.thread) openThread(done.thread);
+  announce("changed");
 }
 
 function restyle() {

@@ -10,10 +10,9 @@ from typing import Any
 
 import gradio as gr
 
-from ....agent import Agent
+from ....agent import Agent, DateOrderNeeded, ImportReport
+from ....agent.messaging import presenters
 from ....config.errors import EverthreadError, InputError
-from ....memory.importers.report import ImportReport
-from ....memory.importers.times import DateOrderNeeded
 from ..markup import Markup, button, card, empty, join, plain, table
 from ..page import TabPage
 
@@ -155,6 +154,6 @@ def _results(agent: Agent, reports: list[ImportReport]) -> Markup:
         cards.append(card(_without_folder(agent, each.path), body, meta=each.format + threads))
     cards.append(empty("Keyword search works now. Vectors follow, newest first."))
     if agent.memory.extracts and (cost := agent.memory.extraction_estimate()).texts:
-        price = f"{cost.texts:,} texts: {cost}. The newest are mined first."
+        price = f"{presenters.estimate(cost)} The newest are mined first."
         cards.append(card("Mine them for facts?", plain(price), buttons=[button("Mine", "mine")]))
     return join(cards)

@@ -223,10 +223,7 @@ def _build_personalities(page: TabPage, tab: gr.Tab) -> None:
         return names, draft, opened, history
 
     def restore(name: str, event: gr.EventData, request: gr.Request) -> tuple[Any, ...]:
-        personalities = page.agent(request).memory.personalities
-        for each in personalities.versions(name):
-            if each.id == event.id:
-                personalities.save(name, each.source)
+        page.agent(request).memory.personalities.restore(name, event.id)
         return load(name, request)
 
     with gr.Row():

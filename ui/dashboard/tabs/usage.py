@@ -7,9 +7,8 @@ from datetime import datetime, timedelta
 import gradio as gr
 
 from ....agent import Agent
+from ....agent.messaging.presenters import budget_shares, total_cost
 from ....config.wording import dollars
-from ....record.spending.shares import TITLES
-from ....record.usage import total_cost
 from ..markup import Markup, button, card, empty, join, plain, render, table
 from ..page import TabPage
 
@@ -67,16 +66,16 @@ def _share(part: int, whole: int) -> str:
 
 def _budget_card(agent: Agent) -> Markup:
     today = agent.background.budget()
+    shares = zip(today.shares.values(), budget_shares(today), strict=True)
     rows = [
-        (TITLES[share].capitalize(), f"{spent.tokens:,}", dollars(spent.dollars))
-        for share, spent in today.shares.items()
+        (title.capitalize(), tokens, cost)
+        for spent, (title, tokens, cost) in shares
         if spent.tokens or spent.images
     ]
-    body = (
-        [plain(f"{today.reached} Work that meets it waits until midnight.")]
-        if today.reached
-        else []
-    )
-    body += [table(("Work", "Tokens", "Known cost"), rows)] if rows else []
+    body = []
+    if today.reached:
+        body.append(plain(f"{today.reached} Work that meets it waits until midnight."))
+    if rows:
+        body.append(table(("Work", "Tokens", "Known cost"), rows))
     more = button("Allow more today", "more", style="primary" if today.reached else "")
     return card("Today's budget for unattended work", join(body), meta=str(today), buttons=[more])
