@@ -12,7 +12,7 @@ from ..config.errors import InputError
 from ..config.limits import RECALL_HITS
 from ..memory.search.hits import Hit, as_hits
 from ..memory.search.scope import Scope
-from ..record.items import Kind
+from ..record.items import BuiltInKind
 from ..record.schema import items
 from .agent import Agent
 from .store_values import Value, Values, recall_within
@@ -73,7 +73,7 @@ class MemoryStore(BaseStore):
 
     def _search_memory(self, op: SearchOp) -> list[SearchItem]:
         kind = "/".join(op.namespace_prefix[1:]) or None
-        if kind not in (None, *get_args(Kind)):
+        if kind not in (None, *get_args(BuiltInKind)):
             raise InputError(f"{kind!r} is no kind of memory. Try 'message', 'fact' or 'document'.")
         scope, limit = Scope(kind=kind), RECALL_HITS if op.filter else op.offset + op.limit
         if op.query:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NewType
 
 from sqlalchemy import Column, Connection, Select, bindparam, select
 
@@ -12,7 +12,7 @@ from .database import in_batches
 from .details import Citation, StoredDetail
 from .schema import items, sources
 
-Kind = Literal[
+BuiltInKind = Literal[
     "message",
     "observation",
     "fact",
@@ -30,6 +30,12 @@ Kind = Literal[
     "schedule",
     "proposal",
 ]
+FeatureKind = NewType("FeatureKind", str)
+"""A kind that a feature declares itself, as `RECIPE = FeatureKind("recipe")`.
+
+Recall finds it unless its draft says not to, and erasure searches all of its detail.
+"""
+Kind = BuiltInKind | FeatureKind
 Role = Literal["user", "assistant", "other"]
 Origin = Literal["owner", "agent", "other", "external"]
 

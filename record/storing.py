@@ -15,14 +15,9 @@ from .projections import projections_of
 from .schema import items
 from .withdrawal import mark_changed
 
-_SEARCHED: tuple[Kind, ...] = (
-    "message",
-    "observation",
-    "fact",
-    "entity",
-    "document",
-    "episode",
-    "slice",
+_NEVER_SEARCHED: tuple[Kind, ...] = (
+    *("profile", "note", "proposal", "personality", "schedule"),
+    *("tool_call", "tool_result", "enclosure", "guide"),
 )
 LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
 
@@ -143,5 +138,5 @@ def _row(item_id: int, draft: Draft) -> dict[str, Any]:
         "detail": draft.detail and draft.detail.stored(),
         "tainted": draft.tainted,
         "replaced": False,
-        "space": "" if draft.searched and draft.kind in _SEARCHED else None,
+        "space": "" if draft.searched and draft.kind not in _NEVER_SEARCHED else None,
     }

@@ -20,7 +20,7 @@ from everthread.record.details import (
     ToolCallDetail,
     ToolResultDetail,
 )
-from everthread.record.items import load_item
+from everthread.record.items import FeatureKind, load_item
 from everthread.record.storing import Draft, revise, store
 
 STORED_KEYS = {
@@ -69,13 +69,28 @@ def test_an_empty_value_is_told_from_none():
     assert NoteDetail().stored() == {"certainty": "guess", "rests_on": None}
 
 
-def test_a_class_from_outside_is_stored_and_a_revision_keeps_unknown_keys(open_agent):
-    @dataclass(frozen=True, kw_only=True)
-    class RecipeDetail(Detail):
-        serves: int = 0
+RECIPE = FeatureKind("recipe")
 
-    draft = Draft("note", "Soup", "owner", detail=RecipeDetail(serves=2, unknown={"salt": 1}))
-    with open_agent().memory.record.write() as db:
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeDetail(Detail):
+    cook: str = ""
+
+
+def test_a_revision_keeps_unknown_keys(memory):
+    draft = Draft(RECIPE, "Soup", "owner", detail=RecipeDetail(cook="Ana", unknown={"salt": 1}))
+    with memory.record.write() as db:
         (item_id,) = store(db, [draft])
-        revise(db, item_id, replace(draft, detail=RecipeDetail(serves=4)))
-        assert load_item(db, item_id).detail == {"serves": 4, "salt": 1}
+        revise(db, item_id, replace(draft, detail=RecipeDetail(cook="Ilse")))
+        assert load_item(db, item_id).detail == {"cook": "Ilse", "salt": 1}
+
+
+def test_a_kind_from_outside_is_recalled_and_erased_but_not_trusted(open_agent):
+    agent = open_agent()
+    draft = Draft(RECIPE, "Sorrel soup", "owner", detail=RecipeDetail(cook="Ilse Quokkaberg"))
+    with agent.memory.record.write() as db:
+        (item_id,) = store(db, [draft])
+        assert not load_item(db, item_id).is_trusted
+    assert [(hit.kind, hit.text) for hit in agent.memory.recall("sorrel")] == [(RECIPE, draft.text)]
+    agent.forget(agent.preview_forgetting(matching="Quokkaberg"))
+    assert agent.memory.recall("sorrel") == []
