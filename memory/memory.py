@@ -21,6 +21,7 @@ from ..record.traces import Traces
 from ..record.usage import UsageLedger
 from .background_model import has_background_model
 from .batches.tables import unmined
+from .entities import names
 from .entities.entities import Entities
 from .erasure.plans import Preview, Target, preview
 from .explaining import Explanation, explain
@@ -35,6 +36,7 @@ from .importers.choices import Choices, DateOrder, SameName
 from .importers.importer import ImportReport
 from .importers.importing import FindExport, import_paths
 from .importers.times import parse_time
+from .index import terms
 from .index.indexer import INDEX_JOB, Progress, no_progress
 from .observations import log
 from .observations.log import Observation
@@ -281,6 +283,9 @@ class Memory:
         self.entities.close()
         self.search.close()
         self.record.close()
+        # These caches belong to the process, and must not keep this agent's words.
+        terms.clear_caches()
+        names.clear_caches()
 
     def _entity_arm(self, indexes: Indexes, query: Query) -> list[int]:
         return search_graph(self.entities.graph(), indexes, query)

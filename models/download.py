@@ -81,6 +81,7 @@ class _Downloads:
             listener()
 
 
+# The model cache belongs to the machine, not to an agent.
 downloads = _Downloads()
 
 

@@ -23,6 +23,7 @@ _RECORDING = re.compile(
     re.DOTALL,
 )
 
+# One for the process, so that the model is loaded once. It keeps nothing of a recording.
 _worker = SubprocessWorker()
 
 

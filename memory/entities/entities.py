@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import product
 
 from sqlalchemy import Connection, func, select
@@ -89,7 +90,8 @@ class Entities:
                 done += scanning.scan_next(db) or total
         yield total, total
         try:
-            while self._may_embed() and translations.compare_next(self._record, self._embedder):
+            compare = partial(translations.compare_next, self._record, self._embedder)
+            while self._may_embed() and compare(lambda: self._unrelated):
                 yield total, total
         except ModelError:  # The indexer reports it.
             self._embed_after = time.monotonic() + _RETRY_EMBEDDER_SECONDS
@@ -116,6 +118,10 @@ class Entities:
         """Delete this home's part of Neo4j, before the home itself is deleted."""
         if self._projection:
             self._projection.drop()
+
+    @cached_property
+    def _unrelated(self) -> float:
+        return translations.similarity_of_unrelated_words(self._embedder)
 
     def close(self) -> None:
         if self._projection:

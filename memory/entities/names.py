@@ -164,6 +164,12 @@ def _given(text: str, script: Script) -> frozenset[str]:
     return frozenset(found or ())
 
 
+def clear_caches() -> None:
+    """Drop the names that are cached. A name reads the same for every agent."""
+    for cached in (read_name, read_word, romanised, outline):
+        cached.cache_clear()
+
+
 @cache
 def _given_names() -> tuple[dict[str, set[str]], dict[str, set[str]]]:
     listed, derived = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)

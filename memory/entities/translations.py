@@ -1,6 +1,6 @@
 """Merges what only the embedder can see is the same: Germany and 德国, sister and сестра."""
 
-from functools import lru_cache
+from collections.abc import Callable
 
 import numpy as np
 from sqlalchemy import Connection, bindparam
@@ -27,14 +27,14 @@ def unembedded(db: Connection, space: str, limit: int = _BATCH) -> list[Label]:
     return [Label(*row) for row in db.execute(waiting)]
 
 
-def compare_next(record: Record, embedder: Embedder) -> bool:
+def compare_next(record: Record, embedder: Embedder, unrelated: Callable[[], float]) -> bool:
     """Embed some new labels and merge their translations. False if there were none."""
     with record.read() as db:
         new = unembedded(db, embedder.space)
     if not new:
         return False
     vectors = embedder.embed([_text(label) for label in new])
-    floor = _similarity_of_unrelated_words(embedder)
+    floor = unrelated()
     rows = [
         {"label": label.id, "space": embedder.space, "vector": vector.astype("<f2").tobytes()}
         for label, vector in zip(new, vectors, strict=True)
@@ -50,8 +50,7 @@ def compare_next(record: Record, embedder: Embedder) -> bool:
     return True
 
 
-@lru_cache(maxsize=1)
-def _similarity_of_unrelated_words(embedder: Embedder) -> float:
+def similarity_of_unrelated_words(embedder: Embedder) -> float:
     unrelated = embedder.embed(_UNRELATED)
     return float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean())
 

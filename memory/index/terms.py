@@ -178,6 +178,19 @@ def _native_stems(words: Iterable[str], languages: list[str]) -> list[str]:
     return list(chain.from_iterable(map(_other_stems, words, repeat(tuple(languages)))))
 
 
+@lru_cache(maxsize=20_000)
+def terms_of_word(word: str) -> list[str]:
+    return terms_of(word)
+
+
+def clear_caches() -> None:
+    """Drop the words that are cached. A word's terms are the same for every agent."""
+    for cached in (terms_of_word, _other_stems, _stem):
+        cached.cache_clear()
+    _TERMS_IN.clear()
+    _WORDS_IN.clear()
+
+
 @lru_cache(maxsize=50_000)
 def _other_stems(word: str, languages: tuple[str, ...]) -> tuple[str, ...]:
     if len(word) <= 3 or _script(word) != "LATIN":

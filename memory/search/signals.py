@@ -5,13 +5,12 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
 
 from ...config.errors import ModelError
-from ..index.terms import folded, is_unspaced, terms_of, word_at
+from ..index.terms import folded, is_unspaced, terms_of_word, word_at
 from ..index.vectors import similarities
 from . import cues
 from .arms import ARMS_WITH_SIGNALS, TELLING_DELAY, Indexes
@@ -42,7 +41,6 @@ _CODE = re.compile(r"\d{3}|[a-z]\d")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 _PREFIX_LETTERS = 4
-_terms_of_word = lru_cache(maxsize=20_000)(terms_of)
 
 
 @dataclass(frozen=True)
@@ -224,7 +222,7 @@ def find_terms(terms: Sequence[str], texts: Sequence[str]) -> tuple[Column, Colu
         unspaced, at = is_unspaced(term), -1
         while (at := whole.find(start, at + 1)) >= 0:
             word = "" if unspaced else word_at(whole, at)
-            if unspaced or (word and term in _terms_of_word(word)):
+            if unspaced or (word and term in terms_of_word(word)):
                 text = bisect_right(ends, at)
                 present[row, text], at = True, ends[text] - 1
             elif word and len(start) == _PREFIX_LETTERS:

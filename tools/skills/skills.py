@@ -98,6 +98,7 @@ class Skills:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._cached = lru_cache(maxsize=1024)(_skill_or_problem)
 
     def all(self) -> dict[str, Skill]:
         """By name, as their files are now. One that cannot be read is left out."""
@@ -165,10 +166,9 @@ class Skills:
             except OSError:
                 yield f"{folder}: is not a folder with a {FILE_NAME}."
             else:
-                yield _skill_or_problem(folder, state.st_mtime_ns, state.st_size)
+                yield self._cached(folder, state.st_mtime_ns, state.st_size)
 
 
-@lru_cache(maxsize=1024)
 def _skill_or_problem(folder: Path, *_version: int) -> Skill | str:
     try:
         return Skill.read(folder)

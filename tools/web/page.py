@@ -16,6 +16,7 @@ _DOCUMENTS = (b"%PDF-", b"PK\x03\x04")
 _ARTICLE_CHARS = 200
 
 
+# One child process for all agents. It keeps nothing of a page.
 _parser = SubprocessWorker()
 
 
