@@ -4,13 +4,11 @@ import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select
 
 from ..checkpoints.lazy import LazyCheckpoints
-from ..config.paths import Home
 from ..features.feature import Feature
 from ..memory.memory import Memory
 from ..memory.search.candidates import Candidate, Rankings, ranks_by_item
@@ -197,11 +195,6 @@ class Inspection(Feature):
             )
             for hit in self.items(final | by_fusion)
         ]
-
-
-def uploads_of(home: Home) -> Path:
-    """Where the dashboard's uploads wait to be read. Any erasure empties it."""
-    return (home.parent or home).root / "uploads"
 
 
 def _next_nodes(channels: dict[str, Any]) -> list[str]:

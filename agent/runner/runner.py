@@ -117,6 +117,8 @@ class Runner:
         try:
             run = await asyncio.to_thread(self.lifecycle.get, run_id)
             async with self.holding(run.thread_id):
+                if self.is_closing:  # It got the thread from a turn that was cut off.
+                    raise Stopped
                 run, goes_on = await asyncio.to_thread(self.lifecycle.reopen, run_id)
                 if goes_on:
                     await self._drive(run, emit, resuming=True)
