@@ -11,9 +11,8 @@ from ..features.feature import Confirmation, Feature, FeatureContext, Periodic
 from ..features.shelf.topics.slicer import SLICE_JOB
 from ..memory import status
 from ..memory.background_model import has_background_model
-from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB
+from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, NIGHT_JOB
 from ..memory.facts.portraits import PORTRAITS_JOB
-from ..memory.facts.unconsolidated import NIGHT_JOB
 from ..memory.observations.keeper import REBUILD_JOB
 from ..memory.observations.writers import OBSERVE_JOB
 from ..memory.status import MemoryStatus

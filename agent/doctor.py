@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from ..config.errors import EverthreadError, StorageError
+from ..config.health import Check
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, resolve
 from ..config.settings import Settings
 from ..features.export.occupancy import readable
 from ..memory.compression import COMPRESSORS
-from ..memory.health import Check, check_entities, check_storage
+from ..memory.health import check_entities, check_storage
 from ..memory.index.keywords import KEYWORD_BACKENDS
 from ..memory.observations.writers import OBSERVERS, REFLECTORS
 from ..memory.personalities import unreadable_files

@@ -8,11 +8,11 @@ from typing import Any
 
 from ..config.editing import update_settings
 from ..config.errors import EverthreadError, InputError, ModelError, ModelNotFound, RequestRefused
+from ..config.health import Check
 from ..config.loading import read_file, validate
 from ..config.models import Endpoint
 from ..config.paths import Home
 from ..config.settings import Settings
-from ..memory.health import Check
 from ..models.catalog import ModelInfo, best_first, is_ollama, suggest
 from ..models.probe import ProbeResult, probe_model
 from ..models.providers import OTHER, PROVIDERS, api_of, model_name, provider_of, url_of

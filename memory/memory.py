@@ -34,8 +34,8 @@ from .facts.portraits import PORTRAITS_JOB, portrait_id
 from .facts.sharing import set_shared, shared_facts
 from .importers.choices import Choices, DateOrder, SameName
 from .importers.importer import ImportReport
-from .importers.importing import FindExport, import_paths
 from .importers.times import parse_time
+from .importing import FindExport, import_paths
 from .index import terms
 from .index.indexer import INDEX_JOB, Progress, no_progress
 from .observations import log

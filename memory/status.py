@@ -17,9 +17,8 @@ from .background_model import has_background_model
 from .batches.skipping import Span
 from .batches.tables import set_aside, unmined
 from .facts import backlog
-from .facts.backlog import EXTRACT_JOB
+from .facts.backlog import EXTRACT_JOB, NIGHT_JOB
 from .facts.estimating import Estimate, estimate
-from .facts.unconsolidated import NIGHT_JOB
 from .observations.writers import OBSERVE_JOB
 
 _EXCERPT_CHARS = 80

@@ -11,9 +11,9 @@ from sqlalchemy import Connection, select
 from ...config.errors import InputError
 from ...memory.background_model import BackgroundModel
 from ...memory.batches.reader import Batch, Reader
-from ...memory.facts import history, unconsolidated
+from ...memory.facts import history
+from ...memory.facts.backlog import NIGHT_JOB
 from ...memory.facts.portraits import PORTRAITS_JOB
-from ...memory.facts.unconsolidated import NIGHT_JOB
 from ...memory.memory import Memory
 from ...memory.search.engine import Search
 from ...memory.search.scope import Scope
@@ -21,7 +21,7 @@ from ...record.items import Item, load_items, parse_id
 from ...record.leases import Lease
 from ...record.schema import items, sources
 from ..feature import FeatureContext
-from . import journal, profile, proposer
+from . import journal, profile, proposer, unconsolidated
 from .changes import Judge, MemoryChange, Verdict
 from .journal import JournalEntry, NightRun
 from .proposer import Material

@@ -10,7 +10,7 @@ from ...config.errors import InputError, SettingsError
 from ...memory.background_model import has_background_model
 from ...memory.erasure.erasing import Intent
 from ...memory.facts import history, policy
-from ...memory.facts.unconsolidated import NIGHT_JOB
+from ...memory.facts.backlog import NIGHT_JOB
 from ...memory.memory import Memory
 from ...record.items import parse_id
 from ...record.jobs import NotNow

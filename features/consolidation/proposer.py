@@ -10,7 +10,6 @@ from ...config.limits import storable
 from ...memory.background_model import BackgroundModel, numbered
 from ...memory.batches import samples
 from ...memory.batches.reader import Batch
-from ...memory.facts import unconsolidated
 from ...memory.facts.extraction import neighbours
 from ...memory.memory import Memory
 from ...memory.quoting import as_one_line, stamp
@@ -18,7 +17,7 @@ from ...models.structured import read_list
 from ...models.tokens import head_within
 from ...record.details import Detail
 from ...record.items import PRIVATE, Item, any_untrusted, derived_from, load_items
-from . import profile
+from . import profile, unconsolidated
 from .changes import Action, MemoryChange
 
 MOST_PROPOSALS = 60

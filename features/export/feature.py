@@ -6,11 +6,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from ...config.errors import EverthreadError, StorageError
+from ...config.health import Check
 from ...config.paths import Home
 from ...config.settings import Settings
 from ...memory.erasure.erasing import Intent
 from ...memory.erasure.plans import Preview
-from ...memory.health import Check
 from ...record.database import has_record
 from ...record.runs.run import TO_OWNER
 from ..feature import Feature, FeatureContext, Periodic

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...config.errors import InputError, ModelError, SettingsError
+from ...config.health import Check
 from ...config.limits import checked_name, storable
 from ...config.paths import Home, user_path
 from ...config.settings import Settings
 from ...memory.facts.backlog import BACKLOG_JOB
-from ...memory.health import Check
 from ...memory.importers.report import ImportReport
 from ...memory.index.indexer import INDEX_JOB
 from ..feature import Feature, FeatureContext, JobHandler, Periodic

@@ -9,12 +9,12 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 
 from ...config.errors import EverthreadError, InputError
+from ...config.health import Check
 from ...config.paths import Home
 from ...config.settings import Settings
 from ...memory.budgets import Budgets
 from ...memory.erasure.erasing import Intent
 from ...memory.erasure.plans import Preview, Target
-from ...memory.health import Check
 from ...memory.quoting import defused
 from ...record.items import PRIVATE
 from ...record.runs.run import Run

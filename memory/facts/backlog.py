@@ -21,6 +21,7 @@ from ..batches.tables import unmined
 IDLE_JOB = "idle"
 EXTRACT_JOB = "extract"
 BACKLOG_JOB = "backlog"
+NIGHT_JOB = "consolidate"
 DOCUMENTS_LANE = 0
 REPLY_TOKENS = 150
 """A reply is read only as context for what follows it, so only its end is."""

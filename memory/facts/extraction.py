@@ -20,11 +20,10 @@ from ..quoting import as_one_line, author, stamp
 from ..search.engine import Search
 from ..search.scope import Scope
 from . import backlog, history, policy
-from .backlog import Portion
+from .backlog import NIGHT_JOB, Portion
 from .claims import Claim, as_proposal, can_hold_facts, is_quoted
 from .facts import wording_of
 from .policy import Proposal
-from .unconsolidated import NIGHT_JOB
 from .verifying import supersedes
 
 _EXTRACT_PROMPT = Path(__file__).with_name("extract.md").read_text(encoding="utf-8")

@@ -12,9 +12,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ...config.errors import InputError
+from ...config.health import Check
 from ...config.paths import Home
 from ...config.sections import McpServer
-from ...memory.health import Check
 from ..images.store import ImageStore
 from ..tool import Arguments, Tool, ToolContext
 from .connection import McpConnection

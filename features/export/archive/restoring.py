@@ -20,8 +20,8 @@ from ....memory.entities import labels
 from ....memory.entities import tables as graph
 from ....memory.entities.tables import log_changes
 from ....memory.importers.entries import InputFile, entries_at, refusal
-from ....memory.importers.importing import Restore
 from ....memory.importers.report import ImportReport
+from ....memory.importing import Restore
 from ....memory.index import keywords
 from ....memory.index.indexer import Progress
 from ....record import withdrawal

@@ -315,7 +315,7 @@ def test_an_older_import_does_not_end_what_was_said_again_since(agent, model, tm
 def test_the_night_reads_facts_from_talk_before_those_of_a_large_import(
     agent, model, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("everthread.memory.facts.unconsolidated.FACTS_A_RUN", 2)
+    monkeypatch.setattr("everthread.features.consolidation.unconsolidated.FACTS_A_RUN", 2)
     old = [(f"I own thing{number}x", f"The owner owns thing{number}x.") for number in range(14)]
     model.default["extract"] = finds(TEA, *old)
     agent.memory.import_file(write_history(tmp_path / "old.jsonl", *(said for said, _ in old)))

@@ -6,18 +6,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import get_args
 
-from ...config.errors import InputError
-from ...config.paths import Home, StrPath, user_path
-from ...record.database import Record
-from ...record.storing import LAST_ID
-from ..documents.library import DocumentImport
-from ..facts import backlog
-from ..index.indexer import Progress
-from .choices import Choices, DateOrder
-from .entries import InputFile, entries_at, refusal
-from .files import sort_out
-from .importer import Import
-from .report import ImportReport
+from ..config.errors import InputError
+from ..config.paths import Home, StrPath, user_path
+from ..record.database import Record
+from ..record.storing import LAST_ID
+from .documents.library import DocumentImport
+from .facts import backlog
+from .importers.choices import Choices, DateOrder
+from .importers.entries import InputFile, entries_at, refusal
+from .importers.files import sort_out
+from .importers.importer import Import
+from .importers.report import ImportReport
+from .index.indexer import Progress
 
 # An import that costs less than this to mine for facts is mined without asking.
 _UNASKED_TOKENS = 6_000

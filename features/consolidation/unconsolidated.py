@@ -7,15 +7,14 @@ from functools import cache
 
 from sqlalchemy import BindParameter, Connection, Select, bindparam, func, select
 
-from ...features.consolidation import profile
-from ...features.consolidation.tables import nights
+from ...memory.batches import skipping
+from ...memory.facts import history
+from ...memory.facts.backlog import BACKLOG_JOB, NIGHT_JOB
 from ...record.items import PRIVATE, Item, load_items
 from ...record.schema import facts, items, revisions, runs
-from ..batches import skipping
-from . import history
-from .backlog import BACKLOG_JOB
+from . import profile
+from .tables import nights
 
-NIGHT_JOB = "consolidate"
 FACTS_A_RUN = 40
 
 # A fact that is still being talked about may yet be put right.
