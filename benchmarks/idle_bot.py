@@ -23,13 +23,13 @@ async def share_of_a_core() -> float:
 
 async def measure() -> None:
     from everthread.agent import Agent
-    from everthread.telegram_bot.bot import run_bot
+    from everthread.agent.messaging.server import run_channel
 
     alone = with_bot = 0.0
     async with Agent.open() as agent:
         for _ in range(ROUNDS):
             alone += await share_of_a_core() / ROUNDS
-            bot = asyncio.create_task(run_bot(agent))
+            bot = asyncio.create_task(run_channel(agent, "telegram"))
             with_bot += await share_of_a_core() / ROUNDS
             bot.cancel()
             await asyncio.wait([bot])

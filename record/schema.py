@@ -27,7 +27,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0014"
+REVISION = "0015"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -67,6 +67,8 @@ class TableInfo:
     page: Callable[[Row], Sequence[object]] | None = None
     """Gives its items a page in an export, with this in the heading of each."""
     rights: Rights | None = None
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """Brings a row of an older export to today's columns."""
 
 
 def exported(**more: Any) -> dict[str, TableInfo]:

@@ -1,6 +1,10 @@
 """The connection to the Bot API, and what each of its failures says about a request's fate."""
 
-from typing import Any, Literal
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any, TypeVar
 
 from aiogram import Bot
 from aiogram.client.session.aiohttp import AiohttpSession
@@ -9,6 +13,7 @@ from aiogram.exceptions import (
     AiogramError,
     TelegramAPIError,
     TelegramNetworkError,
+    TelegramNotFound,
     TelegramRetryAfter,
     TelegramServerError,
     TelegramUnauthorizedError,
@@ -17,23 +22,24 @@ from aiogram.methods import Response, TelegramMethod
 from aiohttp import ClientConnectorError, ClientError, ConnectionTimeoutError
 from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 
+from ..agent.messaging.channel import Fate, backoff
 from ..config.errors import SettingsError, one_line
 from ..config.network import proxies_for, tls_context
 from ..config.sections import TelegramSettings
 
-FIRST_WAIT_SECONDS = 1.0
-_LONGEST_WAIT_SECONDS = 60
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
 _GATEWAY_STATUSES = (502, 504)
 _PROXY_FAILURES = (ProxyError, ProxyConnectionError, ProxyTimeoutError)
 _NEVER_LEFT = (ClientConnectorError, ConnectionTimeoutError, *_PROXY_FAILURES)
 
 FAILURES = (AiogramError, ClientError, OSError, EOFError, *_PROXY_FAILURES)
 
-Fate = Literal["not yet", "refused", "unknown"]
-
 
 class RawUpdates(TelegramMethod[list[dict[str, Any]]]):
-    """Unparsed, so that one update that cannot be read does not hold up the rest."""
+    """getUpdates, left unparsed so that one unreadable update does not hold up the rest."""
 
     __returning__ = list[dict[str, Any]]
     __api_method__ = "getUpdates"
@@ -72,6 +78,22 @@ def connect(settings: TelegramSettings) -> Bot:
     return Bot(settings.token.get_secret_value(), session)
 
 
+async def persist(bot: Bot, request: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a request that does no harm twice, until Telegram answers it."""
+    for failures in count():
+        try:
+            return await request()
+        except (TelegramUnauthorizedError, TelegramNotFound):
+            raise SettingsError(
+                "Telegram does not know this bot. Copy telegram.token from BotFather again."
+            ) from None
+        except FAILURES as error:
+            seconds = wait_after(error, failures)
+            log.warning("Telegram: %s. Trying again in %.0f s.", cause_of(error, bot), seconds)
+            await asyncio.sleep(seconds)
+    raise AssertionError
+
+
 def fate_of(error: BaseException) -> Fate:
     if isinstance(error, _NEVER_LEFT) or isinstance(error.__cause__, _NEVER_LEFT):
         return "not yet"
@@ -83,12 +105,10 @@ def fate_of(error: BaseException) -> Fate:
 
 
 def wait_after(error: BaseException, failures: int) -> float:
-    if isinstance(error, TelegramRetryAfter):
-        return error.retry_after
-    return min(FIRST_WAIT_SECONDS * 2 ** min(failures, 16), _LONGEST_WAIT_SECONDS)
+    return error.retry_after if isinstance(error, TelegramRetryAfter) else backoff(failures)
 
 
 def cause_of(error: BaseException, bot: Bot) -> str:
-    """Without the token, which is part of every URL, and without what was being sent."""
+    """The error in a line, without the token that every URL holds, or what was being sent."""
     cause = getattr(error, "message", None) or str(error) or type(error).__name__
     return one_line(cause.replace(bot.token.partition(":")[2], "…"), 200)

@@ -1,127 +1,147 @@
-"""What a letter in the outbox holds, and the requests that would deliver it."""
+"""Reads what Telegram messages hold: words, quotes, files, and cards such as polls."""
 
+import asyncio
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
-from aiogram.methods import EditMessageText, SendDocument, SendMessage, SendPhoto, TelegramMethod
-from aiogram.types import (
-    BufferedInputFile,
-    InlineKeyboardButton,
-    InlineKeyboardMarkup,
-    LinkPreviewOptions,
-)
+from aiogram import Bot
+from aiogram.types import Message
 
-from ..agent import Agent
-from ..agent.messaging.addresses import ChatAddress
-from ..agent.messaging.outbox import OutboxEntry
-from ..config.errors import EverthreadError
-from ..record.items import derived_from, load_items
-from ..record.messages import Message
-from .formatting import Piece, formatted, plain
+from ..agent import Attachment, Quoted
+from ..agent.messaging.channel import MessageContents
+from .api import FAILURES, cause_of, fate_of, wait_after
+from .updates import UpdateReader, is_relayed, kind_of, replied_to, sender_of, text_of
 
-UPLOAD_BYTES = 50_000_000
-_PHOTO_BYTES = 10_000_000
-_PHOTOS = (".jpg", ".jpeg", ".png", ".webp")
-_BUTTONS_IN_A_ROW = 2
-# Telegram would fetch a link that a page talked the model into writing.
-_NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
-
-Content = Piece | BufferedInputFile
-Request = TelegramMethod[Any]
-
-
-def letters_for(name: str, agent: Agent, message: Message, place: ChatAddress) -> list[OutboxEntry]:
-    # With the time, since an agent made anew under an old name uses the same ids.
-    key = f"{name}:{message.id}:{message.time.timestamp()}"
-    counts = {"text": len(_pieces_of(agent, message)), "file": len(message.files)}
-    return [
-        OutboxEntry(
-            f"{kind}:{key}:{part}",
-            place.chat_id,
-            place.topic_id,
-            kind,
-            agent=name,
-            item_id=int(message.id),
-            part=part,
-            run_id=message.run_id if (kind, part) == ("text", 0) else None,
-        )
-        for kind in ("text", "file")
-        for part in range(counts[kind])
-    ]
+DOWNLOAD_BYTES = 20 * 2**20
+_DOWNLOAD_TRIES = 5
+_DOWNLOAD_SECONDS = 300
+_FILE_NAMES = {
+    "photo": "photo.jpg",
+    "voice": "voice.ogg",
+    "voice_note": "voice.ogg",
+    "audio": "audio.mp3",
+    "video_note": "video-note.mp4",
+    "video": "video.mp4",
+    "animation": "animation.mp4",
+    "document": "document",
+}
+_MADE_BY_OTHERS = ("audio", "video", "animation")
+_UNREADABLE_KINDS = {
+    "story": "Telegram does not show stories to bots. Send a screenshot or the words.",
+    "unknown": "I cannot read this kind of message. Send it as text, a photo or a file.",
+}
 
 
-def content_of(letter: OutboxEntry, agent: Agent) -> Content:
-    """A message is read only now, so one that was erased meanwhile is not sent."""
-    if letter.item_id is None:
-        text = letter.body["text"]
-        return draft_of(text) if letter.kind == "draft" else plain(text)[0]
-    message = agent.threads.message(str(letter.item_id))
-    if letter.kind == "text":
-        return _pieces_of(agent, message)[letter.part]
-    path = message.files[letter.part]
-    try:
-        if path.stat().st_size > UPLOAD_BYTES:
-            raise EverthreadError(f"a bot may send files of at most {UPLOAD_BYTES // 10**6} MB")
-        return BufferedInputFile(path.read_bytes(), path.name)
-    except OSError as error:
-        raise EverthreadError(f"the file cannot be read: {error.strerror}") from None
+class ContentReader:
+    """Gathers the contents of one turn's messages, and downloads their files."""
+
+    def __init__(self, bot: Bot, updates: UpdateReader) -> None:
+        self._bot, self._updates, self._found = bot, updates, MessageContents()
+
+    async def read(self, messages: Sequence[Message]) -> MessageContents:
+        quoted: set[int] = set()
+        for message in messages:
+            parent = replied_to(message)
+            await self._take(message, None if parent and parent.message_id in quoted else parent)
+            if parent:
+                quoted.add(parent.message_id)
+        return self._found
+
+    async def _take(self, message: Message, parent: Message | None) -> None:
+        quote = message.quote.text if message.quote else parent and text_of(parent)
+        if quote:
+            whose = _author_of(parent) if parent else "another chat"
+            self._found.quoted.append(Quoted(quote, f"the message being replied to, from {whose}"))
+        if message.reply_to_story:
+            self._found.quoted.append(
+                Quoted("(A story, which bots cannot see.)", "what is replied to")
+            )
+        if parent and not (parent.from_user and parent.from_user.id == self._bot.id):
+            await self._attach(_files_in(parent), relayed=True)
+        await self._attach(_files_in(message.external_reply), relayed=True)
+        described, files = _described(message), _files_in(message)
+        if not (message.text or described or files):
+            self._found.problems.append(_unreadable(kind_of(message)))
+        text = "\n".join(filter(None, [_with_links(message), described]))
+        is_card = message.contact or message.poll or message.game or message.invoice
+        if text and (is_relayed(message) or is_card):
+            self._found.quoted.append(Quoted(text, f"forwarded from {_author_of(message)}"))
+        elif text:
+            self._found.texts.append(self._updates.without_mention(text))
+        await self._attach(files, is_relayed(message))
+
+    async def _attach(self, files: list[tuple[str, Any]], relayed: bool) -> None:
+        for kind, file in files:
+            name = getattr(file, "file_name", None) or _FILE_NAMES[kind]
+            if (file.file_size or 0) > DOWNLOAD_BYTES:
+                limit = f"a bot gets files of at most {DOWNLOAD_BYTES >> 20} MB"
+                self._found.problems.append(f"{name} was left out: {limit}.")
+            elif (data := await self._download(file.file_id, name)) is not None:
+                is_anothers = relayed or kind in _MADE_BY_OTHERS
+                self._found.attachments.append(Attachment(name, data, forwarded=is_anothers))
+
+    async def _download(self, file_id: str, name: str) -> bytes | None:
+        for tries in count(1):
+            try:
+                stream = await self._bot.download(file_id, timeout=_DOWNLOAD_SECONDS)
+                return stream.read() if stream else None
+            except FAILURES as error:
+                if tries == _DOWNLOAD_TRIES or fate_of(error) == "refused":
+                    cause = cause_of(error, self._bot)
+                    self._found.problems.append(
+                        f"{name} could not be fetched ({cause}). Send it again."
+                    )
+                    break
+                await asyncio.sleep(wait_after(error, tries))
+        return None
 
 
-def draft_of(text: str) -> Piece:
-    return formatted(f"{text.rstrip()} …")[0]
+def _files_in(holder: Any) -> list[tuple[str, Any]]:
+    """The files of a message, of a reply to another chat or of a rich block, with their kinds."""
+    if rich := getattr(holder, "rich_message", None):
+        return [file for block in rich.blocks for file in _files_in(block)]
+    for kind in _FILE_NAMES:
+        if file := getattr(holder, kind, None):
+            return [(kind, file[-1] if kind == "photo" else file)]
+    live_photo = getattr(holder, "live_photo", None)
+    return _files_in(live_photo) if live_photo else []
 
 
-def requests_for(letter: OutboxEntry, content: Content) -> list[Request]:
-    """The best first. Each of the others is tried if Telegram refuses the one before."""
-    to: dict[str, Any] = {"chat_id": letter.chat_id, "message_thread_id": letter.topic_id or None}
-    if isinstance(content, BufferedInputFile):
-        is_photo = (content.filename or "").lower().endswith(_PHOTOS)
-        as_photo = [SendPhoto(photo=content, **to)] * (
-            is_photo and len(content.data) < _PHOTO_BYTES
-        )
-        return [*as_photo, SendDocument(document=content, **to)]
-    pieces = [content, content.unformatted()] if content.entities else [content]
-    if letter.message_id:
-        return [edit(letter.chat_id, letter.message_id, each, _keyboard(letter)) for each in pieces]
-    return [
-        SendMessage(
-            text=piece.text,
-            entities=piece.entities or None,
-            link_preview_options=_NO_PREVIEW,
-            reply_markup=_keyboard(letter),
-            # Proposals are made at night.
-            disable_notification=letter.key.startswith("confirm:") or None,
-            **to,
-        )
-        for piece in pieces
-    ]
+def _unreadable(kind: str) -> str:
+    known = f"I cannot read this kind of message ({kind.replace('_', ' ')})."
+    return _UNREADABLE_KINDS.get(kind, f"{known} Send it as text, a photo or a file.")
 
 
-def edit(
-    chat_id: int, message_id: int, piece: Piece, buttons: InlineKeyboardMarkup | None = None
-) -> Request:
-    return EditMessageText(
-        chat_id=chat_id,
-        message_id=message_id,
-        text=piece.text,
-        entities=piece.entities or None,
-        link_preview_options=_NO_PREVIEW,
-        reply_markup=buttons,
-    )
+def _with_links(message: Message) -> str:
+    """Its text, with the addresses that hide behind its words."""
+    hidden = (each.url for each in message.entities or message.caption_entities or () if each.url)
+    return "\n".join([text_of(message), *hidden]).strip()
 
 
-def _pieces_of(agent: Agent, message: Message) -> list[Piece]:
-    with agent.memory.record.read() as db:
-        made_from = load_items(db, derived_from(db, [int(message.id)]).get(int(message.id), ()))
-    # A reminder holds the owner's words, which are not Markdown.
-    is_verbatim = any(each.kind == "schedule" for each in made_from.values())
-    return plain(message.text) if is_verbatim else formatted(message.text)
+def _described(message: Message) -> str:
+    if place := message.location:
+        venue = f"{message.venue.title}, {message.venue.address}, " if message.venue else ""
+        return f"(Location: {venue}{place.latitude}, {place.longitude})"
+    if contact := message.contact:
+        return f"Contact: {contact.full_name}, {contact.phone_number}"
+    if poll := message.poll:
+        return f"Poll: {poll.question} ({' / '.join(each.text for each in poll.options)})"
+    if checklist := message.checklist:
+        lines = [f"[{'x' if t.completion_date else ' '}] {t.text}" for t in checklist.tasks]
+        return "\n".join([f"Checklist: {checklist.title}", *lines])
+    if offer := message.game or message.invoice:
+        return f"{kind_of(message).capitalize()}: {offer.title}. {offer.description}"
+    if dice := message.dice:
+        return f"{dice.emoji} (it shows {dice.value})"
+    if sticker := message.sticker:
+        return sticker.emoji or "(a sticker)"
+    return ""
 
 
-def _keyboard(letter: OutboxEntry) -> InlineKeyboardMarkup | None:
-    buttons = [
-        InlineKeyboardButton(text=label, callback_data=f"{letter.id}:{choice}")
-        for choice, label in (letter.body or {}).get("buttons", ())
-    ]
-    starts = range(0, len(buttons), _BUTTONS_IN_A_ROW)
-    rows = [buttons[start : start + _BUTTONS_IN_A_ROW] for start in starts]
-    return InlineKeyboardMarkup(inline_keyboard=rows) if rows else None
+def _author_of(message: Message) -> str:
+    if not (origin := message.forward_origin):
+        return message.via_bot.full_name if message.via_bot else sender_of(message)
+    names = (getattr(origin, name, None) for name in ("sender_user", "sender_chat", "chat"))
+    author = next(filter(None, names), None)
+    return author.full_name if author else getattr(origin, "sender_user_name", "someone")

@@ -18,11 +18,13 @@ _BREAKS = [re.compile(each) for each in (r"\n\n", r"\n", r"(?<=[.!?…]) |(?<=[�
 
 @dataclass(frozen=True)
 class Piece:
+    """The text of one message, with its formatting."""
+
     text: str
     entities: list[MessageEntity]
 
     def unformatted(self) -> "Piece":
-        """Without entities, and with the addresses that they hid."""
+        """The piece without entities, and with the addresses that they hid."""
         return Piece("\n".join([self.text, *(e.url for e in self.entities if e.url)]), [])
 
 
@@ -32,10 +34,6 @@ def plain(text: str) -> list[Piece]:
 
 def formatted(markdown: str) -> list[Piece]:
     return _split(read_markdown(markdown)) or plain(markdown)
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}…"
 
 
 def _split(styled: StyledText) -> list[Piece]:

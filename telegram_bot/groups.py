@@ -14,46 +14,44 @@ from aiogram.exceptions import TelegramMigrateToChat
 from aiogram.methods import Response, TelegramMethod
 from aiogram.types import Message
 
-from ..agent.messaging.addresses import Places
+from ..agent.messaging.addresses import ChatBindings
 
 
 class Groups:
-    def __init__(self, places: Places, listed: Collection[int]) -> None:
-        self._places, self._listed = places, listed
-        self._new_ids = places.upgrades()
+    """The groups of telegram.group_ids, each by both of its ids."""
 
-    def __contains__(self, chat_id: int) -> bool:
-        """Whether telegram.group_ids lists the group, by either of its ids."""
-        return chat_id in self._listed or self._new_ids.get(chat_id) in self._listed
+    def __init__(self, chats: ChatBindings, listed: Collection[int]) -> None:
+        self._chats, self._listed = chats, {str(each) for each in listed}
+        self._new_ids = chats.upgrades()
 
-    def under_first_id(self, message: Message) -> Message:
-        """The message with its group's first id. One that announces an upgrade is noted."""
-        chat = message.chat
+    def __contains__(self, chat: str) -> bool:
+        return chat in self._listed or self._new_ids.get(chat) in self._listed
+
+    def first_id(self, message: Message) -> str:
+        """The first id of the message's chat. A message that announces an upgrade is noted."""
+        chat = str(message.chat.id)
         if message.migrate_to_chat_id:
-            self._note_upgrade(chat.id, message.migrate_to_chat_id)
+            self._note_upgrade(chat, str(message.migrate_to_chat_id))
         if message.migrate_from_chat_id:
-            self._note_upgrade(message.migrate_from_chat_id, chat.id)
-        for first_id, new_id in list(self._new_ids.items()):
-            if chat.id == new_id:
-                return message.model_copy(update={"chat": chat.model_copy(update={"id": first_id})})
-        return message
+            self._note_upgrade(str(message.migrate_from_chat_id), chat)
+        return next((first for first, new in list(self._new_ids.items()) if new == chat), chat)
 
     async def redirect(
         self, make_request: NextRequestMiddlewareType[Any], bot: Bot, method: TelegramMethod[Any]
     ) -> Response[Any]:
         """An aiogram middleware that sends a request to its group's present id."""
-        chat_id = getattr(method, "chat_id", 0)
-        if not (new_id := self._new_ids.get(chat_id)):
+        chat = str(getattr(method, "chat_id", ""))
+        if not (new_id := self._new_ids.get(chat)):
             try:
                 return await make_request(bot, method)
             except TelegramMigrateToChat as moved:
-                new_id = moved.migrate_to_chat_id
-                await asyncio.to_thread(self._note_upgrade, chat_id, new_id)
+                new_id = str(moved.migrate_to_chat_id)
+                await asyncio.to_thread(self._note_upgrade, chat, new_id)
                 if hasattr(method, "message_id"):  # That number is another message's there.
                     raise
-        return await make_request(bot, method.model_copy(update={"chat_id": new_id}))
+        return await make_request(bot, method.model_copy(update={"chat_id": int(new_id)}))
 
-    def _note_upgrade(self, first_id: int, new_id: int) -> None:
+    def _note_upgrade(self, first_id: str, new_id: str) -> None:
         if first_id in self._listed and first_id not in self._new_ids:
-            self._places.note_upgrade(first_id, new_id)
+            self._chats.note_upgrade(first_id, new_id)
             self._new_ids[first_id] = new_id

@@ -2,24 +2,18 @@
 
 import asyncio
 import hmac
-import logging
 import secrets
-from collections.abc import Awaitable, Callable
-from itertools import count
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any, TypeGuard
 
 from aiogram import Bot
-from aiogram.exceptions import TelegramNotFound, TelegramUnauthorizedError
 from aiohttp import web
 
+from ..agent.messaging.channel import Json, Receive
 from ..config.errors import SettingsError
 from ..config.sections import TelegramSettings
-from .api import FAILURES, RawUpdates, cause_of, fate_of, wait_after
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
-Store = Callable[[list[dict[str, Any]]], Awaitable[None]]
+from .api import FAILURES, RawUpdates, cause_of, fate_of, persist
+from .updates import flatten_rich_messages
 
 _POLL_SECONDS = 30
 _BREATH_SECONDS = 0.2
@@ -27,23 +21,7 @@ _WANTED = ["message", "edited_message", "callback_query"]
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 
-async def persist(bot: Bot, request: Callable[[], Awaitable[T]]) -> T:
-    """Repeat a request that does no harm twice, until Telegram answers it."""
-    for failures in count():
-        try:
-            return await request()
-        except (TelegramUnauthorizedError, TelegramNotFound):
-            raise SettingsError(
-                "Telegram does not know this bot. Copy telegram.token from BotFather again."
-            ) from None
-        except FAILURES as error:
-            seconds = wait_after(error, failures)
-            log.warning("Telegram: %s. Trying again in %.0f s.", cause_of(error, bot), seconds)
-            await asyncio.sleep(seconds)
-    raise AssertionError
-
-
-async def poll(bot: Bot, store: Store) -> None:
+async def poll(bot: Bot, receive: Receive) -> None:
     await persist(bot, bot.delete_webhook)
     offset = None
     while True:
@@ -51,19 +29,19 @@ async def poll(bot: Bot, store: Store) -> None:
         updates = await persist(bot, lambda: bot(request, _POLL_SECONDS + 15))  # noqa: B023
         updates = [each for each in updates if _is_update(each)]
         if updates:
-            await store(updates)
+            await receive(_to_store(bot, updates))
         else:  # Not every server holds a poll open.
             await asyncio.sleep(_BREATH_SECONDS)
         # No offset is kept past its use: after a silent week, ids start anywhere.
         offset = max((each["update_id"] + 1 for each in updates), default=None)
 
 
-async def listen(bot: Bot, settings: TelegramSettings, store: Store) -> None:
-    """On a port of its own, so that opening it to Telegram does not open the dashboard."""
+async def serve_webhook(bot: Bot, settings: TelegramSettings, receive: Receive) -> None:
+    """Take posts on a port of its own, so that opening it does not open the dashboard."""
     chosen = settings.webhook_secret
     secret = chosen.get_secret_value() if chosen else secrets.token_urlsafe(32)
 
-    async def receive(request: web.Request) -> web.Response:
+    async def take(request: web.Request) -> web.Response:
         given = request.headers.get(_SECRET_HEADER, "").encode(errors="replace")
         if not hmac.compare_digest(given, secret.encode()):
             raise web.HTTPForbidden
@@ -73,7 +51,7 @@ async def listen(bot: Bot, settings: TelegramSettings, store: Store) -> None:
             update = None
         if not _is_update(update):
             raise web.HTTPBadRequest
-        await store([update])  # pyright: ignore[reportArgumentType]
+        await receive(_to_store(bot, [update]))
         return web.Response()
 
     async def register() -> None:
@@ -91,7 +69,7 @@ async def listen(bot: Bot, settings: TelegramSettings, store: Store) -> None:
             raise
 
     app = web.Application()
-    app.router.add_post("/{path:.*}", receive)
+    app.router.add_post("/{path:.*}", take)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     try:
@@ -105,5 +83,14 @@ async def listen(bot: Bot, settings: TelegramSettings, store: Store) -> None:
         await runner.cleanup()
 
 
-def _is_update(value: Any) -> bool:
+def _to_store(bot: Bot, updates: list[Json]) -> dict[str, Json]:
+    for each in updates:
+        flatten_rich_messages(each)
+        # A press comes with its card's text, which may be the very text that it is to erase.
+        with suppress(KeyError, TypeError):
+            del each["callback_query"]["message"]["text"]
+    return {f"{bot.id}:{each['update_id']}": each for each in updates}
+
+
+def _is_update(value: Any) -> TypeGuard[Json]:
     return isinstance(value, dict) and isinstance(value.get("update_id"), int)

@@ -1,83 +1,92 @@
-"""A place is a Telegram chat, or one topic of it. Each leads to one thread of one agent."""
+"""The address of a chat, and which thread of which agent each address leads to."""
 
 import json
 from dataclasses import asdict, dataclass
 from typing import Self
+from urllib.parse import quote, unquote
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import select
 
 from ...record.database import Record, get_property, set_property
 from .tables import outbox, places
 
-_UPGRADES = "telegram_upgrades"
-
 
 @dataclass(frozen=True)
 class ChatAddress:
-    chat_id: int
-    topic_id: int = 0
+    """A chat of a channel, or one topic of it. A private chat has its user's id."""
+
+    channel: str
+    chat: str
+    topic: str = ""
+    is_group: bool = False
 
     @classmethod
-    def of_channel(cls, channel: str) -> Self | None:
-        kind, *ids = channel.split(":")
-        return cls(*map(int, ids)) if kind == "telegram" else None
+    def parse(cls, text: str) -> Self | None:
+        """The reverse of `str`, which does not say whether the chat is a group."""
+        match text.split(":"):
+            case channel, chat, topic:
+                return cls(channel, unquote(chat), "" if topic == "0" else unquote(topic))
+        return None
 
-    @property
-    def channel(self) -> str:
-        return f"telegram:{self.chat_id}:{self.topic_id}"
-
-    @property
-    def is_group(self) -> bool:
-        return self.chat_id < 0
+    def __str__(self) -> str:
+        """As runs and messages carry it: channel:chat:topic, with 0 for no topic."""
+        topic = "%30" if self.topic == "0" else quote(self.topic)
+        return f"{self.channel}:{quote(self.chat)}:{topic or 0}"
 
 
 @dataclass(frozen=True)
-class Binding:
+class ChatBinding:
+    """Where a chat's messages go."""
+
     agent: str
     """A forked agent's name, or '' for the first agent."""
     thread_id: int
-    message_id: int | None = None
+    message_id: str | None = None
     run_id: int | None = None
 
 
-class Places:
-    def __init__(self, record: Record) -> None:
-        self._record = record
+class ChatBindings:
+    """The stored bindings of one channel's chats."""
 
-    def get(self, place: ChatAddress) -> Binding | None:
+    def __init__(self, record: Record, channel: str) -> None:
+        self._record, self._channel = record, channel
+        self._upgrades = f"{channel}_upgrades"
+
+    def get(self, address: ChatAddress) -> ChatBinding | None:
         query = select(places.c.agent, places.c.thread_id, places.c.message_id, places.c.run_id)
         with self._record.read() as db:
-            row = db.execute(query.where(_is(place))).first()
-        return Binding(*row) if row else None
+            row = db.execute(query.filter_by(**_key_of(address))).first()
+        return ChatBinding(*row) if row else None
 
-    def bind(self, place: ChatAddress, binding: Binding) -> None:
+    def bind(self, address: ChatAddress, binding: ChatBinding) -> None:
         with self._record.write() as db:
-            db.execute(places.delete().where(_is(place)))
-            db.execute(places.insert(), asdict(place) | asdict(binding))
+            db.execute(places.delete().filter_by(**_key_of(address)))
+            db.execute(places.insert(), _key_of(address) | asdict(binding))
 
-    def note_turn(self, place: ChatAddress, message_id: int | None, run_id: int) -> None:
+    def note_turn(self, address: ChatAddress, message_id: str | None, run_id: int) -> None:
+        change = places.update().values(message_id=message_id, run_id=run_id)
         with self._record.write(durable=False) as db:
-            db.execute(
-                places.update().where(_is(place)).values(message_id=message_id, run_id=run_id)
-            )
+            db.execute(change.filter_by(**_key_of(address)))
 
-    def upgrades(self) -> dict[int, int]:
-        """The new ids of the groups that became supergroups, by their first ids."""
+    def upgrades(self) -> dict[str, str]:
+        """The new ids that the service has given to chats, by their first ids."""
         with self._record.read() as db:
-            return dict(json.loads(get_property(db, _UPGRADES) or "[]"))
+            return dict(json.loads(get_property(db, self._upgrades) or "[]"))
 
-    def note_upgrade(self, first_id: int, new_id: int) -> None:
+    def note_upgrade(self, first_id: str, new_id: str) -> None:
         with self._record.write() as db:
-            known = json.loads(get_property(db, _UPGRADES) or "[]")
-            set_property(db, _UPGRADES, json.dumps([*known, [first_id, new_id]]))
-            # A supergroup numbers its messages afresh.
+            known = json.loads(get_property(db, self._upgrades) or "[]")
+            set_property(db, self._upgrades, json.dumps([*known, [first_id, new_id]]))
+            # The new chat numbers its messages afresh.
             for table in (places, outbox):
-                db.execute(table.update().where(table.c.chat_id == first_id), {"message_id": None})
+                rows = table.update().filter_by(channel=self._channel, chat_id=first_id)
+                db.execute(rows.values(message_id=None))
 
     def forks(self) -> list[str]:
+        query = select(places.c.agent).filter_by(channel=self._channel).where(places.c.agent != "")
         with self._record.read() as db:
-            return list(db.scalars(select(places.c.agent).where(places.c.agent != "").distinct()))
+            return list(db.scalars(query.distinct()))
 
 
-def _is(place: ChatAddress) -> ColumnElement[bool]:
-    return (places.c.chat_id == place.chat_id) & (places.c.topic_id == place.topic_id)
+def _key_of(address: ChatAddress) -> dict[str, str]:
+    return {"channel": address.channel, "chat_id": address.chat, "topic_id": address.topic}

@@ -1,11 +1,11 @@
 """What is to be sent. Each step is stored before the network is touched."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, select, true
 
 from ...config.errors import InputError
 from ...record.database import Record
@@ -20,37 +20,47 @@ _REMEMBERED = timedelta(days=30)
 _TROUBLED = outbox.c.state.in_(["doubt", "failed"])
 _WITHHELD = "[Not sent: something was erased while this waited.]"
 CLOSED = "closed:"
-CURSOR = "telegram_cursor"
-"""The property that holds the id of an agent's last message to have been looked at."""
+"""How the key of the note that closes a card begins."""
 
 
 @dataclass(frozen=True)
 class OutboxEntry:
+    """One message to a chat. A channel queues it once for each `key`."""
+
     key: str
-    """A letter is queued once for each key."""
-    chat_id: int
-    topic_id: int
+    channel: str
+    chat_id: str
+    topic_id: str
+    is_group: bool
     kind: Kind
     agent: str = ""
     item_id: int | None = None
     part: int = 0
+    """For a card, how often it has been replaced."""
     run_id: int | None = None
     """The run whose draft it replaces, or is."""
     body: Any = field(default=None, repr=False)
-    message_id: int | None = None
+    choices: list[str] | None = None
+    message_id: str | None = None
     state: State = "pending"
     attempts: int = 0
     due: datetime = field(default_factory=lambda: datetime.now(UTC))
     problem: str | None = None
     id: int = 0
 
+    @classmethod
+    def to(cls, address: ChatAddress, key: str, kind: Kind, **more: Any) -> Self:
+        return cls(
+            key, address.channel, address.chat, address.topic, address.is_group, kind, **more
+        )
+
     @property
-    def place(self) -> ChatAddress:
-        return ChatAddress(self.chat_id, self.topic_id)
+    def address(self) -> ChatAddress:
+        return ChatAddress(self.channel, self.chat_id, self.topic_id, self.is_group)
 
     @property
     def title(self) -> str:
-        """It quotes nothing, so it can be shown anywhere and outlive an erasure."""
+        """What it is, in words that quote nothing, and so can outlive an erasure."""
         if self.item_id is None:
             return "a question with buttons" if self.kind == "card" else "a note from the bot"
         of_agent = f" of the agent {self.agent}" if self.agent else ""
@@ -58,106 +68,112 @@ class OutboxEntry:
         return f"{piece} {self.part + 1} of message #{self.item_id}{of_agent}"
 
     def trouble(self, zone: tzinfo) -> str:
-        where = f"the group {self.chat_id}" if self.place.is_group else "you"
+        where = f"the group {self.chat_id}" if self.is_group else "you"
         fate = "may not have reached" if self.state == "doubt" else "could not be sent to"
         when = f"{self.due.astimezone(zone):%d %b at %H:%M}"
         return f"On {when}, {self.title} {fate} {where} ({self.problem})."
 
 
-def note(key: str, place: ChatAddress, text: str, kind: Kind = "note", **more: Any) -> OutboxEntry:
-    return OutboxEntry(key, place.chat_id, place.topic_id, kind, body={"text": text}, **more)
+def note(key: str, to: ChatAddress, text: str, kind: Kind = "note", **more: Any) -> OutboxEntry:
+    return OutboxEntry.to(to, key, kind, body={"text": text}, **more)
 
 
-def card(key: str, place: ChatAddress, text: str, **buttons: str) -> OutboxEntry:
-    """Each button is named by its choice."""
+def card(key: str, to: ChatAddress, text: str, buttons: Mapping[Any, str]) -> OutboxEntry:
+    """A question. `buttons` has each choice, with its label."""
     body = {"text": text, "buttons": list(buttons.items())}
-    return OutboxEntry(key, place.chat_id, place.topic_id, "card", body=body)
+    return OutboxEntry.to(to, key, "card", body=body, choices=list(buttons))
 
 
-_LETTERS = select(*(outbox.c[each.name] for each in fields(OutboxEntry))).order_by(outbox.c.id)
+_ENTRIES = select(*(outbox.c[each.name] for each in fields(OutboxEntry))).order_by(outbox.c.id)
 
 
 class Outbox:
-    def __init__(self, record: Record) -> None:
+    """The entries of one channel, or of all."""
+
+    def __init__(self, record: Record, channel: str | None = None) -> None:
         self._record = record
+        self._mine = outbox.c.channel == channel if channel else true()
 
-    def add(self, letters: Sequence[OutboxEntry]) -> None:
+    def add(self, entries: Sequence[OutboxEntry]) -> None:
         with self._record.write() as db:
-            for letter in letters:
-                _insert(db, letter)
+            for entry in entries:
+                _insert(db, entry)
 
-    def chats_waiting(self) -> list[int]:
-        query = select(outbox.c.chat_id).where(outbox.c.state == "pending").distinct()
+    def chats_waiting(self) -> list[str]:
+        query = select(outbox.c.chat_id).where(outbox.c.state == "pending", self._mine).distinct()
         with self._record.read() as db:
             return list(db.scalars(query))
 
-    def next_for(self, chat_id: int) -> OutboxEntry | None:
+    def next_for(self, chat: str) -> OutboxEntry | None:
         with self._record.read() as db:
-            return _first(db, outbox.c.state == "pending", outbox.c.chat_id == chat_id)
+            return _first(db, outbox.c.state == "pending", outbox.c.chat_id == chat, self._mine)
 
-    def begin(self, letter_id: int) -> OutboxEntry | None:
+    def begin(self, entry_id: int) -> OutboxEntry | None:
         """Mark it as on its way. It takes over the message of its run's draft, if there is one."""
         with self._record.write() as db:
-            if not (letter := _first(db, outbox.c.id == letter_id, outbox.c.state == "pending")):
+            if not (entry := _first(db, outbox.c.id == entry_id, outbox.c.state == "pending")):
                 return None
-            message_id = letter.message_id
-            if letter.run_id and letter.kind != "draft" and not message_id:
-                drafts = _is_draft(letter.agent, letter.run_id) & (outbox.c.id < letter.id)
-                message_id = (draft := _first(db, drafts)) and draft.message_id
-                db.execute(outbox.delete().where(drafts))
-            _update(db, letter_id, state="sending", message_id=message_id)
-            return _first(db, outbox.c.id == letter_id)
+            message_id = entry.message_id
+            if entry.run_id and entry.kind != "draft" and not message_id:
+                drafts = (
+                    _is_draft(entry.agent, entry.run_id) & (outbox.c.id < entry.id) & self._mine
+                )
+                if draft := _first(db, drafts):
+                    message_id = draft.message_id
+                    db.execute(outbox.delete().where(drafts))
+            _update(db, entry_id, state="sending", message_id=message_id)
+            return replace(entry, state="sending", message_id=message_id)
 
-    def sent(self, letter: OutboxEntry, message_id: int | None) -> None:
+    def sent(self, entry: OutboxEntry, message_id: str | None) -> None:
         with self._record.write() as db:
-            _update(db, letter.id, state="sent", message_id=message_id, body=None, problem=None)
+            _update(db, entry.id, state="sent", message_id=message_id, body=None, problem=None)
 
-    def put_off(self, letter: OutboxEntry, seconds: float, problem: str) -> None:
+    def put_off(self, entry: OutboxEntry, seconds: float, problem: str) -> None:
         due = datetime.now(UTC) + timedelta(seconds=seconds)
-        self._attempted(letter, state="pending", due=due, problem=problem)
+        self._attempted(entry, state="pending", due=due, problem=problem)
 
-    def give_up(self, letter: OutboxEntry, state: Literal["doubt", "failed"], problem: str) -> None:
-        if letter.kind == "draft":  # The reply itself is still to come.
-            self.sent(letter, None)
+    def give_up(self, entry: OutboxEntry, state: Literal["doubt", "failed"], problem: str) -> None:
+        if entry.kind == "draft":  # The reply itself is still to come.
+            self.sent(entry, None)
         else:
-            self._attempted(letter, state=state, due=datetime.now(UTC), problem=problem)
+            self._attempted(entry, state=state, due=datetime.now(UTC), problem=problem)
 
     def recover(self) -> None:
-        """Settle what the last process was sending when it died, and drop what is old."""
+        """Deal with what the last process was sending when it died, and drop what is old."""
         with self._record.write() as db:
             old = outbox.c.due < datetime.now(UTC) - _REMEMBERED
             db.execute(
                 outbox.delete().where(old, outbox.c.state == "sent", outbox.c.kind != "card")
             )
-        for letter in self._select(outbox.c.state == "sending"):
-            if letter.message_id:  # An edit does no harm twice.
-                self.put_off(letter, 0, "the bot stopped while sending it")
+        for entry in self._select(outbox.c.state == "sending"):
+            if entry.message_id:  # An edit does no harm twice.
+                self.put_off(entry, 0, "the bot stopped while sending it")
             else:
-                self.give_up(letter, "doubt", "the bot stopped while sending it")
+                self.give_up(entry, "doubt", "the bot stopped while sending it")
 
     def draft_of(self, agent: str, run_id: int) -> OutboxEntry | None:
         return next(iter(self._select(_is_draft(agent, run_id))), None)
 
-    def cards(self) -> list[OutboxEntry]:
-        """Those that are not closed."""
+    def open_cards(self) -> list[OutboxEntry]:
         return self._select(outbox.c.kind == "card")
 
-    def close_card(self, card_id: int, text: str, message_id: int | None = None) -> None:
+    def close_card(self, card_id: int, text: str, message_id: str | None = None) -> None:
         """Put these words in place of the card and its buttons. One on its way is left for now."""
         with self._record.write() as db:
             asked = _first(db, outbox.c.id == card_id)
-            if not asked or (asked.state == "sending" and not message_id):
+            if not asked or (asked.state == "sending" and message_id is None):
                 return
             db.execute(outbox.delete().where(outbox.c.id == card_id))
-            if message_id := message_id or asked.message_id:
-                _insert(db, note(f"{CLOSED}{card_id}", asked.place, text, message_id=message_id))
+            if message_id is None:
+                message_id = asked.message_id
+            if message_id is not None:
+                _insert(db, note(f"{CLOSED}{card_id}", asked.address, text, message_id=message_id))
 
-    def replace_card(self, old: OutboxEntry, new: OutboxEntry, message_id: int | None) -> None:
+    def replace_card(self, old: OutboxEntry, new: OutboxEntry, message_id: str | None) -> None:
         """Show another card in its place. The old one's buttons are void from now on."""
-        placed = {"message_id": message_id or old.message_id, "part": old.part + 1}
         with self._record.write() as db:
             db.execute(outbox.delete().where(outbox.c.id == old.id))
-            _insert(db, replace(new, **placed))
+            _insert(db, replace(new, message_id=message_id or old.message_id, part=old.part + 1))
 
     def unsent(self) -> list[OutboxEntry]:
         return self._select(outbox.c.state.in_(["pending", "sending"]) | _TROUBLED)
@@ -166,17 +182,17 @@ class Outbox:
         """Those that were refused, or may not have arrived. They wait for the owner."""
         return self._select(_TROUBLED)
 
-    def settle(self, letter_id: int, *, again: bool) -> OutboxEntry:
-        """The owner's word on a troubled letter: send it again, or leave it."""
+    def resolve(self, entry_id: int, *, again: bool) -> OutboxEntry:
+        """Carry out the owner's word on a troubled entry: send it again, or leave it."""
         with self._record.write() as db:
-            if not (letter := _first(db, outbox.c.id == letter_id, _TROUBLED)):
-                raise InputError(f"No message in doubt has the number {letter_id}.")
+            if not (entry := _first(db, outbox.c.id == entry_id, _TROUBLED, self._mine)):
+                raise InputError(f"No message in doubt has the number {entry_id}.")
             values = {"state": "pending"} if again else {"state": "sent", "body": None}
-            _update(db, letter_id, **values)
-            return letter
+            _update(db, entry_id, **values)
+            return entry
 
     def drop_texts(self) -> None:
-        """Any of the bot's own words may quote what was erased. Open questions are asked anew."""
+        """Withhold the bot's own words, which may quote what was erased. Cards are asked anew."""
         unsent = outbox.c.body.is_not(None)
         with self._record.write() as db:
             remade = outbox.c.kind.in_(["card", "draft"]) & (outbox.c.state != "sending")
@@ -185,14 +201,14 @@ class Outbox:
             quoting = unsent & ~outbox.c.key.startswith(CLOSED)
             db.execute(outbox.update().where(quoting).values(body={"text": _WITHHELD}))
 
-    def _attempted(self, letter: OutboxEntry, **values: Any) -> None:
+    def _attempted(self, entry: OutboxEntry, **values: Any) -> None:
         with self._record.write() as db:
-            attempts = letter.attempts + 1
-            _update(db, letter.id, attempts=attempts, message_id=letter.message_id, **values)
+            attempts = entry.attempts + 1
+            _update(db, entry.id, attempts=attempts, message_id=entry.message_id, **values)
 
     def _select(self, condition: ColumnElement[bool]) -> list[OutboxEntry]:
         with self._record.read() as db:
-            return [OutboxEntry(*row) for row in db.execute(_LETTERS.where(condition))]
+            return [OutboxEntry(*row) for row in db.execute(_ENTRIES.where(condition, self._mine))]
 
 
 def _is_draft(agent: str, run_id: int) -> ColumnElement[bool]:
@@ -200,14 +216,14 @@ def _is_draft(agent: str, run_id: int) -> ColumnElement[bool]:
 
 
 def _first(db: Connection, *conditions: ColumnElement[bool]) -> OutboxEntry | None:
-    row = db.execute(_LETTERS.where(*conditions).limit(1)).first()
+    row = db.execute(_ENTRIES.where(*conditions).limit(1)).first()
     return OutboxEntry(*row) if row else None
 
 
-def _insert(db: Connection, letter: OutboxEntry) -> None:
-    if not _first(db, outbox.c.key == letter.key):
-        db.execute(outbox.insert(), {k: v for k, v in asdict(letter).items() if k != "id"})
+def _insert(db: Connection, entry: OutboxEntry) -> None:
+    if not _first(db, outbox.c.channel == entry.channel, outbox.c.key == entry.key):
+        db.execute(outbox.insert(), {k: v for k, v in asdict(entry).items() if k != "id"})
 
 
-def _update(db: Connection, letter_id: int, **values: Any) -> None:
-    db.execute(outbox.update().where(outbox.c.id == letter_id).values(**values))
+def _update(db: Connection, entry_id: int, **values: Any) -> None:
+    db.execute(outbox.update().where(outbox.c.id == entry_id).values(**values))

@@ -40,7 +40,8 @@ def schedule_add(
     thread_id = memory.threads.ensure(route.thread).id if route else run.thread_id
     channel = route.channel if route else run.terms.channel
     # The owner may have left the dashboard or the terminal by then.
-    channel = channel if channel.startswith("telegram:") else TO_OWNER
+    if channel.count(":") != 2:  # It is no chat's address.
+        channel = TO_OWNER
     added = Timetable(memory.record, memory.zone).add(
         "job" if job else "reminder", draft, timing, thread_id, channel
     )

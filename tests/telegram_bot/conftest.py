@@ -6,14 +6,14 @@ import pytest
 from bot_api import FORUM, GROUP, OWNER, TOKEN, BotApi
 from helpers import eventually
 
-from everthread.telegram_bot.bot import run_bot
+from everthread.agent.messaging.server import run_channel
 
 QUICK = {
-    "courier.PRIVATE_GAP_SECONDS": 0.01,
-    "courier.GROUP_GAP_SECONDS": 0.03,
-    "api.FIRST_WAIT_SECONDS": 0.01,
-    "bot.LOOK_SECONDS": 0.1,
-    "cards.CONFIRMATIONS_SECONDS": 0,
+    "telegram_bot.channel.PRIVATE_GAP_SECONDS": 0.01,
+    "telegram_bot.channel.GROUP_GAP_SECONDS": 0.03,
+    "agent.messaging.channel.FIRST_WAIT_SECONDS": 0.01,
+    "agent.messaging.server.LOOK_SECONDS": 0.1,
+    "agent.messaging.cards.CONFIRMATIONS_SECONDS": 0,
 }
 
 
@@ -21,8 +21,9 @@ class Running:
     """The bot on a loop of its own, as `serve` runs it."""
 
     def __init__(self, agent):
-        self.agent, self.post, self._loop = agent, agent.channels, asyncio.new_event_loop()
-        self._task = self._loop.create_task(run_bot(agent))
+        self.agent, self.post = agent, agent.channels.store("telegram")
+        self._loop = asyncio.new_event_loop()
+        self._task = self._loop.create_task(run_channel(agent, "telegram"))
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -56,7 +57,7 @@ def telegram(configure):
 @pytest.fixture
 def start_bot(telegram, model, open_agent, monkeypatch):
     for name, value in QUICK.items():
-        monkeypatch.setattr(f"everthread.telegram_bot.{name}", value)
+        monkeypatch.setattr(f"everthread.{name}", value)
     started = []
 
     def start(agent=None, **settings):
@@ -80,7 +81,7 @@ def is_idle(agent):
 
 @pytest.fixture
 def settled(telegram):
-    """Waits until every update is handled and no letter is on its way."""
+    """Waits until every update is handled and nothing is on its way."""
 
     def wait(bot):
         eventually(lambda: not telegram.updates and not bot.post.inbox.waiting())

@@ -78,17 +78,16 @@ def test_a_blocked_bot_keeps_the_message_for_the_owner_to_settle(bot, telegram, 
 
 def test_what_a_dead_process_was_sending_is_in_doubt(start_bot, open_agent, telegram):
     outbox = (agent := open_agent()).channels.outbox
-    outbox.add(
-        [note("a", ChatAddress(OWNER), "Maybe sent."), note("b", ChatAddress(OWNER), "Not begun.")]
-    )
-    outbox.begin(outbox.next_for(OWNER).id)
+    owner = ChatAddress("telegram", str(OWNER))
+    outbox.add([note("a", owner, "Maybe sent."), note("b", owner, "Not begun.")])
+    outbox.begin(outbox.next_for(owner.chat).id)
     start_bot(agent)
     telegram.shown("the bot stopped while sending it")
     assert telegram.texts()[:-1] == ["Not begun."]
 
 
 def test_a_reply_arrives_though_its_draft_was_deleted(start_bot, telegram, model, monkeypatch):
-    monkeypatch.setattr("everthread.telegram_bot.courier.DRAFT_SECONDS", 0.05)
+    monkeypatch.setattr("everthread.agent.messaging.delivery.DRAFT_SECONDS", 0.05)
     model.will(Say("Words", hold=(go_on := threading.Event())))
     start_bot()
     telegram.write("Tell me")
@@ -98,7 +97,7 @@ def test_a_reply_arrives_though_its_draft_was_deleted(start_bot, telegram, model
 
 
 def test_a_turn_that_a_restart_cuts_off_is_answered_once(start_bot, telegram, model, monkeypatch):
-    monkeypatch.setattr("everthread.telegram_bot.courier.DRAFT_SECONDS", 0.05)
+    monkeypatch.setattr("everthread.agent.messaging.delivery.DRAFT_SECONDS", 0.05)
     model.will(Say("Half", hold=threading.Event()), "The whole reply.")
     first = start_bot()
     telegram.write("Tell me")

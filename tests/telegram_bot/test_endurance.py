@@ -15,11 +15,12 @@ UPDATES, KILLS = 500, 3
 BOT = """
 import asyncio
 from everthread.agent import Agent
-from everthread.memory import leases
-from everthread.telegram_bot import api, bot, courier
-courier.PRIVATE_GAP_SECONDS, courier.GROUP_GAP_SECONDS, api.FIRST_WAIT_SECONDS = 0.01, 0.03, 0.01
-leases.LEASE_SECONDS = 3
-asyncio.run(bot.run_bot(Agent.open()))
+from everthread.agent.messaging import channel, server
+from everthread.record import leases
+from everthread.telegram_bot import channel as telegram
+telegram.PRIVATE_GAP_SECONDS, telegram.GROUP_GAP_SECONDS = 0.01, 0.03
+channel.FIRST_WAIT_SECONDS, leases.LEASE_SECONDS = 0.01, 3
+asyncio.run(server.run_channel(Agent.open(), "telegram"))
 """
 
 
@@ -47,7 +48,7 @@ def test_500_updates_through_kills_floods_and_drops_are_each_answered_once(
 
     model.default["chat"] = echo
     agent = open_agent(topology="on-demand", memory__facts=False)
-    post = agent.channels
+    post = agent.channels.store("telegram")
     places = [(OWNER, None), (GROUP, None), (FORUM, 7), (FORUM, None)]
     wanted = {f"answer {n}": chance.choice(places) for n in range(UPDATES)}
     messages = iter(enumerate(wanted.values()))

@@ -11,7 +11,7 @@ from bot_api import GROUP, OWNER, STRANGER
 from helpers import eventually
 from pydantic import BaseModel
 
-from everthread.telegram_bot.arrivals import is_service
+from everthread.telegram_bot.updates import is_service
 
 SUPERGROUP = -1_000_000_009
 KINDS = [kind.value for kind in ContentType if kind.value in Message.model_fields]
@@ -116,7 +116,7 @@ def test_a_group_that_becomes_a_supergroup_keeps_its_thread(start_bot, telegram,
     telegram.shown("Before.")
     telegram.upgrade(GROUP, SUPERGROUP, announced)
     if announced:
-        eventually(bot.post.places.upgrades)
+        eventually(bot.post.chats.upgrades)
     else:
         bot.agent.say("A reminder.", thread="Family 1001", channel=f"telegram:{GROUP}:0")
         assert telegram.shown("A reminder.").chat == SUPERGROUP

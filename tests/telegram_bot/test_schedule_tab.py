@@ -12,8 +12,8 @@ def test_the_tab_adds_pauses_deletes_and_settles(open_agent, tmp_path):
     schedules = (agent := open_agent()).schedules
     schedules.run_due(schedules.add("Find rail news", cron="30 7 * * 1-5").next_run)
     outbox = agent.channels.outbox
-    outbox.add([note("a", ChatAddress(1), "Hello")])
-    outbox.give_up(outbox.next_for(1), "doubt", "the connection was lost")
+    outbox.add([note("a", ChatAddress("telegram", "1"), "Hello")])
+    outbox.give_up(outbox.next_for("1"), "doubt", "the connection was lost")
     with serving(agent) as served, browsing(served, tab="Schedule") as page:
         tab = page.locator("#tab-schedule")
         page.on("dialog", lambda dialog: dialog.accept())
@@ -32,4 +32,4 @@ def test_the_tab_adds_pauses_deletes_and_settles(open_agent, tmp_path):
         expect(tab).not_to_contain_text("in doubt")
         tab.get_by_role("button", name="Delete").first.click()
         expect(tab).not_to_contain_text("Paused")
-    assert len(schedules.all()) == 1 and outbox.next_for(1).state == "pending"
+    assert len(schedules.all()) == 1 and outbox.next_for("1").state == "pending"

@@ -8,8 +8,8 @@ from scripted import Refuse, Say
 from toolkit import call
 
 from everthread.agent import Listening
+from everthread.agent.messaging.server import run_channel
 from everthread.config.errors import SettingsError
-from everthread.telegram_bot.bot import run_bot
 from everthread.tools.tool import ToolContext
 
 
@@ -43,9 +43,9 @@ def test_nobody_is_served_until_the_one_time_code_is_sent(start_bot, telegram, m
 
 
 def test_a_code_lapses(open_agent, monkeypatch):
-    owners = open_agent().channels.owners
+    owners = open_agent().channels.store("telegram").owners
     monkeypatch.setattr("everthread.agent.messaging.pairing.CODE_MINUTES", -1)
-    assert not owners.pair(OWNER, owners.new_code())
+    assert not owners.pair(str(OWNER), owners.new_code())
 
 
 def test_an_update_that_cannot_be_parsed_is_logged_and_skipped(bot, telegram, caplog):
@@ -128,7 +128,7 @@ def test_a_clean_agent_in_a_topic_knows_nothing(bot, telegram, model):
 
 
 def test_a_slow_reply_grows_in_one_message(start_bot, telegram, model, monkeypatch):
-    monkeypatch.setattr("everthread.telegram_bot.courier.DRAFT_SECONDS", 0.05)
+    monkeypatch.setattr("everthread.agent.messaging.delivery.DRAFT_SECONDS", 0.05)
     model.will(Say("The first words", hold=(go_on := threading.Event())))
     start_bot()
     telegram.write("Tell me")
@@ -201,7 +201,7 @@ def test_a_webhook_takes_only_what_carries_its_secret(start_bot, telegram, model
 
 def test_a_wrong_token_is_one_clear_line(telegram, open_agent):
     with pytest.raises(SettingsError, match="BotFather"):
-        asyncio.run(run_bot(open_agent(telegram__token=f"{TOKEN}x")))
+        asyncio.run(run_channel(open_agent(telegram__token=f"{TOKEN}x"), "telegram"))
     with pytest.raises(SettingsError, match="copy it whole"):
         open_agent(telegram__token="not a token")
 
@@ -223,7 +223,7 @@ def test_a_tool_that_waits_for_the_owner_gets_the_next_message(bot, telegram, mo
 
 
 def test_a_subagents_words_stay_inside(start_bot, telegram, model, monkeypatch):
-    monkeypatch.setattr("everthread.telegram_bot.courier.DRAFT_SECONDS", 0.01)
+    monkeypatch.setattr("everthread.agent.messaging.delivery.DRAFT_SECONDS", 0.01)
     inner = Say("Inner words", hold=(go_on := threading.Event()))
     model.will(call("spawn_subagent", task="Think"), inner, "Outer words")
     bot = start_bot()

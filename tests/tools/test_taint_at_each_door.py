@@ -11,7 +11,7 @@ from serving import serving
 from toolkit import call
 from websites import Site
 
-from everthread.telegram_bot.bot import run_bot
+from everthread.agent.messaging.server import run_channel
 from everthread.ui.api.mcp_server import memory_server
 
 QUESTION = "What is the plan for the ski trip?"
@@ -55,7 +55,7 @@ def by_telegram(open_agent, **_):
     agent = open_agent(**{f"telegram__{name}": value for name, value in bot.items()})
 
     async def talk():
-        running = asyncio.create_task(run_bot(agent))
+        running = asyncio.create_task(run_channel(agent, "telegram"))
         api.write(QUESTION)
         card = await asyncio.to_thread(api.shown, "Allow schedule_add?")
         assert list(card.buttons) == ["Allow once", "Deny"]

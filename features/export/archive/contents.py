@@ -39,10 +39,10 @@ def exported_rows(db: Connection, table: Table) -> Iterator[Row]:
 
 def row_reader(table: Table) -> Callable[[Row], Row]:
     """A decoder, which raises ValueError, TypeError or KeyError for a row that does not fit."""
-    decode = json_rows.decoder(table)
+    decode, upgrade = json_rows.decoder(table), every_table()[table].upgrade
 
     def read(fields: Row) -> Row:
-        row = decode(fields)
+        row = decode(upgrade(fields))
         if table.name == "items" and (row["parent_id"] or 0) >= row["id"]:
             raise ValueError("it comes before its parent")
         return _at_rest(table.name, row)

@@ -37,7 +37,7 @@ def build(page: TabPage) -> None:
     def press(event: gr.EventData, request: gr.Request) -> str:
         agent = page.agent(request)
         if event.action in ("resend", "leave"):
-            agent.channels.outbox.settle(int(event.id), again=event.action == "resend")
+            agent.channels.outbox.resolve(int(event.id), again=event.action == "resend")
         else:
             agent.schedules.timetable.change(event.action, str(event.id))
         return show(request)

@@ -1,11 +1,11 @@
-"""The bot's long-lived work. A fault in one piece is logged, and stops none of the others."""
+"""A channel's long-lived work. A fault in one piece is logged, and stops none of the others."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from ..agent import EverthreadError
+from ...config.errors import EverthreadError
 
 log = logging.getLogger(__name__)
 
@@ -13,6 +13,8 @@ _REST_SECONDS = 5
 
 
 class Tasks:
+    """A group of tasks that are stopped together."""
+
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()
 
@@ -47,12 +49,15 @@ class Tasks:
 
 def log_fault(error: BaseException) -> None:
     # Another library's message may quote what it was given.
-    log.warning("Telegram: %s", error if isinstance(error, EverthreadError) else type(error))
+    log.warning(
+        "A chat channel met a fault: %s",
+        error if isinstance(error, EverthreadError) else type(error),
+    )
     log.debug("The fault.", exc_info=error)
 
 
 def explained(error: Exception) -> EverthreadError:
-    """In words for the owner. One that nobody foresaw is logged."""
+    """The error in words for the owner. One that nobody foresaw is logged."""
     if isinstance(error, EverthreadError):
         return error
     log_fault(error)

@@ -1,0 +1,268 @@
+"""Questions with choices. They follow the record, so an answer given elsewhere closes them."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ...config.errors import EverthreadError, InputError
+from ...memory.erasure.listing import CHANGED, Listing
+from ...memory.erasure.plans import Preview, PreviewChanged
+from ...record.runs.approvals import Approval
+from ..agent import Agent
+from .addresses import ChatAddress
+from .channel import ButtonPress
+from .outbox import OutboxEntry, card
+from .presenters import approval_choices, approval_heading, shortened
+from .sending import Sender
+
+CONFIRMATIONS_SECONDS = 20
+_OPEN_CONFIRMATIONS = 5
+_SHOWN_CHARS = 1_800
+_ROWS = 8
+_ROW_CHARS = 280
+_CARD_CHARS = 4_000
+_CLOSED = "This is closed."
+_ERASE_OR_KEEP = {"keep": "Keep", "erase": "Erase"}
+_TOPIC_QUESTION = (
+    "This topic is a thread of mine{scope}. It can instead have an agent of its own, with its own "
+    "memory and workspace: a clean one, or a clone of me as I am now."
+)
+_CLONE_WARNING = (
+    "A clone holds all of your private memory and files. Everyone in this group, now and later, "
+    "can ask it about them and read its answers. Clone it here?"
+)
+
+
+@dataclass(frozen=True)
+class ErasureReview:
+    """An erasure as a card shows it: a page at a time, with a button to untick each row."""
+
+    listing: Listing
+    heading: str
+    answers: Mapping[Any, str]
+    """The buttons that end it: each choice, and its label."""
+    start: int = 0
+    """The first row of the page."""
+
+    def after(self, choice: str) -> Self | None:
+        """The review once a row's or a page's button is pressed. None for any other."""
+        match choice.partition("_"):
+            case "row", _, number if number.isdigit() and int(number) < len(self.listing.rows):
+                row = self.listing.rows[int(number)]
+                return replace(self, listing=self.listing.toggled(row.key))
+            case "page", _, number if number.isdigit():
+                return replace(self, start=int(number))
+        return None
+
+    def card(self, key: str, to: ChatAddress) -> OutboxEntry:
+        listing, stop = self.listing, self.start + _ROWS
+        buttons = dict(self.answers)
+        for number, row in enumerate(listing.rows[self.start : stop], self.start):
+            buttons[f"row_{number}"] = f"{'☐' if row.key in listing.kept else '☑'} {row.key}"
+        if self.start:
+            buttons[f"page_{max(self.start - _ROWS, 0)}"] = "Back"
+        if stop < len(listing.rows):
+            buttons[f"page_{stop}"] = "More"
+        text = f"{self.heading}\n{listing.text(self.start, stop, _ROW_CHARS)}".strip()
+        return card(key, to, shortened(text, _CARD_CHARS), buttons)
+
+
+class Cards:
+    """Asks one channel's questions, and carries out the answers."""
+
+    def __init__(self, sender: Sender) -> None:
+        self._sender, self._router = sender, sender.router
+        self._outbox = sender.router.store.outbox
+        self._plans: dict[str, tuple[Agent, Preview]] = {}
+        self._reviews: dict[str, ErasureReview] = {}
+        """How the owner has ticked each list of what is to be erased, by its card's key."""
+        self._answered: set[int] = set()
+        self._lock, self._next_look = asyncio.Lock(), 0.0
+
+    async def ask_to_forget(self, key: str, to: ChatAddress, agent: Agent, plan: Preview) -> None:
+        # Only in memory, as it holds the very text.
+        self._plans[key := f"forget:{key}"] = agent, plan
+        self._reviews[key] = ErasureReview(plan.listing, "", _ERASE_OR_KEEP)
+        await self._sender.post(self._reviews[key].card(key, to))
+
+    async def reconcile(self) -> None:
+        """Close the cards whose questions are resolved, and ask those that are new."""
+        if owners := self._router.owners:
+            async with self._lock:
+                await self._sender.post(*await asyncio.to_thread(self._missing, owners[0]))
+
+    async def press(self, press: ButtonPress, *, from_owner: bool) -> None:
+        number, _, choice = press.data.partition(":")
+        asked = await self._open_card(number)
+        refusal = None if asked else _CLOSED
+        if not from_owner:
+            refusal = "Only my owner can answer this."
+        await self._router.channel.acknowledge(press, refusal)
+        if not refusal:
+            await self._answer(number, choice, press.message_id)
+
+    async def answer_typed(self, argument: str) -> None:
+        """Carry out `/answer NUMBER CHOICE`, which stands in for a button."""
+        if len(words := argument.lower().split()) != 2:
+            raise InputError("Write /answer NUMBER CHOICE, as the question shows it.")
+        number, choice = words
+        if not (asked := await self._open_card(number)):
+            raise InputError(f"No open question has the number {number}.")
+        if choice not in (choices := asked.choices or []):
+            raise InputError(f"Question {number} takes one of: {', '.join(choices)}.")
+        await self._answer(number, choice, asked.message_id or "")
+
+    async def _open_card(self, number: str) -> OutboxEntry | None:
+        cards = await asyncio.to_thread(self._outbox.open_cards)
+        return next((each for each in cards if str(each.id) == number), None)
+
+    async def _answer(self, number: str, choice: str, shown_in: str | None) -> None:
+        async with self._lock:
+            asked = await self._open_card(number)
+            if not asked or asked.id in self._answered:
+                return
+            if review := await asyncio.to_thread(self._review_after, asked, choice):
+                await asyncio.to_thread(self._show, asked, review, shown_in)
+            elif asked.key.startswith("approval:"):
+                self._answered.add(asked.id)
+            else:
+                await asyncio.to_thread(self._resolve, asked, choice, shown_in)
+        if asked.id in self._answered:
+            try:
+                await asyncio.to_thread(self._approve, asked, choice)
+            finally:
+                self._answered.discard(asked.id)
+        self._sender.changed.set()
+
+    def _approve(self, asked: OutboxEntry, decision: Any) -> None:
+        _, name, approval_id = asked.key.split(":")
+        agent, review = self._router.agent(name), self._reviews.pop(asked.key, None)
+        # A press that comes second is refused, and the card says what was decided.
+        with suppress(InputError):
+            agent.approvals.submit(approval_id, decision, review.listing.keep if review else None)
+
+    def _review_after(self, asked: OutboxEntry, choice: str) -> ErasureReview | None:
+        """The list to show next, if the press does not answer the card."""
+        if review := self._reviews.get(asked.key):
+            return review.after(choice)
+        if not asked.key.startswith("approval:"):
+            return None
+        _, name, approval_id = asked.key.split(":")
+        try:
+            review = _review_of(self._router.agent(name).approvals.get(approval_id))
+        except InputError:
+            return None
+        if review and asked.part and choice != "deny":
+            return review  # A restart has lost the ticks that the card shows.
+        return review and review.after(choice)
+
+    def _show(self, asked: OutboxEntry, review: ErasureReview, shown_in: str | None) -> None:
+        self._reviews[asked.key] = review
+        self._outbox.replace_card(asked, review.card(asked.key, asked.address), shown_in)
+
+    def _resolve(self, asked: OutboxEntry, choice: str, shown_in: str | None) -> None:
+        try:
+            outcome = self._carry_out(asked, choice)
+        except PreviewChanged as changed:
+            self._plans[asked.key] = self._plans[asked.key][0], changed.preview
+            review = ErasureReview(changed.preview.listing, CHANGED, _ERASE_OR_KEEP)
+            self._show(asked, review, shown_in)
+            return
+        except EverthreadError as error:
+            outcome = "That failed." if asked.is_group else str(error)
+        self._plans.pop(asked.key, None)
+        self._reviews.pop(asked.key, None)
+        self._outbox.close_card(asked.id, outcome, shown_in)
+
+    def _carry_out(self, asked: OutboxEntry, choice: str) -> str:
+        kind, _, about = asked.key.partition(":")
+        if kind == "confirm":
+            name, _, key = about.partition(":")
+            return self._router.agent(name).settle(key, choice == "accept")
+        if kind == "doubt":
+            self._outbox.resolve(int(about.partition(":")[0]), again=choice == "again")
+            return "Sent again." if choice == "again" else "Left as it is."
+        if kind == "forget":
+            return self._erase(asked.key, choice)
+        if choice == "clone" and kind == "topic" and asked.is_group:
+            key, buttons = f"clone:{asked.address}", {"cancel": "Cancel", "clone": "Clone it here"}
+            self._outbox.add([card(key, asked.address, _CLONE_WARNING, buttons)])
+            return "Please read the warning below."
+        if choice in ("clean", "clone"):
+            return self._router.fork_for(asked.address, clone=choice == "clone")
+        return "This topic stays a thread. /fork asks again."
+
+    def _erase(self, key: str, choice: str) -> str:
+        if key not in self._plans:
+            raise InputError("This preview is too old. Send /forget again.")
+        (agent, plan), listing = self._plans[key], self._reviews[key].listing
+        if choice != "erase":
+            return "Nothing was erased."
+        agent.forget(plan := plan.without(*listing.keep))
+        # These words are stored until they are sent, and a note may name a telltale file.
+        return replace(listing, notes=plan.discreet_notes).outcome
+
+    def _missing(self, owner_id: str) -> list[OutboxEntry]:
+        agents, owner = self._router.agents(), self._router.private_chat(owner_id)
+        kinds, wanted = ["approval:", "doubt:"], list(self._doubts(owner))
+        for name, agent in agents.items():
+            for approval in agent.approvals.pending():
+                if address := self._router.address_for(approval.channel):
+                    wanted.append(_approval_card(name, approval, address))
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + CONFIRMATIONS_SECONDS
+            kinds.append("confirm:")
+            wanted += list(_confirmations(agents, owner))[:_OPEN_CONFIRMATIONS]
+        missing = {each.key: each for each in wanted}
+        for asked in self._outbox.open_cards():
+            if not missing.pop(asked.key, None) and asked.key.startswith(tuple(kinds)):
+                self._reviews.pop(asked.key, None)
+                self._outbox.close_card(asked.id, _last_words(asked, agents))
+        return list(missing.values())
+
+    def _doubts(self, owner: ChatAddress) -> Iterator[OutboxEntry]:
+        for entry in self._outbox.troubled():
+            if not entry.key.startswith("doubt:"):
+                text = entry.trouble(self._router.first.memory.zone)
+                buttons = {"again": "Send it again", "leave": "Leave it"}
+                yield card(f"doubt:{entry.id}:{entry.attempts}", owner, text, buttons)
+
+
+def topic_card(topic: ChatAddress, occasion: str = "") -> OutboxEntry:
+    """The choice of what a topic is: a thread, a clean agent or a clone."""
+    scope = ", and I recall only what was said to me in this group" if topic.is_group else ""
+    buttons = {"thread": "Keep as a thread", "clean": "Clean agent", "clone": "Clone"}
+    return card(f"topic:{topic}:{occasion}", topic, _TOPIC_QUESTION.format(scope=scope), buttons)
+
+
+def _review_of(approval: Approval) -> ErasureReview | None:
+    if not approval.preview:
+        return None
+    return ErasureReview(approval.preview, approval_heading(approval), approval_choices(approval))
+
+
+def _approval_card(name: str, approval: Approval, to: ChatAddress) -> OutboxEntry:
+    key = f"approval:{name}:{approval.id}"
+    if review := _review_of(approval):
+        return review.card(key, to)
+    return card(key, to, approval_heading(approval, _SHOWN_CHARS), approval_choices(approval))
+
+
+def _confirmations(agents: dict[str, Agent], owner: ChatAddress) -> Iterator[OutboxEntry]:
+    buttons = {"accept": "Accept", "reject": "Reject"}
+    for name, agent in agents.items():
+        for each in agent.confirmations():
+            text = f"{shortened(each.title, 200)}\n\n{shortened(each.text, _SHOWN_CHARS)}"
+            yield card(f"confirm:{name}:{each.key}", owner, text, buttons)
+
+
+def _last_words(asked: OutboxEntry, agents: dict[str, Agent]) -> str:
+    kind, name, *about = asked.key.split(":")
+    if kind == "approval" and name in agents:
+        with suppress(InputError):
+            approval = agents[name].approvals.get(int(about[0]))
+            return f"{approval.tool}: {approval.status}."
+    return _CLOSED
