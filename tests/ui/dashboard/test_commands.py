@@ -46,7 +46,7 @@ def test_commands_are_answered_as_text_and_never_become_messages(agent, model):
         review = send("/forget " + " ".join(f"#{fact.id}" for fact in facts))["sheet"]
         assert len(agent.memory.known()) == 2
         assert submit(review)["say"].startswith("Erased: 2 facts")
-        assert (agent.memory.known(), texts(agent), model.requests) == ([], [], [])
+        assert (agent.memory.known(), texts(agent), [*model.requests]) == ([], [], [])
 
         send("/etc/hosts is wrong")
         eventually(lambda: texts(agent) == ["/etc/hosts is wrong", "Noted."])
