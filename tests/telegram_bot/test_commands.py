@@ -148,18 +148,18 @@ def test_a_jobs_call_comes_as_a_card_and_its_report_follows(bot, telegram, model
 
 
 def test_a_parts_confirmations_are_silent_cards(bot, telegram, monkeypatch):
-    waiting = {key: Confirmation(key, f"Episode {key}", "Text") for key in ("shelf:1", "shelf:2")}
+    waiting = {key: Confirmation(key, f"Episode {key}", "Text") for key in ("1", "2")}
 
     def settle(key, accept):
         return f"{waiting.pop(key).title} {'kept' if accept else 'dropped'}"
 
-    monkeypatch.setattr(bot.agent.shelf, "confirm_choice", settle)
+    monkeypatch.setattr(bot.agent.shelf, "resolve", settle)
     monkeypatch.setattr(bot.agent.shelf, "confirmations", lambda: list(waiting.values()))
-    first, second = telegram.shown("Episode shelf:1"), telegram.shown("Episode shelf:2")
+    first, second = telegram.shown("Episode 1"), telegram.shown("Episode 2")
     assert first.options["disable_notification"] == "true"
     telegram.press(first, "Accept")
-    del waiting["shelf:2"]
-    eventually(lambda: (first.text, second.text) == ("Episode shelf:1 kept", "This is closed."))
+    del waiting["2"]
+    eventually(lambda: (first.text, second.text) == ("Episode 1 kept", "This is closed."))
 
 
 def test_what_the_model_forgets_leaves_the_inbox_too(bot, telegram, model, home, settled):
