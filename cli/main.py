@@ -17,9 +17,9 @@ from . import (
     entities,
     forget,
     imports,
+    integrations,
     jobs,
     maintenance,
-    mcp,
     memory,
     night,
     personalities,
@@ -29,12 +29,10 @@ from . import (
     settings,
     setup,
     shelf,
-    skills,
     spending,
     talk,
     telegram,
     threads,
-    transfer,
 )
 from .output import show, show_logs, tell
 
@@ -90,10 +88,8 @@ for module in (
     shelf,
     night,
     sandbox,
-    skills,
-    mcp,
+    integrations,
     maintenance,
-    transfer,
 ):
     app.add_typer(module.app)
 

@@ -1,8 +1,10 @@
-"""Commands that check a home, mend its indexes, and move its record to a server."""
+"""Commands for a whole home: check it, mend its indexes, move, export and back it up."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from .command import JsonOption, YesOption, home_of, opened
 from .output import confirm, progress_bar, report, table
@@ -40,10 +42,94 @@ def move(
     as_json: JsonOption = False,
 ) -> None:
     """Move this home's memory to an empty PostgreSQL database."""
-    from .. import agent  # noqa: F401  It declares the tables of every feature.
     from ..features.export.restoring import move_to_server
 
     confirm("The local record is removed once it is copied whole. Go on?", yes)
     with progress_bar() as progress:
         rows = move_to_server(home_of(context), url, progress)
     report(as_json, {"rows": rows}, f"Moved {rows:,} rows. config.toml now names the database.")
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Write everything as Markdown and JSON Lines, without settings or keys."""
+    from ..agent import Agent
+
+    with Agent(home_of(context), background=False) as agent, progress_bar() as progress:
+        done = agent.transfer.export(folder, progress)
+    report(as_json, done, str(done))
+
+
+class _CopyByDefault(TyperGroup):
+    """`everthread backup [FOLDER]` needs no verb."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        has_verb = args and args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if has_verb else ["make", *args])
+
+
+backup = typer.Typer(name="backup", cls=_CopyByDefault, help="Make, list and restore backups.")
+app.add_typer(backup)
+
+
+@backup.command()
+def make(
+    context: typer.Context,
+    folder: Annotated[
+        Path | None, typer.Argument(help="A new or empty folder, for a copy of the whole home.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a backup now, while the agent runs. The verb may be left out."""
+    from ..agent import Agent
+
+    with Agent(home_of(context), background=False) as agent:
+        if folder:
+            path = agent.transfer.backup(folder)
+            text = f"Copied to {path}. To use it, give it as --home. `forget` does not reach it."
+        else:
+            path = agent.backups.make().path
+            text = f"Backed up in {path}."
+    report(as_json, {"path": path}, text)
+
+
+@backup.command("list")
+def list_(context: typer.Context, as_json: JsonOption = False) -> None:
+    """List the automatic backups, the newest first."""
+    from ..config.loading import load_settings
+    from ..features.export.backups import BackupStore
+
+    settings = load_settings(home := home_of(context))
+    store = BackupStore(home, settings.backup)
+    found = store.all()
+    rows = ((each.name, each.made.astimezone(settings.zone), each.size) for each in found)
+    lines = [table(("backup", "made", "size"), rows) if found else "There is no backup yet."]
+    lines += (f"{path.name} holds what a restore replaced." for path in store.replaced())
+    report(as_json, found, "\n".join(lines))
+
+
+@backup.command()
+def restore(
+    context: typer.Context,
+    name: Annotated[
+        str | None, typer.Argument(help="A backup, or a copy's folder; by default the newest.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a backup in the place of the memory. What it replaces is kept."""
+    from ..agent.agent import restore_backup
+    from ..config.loading import load_settings
+
+    done = restore_backup(home := home_of(context), name)
+    lines = [f"{each} is damaged, and was passed over." for each in done.skipped]
+    made = done.made.astimezone(load_settings(home).zone)
+    lines.append(f"Restored {done.source.name}, made on {made:%Y-%m-%d at %H:%M}.")
+    if done.finished_erasure:
+        lines.append("An erasure that had been cut short is finished, so no older copy is kept.")
+    elif done.kept:
+        lines.append(f"What it replaced is in {done.kept}.")
+    report(as_json, done, "\n".join(lines))

@@ -1,7 +1,7 @@
 """Tokens and money spent, by day and purpose."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, select
 
-from ..config.wording import dollars
 from ..models.chat import Usage
 from ..models.metering import Charge
 from .database import Record, upsert
@@ -45,14 +44,6 @@ class DailyUsage:
     output_tokens: int
     cost: float | None
     """In US dollars. None if the model's prices are not known."""
-
-
-def total_cost(rows: Sequence[DailyUsage]) -> str:
-    """The sum in words, which say so if some of the calls have no price."""
-    priced = [row.cost for row in rows if row.cost is not None]
-    if len(priced) == len(rows):
-        return dollars(sum(priced))
-    return f"at least {dollars(sum(priced))}" if priced else dollars(None)
 
 
 class UsageLedger:
