@@ -32,8 +32,8 @@ from .facts.facts import Facts, Revision, checked_fact
 from .facts.policy import Proposal
 from .facts.portraits import PORTRAITS_JOB, portrait_id
 from .facts.sharing import set_shared, shared_facts
-from .importers.choices import Choices, DateOrder, SameName
-from .importers.importer import ImportReport
+from .importers.base import DateOrder, ImportOptions, SameName
+from .importers.report import ImportReport
 from .importers.times import parse_time
 from .importing import FindExport, import_paths
 from .index import terms
@@ -134,8 +134,10 @@ class Memory:
         With `extract` False no background work shows them to a model, and with True they are
         mined for facts. Otherwise only a small import is.
         """
-        choices = Choices(self.zone, me, date_order, include_erased, trust, extract, same_name)
-        reports = import_paths(self.record, self.home, paths, choices, progress, self._find_export)
+        options = ImportOptions(
+            self.zone, me, date_order, include_erased, trust, extract, same_name
+        )
+        reports = import_paths(self.record, self.home, paths, options, progress, self._find_export)
         self._request_backlog()
         if wait:
             self.finish_indexing(progress)

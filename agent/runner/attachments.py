@@ -11,8 +11,7 @@ from ...config.errors import EverthreadError, InputError, one_line
 from ...config.limits import NAME_CHARS, storable
 from ...config.settings import Settings
 from ...memory.background_model import LazyModels
-from ...memory.documents.loaders import Page
-from ...memory.documents.received import drafts_of, pages_in
+from ...memory.documents.loaders import Page, drafts_of, pages_in
 from ...models.speech import is_recording, transcribe
 from ...models.subprocess_worker import SubprocessWorker
 from ...record.details import DocumentDetail

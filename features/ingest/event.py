@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 
 from ...config.errors import InputError
 from ...config.limits import storable
-from ...memory.documents.library import cut_passages, store_version
+from ...memory.documents.library import store_version
+from ...memory.documents.loaders import cut_passages
 from ...memory.facts import backlog
 from ...memory.importers.report import ImportReport
 from ...record.database import Record

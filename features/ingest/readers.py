@@ -9,7 +9,7 @@ from typing import Literal
 
 from ...config.errors import InputError
 from ...config.settings import Settings
-from ...memory.documents.received import pages_in
+from ...memory.documents.loaders import pages_in
 from ...models.speech import is_recording, transcribe
 from ...tools.images.store import is_image
 from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size

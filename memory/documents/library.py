@@ -1,66 +1,143 @@
-"""Stores a document as passages. A new version replaces the old one; a namesake does not."""
+"""Stores a document as passages, and finds them again.
+
+A document is known by its path. A new version replaces the old one; another document of the same
+name is kept in a numbered folder beside that path.
+"""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
+from itertools import count
+from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from ...config.errors import one_line
+from ...config.errors import InputError, one_line
 from ...config.limits import storable
-from ...models.tokens import count_tokens
+from ...config.paths import user_path
 from ...record import withdrawal
 from ...record.database import Record, in_batches
 from ...record.details import DocumentDetail
-from ...record.schema import items
+from ...record.items import FILE_NAME, load_items
+from ...record.schema import items, sources
 from ...record.storing import Draft, set_detail, store
-from ..importers.batch import lost_words, stored_alike
-from ..importers.choices import Choices, SameName
-from ..importers.entries import InputFile
+from ..importers.base import ImportOptions, SameName
+from ..importers.input_files import InputFile
 from ..importers.report import ImportReport
+from ..importers.storing import lost_words, stored_alike
 from ..importers.times import parse_time
 from ..index.indexer import Progress
-from ..index.vectors import pieces_of
-from .loaders import format_of, read_pages
-from .namesakes import Stored, given_path, placement
+from ..index.terms import folded
+from .loaders import format_of, passage_drafts, read_pages
 from .tables import barred_sentences, documents, passages
 
-_PASSAGE_TOKENS = 130
+_FOLDER = "namesake-"
+_NUMBERED = re.compile(rf"[\\/]{_FOLDER}\d+(?=[\\/][^\\/]+$)")
+# Short words are left out, since any two texts share them. Unspaced scripts go by pairs.
+_WORD = re.compile(r"(?=([\u2e80-\u9fff]{2}))|([^\W\u2e80-\u9fff]{4,})")
+_SHARED_BY_A_VERSION = 0.5
+
 _GLIMPSE_CHARS = 60
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[\n。！？])")
 _FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
 _STATED_DATE = re.compile(r"""^(?:date|created) *: *["']?([^"'\n]+)""", re.I | re.M)
 _DAILY_NOTE = re.compile(r"\d{4}[-_]\d\d[-_]\d\d(?!\d)")
 
+_CHOICE_CHARS = 40
+
+
+@dataclass(frozen=True)
+class _StoredDocument:
+    path: str
+    passages: dict[int, str]
+
+
+@dataclass(frozen=True)
+class _Placement:
+    path: str
+    """Where the new text is stored. Whatever is there now is its last version."""
+    replaces: _StoredDocument | None = None
+    """Another document that it replaces, though it was itself stored before."""
+    beside: _StoredDocument | None = None
+    """The namesake most like it, which stays."""
+
+
+def _placement(db: Connection, path: str, texts: Sequence[str], same_name: SameName) -> _Placement:
+    """Tell a new version from another document that comes under the same name."""
+    stored = _namesakes(db, path)
+    same = next((each for each in stored if {*each.passages.values()} == {*texts}), None)
+    others = [each for each in stored if each is not same]
+    if not others:
+        return _Placement(same.path if same else path)
+    words = _words(texts)
+    nearest = max(others, key=lambda each: (_shared(each, words), max(each.passages)))
+    if same:
+        return _Placement(same.path, replaces=nearest if same_name == "replace" else None)
+    is_version = same_name == "update" and _shared(nearest, words) >= _SHARED_BY_A_VERSION
+    if is_version or same_name == "replace":
+        return _Placement(nearest.path)
+    taken, given = {each.path for each in stored}, Path(path)
+    free = (str(given.parent / f"{_FOLDER}{number}" / given.name) for number in count(2))
+    return _Placement(next(each for each in free if each not in taken), beside=nearest)
+
+
+def _given_path(path: str) -> str:
+    """The path under which the document came, whether or not it is a namesake."""
+    return _NUMBERED.sub("", path)
+
+
+def _namesakes(db: Connection, path: str) -> list[_StoredDocument]:
+    numbered = str(Path(path).parent / _FOLDER)
+    # A range, so that the index on the path is used.
+    near = (documents.c.path == path) | documents.c.path.between(numbered + "0", numbered + "z")
+    live = select(documents.c.path, items.c.id, items.c.text).select_from(
+        passages.join(documents).join(items)
+    )
+    ours = [each for each in db.scalars(select(documents.c.path).where(near)) if each]
+    ours = [each for each in ours if each == path or _given_path(each) == path]
+    found: dict[str, dict[int, str]] = {}
+    for row in db.execute(live.where(documents.c.path.in_(ours), items.c.space.is_not(None))):
+        found.setdefault(row.path, {})[row.id] = row.text
+    return [_StoredDocument(*each) for each in found.items()]
+
+
+def _words(texts: Sequence[str]) -> set[str]:
+    return {pair or word for text in texts for pair, word in _WORD.findall(folded(text))}
+
+
+def _shared(old: _StoredDocument, words: set[str]) -> float:
+    """The share of the shorter one's words that both have."""
+    had = _words([*old.passages.values()])
+    return len(had & words) / min(len(had), len(words)) if had and words else 1
+
 
 class DocumentImport:
-    """Making it reads the file; nothing is stored until `store`."""
+    """The import of one document. It is read at once, and nothing is stored until `store`."""
 
-    def __init__(self, record: Record, entry: InputFile, choices: Choices) -> None:
-        self._record, self._path, self._choices = record, entry.path, choices
-        self.report = ImportReport(str(entry.path), kind="document", format=format_of(entry))
-        pages, name = read_pages(entry), storable(entry.path.name)
-        time = _date_of(name, pages[0].text, choices.zone) or entry.modified
-        self._drafts = [
-            Draft(
-                "document",
-                text,
-                "external",
-                time=time,
-                fingerprint=record.keyed_hash(text),
-                detail=DocumentDetail(file=name, page=page.number or None),
-            )
-            for page in pages
-            for text in filter(None, cut_passages(page.text))
-        ]
+    def __init__(self, record: Record, file: InputFile, options: ImportOptions) -> None:
+        self._record, self._path, self._options = record, file.path, options
+        self.report = ImportReport(str(file.path), kind="document", format=format_of(file))
+        pages, name = read_pages(file), storable(file.path.name)
+        time = _date_of(name, pages[0].text, options.zone) or file.modified
+        self._drafts = passage_drafts(name, pages)
+        for draft in self._drafts:
+            draft.time, draft.fingerprint = time, record.keyed_hash(draft.text)
 
     def store(self, progress: Progress) -> ImportReport:
-        path, choices = storable(str(self._path.resolve())), self._choices
-        options = (choices.same_name, choices.include_erased)
+        path, options = storable(str(self._path.resolve())), self._options
         with self._record.write() as db:
-            store_version(self._record, db, path, self._drafts, self.report, *options)
+            store_version(
+                self._record,
+                db,
+                path,
+                self._drafts,
+                self.report,
+                options.same_name,
+                options.include_erased,
+            )
         progress(f"Storing {self._path.name}", 1, 1)
         return self.report
 
@@ -77,7 +154,7 @@ def store_version(
     """Make these the passages of the document at `path`, or of a namesake beside it."""
     if not include_erased:
         drafts = _without_erased(record, db, path, drafts, report)
-    place = placement(db, path, [each.text for each in drafts], same_name)
+    place = _placement(db, path, [each.text for each in drafts], same_name)
     document_id = _document_id(db, place.path)
     live = (
         select(items.c.fingerprint, items.c.id, items.c.text, items.c.detail)
@@ -107,7 +184,7 @@ def store_version(
         report.notes.append(_both_stay(place.beside))
 
 
-def _both_stay(earlier: Stored) -> str:
+def _both_stay(earlier: _StoredDocument) -> str:
     start = one_line(earlier.passages[min(earlier.passages)], _GLIMPSE_CHARS)
     return (
         f"An earlier document of this name, which begins “{start}”, stays too. "
@@ -130,14 +207,17 @@ def _without_erased(
             continue
         allowed = [each for each, key in _sentences(record, path, draft.text) if key not in barred]
         text = "" if draft.fingerprint in erased else "".join(allowed).strip()
-        report.erased += text != draft.text
+        if text != draft.text:
+            report.erased += 1
         if text:
             kept.append(replace(draft, text=text, fingerprint=record.keyed_hash(text)))
     return kept
 
 
 def bar_sentences(record: Record, db: Connection, left: Mapping[int, str]) -> None:
-    """An edit elsewhere in a file changes its passages, so what is erased is noted by sentence.
+    """Keep erased sentences from being imported again.
+
+    An edit elsewhere in a file changes its passages, so what is erased is noted by sentence.
 
     `left` has what remains of each item that is being erased.
     """
@@ -156,7 +236,7 @@ def bar_sentences(record: Record, db: Connection, left: Mapping[int, str]) -> No
 
 
 def _date_of(name: str, text: str, zone: tzinfo) -> datetime | None:
-    """What a note says of itself. Copying a file changes the time that the disk has for it."""
+    """The date that a note states. Copying a file changes the time that the disk has for it."""
     head = _FRONT_MATTER.match(text)
     for stated in [*_STATED_DATE.findall(head[1] if head else ""), *_DAILY_NOTE.findall(name)]:
         with suppress(ValueError):
@@ -165,7 +245,7 @@ def _date_of(name: str, text: str, zone: tzinfo) -> datetime | None:
 
 
 def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:
-    path = given_path(path)
+    path = _given_path(path)
     return [(each, record.keyed_hash(path, *each.split())) for each in _SENTENCE_END.split(text)]
 
 
@@ -177,18 +257,39 @@ def _document_id(db: Connection, path: str) -> int:
     )
 
 
-def cut_passages(text: str) -> Iterator[str]:
-    """Cut at paragraphs first, so that an edit in one place leaves most passages as they were."""
-    passage = ""
-    for paragraph in text.split("\n\n"):
-        for start, stop in pieces_of(paragraph):
-            if count_tokens(passage) >= _PASSAGE_TOKENS:
-                yield passage.strip()
-                passage = ""
-            passage += paragraph[start:stop]
-        passage += "\n\n"
-        if count_tokens(passage) >= _PASSAGE_TOKENS // 2:
-            yield passage.strip()
-            passage = ""
-    if passage.strip():
-        yield passage.strip()
+def passages_of(db: Connection, name: str) -> list[int]:
+    """The passages of the document or attachment with this path or name, old versions too."""
+    paths = {row.id: Path(row.path) for row in db.execute(select(documents)) if row.path}
+    wanted = user_path(name).resolve()
+    exact = [key for key, path in paths.items() if path == wanted]
+    named = exact or [key for key, path in paths.items() if path.name == name]
+    of_document = select(passages.c.item_id)
+    found = {
+        str(paths[key]): list(db.scalars(of_document.where(passages.c.document_id == key)))
+        for key in named
+    }
+    if not exact:
+        found |= _attached(db, name)
+    if not found:
+        raise InputError(f"No document named {name!r} was imported or attached.")
+    if len(found) > 1:
+        choices = (f"{where} (“{_start_of(db, ids)}”)" for where, ids in found.items())
+        raise InputError(
+            f"{name!r} could be {' or '.join(choices)}. Give its path, or its message's id."
+        )
+    return next(iter(found.values()))
+
+
+def _attached(db: Connection, name: str) -> dict[str, list[int]]:
+    """The passages of each attachment with that name, by where it is."""
+    is_named = (items.c.kind == "document", name == FILE_NAME)
+    query = select(sources.c.source_id, items.c.id).join(sources, sources.c.item_id == items.c.id)
+    found = defaultdict(list)
+    for message_id, item_id in db.execute(query.where(*is_named, sources.c.derived)):
+        found[f"attached to message {message_id}"].append(item_id)
+    return found
+
+
+def _start_of(db: Connection, ids: list[int]) -> str:
+    texts = (item.text for _, item in sorted(load_items(db, ids).items()))
+    return one_line(next(filter(None, texts), "…"), _CHOICE_CHARS)

@@ -11,7 +11,7 @@ from ...record.database import Record
 from ...record.items import load_items
 from ...record.schema import erasures
 from ..documents.library import bar_sentences
-from ..importers.chats import drop_title
+from ..importers.storing import drop_title
 from ..personalities import Personalities
 from . import blanking
 from .plans import Preview, seal_of

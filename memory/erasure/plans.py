@@ -19,11 +19,11 @@ from ...record.schema import items, threads
 from ...record.storing import LAST_ID
 from ...record.threads import MAIN, Threads
 from ...record.withdrawal import revision
-from ..documents.finding import passages_of
+from ..documents.library import passages_of
 from ..documents.tables import documents, passages
 from ..entities import links
 from ..entities.entities import Entities
-from ..importers.chats import titles_lost
+from ..importers.storing import titles_lost
 from ..personalities import personality_versions
 from ..search.hits import Hit, as_hits
 from . import blanking

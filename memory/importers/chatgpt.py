@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .source import BRANCHES, MEDIA, REASONING, SYSTEM, TOOLS, Line, Source, branch, label
+from .base import (
+    BRANCHES,
+    MEDIA,
+    REASONING,
+    SYSTEM,
+    TOOLS,
+    ImportedMessage,
+    Importer,
+    branch,
+    label,
+)
 
 # Citations and cards stand between private-use characters. A card for a name holds the name.
 _NAME_CARD = re.compile(
@@ -13,15 +23,17 @@ _NAME_CARD = re.compile(
 _MARKUP = re.compile(r"\ue200[^\ue200\ue201]*\ue201|[\ue200-\ue206]|【[\d:]+†[^】]{0,200}】")
 
 
-class ChatGpt(Source):
+class ChatGpt(Importer):
+    """One conversations.json. Only each conversation's current branch is read."""
+
     format = "ChatGPT"
 
-    def read(self) -> Iterator[Line]:
+    def read(self) -> Iterator[ImportedMessage]:
         with self.json() as stream:
             for conversation in stream.records():
                 yield from self._lines(conversation)
 
-    def _lines(self, conversation: dict[str, Any]) -> Iterator[Line]:
+    def _lines(self, conversation: dict[str, Any]) -> Iterator[ImportedMessage]:
         nodes = conversation["mapping"] or {}
         parents = {key: node.get("parent") for key, node in nodes.items()}
         messages = {key: node["message"] for key, node in nodes.items() if node.get("message")}
@@ -51,8 +63,10 @@ class ChatGpt(Source):
             if not text and any(isinstance(part, dict) for part in parts):
                 self.skipped[MEDIA] += 1
             else:
-                said = self.time(time) if time else self.entry.modified
-                yield Line(chat, thread, label(key), said, role, role, text, dated=bool(time))
+                said = self.time(time) if time else self.file.modified
+                yield ImportedMessage(
+                    chat, thread, label(key), said, role, role, text, dated=bool(time)
+                )
 
 
 def _why_left_out(message: dict[str, Any]) -> str | None:

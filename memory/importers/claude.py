@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...record.items import Role
-from .source import BRANCHES, MEDIA, SYSTEM, Line, Source, branch, label
+from .base import BRANCHES, MEDIA, SYSTEM, ImportedMessage, Importer, branch, label
 
 _ROLES: dict[str, Role] = {"human": "user", "assistant": "assistant"}
 _NO_PARENT = "00000000-0000-4000-8000-000000000000"
 
 
-class Claude(Source):
+class Claude(Importer):
+    """One conversations.json. Only each conversation's current branch is read."""
+
     format = "Claude"
 
-    def read(self) -> Iterator[Line]:
+    def read(self) -> Iterator[ImportedMessage]:
         with self.json() as stream:
             for conversation in stream.records():
                 yield from self._lines(conversation)
 
-    def _lines(self, conversation: dict[str, Any]) -> Iterator[Line]:
+    def _lines(self, conversation: dict[str, Any]) -> Iterator[ImportedMessage]:
         messages = {each["uuid"]: each for each in conversation["chat_messages"] or ()}
         if not messages:
             return
@@ -42,7 +44,7 @@ class Claude(Source):
             self.skipped[MEDIA] += files
             text = self.blocks_text(message.get("content") or message.get("text")).strip()
             if text or not (files or message.get("content")):
-                yield Line(chat, thread, label(key), self.time(time), role, role, text)
+                yield ImportedMessage(chat, thread, label(key), self.time(time), role, role, text)
 
     def _newest_leaf(self, messages: dict[str, Any]) -> str:
         answered = set(_parents(messages).values())
@@ -51,7 +53,7 @@ class Claude(Source):
 
 
 def _parents(messages: dict[str, Any]) -> dict[str, str | None]:
-    """Where a message names no parent that is there, it follows the one before it."""
+    """Each message's parent. One that names none that is there follows the one before it."""
     stated = {key: each.get("parent_message_uuid") for key, each in messages.items()}
     is_tree = any(parent in messages for parent in stated.values())
     return {

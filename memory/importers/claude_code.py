@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any
 
-from .source import BRANCHES, SYSTEM, Line, Source, label
+from .base import BRANCHES, SYSTEM, ImportedMessage, Importer, label
 
 # The program puts these into the user's turn; the user did not write them.
 _INJECTED = re.compile(
@@ -17,12 +17,14 @@ _INJECTED = re.compile(
 _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
 
 
-class ClaudeCode(Source):
-    format = "Claude Code"
-    chat_ids_last = False  # A resumed session may start a new file with a copy of the old.
+class ClaudeCode(Importer):
+    """One session's transcript, without what the program injected."""
 
-    def read(self) -> Iterator[Line]:
-        lines: dict[str, Line] = {}
+    format = "Claude Code"
+    has_stable_chat_ids = False  # A resumed session may start a new file with a copy of the old.
+
+    def read(self) -> Iterator[ImportedMessage]:
+        lines: dict[str, ImportedMessage] = {}
         parents: dict[str, str | None] = {}
         title = project = session = ""
         with self.json() as stream:
@@ -34,12 +36,12 @@ class ClaudeCode(Source):
                     parents[event["uuid"]] = event.get("parentUuid")
                 if event.get("type") in ("user", "assistant") and (text := self._text(event)):
                     role, key, time = event["type"], event["uuid"], self.time(event["timestamp"])
-                    lines[key] = Line("", "", label(key), time, role, role, text)
+                    lines[key] = ImportedMessage("", "", label(key), time, role, role, text)
         abandoned = _abandoned(parents, lines)
         self.skipped[BRANCHES] += len(abandoned.intersection(lines))
         for key, line in lines.items():
             if key not in abandoned:
-                line.chat = label(session or self.entry.path.stem)
+                line.chat = label(session or self.file.path.stem)
                 line.thread = self.titled(title or project)
                 yield line
 
@@ -52,11 +54,12 @@ class ClaudeCode(Source):
             return ""
         text = self.blocks_text(event["message"]["content"])
         said = (_INJECTED.sub("", text) if event["type"] == "user" else text).strip()
-        self.skipped[SYSTEM] += bool(text and not said)
+        if text and not said:
+            self.skipped[SYSTEM] += 1
         return said
 
 
-def _abandoned(parents: dict[str, str | None], lines: dict[str, Line]) -> set[str]:
+def _abandoned(parents: dict[str, str | None], lines: dict[str, ImportedMessage]) -> set[str]:
     """Prompts that the user went back and wrote again, with all that followed them.
 
     Other forks are not branches: tool calls made side by side fork the tree too.

@@ -1,25 +1,26 @@
-"""Tells a history's format by its content."""
+"""The table of importers, and how a file's format is told by its content."""
 
-import re
+from collections.abc import Sequence
+from importlib.metadata import entry_points
 from typing import Any
 
 from ...config.errors import InputError
+from ...config.plugins import resolve
+from .base import Importer
 from .chatgpt import ChatGpt
 from .claude import Claude
 from .claude_code import ClaudeCode
-from .entries import InputFile, refusal
-from .json_stream import JsonStream
+from .input_files import InputFile, refusal
+from .json_stream import LINES_SUFFIXES, JsonStream, is_json
 from .jsonl import JsonLines
 from .openai_lists import OpenAiLists
-from .source import Source
-from .telegram import Telegram
-from .telegram_html import TelegramHtml
-from .whatsapp import WhatsApp, style_of
+from .telegram import Telegram, TelegramHtml
+from .whatsapp import WhatsApp
 
-_LINES = (".jsonl", ".ndjson")
-_JSON = re.compile(r'\s*(\[\s*)*\{\s*"')
-_TELEGRAM_PAGE = re.compile(r"""class=["']?history\b.*?class=["']message (default|service)""", re.S)
-_TELLING_KEYS: dict[str, type[Source]] = {
+IMPORTERS: tuple[type[Importer], ...] = (TelegramHtml, WhatsApp)
+"""Each is asked in turn whether it recognizes a file."""
+# The JSON formats below are told apart in one pass, as a file's first object may be huge.
+_JSON_KEYS: dict[str, type[Importer]] = {
     "mapping": ChatGpt,
     "chat_messages": Claude,
     **dict.fromkeys(["chats", "left_chats", "personal_information"], Telegram),
@@ -27,26 +28,28 @@ _TELLING_KEYS: dict[str, type[Source]] = {
 }
 
 
-def is_json(entry: InputFile) -> bool:
-    return bool(_JSON.match(entry.start)) or entry.path.suffix.lower() in (".json", *_LINES)
+def all_importers() -> list[type[Importer]]:
+    """Those that packages offer by entry point, which are asked first, then the built-in ones."""
+    names = sorted(entry_points(group="everthread.importers").names)
+    return [*(resolve(name, "importers", {}) for name in names), *IMPORTERS]
 
 
-def reader_of(entry: InputFile) -> type[Source] | None:
-    if is_json(entry):
-        return _json_reader(entry)
-    start = entry.start
-    if "page_wrap" in start and _TELEGRAM_PAGE.search(start):
-        return TelegramHtml
-    is_note = entry.path.suffix.lower() in (".md", ".markdown")
-    return WhatsApp if not is_note and style_of(start) else None
+def importer_for(
+    file: InputFile, importers: Sequence[type[Importer]] = IMPORTERS
+) -> type[Importer] | None:
+    """The importer that reads this file. None if it is no history."""
+    start = file.start
+    if found := next((each for each in importers if each.recognizes(file.path, start)), None):
+        return found
+    return _json_importer(file) if is_json(file.path, start) else None
 
 
-def _json_reader(entry: InputFile) -> type[Source] | None:
-    by_name = entry.path.suffix.lower() in _LINES
+def _json_importer(file: InputFile) -> type[Importer] | None:
+    by_name = file.path.suffix.lower() in LINES_SUFFIXES
     fields: dict[str, Any] = {}
     try:
-        with entry.open_text("replace") as file:
-            found = _first_object(JsonStream(file, entry.path), fields)
+        with file.open_text("replace") as text:
+            found = _first_object(JsonStream(text, file.path), fields)
     except InputError:
         if by_name or "speaker" in fields:  # Its own reader says more about the line.
             return JsonLines
@@ -54,7 +57,7 @@ def _json_reader(entry: InputFile) -> type[Source] | None:
     names = {key.strip().lower() for key in fields}
     if "data_files" in names:
         raise refusal(
-            entry.path,
+            file.path,
             "is only the manifest of a Claude export. Open it, download the conversations ZIP "
             "from the link in it, and import that",
         )
@@ -62,12 +65,12 @@ def _json_reader(entry: InputFile) -> type[Source] | None:
         return JsonLines
     if found is None and {"role", "content"} <= fields.keys():
         return OpenAiLists
-    if "type" in fields and '"parentUuid"' in entry.start:
+    if "type" in fields and '"parentUuid"' in file.start:
         return ClaudeCode
     return found or (JsonLines if by_name or "speaker" in names else None)
 
 
-def _first_object(stream: JsonStream, fields: dict[str, Any]) -> type[Source] | None:
+def _first_object(stream: JsonStream, fields: dict[str, Any]) -> type[Importer] | None:
     """Reads its keys into `fields`, until one of them tells the format."""
     for _ in range(2):
         if stream.peek() == "[" and next(stream.elements(), "empty"):
@@ -83,7 +86,7 @@ def _first_object(stream: JsonStream, fields: dict[str, Any]) -> type[Source] | 
             is_telegram = "date" in keys or (not keys and "type" in fields)
             return OpenAiLists if "role" in keys else Telegram if is_telegram else None
         # A history of the owner's own may have a field called sessionId too.
-        if (found := _TELLING_KEYS.get(key, found)) not in (None, ClaudeCode):
+        if (found := _JSON_KEYS.get(key, found)) not in (None, ClaudeCode):
             return found
         fields[key] = stream.value()
     return found if "type" in fields else None

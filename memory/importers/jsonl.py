@@ -9,26 +9,28 @@ from typing import Any
 from ...config.errors import InputError
 from ...config.limits import IMPORT_LINE_CHARS, MESSAGE_CHARS, checked_name, storable
 from ...record.items import Role
-from .source import Line, Source
+from .base import ImportedMessage, Importer
 from .times import AmbiguousDate, day_comes_first, parse_time
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "other": "other"}
 
 
-class JsonLines(Source):
+class JsonLines(Importer):
+    """The owner's own format, in which they choose the ids and threads."""
+
     format = "JSON Lines"
     names_people = True
 
-    def read(self) -> Iterator[Line]:
+    def read(self) -> Iterator[ImportedMessage]:
         for number, fields in self._objects():
             try:
                 yield self._line(number, fields)
             except AmbiguousDate as error:
-                raise error.question(f"{self.entry.path}, line {number}") from None
+                raise error.question(f"{self.file.path}, line {number}") from None
             except (ValueError, InputError) as error:
                 raise self.fault(number, str(error).rstrip(".")) from None
 
-    def identity(self, line: Line) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def identity(self, line: ImportedMessage) -> tuple[tuple[str, ...], tuple[str, ...]]:
         time = f"{line.time:%Y-%m-%d %H:%M}"
         return (line.thread, line.id), (line.id, time, line.speaker, line.text)
 
@@ -59,7 +61,7 @@ class JsonLines(Source):
         with self.text("surrogateescape") as file:
             yield from enumerate(iter(lambda: file.readline(IMPORT_LINE_CHARS + 1), ""), 1)
 
-    def _line(self, number: int, fields: dict[str, Any]) -> Line:
+    def _line(self, number: int, fields: dict[str, Any]) -> ImportedMessage:
         message_id, time = _required(fields, "id"), _required(fields, "time")
         speaker = checked_name(_required(fields, "speaker"), "speaker")
         if "text" not in fields:
@@ -67,28 +69,28 @@ class JsonLines(Source):
         text = _text(fields, "text")
         if len(text) > MESSAGE_CHARS:
             raise ValueError(f'"text" is longer than {MESSAGE_CHARS:,} characters')
-        thread = checked_name(_text(fields, "thread").strip() or self.entry.path.stem, "thread")
+        thread = checked_name(_text(fields, "thread").strip() or self.file.path.stem, "thread")
         role = self._role(_text(fields, "role").strip().lower(), speaker.casefold())
-        return Line(
+        return ImportedMessage(
             thread, thread, message_id, self._time(time), speaker, role, text, number=number
         )
 
     def _role(self, stated: str, speaker: str) -> Role:
         if stated and stated not in _ROLES:
             raise ValueError(f'"role" is {stated[:40]!r}; it must be user, assistant or other')
-        return _ROLES.get(stated or speaker, "user" if self.choices.is_me(speaker) else "other")
+        return _ROLES.get(stated or speaker, "user" if self.options.is_me(speaker) else "other")
 
     def _time(self, text: str) -> datetime:
         try:
-            return parse_time(text, self.choices.zone)
+            return parse_time(text, self.options.zone)
         except AmbiguousDate:
-            return parse_time(text, self.choices.zone, self._day_first)
+            return parse_time(text, self.options.zone, self._day_first)
 
     @cached_property
     def _day_first(self) -> bool | None:
         """The order of day and month, if the file's other dates agree on one or it was given."""
         shown = {day_comes_first(fields.get("time")) for _, fields in self._objects()} - {None}
-        stated = {"dmy": True, "mdy": False}.get(self.choices.date_order or "")
+        stated = {"dmy": True, "mdy": False}.get(self.options.date_order or "")
         return shown.pop() if len(shown) == 1 else stated
 
 

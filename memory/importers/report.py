@@ -7,7 +7,7 @@ from ...config.wording import counted
 
 @dataclass
 class ImportReport:
-    """It counts a history's messages, a document's passages, or an export's items."""
+    """The counts of one import: a history's messages, a document's passages, or items."""
 
     path: str
     kind: str = "history"

@@ -1,11 +1,17 @@
-"""Reads Telegram Desktop's result.json: one chat, or a whole account."""
+"""Reads Telegram Desktop's exports, as JSON or as HTML."""
 
+import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
+from ...config.limits import DOCUMENT_BYTES
 from ...record.details import MessageDetail
-from .json_stream import JsonStream
-from .source import MEDIA, Line, Source, label
+from .base import MEDIA, ImportedMessage, Importer, label
+from .input_files import refusal
+from .json_stream import JsonStream, is_json
+from .times import parse_time
 
 SERVICE = "service messages"
 DELETED = "Deleted Account"
@@ -13,21 +19,26 @@ DELETED = "Deleted Account"
 _MEDIA_FIELDS = ("photo", "file", "poll", "location_information", "contact_information")
 _NESTED = ("title", "text", "blocks", "items", "rows", "cells", "caption")
 
+_PAGE = re.compile(r"""class=["']?history\b.*?class=["']message (default|service)""", re.S)
+_VIA_BOT = re.compile(r" via @\w+$")
 
-class Telegram(Source):
+
+class Telegram(Importer):
+    """result.json: one chat, or a whole account."""
+
     format = "Telegram"
     names_people = True
-    chat_ids_last = False  # The same chat may have been imported from HTML, which has no id.
+    has_stable_chat_ids = False  # The same chat may have been imported from HTML, which has no id.
 
-    def read(self) -> Iterator[Line]:
+    def read(self) -> Iterator[ImportedMessage]:
         self._owner_id = ""
         with self.json() as stream:
             yield from self._within(stream)
             if stream.peek():
                 raise stream.fault("there is more after the end of the export")
 
-    def _within(self, stream: JsonStream) -> Iterator[Line]:
-        """An account, its list of chats and a chat are all objects, and their keys differ."""
+    def _within(self, stream: JsonStream) -> Iterator[ImportedMessage]:
+        """The messages in the next object: an account, its list of chats, or a chat."""
         chat: dict[str, Any] = {}
         held: list[dict[str, Any]] = []
         for key in stream.keys():  # noqa: SIM118
@@ -48,7 +59,7 @@ class Telegram(Source):
         for message in held:
             yield from self._line(chat, message)
 
-    def _line(self, chat: dict[str, Any], message: dict[str, Any]) -> Iterator[Line]:
+    def _line(self, chat: dict[str, Any], message: dict[str, Any]) -> Iterator[ImportedMessage]:
         if message.get("type") in ("service", "unsupported"):
             self.skipped[SERVICE] += 1
             return
@@ -59,7 +70,7 @@ class Telegram(Source):
         saved = chat.get("type") == "saved_messages"
         title = chat.get("name") or ("Saved Messages" if saved else DELETED)
         sender = label(message.get("from")) or DELETED
-        line = Line(
+        line = ImportedMessage(
             label(chat.get("id") or title),
             self.titled(title),
             label(message["id"]),
@@ -74,16 +85,16 @@ class Telegram(Source):
         sender_id = str(message.get("from_id", "")).removeprefix("user")
         if self._owner_id and sender_id == self._owner_id:
             return True
-        if self.choices.me or self._owner_id:
-            return self.choices.is_me(sender)
+        if self.options.me or self._owner_id:
+            return self.options.is_me(sender)
         # A chat of two has the other's id and name.
         of_two = chat.get("type") in ("personal_chat", "bot_chat") and "id" in chat
         is_other = sender_id in ("", str(chat.get("id"))) or message.get("from") == chat.get("name")
         return chat.get("type") == "saved_messages" or (of_two and not is_other)
 
 
-def forwarded(line: Line, author: object) -> Line:
-    """The sender did not say it."""
+def forwarded(line: ImportedMessage, author: object) -> ImportedMessage:
+    """Attribute a forwarded message to its author, not to its sender."""
     line.detail = MessageDetail(forwarded_by=line.speaker)
     line.speaker, line.role = label(author) or DELETED, "other"
     return line
@@ -102,3 +113,82 @@ def _rich(block: Any) -> str:
         return block or ""
     parts = (_plain(block[k]) if k == "text" else _rich(block[k]) for k in _NESTED if k in block)
     return "\n".join(filter(None, parts))
+
+
+class TelegramHtml(Importer):
+    """One page of the default export: messages.html, messages2.html, …"""
+
+    format = "Telegram"
+    names_people = True
+    has_stable_chat_ids = False
+
+    @classmethod
+    def recognizes(cls, path: Path, start: str) -> bool:
+        return "page_wrap" in start and not is_json(path, start) and bool(_PAGE.search(start))
+
+    def read(self) -> Iterator[ImportedMessage]:
+        page = self._page()
+        headers = page.find_class("page_header")
+        title = label(headers[0].text_content() if headers else "") or DELETED
+        # An account's export has a folder for each chat, and two chats may share a name.
+        folder = self.file.path.parent.name
+        chat = f"{title}/{folder if re.fullmatch(r'chat_[0-9]+', folder) else ''}"
+        sender = author = DELETED
+        for message in page.find_class("message"):
+            number = message.get("id", "").removeprefix("message")
+            if "service" in message.classes:
+                if not number.startswith("-"):  # Those only show the date.
+                    self.skipped[SERVICE] += 1
+                continue
+            body = _child(message, "body")
+            quoted = _child(body, "forwarded", "body")
+            # A run of messages names its sender, and their author, only once.
+            sender = _sender_name(body) or sender
+            author = author if quoted is None else _sender_name(quoted) or author
+            text = _child(body if quoted is None else quoted, "text")
+            if text is None:
+                self.skipped[MEDIA] += 1
+                continue
+            time = self._time(_child(body, "date").attrib["title"])
+            role = "user" if self.options.is_me(sender) else "other"
+            line = ImportedMessage(
+                chat, self.titled(title), label(number), time, sender, role, _html_text(text)
+            )
+            yield line if quoted is None else forwarded(line, author)
+
+    def _page(self) -> Any:
+        import lxml.html
+
+        if self.file.size > DOCUMENT_BYTES:
+            raise refusal(self.file.path, f"is larger than {DOCUMENT_BYTES // 10**6} MB")
+        with self.text() as file:
+            source = file.read()
+        if "</html>" not in source[-2000:].lower():
+            raise refusal(self.file.path, "is cut off. Export the chat again")
+        parser = lxml.html.HTMLParser(encoding="utf-8")
+        return lxml.html.document_fromstring(source.encode(), parser)
+
+    def _time(self, title: str) -> datetime:
+        """A message's time. Older versions name no zone."""
+        if match := re.fullmatch(
+            r"(\d\d)\.(\d\d)\.(\d{4}) ([\d:]{8})(?: UTC([+-][\d:]{5}))?", title
+        ):
+            title = f"{match[3]}-{match[2]}-{match[1]}T{match[4]}{match[5] or ''}"
+        time = parse_time(title, self.options.zone)
+        return time if time.tzinfo is self.options.zone else time.astimezone(UTC)
+
+
+def _child(element: Any, *classes: str) -> Any:
+    wanted = set(classes)
+    return next((each for each in element if wanted <= set(each.get("class", "").split())), None)
+
+
+def _sender_name(body: Any) -> str:
+    name = _child(body, "from_name")
+    return "" if name is None else _VIA_BOT.sub("", label(name.text))
+
+
+def _html_text(element: Any) -> str:
+    for line_break in element.iter("br"):
+        line_break.tail = "\n" + (line_break.tail or "")
+    return element.text_content().strip()

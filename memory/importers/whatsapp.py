@@ -1,16 +1,19 @@
 """Reads the text file of a WhatsApp chat, from Android or iOS."""
 
 import re
-from collections.abc import Iterator
-from datetime import date, datetime
+from collections.abc import Collection, Iterator
+from datetime import date, datetime, time
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 from ...config.limits import IMPORT_LINE_CHARS
-from .source import MEDIA, SYSTEM, Line, Source, TextIds, label
+from .base import MEDIA, SYSTEM, DateOrder, ImportedMessage, Importer, TextIds, label
+from .json_stream import is_json
 from .times import AmbiguousDate
-from .whatsapp_dates import CLOCK, DATE, read_clock, read_dates
 
+DATE = r"\d{1,4}[./-] ?\d{1,2}[./-] ?\d{1,4}"
+CLOCK = r"\d{1,2}(?:[:.]| h )\d\d(?:[:.]\d\d)?"
 _MARKS = "\u200e\u200f\u202a\u202b\u202c\u2066\u2067\u2068\u2069\ufeff"
 _UNMARKED = str.maketrans("", "", _MARKS)
 _WORDS = r"[^\d\[\]:\n]{0,20}?"
@@ -46,6 +49,19 @@ _FILE_NAME = re.compile(
 )
 
 
+# Each part of the day, with the first of the twelve hours that it may mean.
+_PARTS_OF_DAY = {
+    **dict.fromkeys(["am", "vorm", "morgens", "fm", "ap", "öö", "ص", "дп", "오전", "午前"], 0),
+    **dict.fromkeys(["上午", "凌晨", "清晨", "早上", "damadrugada", "damanhã", "pagi"], 0),
+    **dict.fromkeys(["pm", "nachm", "abends", "em", "ip", "ös", "م", "пп", "오후", "午後"], 12),
+    **dict.fromkeys(["下午", "傍晚", "晚上", "datarde", "danoite", "sore"], 12),
+    **{"inthemorning": 0, "intheevening": 12, "mittags": 11, "中午": 11, "meiodia": 11},
+    **{"intheafternoon": 12, "nachts": 18, "atnight": 18, "meianoite": 18},
+}
+_JOINING_WORDS = ("", "klo", "kl", "à", "às", "at", "um", "om", "uhr", "г", "в", "h")
+_NAMES = {"dmy": "day", "mdy": "month", "ymd": "year"}
+
+
 def style_of(start: str) -> re.Pattern[str] | None:
     """How the text's messages begin, if it is a chat."""
     lines = [line for line in start.splitlines() if line.strip()]
@@ -55,12 +71,19 @@ def style_of(start: str) -> re.Pattern[str] | None:
     return style if named and not any(_LOG_LEVEL.search(each[1]) for each in named) else None
 
 
-class WhatsApp(Source):
+class WhatsApp(Importer):
+    """One exported chat."""
+
     format = "WhatsApp"
     names_people = True
-    chat_ids_last = False
+    has_stable_chat_ids = False
 
-    def read(self) -> Iterator[Line]:
+    @classmethod
+    def recognizes(cls, path: Path, start: str) -> bool:
+        is_note = path.suffix.lower() in (".md", ".markdown")
+        return not (is_note or is_json(path, start)) and bool(style_of(start))
+
+    def read(self) -> Iterator[ImportedMessage]:
         dates, title, ids, minute = self._dates, self._title(), TextIds(), ""
         for number, header, speaker, written in self._messages():
             text = _EDITED.sub("", _MEDIA.sub("", written)).strip()
@@ -74,16 +97,16 @@ class WhatsApp(Source):
                 clock = read_clock(header["clock"], header["before"], header["after"])
             except ValueError as error:
                 raise self.fault(number, f"its time cannot be read: {error}") from None
-            time = datetime.combine(dates[header["date"]], clock, self.choices.zone)
+            time = datetime.combine(dates[header["date"]], clock, self.options.zone)
             if minute != (minute := f"{time:%Y%m%d%H%M}"):
                 ids = TextIds()
             text = text.translate(_UNMARKED).strip()
-            role = "user" if self.choices.is_me(speaker) else "other"
+            role = "user" if self.options.is_me(speaker) else "other"
             own_id = f"{minute}-{ids.next(text)}"
-            yield Line(title, self.titled(title), own_id, time, speaker, role, text)
+            yield ImportedMessage(title, self.titled(title), own_id, time, speaker, role, text)
 
     def _messages(self) -> Iterator[tuple[int, re.Match[str], str, str]]:
-        style = style_of(self.entry.start)
+        style = style_of(self.file.start)
         assert style
         start, header, parts, size = 0, None, [], 0
         with self.text() as file:
@@ -102,13 +125,13 @@ class WhatsApp(Source):
     def _dates(self) -> dict[str, date]:
         written = dict.fromkeys(header["date"] for _, header, _, _ in self._messages())
         try:
-            return read_dates(written, self.choices.date_order)
+            return read_dates(written, self.options.date_order)
         except AmbiguousDate as error:
-            raise error.question(self.entry.path) from None
+            raise error.question(self.file.path) from None
 
     def _title(self) -> str:
-        """iOS calls every file _chat.txt, and names the chat in the archive around it."""
-        path = self.entry.path
+        """The chat's name. iOS calls every file _chat.txt, and names the archive around it."""
+        path = self.file.path
         if not path.stem.startswith("_chat"):
             name = path.stem
         elif "whatsapp" in path.parent.name.lower():
@@ -129,5 +152,59 @@ def _split(parts: list[str]) -> tuple[str, str]:
 
 
 def _is_notice(text: str) -> bool:
-    """iOS gives notices a speaker, and begins them with a direction mark."""
+    """Whether it is WhatsApp's own notice. On iOS those have a speaker and a direction mark."""
     return bool(_NOTICE.match(text)) or (text[:1] == "\u200e" and bool(text.strip(_MARKS)))
+
+
+def read_clock(clock: str, *words: str) -> time:
+    """A time of day. `words` stand before and after it, as in 2:30 PM or 下午2:30."""
+    hour, minute, second = [*map(int, re.findall(r"\d+", clock)), 0][:3]
+    for word in words:
+        if (letters := "".join(filter(str.isalpha, word.lower()))) in _PARTS_OF_DAY:
+            first = _PARTS_OF_DAY[letters]
+            hour = (first + (hour - first) % 12) % 24 if hour <= 12 else hour
+        elif letters not in _JOINING_WORDS:
+            raise ValueError(f"{word.strip()!r} is unknown. Export it with a 24-hour clock")
+    return time(hour, minute, second)
+
+
+def read_dates(written: Collection[str], stated: DateOrder | None) -> dict[str, date]:
+    """All of a file's dates, in the one order that fits them all.
+
+    WhatsApp writes them as the phone's region does, and does not say which that is.
+    """
+    readings = {order: found for order in _NAMES if (found := _read_all(written, order))}
+    if stated and stated in readings:
+        return readings[stated]
+    if not readings:
+        odd = [each for each in written if not any(_read_all([each], way) for way in _NAMES)]
+        raise ValueError(f"{odd[0]!r} is not a date" if odd else "day and month change places")
+    if all("." in each for each in written) and "dmy" in readings:
+        readings.pop("mdy", None)  # No region puts the month first between dots.
+    # 15/03/24 fits a year-first order too, but then the next day comes a year later.
+    if len(readings) > 1 and "ymd" in readings:
+        spans = {order: max(each.values()) - min(each.values()) for order, each in readings.items()}
+        if spans.pop("ymd") >= min(spans.values()):
+            del readings["ymd"]
+    first, *others = readings.values()
+    for each in written:
+        if any(other[each] != first[each] for other in others):
+            ways = " or ".join(f"the {_NAMES[order]} ({order})" for order in readings)
+            raise AmbiguousDate(f"a date like {each} could start with {ways}")
+    return first
+
+
+def _read_all(written: Collection[str], order: str) -> dict[str, date] | None:
+    found = {}
+    for each in written:
+        fields = dict(zip(order, re.findall(r"\d+", each), strict=True))
+        year = int(fields["y"])
+        # Two digits are of this century, and Thai phones count from 543 BC.
+        year += 2000 if len(fields["y"]) == 2 else -543 if year > 2500 else 0
+        try:
+            found[each] = date(year, int(fields["m"]), int(fields["d"]))
+        except ValueError:
+            return None
+        if not 2000 <= year < 2100:
+            return None
+    return found

@@ -2,7 +2,7 @@
 
 from ...config.errors import InputError
 from ...config.sections import SearchSettings
-from ...memory.documents.received import pages_in
+from ...memory.documents.loaders import pages_in
 from ...models.subprocess_worker import SubprocessWorker
 from .addresses import AddressFilter
 from .download import Download, download

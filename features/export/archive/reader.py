@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import Table
 
 from ....config.errors import one_line
-from ....memory.importers.entries import InputFile, refusal
+from ....memory.importers.input_files import InputFile, refusal
 from ....memory.importers.json_stream import JsonStream
 from ....record.schema import REVISION
 from . import contents as rows

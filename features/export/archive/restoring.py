@@ -19,7 +19,7 @@ from ....config.paths import Home
 from ....memory.entities import labels
 from ....memory.entities import tables as graph
 from ....memory.entities.tables import log_changes
-from ....memory.importers.entries import InputFile, entries_at, refusal
+from ....memory.importers.input_files import InputFile, files_at, refusal
 from ....memory.importers.report import ImportReport
 from ....memory.importing import Restore
 from ....memory.index import keywords
@@ -95,7 +95,7 @@ def _restore(
     progress: Progress,
 ) -> ImportReport:
     # A link in an export could lead to any file of the owner's.
-    entries = {x.path: x for x in entries_at(path, stack, ()) if x.depth or not x.path.is_symlink()}
+    entries = {x.path: x for x in files_at(path, stack, ()) if x.depth or not x.path.is_symlink()}
     export, report = Exported(root, entries), ImportReport(str(path), "export", "Everthread")
     with ExitStack() as undo:
         homes = [(record, home, export)]

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from everthread.config.errors import InputError
 from everthread.memory.importers import json_stream
-from everthread.memory.importers.choices import Choices
-from everthread.memory.importers.entries import InputFile
-from everthread.memory.importers.formats import reader_of
+from everthread.memory.importers.base import ImportOptions
+from everthread.memory.importers.formats import importer_for
+from everthread.memory.importers.input_files import InputFile
 from everthread.memory.importers.json_stream import JsonStream
 
 GOOD = {"conversations.json": exports.chatgpt_sample()}
@@ -113,8 +113,8 @@ def test_any_value_in_any_field_is_read_or_refused(tmp_path, sample, data, value
     holder[key] = value
     entry = InputFile.at(write(tmp_path / "export.json", content))
     try:
-        reader = reader_of(entry)
-        for line in reader(entry, Choices(UTC)) if reader else ():
+        reader = importer_for(entry)
+        for line in reader(entry, ImportOptions(UTC)) if reader else ():
             assert (line.text + line.speaker + line.id + line.thread).encode() and line.time.tzinfo
     except InputError as error:
         assert str(error).endswith("Nothing was imported.")

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from everthread.config.errors import InputError
-from everthread.memory.importers import batch
-from everthread.memory.importers.choices import Choices
-from everthread.memory.importers.entries import InputFile
+from everthread.memory.importers import storing
+from everthread.memory.importers.base import ImportOptions
+from everthread.memory.importers.input_files import InputFile
 from everthread.memory.importers.jsonl import JsonLines
 from everthread.memory.importers.times import parse_time
 
@@ -18,7 +18,7 @@ GOOD = '{"id": "m1", "time": "2026-03-15T14:30:00Z", "speaker": "Аня", "text"
 
 
 def read(path, me=None):
-    return list(JsonLines(InputFile.at(path), Choices(UTC, me)))
+    return list(JsonLines(InputFile.at(path), ImportOptions(UTC, me)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -92,7 +92,7 @@ def test_a_broken_line_is_named_and_nothing_is_imported(memory, tmp_path, broken
 
 
 def test_an_interrupted_import_resumes_and_adds_nothing_twice(open_agent, tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "_BATCH_LINES", 4)
+    monkeypatch.setattr(storing, "_BATCH_LINES", 4)
     agent, texts = open_agent(), [f"Message {number}" for number in range(10)]
     path = write_history(tmp_path / "h.jsonl", *texts)
 

@@ -7,7 +7,7 @@ from exports import MARCH, chatgpt, telegram, write, zipped
 from helpers import files_holding
 
 from everthread.config.errors import InputError
-from everthread.memory.importers import batch
+from everthread.memory.importers import storing
 from everthread.memory.index import vectors
 
 WITH_A_MODEL = [
@@ -95,7 +95,7 @@ def test_a_newer_export_adds_what_is_new_but_not_what_was_erased(
 
 
 def test_an_interrupted_export_goes_on_in_the_same_thread(bring, stored, tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "_BATCH_LINES", 2)
+    monkeypatch.setattr(storing, "_BATCH_LINES", 2)
     path = write(tmp_path / "c.json", [chatgpt("a", "Count", *"12345")])
 
     def interrupt(stage, done, total):

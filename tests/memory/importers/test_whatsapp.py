@@ -3,16 +3,18 @@ from datetime import UTC
 import pytest
 from exports import ANDROID, IOS, MARCH, write, zipped
 
-from everthread.memory.importers.choices import Choices
-from everthread.memory.importers.entries import InputFile
-from everthread.memory.importers.formats import reader_of
+from everthread.memory.importers.base import ImportOptions
+from everthread.memory.importers.formats import importer_for
+from everthread.memory.importers.input_files import InputFile
 from everthread.memory.importers.times import DateOrderNeeded
 from everthread.memory.importers.whatsapp import WhatsApp
 
 
 def times(path, *stamps, order=None):
     write(path, "".join(f"{stamp} Bo: Hi\n" for stamp in stamps))
-    return [line.time for line in WhatsApp(InputFile.at(path), Choices(UTC, date_order=order))]
+    return [
+        line.time for line in WhatsApp(InputFile.at(path), ImportOptions(UTC, date_order=order))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -99,4 +101,6 @@ def test_a_renamed_contact_is_the_same_chat_and_a_shared_greeting_is_not(
 
 
 def test_a_log_is_not_a_chat(tmp_path):
-    assert not reader_of(InputFile.at(write(tmp_path / "a.txt", "[2024-03-15 10:00:00] INFO: up")))
+    assert not importer_for(
+        InputFile.at(write(tmp_path / "a.txt", "[2024-03-15 10:00:00] INFO: up"))
+    )

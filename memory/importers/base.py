@@ -1,4 +1,4 @@
-"""What every reader of a history gives: its messages in order, and a count of what it left out."""
+"""The base of all importers, the messages that they yield, and the owner's options."""
 
 import hashlib
 import unicodedata
@@ -7,17 +7,25 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import IO, Any, ClassVar, TextIO
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path
+from typing import IO, Any, ClassVar, Literal, TextIO
 
 from ...config.errors import InputError, one_line
 from ...config.limits import MESSAGE_CHARS, NAME_CHARS, storable
 from ...record.details import MessageDetail
 from ...record.items import Role
-from .choices import Choices
-from .entries import InputFile, refusal
+from .input_files import InputFile, refusal
 from .json_stream import JsonStream
 from .times import parse_time
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+SameName = Literal["keep", "update", "replace"]
+"""What a file does to an earlier document of its path that differs from it.
+
+`keep` leaves that alone: an upload's name says nothing of where it is from. `update` replaces it
+if the two have much in common. `replace` does so in any case, since the owner has said so.
+"""
 
 SYSTEM = "system messages"
 REASONING = "reasoning steps"
@@ -26,8 +34,34 @@ BRANCHES = "on edited or retried branches"
 MEDIA = "pictures and files without text"
 
 
+@dataclass(frozen=True)
+class ImportOptions:
+    """What the owner decides about an import."""
+
+    zone: tzinfo
+    """Of times that name none."""
+    me: str | None = None
+    date_order: DateOrder | None = None
+    """For a file whose own dates do not show it."""
+    include_erased: bool = False
+    trust: bool = False
+    """Whether a restored export may bring code and standing permissions."""
+    extract: bool | None = None
+    """Whether background work may show it to a model. None leaves that to its size."""
+    same_name: SameName = "update"
+
+    def is_me(self, speaker: str) -> bool:
+        return bool(self.me) and _plain(speaker) == _plain(self.me or "")
+
+
+def _plain(name: str) -> list[str]:
+    return unicodedata.normalize("NFKC", name).casefold().split()
+
+
 @dataclass(slots=True)
-class Line:
+class ImportedMessage:
+    """One message of a history, as an importer reads it."""
+
     chat: str
     """Tells its conversation from the format's others, in this export and in later ones."""
     thread: str
@@ -43,21 +77,24 @@ class Line:
     number: int = 0
 
 
-class Source(ABC):
-    """One file. It can be read any number of times, and holds one conversation at most."""
+class Importer(ABC):
+    """Reads one file of one format. It may be read any number of times."""
 
     format: ClassVar[str]
+    """The service's name, as reports and thread titles show it."""
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """The endings by which its files are picked from a folder, besides the usual ones."""
     names_people: ClassVar[bool] = False
     """Whether the owner may have to say which speaker they are."""
-    chat_ids_last: ClassVar[bool] = True
+    has_stable_chat_ids: ClassVar[bool] = True
     """False if a conversation may come again under another id."""
 
-    def __init__(self, entry: InputFile, choices: Choices) -> None:
-        self.entry, self.choices = entry, choices
+    def __init__(self, file: InputFile, options: ImportOptions) -> None:
+        self.file, self.options = file, options
         self.skipped = Counter[str]()
-        self._file: TextIO | None = None
+        self._stream: TextIO | None = None
 
-    def __iter__(self) -> Iterator[Line]:
+    def __iter__(self) -> Iterator[ImportedMessage]:
         self.skipped.clear()
         try:
             for line in self.read():
@@ -69,45 +106,51 @@ class Source(ABC):
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
             cause = f"no {error}" if isinstance(error, KeyError) else one_line(error, 160)
             raise refusal(
-                self.entry.path, f"is not laid out as {self.format} writes it ({cause})"
+                self.file.path, f"is not laid out as {self.format} writes it ({cause})"
             ) from None
 
-    @abstractmethod
-    def read(self) -> Iterator[Line]: ...
+    @classmethod
+    def recognizes(cls, path: Path, start: str) -> bool:
+        """Whether the file, whose text starts so, is of this format."""
+        return False
 
-    def identity(self, line: Line) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    @abstractmethod
+    def read(self) -> Iterator[ImportedMessage]:
+        """The file's messages in order. What is left out is counted in `skipped`."""
+
+    def identity(self, line: ImportedMessage) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Where the message came from, and what it is under any file name and in any zone."""
         time = line.time.isoformat()[:16] if line.dated else ""
         return (self.format, line.chat, line.id), (line.id, time, line.text)
 
     def fault(self, number: int, problem: str) -> InputError:
-        return refusal(f"{self.entry.path}, line {number}", problem)
+        return refusal(f"{self.file.path}, line {number}", problem)
 
     @property
     def bytes_read(self) -> int:
-        return self._file.buffer.tell() if self._file and not self._file.closed else 0
+        return self._stream.buffer.tell() if self._stream and not self._stream.closed else 0
 
     @contextmanager
     def text(self, errors: str = "strict") -> Iterator[IO[str]]:
-        with self.entry.open_text(errors) as file:
-            self._file = file
-            yield file
+        with self.file.open_text(errors) as stream:
+            self._stream = stream
+            yield stream
 
     @contextmanager
     def json(self) -> Iterator[JsonStream]:
         with self.text() as file:
-            yield JsonStream(file, self.entry.path)
+            yield JsonStream(file, self.file.path)
 
     def time(self, value: Any) -> datetime:
         if isinstance(value, float | int) and 1e9 < value < 7e9:
             return datetime.fromtimestamp(value, UTC)
-        return parse_time(value, self.choices.zone)
+        return parse_time(value, self.options.zone)
 
     def titled(self, title: object) -> str:
         return label(f"{self.format}: {label(title) or 'Untitled'}")
 
     def blocks_text(self, content: Any) -> str:
-        """Of content as model APIs write it: a text, or a list of typed blocks."""
+        """The text of content as model APIs write it: a string, or a list of typed blocks."""
         if not isinstance(content, list):
             return content or ""
         texts = []
@@ -140,7 +183,7 @@ class TextIds:
 
 
 def label(value: object) -> str:
-    """Fit to name a thread or a speaker, with room for what tells two of them apart."""
+    """The value as a thread's or a speaker's name, with room left to tell two of them apart."""
     text = unicodedata.normalize("NFC", storable(str(value or "")))
     return " ".join(text.split())[: NAME_CHARS - 40].strip()
 

@@ -1,20 +1,31 @@
-"""Finds or makes the thread for a conversation of another service."""
+"""Stores imported messages: finds those that the record has, and each conversation's thread."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from ...config.errors import InputError
 from ...record import schema, threads
-from ...record.database import in_batches
-from ...record.items import PRIVATE
+from ...record.database import Record, in_batches
+from ...record.items import BLANK, ORIGIN_OF_ROLE, PRIVATE
 from ...record.schema import items
 from ...record.storing import Draft, store
 from ..index.terms import telling_terms, terms_of
+from .base import ImportedMessage, Importer
 from .tables import imported_chats
+
+_BATCH_LINES = 2_000
+_BATCH_CHARS = 4_000_000
+
+_ROWS = select(
+    *items.c["id", "import_key", "fingerprint", "text", "role", "thread_id"], schema.threads.c.name
+).outerjoin(schema.threads, schema.threads.c.id == items.c.thread_id)
+_HASHES = bindparam("hashes", expanding=True)
+_BY_KEY = _ROWS.where(items.c.import_key.in_(_HASHES))
+_BY_FINGERPRINT = _ROWS.where(items.c.fingerprint.in_(_HASHES))
 
 OPENING_LINES = 50
 """A conversation with no lasting id is recognised by this many of its first messages."""
@@ -34,6 +45,58 @@ _HEADS = (
 )
 _MOVE_HEAD = schema.threads.update().where(schema.threads.c.id == bindparam("thread"))
 _NAME_TAKEN = select(schema.threads.c.id).where(schema.threads.c.name == bindparam("name"))
+
+
+def batches(importer: Importer) -> Iterator[list[ImportedMessage]]:
+    """The messages in batches. None ends within the opening by which a chat is recognised."""
+    batch: list[ImportedMessage] = []
+    size = run = 0
+    for line in importer:
+        run = run + 1 if batch and batch[-1].chat == line.chat else 0
+        is_full = len(batch) >= _BATCH_LINES or size >= _BATCH_CHARS
+        if is_full and (importer.has_stable_chat_ids or not 0 < run < OPENING_LINES):
+            yield batch
+            batch, size = [], 0
+        batch.append(line)
+        size += len(line.text)
+    if batch:
+        yield batch
+
+
+def draft_of(record: Record, importer: Importer, line: ImportedMessage) -> Draft:
+    place, content = importer.identity(line)
+    return Draft(
+        "message",
+        line.text,
+        ORIGIN_OF_ROLE[line.role],
+        time=line.time,
+        role=line.role,
+        speaker=line.speaker,
+        external_id=line.id,
+        import_key=record.keyed_hash(*place),
+        fingerprint=record.keyed_hash(*content),
+        detail=line.detail,
+    )
+
+
+def lost_words(row: Row, draft: Draft) -> bool:
+    """Whether the stored row is this very text, but for words that the owner has erased."""
+    is_same = row.fingerprint == draft.fingerprint
+    return is_same and (row.text or "").count(BLANK) > draft.text.count(BLANK)
+
+
+def stored_by_key(db: Connection, drafts: Sequence[Draft]) -> dict[bytes | None, Row]:
+    rows = db.execute(_BY_KEY, {"hashes": [draft.import_key for draft in drafts]})
+    return {row.import_key: row for row in rows}
+
+
+def stored_alike(db: Connection, drafts: Sequence[Draft]) -> dict[bytes | None, list[Row]]:
+    """The stored rows with these drafts' fingerprints. One with no text was erased."""
+    found = defaultdict[bytes | None, list[Row]](list)
+    for hashes in in_batches([draft.fingerprint for draft in drafts]):
+        for row in db.execute(_BY_FINGERPRINT, {"hashes": hashes}):
+            found[row.fingerprint].append(row)
+    return found
 
 
 def known_threads(db: Connection, keys: Sequence[bytes]) -> dict[bytes, int]:
@@ -87,7 +150,7 @@ def note_threads(db: Connection, placed: dict[bytes, int]) -> None:
 
 
 def titles_lost(db: Connection, left: Mapping[int, str]) -> dict[int, str]:
-    """A title was made from its conversation, so it goes when the words that it tells of go.
+    """The imported threads whose titles must go, because the words they were made from do.
 
     `left` has what remains of each item that is being erased.
     """

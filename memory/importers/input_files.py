@@ -35,6 +35,8 @@ def refusal(path: object, problem: str) -> InputError:
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file to import, on disk or inside an archive."""
+
     path: Path
     """Inside an archive, the archive's path followed by the member's."""
     size: int
@@ -57,8 +59,8 @@ class InputFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
-            with self.opener() as file:
-                yield file
+            with self.opener() as stream:
+                yield stream
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise refusal(self.path, f"is damaged ({one_line(error, 100)})") from None
         except OSError as error:
@@ -67,7 +69,7 @@ class InputFile:
     @contextmanager
     def open_text(self, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
         try:
-            with self.open() as file, io.TextIOWrapper(file, self.encoding, errors) as text:
+            with self.open() as stream, io.TextIOWrapper(stream, self.encoding, errors) as text:
                 yield text
         except UnicodeDecodeError as error:
             cut = "end of data" in error.reason or "truncated" in error.reason
@@ -76,19 +78,19 @@ class InputFile:
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        """For libraries that take only a path."""
+        """A path to the file or to a temporary copy, for libraries that take only a path."""
         if not self.depth:
             yield self.path
             return
         with tempfile.TemporaryDirectory() as folder:
-            with self.open() as file, (Path(folder) / "file").open("wb") as copy:
-                shutil.copyfileobj(file, copy)
+            with self.open() as stream, (Path(folder) / "file").open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
             yield Path(folder) / "file"
 
     @property
     def head(self) -> bytes:
-        with self.open() as file:
-            return file.read(_HEAD_BYTES)
+        with self.open() as stream:
+            return stream.read(_HEAD_BYTES)
 
     @cached_property
     def encoding(self) -> str:
@@ -99,83 +101,83 @@ class InputFile:
         return self.head.decode(self.encoding, "ignore")
 
 
-def entries_at(path: Path, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[InputFile]:
-    """In the order people count, so that messages2 comes before messages10."""
+def files_at(path: Path, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[InputFile]:
+    """The files at a path, in natural order: messages2 comes before messages10."""
     if not path.is_dir():
-        entry = InputFile.at(path)
-        return members_of(entry, stack, hidden) if is_archive(entry) else [entry]
+        file = InputFile.at(path)
+        return members_of(file, stack, hidden) if is_archive(file) else [file]
     found = []
     for folder, folders, names in os.walk(path):
         folders[:] = [name for name in folders if not name.startswith(hidden)]
-        files = (Path(folder, name) for name in names if not name.startswith(hidden))
-        found += [InputFile.at(file) for file in files if file.is_file()]
+        paths = (Path(folder, name) for name in names if not name.startswith(hidden))
+        found += [InputFile.at(stream) for stream in paths if stream.is_file()]
     return sorted(found, key=_natural_order)
 
 
-def is_archive(entry: InputFile) -> bool:
-    """A ZIP that is not a Word document, which is one too."""
-    if not entry.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+def is_archive(file: InputFile) -> bool:
+    """Whether it is a ZIP, other than a Word document."""
+    if not file.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return False
-    if entry.depth:
-        return entry.path.suffix.lower() == ".zip"
-    with entry.open() as file, _zip(entry, file) as archive:
+    if file.depth:
+        return file.path.suffix.lower() == ".zip"
+    with file.open() as stream, _zip(file, stream) as archive:
         return not {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist())
 
 
 def members_of(
-    entry: InputFile, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN
+    file: InputFile, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN
 ) -> list[InputFile]:
-    """They can be read until the stack is closed."""
-    if entry.depth >= ARCHIVE_DEPTH:
-        raise refusal(entry.path, f"is inside {ARCHIVE_DEPTH} other archives. Unpack them first")
-    archive = stack.enter_context(_zip(entry, stack.enter_context(entry.on_disk())))
+    """An archive's files. They can be read until the stack is closed."""
+    if file.depth >= ARCHIVE_DEPTH:
+        raise refusal(file.path, f"is inside {ARCHIVE_DEPTH} other archives. Unpack them first")
+    archive = stack.enter_context(_zip(file, stack.enter_context(file.on_disk())))
     members = [each for each in archive.infolist() if not each.is_dir()]
     size = sum(each.file_size for each in members)
     if len(members) > ARCHIVE_FILES:
-        raise refusal(entry.path, f"holds more than {ARCHIVE_FILES:,} files")
+        raise refusal(file.path, f"holds more than {ARCHIVE_FILES:,} files")
     if size > ARCHIVE_BYTES:
-        raise refusal(entry.path, f"unpacks to more than {ARCHIVE_BYTES // 10**9} GB")
-    if size > max(_HARMLESS_BYTES // 10 ** (2 * entry.depth), entry.size * ARCHIVE_EXPANSION):
-        raise refusal(entry.path, f"unpacks to more than {ARCHIVE_EXPANSION} times its size")
+        raise refusal(file.path, f"unpacks to more than {ARCHIVE_BYTES // 10**9} GB")
+    if size > max(_HARMLESS_BYTES // 10 ** (2 * file.depth), file.size * ARCHIVE_EXPANSION):
+        raise refusal(file.path, f"unpacks to more than {ARCHIVE_EXPANSION} times its size")
     found = []
     for member in members:
         # Windows' own tools have written either slash.
         name = PureWindowsPath(_name(member))
         if name.anchor or ".." in name.parts:
-            raise refusal(entry.path, f"holds a path that leads out of it: {member.filename!r}")
+            raise refusal(file.path, f"holds a path that leads out of it: {member.filename!r}")
         if member.flag_bits & 1:
-            raise refusal(entry.path, "is encrypted. Unpack it with its password first")
+            raise refusal(file.path, "is encrypted. Unpack it with its password first")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise refusal(entry.path, "is compressed in an unusual way. Unpack it first")
+            raise refusal(file.path, "is compressed in an unusual way. Unpack it first")
         if not any(part.startswith(hidden) for part in name.parts):
-            path, opener = entry.path.joinpath(*name.parts), partial(archive.open, member)
-            time = _modified(member) or entry.modified
-            found.append(InputFile(path, member.file_size, time, opener, entry.depth + 1))
+            path, opener = file.path.joinpath(*name.parts), partial(archive.open, member)
+            time = _modified(member) or file.modified
+            found.append(InputFile(path, member.file_size, time, opener, file.depth + 1))
     return sorted(found, key=_natural_order)
 
 
-def _zip(entry: InputFile, file: Path | IO[bytes]) -> zipfile.ZipFile:
+def _zip(file: InputFile, stream: Path | IO[bytes]) -> zipfile.ZipFile:
     try:
-        return zipfile.ZipFile(file)
+        return zipfile.ZipFile(stream)
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        raise refusal(entry.path, "is cut off or damaged. Download it again") from None
+        raise refusal(file.path, "is cut off or damaged. Download it again") from None
 
 
 def _name(member: zipfile.ZipInfo) -> str:
-    """macOS writes names in UTF-8 without saying so."""
+    """The member's name. macOS writes it in UTF-8 without saying so."""
     with suppress(UnicodeError):
         return member.filename.encode("cp437").decode()
     return member.filename
 
 
 def _modified(member: zipfile.ZipInfo) -> datetime | None:
-    """Programs that record no time write 1980, or a day that does not exist."""
+    """The member's time. Programs that record none write 1980, or a day that does not exist."""
     try:
         return datetime(*member.date_time, tzinfo=UTC) if member.date_time[0] > 1980 else None
     except ValueError:
         return None
 
 
-def _natural_order(entry: InputFile) -> list[str]:
-    parts = entry.path.with_suffix("").parts
+def _natural_order(file: InputFile) -> list[str]:
+    parts = file.path.with_suffix("").parts
     return [re.sub(r"[0-9]+", lambda number: number[0].zfill(20), part) for part in parts]
