@@ -13,6 +13,7 @@ from ..config.errors import EverthreadError
 from ..config.privacy import disable_telemetry
 from . import (
     agents,
+    channels,
     demo,
     entities,
     forget,
@@ -31,7 +32,6 @@ from . import (
     shelf,
     spending,
     talk,
-    telegram,
     threads,
 )
 from .output import show, show_logs, tell
@@ -82,7 +82,7 @@ for module in (
     settings,
     serve,
     jobs,
-    telegram,
+    channels,
     runs,
     spending,
     shelf,

@@ -1,15 +1,12 @@
 """`everthread serve`"""
 
-import logging
 import signal
 from contextlib import suppress
-from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
 
-from ..config.errors import EverthreadError
 from .command import home_of
 from .output import show, tell
 
@@ -18,8 +15,6 @@ if TYPE_CHECKING:
 
     from ..agent import Agent
     from ..ui.server import WebServer
-
-log = logging.getLogger(__name__)
 
 app = typer.Typer()
 
@@ -30,7 +25,7 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
 ) -> None:
-    """Run the dashboard, the API, the scheduler, the jobs and the Telegram bot."""
+    """Run the dashboard, the API, the scheduler, the jobs, Telegram and any other channel."""
     import asyncio
 
     from ..agent import Agent
@@ -46,35 +41,22 @@ def serve(
                 if token != announced:
                     _announce(listener, announced := token)
                 # A copy, so that visitors wait through a restart and are not turned away.
-                asyncio.run(_serve_with_bot(agent, server, listener.dup()))
+                asyncio.run(_serve_with_channels(agent, server, listener.dup()))
             if not server.restarting:
                 return
 
 
-async def _serve_with_bot(agent: "Agent", server: "WebServer", listener: "socket") -> None:
+async def _serve_with_channels(agent: "Agent", server: "WebServer", listener: "socket") -> None:
     import asyncio
 
-    bot = asyncio.create_task(_run_bot(agent))
+    from ..agent.messaging.server import run_channels
+
+    channels = asyncio.create_task(run_channels(agent))
     try:
         await server.serve([listener])
     finally:
-        bot.cancel()
-        await asyncio.wait([bot])
-
-
-async def _run_bot(agent: "Agent") -> None:
-    import asyncio
-
-    if not agent.settings.telegram.token:
-        return
-    try:
-        # aiogram takes seconds to import, and the dashboard must not wait for it.
-        bot = await asyncio.to_thread(import_module, "..telegram_bot.bot", __package__)
-        await bot.run_bot(agent)
-    except EverthreadError as error:
-        log.error("The Telegram bot has stopped: %s", error)
-    except Exception:
-        log.exception("The Telegram bot has stopped.")
+        channels.cancel()
+        await asyncio.wait([channels])
 
 
 def _announce(listener: "socket", token: str) -> None:

@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ...config.errors import EverthreadError
 from ...nodes.events import Event, Finished, Started
 from ...record.incoming import Incoming
 from ...record.old_branches import ConfirmationNeeded
 from ...record.runs.run import Terms
-from .addresses import ChatAddress
 from .cards import topic_card
 from .channel import ChatMessage, MessageContents
 from .routing import BoundChat
@@ -124,20 +123,18 @@ class BurstQueue:
             redo = replace(incoming, replaces=run_id)
             # If facts would leave with the old wording, the edit is a new message instead.
             with suppress(ConfirmationNeeded):
-                chat.agent.submit(redo, chat.thread, self._noter(chat.address, editable, redo))
+                self._to_inbox(chat, redo, editable)
                 return
         if message.is_edit and message.text:
             incoming = replace(incoming, text=f"{_EDITED}\n{incoming.text}".rstrip())
-        chat.agent.submit(incoming, chat.thread, self._noter(chat.address, editable, incoming))
+        self._to_inbox(chat, incoming, editable)
 
-    def _noter(
-        self, address: ChatAddress, message_id: str | None, incoming: Incoming
-    ) -> Callable[[Event], None]:
-        """Notes which turn the message began, in case it is edited. A redo may yet be undone."""
+    def _to_inbox(self, chat: BoundChat, incoming: Incoming, message_id: str | None) -> None:
+        """Store it, and note which turn it begins, in case it is edited. A redo may be undone."""
 
         def note(run_id: int) -> None:
             note_turn = self._store.chats.note_turn
-            self._tasks.start(asyncio.to_thread(note_turn, address, message_id, run_id))
+            self._tasks.start(asyncio.to_thread(note_turn, chat.address, message_id, run_id))
 
         def on_event(event: Event) -> None:
             with suppress(RuntimeError):  # The channel's loop is closed.
@@ -146,7 +143,7 @@ class BurstQueue:
                 elif isinstance(event, Finished) and incoming.replaces:
                     self._loop.call_soon_threadsafe(note, int(event.reply.message_id))
 
-        return on_event
+        chat.agent.loop.launch(partial(chat.agent.inbox.receive, incoming, chat.thread, on_event))
 
     def _turn_to_redo(self, chat: BoundChat, edit: ChatMessage) -> str | None:
         """The thread's last turn, if the edited message began it and it did nothing but reply."""
