@@ -50,7 +50,7 @@ def measure(agent: Agent, port: int) -> dict[str, float]:
     assert isinstance(backend, Bubblewrap | Container)
     bare = [*backend.bare(), *[agent.settings.sandbox.image] * isinstance(backend, Container)]
     sandbox.files.write("web/hello.py", PAGE)
-    box = sandbox.wait(sandbox.runtime.box())
+    box = sandbox.wait(sandbox.runtime.process())
     cases: dict[str, Callable[[], object]] = {
         "bare start": lambda: subprocess.run([*bare, "true"], check=True, stdin=subprocess.DEVNULL),
         "warm command": lambda: sandbox.run("true"),

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..config.errors import InputError
 from ..config.health import Check
@@ -28,14 +28,14 @@ class Integrations(Feature):
     def __init__(self, context: FeatureContext) -> None:
         super().__init__(context)
         self.skills = Skills(self.memory.home.skills)
-        self.album = ImageStore(self.memory.home.attachments, self.memory.record)
+        self.images = ImageStore(self.memory.home.attachments, self.memory.record)
         self._reader = WebReader()
         self._config, self._loop = context.config, context.loop
         self._settings = self.memory.settings
 
     @cached_property
     def _servers(self) -> McpServers:
-        return McpServers(self.memory.home, self.album)
+        return McpServers(self.memory.home, self.images)
 
     def mcp_servers(self) -> list[ServerStatus]:
         """Connects to each server that is not disabled, and says what it offers."""
@@ -69,18 +69,26 @@ class Integrations(Feature):
     def tools(self) -> Iterator[Tool]:
         settings = self._settings
         yield from WebTools(settings.search, self._reader).tools()
-        yield Tool.of(
-            self.config_read, risk="read", external=False, repeatable=True, result_chars=8_000
-        )
-        yield Tool.of(self.config_write, risk="destructive", external=False)
+        yield from self._config_tools
         if self.skills.all():
-            yield Tool.of(self.skill_load, risk="read", external=False, result_chars=16_000)
+            yield self._skill_tool
         if settings.images.name:
-            # Like a search, it goes only to a server that the owner chose.
-            yield Tool.of(
-                ImageTools(settings, self.album).image_create, risk="contained", external=False
-            )
+            yield ImageTools(settings, self.images).tool()
         yield from self._servers.tools()
+
+    @cached_property
+    def _config_tools(self) -> list[Tool]:
+        tool = partial(Tool.of, external=False, category="your settings")
+        return [
+            tool(self.config_read, risk="read", repeatable=True, result_chars=8_000),
+            tool(self.config_write, risk="destructive"),
+        ]
+
+    @cached_property
+    def _skill_tool(self) -> Tool:
+        return Tool.of(
+            self.skill_load, risk="read", external=False, result_chars=16_000, category="skills"
+        )
 
     def prompt(self) -> Section:
         locked = (
@@ -118,10 +126,10 @@ class Integrations(Feature):
         )
 
     def erase(self, intent: Intent) -> None:
-        self.album.erase(intent.items)
+        self.images.erase(intent.items)
 
     def after_erase(self) -> None:
-        self.album.sweep()
+        self.images.sweep()
         self._reader.drop_reports()
 
     async def stop(self) -> None:

@@ -56,13 +56,13 @@ class SandboxFeature(Feature):
     def tools(self) -> Iterable[Tool]:
         if self.runtime.settings.backend == "off":
             return ()
-        made = self._self_made.now().tools.values()
+        made = self._self_made.scan().tools.values()
         return [*self._built_in, *(tool for script in made for tool in script)]
 
     def prompt(self) -> Section:
         if self.runtime.settings.backend == "off":
             return Section()
-        problems = list(self._self_made.now().problems.items())[:_NAMED]
+        problems = list(self._self_made.scan().problems.items())[:_NAMED]
         lines = (f"Your script {path} gives no tools: {why}." for path, why in problems)
         return Section("\n".join(lines), "external")
 
@@ -135,8 +135,8 @@ class SandboxFeature(Feature):
             return f"The owner can open it in the Web tab, or by the link /apps/{path[4:]}"
         if not path.startswith("tools/"):
             return ""
-        self._self_made.forget_what_was_read()
-        made = self._self_made.now()
+        self._self_made.clear_cache()
+        made = self._self_made.scan()
         if path in made.problems:
             return f"It gives no tools: {made.problems[path]}."
         names = ", ".join(tool.name for tool in made.tools.get(path, ()))

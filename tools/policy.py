@@ -37,7 +37,7 @@ def question_for(
     context: ToolContext,
     allowed: Collection[tuple[str, str]],
 ) -> Question | None:
-    """None if the call runs unasked."""
+    """What to ask the owner about a call. None if it runs unasked."""
     risk, taint = tool.risk_of(arguments), context.taint
     by_job = run.terms.driver != "owner"
     objection = _objection(tool, arguments, context) if taint.tainted else None

@@ -1,4 +1,4 @@
-"""Reads tools' JSON Schemas, and writes them as every provider accepts them.
+"""Writes tools' JSON Schemas as every provider accepts them, and fits arguments to them.
 
 One schema that a provider refuses fails every turn, so a request holds only the common subset. A
 tool that cannot be said in it is left out of the request, and the model finds it by search.
@@ -62,7 +62,7 @@ def portable(name: str, parameters: Wire) -> Wire | None:
     if not _TOOL_NAME.fullmatch(name):
         return None
     try:
-        whole = _Writer(parameters).write({**parameters, "type": "object"}, 0)
+        whole = _PortableWriter(parameters).write({**parameters, "type": "object"}, 0)
     except (_NotPortable, TooIntricate):
         return None
     # A choice at the top is refused, and may be dropped only if it names no argument.
@@ -111,7 +111,7 @@ def _allowed_values(part: Wire) -> list[Any]:
 
 
 def _target(reference: Any, root: Wire) -> Any:
-    """Only references within the schema are followed: nothing is fetched."""
+    """What a reference within the schema points to. Nothing is fetched."""
     if not (isinstance(reference, str) and reference.startswith("#")):
         return {}
     found: Any = root
@@ -123,7 +123,7 @@ def _target(reference: Any, root: Wire) -> Any:
     return found
 
 
-class _Writer:
+class _PortableWriter:
     def __init__(self, root: Wire) -> None:
         self._reader = SchemaReader(root, _MOST_PARTS)
 
@@ -192,7 +192,11 @@ _MOST_ARGUMENT_PARTS = 50_000
 
 
 def conformed(arguments: Wire, schema: Wire) -> Wire:
-    """Each argument by itself, so that one which cannot be followed leaves the others mended."""
+    """The arguments, with the types that the schema asks for.
+
+    Only what can mean one thing is changed; the rest is left for the tool to refuse. Each argument
+    goes by itself, so that one which cannot be followed leaves the others mended.
+    """
     result = {}
     for name, given in arguments.items():
         try:
@@ -243,14 +247,14 @@ class _Conformer:
 
 
 def _means_absent(value: Any, types: set[str]) -> bool:
-    """Where the schema itself offers null, it is a value: it may clear a due date."""
+    """Whether the value stands for none. A null that the schema offers may clear a due date."""
     if value is None:
         return "null" not in types
     return value == "" and bool(types) and "string" not in types
 
 
 def _types(alternatives: list[Wire]) -> set[str]:
-    """Empty if any value will do."""
+    """The types that the alternatives take. Empty if any value will do."""
     types = [types_of(each) for each in alternatives]
     return {name for each in types for name in each} if all(types) else set()
 

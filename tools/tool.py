@@ -16,6 +16,7 @@ from ..memory.erasure.plans import Preview
 from ..memory.memory import Memory
 from ..memory.search.scope import Scope
 from ..models.chat import Answer, Request, Wire
+from ..models.tokens import count_tokens
 from ..record.runs.journal import Ending
 from ..record.runs.run import Run, TierName
 from .hooks import HookCall
@@ -110,6 +111,8 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that the model may call, with what the policy must know of it."""
+
     name: str
     description: str
     parameters: Wire
@@ -137,6 +140,10 @@ class Tool:
     """Works out what a call would erase. The owner approves that list, and not just the call."""
     offered_to: Literal["private", "group", "anyone"] = "private"
     """`group` adds the owner's turns in a group, and `anyone` those of its other members."""
+    core: bool = False
+    """Whether it is in every request of a run that may use it, whatever the budget."""
+    category: str | None = None
+    """A few words that tell the model of it and its like, when they are left to be searched for."""
     written_in_code: tuple[str, Wire] | None = None
     """The description and parameters, if they come from code that the owner installed."""
     role: Role | None = None
@@ -146,15 +153,18 @@ class Tool:
     def of(cls, function: Callable[..., Any], **options: Any) -> Self:
         """From a sync or async function or method. Its first parameter may be a ToolContext."""
         parameters = [*inspect.signature(function, eval_str=True).parameters.values()]
-        skipped = bool(parameters) and (
+        takes_context = bool(parameters) and (
             parameters[0].annotation is ToolContext or parameters[0].name == "context"
         )
-        model, schema = _arguments_of(function.__name__, _Signature(parameters[skipped:]))
+        if takes_context:
+            del parameters[0]
+        model, schema = _arguments_of(function.__name__, _Signature(parameters))
 
         async def call(context: ToolContext, arguments: Arguments) -> str:
+            first = [context] if takes_context else []
             if inspect.iscoroutinefunction(function):
-                return str(await function(*[context] * skipped, **arguments))
-            return str(await asyncio.to_thread(function, *[context] * skipped, **arguments))
+                return str(await function(*first, **arguments))
+            return str(await asyncio.to_thread(function, *first, **arguments))
 
         def parse(arguments: Arguments) -> Arguments:
             # Left out in silence, the call would not be the one that the owner was shown.
@@ -177,9 +187,13 @@ class Tool:
 
     @property
     def schema(self) -> Wire:
-        """As a request holds it."""
+        """The definition that a request holds."""
         described = {"name": self.name, "description": self.description}
         return {"type": "function", "function": {**described, "parameters": self._portable}}
+
+    @cached_property
+    def schema_tokens(self) -> int:
+        return count_tokens(json.dumps(self.schema))
 
     @property
     def is_portable(self) -> bool:

@@ -11,13 +11,11 @@ from ..config.plugins import resolve
 from ..config.settings import Settings
 from ..memory.budgets import Budgets
 from ..models.chat import Wire
-from ..models.tokens import count_tokens
 from ..record.runs.indirect import TOOL_RUN, TOOL_SEARCH, real_call, with_arguments
 from ..record.runs.run import Run
-from .builtin.memory import REMEMBER, memory_forget, memory_read, memory_recall, preview_forget
-from .builtin.personality import TOOLS as PERSONALITY_TOOLS
+from .builtin import memory, personality
 from .builtin.tasks import CHAT_TOOLS, SUBAGENT, WORK_TOOLS
-from .builtin.tool_search import ToolIndex, ToolSearch, tool_run
+from .builtin.tool_search import ToolIndex, ToolSearch
 from .policy import is_offered
 from .schemas import conformed
 from .tool import Role, Tool
@@ -26,32 +24,10 @@ log = logging.getLogger(__name__)
 
 Source = Callable[[], Iterable[Tool]]
 
-CORE = frozenset(
-    {
-        *("memory_recall", "memory_read", "memory_remember", "memory_forget"),
-        *("personality_load", "personality_update", "schedule_add", "schedule_manage"),
-        *("web_search", "web_fetch", "web_research", "sandbox_exec", "mail_send"),
-        *("task_control", "task_plan"),
-    }
-)
-"""Those of these that a run may use are in each of its requests, whatever the budget."""
-
 MOST_IN_A_REQUEST = 128
 """OpenAI's limit."""
 
-_SEARCH_RESULT_TOKENS, _SEARCH_RESULT_CHARS = 1_500, 12_000
-_KINDS_NAMED = 40
-_KINDS = {
-    "config": "your settings",
-    "file": "workspace files",
-    "image": "making images",
-    "self": "changing your own code",
-    "shelf": "the shelf of episodes",
-    "skill": "skills",
-    "spawn": "subagents",
-    "task": "background tasks",
-}
-"""What the model is told of built-in tools, by the first word of their names."""
+_CATEGORIES_NAMED = 40
 _OWN = "the owner's own tools"
 
 
@@ -62,8 +38,8 @@ class Toolset:
     listed: dict[str, Tool] = field(default_factory=dict)
     """Those in the request."""
     findable: dict[str, Tool] = field(default_factory=dict)
-    kinds: list[str] = field(default_factory=list)
-    """A few words for each kind of findable tool. None of them is a server's or a script's."""
+    categories: list[str] = field(default_factory=list)
+    """A few words for each category of findable tool. None of them is a server's or a script's."""
 
     @property
     def usable(self) -> dict[str, Tool]:
@@ -75,10 +51,12 @@ class Toolset:
 
     @property
     def hint(self) -> str:
-        if not self.kinds:
+        if not self.categories:
             return ""
-        more = "; and more" if len(self.kinds) > _KINDS_NAMED else ""
-        return f"{TOOL_SEARCH} finds more tools, for: {'; '.join(self.kinds[:_KINDS_NAMED])}{more}."
+        named = self.categories[:_CATEGORIES_NAMED]
+        if len(self.categories) > _CATEGORIES_NAMED:
+            named.append("and more")
+        return f"{TOOL_SEARCH} finds more tools, for: {'; '.join(named)}."
 
     def conform(self, function: Wire) -> Wire:
         """A call of the model's, with the arguments as its tool will get them."""
@@ -90,33 +68,25 @@ class Toolset:
 
 
 class Toolbox:
+    """All of an agent's tools: the built-in ones, the owner's, and those of its sources."""
+
     def __init__(self, settings: Settings, sources: Iterable[Source] = ()) -> None:
         self._sources, self._off = list(sources), set(settings.tools.off)
         self._index = ToolIndex()
         self._told: set[str] = set()
-        self._memory = [Tool.of(memory_read, risk="read", external=False, offered_to="group")]
-        if settings.recall.enabled:
-            self._memory.append(
-                Tool.of(
-                    memory_recall, risk="read", role="recall", external=False, offered_to="group"
-                )
-            )
-        if settings.memory.facts:
-            self._memory.append(REMEMBER)
+        self._built_in = memory.tools(settings)
         if settings.memory.personalities:
-            self._memory += PERSONALITY_TOOLS
-        self._memory.append(
-            Tool.of(memory_forget, preview=preview_forget, risk="destructive", external=False)
-        )
+            self._built_in += personality.TOOLS
         installed = [point.name for point in entry_points(group="everthread.tools")]
         self.own = [
             as_tool(resolve(name, "tools", {})) for name in (*settings.tools.own, *installed)
         ]
 
     def every(self, kind: str = "chat") -> Iterator[Tool]:
-        """Those with the first claim to a place in the request come first."""
-        yield from WORK_TOOLS * (kind == "work")
-        yield from self._memory
+        """The tools for this kind of run, in the order of their claim to a place in the request."""
+        if kind == "work":
+            yield from WORK_TOOLS
+        yield from self._built_in
         yield from self.own
         for source in self._sources:
             try:
@@ -124,8 +94,10 @@ class Toolbox:
             except Exception as error:
                 expected = isinstance(error, EverthreadError)
                 log.warning("Some tools are left out: %s", one_line(error), exc_info=not expected)
-        yield from [SUBAGENT] * (kind != "subagent")
-        yield from CHAT_TOOLS * (kind == "chat")
+        if kind != "subagent":
+            yield SUBAGENT
+        if kind == "chat":
+            yield from CHAT_TOOLS
 
     def offered(self, run: Run, kind: str, budgets: Budgets) -> Toolset:
         if not budgets.tools:
@@ -135,24 +107,14 @@ class Toolbox:
         portable = [tool for tool in tools if tool.is_portable]
         if len(portable) == len(tools) and _fit(tools, budgets.tools):
             return Toolset(_by_name(tools))
-        finder = ToolSearch(self._index, min(budgets.tool_results * 3 // 4, _SEARCH_RESULT_TOKENS))
-        searching = [
-            Tool.of(
-                finder.tool_search,
-                risk="read",
-                role="find_tools",
-                external=False,
-                result_chars=_SEARCH_RESULT_CHARS,
-            ),
-            Tool.of(tool_run, risk="read", external=False),
-        ]
-        listed = _by_name(self._chosen(searching, portable, budgets.tools))
-        finder.tools.extend(tool for tool in tools if tool.name not in listed)
-        kinds = sorted(set(self._kinds_of(finder.tools)))
-        return Toolset(listed, _by_name(finder.tools), kinds)
+        search = ToolSearch(self._index, budgets.tool_results)
+        listed = _by_name(self._chosen(search.tools(), portable, budgets.tools))
+        search.findable.extend(tool for tool in tools if tool.name not in listed)
+        categories = sorted(set(self._categories_of(search.findable)))
+        return Toolset(listed, _by_name(search.findable), categories)
 
     def _allowed(self, run: Run, kind: str) -> list[Tool]:
-        """Of two with one name, the first stays."""
+        """The tools that the run may use. Of two with one name, the first stays."""
         found: dict[str, Tool] = {}
         for tool in self.every(kind):
             wanted = tool.name not in self._off and is_offered(tool, run)
@@ -165,27 +127,28 @@ class Toolbox:
         return list(found.values())
 
     def _chosen(self, searching: list[Tool], tools: list[Tool], tokens: int) -> list[Tool]:
-        """The core, then each whole kind that fits.
+        """The core, then each whole category that fits.
 
-        Kinds that change while the agent runs stay out, so that the request's list stands still.
+        Tools that change while the agent runs stay out, so that the request's list stands still.
         """
         if _fit([*searching, *tools], tokens):
             return [*searching, *tools]
-        chosen = [*searching, *(tool for tool in tools if tool.name in CORE)]
-        others = [tool for tool in tools if tool.name not in CORE and not tool.source]
-        by_kind: dict[str, list[Tool]] = {}
-        for kind, tool in zip(self._kinds_of(others), others, strict=True):
-            by_kind.setdefault(kind, []).append(tool)
-        for each in by_kind.values():
+        chosen = [*searching, *(tool for tool in tools if tool.core)]
+        by_category: dict[str, list[Tool]] = {}
+        others = [tool for tool in tools if not (tool.core or tool.source)]
+        for category, tool in zip(self._categories_of(others), others, strict=True):
+            by_category.setdefault(category, []).append(tool)
+        for each in by_category.values():
             if _fit([*chosen, *each], tokens):
                 chosen += each
         return chosen
 
-    def _kinds_of(self, tools: list[Tool]) -> Iterator[str]:
+    def _categories_of(self, tools: list[Tool]) -> Iterator[str]:
+        """One for each tool. One that states none is known by the first word of its name."""
         own = {tool.name for tool in self.own}
         for tool in tools:
-            word = tool.name.partition("_")[0]
-            yield tool.source or (_OWN if tool.name in own else _KINDS.get(word, word))
+            usual = _OWN if tool.name in own else tool.name.partition("_")[0]
+            yield tool.source or tool.category or usual
 
     def _tell_once(self, warning: str) -> None:
         if warning not in self._told:
@@ -198,9 +161,7 @@ def as_tool(tool: Tool | Callable[..., object]) -> Tool:
 
 
 def _fit(tools: list[Tool], tokens: int) -> bool:
-    if len(tools) > MOST_IN_A_REQUEST:
-        return False
-    return sum(count_tokens(json.dumps(tool.schema)) for tool in tools) <= tokens
+    return len(tools) <= MOST_IN_A_REQUEST and sum(tool.schema_tokens for tool in tools) <= tokens
 
 
 def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:

@@ -69,11 +69,12 @@ def _objection_to_adding(context: ToolContext, arguments: Arguments) -> Objectio
 
 
 TOOLS = (
-    Tool.of(schedule_add, risk="memory", external=False, guard=_objection_to_adding),
+    Tool.of(schedule_add, risk="memory", external=False, core=True, guard=_objection_to_adding),
     Tool.of(
         schedule_manage,
         risk=lambda arguments: "read" if arguments["action"] == "list" else "memory",
         external=False,
+        core=True,
         repeatable=True,
     ),
 )

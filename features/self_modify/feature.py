@@ -23,7 +23,8 @@ class SelfModification(Feature):
     def tools(self) -> Iterable[Tool]:
         if (settings := self.context.sandbox.settings).backend == "off":
             return ()
-        return [Tool.of(self.self_propose, risk=risk_under(settings), repeatable=True)]
+        risk, category = risk_under(settings), "changing your own code"
+        return [Tool.of(self.self_propose, risk=risk, repeatable=True, category=category)]
 
     def confirmations(self) -> list[Confirmation]:
         cards = (

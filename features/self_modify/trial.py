@@ -42,12 +42,12 @@ async def propose(sandbox: Sandbox, changes: ChangeStore, branch: str) -> Change
     if change.before == after:
         raise InputError(f"{branch} is just what is installed.")
     with tempfile.TemporaryDirectory(dir=state_folder(sandbox.home)) as scratch:
-        plan, settings = await asyncio.to_thread(_stage, sandbox, changes, after, Path(scratch))
+        spec, settings = await asyncio.to_thread(_stage, sandbox, changes, after, Path(scratch))
         python, environment = "python3", {"PYTHONPATH": _PRODUCT}
         if _lends_its_python():
             python, environment["HOME"] = sys.executable, "/tmp"
-        async with sandbox.apart(plan) as box:
-            result = await box.run(
+        async with sandbox.separate(spec) as process:
+            result = await process.run(
                 [python, "-m", "everthread.agent.topology_suite", "/run/plugins", settings],
                 seconds=TRIAL_SECONDS,
                 limit=_REPORT_BYTES,
@@ -75,8 +75,8 @@ def _stage(
     mounts = [Mount(root / name, f"{_PRODUCT}/everthread/{name}") for name in _PACKAGES]
     mounts += [Mount(scratch, "/run/plugins"), *_python_mounts(sandbox)]
     memory_mb = max(TRIAL_MEMORY_MB, sandbox.settings.memory_mb)
-    plan = replace(sandbox.plan(mounts), network=False, memory_mb=memory_mb)
-    return plan, json.dumps(settings | after.settings)
+    spec = replace(sandbox.spec(mounts), network=False, memory_mb=memory_mb)
+    return spec, json.dumps(settings | after.settings)
 
 
 def _write(version: PluginVersion, folder: Path) -> None:

@@ -184,11 +184,11 @@ class Shelf(Feature, Shelves):
 
     @cached_property
     def _tools(self) -> tuple[Tool, Tool]:
-        own = ShelfTools(self)
+        own, category = ShelfTools(self), "the shelf of episodes"
         return (
-            Tool.of(own.shelf_read, risk="read", external=False),
+            Tool.of(own.shelf_read, risk="read", external=False, category=category),
             # A draft does nothing until the owner confirms it.
-            Tool.of(own.shelf_draft, risk="contained", external=False),
+            Tool.of(own.shelf_draft, risk="contained", external=False, category=category),
         )
 
     def _pick_up_edits(self) -> None:

@@ -89,7 +89,7 @@ def test_large_input_and_output_pass_unchanged_on_channels_side_by_side(box):
     blobs = [os.urandom(2_000_000) for _ in range(3)]
 
     async def echo_all():
-        running = await box.sandbox.box()
+        running = await box.sandbox.process()
         runs = (running.run(["cat"], seconds=120, limit=10**7, stdin=each) for each in blobs)
         return [each.output for each in await asyncio.gather(*runs)]
 
@@ -164,7 +164,7 @@ def test_the_network_is_off_but_for_one_command_or_by_the_setting(box, loopback)
     assert loopback.visits == 1
     box.restart(network=True)
     assert box.python(loopback.visit).text == "204"
-    running = box.loop.run(box.sandbox.box())
+    running = box.loop.run(box.sandbox.process())
     with box.loop.run(running.connect(loopback.server_port)) as tunnel:
         assert tunnel.recv(1) == b""  # Only the sandbox's own servers are proxied.
 
@@ -260,14 +260,14 @@ def test_processes_are_capped(box, start):
 
 
 def test_a_command_cannot_stop_or_read_what_enforces_the_caps(box):
-    before = box.loop.run(box.sandbox.box())
+    before = box.loop.run(box.sandbox.process())
     result = box.sh("kill -STOP 1; kill -KILL 1; kill -INT 1; echo x > /proc/1/fd/1")
     assert "Permission denied" in result.text
     assert (box.sh("echo fine").text, box.sandbox.running) == ("fine", before)
 
 
 def test_a_sandbox_that_has_died_starts_again(box):
-    box.loop.run(box.loop.run(box.sandbox.box()).stop())
+    box.loop.run(box.loop.run(box.sandbox.process()).stop())
     assert box.sh("echo back").text == "back"
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from ...config.errors import InputError, ModelError
+from ...config.settings import Settings
 from ...memory import quoting
 from ...memory.erasure.plans import Preview
 from ...memory.facts import verifying
@@ -24,6 +25,18 @@ _CAVEATS = {
     "agent": ", as your own inference: the owner's message does not state it",
     "external": ", as coming from an outside source: the owner's message does not state it",
 }
+
+
+def tools(settings: Settings) -> list[Tool]:
+    """Those that the settings switch on."""
+    tool = partial(Tool.of, external=False, core=True)
+    found = [tool(memory_read, risk="read", offered_to="group")]
+    if settings.recall.enabled:
+        found.append(tool(memory_recall, risk="read", role="recall", offered_to="group"))
+    if settings.memory.facts:
+        # It needs no approval, since what the owner did not say is never stored as their word.
+        found.append(tool(memory_remember, risk="memory", guard=no_objection, offered_to="group"))
+    return [*found, tool(memory_forget, risk="destructive", preview=_preview_forget)]
 
 
 def memory_recall(context: ToolContext, query: str) -> str:
@@ -54,11 +67,9 @@ def memory_read(context: ToolContext, id: int | str, offset: int = 0) -> str:
     page_tokens = max(context.result_tokens - _FRAME_TOKENS, _FRAME_TOKENS) * 3 // 4
     stop = offset + len(head_within(item.text[offset:], page_tokens))
     page = quoting.quote(item, (offset, stop), None, context.memory.zone)
-    return (
-        page
-        if stop == len(item.text)
-        else f"{page}\n{how_to_read_on(item.id, stop, len(item.text))}"
-    )
+    if stop == len(item.text):
+        return page
+    return f"{page}\n{how_to_read_on(item.id, stop, len(item.text))}"
 
 
 async def memory_remember(
@@ -122,17 +133,11 @@ async def _owners_statement(context: ToolContext, text: str, quote: str) -> Stat
 
 
 async def _require_supersession(context: ToolContext, text: str, old: list[Item]) -> None:
-    """Or untrusted text could end any fact, by naming it beside a true one."""
+    """Raise unless the text ends each old fact, or untrusted text could have any fact ended."""
     ask = partial(context.host.consult, tier="fast")
     for fact in old:
         if not await verifying.supersedes(ask, text, fact.text or ""):
             raise InputError("The owner's message does not end that fact. Nothing was stored.")
-
-
-REMEMBER = Tool.of(
-    memory_remember, risk="memory", external=False, guard=no_objection, offered_to="group"
-)
-"""It needs no approval, since what the owner did not say is never stored as their word."""
 
 
 async def memory_forget(
@@ -145,7 +150,7 @@ async def memory_forget(
     """
     plan = context.approved
     if plan is None:
-        plan = await asyncio.to_thread(preview_forget, context, {"ids": ids, "matching": matching})
+        plan = await asyncio.to_thread(_preview_forget, context, {"ids": ids, "matching": matching})
     if not (plan or plan.target.keep):
         raise InputError(" ".join(["Nothing in memory matches that.", *plan.notes]))
     await context.host.forget(plan)
@@ -154,7 +159,7 @@ async def memory_forget(
     return "\n\n".join([done, *plan.discreet_notes])
 
 
-def preview_forget(context: ToolContext, arguments: Arguments) -> Preview:
+def _preview_forget(context: ToolContext, arguments: Arguments) -> Preview:
     ids = [str(each) for each in arguments["ids"]]
     return context.host.preview_forgetting(ids, arguments["matching"] or None)
 

@@ -40,6 +40,8 @@ def _objection_to_update(context: ToolContext, arguments: Arguments) -> Objectio
 
 TOOLS = (
     # Loading only chooses among texts that the owner has written or seen.
-    Tool.of(personality_load, risk="memory", external=False, guard=no_objection),
-    Tool.of(personality_update, risk="memory", external=False, guard=_objection_to_update),
+    Tool.of(personality_load, risk="memory", external=False, core=True, guard=no_objection),
+    Tool.of(
+        personality_update, risk="memory", external=False, core=True, guard=_objection_to_update
+    ),
 )

@@ -1,6 +1,7 @@
 """Tools for long work: handing it over, planning it, and ending it."""
 
 import time
+from functools import partial
 from typing import Literal
 
 from ...config.errors import InputError
@@ -76,14 +77,11 @@ def _check_evidence(context: ToolContext, cited: set[int]) -> None:
         )
 
 
-_OWN = {"external": False}
-SUBAGENT = Tool.of(spawn_subagent, risk="read", **_OWN)
+_tool = partial(Tool.of, external=False, category="background tasks")
+SUBAGENT = _tool(spawn_subagent, risk="read", category="subagents")
 """Each of the subagent's calls is judged by itself, and after a restart it goes on, not anew."""
-CHAT_TOOLS = [
-    Tool.of(task_start, risk="contained", **_OWN),
-    Tool.of(task_cancel, risk="contained", **_OWN),
-]
+CHAT_TOOLS = [_tool(task_start, risk="contained"), _tool(task_cancel, risk="contained")]
 WORK_TOOLS = [
-    Tool.of(task_control, risk="read", repeatable=True, **_OWN),
-    Tool.of(task_plan, risk="read", role="plan", **_OWN),
+    _tool(task_control, risk="read", repeatable=True, core=True),
+    _tool(task_plan, risk="read", role="plan", core=True),
 ]

@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ..tool import Tool, ToolContext
 log = logging.getLogger(__name__)
 
 _WHOLE, _BEST, _MOST = 5, 15, 20
+_RESULT_TOKENS, _RESULT_CHARS = 1_500, 12_000
 _NAMES_TOKENS, _HEAD_TOKENS = 80, 20
 # Scores are added, not ranks: one everyday word in common must not outvote the meaning.
 _WORDS_WEIGHT = 0.5
@@ -62,10 +64,16 @@ class ToolIndex:
 
 @dataclass(frozen=True)
 class ToolSearch:
+    """The two tools with which one run reaches those that are not in its request."""
+
     index: ToolIndex
-    tokens: int
-    """How long a result may be, unless its first schema is longer."""
-    tools: list[Tool] = field(default_factory=list)
+    result_tokens: int
+    findable: list[Tool] = field(default_factory=list)
+
+    def tools(self) -> list[Tool]:
+        tool = partial(Tool.of, risk="read", external=False)
+        search = tool(self.tool_search, role="find_tools", result_chars=_RESULT_CHARS)
+        return [search, tool(tool_run)]
 
     def tool_search(self, context: ToolContext, query: str) -> str:
         """Find more tools, by what you want done or by name. Search before you say that you
@@ -74,13 +82,13 @@ class ToolSearch:
             raise InputError("Say in a few words what the tool should do.")
         memory = context.memory
         embedder = memory.search.embedder if memory.settings.recall.enabled else None
-        found = _shortlist(self.index.ranked(query, self.tools, embedder))
+        found = _shortlist(self.index.ranked(query, self.findable, embedder))
         if not found:
             return "No tool matches. Try other words."
         with memory.record.read() as db:
             guides = tool_stats.guides(db)
         context.external = not all(tool.is_trusted for tool in found)
-        lines, room = [], self.tokens
+        lines, room = [], min(self.result_tokens * 3 // 4, _RESULT_TOKENS)
         for tool in found[:_WHOLE]:
             line = _described(tool, guides.get(tool.name))
             if lines and count_tokens(line) > room - _NAMES_TOKENS:
@@ -120,23 +128,23 @@ def _by_words(query: str, tools: Sequence[Tool]) -> Floats:
 
 
 def _is_named(tool: Tool, query: str, words: set[str]) -> bool:
-    """A name such as `search` is also a plain word, so it counts only as the whole query."""
+    """Whether the query names the tool. A plain word such as `search` must be all of it."""
     names = {tool.name, tool.name.rpartition("__")[2]}
     return query in names or any(name in words and not name.isalpha() for name in names)
 
 
-def _spoken(name: str) -> str:
+def _as_words(name: str) -> str:
     return _WORD_START.sub(" ", name.removeprefix("mcp__")).strip()
 
 
 def _words(tool: Tool) -> str:
-    """The name counts twice."""
-    arguments = map(_spoken, properties_of(tool.parameters))
-    return " ".join([_spoken(tool.name), _spoken(tool.name), tool.description, *arguments])
+    """The text that a tool is searched by. The name counts twice."""
+    arguments = map(_as_words, properties_of(tool.parameters))
+    return " ".join([_as_words(tool.name), _as_words(tool.name), tool.description, *arguments])
 
 
 def _gist(tool: Tool) -> str:
-    return f"{_spoken(tool.name)}: {' '.join(tool.description.split())[:_GIST_CHARS]}"
+    return f"{_as_words(tool.name)}: {' '.join(tool.description.split())[:_GIST_CHARS]}"
 
 
 def _described(tool: Tool, guide: str | None) -> str:

@@ -15,7 +15,7 @@ from ...models.prices import cost_of
 from ...models.served import client_of
 from ...models.tiers import endpoint_of
 from ...record.spending.shares import IMAGES
-from ..tool import ToolContext
+from ..tool import Tool, ToolContext
 from ..web.addresses import AddressFilter
 from ..web.download import download
 from .store import ImageStore
@@ -29,6 +29,12 @@ class ImageTools:
 
     settings: Settings
     store: ImageStore
+
+    def tool(self) -> Tool:
+        # Like a search, it goes only to a server that the owner chose.
+        return Tool.of(
+            self.image_create, risk="contained", external=False, category="making images"
+        )
 
     async def image_create(
         self, context: ToolContext, prompt: str, edit: tuple[str, ...] = (), size: str = ""

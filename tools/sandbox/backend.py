@@ -22,6 +22,8 @@ class SandboxError(EverthreadError):
 
 @dataclass(frozen=True)
 class Mount:
+    """A host folder as the sandbox sees it."""
+
     source: Path
     target: str
     writable: bool = False
@@ -47,6 +49,8 @@ class SandboxSpec:
 
 @dataclass(frozen=True)
 class LaunchCommand:
+    """How to start a sandbox, and how to kill it."""
+
     command: list[str]
     """It is followed by the arguments of the sandbox's `python3`."""
     kill: list[str] | None = None
@@ -54,13 +58,15 @@ class LaunchCommand:
 
 
 class SandboxBackend(Protocol):
+    """A way to isolate code: a container engine, or bubblewrap."""
+
     name: str
 
     def problem(self) -> str | None:
         """Why it cannot be used here, if it cannot."""
         ...
 
-    def launch(self, plan: SandboxSpec) -> LaunchCommand: ...
+    def launch(self, spec: SandboxSpec) -> LaunchCommand: ...
 
     def how_to_install(self, package: str) -> str: ...
 

@@ -34,7 +34,7 @@ _APPARMOR_CURE = (
 
 
 def _is_stopped_by_apparmor(complaint: str) -> bool:
-    """The namespace is made, but its first use, for the uid map or loopback, is denied."""
+    """Whether AppArmor denied the new namespace's first use, for the uid map or loopback."""
     try:
         is_restricted = APPARMOR_SWITCH.read_text().strip() == "1"
     except OSError:
@@ -43,6 +43,8 @@ def _is_stopped_by_apparmor(complaint: str) -> bool:
 
 
 class Bubblewrap:
+    """Runs the sandbox in Linux namespaces."""
+
     name = "bubblewrap"
 
     def __init__(self, home: Home) -> None:
@@ -72,7 +74,7 @@ class Bubblewrap:
                 command += ["--ro-bind", str(path), str(path)]
         return command
 
-    def launch(self, plan: SandboxSpec) -> LaunchCommand:
+    def launch(self, spec: SandboxSpec) -> LaunchCommand:
         command = [*self.bare(), "--as-pid-1", "--hostname", "sandbox"]
         if "--disable-userns" in self._options:
             command += ["--unshare-user", "--disable-userns"]
@@ -80,19 +82,17 @@ class Bubblewrap:
             if any(private.is_relative_to(system) for system in _SYSTEM) and private.exists():
                 cover = ["--tmpfs"] if private.is_dir() else ["--ro-bind", os.devnull]
                 command += [*cover, str(private)]
-        for name in [*_PUBLIC, *["resolv.conf"] * plan.network]:
+        for name in _PUBLIC:
             command += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
         for path in self._own_etc():
             command += ["--ro-bind", str(path), f"/etc/{path.name}"]
-        size = ["--size", str(plan.scratch_bytes)] * ("--size" in self._options)
+        size = ["--size", str(spec.scratch_bytes)] if "--size" in self._options else []
         command += [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"]
-        command += ["--share-net"] * plan.network
-        for mount in plan.mounts:
-            command += [
-                "--bind" if mount.writable else "--ro-bind",
-                str(mount.source),
-                mount.target,
-            ]
+        if spec.network:
+            command += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
+        for mount in spec.mounts:
+            bind = "--bind" if mount.writable else "--ro-bind"
+            command += [bind, str(mount.source), mount.target]
         command += ["--symlink", _PYTHON, f"{RUNTIME}/bin/python"]
         return LaunchCommand([*command, "--remount-ro", "/dev", "--remount-ro", "/", _PYTHON])
 

@@ -23,6 +23,8 @@ _ENGINE_SECONDS = 120
 
 
 class Container:
+    """Runs the sandbox in a container of one engine."""
+
     def __init__(self, engine: str, home: Home, settings: SandboxSettings) -> None:
         self.name, self._settings, self._state = engine, settings, state_folder(home)
         self._program = shutil.which(engine) or ""
@@ -53,16 +55,16 @@ class Container:
                 command.append("--runtime=runc")
         return command
 
-    def launch(self, plan: SandboxSpec) -> LaunchCommand:
-        name, memory = f"everthread-{secrets.token_hex(6)}", plan.memory_mb + _SUPERVISOR_MB
-        command = [*self.bare(plan.network), f"--name={name}", "--hostname=sandbox", "--read-only"]
+    def launch(self, spec: SandboxSpec) -> LaunchCommand:
+        name, memory = f"everthread-{secrets.token_hex(6)}", spec.memory_mb + _SUPERVISOR_MB
+        command = [*self.bare(spec.network), f"--name={name}", "--hostname=sandbox", "--read-only"]
         command += ["--security-opt=no-new-privileges", "--security-opt=label=disable"]
         command += ["--cap-drop=ALL", *(f"--cap-add={each}" for each in _CAPABILITIES)]
         command += [f"--memory={memory}m", f"--memory-swap={memory}m", "--init=false"]
-        command += [f"--pids-limit={plan.processes + 1}", f"--shm-size={plan.scratch_bytes}"]
-        command += [f"--tmpfs=/tmp:rw,exec,mode=1777,size={plan.scratch_bytes}"]
-        command += [f"--user={'0:0' if plan.as_root else self._user()}", *self._volumes()]
-        command += [*map(_mount_option, plan.mounts), "--entrypoint=python3", self._image_id]
+        command += [f"--pids-limit={spec.processes + 1}", f"--shm-size={spec.scratch_bytes}"]
+        command += [f"--tmpfs=/tmp:rw,exec,mode=1777,size={spec.scratch_bytes}"]
+        command += [f"--user={'0:0' if spec.as_root else self._user()}", *self._volumes()]
+        command += [*map(_mount_option, spec.mounts), "--entrypoint=python3", self._image_id]
         return LaunchCommand(command, kill=[self._program, "kill", name])
 
     def how_to_install(self, package: str) -> str:
@@ -110,7 +112,7 @@ class Container:
 
 
 def remove_volumes(home: Home) -> None:
-    """Those of an agent that is being deleted, in which its code may have left files."""
+    """Remove the volumes of an agent that is being deleted. Its code may have left files there."""
     for engine in ("podman", "docker"):
         if shutil.which(engine):
             Container(engine, home, SandboxSettings()).reset()
@@ -118,6 +120,8 @@ def remove_volumes(home: Home) -> None:
 
 def _mount_option(mount: Mount) -> str:
     fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
+    if not mount.writable:
+        fields.append("readonly")
     row = io.StringIO()  # Engines read it as CSV, and a folder's name may hold a comma.
-    csv.writer(row, lineterminator="").writerow(fields + ["readonly"] * (not mount.writable))
+    csv.writer(row, lineterminator="").writerow(fields)
     return f"--mount={row.getvalue()}"

@@ -24,12 +24,16 @@ _INDEXES = ("index.html", "index.py")
 
 @dataclass(frozen=True)
 class PageResponse:
+    """A script's HTTP response."""
+
     status: int
     headers: list[tuple[str, str]]
     body: bytes
 
 
 class Pages:
+    """Finds and runs the workspace's pages, and connects to its servers."""
+
     def __init__(self, workspace: Workspace, sandbox: Sandbox) -> None:
         self._workspace, self._sandbox = workspace, sandbox
         self._slots = asyncio.Semaphore(_AT_ONCE)
@@ -37,7 +41,9 @@ class Pages:
 
     def find(self, path: str) -> str | None:
         """The workspace file that answers for this address. Hidden files are not served."""
-        for name in _INDEXES if not path or path.endswith("/") else ("",):
+        is_folder = not path or path.endswith("/")
+        names = _INDEXES if is_folder else [""]
+        for name in names:
             with suppress(InputError):
                 file = self._workspace.relative(f"web/{path}{name}")
                 if file.startswith("web/") and not re.search(r"/[._]", file):
@@ -60,13 +66,13 @@ class Pages:
         """Those that a server listens on, or will when it is visited."""
         scripts = await asyncio.to_thread(lambda: [*self._workspace.files("servers", depth=1)])
         named = [re.fullmatch(r"servers/([0-9]{1,5})\.sh", each.path) for each in scripts]
-        live = await box.ports() if (box := self._sandbox.running) else []
+        live = await process.ports() if (process := self._sandbox.running) else []
         return sorted({*live, *(int(each[1]) for each in named if each)})
 
     async def run(self, file: str, variables: Mapping[str, str], body: bytes) -> PageResponse:
-        box, script = await self._sandbox.box(), f"{WORKSPACE}/{file}"
+        process, script = await self._sandbox.process(), f"{WORKSPACE}/{file}"
         async with self._slots:
-            result = await box.run(
+            result = await process.run(
                 ["python3", "-c", _RUNNER, script],
                 seconds=min(PAGE_SECONDS, self._sandbox.settings.seconds),
                 limit=BODY_BYTES,
@@ -88,21 +94,21 @@ class Pages:
         return PageResponse(status, [each for each in headers if each[0] != "status"], content)
 
     async def connect(self, port: int) -> socket.socket:
-        box = await self._sandbox.box()
-        if port not in await box.ports():
+        process = await self._sandbox.process()
+        if port not in await process.ports():
             async with self._starting:
-                if port not in await box.ports():
+                if port not in await process.ports():
                     await self._start_server(port)
-        return await box.connect(port)
+        return await process.connect(port)
 
     async def _start_server(self, port: int) -> None:
         if port not in await self.ports():
             raise SandboxError(f"Nothing listens on port {port} in the sandbox.")
-        box = await self._sandbox.box()
+        process = await self._sandbox.process()
         pid, log = await self._sandbox.background(f"sh servers/{port}.sh")
         for _ in range(SERVER_START_SECONDS * 10):
             await asyncio.sleep(0.1)
-            if port in await box.ports():
+            if port in await process.ports():
                 return
         output = await self._sandbox.shell(f"kill -9 {pid} 2>/dev/null; tail -n 20 {log}")
         raise SandboxError(f"servers/{port}.sh did not open its port.\n{output.text}")

@@ -19,7 +19,7 @@ from .backend import (
     SandboxError,
     SandboxSpec,
 )
-from .guest.wire import CHUNK, ERRORS, Channel, Wire, splice
+from .guest.wire import CHUNK, ERRORS, Multiplexer, Stream, splice
 
 _START_SECONDS = 300
 _ANSWER_SECONDS = 20
@@ -52,6 +52,8 @@ _STOPPED = {
 
 @dataclass(frozen=True)
 class CommandResult:
+    """What a command printed, and how it ended."""
+
     output: bytes
     errors: bytes
     code: int | None
@@ -59,9 +61,9 @@ class CommandResult:
     """`time`, `output`, `memory`, `processes`, `disk` or `lost`, if it did not end by itself."""
 
     @classmethod
-    def of(cls, channel: Channel, output: bytes, errors: bytes, stopped: str | None) -> Self:
-        code, cap = channel.outcome.get("code"), str(channel.outcome.get("cap"))
-        if error := channel.outcome.get("error"):
+    def of(cls, stream: Stream, output: bytes, errors: bytes, stopped: str | None) -> Self:
+        code, cap = stream.outcome.get("code"), str(stream.outcome.get("cap"))
+        if error := stream.outcome.get("error"):
             return cls(output, str(error).encode(errors="replace"), 127)
         if not isinstance(code, int):
             return cls(output, errors, None, stopped or "lost")
@@ -83,37 +85,39 @@ class CommandResult:
 
 
 class SandboxProcess:
+    """The host's connection to one sandbox's supervisor."""
+
     def __init__(self, process: Process, launch: LaunchCommand) -> None:
         assert process.stdin and process.stdout
         self._process, self._launch = process, launch
-        self._wire = Wire(process.stdout, process.stdin.write)
+        self._wire = Multiplexer(process.stdout, process.stdin.write)
         self._listening = asyncio.create_task(self._wire.listen())
-        self._complaint = asyncio.create_task(self._last_words())
+        self._stderr = asyncio.create_task(self._stderr_tail())
         self._tunnels: set[asyncio.Task[None]] = set()
 
     @classmethod
-    async def start(cls, launch: LaunchCommand, plan: SandboxSpec, zone: str) -> Self:
-        writable = [mount.target for mount in plan.mounts if mount.writable]
+    async def start(cls, launch: LaunchCommand, spec: SandboxSpec, zone: str) -> Self:
+        writable = [mount.target for mount in spec.mounts if mount.writable]
         own = [each for each in writable if each in (WORKSPACE, HOME)]
         shared = [each for each in (*writable, *SYSTEM_VOLUMES) if each not in own]
-        disk = {"disk_mb": plan.disk_mb, "own": own, "shared": shared}
-        caps = {"memory_mb": plan.memory_mb, "processes": plan.processes, "disk": disk}
+        disk = {"disk_mb": spec.disk_mb, "own": own, "shared": shared}
+        caps = {"memory_mb": spec.memory_mb, "processes": spec.processes, "disk": disk}
         options = json.dumps({**caps, "environment": {**_ENVIRONMENT, "TZ": zone}})
         command = [*launch.command, "-I", "-S", "-c", _BOOT, options]
         # In a session of its own, so that Ctrl+C in a terminal stops the turn and not the sandbox.
         process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
         )
-        box = cls(process, launch)
+        started = cls(process, launch)
         try:
-            await box._ask(_START_SECONDS, do="ports")
+            await started._ask(_START_SECONDS, do="ports")
         except BaseException as error:
-            await box.stop()
+            await started.stop()
             if isinstance(error, SandboxError):
-                reason = one_line(await box._complaint or error)
+                reason = one_line(await started._stderr or error)
                 raise SandboxError(f"The sandbox could not start: {reason}") from None
             raise
-        return box
+        return started
 
     @property
     def is_running(self) -> bool:
@@ -121,8 +125,8 @@ class SandboxProcess:
 
     def open(
         self, argv: Sequence[str], cwd: str = WORKSPACE, env: Mapping[str, str] | None = None
-    ) -> Channel:
-        """Start a program. Closing the channel kills it, with all that it started."""
+    ) -> Stream:
+        """Start a program. Closing the stream kills it, with all that it started."""
         return self._wire.open(do="run", argv=list(argv), cwd=cwd, env=dict(env or {}))
 
     async def run(
@@ -135,12 +139,12 @@ class SandboxProcess:
         cwd: str = WORKSPACE,
         env: Mapping[str, str] | None = None,
     ) -> CommandResult:
-        channel = self.open(argv, cwd, env)
-        feeding = asyncio.create_task(_feed(channel, stdin))
+        stream = self.open(argv, cwd, env)
+        feeding = asyncio.create_task(_feed(stream, stdin))
         output, errors, stopped = bytearray(), bytearray(), None
         try:
             async with asyncio.timeout(seconds):
-                async for kind, data in channel.frames():
+                async for kind, data in stream.frames():
                     room = limit - len(output) - len(errors)
                     (errors if kind == ERRORS else output).extend(data[:room])
                     if len(data) > room:
@@ -150,10 +154,10 @@ class SandboxProcess:
             stopped = "time"
         finally:
             feeding.cancel()
-            channel.close()
+            stream.close()
         if stopped:
             await self.check()
-        return CommandResult.of(channel, bytes(output), bytes(errors), stopped)
+        return CommandResult.of(stream, bytes(output), bytes(errors), stopped)
 
     async def background(self, argv: Sequence[str]) -> tuple[str, str]:
         """The process's id, and the file that its output goes to."""
@@ -173,7 +177,7 @@ class SandboxProcess:
         return theirs
 
     async def check(self) -> None:
-        """A sandbox that no longer answers may not have obeyed a kill, so it is ended whole."""
+        """End the sandbox if it no longer answers, since it may not have obeyed a kill."""
         with suppress(SandboxError):
             await self.ports()
 
@@ -193,17 +197,17 @@ class SandboxProcess:
         self._listening.cancel()
 
     async def _ask(self, seconds: float = _ANSWER_SECONDS, **request: Any) -> dict[str, Any]:
-        channel = self._wire.open(**request)
+        stream = self._wire.open(**request)
         try:
             async with asyncio.timeout(seconds):
-                await channel.closed.wait()
+                await stream.closed.wait()
         except TimeoutError:
             await self.stop()
-        if "error" in channel.outcome or not channel.outcome:
-            raise SandboxError(one_line(channel.outcome.get("error", _STOPPED["lost"])))
-        return channel.outcome
+        if "error" in stream.outcome or not stream.outcome:
+            raise SandboxError(one_line(stream.outcome.get("error", _STOPPED["lost"])))
+        return stream.outcome
 
-    async def _last_words(self) -> str:
+    async def _stderr_tail(self) -> str:
         assert self._process.stderr
         words = b""
         while data := await self._process.stderr.read(CHUNK):
@@ -211,6 +215,6 @@ class SandboxProcess:
         return words.decode(errors="replace")
 
 
-async def _feed(channel: Channel, data: bytes) -> None:
-    await channel.send(data)
-    channel.send_end()
+async def _feed(stream: Stream, data: bytes) -> None:
+    await stream.send(data)
+    stream.send_end()

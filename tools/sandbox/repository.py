@@ -45,6 +45,8 @@ git commit -q --author "Owner <owner@localhost>" -m "$1"
 
 @dataclass(frozen=True)
 class Commit:
+    """One line of the history."""
+
     id: str
     time: datetime
     author: str
@@ -52,6 +54,8 @@ class Commit:
 
 
 class Repository:
+    """The workspace's git repository."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
 
@@ -85,9 +89,9 @@ class Repository:
         return result.output
 
     async def _git(self, script: str, *arguments: str) -> CommandResult:
-        box = await self._sandbox.box()
+        process = await self._sandbox.process()
         argv = ["sh", "-c", _PREPARE + script, "git", *arguments]
-        result = await box.run(argv, seconds=_SECONDS, limit=SHOWN_BYTES)
+        result = await process.run(argv, seconds=_SECONDS, limit=SHOWN_BYTES)
         if result.code == _NOT_FOUND:
             advice = self._sandbox.backend.how_to_install("git")
             raise SandboxError(f"The sandbox has no git. {advice}")
@@ -103,4 +107,5 @@ def _checked(name: str) -> str:
 
 
 def _shown(result: CommandResult) -> str:
-    return result.output.decode(errors="replace") + "\n[The rest is left out.]" * (not result.ok)
+    text = result.output.decode(errors="replace")
+    return text if result.ok else f"{text}\n[The rest is left out.]"

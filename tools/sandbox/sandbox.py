@@ -49,9 +49,11 @@ def choose_backend(home: Home, settings: SandboxSettings) -> SandboxBackend:
 
 
 class Sandbox:
+    """Runs commands in an agent's sandbox, and starts it when it is not running."""
+
     def __init__(self, home: Home, settings: SandboxSettings, zone: str = "UTC") -> None:
         self.home, self.settings, self._zone = home, settings, zone
-        self._box: SandboxProcess | None = None
+        self._process: SandboxProcess | None = None
         self._starting = asyncio.Lock()
 
     @cached_property
@@ -60,17 +62,17 @@ class Sandbox:
 
     @property
     def running(self) -> SandboxProcess | None:
-        return self._box if self._box and self._box.is_running else None
+        return self._process if self._process and self._process.is_running else None
 
-    async def box(self) -> SandboxProcess:
+    async def process(self) -> SandboxProcess:
         async with self._starting:
-            if not (box := self.running):
+            if not (process := self.running):
                 await self.stop()
-                box = self._box = await self._start(await asyncio.to_thread(self.plan))
-            return box
+                process = self._process = await self._start(await asyncio.to_thread(self.spec))
+            return process
 
-    def plan(self, mounts: Sequence[Mount] | None = None) -> SandboxSpec:
-        """With `mounts`, it has those in place of the workspace and the owner's folders."""
+    def spec(self, mounts: Sequence[Mount] | None = None) -> SandboxSpec:
+        """What to start. `mounts` take the place of the workspace and the owner's folders."""
         settings, packages = self.settings, state_folder(self.home) / "home"
         packages.mkdir(parents=True, exist_ok=True)
         if mounts is None:
@@ -81,13 +83,13 @@ class Sandbox:
         return SandboxSpec(everything, settings.network, *caps)
 
     @asynccontextmanager
-    async def apart(self, plan: SandboxSpec) -> AsyncIterator[SandboxProcess]:
+    async def separate(self, spec: SandboxSpec) -> AsyncIterator[SandboxProcess]:
         """A second sandbox, so that what it is granted reaches no process of the first."""
-        box = await self._start(plan)
+        process = await self._start(spec)
         try:
-            yield box
+            yield process
         finally:
-            await box.stop()
+            await process.stop()
 
     async def shell(
         self, command: str, seconds: float | None = None, network: bool = False
@@ -95,13 +97,14 @@ class Sandbox:
         argv, limit = _in_shell(f"exec 2>&1; {command}"), self.settings.output_bytes
         seconds = min(seconds or self.settings.seconds, self.settings.seconds)
         if self.settings.network or not network:
-            return await (await self.box()).run(argv, seconds=seconds, limit=limit)
-        async with self.apart(replace(await asyncio.to_thread(self.plan), network=True)) as box:
-            return await box.run(argv, seconds=seconds, limit=limit)
+            return await (await self.process()).run(argv, seconds=seconds, limit=limit)
+        spec = replace(await asyncio.to_thread(self.spec), network=True)
+        async with self.separate(spec) as process:
+            return await process.run(argv, seconds=seconds, limit=limit)
 
     async def background(self, command: str) -> tuple[str, str]:
         # Without `wait`, a command that ends in & would end at once, and take its server along.
-        return await (await self.box()).background(_in_shell(f"{command}\nwait"))
+        return await (await self.process()).background(_in_shell(f"{command}\nwait"))
 
     async def install(self, packages: Sequence[str]) -> CommandResult:
         """Install Debian packages in the container."""
@@ -109,10 +112,10 @@ class Sandbox:
         if not isinstance(backend, Container):
             raise SandboxError(backend.how_to_install(" ".join(packages)))
         script = 'apt-get update -qq && apt-get install -qqy --no-install-recommends -- "$@"'
-        plan = replace(self.plan(), mounts=[_GUEST], network=True, as_root=True)
-        async with self.apart(plan) as box:
+        spec = replace(self.spec(), mounts=[_GUEST], network=True, as_root=True)
+        async with self.separate(spec) as process:
             argv, limit = ["sh", "-c", script, "install", *packages], 10_000_000
-            return await box.run(argv, seconds=_INSTALL_SECONDS, limit=limit, cwd="/")
+            return await process.run(argv, seconds=_INSTALL_SECONDS, limit=limit, cwd="/")
 
     async def reset(self) -> None:
         """Drop every installed package. The workspace stays."""
@@ -122,13 +125,13 @@ class Sandbox:
             await asyncio.to_thread(shutil.rmtree, packages)
 
     async def stop(self) -> None:
-        box, self._box = self._box, None
-        if box:
-            await box.stop()
+        process, self._process = self._process, None
+        if process:
+            await process.stop()
 
-    async def _start(self, plan: SandboxSpec) -> SandboxProcess:
-        launch = await asyncio.to_thread(lambda: self.backend.launch(plan))
-        return await SandboxProcess.start(launch, plan, self._zone)
+    async def _start(self, spec: SandboxSpec) -> SandboxProcess:
+        launch = await asyncio.to_thread(lambda: self.backend.launch(spec))
+        return await SandboxProcess.start(launch, spec, self._zone)
 
 
 def _in_shell(command: str) -> list[str]:

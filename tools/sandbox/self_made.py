@@ -1,4 +1,4 @@
-"""The typed functions in /workspace/tools, as tools."""
+"""The typed functions in /workspace/tools as tools, and the bridge that answers them."""
 
 import asyncio
 import inspect
@@ -17,105 +17,22 @@ from ...config.limits import storable
 from ...record.runs.run import TierName
 from ..tool import Arguments, Host, Tool, ToolContext
 from .backend import WORKSPACE
-from .guest.wire import DATA, ERRORS, Channel
+from .guest.wire import DATA, ERRORS, Stream
 from .process import CommandResult
 from .sandbox import Sandbox
 from .signatures import ScriptFunction, functions_in
 from .tools import FAMILY, risk_under
 from .workspace import Workspace, WorkspaceEntry
 
-TEXT_CHARS = 20_000
-WAIT_SECONDS = 3600
-MOST = {"send_message": 100, "next_message": 100, "send_thinking": 1000, "spawn_subagent": 10}
-
-_REQUEST_BYTES = 13 * TEXT_CHARS
-_RUNNER = "import bridge, sys; bridge.run_tool(*sys.argv[1:])"
-
-
-class _Request(BaseModel):
-    do: Literal["send_message", "send_thinking", "next_message", "spawn_subagent"]
-    text: Annotated[str, Field(max_length=TEXT_CHARS)] = ""
-    seconds: Annotated[float, Field(ge=0, le=WAIT_SECONDS)] = 0
-    tier: TierName = "main"
-    tools: list[str] | None = None
-
-
-async def call_in_sandbox(
-    sandbox: Sandbox, context: ToolContext, path: str, name: str, arguments: Arguments
-) -> str:
-    context.external = True  # Already, so that a subagent is as wary as the turn will be.
-    box, limit = await sandbox.box(), sandbox.settings.output_bytes
-    channel = box.open(["python3", "-c", _RUNNER, f"{WORKSPACE}/{path}", name])
-    output, asked, stopped, bridge = bytearray(), b"", None, _Bridge(context.host, channel)
-    try:
-        async with asyncio.timeout(sandbox.settings.seconds) as clock:
-            await bridge.reply(arguments)
-            async for kind, data in channel.frames():
-                if kind == ERRORS:
-                    output += data
-                elif kind == DATA:
-                    *requests, asked = (asked + data).split(b"\n")
-                    for request in requests:
-                        await bridge.answer(request, clock)
-                if len(output) > limit or len(asked) > _REQUEST_BYTES:
-                    stopped = "output"
-                    break
-    except TimeoutError:
-        stopped = "time"
-    finally:
-        channel.close()
-    if stopped:
-        await box.check()
-    result = CommandResult.of(channel, bytes(output[:limit]), b"", stopped)
-    if not result.ok:
-        raise InputError(f"{path} failed:\n{result.text}")
-    return result.text or "[Done.]"
-
-
-class _Bridge:
-    def __init__(self, host: Host, channel: Channel) -> None:
-        self._host, self._channel = host, channel
-        self._used: Counter[str] = Counter()
-
-    async def reply(self, value: object) -> None:
-        await self._channel.send(json.dumps(value).encode() + b"\n")
-
-    async def answer(self, line: bytes, clock: asyncio.Timeout) -> None:
-        try:
-            await self.reply({"value": await self._do(_Request.model_validate_json(line), clock)})
-        except ValidationError as error:
-            fault = error.errors()[0]
-            await self.reply({"error": f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"})
-        except EverthreadError as error:
-            await self.reply({"error": str(error)})
-
-    async def _do(self, request: _Request, clock: asyncio.Timeout) -> str | None:
-        self._used[request.do] += 1
-        if self._used[request.do] > MOST[request.do]:
-            raise InputError(f"One call may use {request.do} {MOST[request.do]} times.")
-        text = storable(request.text)
-        if request.do == "send_thinking":
-            return self._host.think(text)
-        if request.do != "next_message" and not text.strip():
-            raise InputError("The text is empty.")
-        if request.do == "send_message":
-            return await self._host.say(text)
-        # Time spent waiting for the owner or a subagent is not the script's.
-        now = asyncio.get_running_loop().time
-        left = (clock.when() or 0) - now()
-        clock.reschedule(None)
-        try:
-            if request.do == "next_message":
-                return await self._host.next_message(request.seconds)
-            return await self._host.subagent(text, request.tier, request.tools)
-        finally:
-            clock.reschedule(now() + left)
-
-
 SCRIPT_BYTES = 200_000
 SCHEMA_CHARS = 4_000
 MOST_TOOLS = 40
+TEXT_CHARS = 20_000
+WAIT_SECONDS = 3600
+MOST_USES = {"send_message": 100, "next_message": 100, "send_thinking": 1000, "spawn_subagent": 10}
 
+_REQUEST_BYTES = 13 * TEXT_CHARS
+_RUNNER = "import bridge, sys; bridge.run_tool(*sys.argv[1:])"
 _SCRIPT = re.compile(r"tools/[^\W_][\w-]{0,60}\.py")
 _RESERVED = ("memory_", "personality_", "task_", "tool_search", "tool_run", "spawn_subagent")
 _SOURCE = "the tools that you made"
@@ -124,12 +41,16 @@ _NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)
 
 @dataclass
 class ScriptScan:
+    """The tools that the workspace's scripts give, and why others give none."""
+
     tools: dict[str, list[Tool]] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     """Both are by the script's path."""
 
 
 class SelfMadeTools:
+    """Reads the scripts, each again only when it has changed."""
+
     def __init__(
         self, workspace: Workspace, sandbox: Sandbox, taken: Callable[[], Collection[str]]
     ) -> None:
@@ -138,27 +59,27 @@ class SelfMadeTools:
         self._read: dict[WorkspaceEntry, list[Tool] | str] = {}
         self._reading = threading.Lock()
 
-    def now(self) -> ScriptScan:
+    def scan(self) -> ScriptScan:
         scripts = [e for e in self._workspace.files("tools", depth=1) if _SCRIPT.fullmatch(e.path)]
         with self._reading:
             known = self._read
             read = self._read = {e: known[e] if e in known else self._tools_of(e) for e in scripts}
-        made, names = ScriptScan(), {*self._taken()} if read else set()
+        scan, names = ScriptScan(), {*self._taken()} if read else set()
         most = len(names) + MOST_TOOLS
         for script, tools in read.items():
             if isinstance(tools, str):
-                made.problems[script.path] = tools
+                scan.problems[script.path] = tools
             elif clash := names.intersection(tool.name for tool in tools):
-                made.problems[script.path] = f"there is already a tool named {min(clash)}"
+                scan.problems[script.path] = f"there is already a tool named {min(clash)}"
             elif len(names) + len(tools) > most:
-                made.problems[script.path] = f"there may be {MOST_TOOLS} self-made tools"
+                scan.problems[script.path] = f"there may be {MOST_TOOLS} self-made tools"
             else:
-                made.tools[script.path] = tools
+                scan.tools[script.path] = tools
                 names.update(tool.name for tool in tools)
-        return made
+        return scan
 
-    def forget_what_was_read(self) -> None:
-        """A file's time is too coarse to tell two quick writes apart."""
+    def clear_cache(self) -> None:
+        """Call it after a write: a file's time is too coarse to tell two quick ones apart."""
         with self._reading:
             self._read = {}
 
@@ -192,7 +113,89 @@ class SelfMadeTools:
             return {key: value for key, value in tool.parse(arguments).items() if key in arguments}
 
         async def call(context: ToolContext, arguments: Arguments) -> str:
-            return await call_in_sandbox(self._sandbox, context, path, function.name, arguments)
+            return await _call_in_sandbox(self._sandbox, context, path, function.name, arguments)
 
         description = f"Self-made, in {path}. {function.description}".rstrip()
         return replace(tool, description=description, parse=parse, call=call, source=_SOURCE)
+
+
+class _BridgeRequest(BaseModel):
+    do: Literal["send_message", "send_thinking", "next_message", "spawn_subagent"]
+    text: Annotated[str, Field(max_length=TEXT_CHARS)] = ""
+    seconds: Annotated[float, Field(ge=0, le=WAIT_SECONDS)] = 0
+    tier: TierName = "main"
+    tools: list[str] | None = None
+
+
+async def _call_in_sandbox(
+    sandbox: Sandbox, context: ToolContext, path: str, name: str, arguments: Arguments
+) -> str:
+    context.external = True  # Already, so that a subagent is as wary as the turn will be.
+    process, limit = await sandbox.process(), sandbox.settings.output_bytes
+    stream = process.open(["python3", "-c", _RUNNER, f"{WORKSPACE}/{path}", name])
+    output, asked, stopped, bridge = bytearray(), b"", None, _Bridge(context.host, stream)
+    try:
+        async with asyncio.timeout(sandbox.settings.seconds) as clock:
+            await bridge.reply(arguments)
+            async for kind, data in stream.frames():
+                if kind == ERRORS:
+                    output += data
+                elif kind == DATA:
+                    *requests, asked = (asked + data).split(b"\n")
+                    for request in requests:
+                        await bridge.answer(request, clock)
+                if len(output) > limit or len(asked) > _REQUEST_BYTES:
+                    stopped = "output"
+                    break
+    except TimeoutError:
+        stopped = "time"
+    finally:
+        stream.close()
+    if stopped:
+        await process.check()
+    result = CommandResult.of(stream, bytes(output[:limit]), b"", stopped)
+    if not result.ok:
+        raise InputError(f"{path} failed:\n{result.text}")
+    return result.text or "[Done.]"
+
+
+class _Bridge:
+    def __init__(self, host: Host, stream: Stream) -> None:
+        self._host, self._stream = host, stream
+        self._used: Counter[str] = Counter()
+
+    async def reply(self, value: object) -> None:
+        await self._stream.send(json.dumps(value).encode() + b"\n")
+
+    async def answer(self, line: bytes, clock: asyncio.Timeout) -> None:
+        try:
+            await self.reply(
+                {"value": await self._do(_BridgeRequest.model_validate_json(line), clock)}
+            )
+        except ValidationError as error:
+            fault = error.errors()[0]
+            await self.reply({"error": f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"})
+        except EverthreadError as error:
+            await self.reply({"error": str(error)})
+
+    async def _do(self, request: _BridgeRequest, clock: asyncio.Timeout) -> str | None:
+        self._used[request.do] += 1
+        if self._used[request.do] > MOST_USES[request.do]:
+            raise InputError(f"One call may use {request.do} {MOST_USES[request.do]} times.")
+        text = storable(request.text)
+        if request.do == "send_thinking":
+            return self._host.think(text)
+        if request.do != "next_message" and not text.strip():
+            raise InputError("The text is empty.")
+        if request.do == "send_message":
+            return await self._host.say(text)
+        # Time spent waiting for the owner or a subagent is not the script's.
+        now = asyncio.get_running_loop().time
+        left = (clock.when() or 0) - now()
+        clock.reschedule(None)
+        try:
+            if request.do == "next_message":
+                return await self._host.next_message(request.seconds)
+            return await self._host.subagent(text, request.tier, request.tools)
+        finally:
+            clock.reschedule(now() + left)

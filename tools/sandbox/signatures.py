@@ -18,6 +18,8 @@ _PLAIN |= {"list": list[Any], "List": list[Any], "dict": dict, "Dict": dict}
 
 @dataclass(frozen=True)
 class ScriptFunction:
+    """The signature of a public function in a script."""
+
     name: str
     description: str
     parameters: tuple[Parameter, ...]

@@ -1,10 +1,11 @@
-"""The tools for the workspace's files."""
+"""The tools that run commands and work on the workspace's files, and copies of sent files."""
 
 import difflib
 import re
 import secrets
 import shutil
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -17,54 +18,17 @@ from ..tool import Arguments, Risk, Tool, ToolContext
 from .sandbox import Sandbox
 from .workspace import Workspace, WorkspaceSearch
 
+FAMILY = "sandbox"
 SENT_BYTES = 50_000_000
+LISTED = 200
+
+_LINE_CHARS = 300
+_READ_CHARS = 50_000
 _COPIES = "[0-9]*/*/*"
 
 
-def keep_copy(workspace: Workspace, path: str, sent: Path, run_id: int) -> Path:
-    """The file is read later, by when the sandbox could have put a link in its place."""
-    data = workspace.read_bytes(path, SENT_BYTES)
-    copy = sent / str(run_id) / secrets.token_hex(4) / Path(workspace.relative(path)).name
-    copy.parent.mkdir(parents=True)
-    copy.write_bytes(data)
-    return copy
-
-
-def copies_holding(sent: Path, holds: Callable[[str], bool]) -> dict[str, str]:
-    """For each copy that holds it in its name or its text, a key and a line to show."""
-    return {
-        _key(copy): f"the file {copy.name}, which was sent with a reply"
-        for copy in sent.glob(_COPIES)
-        if holds(f"{copy.name}\n{copy.read_text(encoding='utf-8', errors='ignore')}")
-    }
-
-
-def drop_copies(sent: Path, keys: Collection[str]) -> None:
-    for copy in list(sent.glob(_COPIES)):
-        if _key(copy) in keys:
-            shutil.rmtree(copy.parent)
-
-
-def drop_erased(sent: Path, record: Record) -> None:
-    """Remove the copies of each turn whose message or reply has been erased."""
-    for folder in sent.glob("[0-9]*"):
-        with record.read() as db:
-            run = ledger.find(db, int(folder.name))
-            ids = [run.id, run.reply_id or run.id] if run else []
-            texts = [item.text for item in load_items(db, ids).values()]
-        if not run or None in texts:
-            shutil.rmtree(folder)
-
-
-def _key(copy: Path) -> str:
-    return f"sent:{copy.parent.name}"
-
-
-FAMILY = "sandbox"
-
-
 def risk_under(settings: SandboxSettings) -> Risk:
-    """Of anything that runs code, or writes a file that an app or a server may run."""
+    """The risk of anything that runs code, or writes a file that an app or a server may run."""
     return "outward" if settings.network or settings.writable else "contained"
 
 
@@ -84,27 +48,23 @@ def exec_tool(sandbox: Sandbox) -> Tool:
     def risk(arguments: Arguments) -> Risk:
         return "outward" if arguments.get("network") else risk_under(sandbox.settings)
 
-    return Tool.of(sandbox_exec, risk=risk, family=FAMILY, repeatable=True)
-
-
-LISTED = 200
-_LINE_CHARS = 300
-_READ_CHARS = 50_000
+    return Tool.of(sandbox_exec, risk=risk, family=FAMILY, repeatable=True, core=True)
 
 
 class FileTools:
+    """Reads, writes, searches and sends the workspace's files."""
+
     def __init__(self, workspace: Workspace, sent: Path, remark: Callable[[str], str]) -> None:
         """`remark` gives what the model should know about a file that it has just written."""
         self._workspace, self._sent, self._remark = workspace, sent, remark
 
     def tools(self, writing: Risk) -> list[Tool]:
+        tool = partial(Tool.of, repeatable=True, category="workspace files")
         readers = (self.file_read, self.file_grep, self.file_glob, self.file_send)
+        writers = (self.file_write, self.file_edit)
         return [
-            *(Tool.of(each, risk="read", repeatable=True) for each in readers),
-            *(
-                Tool.of(each, risk=writing, family=FAMILY, repeatable=True)
-                for each in (self.file_write, self.file_edit)
-            ),
+            *(tool(each, risk="read") for each in readers),
+            *(tool(each, risk=writing, family=FAMILY) for each in writers),
         ]
 
     def file_read(self, context: ToolContext, path: str, from_line: int = 1) -> str:
@@ -168,5 +128,45 @@ def diff_of(path: str, before: str, after: str) -> str:
 
 def _listed(lines: Iterable[str]) -> str:
     found = list(islice(lines, LISTED + 1))
-    more = ["[There are more. Narrow the search.]"] * (len(found) > LISTED)
-    return "\n".join(found[:LISTED] + more) or "[Nothing matches.]"
+    if len(found) > LISTED:
+        found[-1] = "[There are more. Narrow the search.]"
+    return "\n".join(found) or "[Nothing matches.]"
+
+
+def keep_copy(workspace: Workspace, path: str, sent: Path, run_id: int) -> Path:
+    """Copy a file to be sent. It is read later, when the sandbox could have made it a link."""
+    data = workspace.read_bytes(path, SENT_BYTES)
+    copy = sent / str(run_id) / secrets.token_hex(4) / Path(workspace.relative(path)).name
+    copy.parent.mkdir(parents=True)
+    copy.write_bytes(data)
+    return copy
+
+
+def copies_holding(sent: Path, holds: Callable[[str], bool]) -> dict[str, str]:
+    """For each copy that holds it in its name or its text, a key and a line to show."""
+    return {
+        _key(copy): f"the file {copy.name}, which was sent with a reply"
+        for copy in sent.glob(_COPIES)
+        if holds(f"{copy.name}\n{copy.read_text(encoding='utf-8', errors='ignore')}")
+    }
+
+
+def drop_copies(sent: Path, keys: Collection[str]) -> None:
+    for copy in list(sent.glob(_COPIES)):
+        if _key(copy) in keys:
+            shutil.rmtree(copy.parent)
+
+
+def drop_erased(sent: Path, record: Record) -> None:
+    """Remove the copies of each turn whose message or reply has been erased."""
+    for folder in sent.glob("[0-9]*"):
+        with record.read() as db:
+            run = ledger.find(db, int(folder.name))
+            ids = [run.id, run.reply_id or run.id] if run else []
+            texts = [item.text for item in load_items(db, ids).values()]
+        if not run or None in texts:
+            shutil.rmtree(folder)
+
+
+def _key(copy: Path) -> str:
+    return f"sent:{copy.parent.name}"

@@ -35,6 +35,8 @@ _PLAINLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_
 
 @dataclass(frozen=True)
 class WorkspaceEntry:
+    """One file in a listing."""
+
     path: str
     size: int
     changed: int
@@ -50,6 +52,8 @@ class _Folder:
 
 
 class Workspace:
+    """Reads and writes files by their paths in the sandbox."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -62,10 +66,8 @@ class Workspace:
         return os.path.lexists(self._root / self.relative(path))
 
     def open(self, path: str) -> BinaryIO:
-        with _explained(path):
-            *folders, name = self._parts(path) or ["."]
-            with self._folder(folders) as folder:
-                opened = os.open(folder.at(name), os.O_RDONLY | _PLAINLY, dir_fd=folder.descriptor)
+        with self._parent(path) as (folder, name):
+            opened = os.open(folder.at(name), os.O_RDONLY | _PLAINLY, dir_fd=folder.descriptor)
         if not stat.S_ISREG(os.fstat(opened).st_mode):
             os.close(opened)
             raise InputError(f"{path} is not a file.")
@@ -88,16 +90,12 @@ class Workspace:
         """Replace or make a file in one step, with its folders."""
         if len(data := text.encode("utf-8", "replace")) > TEXT_BYTES:
             raise InputError(f"A text file may have {TEXT_BYTES:,} bytes. Nothing was written.")
-        with _explained(path):
-            *folders, name = self._parts(path) or ["."]
-            with self._folder(folders, create=True) as folder:
-                _replace(folder, name, data)
+        with self._parent(path, create=True) as (folder, name):
+            _replace(folder, name, data)
 
     def delete(self, path: str) -> None:
-        with _explained(path):
-            *folders, name = self._parts(path) or ["."]
-            with self._folder(folders) as folder:
-                os.unlink(folder.at(name), dir_fd=folder.descriptor)
+        with self._parent(path) as (folder, name):
+            os.unlink(folder.at(name), dir_fd=folder.descriptor)
 
     def files(self, under: str = "", depth: int = DEEPEST) -> Iterator[WorkspaceEntry]:
         """The files below a folder, in order. Links, git's files and libraries are left out."""
@@ -131,6 +129,14 @@ class Workspace:
         if not (real := Path(os.path.realpath(root / inside))).is_relative_to(root):
             raise _outside(path)
         return real.relative_to(root).parts
+
+    @contextmanager
+    def _parent(self, path: str, create: bool = False) -> Iterator[tuple[_Folder, str]]:
+        """The open folder that holds the path, and its name there."""
+        with _explained(path):
+            *folders, name = self._parts(path) or ["."]
+            with self._folder(folders, create) as folder:
+                yield folder, name
 
     @contextmanager
     def _folder(self, parts: Sequence[str], create: bool = False) -> Iterator[_Folder]:
@@ -187,7 +193,7 @@ def _outside(path: str) -> InputError:
 
 @contextmanager
 def _explained(path: str) -> Iterator[None]:
-    """The system's own message would name the host's folders."""
+    """Rewords the system's errors, which would name the host's folders."""
     try:
         yield
     except OSError as error:

@@ -28,7 +28,7 @@ class WebTools:
     reader: WebReader = field(default_factory=WebReader)
 
     def tools(self) -> Iterator[Tool]:
-        tool = partial(Tool.of, risk="read")
+        tool = partial(Tool.of, core=True, risk="read")
         if self.settings.chosen:
             guard = self._objection_to_query
             yield tool(

@@ -84,9 +84,9 @@ def test_an_image_left_by_a_crash_is_swept_away(quick, home):
     agent = quick()
     agent.ask(photo())
     (described,) = kept(home)
-    for path in (described, agent.outside.album.keep(image())):
+    for path in (described, agent.integrations.images.keep(image())):
         os.utime(path, (0, 0))
-    on_its_way = agent.outside.album.keep(image())
+    on_its_way = agent.integrations.images.keep(image())
     agent.outside.tidy_up()
     assert set(kept(home)) == {described, on_its_way}
 

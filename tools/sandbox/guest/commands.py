@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import census
-from .disk import Disk
+from . import proc
+from .disk import DiskQuota
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 _WATCH_SECONDS = 0.25
@@ -23,7 +23,9 @@ _NICENESS = 5
 _prctl = ctypes.CDLL(None).prctl
 
 
-class Command:
+class RunningCommand:
+    """A command that was started, and how it ended."""
+
     def __init__(self, process: subprocess.Popen[Any]) -> None:
         self.process = process
         self.ended = asyncio.Event()
@@ -35,10 +37,12 @@ class Command:
             _kill(self.process.pid)
 
 
-class Commands:
-    def __init__(self, memory_mb: int, processes: int, disk: Disk) -> None:
+class CommandRunner:
+    """Starts commands under the caps, and watches them all together."""
+
+    def __init__(self, memory_mb: int, processes: int, disk: DiskQuota) -> None:
         self._memory_mb, self._processes, self._disk = memory_mb, processes, disk
-        self._running: dict[int, Command] = {}
+        self._running: dict[int, RunningCommand] = {}
         self._busy = asyncio.Event()
         # Outside a user namespace, the kernel would count the owner's other processes too.
         self._counted_apart = "4294967295" not in Path("/proc/self/uid_map").read_text()
@@ -47,18 +51,18 @@ class Commands:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
 
-    async def start(self, argv: list[str], **options: Any) -> Command:
+    async def start(self, argv: list[str], **options: Any) -> RunningCommand:
         confine = partial(self._confine, await self._disk.largest_file())
         process = subprocess.Popen(argv, start_new_session=True, preexec_fn=confine, **options)
         # A container can fill up between two looks. The kernel must then pick this, not us.
         with suppress(OSError):
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
-        command = self._running[process.pid] = Command(process)
+        command = self._running[process.pid] = RunningCommand(process)
         self._busy.set()
         return command
 
     async def watch(self) -> None:
-        """The kernel limits each process; the sum is checked here, while anything runs."""
+        """Check the sum of all processes while anything runs. The kernel limits only each one."""
         while await self._busy.wait():
             await asyncio.sleep(_WATCH_SECONDS)
             running = self._sweep()
@@ -70,7 +74,7 @@ class Commands:
                 self._limit_memory(running)
 
     async def watch_disk(self) -> None:
-        """Apart from `watch`, which must not wait while many files are added up."""
+        """Check the disk, apart from `watch`, which must not wait while many files are added up."""
         while True:
             if await self._disk.has_outgrown():
                 self._stop_all("disk")
@@ -105,9 +109,9 @@ class Commands:
         else:
             self._sweep()
 
-    def _sweep(self) -> dict[int, census.Process]:
+    def _sweep(self) -> dict[int, proc.ProcessInfo]:
         """Kill what has outlived its command."""
-        running = census.processes()
+        running = proc.processes()
         for pid in running:
             # A parent that ended during the count leaves a gap, so only adopted ones are judged.
             if running[pid].parent == 1 and pid not in self._running:
@@ -115,11 +119,11 @@ class Commands:
                 _kill(-pid)
         return running
 
-    def _limit_memory(self, running: dict[int, census.Process]) -> None:
+    def _limit_memory(self, running: dict[int, proc.ProcessInfo]) -> None:
         sizes = dict.fromkeys(self._running, 0)
         for pid, process in running.items():
-            if owner := census.command_of(pid, running, sizes):
-                sizes[owner] += process.kilobytes + census.unnamed_kilobytes(pid)
+            if owner := proc.command_of(pid, running, sizes):
+                sizes[owner] += process.kilobytes + proc.unnamed_kilobytes(pid)
         if sum(sizes.values()) > self._memory_mb * 1024:
             largest = self._running[max(sizes, key=sizes.__getitem__)]
             largest.cap = "memory"

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from . import census
+from . import proc
 
 _BLOCK = 4096
 _ENTRIES_AT_ONCE = 500
@@ -17,7 +17,9 @@ _SLACK = 1 << 20
 """What may still be written past the cap, so that a command can make room."""
 
 
-class Disk:
+class DiskQuota:
+    """The sandbox's use of disk space, against its cap."""
+
     def __init__(self, disk_mb: int, own: Sequence[str], shared: Sequence[str]) -> None:
         """All that is in the `own` folders counts, and what is added to the `shared` ones."""
         self._limit, self._own = disk_mb << 20, own
@@ -29,7 +31,7 @@ class Disk:
         self._is_partly_hidden = False
 
     async def largest_file(self) -> int:
-        """For a command that is about to start."""
+        """The limit on one file, for a command that is about to start."""
         if self._room() <= 0:  # Files may have been deleted since.
             self._used, self._free = min(self._used, await self._add_up()), self._free_space()
         return self._limit if self._room() > 0 else _SLACK
@@ -66,7 +68,7 @@ class Disk:
             self._shared_at_first = shared
         self._is_partly_hidden = False  # The owner's folders may hold some that are not ours.
         used = await self._size_of(self._own) + max(shared - self._shared_at_first, 0)
-        used += census.deleted_bytes(self._devices)
+        used += proc.deleted_bytes(self._devices)
         # What a locked folder holds is not known, so all that the disk has lost is put down to it.
         return max(used, self._used + self._written) if self._is_partly_hidden else used
 

@@ -10,52 +10,54 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Any
 
-from . import census
-from .commands import Commands
-from .disk import Disk
-from .wire import CHUNK, ERRORS, Channel, Wire, pour_in, pour_out, splice
+from . import proc
+from .commands import CommandRunner
+from .disk import DiskQuota
+from .wire import CHUNK, ERRORS, Multiplexer, Stream, copy_from_stream, copy_to_stream, splice
 
 _LOGS = Path("/tmp/background")
 _LOG_BYTES = 1_000_000
 
 
 class Supervisor:
+    """Answers the host's requests, each with the method of its name."""
+
     def __init__(
         self, memory_mb: int, processes: int, disk: dict[str, Any], environment: dict[str, str]
     ) -> None:
-        self.commands = Commands(memory_mb, processes, Disk(**disk))
+        self.commands = CommandRunner(memory_mb, processes, DiskQuota(**disk))
         path = f"{environment['PATH']}:{os.environ.get('PATH', '/usr/bin')}"
         self._environment = {**environment, "PATH": path}
         self._tasks: set[asyncio.Future[None]] = set()
 
-    def on_open(self, channel: Channel, request: dict[str, Any]) -> None:
-        task = asyncio.ensure_future(self._answer(channel, request))
+    def on_open(self, stream: Stream, request: dict[str, Any]) -> None:
+        task = asyncio.ensure_future(self._answer(stream, request))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _answer(self, channel: Channel, request: dict[str, Any]) -> None:
+    async def _answer(self, stream: Stream, request: dict[str, Any]) -> None:
         try:
-            await getattr(self, request.pop("do"))(channel, **request)
-        except Exception as error:  # noqa: BLE001 - the host is told, and other channels go on
-            channel.close(error=str(error))
+            await getattr(self, request.pop("do"))(stream, **request)
+        except Exception as error:  # noqa: BLE001 - the host is told, and other streams go on
+            stream.close(error=str(error))
 
-    async def run(self, channel: Channel, argv: list[str], cwd: str, env: dict[str, str]) -> None:
+    async def run(self, stream: Stream, argv: list[str], cwd: str, env: dict[str, str]) -> None:
         command = await self.commands.start(
             argv, cwd=cwd, env={**self._environment, **env}, stdin=PIPE, stdout=PIPE, stderr=PIPE
         )
         process = command.process
-        abandoned = asyncio.ensure_future(channel.closed.wait())
+        abandoned = asyncio.ensure_future(stream.closed.wait())
         abandoned.add_done_callback(lambda _: command.kill())
-        feeding = asyncio.ensure_future(pour_in(channel, await _writer(process.stdin)))
+        feeding = asyncio.ensure_future(copy_from_stream(stream, await _writer(process.stdin)))
         await asyncio.gather(
-            _pour_pipe(process.stdout, channel),
-            _pour_pipe(process.stderr, channel, ERRORS),
+            _copy_pipe(process.stdout, stream),
+            _copy_pipe(process.stderr, stream, ERRORS),
             command.ended.wait(),
         )
-        channel.close(code=process.returncode, cap=command.cap)
+        stream.close(code=process.returncode, cap=command.cap)
         await asyncio.gather(feeding, abandoned)
 
-    async def background(self, channel: Channel, argv: list[str], cwd: str) -> None:
+    async def background(self, stream: Stream, argv: list[str], cwd: str) -> None:
         _LOGS.mkdir(exist_ok=True)
         command = await self.commands.start(
             argv, cwd=cwd, env=self._environment, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
@@ -64,7 +66,7 @@ class Supervisor:
         output, _ = await _reader(command.process.stdout)
         # "x" opens nothing that was put there, such as a pipe that would block this process.
         with path.open("xb", buffering=0) as log:
-            channel.close(pid=command.process.pid, log=str(path))
+            stream.close(pid=command.process.pid, log=str(path))
             while data := await output.read(CHUNK):
                 if log.tell() > _LOG_BYTES:
                     log.truncate(log.seek(0))
@@ -73,12 +75,12 @@ class Supervisor:
             cap = f", stopped for its use of {command.cap}" if command.cap else ""
             log.write(f"\n[ended with code {command.process.returncode}{cap}]\n".encode())
 
-    async def ports(self, channel: Channel) -> None:
-        channel.close(ports=sorted(census.listening()))
+    async def ports(self, stream: Stream) -> None:
+        stream.close(ports=sorted(proc.listening()))
 
-    async def connect(self, channel: Channel, port: int) -> None:
+    async def connect(self, stream: Stream, port: int) -> None:
         # With the network on, loopback may be the host's, whose servers are not ours to reach.
-        await splice(channel, *await asyncio.open_connection(census.listening()[port], port))
+        await splice(stream, *await asyncio.open_connection(proc.listening()[port], port))
 
 
 async def _reader(pipe: Any) -> tuple[asyncio.StreamReader, asyncio.ReadTransport]:
@@ -97,10 +99,10 @@ async def _writer(pipe: Any) -> asyncio.StreamWriter:
     return asyncio.StreamWriter(transport, protocol, None, loop)
 
 
-async def _pour_pipe(pipe: Any, channel: Channel, *kind: int) -> None:
+async def _copy_pipe(pipe: Any, stream: Stream, *kind: int) -> None:
     reader, transport = await _reader(pipe)
     try:
-        await pour_out(reader, channel, *kind)
+        await copy_to_stream(reader, stream, *kind)
     finally:
         transport.close()
 
@@ -108,7 +110,10 @@ async def _pour_pipe(pipe: Any, channel: Channel, *kind: int) -> None:
 async def _serve() -> None:
     supervisor = Supervisor(**json.loads(sys.argv[1]))
     (reader, _), writer = await _reader(sys.stdin.buffer), await _writer(sys.stdout.buffer)
-    listening, commands = Wire(reader, writer.write).listen(supervisor.on_open), supervisor.commands
+    listening, commands = (
+        Multiplexer(reader, writer.write).listen(supervisor.on_open),
+        supervisor.commands,
+    )
     duties = [commands.watch_disk(), commands.watch(), listening]
     await asyncio.wait(map(asyncio.ensure_future, duties), return_when=asyncio.FIRST_COMPLETED)
     os._exit(0)  # The kernel ends every other process with this one.

@@ -1,4 +1,4 @@
-"""Many channels over one pair of pipes. The host and the supervisor both use it.
+"""Many streams over one pair of pipes. The host and the supervisor both use it.
 
 Standard input and output are all that a container engine passes through on every platform.
 """
@@ -16,18 +16,20 @@ CHUNK = 64 * 1024
 
 _HEADER = struct.Struct("!IBI")
 _LARGEST_FRAME = 1024 * 1024
-# A sender waits once this many frames are unread, so a slow reader holds up only its own channel.
+# A sender waits once this many frames are unread, so a slow reader holds up only its own stream.
 _WINDOW = 8
 
 
-class Channel:
-    def __init__(self, wire: Wire, number: int) -> None:
+class Stream:
+    """One request and its data in both directions, with flow control."""
+
+    def __init__(self, wire: Multiplexer, number: int) -> None:
         self._wire, self._number = wire, number
         self._frames: asyncio.Queue[tuple[int, bytes]] = asyncio.Queue(_WINDOW + 2)
         self._room = asyncio.Semaphore(_WINDOW)
         self.closed = asyncio.Event()
         self.outcome: dict[str, Any] = {}
-        """What the other side said when it closed the channel."""
+        """What the other side said when it closed the stream."""
 
     async def send(self, data: bytes, kind: int = DATA) -> None:
         for start in range(0, len(data), CHUNK):
@@ -41,7 +43,7 @@ class Channel:
         self._wire.write(self._number, END_OF_DATA)
 
     async def frames(self) -> AsyncIterator[tuple[int, bytes]]:
-        """What the other side sends, until it closes the channel."""
+        """What the other side sends, until it closes the stream."""
         while (frame := await self._frames.get())[0] != CLOSE:
             yield frame
             self._wire.write(self._number, TAKEN)
@@ -56,7 +58,7 @@ class Channel:
             self._room.release()
         elif kind == CLOSE:
             self.outcome = dict(json.loads(data))
-            del self._wire.channels[self._number]
+            del self._wire.streams[self._number]
             self.closed.set()
             self._room.release()
             self._frames.put_nowait((CLOSE, b""))
@@ -66,27 +68,29 @@ class Channel:
             self._frames.put_nowait((kind, data))
 
 
-class Wire:
+class Multiplexer:
+    """Carries the frames of all streams over the pipes."""
+
     def __init__(self, reader: asyncio.StreamReader, write: Callable[[bytes], object]) -> None:
         self._reader, self._write = reader, write
         self._opened = 0
-        self.channels: dict[int, Channel] = {}
+        self.streams: dict[int, Stream] = {}
         self.is_open = True
 
-    def open(self, **request: Any) -> Channel:
+    def open(self, **request: Any) -> Stream:
         self._opened += 1
-        channel = self.channels[self._opened] = Channel(self, self._opened)
+        stream = self.streams[self._opened] = Stream(self, self._opened)
         self.write(self._opened, OPEN, json.dumps(request).encode())
         if not self.is_open:
-            channel.close()
-        return channel
+            stream.close()
+        return stream
 
     def write(self, number: int, kind: int, data: bytes = b"") -> None:
         if self.is_open:
             self._write(_HEADER.pack(number, kind, len(data)) + data)
 
-    async def listen(self, on_open: Callable[[Channel, Any], object] | None = None) -> None:
-        """Returns when the other side has gone, or has broken the protocol."""
+    async def listen(self, on_open: Callable[[Stream, Any], object] | None = None) -> None:
+        """Hand out frames until the other side has gone, or has broken the protocol."""
         try:
             while True:
                 number, kind, size = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
@@ -94,26 +98,26 @@ class Wire:
                     return
                 data = await self._reader.readexactly(size)
                 if kind == OPEN and on_open:
-                    self.channels[number] = Channel(self, number)
-                    on_open(self.channels[number], json.loads(data))
-                elif channel := self.channels.get(number):
-                    channel.accept(kind, data)
+                    self.streams[number] = Stream(self, number)
+                    on_open(self.streams[number], json.loads(data))
+                elif stream := self.streams.get(number):
+                    stream.accept(kind, data)
         except (EOFError, OSError, ValueError, TypeError, RecursionError):
             return
         finally:
             self.is_open = False
-            for channel in list(self.channels.values()):
-                channel.close()
+            for stream in list(self.streams.values()):
+                stream.close()
 
 
-async def pour_out(reader: asyncio.StreamReader, channel: Channel, kind: int = DATA) -> None:
-    while not channel.closed.is_set() and (data := await reader.read(CHUNK)):
-        await channel.send(data, kind)
+async def copy_to_stream(reader: asyncio.StreamReader, stream: Stream, kind: int = DATA) -> None:
+    while not stream.closed.is_set() and (data := await reader.read(CHUNK)):
+        await stream.send(data, kind)
 
 
-async def pour_in(channel: Channel, writer: asyncio.StreamWriter) -> None:
+async def copy_from_stream(stream: Stream, writer: asyncio.StreamWriter) -> None:
     try:
-        async for kind, data in channel.frames():
+        async for kind, data in stream.frames():
             if kind == END_OF_DATA:
                 break
             writer.write(data)
@@ -125,14 +129,14 @@ async def pour_in(channel: Channel, writer: asyncio.StreamWriter) -> None:
 
 
 async def splice(
-    channel: Channel, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    stream: Stream, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    """Join a channel to a socket until either ends."""
-    inward = asyncio.ensure_future(pour_in(channel, writer))
+    """Join a stream to a socket until either ends."""
+    inward = asyncio.ensure_future(copy_from_stream(stream, writer))
     try:
-        await pour_out(reader, channel)
+        await copy_to_stream(reader, stream)
     except OSError:
         pass  # A reset ends the connection like a close.
     finally:
-        channel.close()
+        stream.close()
         await inward

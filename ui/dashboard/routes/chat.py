@@ -186,7 +186,7 @@ def result_of(agent: CurrentAgent, id: str) -> HTMLResponse:
 
 @router.get("/image")
 def image(agent: CurrentAgent, name: str) -> FileResponse:
-    return FileResponse(agent.integrations.album.find(name))
+    return FileResponse(agent.integrations.images.find(name))
 
 
 @router.get("/file")

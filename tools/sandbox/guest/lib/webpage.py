@@ -20,12 +20,16 @@ def header(name: str, value: object = None) -> None:
 
 
 class Upload:
+    """A file that a form sent."""
+
     def __init__(self, filename: str, content_type: str, data: bytes) -> None:
         self.filename = filename.replace("\\", "/").rpartition("/")[2]
         self.content_type, self.data = content_type, data
 
 
-class Request:
+class PageRequest:
+    """What a script sees as `request`."""
+
     def __init__(self) -> None:
         self.method, self.path = os.environ["REQUEST_METHOD"], os.environ["SCRIPT_NAME"]
         self.headers = {
@@ -75,7 +79,7 @@ def _fields(encoded: str) -> dict[str, str]:
 
 def run_page(path: str) -> None:
     global request
-    request = Request()
+    request = PageRequest()
     real, body = sys.stdout.buffer, io.BytesIO()
     printed = sys.stdout = io.TextIOWrapper(body, "utf-8", write_through=True)
     sys.path.append(path.rpartition("/")[0])

@@ -12,13 +12,15 @@ _PROC = Path("/proc")
 _LISTENING = "0A"
 
 
-class Process(NamedTuple):
+class ProcessInfo(NamedTuple):
+    """What the caps need to know of one process."""
+
     parent: int
     threads: int
     kilobytes: int
 
 
-def processes() -> dict[int, Process]:
+def processes() -> dict[int, ProcessInfo]:
     """Every process but the supervisor."""
     found = {}
     for folder in _PROC.iterdir():
@@ -28,7 +30,7 @@ def processes() -> dict[int, Process]:
     return found
 
 
-def command_of(pid: int, running: dict[int, Process], commands: Collection[int]) -> int | None:
+def command_of(pid: int, running: dict[int, ProcessInfo], commands: Collection[int]) -> int | None:
     """The command that this process descends from, if that is still running."""
     for _ in running:
         if pid in commands:
@@ -86,13 +88,13 @@ def _open_files(pid: int) -> dict[str, str]:
     return found
 
 
-def _described(folder: Path) -> Process:
+def _described(folder: Path) -> ProcessInfo:
     status = _status(folder)
     threads = int(status[b"Threads"])
     if b"RssAnon" not in status and threads > 1:  # Its first thread has ended, but not the rest.
         status = _status(max((folder / "task").iterdir(), key=lambda t: t.name != folder.name))
     kilobytes = sum(int(status.get(key, b"0").split()[0]) for key in (b"RssAnon", b"RssShmem"))
-    return Process(int(status[b"PPid"]), threads, kilobytes)
+    return ProcessInfo(int(status[b"PPid"]), threads, kilobytes)
 
 
 def _status(folder: Path) -> dict[bytes, bytes]:
