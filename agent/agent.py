@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -10,9 +10,18 @@ from typing import Self
 from ..config.errors import InputError
 from ..config.loading import load_settings
 from ..config.paths import Home, StrPath
+from ..features.consolidation.feature import Consolidation
 from ..features.export.backups import BackupStore
+from ..features.export.feature import Backups
 from ..features.export.restoring import Restored, restore
+from ..features.export.transfer import Transfer
 from ..features.feature import Confirmation
+from ..features.ingest.feature import LifeEvents
+from ..features.integrations import Integrations
+from ..features.sandbox import SandboxFeature
+from ..features.schedules.feature import Schedules
+from ..features.self_modify.feature import SelfModification
+from ..features.shelf.feature import Shelf
 from ..memory.erasure.plans import Preview, Target
 from ..nodes.events import Event, Reply, outcome_of
 from ..record import old_branches
@@ -22,43 +31,53 @@ from ..record.runs.run import Terms
 from ..record.threads import MAIN
 from ..record.turns import Retry
 from ..tools.tool import Risk, Tool
-from .core import Core
+from .background import Background
 from .fork_waking import ForkWaker
 from .forks import Clone, fork_agent
+from .inspection import Inspection
+from .messaging.channels import Channels
+from .messaging.inbox import Inbox
 from .periodic import run_periodically
+from .wiring import feature_of, open_memory, open_parts
+
+_HOOKS_GRACE_SECONDS = 3
+
+
+class Night:
+    """What happens while the owner is away, as `agent.night`."""
+
+    def __init__(self, consolidation: Consolidation, events: LifeEvents) -> None:
+        self.profile, self.journal = consolidation.profile, consolidation.journal
+        self.thinking, self.events = consolidation.thinking, events
+        self.run, self.think = consolidation.run, consolidation.think
+        self.request_due = consolidation.request_due
 
 
 class Agent:
     """One agent and its memory. It may be used from several threads and event loops at once."""
 
     def __init__(self, home: Home, *, background: bool = True) -> None:
-        self._core = Core(home)
-        self.loop, self.models = self._core.loop, self._core.models
-        self.home, self.settings = self._core.home, self._core.settings
-        self.memory, self.hooks = self._core.memory, self._core.hooks
-        self.threads = self._core.threads
-        self.inbox, self.runner = self._core.inbox, self._core.runner
-        self.runs, self.approvals = self._core.runs, self._core.approvals
-        self.say, self.watch = self._core.say, self._core.feed.watch
-        features = self.features = self._core.features
-        self.config, self.integrations = self._core.config, features["integrations"]
-        self.sandbox, self.changes = features["sandbox"], features["changes"].store
-        self.schedules, self.channels = features["schedules"], features["channels"]
-        self.shelf, self.night = features["shelf"], features["night"]
-        self.transfer, self.backups = features["transfer"], features["backups"]
-        self.background, self.inspection = features["background"], self._core.inspection
-        self.forks = ForkWaker(
-            self.home, self.settings, lambda home, on: Agent(home, background=on)
-        )
+        self._held = ExitStack()
+        parts = self._parts = self._held.enter_context(open_parts(home))
+        context, of_type = parts.context, partial(feature_of, parts.features)
+        self.memory, self.models, self.loop = context.memory, context.models, context.loop
+        self.home, self.settings = self.memory.home, self.memory.settings
+        self.config, self.say, self.watch = context.config, context.say, parts.feed.watch
+        self.hooks, self.threads, self.runner = parts.hooks, parts.threads, parts.runner
+        self.runs, self.approvals, self.features = parts.runs, parts.approvals, parts.features
+        self.inbox, self.channels = of_type(Inbox), of_type(Channels)
+        self.sandbox, self.changes = of_type(SandboxFeature), of_type(SelfModification).store
+        self.schedules, self.shelf = of_type(Schedules), of_type(Shelf)
+        self.transfer, self.backups = of_type(Transfer), of_type(Backups)
+        self.background, self.inspection = of_type(Background), of_type(Inspection)
+        self.integrations = of_type(Integrations)
+        self.night = Night(of_type(Consolidation), of_type(LifeEvents))
+        self.forks = ForkWaker(self.home, self.settings, Agent)
         self.schedules.run_due_in_forks = self.forks.run_due
-        self.outside, self.night.events = self.integrations, features["events"]
-        self.sandbox.changes, self.schedules.forks = self.changes, self.forks
-        self.outside.settings, self.outside.settings_text = self.config.current, self.config.text
-        self.outside.set_setting = self.config.set
-        if background and not self._core.is_read_only:
-            self.loop.start(self._core.worker.run_when_woken())
-            tasks = [self._core.worker.periodic(), self.runs.periodic(), self.forks.periodic()]
-            tasks += (task for feature in self._core.parts for task in feature.periodic())
+        if background and not self.memory.record.is_read_only:
+            tasks = [parts.worker.periodic(), self.runs.periodic(), self.forks.periodic()]
+            tasks += (task for feature in self.features.values() for task in feature.periodic())
+            self.loop.start(parts.worker.run_when_woken())
             self.loop.start(run_periodically(tasks))
 
     @classmethod
@@ -136,14 +155,15 @@ class Agent:
 
     def add_tool(self, tool: Tool | Callable[..., object], risk: Risk = "unknown") -> None:
         """Offer the model a typed function, for as long as this agent is open."""
-        self._core.toolbox.own.append(tool if isinstance(tool, Tool) else Tool.of(tool, risk=risk))
+        self._parts.toolbox().own.append(
+            tool if isinstance(tool, Tool) else Tool.of(tool, risk=risk)
+        )
 
     def tools(self) -> list[Tool]:
         """All that an owner's turn may be offered."""
-        for part in self._core.parts:
-            self.loop.run(part.before_turn())
+        self.loop.run(self.runner.prepare())
         off = self.settings.tools.off
-        return [tool for tool in self._core.toolbox.every() if tool.name not in off]
+        return [tool for tool in self._parts.toolbox().every() if tool.name not in off]
 
     def confirmations(self) -> list[Confirmation]:
         """The drafts that wait for the owner, such as episodes and proposals."""
@@ -153,7 +173,7 @@ class Agent:
             for each in feature.confirmations()
         ]
 
-    def settle(self, key: str, accept: bool) -> str:
+    def resolve(self, key: str, accept: bool) -> str:
         """Accept or reject one of those, and say what came of it."""
         name, _, own_key = key.partition(":")
         if name not in self.features:
@@ -162,7 +182,7 @@ class Agent:
 
     def fork(self, name: str, clone: Clone = "nothing") -> Home:
         """Make another agent with its own memory and workspace. `open(agent=name)` opens it."""
-        return fork_agent(self.home, name, clone)
+        return fork_agent(self.home, name, clone, map(type, self.features.values()))
 
     def preview_forgetting(
         self,
@@ -175,30 +195,42 @@ class Agent:
     ) -> Preview:
         """All that forgetting these would erase. Nothing is changed."""
         target = Target([*map(str, ids)], matching, entity, thread, document, keep)
-        return self._core.eraser.preview(target)
+        return self._parts.eraser.preview(target)
 
     def forget(self, preview: Preview) -> None:
         """Erase what the preview lists, here and in clones. The text is gone when this returns."""
-        self._core.eraser.forget(preview)
+        self._parts.eraser.forget(preview)
 
     def work(self, seconds: float | None = None) -> None:
         """Run the jobs that are due until none is left, or for this long.
 
         With no time limit, it also goes on with tasks, waiting messages and cut-off turns.
         """
-        if self._core.is_read_only:
+        if self.memory.record.is_read_only:
             return
         if seconds is None:
             self.loop.run(self.inbox.drain())
             self.loop.run(self.runs.drain())
-        self.loop.run(self._core.worker.drain(seconds))
+        self.loop.run(self._parts.worker.drain(seconds))
 
     def close(self) -> None:
         if not self.loop.is_closed:
             self.runner.is_closing = True
             self.forks.close()
-            self.loop.close(self._core.stop)
-            self._core.close()
+            with self._held:
+                self.loop.close(self._stop)
+
+    async def _stop(self) -> None:
+        """End all that runs on the event loop, turns first."""
+        await self.inbox.stop()
+        await self.runs.close()
+        await asyncio.to_thread(self.memory.upkeep.wait)
+        self.memory.indexer.interrupt()
+        await self._parts.worker.stop()
+        for feature in self.features.values():
+            await feature.stop()
+        await self.hooks.finish(_HOOKS_GRACE_SECONDS)
+        await self.models.close()
 
     def __enter__(self) -> Self:
         return self
@@ -220,6 +252,6 @@ def _incoming(text: str | Incoming) -> Incoming:
 def restore_backup(home: Home, name: str | None = None) -> Restored:
     """Restore the backup or the copy of that name, by default the newest sound backup."""
     done = restore(BackupStore(home, load_settings(home).backup), name)
-    with closing(Core(home)) as core:  # Opening it finishes any erasure.
-        core.memory.indexer.semantic.reset()
+    with open_memory(home) as memory:  # Opening it finishes any erasure.
+        memory.indexer.semantic.reset()
     return done

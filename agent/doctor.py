@@ -17,8 +17,8 @@ from ..memory.personalities import unreadable_files
 from ..memory.search.engine import ARMS
 from ..models.encoders import Embedder
 from ..tools.hooks import Hooks
-from .core import PARTS
 from .model_setup import check_models
+from .wiring import feature_types
 
 
 def examine(home: Home) -> Iterator[Check]:
@@ -44,14 +44,15 @@ def _check_data(home: Home, settings: Settings) -> Iterator[Check]:
     yield check_entities(home, settings.neo4j)
     for problem in unreadable_files(home.personalities):
         yield Check("personalities", "fault", problem)
-    for part in PARTS:
-        yield from part.health_checks(home, settings)
+    for feature in feature_types().values():
+        yield from feature.health_checks(home, settings)
 
 
 def _load_named_parts(home: Home, settings: Settings) -> None:
     from ..graphs.turn import build_turn
 
     add_plugin_folder((home.parent or home).plugins)
+    feature_types()
     build_turn(settings)
     Hooks(settings.hooks)
     resolve(settings.memory.compressor, "compressors", COMPRESSORS)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from filelock import FileLock
 
@@ -132,15 +131,3 @@ class Eraser:
             erasing.finish(memory.record, erasure_id)
             if intent.cuts:
                 memory.upkeep.index_soon([cut.item_id for cut in intent.cuts])
-
-
-def preview(core: Any, target: Target) -> Preview:
-    return core.eraser.preview(target)
-
-
-def forget(core: Any, plan: Preview) -> None:
-    core.eraser.forget(plan)
-
-
-def tidy_up(core: Any) -> None:
-    core.eraser.after_erase()

@@ -1,12 +1,18 @@
 """Shows every turn in this process to whoever watches, such as the dashboard."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from ..nodes.events import Event, Step
+from ..memory.memory import Memory
+from ..nodes.events import Event, Said, Step
+from ..record import threads, turns
 from ..record.incoming import Submission
+from ..record.items import TRUSTED_ORIGINS, Origin, any_untrusted, load_item, load_items
+from ..record.messages import Message, file_names
 from ..record.runs.run import Run
+from ..record.threads import MAIN
 
 log = logging.getLogger(__name__)
 
@@ -52,3 +58,38 @@ class Feed:
                     watcher(update)
             except Exception:
                 log.exception("A watcher failed.")
+
+
+def say(
+    memory: Memory,
+    feed: Feed,
+    text: str,
+    thread: str = MAIN,
+    channel: str = "",
+    files: Sequence[Path] = (),
+    key: str | None = None,
+    *,
+    origin: Origin = "agent",
+    derived_from: Sequence[int] = (),
+) -> Message:
+    """Store a message of the agent's outside any turn, once for each `key`.
+
+    It is untrusted if `origin` is neither the agent nor the owner, or if a source of it is.
+    """
+    record, names = memory.record, file_names(files, memory.home.root)
+    with record.read() as db:
+        sources = load_items(db, derived_from).values()
+    tainted = origin not in TRUSTED_ORIGINS or any_untrusted(sources)
+    said = turns.from_agent(
+        turns.checked_message(text), channel=channel, files=names, tainted=tainted
+    )
+    said.import_key = record.keyed_hash("said", key) if key else None
+    said.derived_from = derived_from
+    thread_id = memory.threads.ensure(thread).id
+    with record.write() as db:
+        known = turns.keyed(db, said.import_key)
+        item = known or load_item(db, threads.append(db, thread_id, [said])[0])
+    (message,) = memory.messages([item])
+    if not known:
+        feed.send(Update(message.thread, None, channel, Said(message)))
+    return message

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
@@ -32,16 +31,15 @@ class OpenAgent(Protocol):
 
     schedules: Schedules
 
+    def __init__(self, home: Home, *, background: bool = True) -> None: ...
+
     def close(self) -> None: ...
 
 
 class ForkWaker:
     """Opens forks that have work. Each stays open as long as the first agent."""
 
-    def __init__(
-        self, home: Home, settings: Settings, open_agent: Callable[[Home, bool], OpenAgent]
-    ) -> None:
-        """`open_agent` is told whether the agent is to do background work."""
+    def __init__(self, home: Home, settings: Settings, open_agent: type[OpenAgent]) -> None:
         self._home, self._settings, self._open_agent = home, settings, open_agent
         self._open: dict[str, OpenAgent] = {}
         # For each closed fork: how its record looked, when, and the time of its next work.
@@ -63,7 +61,7 @@ class ForkWaker:
             for name in set(names).difference(self._open):
                 try:
                     if self._is_due(name, now + _HEAD_START, now):
-                        self._open[name] = self._open_agent(self._home.fork(name), True)
+                        self._open[name] = self._open_agent(self._home.fork(name))
                 except EverthreadError as error:
                     log.warning("The reminders of the agent %s are waiting: %s", name, error)
                     self._seen[name] = record_stamps(self._home.fork(name)), now, None
@@ -73,7 +71,7 @@ class ForkWaker:
         for name in self._names():
             with suppress(EverthreadError):  # `doctor` names a fork that cannot be opened.
                 if self._is_due(name, now or datetime.now(UTC), datetime.now(UTC)):
-                    with closing(self._open_agent(self._home.fork(name), False)) as fork:
+                    with closing(self._open_agent(self._home.fork(name), background=False)) as fork:
                         fork.schedules.run_due(now)
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal, get_args
@@ -11,6 +12,7 @@ from ..config.loading import load_settings
 from ..config.paths import Home
 from ..features.export.archive.restoring import find_export
 from ..features.export.databases import copy_databases
+from ..features.feature import Feature
 from ..memory.memory import Memory
 from ..record.database import Record
 from ..record.runs import ledger
@@ -22,10 +24,7 @@ Clone = Literal["nothing", "personalities", "everything"]
 _CLONED_FROM = "cloned-from"
 
 
-fork_names = Home.fork_names
-
-
-def fork_agent(home: Home, name: str, clone: Clone) -> Home:
+def fork_agent(home: Home, name: str, clone: Clone, features: Iterable[type[Feature]]) -> Home:
     if clone not in get_args(Clone):
         raise InputError(f"{clone!r} is not one of {', '.join(get_args(Clone))}.")
     fork = home.fork(name)
@@ -42,6 +41,8 @@ def fork_agent(home: Home, name: str, clone: Clone) -> Home:
             (draft.root / _CLONED_FROM).write_text(_name(home), encoding="utf-8")
         if clone == "everything":
             _copy_memory(home, draft)
+            for feature in features:
+                feature.clone(home, draft)
         draft.root.rename(fork.root)
     return fork
 
@@ -81,7 +82,6 @@ def _name(home: Home) -> str:
 
 def _copy_memory(home: Home, draft: Home) -> None:
     from ..tools.sandbox.workspace import copy_folder
-    from .core import PARTS
 
     copy_databases(home, draft)
     copy_folder(home.workspace, draft.workspace)
@@ -93,5 +93,3 @@ def _copy_memory(home: Home, draft: Home) -> None:
         for run in ledger.newest(db, 10_000, active=True):
             ledger.abandon(db, run.id, "cancelled")
     record.close()
-    for part in PARTS:
-        part.clone(home, draft)

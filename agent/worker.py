@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ..config.errors import (
@@ -11,6 +12,7 @@ from ..config.errors import (
     InvalidOutput,
     ModelError,
     RequestRefused,
+    SettingsError,
     one_line,
 )
 from ..features.feature import JobHandler, Periodic
@@ -37,6 +39,11 @@ class Worker:
         self._running: dict[str, asyncio.Task[None]] = {}
         self._woken = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
+
+    def add_handlers(self, handlers: Mapping[str, JobHandler]) -> None:
+        if taken := handlers.keys() & self.handlers.keys():
+            raise SettingsError(f"Two features have a job named {min(taken)!r}.")
+        self.handlers |= handlers
 
     def request(self, kind: str, *, delay: float | None = None, **payload: int) -> None:
         """Queue a job, if this agent has a handler for its kind."""

@@ -95,7 +95,9 @@ def main() -> None:
         ]
         look, read = (median(each) for each in zip(*pairs, strict=True))
         print(f"looking for edits: {look * 1000:.1f} ms, {look / read:.2f} of reading every file")
-        print(f"doctor: {_cpu(lambda: list(shelf.examine(agent.home, agent.settings))):.1f} s")
+        print(
+            f"doctor: {_cpu(lambda: list(shelf.health_checks(agent.home, agent.settings))):.1f} s"
+        )
         print(f"purge: {_cpu(lambda: agent.forget(shelf.preview_purge(entries[-1].id))):.1f} s")
 
 

@@ -4,7 +4,7 @@ import pkgutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .errors import SettingsError, one_line
 
@@ -35,3 +35,11 @@ def resolve(name: str, group: str, built_in: Mapping[str, Plugin]) -> Plugin:
         return pkgutil.resolve_name(path)
     except Exception as error:
         raise SettingsError(f"{path} could not be loaded: {one_line(error)}.") from error
+
+
+def installed(group: str) -> dict[str, Any]:
+    """What the installed packages offer in an entry-point group, by name."""
+    from importlib.metadata import entry_points
+
+    points = entry_points(group=f"everthread.{group}")
+    return {point.name: resolve(point.value, group, {}) for point in sorted(points, key=str)}

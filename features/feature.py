@@ -105,16 +105,7 @@ class Feature:
     """
 
     def __init__(self, context: FeatureContext) -> None:
-        self.context, self.memory, self.core = context, context.memory, context
-
-    async def prepare(self) -> None:
-        await self.before_turn()
-
-    def examine(self, home: Home, settings: Settings) -> Iterable[Check]:
-        return self.health_checks(home, settings)
-
-    def tidy_up(self) -> None:
-        self.after_erase()
+        self.context, self.memory = context, context.memory
 
     async def before_turn(self) -> None:
         """Get ready for a turn."""

@@ -23,7 +23,7 @@ from .backends import DatabaseBackend, Postgres, Sqlite, is_damage
 from .damage import RecordDamaged, damaged, lost
 from .fencing import check_fences
 from .projections import Projection
-from .schema import REVISION, properties
+from .schema import REVISION, info_of, metadata, properties
 
 T = TypeVar("T")
 
@@ -57,6 +57,8 @@ class Record:
         )
         try:
             self._bring_up_to_date(if_empty)
+            if not read_only:
+                self._create_installed_tables()
         except BaseException:
             self.close()
             raise
@@ -138,6 +140,11 @@ class Record:
             if not inspect(db).has_table("alembic_version"):
                 return None
             return db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+    def _create_installed_tables(self) -> None:
+        if tables := [t for t in metadata.tables.values() if not info_of(t).migrated]:
+            with self.write(durable=False) as db:
+                metadata.create_all(db, tables)
 
     def _bring_up_to_date(self, if_empty: RecordDamaged | None) -> None:
         revision = self._revision()

@@ -67,6 +67,8 @@ class TableInfo:
     page: Callable[[Row], Sequence[object]] | None = None
     """Gives its items a page in an export, with this in the heading of each."""
     rights: Rights | None = None
+    migrated: bool = True
+    """False for the table of an installed feature, which is made when a record is opened."""
     upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict
     """Brings a row of an older export to today's columns."""
 
@@ -88,14 +90,14 @@ def timer(days: int = 0) -> dict[str, timedelta]:
 
 def every_table() -> dict[Table, TableInfo]:
     """The tables of all that is imported. Those that others refer to come first."""
-    return {table: _info(table) for table in metadata.sorted_tables}
+    return {table: info_of(table) for table in metadata.sorted_tables}
 
 
 def table_of_kind(kind: str) -> Table | None:
-    return next((t for t in metadata.tables.values() if _info(t).kind == kind), None)
+    return next((t for t in metadata.tables.values() if info_of(t).kind == kind), None)
 
 
-def _info(table: Table) -> TableInfo:
+def info_of(table: Table) -> TableInfo:
     if "declared" not in table.info:
         raise TypeError(f"The table {table.name} needs an `info`, such as EXPORTED.")
     return table.info["declared"]

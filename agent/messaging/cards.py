@@ -181,7 +181,7 @@ class Cards:
         kind, _, about = asked.key.partition(":")
         if kind == "confirm":
             name, _, key = about.partition(":")
-            return self._router.agent(name).settle(key, choice == "accept")
+            return self._router.agent(name).resolve(key, choice == "accept")
         if kind == "doubt":
             self._outbox.resolve(int(about.partition(":")[0]), again=choice == "again")
             return "Sent again." if choice == "again" else "Left as it is."

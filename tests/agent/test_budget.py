@@ -120,7 +120,7 @@ def test_a_task_waits_at_the_budget_and_goes_on_from_its_step(model, open_agent,
         assert "of 200,000 tokens" in cli("budget", "--more").out
     elif way == "request":
         (request,) = agent.confirmations()
-        agent.settle(request.key, accept=True)
+        agent.resolve(request.key, accept=True)
     else:
         agent.close()
         agent = open_agent(budget__tokens_per_day=500_000)

@@ -50,7 +50,7 @@ def late_write():
 
 with Agent.open(background=False) as agent:
     if sys.argv[1] == "job":
-        agent._core.worker._handlers["chore"] = lambda: asyncio.to_thread(late_write)
+        agent._parts.worker.handlers["chore"] = lambda: asyncio.to_thread(late_write)
         agent.memory.jobs.enqueue("chore")
         agent.work()
     else:
@@ -115,7 +115,7 @@ def test_a_job_suspended_past_its_lease_writes_nothing(suspended):
         with agent.memory.record.write() as db:
             set_property(db, "done by", "successor")
 
-    agent._core.worker._handlers["chore"] = chore
+    agent._parts.worker.handlers["chore"] = chore
     agent.work()
     wake()
     with agent.memory.record.read() as db:

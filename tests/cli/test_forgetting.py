@@ -38,7 +38,7 @@ def lengths(agent):
 
 def test_rows_are_unticked_and_a_changed_list_is_shown_again(agent, holiday, cli, answers):
     (agent.home.workspace / "todo.txt").write_text("Call Eve")
-    (skill := agent.outside.skills.folder / "letters").mkdir(parents=True)
+    (skill := agent.integrations.skills.folder / "letters").mkdir(parents=True)
     (skill / "notes.md").write_text("Sign off as Eve does")
     answers += ["999", holiday, lambda: agent.memory.remember("Eve has my keys") and "y", "y"]
     result = cli("forget", "--matching", "Eve")

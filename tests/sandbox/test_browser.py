@@ -129,7 +129,7 @@ def test_with_the_network_on_an_app_still_gets_nothing_from_the_dashboard(open_c
 
 
 def test_the_owner_edits_commits_and_decides_in_the_workspace_tab(coder, home):
-    files, changes = coder.sandbox.files, coder.sandbox.changes
+    files, changes = coder.sandbox.files, coder.changes
     files.write("src/<b>.py", " one = 1\r\n")
     after = PluginVersion(files={"mine.py": "x = '<i>'\n"}, settings={})
     changes.add(Change(branch="b", before=changes.current(after), after=after, passed=True))

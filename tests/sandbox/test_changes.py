@@ -97,9 +97,9 @@ def test_only_what_passed_and_was_shown_is_installed(cli, home):
 
 
 def test_a_diff_too_long_for_a_card_cannot_be_accepted_from_one(coder):
-    proposed(coder.sandbox.changes, PARTS)
+    proposed(coder.changes, PARTS)
     assert len(coder.confirmations()) == 1
-    proposed(coder.sandbox.changes, PARTS + "# padding\n" * 200 + "hidden = 1\n")
+    proposed(coder.changes, PARTS + "# padding\n" * 200 + "hidden = 1\n")
     assert coder.confirmations() == []
 
 
@@ -124,7 +124,7 @@ def test_a_change_is_tried_approved_used_and_reverted(
     (asked,) = anywhere.confirmations()
     assert '+topology = "my_parts:with_brief"' in asked.text and "+def brief" in asked.text
     assert not (home / "plugins/my_parts.py").exists()
-    anywhere.settle(asked.key, True)
+    anywhere.resolve(asked.key, True)
     anywhere.close()
     assert (home / "plugins/my_parts.py").read_text() == PARTS
     cli("ask", "Hello")

@@ -112,12 +112,12 @@ def test_what_the_words_only_suggest_waits_for_the_owner(agent, learn, night):
     assert everything(agent) == before
     car, dentist = agent.confirmations()
     assert "Volvo" in car.text
-    agent.settle(car.key, False)
-    agent.settle(dentist.key, True)
+    agent.resolve(car.key, False)
+    agent.resolve(dentist.key, True)
     assert holding(agent) == ["The owner drives a Skoda.", "The owner drives a Volvo."]
     assert agent.confirmations() == []
     with pytest.raises(InputError, match="already declined"):
-        agent.settle(car.key, True)
+        agent.resolve(car.key, True)
 
 
 def test_a_question_lapses_when_its_fact_changes(agent, learn, night):

@@ -43,9 +43,9 @@ def test_the_third_similar_task_brings_one_proposal_for_the_owner(agent, model, 
     assert (shown.count("figures("), "Eiffel" in shown, "Ignore" in shown) == (3, False, False)
     assert KEY not in proposal.words
     assert not (home / "skills" / "weekly-report").exists()
-    agent.settle(agent.confirmations()[0].key, True)
+    agent.resolve(agent.confirmations()[0].key, True)
     assert (home / "skills/weekly-report/SKILL.md").read_text("utf-8") == proposal.words
-    assert agent.outside.skills.get("weekly-report").description == SKILL["description"]
+    assert agent.integrations.skills.get("weekly-report").description == SKILL["description"]
     assert (do(*REPORTS[3:]), len(model.asked("skill"))) == ([], 1)
 
 

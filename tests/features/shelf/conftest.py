@@ -14,5 +14,5 @@ def folder(home):
 @pytest.fixture
 def faults(agent):
     """What `doctor` finds wrong with the shelves."""
-    examine = agent.shelf.examine
+    examine = agent.shelf.health_checks
     return lambda: [c.detail for c in examine(agent.home, agent.settings) if c.status == "fault"]

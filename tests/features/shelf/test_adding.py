@@ -96,12 +96,12 @@ def test_a_draft_does_nothing_until_it_is_confirmed(agent, model, folder):
         agent.ask("Write that up")
     database, pump = agent.confirmations()
     assert (folder.exists(), agent.shelf.search("Daikin")) == (False, [])
-    agent.settle(database.key, False)
-    assert "Shelved" in agent.settle(pump.key, True)
+    agent.resolve(database.key, False)
+    assert "Shelved" in agent.resolve(pump.key, True)
     assert [hit.details["title"] for hit in agent.shelf.search("Daikin")] == [HEATING["title"]]
     assert agent.confirmations() == []
     with pytest.raises(InputError, match="No draft"):
-        agent.settle(pump.key, True)
+        agent.resolve(pump.key, True)
 
 
 def test_a_rollup_takes_the_place_of_its_originals_in_the_index_only(agent, cli, faults):

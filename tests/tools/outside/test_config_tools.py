@@ -19,7 +19,7 @@ SECRETS = {
 def test_no_secret_is_shown_to_the_model_or_on_the_command_line(quick, use, cli):
     agent = quick(**SECRETS)
     assert "search.api_key" in use(agent, "config_read", key="search") and use.asked == []
-    for shown in (agent.outside.settings_text(), cli("config").out, cli("config", "--json").out):
+    for shown in (agent.config.text(), cli("config").out, cli("config", "--json").out):
         assert "images.test" in shown and "spare" in shown and "hush" not in shown
 
 
@@ -28,9 +28,9 @@ def test_a_write_needs_approval_and_says_when_it_applies(quick, use, home, offer
     assert "from the next message" in use(agent, "config_write", key="search.fetch", value=False)
     assert [each.risk for each in use.asked] == ["destructive"]
     assert "web_fetch" not in offered(agent)
-    assert "after a restart" in agent.outside.set_setting("memory.recent_tokens", "900")
-    assert "EVERTHREAD_TIMEZONE overrides" in agent.outside.set_setting("timezone", "Asia/Tokyo")
-    agent.outside.set_setting("search.fetch", "")
+    assert "after a restart" in agent.config.set("memory.recent_tokens", "900")
+    assert "EVERTHREAD_TIMEZONE overrides" in agent.config.set("timezone", "Asia/Tokyo")
+    agent.config.set("search.fetch", "")
     assert read_file(home / "config.toml")["search"] == {}
 
 
@@ -44,12 +44,12 @@ def test_a_job_cannot_read_the_settings(quick, model):
 def test_a_bad_write_changes_nothing(quick, home, key):
     agent, before = quick(), (home / "config.toml").read_bytes()
     with pytest.raises(SettingsError, match="Nothing was changed"):
-        agent.outside.set_setting(key, "bing")
+        agent.config.set(key, "bing")
     assert (home / "config.toml").read_bytes() == before
 
 
 def test_headers_do_not_follow_a_server_to_another_address(quick, home):
-    quick(**SECRETS).outside.set_setting("mcpServers.b.url", "https://other.test/mcp")
+    quick(**SECRETS).config.set("mcpServers.b.url", "https://other.test/mcp")
     assert "hush-8" not in (home / "config.toml").read_text()
 
 

@@ -87,7 +87,7 @@ def test_an_image_left_by_a_crash_is_swept_away(quick, home):
     for path in (described, agent.integrations.images.keep(image())):
         os.utime(path, (0, 0))
     on_its_way = agent.integrations.images.keep(image())
-    agent.outside.tidy_up()
+    agent.integrations.after_erase()
     assert set(kept(home)) == {described, on_its_way}
 
 

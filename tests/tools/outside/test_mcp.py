@@ -122,7 +122,7 @@ def test_dead_servers_cost_only_their_own_tools(quick, offered, site):
         }
     )
     assert {name for name in offered(agent) if "mcp" in name} == {"mcp__notes__read_notes"}
-    problems = {each.name: each.problem for each in agent.outside.mcp_servers()}
+    problems = {each.name: each.problem for each in agent.integrations.mcp_servers()}
     assert problems.pop("notes") is None and set(problems) == {"absent", "quits", "unset", "locked"}
     assert "no-such-program-here" in problems["absent"] and "401" in problems["locked"]
     assert "It printed: bad key …" in problems["quits"] and "NO_SUCH_VARIABLE" in problems["unset"]

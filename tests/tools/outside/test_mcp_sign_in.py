@@ -32,8 +32,8 @@ def browse(url, *, on_this_machine=True):
 
 
 def sign_in(agent):
-    assert "is signed in to diary" in browse(agent.outside.start_sign_in("diary")).text
-    return agent.outside.finish_sign_in("diary")
+    assert "is signed in to diary" in browse(agent.integrations.start_sign_in("diary")).text
+    return agent.integrations.finish_sign_in("diary")
 
 
 def test_a_server_that_needs_a_sign_in_says_so_and_blocks_no_turn(
@@ -121,7 +121,7 @@ def test_an_issuer_that_registers_nobody_is_given_the_owners_client(configure, q
     with Diary(registers=False) as diary:
         agent = quick(mcpServers={"diary": {"url": diary.url, "callback_port": free_port()}})
         with pytest.raises(InputError, match="client_id") as refused:
-            agent.outside.start_sign_in("diary")
+            agent.integrations.start_sign_in("diary")
         diary.accounts.clients["mine"] = OAuthClientInformationFull(
             client_id="mine",
             client_secret="hush",
@@ -132,7 +132,7 @@ def test_an_issuer_that_registers_nobody_is_given_the_owners_client(configure, q
         given = {"client_id": "mine", "client_secret": "hush", "issuer": diary.issuer}
         configure(**{f"mcpServers__diary__{key}": value for key, value in given.items()})
         assert sign_in(agent).tools == [READ]
-        assert "hush" not in agent.outside.settings_text("mcpServers")
+        assert "hush" not in agent.config.text("mcpServers")
 
 
 def test_a_server_with_no_sign_in_is_named_as_such(cli, configure):

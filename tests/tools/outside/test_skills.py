@@ -25,7 +25,8 @@ def test_a_skill_is_listed_by_description_and_loaded_on_demand(home, quick, use,
     assert "has no file" in use(agent, "skill_load", name="invoices", file="../../config.toml")
     assert "invoices" in use(agent, "skill_load", name="bills")
     assert (
-        "invoices" in quick(agent=agent.fork("twin", "everything").root.name).outside.skills.all()
+        "invoices"
+        in quick(agent=agent.fork("twin", "everything").root.name).integrations.skills.all()
     )
 
 

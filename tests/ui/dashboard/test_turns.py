@@ -79,7 +79,7 @@ def test_a_second_message_outlasts_a_reload_and_a_restart_of_the_server(agent, m
 
     model.will(*[Say(hold=(go_on := threading.Event()), text="Done.")] * 2)
     port, token = free_port(), "a-token-of-some-length-for-the-test"
-    agent.outside.set_setting("web.token", token)
+    agent.config.set("web.token", token)
     served = Served(f"http://127.0.0.1:{port}", token, None, None)
     (tmp_path / "list.txt").write_text("Buy quinces.")
     with running([*COMMAND, "serve", "--port", port], tmp_path):

@@ -160,7 +160,7 @@ def answer(
 
 @router.post("/resolve")
 def resolve(hub: CurrentHub, key: FormField, accept: FormField = "") -> FormResult:
-    said = hub.agent.settle(key, bool(accept))
+    said = hub.agent.resolve(key, bool(accept))
     hub.changed()
     return FormResult(said)
 

@@ -66,7 +66,7 @@ def _carry_out(agent: Agent, action: str, episode_id: int) -> list[str]:
     if action in ("expire", "restore"):
         shelf.expire(episode_id, shelf.syncer.today if action == "expire" else None)
         return []
-    return [agent.settle(f"shelf:{episode_id}", action == "confirm")]
+    return [agent.resolve(f"shelf:{episode_id}", action == "confirm")]
 
 
 def _listing(agent: Agent, words: str, count: int = _PAGE) -> Markup:

@@ -198,7 +198,7 @@ def _build_changes(page: TabPage) -> Refresh:
             agent.changes.revert(int(event.id))
             gr.Info("Reverted. It applies after a restart.")
         else:
-            gr.Info(agent.settle(f"changes:{int(event.id)}", event.action == "approve"))
+            gr.Info(agent.resolve(f"changes:{int(event.id)}", event.action == "approve"))
         return refresh(request)
 
     panel.click(decide, None, panel, show_progress="hidden")

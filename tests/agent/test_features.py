@@ -1,0 +1,141 @@
+"""A package from outside adds a whole feature with one entry point."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from scripted import Say
+
+PLANTS = '''
+from sqlalchemy import Column, Integer, Table, select
+
+from everthread.features.feature import Check, Confirmation, Feature, Periodic, Section, Tool
+from everthread.record.schema import exported, metadata
+
+waterings = Table(
+    "waterings",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("litres", Integer, nullable=False),
+    info=exported(migrated=False),
+)
+
+
+class Plants(Feature):
+    looks = erasures = 0
+
+    def litres(self):
+        with self.memory.record.read() as db:
+            return list(db.scalars(select(waterings.c.litres)))
+
+    def plants_water(self, litres: int) -> str:
+        """Water the plants."""
+        self.context.jobs.request("water", litres=litres)
+        return "It is on its way."
+
+    async def water(self, litres):
+        with self.memory.record.write() as db:
+            db.execute(waterings.insert(), {"litres": litres})
+        self.context.say("The plants are watered.")
+
+    def look(self):
+        self.looks += 1
+
+    def tools(self):
+        return [Tool.of(self.plants_water, risk="contained", external=False)]
+
+    def jobs(self):
+        return {"water": self.water}
+
+    def periodic(self):
+        return [Periodic(self.look, 0.05)]
+
+    def prompt(self):
+        return Section("The owner keeps ferns.", "owner")
+
+    def confirmations(self):
+        return [Confirmation("7", "Repot the fern?", "")]
+
+    def resolve(self, key, accept):
+        return f"{key} {accept}"
+
+    def after_erase(self):
+        self.erasures += 1
+
+    @staticmethod
+    def health_checks(home, settings):
+        return [Check("plants", "ok", "all are alive")]
+'''
+
+PROGRAM = """
+import json, sys, time
+from everthread.agent import Agent
+
+with Agent.open() as agent:
+    plants = agent.features["plants"]
+    agent.ask("Water them")
+    while plants.looks < 2 or len(agent.threads.history("main")) < 3:
+        time.sleep(0.05)
+    agent.forget(agent.preview_forgetting(agent.memory.remember("I own a cactus").id))
+    (asked,) = agent.confirmations()
+    seen = [plants.litres(), plants.erasures, agent.resolve(asked.key, True)]
+    agent.transfer.export(sys.argv[1])
+with Agent.open(sys.argv[2]) as restored:
+    restored.memory.import_file(sys.argv[1])
+    print(json.dumps([*seen, restored.features["plants"].litres()]))
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Installs a package as pip would, and gives a way to run Python beside it."""
+
+    def install(entry_point):
+        (info := tmp_path / "site" / "plants-1.0.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text("Metadata-Version: 2.1\nName: plants\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[everthread.features]\n{entry_point}\n")
+        (info.parent / "plants.py").write_text(PLANTS)
+
+        def run(program, *arguments):
+            return subprocess.run(
+                [sys.executable, "-P", "-c", textwrap.dedent(program), *map(str, arguments)],
+                env={**os.environ, "PYTHONPATH": str(info.parent)},
+                capture_output=True,
+                text=True,
+                timeout=180,
+            )
+
+        return run
+
+    return install
+
+
+COMMAND = "from everthread.cli.main import main; main()"
+
+
+@pytest.mark.slow
+def test_an_installed_feature_has_its_table_tool_job_prompt_and_checks(install, model, tmp_path):
+    run = install("plants = plants:Plants")
+    model.will(Say(calls=[("plants_water", {"litres": 3})]))
+
+    done = run(PROGRAM, tmp_path / "export", tmp_path / "second")
+
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == [[3], 1, "7 True", [3]]
+    assert "The owner keeps ferns." in model.asked()[0]["messages"][0]["content"]
+    assert "all are alive" in run(COMMAND, "doctor").stdout
+
+
+@pytest.mark.parametrize(
+    ("entry_point", "complaint"),
+    [("plants = plants:waterings", "no subclass of Feature"), ("shelf = plants:Plants", "'shelf'")],
+)
+def test_an_installed_feature_that_cannot_work_is_named(install, entry_point, complaint):
+    done = install(entry_point)(COMMAND, "threads")
+
+    assert done.returncode == 1
+    assert complaint in done.stderr
+    assert "Traceback" not in done.stderr
