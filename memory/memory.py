@@ -28,10 +28,9 @@ from .explaining import Explanation, explain
 from .facts import backlog
 from .facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
 from .facts.estimating import Estimate, estimate
-from .facts.facts import Facts, Revision, checked_fact
+from .facts.facts import Facts, Revision, checked_fact, set_shared, shared_facts
 from .facts.policy import Proposal
 from .facts.portraits import PORTRAITS_JOB, portrait_id
-from .facts.sharing import set_shared, shared_facts
 from .importers.base import DateOrder, ImportOptions, SameName
 from .importers.report import ImportReport
 from .importers.times import parse_time

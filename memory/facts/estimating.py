@@ -1,4 +1,4 @@
-"""What it will cost to mine texts for facts: reckoned at first, and measured once some are."""
+"""What it will cost to mine texts for facts: predicted at first, and measured once some are."""
 
 from dataclasses import dataclass
 
@@ -14,8 +14,8 @@ from ...record.spending.budget import Budget
 from ..batches.tables import unmined
 from .backlog import BACKLOG_JOB, MOST_TEXTS, Portion
 
-RECKONED = "backlog_reckoned"
-"""The property that sums up what was reckoned for all of the backlog that has been mined."""
+_PREDICTED = "backlog_reckoned"
+"""The property that sums up what was predicted for all of the backlog that has been mined."""
 
 _PROMPT_TOKENS = 800
 """The instructions to extract and to compare."""
@@ -26,6 +26,8 @@ _ENOUGH_TO_MEASURE = 30_000
 
 @dataclass(frozen=True)
 class Estimate:
+    """The cost of mining some texts for facts."""
+
     texts: int
     calls: int
     tokens: int
@@ -55,8 +57,8 @@ def estimate(
         return Estimate(0, 0, 0, None, 0, 0)
     batch_tokens = settings.memory.extract_every_tokens
     batches = sum(max(-(-size // batch_tokens), -(-n // MOST_TEXTS)) for n, size, _ in lanes)
-    reckoned = _reckon(batches, texts, tokens)
-    total, price = _as_measured(db, reckoned) or (reckoned, _list_price(settings, reckoned))
+    predicted = _predict(batches, texts, tokens)
+    total, price = _as_measured(db, predicted) or (predicted, _list_price(settings, predicted))
     days = budget.days_for(BACKLOG_JOB, total, price)
     return Estimate(texts, 2 * batches, total, price, days, declined)
 
@@ -69,25 +71,25 @@ def size_of(db: Connection, portion: Portion) -> int:
 
 def note_mined(db: Connection, texts: int, tokens: int) -> None:
     """Count one batch of the backlog, so that later estimates can be held against its cost."""
-    set_property(db, RECKONED, str(_reckoned(db) + _reckon(1, texts, tokens)))
+    set_property(db, _PREDICTED, str(_predicted_so_far(db) + _predict(1, texts, tokens)))
 
 
-def _reckon(batches: int, texts: int, tokens: int) -> int:
-    """Each text is read once. Its facts, and comparing them, take about its size again."""
+def _predict(batches: int, texts: int, tokens: int) -> int:
+    """Tokens needed: each text is read once, and its facts take about its size again."""
     return batches * _PROMPT_TOKENS + texts * _LINE_TOKENS + 2 * tokens
 
 
-def _reckoned(db: Connection) -> int:
-    return int(get_property(db, RECKONED) or 0)
+def _predicted_so_far(db: Connection) -> int:
+    return int(get_property(db, _PREDICTED) or 0)
 
 
-def _as_measured(db: Connection, reckoned: int) -> tuple[int, float | None] | None:
-    """How much a model finds, and how long it thinks, is known only once it has read some."""
+def _as_measured(db: Connection, predicted: int) -> tuple[int, float | None] | None:
+    """The tokens and price, scaled by what the backlog has cost so far. None if too little."""
     sums = select(func.sum(usage.c.input_tokens + usage.c.output_tokens), func.sum(usage.c.cost))
     tokens, cost = db.execute(sums.where(usage.c.purpose == BACKLOG_JOB)).one()
-    if not tokens or (so_far := _reckoned(db)) < _ENOUGH_TO_MEASURE:
+    if not tokens or (so_far := _predicted_so_far(db)) < _ENOUGH_TO_MEASURE:
         return None
-    return int(tokens) * reckoned // so_far, cost and cost * reckoned / so_far
+    return int(tokens) * predicted // so_far, cost and cost * predicted / so_far
 
 
 def _list_price(settings: Settings, tokens: int) -> float | None:

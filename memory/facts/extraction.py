@@ -21,10 +21,9 @@ from ..search.engine import Search
 from ..search.scope import Scope
 from . import backlog, history, policy
 from .backlog import NIGHT_JOB, Portion
-from .claims import Claim, as_proposal, can_hold_facts, is_quoted
+from .claims import Claim, as_proposal, can_hold_facts, is_quoted, supersedes
 from .facts import wording_of
 from .policy import Proposal
-from .verifying import supersedes
 
 _EXTRACT_PROMPT = Path(__file__).with_name("extract.md").read_text(encoding="utf-8")
 _RELATE_PROMPT = Path(__file__).with_name("relate.md").read_text(encoding="utf-8")
@@ -34,6 +33,8 @@ _MOST_FACTS_AN_ANSWER = 60
 
 @dataclass
 class Finding:
+    """A proposed fact, and how it stands to the known facts and the other findings."""
+
     proposal: Proposal
     evidence: str = ""
     caused_by: list["Finding"] = field(default_factory=list)
@@ -48,6 +49,8 @@ class Finding:
 
 
 class Relation(BaseModel):
+    """The model's verdict on one new fact, by the numbers that it was shown."""
+
     fact: int
     same_as: int | None = None
     replaces: list[int] = []
@@ -67,52 +70,52 @@ def _piece_of(item: Item, span: Span) -> Item:
     return replace(item, text=item.text and item.text[span.start : span.stop])
 
 
-async def try_samples(desk: BackgroundModel) -> None:
+async def try_samples(model: BackgroundModel) -> None:
     """Raises ModelError unless the model can find facts in harmless talk, and compare them."""
-    await find_claims(desk, samples.MESSAGES)
+    await find_claims(model, samples.MESSAGES)
     known, new = samples.FACTS
-    await _compare(desk, [known], [Finding(Proposal(new.text or "", "owner", new.time))])
+    await _compare(model, [known], [Finding(Proposal(new.text or "", "owner", new.time))])
 
 
-async def find_claims(desk: BackgroundModel, texts: list[Item]) -> list[Finding]:
+async def find_claims(model: BackgroundModel, texts: list[Item]) -> list[Finding]:
     """What the model finds and the texts bear out."""
     findings: list[Finding] = []
-    for page in _pages(texts, desk.reading_tokens):
-        found = await _read_page(desk, page)
+    for page in _pages(texts, model.reading_tokens):
+        found = await _read_page(model, page)
         if any(each.proposal.tainted and each.proposal.origin == "owner" for each in found):
-            found = await _read_owner_alone(desk, page, found)
+            found = await _read_owner_alone(model, page, found)
         findings += found
     return findings
 
 
-async def _read_page(desk: BackgroundModel, page: list[tuple[Item, str]]) -> list[Finding]:
+async def _read_page(model: BackgroundModel, page: list[tuple[Item, str]]) -> list[Finding]:
     if not any(can_hold_facts(item) for item, _ in page):
         return []
-    lines = [f"[{stamp(item.time, desk.zone)}] {_writer(item)}: {text}" for item, text in page]
-    answer = await desk.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
+    lines = [f"[{stamp(item.time, model.zone)}] {_writer(item)}: {text}" for item, text in page]
+    answer = await model.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
     claims = dict(enumerate(read_list(answer, "facts", Claim), 1))
     if len(claims) > _MOST_FACTS_AN_ANSWER:  # It has run away, or the batch should be halved.
         raise InvalidOutput(f"The answer holds more than {_MOST_FACTS_AN_ANSWER} facts.")
     tainted = any_untrusted(item for item, _ in page)
-    standing = {
+    accepted = {
         position: (claim, Finding(replace(proposal, tainted=tainted), claim.evidence))
         for position, claim in claims.items()
         if claim and 1 <= claim.source <= len(page)
-        if (proposal := as_proposal(claim, page[claim.source - 1][0], desk.zone))
+        if (proposal := as_proposal(claim, page[claim.source - 1][0], model.zone))
     }
-    for claim, finding in standing.values():
-        finding.caused_by = [standing[cause][1] for cause in claim.caused_by if cause in standing]
-    return [finding for _, finding in standing.values()]
+    for claim, finding in accepted.values():
+        finding.caused_by = [accepted[cause][1] for cause in claim.caused_by if cause in accepted]
+    return [finding for _, finding in accepted.values()]
 
 
 async def _read_owner_alone(
-    desk: BackgroundModel, page: list[tuple[Item, str]], found: list[Finding]
+    model: BackgroundModel, page: list[tuple[Item, str]], found: list[Finding]
 ) -> list[Finding]:
     """The findings, with the owner's word given only by a reading that saw no untrusted line.
 
     One that this reading does not find again, such as a "yes" to someone, stays as an inference.
     """
-    own = await _read_page(desk, [line for line in page if line[0].is_trusted])
+    own = await _read_page(model, [line for line in page if line[0].is_trusted])
     kept = []
     for each in found:
         if each.proposal.origin != "owner":
@@ -129,66 +132,59 @@ def _share_evidence(one: Finding, other: Finding) -> bool:
 
 
 async def relate(
-    desk: BackgroundModel, record: Record, search: Search, findings: list[Finding]
+    model: BackgroundModel, record: Record, search: Search, findings: list[Finding]
 ) -> None:
     """Note which findings repeat or contradict a known fact, or an earlier finding."""
     said = [(each.proposal.text, each.proposal.audience) for each in findings]
-    known = await asyncio.to_thread(neighbours, record, search, said, desk.reading_tokens)
-    await _compare(desk, known, findings)
+    known = await asyncio.to_thread(neighbours, record, search, said, model.reading_tokens)
+    await _compare(model, known, findings)
     if any_untrusted(known) or any(each.proposal.tainted for each in findings):
         for each in findings:
             if each.proposal.origin == "owner":
-                each.replaces = await _confirmed_replacements(desk, each)
+                each.replaces = await _confirmed_replacements(model, each)
 
 
 async def _confirmed_replacements(
-    desk: BackgroundModel, finding: Finding
+    model: BackgroundModel, finding: Finding
 ) -> "list[Finding | Item]":
-    """Judges each pair alone, or untrusted text in the comparison could end the owner's facts."""
+    """The replacements that hold when judged pair by pair, with no untrusted text in view."""
     confirmed = []
     for old in finding.replaces[: policy.MOST_REPLACED]:
         text = old.proposal.text if isinstance(old, Finding) else old.text or ""
-        if await supersedes(desk.ask, finding.proposal.text, text):
+        if await supersedes(model.ask, finding.proposal.text, text):
             confirmed.append(old)
     return confirmed
 
 
-async def _compare(desk: BackgroundModel, known: list[Item], findings: list[Finding]) -> None:
+async def _compare(model: BackgroundModel, known: list[Item], findings: list[Finding]) -> None:
     everything: list[Finding | Item] = [*known, *findings]
     if len(everything) < 2:
         return
-    old = [f"[{stamp(each.time, desk.zone)}] {as_one_line(each.text or '')}" for each in known]
+    old = [f"[{stamp(each.time, model.zone)}] {as_one_line(each.text or '')}" for each in known]
     new = [
-        f"[{stamp(f.proposal.valid_from, desk.zone)}] {as_one_line(f.proposal.text)}"
+        f"[{stamp(f.proposal.valid_from, model.zone)}] {as_one_line(f.proposal.text)}"
         for f in findings
     ]
     task = f"Known:\n{numbered(old)}\n\nNew:\n{numbered(new, len(old) + 1)}"
-    for relation in filter(
-        None, read_list(await desk.instruct(_RELATE_PROMPT, task), "relations", Relation)
-    ):
+    answer = await model.instruct(_RELATE_PROMPT, task)
+    for relation in filter(None, read_list(answer, "relations", Relation)):
         if len(known) < relation.fact <= len(everything):
             finding = findings[relation.fact - len(known) - 1]
             earlier = dict(enumerate(everything[: relation.fact - 1], 1))
             finding.same_as = earlier.get(relation.same_as or 0)
-            finding.replaces = [
-                earlier[number] for number in relation.replaces if number in earlier
-            ]
+            finding.replaces = [earlier[key] for key in relation.replaces if key in earlier]
 
 
 def apply(record: Record, portion: Portion, findings: list[Finding], purpose: str) -> None:
     """Store the findings as one run, and count the batch as mined, all or nothing."""
     with record.write() as db:
-        sources = load_items(
-            db, {each.proposal.source.id for each in findings if each.proposal.source}
-        )
+        sources = filter(None, (each.proposal.source for each in findings))
+        read = {source.id: source.text for source in sources}
         # A source may have been erased or replaced while the model was reading it.
         live = {
             key: _piece_of(source, portion.spans.get(key, WHOLE)).text
-            for key, source in sources.items()
+            for key, source in load_items(db, read).items()
             if not source.replaced
-        }
-        read = {
-            each.source_id: each.proposal.source.text for each in findings if each.proposal.source
         }
         if any(live.get(key) and live[key] != text for key, text in read.items()):
             return  # It has only lost words, so the batch is read again for its other facts.

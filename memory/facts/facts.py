@@ -1,4 +1,4 @@
-"""Facts as the owner handles them: state one, correct one, list them, undo a change."""
+"""Facts as the owner handles them: state, correct, list or share one, or undo a change."""
 
 import re
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from ...config.errors import InputError
 from ...config.limits import FACT_CHARS, storable
 from ...record import withdrawal
 from ...record.database import Record
-from ...record.items import Item, load_item, parse_id
-from ...record.schema import facts, revisions, runs, sources
+from ...record.items import SELECT_ITEMS, Item, load_item, parse_id
+from ...record.schema import facts, items, revisions, runs, sources
 from ..entities import links
 from . import history, policy
 from .policy import Proposal
@@ -19,9 +19,13 @@ from .policy import Proposal
 _CHANGE = re.compile(r"(run|r)(\d{1,18})")
 _REVISIONS = select(revisions, runs.c.kind, runs.c.time).join(runs).order_by(revisions.c.id)
 
+MOST_SHARED = 20
+
 
 @dataclass(frozen=True)
 class Revision:
+    """One change to a fact, which can be undone."""
+
     id: str
     run: str
     by: str
@@ -71,6 +75,8 @@ def revisions_of(db: Connection, fact_id: int) -> list[Revision]:
 
 
 class Facts:
+    """States, corrects, lists and reverts facts."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
 
@@ -91,11 +97,10 @@ class Facts:
             return fact_id
 
     def correct(self, fact_id: int, text: str) -> int:
-        """The fact was never true; this was, for the same stretch of time."""
+        """Replace a fact that was never true with one that was, for the same stretch of time."""
         with self._record.write() as db:
             old = _fact(db, fact_id)
-            ending = select(facts.c.valid_to, facts.c.closed_by).where(facts.c.item_id == old.id)
-            valid_to, closed_by = db.execute(ending).one()
+            valid_to, closed_by = history.ending(db, old.id)
             if valid_to == old.time:
                 raise InputError(f"Fact {old.id} was already put right by {closed_by}.")
             if text == old.text:
@@ -111,7 +116,7 @@ class Facts:
             return new.id
 
     def ids(self, limit: int, *, past: bool = False) -> list[int]:
-        """The most recently learned first."""
+        """The facts' ids, most recently learned first."""
         query = select(facts.c.item_id).order_by(facts.c.item_id.desc()).limit(limit)
         with self._record.read() as db:
             return list(db.scalars(query if past else query.where(holds_now())))
@@ -154,11 +159,8 @@ def _revert(db: Connection, revision: Row) -> None:
         history.mark_outdated_sources(db, [other_id])
     elif fact.closed_by == other_id:
         # A corrected fact that had ended by then gets that ending back.
-        ending = select(facts.c.valid_to, facts.c.closed_by).where(facts.c.item_id == other_id)
-        valid_to, closed_by = (
-            db.execute(ending).one() if revision.action == "correct" else (None, None)
-        )
-        history.set_end(db, fact_id, valid_to, closed_by)
+        ending = history.ending(db, other_id) if revision.action == "correct" else (None, None)
+        history.set_end(db, fact_id, *ending)
 
 
 def _fact(db: Connection, fact_id: int) -> Item:
@@ -171,3 +173,23 @@ def _holding_fact(db: Connection, fact_id: int) -> Item:
     if not (fact := policy.holding(db, _fact(db, fact_id).id)):
         raise InputError(f"Fact {fact_id} has already ended. `everthread why {fact_id}` shows how.")
     return fact
+
+
+def shared_facts(db: Connection) -> list[Item]:
+    """The facts that the web reader may know, oldest first. A successor inherits no mark."""
+    query = SELECT_ITEMS.join(facts, facts.c.item_id == items.c.id).where(
+        facts.c.shareable, holds_now(), items.c.text.is_not(None), ~items.c.replaced
+    )
+    return [Item(*row) for row in db.execute(query.order_by(items.c.id))]
+
+
+def set_shared(db: Connection, fact_id: int, shared: bool) -> None:
+    this = facts.c.item_id == fact_id
+    holds = db.execute(select(holds_now()).where(this)).scalar()
+    if holds is None:
+        raise InputError(f"{fact_id} is not the id of a fact. See `everthread facts`.")
+    if shared and not holds:
+        raise InputError(f"Fact {fact_id} has ended, so it cannot be shared.")
+    if shared and sum(fact.id != fact_id for fact in shared_facts(db)) >= MOST_SHARED:
+        raise InputError(f"At most {MOST_SHARED} facts can be shared. Stop sharing one first.")
+    db.execute(facts.update().where(this).values(shareable=shared))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from ...record.database import in_batches
 from ...record.details import Detail
@@ -25,7 +25,9 @@ def begin_run(db: Connection, kind: str) -> int:
 def note(
     db: Connection, run_id: int, action: Action, fact_id: int, other_id: int | None = None
 ) -> None:
-    """`other_id` is the source that confirms the fact, or the fact that takes its place.
+    """Store a revision.
+
+    `other_id` is the source that confirms the fact, or the fact that takes its place.
 
     For a line of the profile, it is the line's first version.
     """
@@ -33,32 +35,31 @@ def note(
     db.execute(revisions.insert(), {**row, "undone": False})
 
 
+def source_ids(db: Connection, fact_id: int) -> list[int]:
+    return derived_from(db, [fact_id]).get(fact_id, [])
+
+
+def ending(db: Connection, fact_id: int) -> Row:
+    """When the fact ended, and the id of the fact that ended it."""
+    query = select(facts.c.valid_to, facts.c.closed_by).where(facts.c.item_id == fact_id)
+    return db.execute(query).one()
+
+
 def last_revision(db: Connection) -> int:
     return db.scalar(select(func.max(revisions.c.id))) or 0
 
 
-def close(
-    db: Connection, run_id: int, fact: Item, successor: Item, *, was_wrong: bool = False
-) -> None:
-    """The fact held until its successor began or, if it was wrong, never."""
-    set_end(db, fact.id, fact.time if was_wrong else successor.time, successor.id)
-    note(db, run_id, "correct" if was_wrong else "close", fact.id, successor.id)
-
-
 def set_end(db: Connection, fact_id: int, valid_to: datetime | None, closed_by: int | None) -> None:
-    db.execute(
-        facts.update()
-        .where(facts.c.item_id == fact_id)
-        .values(valid_to=valid_to, closed_by=closed_by)
-    )
+    own = facts.c.item_id == fact_id
+    db.execute(facts.update().where(own).values(valid_to=valid_to, closed_by=closed_by))
     until = valid_to.isoformat() if valid_to else None
     _set_validity(db, load_item(db, fact_id), past=bool(valid_to), until=until)
-    mark_outdated_sources(db, derived_from(db, [fact_id]).get(fact_id, []))
+    mark_outdated_sources(db, source_ids(db, fact_id))
 
 
-def mark_outdated_sources(db: Connection, source_ids: Collection[int]) -> None:
-    """A message all of whose facts have ended is itself of the past, and is ranked and shown so."""
-    for source in load_items(db, source_ids).values():
+def mark_outdated_sources(db: Connection, item_ids: Collection[int]) -> None:
+    """Mark each message all of whose facts have ended as past, so it is ranked and shown so."""
+    for source in load_items(db, item_ids).values():
         ends = select(facts.c.valid_to).join(sources, sources.c.item_id == facts.c.item_id)
         found = db.scalars(ends.where(sources.c.source_id == source.id, sources.c.derived)).all()
         if source.text is not None:
@@ -72,10 +73,7 @@ def withdraw(db: Connection, item_ids: Collection[int], *, keep_corrections: boo
     """
     for batch in in_batches(list(item_ids)):
         for fact_id in db.scalars(select(facts.c.item_id).where(facts.c.item_id.in_(batch))).all():
-            own = facts.c.item_id == fact_id
-            valid_to, closed_by = db.execute(
-                select(facts.c.valid_to, facts.c.closed_by).where(own)
-            ).one()
+            valid_to, closed_by = ending(db, fact_id)
             ended = select(facts.c.item_id).where(facts.c.closed_by == fact_id)
             if keep_corrections:
                 ended = ended.join(items, items.c.id == facts.c.item_id).where(
@@ -83,8 +81,8 @@ def withdraw(db: Connection, item_ids: Collection[int], *, keep_corrections: boo
                 )
             for earlier in db.scalars(ended).all():
                 set_end(db, earlier, valid_to, closed_by)
-            db.execute(facts.delete().where(own))
-            mark_outdated_sources(db, derived_from(db, [fact_id]).get(fact_id, []))
+            db.execute(facts.delete().where(facts.c.item_id == fact_id))
+            mark_outdated_sources(db, source_ids(db, fact_id))
 
 
 def _set_validity(db: Connection, item: Item, *, past: bool, until: str | None = None) -> None:

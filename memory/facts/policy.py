@@ -13,7 +13,6 @@ from ...record.items import (
     PRIVATE,
     Item,
     Origin,
-    derived_from,
     least_trusted,
     link_sources,
     load_item,
@@ -24,13 +23,17 @@ from ...record.storing import Draft, store
 from ..entities import links
 from ..entities.links import Named
 from . import history
+from .history import source_ids
 
 MOST_REPLACED = 3
-_HELD = facts.c.valid_to.is_(None) | (facts.c.valid_to > items.c.time)
+_FACT_IDS = select(items.c.id).join(facts, facts.c.item_id == items.c.id)
+_ONCE_TRUE = _FACT_IDS.where(facts.c.valid_to.is_(None) | (facts.c.valid_to > items.c.time))
 
 
 @dataclass
 class Proposal:
+    """A fact that a model or the owner proposes."""
+
     text: str
     origin: Origin
     valid_from: datetime
@@ -50,11 +53,10 @@ class Proposal:
 
 
 def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> int:
-    """The id of the fact that now holds it, new or old. `wording` is a hash of its text."""
-    audience = proposal.audience
-    fact = _same_fact(db, proposal, wording, audience)
+    """Store a proposal, and return the id of the fact that holds it. `wording` hashes its text."""
+    fact = _same_fact(db, proposal, wording)
     if fact is None:
-        fact = _add(db, run_id, proposal, wording, audience)
+        fact = _add(db, run_id, proposal, wording)
     elif proposal.source and proposal.origin == fact.origin:
         _confirm(db, run_id, fact, proposal.source)
     elif not proposal.source:  # The owner's own statement outlives the thread it was found in.
@@ -65,7 +67,11 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
         _note_evidence(db, fact.id, proposal.source.id, proposal.evidence)
     links.link(db, fact.id, proposal.entities, run_id)
     for old_id in proposal.replaces[:MOST_REPLACED]:
-        if old_id != fact.id and (old := _once_true(db, old_id)) and old.audience == audience:
+        if (
+            old_id != fact.id
+            and (old := _once_true(db, old_id))
+            and old.audience == proposal.audience
+        ):
             # History may be learned in any order: whichever began later ends the other.
             earlier, later = (old, fact) if old.time <= fact.time else (fact, old)
             later = _first_after(db, earlier, later)
@@ -81,13 +87,15 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
 def end(
     db: Connection, run_id: int, fact: Item, successor: Item, *, was_wrong: bool = False
 ) -> None:
-    history.close(db, run_id, fact, successor, was_wrong=was_wrong)
+    """End a fact: it held until its successor began or, if it was wrong, never."""
+    history.set_end(db, fact.id, fact.time if was_wrong else successor.time, successor.id)
+    history.note(db, run_id, "correct" if was_wrong else "close", fact.id, successor.id)
     withhold_portraits(db, fact.id)
 
 
 def merge(db: Connection, run_id: int, repeat: Item, kept: Item) -> None:
-    """The repeat leaves recall, and its sources now vouch for the fact that is kept."""
-    for source in load_items(db, derived_from(db, [repeat.id]).get(repeat.id, [])).values():
+    """Merge a repeated fact into the one that is kept, which gains its sources."""
+    for source in load_items(db, source_ids(db, repeat.id)).values():
         _confirm(db, run_id, kept, source)
     history.set_end(db, repeat.id, repeat.time, kept.id)
     history.note(db, run_id, "merge", repeat.id, kept.id)
@@ -95,14 +103,14 @@ def merge(db: Connection, run_id: int, repeat: Item, kept: Item) -> None:
 
 
 def retire(db: Connection, run_id: int, fact: Item) -> None:
-    """From now on it is recalled as past, though nothing takes its place."""
+    """End a fact now, with nothing in its place."""
     history.set_end(db, fact.id, datetime.now(UTC), None)
     history.note(db, run_id, "retire", fact.id)
     withhold_portraits(db, fact.id)
 
 
 def withhold_portraits(db: Connection, fact_id: int) -> None:
-    """A portrait that cites a fact which has changed is out of recall until it is rewritten."""
+    """Take the portraits that cite a changed fact out of recall, until they are rewritten."""
     citing = select(portraits.c.item_id).join(sources, sources.c.item_id == portraits.c.item_id)
     if stale := db.scalars(citing.where(sources.c.source_id == fact_id)).all():
         withdrawal.retire(db, stale)
@@ -116,15 +124,13 @@ def holding(db: Connection, fact_id: int) -> Item | None:
 
 def _once_true(db: Connection, fact_id: int) -> Item | None:
     """The fact, if it holds or held for a time."""
-    held = select(items.c.id).join(facts, facts.c.item_id == items.c.id).where(_HELD)
-    return load_item(db, fact_id) if db.scalar(held.where(items.c.id == fact_id)) else None
+    return load_item(db, fact_id) if db.scalar(_ONCE_TRUE.where(items.c.id == fact_id)) else None
 
 
 def _first_after(db: Connection, earlier: Item, later: Item) -> Item:
     """Of `later` and the facts that led up to it, the first to begin after `earlier`."""
-    ended = select(items.c.id).join(facts, facts.c.item_id == items.c.id).where(_HELD)
     between = (facts.c.closed_by == later.id, items.c.time > earlier.time)
-    key = db.scalar(ended.where(*between).order_by(items.c.time).limit(1))
+    key = db.scalar(_ONCE_TRUE.where(*between).order_by(items.c.time).limit(1))
     if key and _may_end(before := load_item(db, key), earlier):
         return _first_after(db, earlier, before)
     return later
@@ -132,10 +138,7 @@ def _first_after(db: Connection, earlier: Item, later: Item) -> Item:
 
 def _restated_after(db: Connection, fact: Item, proposal: Proposal) -> datetime | None:
     """When a fact with several sources was next stated after the proposal was. Then it won."""
-    stated = sorted(
-        source.time
-        for source in load_items(db, derived_from(db, [fact.id]).get(fact.id, [])).values()
-    )
+    stated = sorted(source.time for source in load_items(db, source_ids(db, fact.id)).values())
     if not proposal.source or len(stated) < 2:
         return None
     since = max(proposal.source.time, proposal.valid_from)
@@ -143,18 +146,18 @@ def _restated_after(db: Connection, fact: Item, proposal: Proposal) -> datetime 
 
 
 def _may_end(later: Item, earlier: Item) -> bool:
-    """Nobody else's word, and no guess of the agent's, overrules the owner's."""
+    """Whether the later is trusted enough: nobody else's word overrules the owner's."""
     return least_trusted([later.origin, earlier.origin]) == earlier.origin
 
 
-def _same_fact(db: Connection, proposal: Proposal, wording: bytes, audience: str) -> Item | None:
+def _same_fact(db: Connection, proposal: Proposal, wording: bytes) -> Item | None:
     """A fact that says the same and held at that time. Coming back to an old job is a new fact."""
     alike = facts.c.wording == wording
     query = (
-        select(items.c.id)
-        .join(facts, facts.c.item_id == items.c.id)
-        .where(alike | (facts.c.item_id == proposal.same_as) if proposal.same_as else alike)
-        .where(items.c.audience == audience)
+        _FACT_IDS.where(
+            alike | (facts.c.item_id == proposal.same_as) if proposal.same_as else alike
+        )
+        .where(items.c.audience == proposal.audience)
         .where(facts.c.valid_to.is_(None) | (facts.c.valid_to > proposal.valid_from))
     )
     for fact in (load_item(db, fact_id) for fact_id in db.scalars(query).all()):
@@ -177,7 +180,7 @@ def _follows_another(db: Connection, fact: Item, since: datetime) -> bool:
     return db.scalar(ended.limit(1)) is not None
 
 
-def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audience: str) -> Item:
+def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> Item:
     source = proposal.source
     cited = Citation.of(source.detail if source else None)
     draft = Draft(
@@ -187,7 +190,7 @@ def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audien
         time=proposal.valid_from,
         speaker=source.speaker if source else "user",
         thread_id=source.thread_id if source else None,
-        audience=audience,
+        audience=proposal.audience,
         detail=Citation(file=cited.file, page=cited.page, link=cited.link),
         derived_from=[source.id] if source else [],
         tainted=proposal.tainted,
@@ -200,7 +203,7 @@ def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes, audien
 
 
 def _note_evidence(db: Connection, fact_id: int, source_id: int, evidence: str) -> None:
-    """Only its place is kept, so that there is no second copy to erase."""
+    """Store where the evidence is in its source. A copy would be one more thing to erase."""
     words = r"\W*".join(map(re.escape, re.findall(r"\w+", evidence)))
     text = load_item(db, source_id).text or ""
     if words and (found := re.search(rf"\b{words}\b", text, re.I) or re.search(words, text, re.I)):
@@ -209,7 +212,7 @@ def _note_evidence(db: Connection, fact_id: int, source_id: int, evidence: str) 
 
 
 def _confirm(db: Connection, run_id: int, fact: Item, source: Item) -> None:
-    if source.id not in derived_from(db, [fact.id]).get(fact.id, []):
+    if source.id not in source_ids(db, fact.id):
         link_sources(db, fact.id, [source.id], derived=True)
         history.note(db, run_id, "confirm", fact.id, source.id)
         history.mark_outdated_sources(db, [source.id])

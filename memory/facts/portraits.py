@@ -34,12 +34,16 @@ _HOLDING = select(facts.c.item_id).where(facts.c.valid_to.is_(None))
 
 
 class Sentence(BaseModel):
+    """One sentence of a portrait, with the numbers of the facts that it cites."""
+
     text: str
     facts: list[int]
 
 
 @dataclass(frozen=True)
 class Subject:
+    """An entity to portray, with the facts that hold of it."""
+
     entity_id: int
     name: str
     fact_ids: list[int]
@@ -49,22 +53,22 @@ class Subject:
         return zlib.crc32(repr((self.name, self.fact_ids)).encode())
 
 
-async def rewrite(record: Record, desk: BackgroundModel, subjects: list[Subject]) -> None:
+async def rewrite(record: Record, model: BackgroundModel, subjects: list[Subject]) -> None:
     for subject in subjects:
-        name, newest = await asyncio.to_thread(_material, record, subject, desk.reading_tokens)
-        write = partial(_write, desk, name)
-        sample = partial(_write, desk, samples.NAME, Batch(samples.FACTS))
+        name, newest = await asyncio.to_thread(_material, record, subject, model.reading_tokens)
+        write = partial(_write, model, name)
+        sample = partial(_write, model, samples.NAME, Batch(samples.FACTS))
         if written := await Reader(PORTRAITS_JOB, record, write, sample).as_one(newest):
             shown, sentences = written
             await asyncio.to_thread(_store, record, subject, sentences, list(shown))
 
 
-async def _write(desk: BackgroundModel, name: str, batch: Batch) -> list[tuple[str, list[Item]]]:
+async def _write(model: BackgroundModel, name: str, batch: Batch) -> list[tuple[str, list[Item]]]:
     shown = list(batch.texts)
     lines = [
-        f"[{stamp(f.time, desk.zone)}] {author(f)}: {as_one_line(f.text or '')}" for f in shown
+        f"[{stamp(f.time, model.zone)}] {author(f)}: {as_one_line(f.text or '')}" for f in shown
     ]
-    answer = await desk.instruct(_PROMPT, f"Facts about {as_one_line(name)}:\n{numbered(lines)}")
+    answer = await model.instruct(_PROMPT, f"Facts about {as_one_line(name)}:\n{numbered(lines)}")
     return _supported(read_list(answer, "sentences", Sentence), shown)
 
 
@@ -80,7 +84,7 @@ def stale_subjects(record: Record) -> list[Subject]:
         )
         about = links.items_by_entity(db, readable, PRIVATE)
         about = {key: ids for key, ids in about.items() if len(ids) >= _FEWEST_FACTS}
-        entities = links.load_entities(db, about)
+        entities = labels.load_entities(db, about)
         written = {row.entity_id: row for row in db.execute(select(portraits))}
     if orphans := [row.item_id for key, row in written.items() if key not in about]:
         with record.write() as db:
@@ -95,9 +99,8 @@ def _material(record: Record, subject: Subject, tokens: int) -> tuple[str, list[
     """The name to use, and the newest facts that fit."""
     with record.read() as db:
         names = [each.name for each in labels.fit_to_show(db, subject.entity_id)]
-        newest = sorted(
-            load_items(db, subject.fact_ids).values(), key=lambda f: f.time, reverse=True
-        )
+        found = load_items(db, subject.fact_ids).values()
+    newest = sorted(found, key=lambda fact: fact.time, reverse=True)
     fitting = [fact for fact in newest if (tokens := tokens - fact.tokens - 12) > 0]
     return subject.name if subject.name in names else max(names, key=len, default=""), fitting[::-1]
 
@@ -105,9 +108,7 @@ def _material(record: Record, subject: Subject, tokens: int) -> tuple[str, list[
 def _supported(sentences: list[Sentence | None], shown: list[Item]) -> list[tuple[str, list[Item]]]:
     kept = []
     for sentence in filter(None, sentences[:_MOST_SENTENCES]):
-        cited = [
-            shown[number - 1] for number in sorted(set(sentence.facts)) if 1 <= number <= len(shown)
-        ]
+        cited = [fact for number, fact in enumerate(shown, 1) if number in sentence.facts]
         terms = set(subject_terms(" ".join(fact.text or "" for fact in cited)))
         if not terms.isdisjoint(subject_terms(sentence.text)):
             kept.append((sentence.text.strip(), cited))
@@ -132,16 +133,13 @@ def _store(
         tainted=any_untrusted(shown) or not is_named,
     )
     with record.write() as db:
-        if not set(db.scalars(_HOLDING)).issuperset(subject.fact_ids) or not are_unchanged(
-            db, shown
-        ):
+        all_hold = set(db.scalars(_HOLDING)).issuperset(subject.fact_ids)
+        if not (all_hold and are_unchanged(db, shown)):
             return  # They changed while it was written, which has asked for this job again.
         if old_id := portrait_id(db, subject.entity_id):
             withdrawal.retire(db, [old_id])
         (item_id,) = store(db, [draft])
         aside = set(db.scalars(select(items.c.id).where(is_aside(PORTRAITS_JOB))))
         subject = replace(subject, fact_ids=[key for key in subject.fact_ids if key not in aside])
-        db.execute(
-            portraits.insert(),
-            {"entity_id": subject.entity_id, "item_id": item_id, "digest": subject.digest},
-        )
+        row = {"entity_id": subject.entity_id, "item_id": item_id, "digest": subject.digest}
+        db.execute(portraits.insert(), row)

@@ -9,11 +9,10 @@ from ...config.errors import InputError, ModelError
 from ...config.settings import Settings
 from ...memory import quoting
 from ...memory.erasure.plans import Preview
-from ...memory.facts import verifying
-from ...memory.facts.claims import is_quoted, start_of
+from ...memory.facts import claims
+from ...memory.facts.claims import Statement, is_quoted, start_of
 from ...memory.facts.facts import checked_fact
 from ...memory.facts.policy import Proposal
-from ...memory.facts.verifying import Statement
 from ...models.tokens import head_within
 from ...record.items import PRIVATE, Item, Origin, load_item, parse_id
 from ..tool import Arguments, Tool, ToolContext, no_objection
@@ -120,13 +119,13 @@ async def _owners_statement(context: ToolContext, text: str, quote: str) -> Stat
 
     def lines() -> list[Item]:
         with context.memory.record.read() as db:
-            return verifying.owners_lines(db, taint.message)
+            return claims.owners_lines(db, taint.message)
 
     ask = partial(context.host.consult, tier="fast")
     wording = None if taint.tainted else text
     try:
         said = await asyncio.to_thread(lines)
-        return await verifying.verify(ask, said, quote, wording, context.memory.zone)
+        return await claims.verify(ask, said, quote, wording, context.memory.zone)
     except ModelError as error:  # Extraction reads the message again later.
         log.warning("A fact could not be checked against the owner's words. %s", error)
         return None
@@ -136,7 +135,7 @@ async def _require_supersession(context: ToolContext, text: str, old: list[Item]
     """Raise unless the text ends each old fact, or untrusted text could have any fact ended."""
     ask = partial(context.host.consult, tier="fast")
     for fact in old:
-        if not await verifying.supersedes(ask, text, fact.text or ""):
+        if not await claims.supersedes(ask, text, fact.text or ""):
             raise InputError("The owner's message does not end that fact. Nothing was stored.")
 
 

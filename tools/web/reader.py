@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ...config.errors import EverthreadError, InputError
 from ...config.sections import SearchSettings
-from ...memory.facts.sharing import shared_facts
+from ...memory.facts.facts import shared_facts
 from ...models.chat import Request, ToolCall, Wire
 from ...models.tokens import count_tokens, head_within
 from ...record.branches import Branch
