@@ -11,7 +11,7 @@ from ..record import json_rows
 from ..record.database import in_batches
 from ..record.items import load_item, load_items
 from ..record.projections import IdAndText, Projection, SavedState
-from ..record.schema import facts, items, portraits
+from ..record.schema import facts, items
 from .batches.tables import unmined
 from .documents.tables import documents, passages
 from .entities import links
@@ -19,6 +19,7 @@ from .entities.labels import Label
 from .entities.scanning import linked_labels, rescan
 from .facts import backlog, history
 from .facts.policy import withhold_portraits
+from .facts.tables import portraits
 from .index import keywords, vectors
 
 

@@ -10,8 +10,9 @@ from sqlalchemy import ColumnElement, Connection, select
 from ...config.errors import InputError
 from ...memory.facts import history
 from ...memory.facts.facts import revert
+from ...memory.facts.tables import revisions, runs
 from ...record.items import derived_from, least_trusted, load_items
-from ...record.schema import items, revisions, runs
+from ...record.schema import items
 from ...record.storing import Draft, store
 from .changes import Action, Judge, MemoryChange
 from .tables import nights, proposals

@@ -15,10 +15,11 @@ from sqlalchemy import Connection, select
 from ...config.errors import InputError
 from ...memory.facts import history
 from ...memory.facts.facts import holds_now
+from ...memory.facts.tables import revisions
 from ...memory.quoting import as_one_line
 from ...models.tokens import count_tokens
 from ...record.items import PRIVATE, Item
-from ...record.schema import facts, items, revisions, sources
+from ...record.schema import facts, items, sources
 from ...record.storing import Draft, store
 
 LINE_CHARS = 300

@@ -2,7 +2,8 @@
 
 from sqlalchemy import JSON, Column, ForeignKey, Index, Integer, Table, Text
 
-from ...record.schema import EXPORTED, metadata, revisions
+from ...memory.facts.tables import revisions
+from ...record.schema import EXPORTED, metadata
 
 # The profile is read from its own revisions, before every turn.
 Index("revisions_by_action", revisions.c.action)

@@ -17,9 +17,9 @@ from sqlalchemy import select
 from ...config.errors import EverthreadError, StorageError, one_line
 from ...config.paths import Home, write_private
 from ...config.sections import BackupSettings
+from ...memory.erasure.erasing import erasures
 from ...record.damage import RecordDamaged, restore_command
 from ...record.database import Record, has_record, open_record
-from ...record.schema import erasures
 from ...record.storing import LAST_ID
 from .databases import Stamps, record_stamps
 from .snapshots import Snapshot, remove, stamps_of

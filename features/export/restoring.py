@@ -14,12 +14,13 @@ from ...config.editing import update_settings
 from ...config.errors import InputError, StorageError, one_line
 from ...config.loading import load_settings, validate
 from ...config.paths import Home, user_path
+from ...memory.erasure.erasing import erasures
 from ...memory.index.indexer import Progress, no_progress
 from ...record.damage import RecordDamaged, lost
 from ...record.database import Record
 from ...record.items import PRIVATE
 from ...record.runs import ledger
-from ...record.schema import erasures, items
+from ...record.schema import items
 from ...record.storing import LAST_ID
 from ...tools.sandbox.workspace import copy_folder
 from .backups import REPLACED, BackupStore, erasure_count

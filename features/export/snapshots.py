@@ -13,7 +13,7 @@ from typing import Self
 from pydantic import AwareDatetime, BaseModel
 
 from ...config.paths import BACKUP_MANIFEST, Home, write_private
-from ...record.schema import erasures
+from ...memory.erasure.erasing import erasures
 from .archive.contents import CODE_FOLDERS, FOLDERS
 from .databases import Stamps, copy_databases, tables_in_transit
 

@@ -4,18 +4,28 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, select
+from sqlalchemy import JSON, Column, Connection, Integer, Table, select
 
 from ...record import threads, withdrawal
 from ...record.database import Record
 from ...record.items import load_items
-from ...record.schema import erasures
+from ...record.schema import TRANSIENT, metadata
 from ..documents.library import bar_sentences
 from ..importers.storing import drop_title
 from ..personalities import Personalities
 from . import blanking
 from .plans import Preview, seal_of
 from .words import Span
+
+# Erasures that were begun and are not finished.
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("intent", JSON, nullable=False),
+    info=TRANSIENT,
+)
+
 
 COMPACT_JOB = "compact"
 

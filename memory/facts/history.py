@@ -10,8 +10,9 @@ from sqlalchemy import Connection, Row, func, select
 from ...record.database import in_batches
 from ...record.details import Detail
 from ...record.items import Item, derived_from, load_item, load_items
-from ...record.schema import facts, items, revisions, runs, sources
+from ...record.schema import facts, items, sources
 from ...record.storing import set_detail
+from .tables import revisions, runs
 
 Action = Literal["add", "confirm", "close", "correct", "merge", "retire", "promote", "drop"]
 """The last two change a line of the profile."""

@@ -15,7 +15,7 @@ from ...record import withdrawal
 from ...record.database import Record
 from ...record.details import PortraitDetail
 from ...record.items import PRIVATE, Item, any_untrusted, are_unchanged, least_trusted, load_items
-from ...record.schema import facts, items, portraits
+from ...record.schema import facts, items
 from ...record.storing import Draft, store
 from ..background_model import BackgroundModel, numbered
 from ..batches import samples
@@ -24,6 +24,7 @@ from ..batches.skipping import is_aside
 from ..entities import labels, links
 from ..index.terms import subject_terms
 from ..quoting import as_one_line, author, stamp
+from .tables import portraits
 
 PORTRAITS_JOB = "portraits"
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from sqlalchemy import Connection, Row, Select, Table, func, select
 
 from ....memory.entities.tables import labels, mentions
+from ....memory.facts.tables import portraits, revisions, runs
 from ....record.details import Citation
 from ....record.items import derived_from
-from ....record.schema import every_table, facts, items, portraits, revisions, runs, threads
+from ....record.schema import every_table, facts, items, threads
 
 Page = tuple[str, Iterable[str]]
 
