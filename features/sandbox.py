@@ -96,14 +96,11 @@ class SandboxFeature(Feature):
     def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
         try:
             owner_mounts(home, settings.sandbox)
-            yield Check(
-                "sandbox", "ok", f"code runs in {choose_backend(home, settings.sandbox).name}"
-            )
+            backend = choose_backend(home, settings.sandbox)
+            yield Check("sandbox", "ok", f"code runs in {backend.name}")
         except EverthreadError as error:
-            is_optional = isinstance(error, SandboxError) and settings.sandbox.backend in (
-                "auto",
-                "off",
-            )
+            is_chosen = settings.sandbox.backend not in ("auto", "off")
+            is_optional = isinstance(error, SandboxError) and not is_chosen
             yield Check("sandbox", "note" if is_optional else "fault", str(error))
 
     @cached_property
@@ -127,11 +124,8 @@ class SandboxFeature(Feature):
         return {tool.name for tool in (*self._built_in, *others)}
 
     def _remark_on(self, path: str) -> str:
-        if (
-            path.startswith("web/")
-            and path.endswith((".html", ".py"))
-            and self.pages.find(path[4:])
-        ):
+        is_page = path.startswith("web/") and path.endswith((".html", ".py"))
+        if is_page and self.pages.find(path[4:]):
             return f"The owner can open it in the Web tab, or by the link /apps/{path[4:]}"
         if not path.startswith("tools/"):
             return ""

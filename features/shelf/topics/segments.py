@@ -50,7 +50,7 @@ class Topic(BaseModel):
 
 
 @dataclass(frozen=True)
-class Segment:
+class TopicSegment:
     """A topic with its messages."""
 
     topic: Topic
@@ -59,7 +59,7 @@ class Segment:
 
 async def cut(
     model: BackgroundModel, messages: Sequence[Item], open_topic: str | None
-) -> list[Segment]:
+) -> list[TopicSegment]:
     task = f"{transcript(messages, model)}\n\nList the topics."
     if open_topic:
         task = f"The open topic, just before these messages: {as_one_line(open_topic)}\n\n{task}"
@@ -67,7 +67,9 @@ async def cut(
     return place([each for each in topics if each], messages, open_topic or "")
 
 
-def place(topics: Sequence[Topic], messages: Sequence[Item], before: str = "") -> list[Segment]:
+def place(
+    topics: Sequence[Topic], messages: Sequence[Item], before: str = ""
+) -> list[TopicSegment]:
     """Give every message to exactly one segment, in order, whatever numbers the model gave."""
     said = [f" {' '.join(terms_of((each.text or '')[:_READ_CHARS]))} " for each in messages]
     known = {*" ".join(said).split(), *terms_of(before)}
@@ -83,7 +85,7 @@ def place(topics: Sequence[Topic], messages: Sequence[Item], before: str = "") -
         raise InvalidOutput("No topic is about the messages.")
     places = sorted(starts)
     bounds = zip(places, [0, *places[1:]], [*places[1:], len(messages)], strict=True)
-    return [Segment(_trimmed(starts[at]), messages[start:stop]) for at, start, stop in bounds]
+    return [TopicSegment(_trimmed(starts[at]), messages[start:stop]) for at, start, stop in bounds]
 
 
 def _places(topic: Topic, said: list[str]) -> list[int]:

@@ -24,7 +24,7 @@ from ....record.items import (
 from ....record.schema import items
 from ....record.storing import Draft, revise, store
 from ..tables import SliceDetail, slices
-from .segments import FRAME_TOKENS, Segment, cut
+from .segments import FRAME_TOKENS, TopicSegment, cut
 
 SLICE_JOB = "slice"
 SLICE_MESSAGES = 200
@@ -57,7 +57,7 @@ async def slice_next(
     if batch is None:
         return None
 
-    async def read(part: Batch) -> tuple[Unsliced, list[Segment]]:
+    async def read(part: Batch) -> tuple[Unsliced, list[TopicSegment]]:
         is_first = part.texts[0] is batch.messages[0] and not part.alone
         is_last = part.texts[-1] is batch.messages[-1]
         own = Unsliced(
@@ -158,7 +158,7 @@ def _fitting(messages: list[Item], tokens: int) -> list[Item]:
 
 
 def _store(
-    record: Record, thread_id: int, batch: Unsliced, segments: Sequence[Segment]
+    record: Record, thread_id: int, batch: Unsliced, segments: Sequence[TopicSegment]
 ) -> list[int]:
     read = [*batch.messages, *filter(None, [batch.open_slice])]
     own, reached = slices.c.thread_id == thread_id, slices.c.first <= batch.messages[-1].position
@@ -178,7 +178,9 @@ def _store(
         return [key for key, item in load_items(db, closed).items() if _is_worth_keeping(item)]
 
 
-def _store_segment(db: Connection, each: Segment, joined: Item | None, *, tainted: bool) -> int:
+def _store_segment(
+    db: Connection, each: TopicSegment, joined: Item | None, *, tainted: bool
+) -> int:
     topic, messages = each.topic, each.messages
     first = joined or messages[0]
     keywords = f" ({', '.join(topic.keywords)})" if topic.keywords else ""
