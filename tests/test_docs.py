@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from folder_chat import FolderChat, channels_running
 from helpers import ROOT
 
 from everthread.config.loading import flatten
@@ -15,6 +16,14 @@ def test_the_python_examples_run(example, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example, {})
     assert bool(model.asked()) is ("agent.ask" in example or "agent.submit" in example)
+
+
+def test_the_example_channel_pairs_and_answers(agent, cli, tmp_path, monkeypatch):
+    chat = FolderChat(tmp_path, monkeypatch)
+    with channels_running(agent):
+        chat.pair(cli)
+        chat.write("Hello")
+        assert chat.shown("Noted.")
 
 
 def test_every_setting_is_documented():
