@@ -25,7 +25,7 @@ from ..agent.messaging.addresses import ChatAddress, ChatBindings
 from ..agent.messaging.channel import (
     ButtonPress,
     Channel,
-    ChatMessage,
+    InboundMessage,
     Json,
     MessageContents,
     Outgoing,
@@ -95,13 +95,13 @@ class TelegramChannel(Channel):
         else:
             await poll(self._bot, receive)
 
-    def read(self, update: Json) -> ChatMessage | ButtonPress | None:
+    def read(self, update: Json) -> InboundMessage | ButtonPress | None:
         return self._reader.read(update)
 
     def serves_group(self, chat: str) -> bool:
         return chat in self._groups
 
-    async def contents(self, messages: Sequence[ChatMessage]) -> MessageContents:
+    async def contents(self, messages: Sequence[InboundMessage]) -> MessageContents:
         reader = ContentReader(self._bot, self._reader)
         return await reader.read([each.raw for each in messages])
 

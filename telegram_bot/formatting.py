@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import regex
 from aiogram.types import MessageEntity
 
-from .markdown import Span, StyledText, read_markdown
+from .markdown import StyledSpan, StyledText, read_markdown
 
 MESSAGE_UNITS = 4096
 """Telegram counts UTF-16 units, so an emoji costs two."""
@@ -49,7 +49,7 @@ def _split(styled: StyledText) -> list[Piece]:
     return pieces
 
 
-def _farthest_end(text: str, spans: list[Span], start: int) -> int:
+def _farthest_end(text: str, spans: list[StyledSpan], start: int) -> int:
     """Where a part is full. Links count with their addresses, so that it fits unformatted too."""
     end = min(len(text), start + MESSAGE_UNITS)
     if len(spans) > _MESSAGE_ENTITIES:
@@ -78,7 +78,7 @@ def _best_cut(text: str) -> int:
     return len(text) - len(last) or len(text) - 1
 
 
-def _piece(text: str, spans: list[Span], start: int, end: int) -> Piece:
+def _piece(text: str, spans: list[StyledSpan], start: int, end: int) -> Piece:
     part = text[start:end].rstrip()
     end = start + len(part)
     blank = part[: len(part) - len(part.lstrip())]

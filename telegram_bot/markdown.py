@@ -35,6 +35,8 @@ _AFTER_CLOSING = ")]}\"'»”“’.,:;!?…—–-"
 
 @dataclass(frozen=True)
 class Style:
+    """One piece of formatting, such as bold or a link."""
+
     kind: str
     """The type of a Telegram entity."""
     url: str | None = None
@@ -42,26 +44,32 @@ class Style:
 
 
 @dataclass
-class Span:
+class StyledSpan:
+    """The characters that have a style."""
+
     style: Style
     start: int
     end: int
 
 
 class StyledText:
+    """Plain text with its spans, built from left to right."""
+
     def __init__(self, text: str = "") -> None:
         self.text = text
-        self.spans: list[Span] = []
+        self.spans: list[StyledSpan] = []
         """In the order of their starts, counted in characters."""
-        self._latest: dict[Style, Span] = {}
+        self._latest: dict[Style, StyledSpan] = {}
 
     def add(self, text: str, *styles: Style) -> None:
+        if not text:
+            return
         start = len(self.text)
         self.text += text
-        for style in styles if text else ():
+        for style in styles:
             span = self._latest.get(style)
             if not span or span.end < start:
-                span = self._latest[style] = Span(style, start, start)
+                span = self._latest[style] = StyledSpan(style, start, start)
                 self.spans.append(span)
             span.end = len(self.text)
 
@@ -72,8 +80,10 @@ def read_markdown(markdown: str) -> StyledText:
         used = _add_code(styled, lines) or _add_table(styled, lines) or _add_line(styled, lines[0])
         is_quote_going_on = all(_QUOTE.match(line) for line in lines[:2])
         del lines[:used]
-        if lines:
-            styled.add("\n", *([Style("blockquote")] if is_quote_going_on else []))
+        if lines and is_quote_going_on:
+            styled.add("\n", Style("blockquote"))
+        elif lines:
+            styled.add("\n")
     return styled
 
 
@@ -192,7 +202,7 @@ def _escaped_mark(state: StateInline, silent: bool) -> bool:
 
 class _InlineParser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        """Anything else, such as `rows[i](x)`, stays as it was written."""
+        """Take only a real address, so that `rows[i](x)` stays as it was written."""
         return bool(_ADDRESS.match(url))
 
     def normalizeLink(self, url: str) -> str:

@@ -10,7 +10,13 @@ from aiogram.types import Message, Update, User
 from pydantic import ValidationError
 
 from ..agent.messaging.addresses import ChatAddress
-from ..agent.messaging.channel import ButtonPress, ChatMessage, Json, UnreadableUpdate, command_in
+from ..agent.messaging.channel import (
+    ButtonPress,
+    InboundMessage,
+    Json,
+    UnreadableUpdate,
+    command_in,
+)
 from .groups import Groups
 
 _MESSAGE_KEYS = ("message", "edited_message")
@@ -40,7 +46,7 @@ class UpdateReader:
         self._mention = re.compile(rf"(?<!\w)@{re.escape(me.username or '')}\b", re.IGNORECASE)
         self._albums: deque[str] = deque(maxlen=_ALBUMS_REMEMBERED)
 
-    def read(self, body: Json) -> ChatMessage | ButtonPress | None:
+    def read(self, body: Json) -> InboundMessage | ButtonPress | None:
         try:
             for each in reversed(_messages_in(body)):
                 _drop_malformed_fields(each)
@@ -56,7 +62,7 @@ class UpdateReader:
     def without_mention(self, text: str) -> str:
         return self._mention.sub("", text).strip() or text
 
-    def _read_message(self, message: Message, *, is_edit: bool) -> ChatMessage | None:
+    def _read_message(self, message: Message, *, is_edit: bool) -> InboundMessage | None:
         chat, is_group = self._groups.first_id(message), message.chat.type != "private"
         if not message.from_user or is_service(message):
             return None
@@ -65,7 +71,7 @@ class UpdateReader:
         # A reply in a plain group has a thread id too, but nothing can be sent to it.
         topic = message.message_thread_id if message.is_topic_message else None
         created = message.reply_to_message and message.reply_to_message.forum_topic_created
-        return ChatMessage(
+        return InboundMessage(
             ChatAddress("telegram", chat, str(topic or ""), is_group),
             str((message.sender_chat or message.from_user).id),
             str(message.message_id),

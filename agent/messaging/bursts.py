@@ -12,7 +12,7 @@ from ...record.incoming import Incoming
 from ...record.old_branches import ConfirmationNeeded
 from ...record.runs.run import Terms
 from .cards import topic_card
-from .channel import ChatMessage, MessageContents
+from .channel import InboundMessage, MessageContents
 from .routing import BoundChat
 from .sending import Sender, failure_text
 from .tasks import Tasks, explained
@@ -31,7 +31,7 @@ class Arrival:
     """A message that is to be answered, with its stored update."""
 
     row: StoredUpdate
-    message: ChatMessage
+    message: InboundMessage
     from_owner: bool
 
     @property
@@ -145,7 +145,7 @@ class BurstQueue:
 
         chat.agent.loop.launch(partial(chat.agent.inbox.receive, incoming, chat.thread, on_event))
 
-    def _turn_to_redo(self, chat: BoundChat, edit: ChatMessage) -> str | None:
+    def _turn_to_redo(self, chat: BoundChat, edit: InboundMessage) -> str | None:
         """The thread's last turn, if the edited message began it and it did nothing but reply."""
         binding, agent = self._store.chats.get(chat.address), chat.agent
         if not (binding and binding.run_id and binding.message_id == edit.id):

@@ -29,7 +29,7 @@ class TypedCommand:
 
 
 @dataclass(frozen=True)
-class ChatMessage:
+class InboundMessage:
     """A message that is meant for the agent."""
 
     address: ChatAddress
@@ -116,7 +116,7 @@ class Channel(Protocol):
         """Pass the service's updates to `receive`, for ever. If it raises, it is called again."""
         ...
 
-    def read(self, update: Json) -> ChatMessage | ButtonPress | None:
+    def read(self, update: Json) -> InboundMessage | ButtonPress | None:
         """Parse a stored update, in a thread. None if it is not meant for the agent."""
         ...
 
@@ -135,7 +135,7 @@ class Channel(Protocol):
         """Whether the owner lets the agent answer in this group."""
         return False
 
-    async def contents(self, messages: Sequence[ChatMessage]) -> MessageContents:
+    async def contents(self, messages: Sequence[InboundMessage]) -> MessageContents:
         """Fetch what the messages of one turn hold."""
         return MessageContents([each.text for each in messages if each.text])
 

@@ -13,7 +13,7 @@ from ...record.incoming import Incoming
 from .addresses import ChatAddress
 from .bursts import Arrival, BurstQueue
 from .cards import Cards, topic_card
-from .channel import ButtonPress, ChatMessage, Json, TypedCommand, UnreadableUpdate
+from .channel import ButtonPress, InboundMessage, Json, TypedCommand, UnreadableUpdate
 from .commands import find_command, run_command
 from .sending import Sender
 from .tasks import Tasks, explained, log_fault
@@ -97,7 +97,7 @@ class Dispatcher:
             return None
         return partial(self._enqueue, arrival)
 
-    def _pair(self, row: StoredUpdate, message: ChatMessage) -> Work | None:
+    def _pair(self, row: StoredUpdate, message: InboundMessage) -> Work | None:
         words = message.text[:_LONGEST_CODE].split()
         if not (words and self._store.owners.pair(message.sender, words[-1])):
             return None
