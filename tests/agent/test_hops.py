@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import sys
 import threading
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,12 @@ from helpers import ROOT, eventually
 from langgraph.pregel import Pregel
 
 from everthread.agent import Finished, Text
+from everthread.agent.messaging import channels, server
+from everthread.agent.messaging.addresses import ChatAddress
+from everthread.agent.messaging.channel import Channel, ChannelSetup, ChatMessage
 
-HAND_OVER = "config/event_loop.py"
-"""It is how work reaches the agent's loop, so it counts as that hand-over and not as a layer."""
+HAND_OVERS = ("config/event_loop.py", "agent/messaging/tasks.py")
+"""They start tasks for their callers, so they count as that hand-over and not as layers."""
 
 
 def our_frames():
@@ -22,7 +26,7 @@ def our_frames():
     while frame:
         if frame.f_globals["__name__"].startswith("everthread."):
             file = Path(frame.f_code.co_filename).resolve().relative_to(ROOT).as_posix()
-            if file != HAND_OVER:
+            if file not in HAND_OVERS:
                 found.append((frame, file))
         frame = frame.f_back
     return found[::-1]
@@ -39,24 +43,29 @@ class Tracer:
         self.way_in, self._reader, self._origins = None, None, {}
         self._callback = threading.local()
         loop = asyncio.BaseEventLoop
-        create_task, call, astream = loop.create_task, loop.call_soon_threadsafe, Pregel.astream
+        create_task, astream = loop.create_task, Pregel.astream
 
         def traced_task(loop, *arguments, **options):
             task = create_task(loop, *arguments, **options)
             self._origins[task] = self.path()
             return task
 
-        def traced_call(loop, callback, *arguments, **options):
-            origin = self.path()
+        def carrying(hand_over, position):
+            """The method, whose callback at that position knows where it was handed over."""
 
-            def run(*given):
-                self._callback.origin = origin
-                try:
-                    callback(*given)
-                finally:
-                    self._callback.origin = []
+            def traced(*arguments, **options):
+                origin, callback = self.path(), arguments[position]
 
-            return call(loop, run, *arguments, **options)
+                def run(*given):
+                    self._callback.origin = origin
+                    try:
+                        return callback(*given)
+                    finally:
+                        self._callback.origin = []
+
+                return hand_over(*arguments[:position], run, *arguments[position + 1 :], **options)
+
+            return traced
 
         def traced_graph(graph, *arguments, **options):
             if not self.way_in:
@@ -64,7 +73,8 @@ class Tracer:
             return astream(graph, *arguments, **options)
 
         monkeypatch.setattr(loop, "create_task", traced_task)
-        monkeypatch.setattr(loop, "call_soon_threadsafe", traced_call)
+        monkeypatch.setattr(loop, "call_soon_threadsafe", carrying(loop.call_soon_threadsafe, 1))
+        monkeypatch.setattr(loop, "run_in_executor", carrying(loop.run_in_executor, 2))
         monkeypatch.setattr(Pregel, "astream", traced_graph)
 
     def path(self):
@@ -105,3 +115,43 @@ def test_a_message_reaches_the_graph_in_three_hops_and_its_text_comes_back_in_th
         ["graph", runner, "listener"],
         ["graph", runner, "agent/feed.py", "listener"],
     ]
+
+
+class OneMessage(Channel):
+    """A channel that brings one message, and notes by what path the reply comes to it."""
+
+    def __init__(self, tracer):
+        self.tracer, self.start, self.way_out = tracer, None, asyncio.Future()
+
+    async def listen(self, receive):
+        self.start = len(self.tracer.path())
+        await receive({"1": {}})
+        await asyncio.Future()
+
+    def read(self, update):
+        return ChatMessage(ChatAddress("one", "me"), "me", "1", datetime.now(UTC), "Hello")
+
+    async def send(self, address, message):
+        self.way_out.set_result(self.tracer.path())
+
+
+def test_no_layer_is_added_between_a_channel_and_the_graph(model, open_agent, tracer, monkeypatch):
+    agent = open_agent(recall__enabled=False)
+
+    async def one_turn():
+        channel = OneMessage(tracer)
+        setup = ChannelSetup(lambda: channel, ["me"], burst_seconds=0)
+        for module in (channels, server):
+            monkeypatch.setattr(module, "setup_of", lambda *_: setup)
+        serving = asyncio.create_task(server.run_channel(agent, "one"))
+        way_out = await asyncio.wait_for(channel.way_out, 60)
+        serving.cancel()
+        await asyncio.wait([serving])
+        back = way_out[way_out.index("agent/runner/runner.py") :]
+        return ["channel", *tracer.way_in[channel.start :]], ["graph", *back, "channel"]
+
+    way_in, way_back = asyncio.run(one_turn())
+    assert "agent/agent.py" in way_in and "agent/feed.py" in way_back
+    # A file comes twice in a path where it hands over to a task or a thread of its own.
+    assert len(set(way_in) - {"channel"}) <= 6 and len(way_in[1:]) <= 7, way_in
+    assert len(set(way_back) - {"graph"}) <= 5 and len(way_back[1:]) <= 7, way_back
