@@ -19,7 +19,7 @@ element.addEventListener('click', (event) => {
 """
 
 _ASK_WHEN_SEEN = """
-import('/ui/static/showing.js').then(({ whenStale }) => whenStale(element, () => trigger('input')));
+import('/ui/static/feeds.js').then(({ whenStale }) => whenStale(element, () => trigger('input')));
 """
 
 _TELL_OF_ERASURES = "document.addEventListener('et:erased', () => trigger('input'));"

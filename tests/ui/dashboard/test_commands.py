@@ -9,11 +9,6 @@ from serving import browsing, serving
 MARKUP = "Anna wrote <img src=x onerror=alert(1)> on the wall"
 
 
-@pytest.fixture
-def agent(model, open_agent):
-    return open_agent(recall__effort="fast")
-
-
 def texts(agent, thread="main"):
     return [each.text for each in agent.threads.history(thread)]
 
@@ -23,7 +18,8 @@ def form_in(sheet):
     return form["data-post"], {each["name"]: each["value"] for each in form.select("[name]")}
 
 
-def test_commands_are_answered_as_text_and_never_become_messages(agent, model):
+def test_commands_are_answered_as_text_and_never_become_messages(model, open_agent):
+    agent = open_agent(recall__enabled=False)
     with serving(agent) as served:
 
         def send(text, **options):
@@ -64,7 +60,8 @@ def test_commands_are_answered_as_text_and_never_become_messages(agent, model):
 
 
 @pytest.mark.slow
-def test_commands_typed_in_the_chat_box(agent, home):
+def test_commands_typed_in_the_chat_box(model, open_agent, home):
+    agent = open_agent(recall__effort="fast")
     agent.memory.remember(MARKUP)
     with serving(agent) as served, browsing(served) as page:
         box, dialog = page.get_by_label("Message", exact=True), page.get_by_role("dialog")

@@ -32,7 +32,7 @@ class ContentPart(BaseModel):
     file: dict[str, str | None] = {}
 
 
-class ChatMessage(BaseModel):
+class ClientMessage(BaseModel):
     """One of a request's messages."""
 
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
@@ -53,7 +53,7 @@ class ChatRequest(BaseModel):
     """A request's body. Its sampling settings and tools are ignored: the agent has its own."""
 
     model: str = ""
-    messages: list[ChatMessage] = Field(min_length=1)
+    messages: list[ClientMessage] = Field(min_length=1)
     stream: bool | None = False
     stream_options: dict[str, Any] | None = None
     n: Literal[1] | None = 1

@@ -62,7 +62,7 @@ class LiveTurn:
     running: set[tuple[str, ...]] = field(default_factory=set)
     steps: list[Step] = field(default_factory=list)
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: Event | Step) -> None:
         match event:
             case Text():
                 self.text.append(event.text)

@@ -2,8 +2,8 @@
 
 import { Composer } from "./composer.js";
 import { complain } from "./controls.js";
-import { agent, request, thread } from "./place.js";
-import { follow } from "./showing.js";
+import { agent, request, thread } from "./location.js";
+import { follow } from "./feeds.js";
 import { Transcript } from "./transcript.js";
 
 export function mount(element) {

@@ -1,7 +1,7 @@
 // Where the owner types, attaches and records.
 
 import { complain, showResult } from "./controls.js";
-import { agent, request, thread } from "./place.js";
+import { agent, request, thread } from "./location.js";
 
 const hasKeyboard = matchMedia("(pointer: fine)");
 const draftKey = () => `et-draft ${agent()}/${thread()}`;

@@ -1,7 +1,7 @@
 // What the data- attributes of the server's HTML do, anywhere on the page.
 
 import "./erasures.js";
-import { announce, openAgent, openThread, request } from "./place.js";
+import { announce, openAgent, openThread, request } from "./location.js";
 
 const sheet = Object.assign(document.createElement("dialog"), {
   className: "et-sheet",

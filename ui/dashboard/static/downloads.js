@@ -1,4 +1,4 @@
-import { follow, patch } from "./showing.js";
+import { follow, patch } from "./feeds.js";
 
 export function mount(element) {
   const region = element.querySelector("[data-region]");

@@ -1,6 +1,6 @@
 // The ticks in a list of what is to be erased, and the news that something has been.
 
-import { announce, request } from "./place.js";
+import { announce, request } from "./location.js";
 
 const POLL_MILLISECONDS = 2000;
 

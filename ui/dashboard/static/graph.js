@@ -1,3 +1,3 @@
-import { follow } from "./showing.js";
+import { follow } from "./feeds.js";
 
 export const mount = (element) => follow(element, "graph");

@@ -1,7 +1,7 @@
 // The messages on screen: the newest page from the feed, and older ones as they scroll into sight.
 
 import { complain } from "./controls.js";
-import { request, thread } from "./place.js";
+import { request, thread } from "./location.js";
 
 const NEAR_THE_END = 60;
 

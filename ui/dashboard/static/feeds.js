@@ -1,6 +1,6 @@
 // Keeps what is in sight up to date, and lets the rest sleep.
 
-import { address } from "./place.js";
+import { address } from "./location.js";
 
 const inSight = (element) => element.offsetWidth > 0;
 
