@@ -90,6 +90,5 @@ def _copy_memory(home: Home, draft: Home) -> None:
         db.execute(leases.delete())
         db.execute(usage.delete())
         # Or both agents would go on with the same calls.
-        for run in ledger.newest(db, 10_000, active=True):
-            ledger.abandon(db, run.id, "cancelled")
+        ledger.cancel_all(db)
     record.close()

@@ -10,14 +10,11 @@ from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from ..config.errors import InputError
 from ..config.limits import MESSAGE_CHARS, RECALL_HITS
-from ..memory.facts import backlog
-from ..memory.index import keywords
 from ..memory.memory import Memory
 from ..memory.search.hits import Hit
 from ..memory.search.scope import Scope
 from ..record import withdrawal
 from ..record.details import DocumentDetail, always_stored
-from ..record.items import load_item
 from ..record.schema import items, stored_values
 from ..record.storing import Draft, store
 
@@ -81,15 +78,12 @@ class Values:
         plain, path = _as_json(value), self._path(namespace, key)
         text = "\n".join(["/".join([*namespace, key]), *_lines(plain)])
         detail = ValueDetail(namespace=namespace, key=key, value=plain)
-        draft = Draft("document", text, "external", detail=detail)
+        # Not mined: a program's writes must not run up model calls.
+        draft = Draft("document", text, "external", detail=detail, searched=searched, mined=False)
         with self._record.write() as db:
             if old := next(_read(db, stored_values.c.path == path), None):
                 withdrawal.retire(db, [old.id])
             (item_id,) = store(db, [draft])
-            backlog.remove(db, [item_id])  # A program's writes must not run up model calls.
-            if not searched:
-                keywords.remove(db, [(item_id, load_item(db, item_id).text or "")])
-                db.execute(items.update().where(items.c.id == item_id).values(space=None))
             created = old.created if old else draft.time
             db.execute(
                 stored_values.insert(), {"item_id": item_id, "path": path, "created": created}

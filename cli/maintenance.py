@@ -42,6 +42,7 @@ def move(
     as_json: JsonOption = False,
 ) -> None:
     """Move this home's memory to an empty PostgreSQL database."""
+    from .. import agent  # noqa: F401  It declares the tables of every feature.
     from ..features.export.restoring import move_to_server
 
     confirm("The local record is removed once it is copied whole. Go on?", yes)

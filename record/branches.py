@@ -22,7 +22,7 @@ _BETWEEN = SELECT_ITEMS.where(
 
 
 @dataclass(frozen=True)
-class Segment:
+class BranchSegment:
     """A run of the branch that one thread holds. A thread's live messages form a single line."""
 
     thread_id: int
@@ -34,7 +34,7 @@ class Segment:
 class Branch:
     """The messages that lead to one message, as ranges of positions."""
 
-    segments: tuple[Segment, ...]
+    segments: tuple[BranchSegment, ...]
     """Newest first; more than one for a fork."""
 
     @classmethod
@@ -43,7 +43,7 @@ class Branch:
         while message_id is not None:
             thread_id, last = db.execute(_PLACE, {"id": message_id}).one()
             message_id, first = db.execute(_FIRST, {"thread": thread_id}).first() or (None, 1)
-            segments.append(Segment(thread_id, first, last))
+            segments.append(BranchSegment(thread_id, first, last))
         return cls(tuple(segments))
 
     @property

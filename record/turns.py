@@ -21,7 +21,6 @@ from .storing import Draft, set_detail, store
 from .withdrawal import erasures_so_far
 
 WITHHELD = "[This reply was not kept: something was erased while it was being written.]"
-_EVERY_ACTIVE = 10_000
 
 
 @dataclass(frozen=True)
@@ -167,7 +166,7 @@ def end_baseless_runs(db: Connection) -> None:
 
     One that is running sees an erasure at its next step: it may be the one that is erasing.
     """
-    for run in ledger.newest(db, _EVERY_ACTIVE, active=True):
+    for run in ledger.all_active(db):
         message, calls = load_item(db, run.id), journal.calls_of(journal.read(db, run.id))
         is_erased = message.text is None or any(not (each.id or each.outcome) for each in calls)
         if (is_erased and run.status == "waiting") or (message.replaced and message.text):

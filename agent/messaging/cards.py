@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ...config.errors import EverthreadError, InputError
-from ...memory.erasure.listing import CHANGED, Listing
 from ...memory.erasure.plans import Preview, PreviewChanged
+from ...record.listing import CHANGED, Listing
 from ...record.runs.approvals import Approval
 from ..agent import Agent
 from .addresses import ChatAddress

@@ -22,7 +22,6 @@ Attempt = asyncio.Task[EverthreadError | None]
 """A task that runs a turn. Its result is why the turn failed, if it did."""
 
 _POLL_SECONDS = 3.0
-_EVERY_ACTIVE = 10_000
 
 
 def start_attempt(work: Coroutine[None, None, EverthreadError | None]) -> Attempt:
@@ -60,7 +59,7 @@ class Runs:
     def stop(self, thread: str) -> int:
         """Cancel what is running in the thread, its tasks included. Returns how many runs."""
         with self._record.read() as db:
-            active = ledger.newest(db, _EVERY_ACTIVE, active=True)
+            active = ledger.all_active(db)
             busy = [run for run in active if run.status == "running" or run.is_task]
             ids = [run.id for run in busy if ledger.lineage(db, run)[-1].thread == thread]
         for run_id in ids:

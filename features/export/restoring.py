@@ -141,8 +141,7 @@ def _prepare(db: Connection, store: BackupStore) -> None:
     for table in tables_in_transit():
         db.execute(table.delete())
     # What was under way then has ended since, and would send its mail again.
-    for run in ledger.newest(db, 10_000, active=True):
-        ledger.abandon(db, run.id, "cancelled")
+    ledger.cancel_all(db)
     for intent in store.state().unfinished_erasures:
         db.execute(erasures.insert(), {"intent": intent})
     # An id that the owner or the bot has seen must not come to mean another message.

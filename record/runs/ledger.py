@@ -15,6 +15,7 @@ from ..schema import leases, old_branches, threads
 from .run import ACTIVE, Run, Status, Terms
 from .tables import approvals, calls, turn_runs
 
+_MOST_ACTIVE = 10_000
 _DEFAULTS = asdict(Terms())
 _RUNS = select(turn_runs, threads.c.name, threads.c.audience).join(threads)
 _BY_ID = _RUNS.where(turn_runs.c.id == bindparam("id"))
@@ -68,6 +69,10 @@ def newest(db: Connection, limit: int, *, active: bool = False) -> list[Run]:
     return [_run(row) for row in db.execute(query)]
 
 
+def all_active(db: Connection) -> list[Run]:
+    return newest(db, _MOST_ACTIVE, active=True)
+
+
 def lineage(db: Connection, run: Run) -> list[Run]:
     """The run, then each one that started the one before."""
     return [run, *(lineage(db, get(db, run.parent_id)) if run.parent_id else ())]
@@ -94,6 +99,11 @@ def abandon(db: Connection, run_id: int, status: Status) -> None:
     db.execute(approvals.update().where(*unanswered).values(status="expired"))
     cut_off = (calls.c.run_id == run_id, calls.c.state == "started", calls.c.risk != "read")
     db.execute(calls.update().where(*cut_off).values(state="in_doubt"))
+
+
+def cancel_all(db: Connection) -> None:
+    for run in all_active(db):
+        abandon(db, run.id, "cancelled")
 
 
 def with_descendants(db: Connection, run_id: int) -> set[int]:

@@ -1,5 +1,6 @@
 """What only servers have. `--on-servers` runs the other suites on them too."""
 
+import json
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +38,9 @@ def test_one_command_moves_a_home_whole(
     agent.close()
     monkeypatch.setenv("EVERTHREAD_DATABASE_URL", url)
     assert "`everthread move`" in cli("recall", KEY).err
-    assert cli("move", "--yes", "--json").json["rows"] > 50
+    # In a process of its own, which knows only the tables that the command itself imports.
+    moved = subprocess.check_output([*COMMAND, "--home", home, "move", "--yes", "--json"])
+    assert json.loads(moved)["rows"] > 50
     monkeypatch.delenv("EVERTHREAD_DATABASE_URL")
 
     agent = open_agent(chroma__url=chroma.url)
