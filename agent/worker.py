@@ -117,9 +117,9 @@ class Worker:
         try:
             async with Lease(self._memory.record, f"job {key}").held(wait=False) as ours:
                 if not ours:
-                    await asyncio.sleep(0.25)
+                    return await asyncio.sleep(0.25)
                 # Read again under the lease: another process may have just finished it.
-                for job in await asyncio.to_thread(self._memory.jobs.due, key) if ours else ():
+                for job in await asyncio.to_thread(self._memory.jobs.due, key):
                     await self._attempt(job)
                     self.wake()
         except EverthreadError as error:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from everthread.agent.store_values import ValueDetail
+from everthread.agent.store import ValueDetail
 from everthread.features.consolidation.notes import NoteDetail
 from everthread.features.shelf.entries import EpisodeDetail
 from everthread.features.shelf.tables import SliceDetail
