@@ -16,7 +16,7 @@ _NEWEST = 24_000
 
 @dataclass(frozen=True)
 class Budgets:
-    """All in tokens. They are the settings' values, scaled down together if those do not fit."""
+    """The tokens for each part of the prompt: the settings, scaled down together to fit."""
 
     prompt: int
     window: int
@@ -70,17 +70,17 @@ class Budgets:
 
     @property
     def message(self) -> int:
-        """A longer message is shown as an excerpt."""
+        """The most tokens of one message. A longer one is shown as an excerpt."""
         return max(self.window * 3 // 4, 100)
 
     @property
     def newest(self) -> int:
-        """The same for the message being answered, which is paid for in one turn only."""
+        """The most tokens of the message being answered, which is paid for in one turn only."""
         return max(self.message, min(self.message + self.spare, _NEWEST))
 
     @property
     def log(self) -> int:
-        """While the reflector is behind, the log grows this far; then old parts are left out."""
+        """The most tokens of the log, which it reaches only while the reflector is behind."""
         return _log_ceiling(self.reflect_after)
 
 

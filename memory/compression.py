@@ -11,6 +11,8 @@ from .window import Window
 
 @dataclass(frozen=True)
 class Cut:
+    """Which messages stay in the prompt, and what stands in for the earlier ones."""
+
     window_after: int
     """Messages past this position stay word for word."""
     log: list[int]

@@ -83,8 +83,9 @@ def _check_vectors(db: Connection, space: str) -> Check:
 def _check_chroma(home: Home, identity: str, last_change: int) -> Check:
     seal = intact_seal(home.chroma, identity)
     if seal and seal.sequence <= last_change:
-        behind = f", {last_change - seal.sequence:,} more to follow" * (seal.sequence < last_change)
-        return Check("chroma", "ok", counted(seal.count, "vector") + behind)
+        behind = last_change - seal.sequence
+        more = f", {behind:,} more to follow" if behind else ""
+        return Check("chroma", "ok", counted(seal.count, "vector") + more)
     if chroma_is_open(home.chroma):
         return Check("chroma", "ok", "being written by a running Everthread")
     if not home.chroma.exists():

@@ -1,4 +1,4 @@
-"""One agent's memory, put together."""
+"""`agent.memory`: one agent's record, indexes, facts and entities, put together."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -52,6 +52,8 @@ from .window import Windows
 
 
 class Memory:
+    """One agent's memory: recall, import, remember, correct and explain."""
+
     def __init__(self, home: Home, settings: Settings, find_export: FindExport) -> None:
         self._find_export = find_export
         self.home, self.settings, self.zone = home, settings, settings.zone
@@ -167,8 +169,9 @@ class Memory:
         with self.record.write() as db:
             backlog.permit_all(db, declined_too=declined_too)
             lanes = backlog.make_due(db, self.settings.memory.idle_seconds)
-        for lane in lanes if self.settings.memory.facts else ():
-            self.jobs.enqueue(EXTRACT_JOB, lane=lane)
+        if self.settings.memory.facts:
+            for lane in lanes:
+                self.jobs.enqueue(EXTRACT_JOB, lane=lane)
         self._request_backlog()
 
     def decline_extraction(self) -> None:

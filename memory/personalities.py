@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 COMMON = "common"
 
-_TOUCHED_UP = 0.75
+_EDIT_SIMILARITY = 0.75
 """How alike two lines are if one is an edit of the other."""
 _FIRST_COMMON = Path(__file__).with_name("common.md")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -44,6 +44,8 @@ _DESCRIPTION = re.compile(r"^description[ \t]*:[ \t]*[>|]?-?(.*(?:\n[ \t]+.*)*)"
 
 @dataclass(frozen=True)
 class Personality:
+    """One personality file."""
+
     name: str
     source: str
     """The whole file."""
@@ -63,6 +65,8 @@ class Personality:
 
 @dataclass(frozen=True)
 class Version:
+    """A kept version of a personality file."""
+
     id: str
     time: datetime
     author: Origin
@@ -70,6 +74,8 @@ class Version:
 
 
 class Personalities:
+    """Reads and edits the personality files, and keeps every version in the record."""
+
     def __init__(self, record: Record, folder: Path) -> None:
         self._record, self._folder = record, folder
         self._kept: dict[str, str] = {}
@@ -115,7 +121,7 @@ class Personalities:
                     f"It now reads:\n{source}"
                 )
             tainted = bool(before) and not self.are_trusted(name)
-            self._write(_key(name), _described(source, description), "agent", tainted)
+            self._write(_key(name), _with_description(source, description), "agent", tainted)
 
     def save(self, name: str, source: str, *, edited_from: str | None = None) -> None:
         """The owner's edit. Changes made since `edited_from` was read are merged in."""
@@ -159,12 +165,12 @@ class Personalities:
                     db.execute(personality_versions.update().where(own).values(name=new))
         self._kept.clear()
 
-    def remove_lines(self, is_doomed: Callable[[str], bool]) -> None:
+    def remove_lines(self, should_remove: Callable[[str], bool]) -> None:
         """Take lines out of every file and out of every version that was kept."""
 
         def without(source: str) -> str:
             return "".join(
-                line for line in source.splitlines(True) if not is_doomed(line.splitlines()[0])
+                line for line in source.splitlines(True) if not should_remove(line.splitlines()[0])
             )
 
         with self._lock():
@@ -180,13 +186,13 @@ class Personalities:
                     )
 
     def versions(self, name: str) -> list[Version]:
-        """Oldest first."""
+        """A personality's kept versions, oldest first."""
         self.all()
         with self._record.read() as db:
             return _versions(db, _key(name))
 
     def are_trusted(self, *names: str) -> bool:
-        """Whether the latest version of each of these, or of all, is. The owner's always is."""
+        """Whether the latest version of each of these, or of all, is trusted text."""
         names = names or tuple(path.stem for path in _files(self._folder))
         own = personality_versions.c.name.in_([_key(name) for name in names])
         latest = select(func.max(personality_versions.c.item_id)).where(own)
@@ -264,7 +270,7 @@ def _versions(db: Connection, name: str, last: int | None = None) -> list[Versio
     return [Version(str(row.id), *row[1:]) for row in db.execute(query)][::-1]
 
 
-def _described(source: str, description: str) -> str:
+def _with_description(source: str, description: str) -> str:
     if not description.strip():
         return source
     line = f"description: {' '.join(description.split())}"
@@ -276,7 +282,7 @@ def _described(source: str, description: str) -> str:
 
 def _holds_any(line: str, others: list[str]) -> bool:
     is_inside = any(other.strip() in line for other in others if len(other.split()) > 1)
-    return is_inside or bool(get_close_matches(line.strip(), others, 1, _TOUCHED_UP))
+    return is_inside or bool(get_close_matches(line.strip(), others, 1, _EDIT_SIMILARITY))
 
 
 def _merge(base: str, ours: str, theirs: str) -> str:

@@ -31,7 +31,7 @@ def stamp(time: datetime, zone: tzinfo) -> str:
 
 
 def as_one_line(text: str) -> str:
-    """Prompts are structured by lines and a few tags, so quoted text may contain neither."""
+    """The text with no line breaks and none of the prompt's tags, which structure a prompt."""
     return defused(" ⏎ ".join(line for line in text.splitlines() if line.strip()))
 
 

@@ -19,6 +19,8 @@ _AT_ONCE_TOKENS = 1_000
 
 
 class Upkeep:
+    """Indexes new items on a thread of its own."""
+
     def __init__(self, record: Record, indexer: Indexer, entities: Entities) -> None:
         self._record, self._indexer, self._entities = record, indexer, entities
         self._thread = ThreadPoolExecutor(1, "everthread-indexing")
@@ -28,12 +30,12 @@ class Upkeep:
         self._last = self._thread.submit(self._index, ids)
 
     def wait(self) -> None:
-        """A search does this first, so that every arm finds what was said a moment ago."""
+        """Wait for indexing under way, so that a search finds what was said a moment ago."""
         if self._last:
             self._last.result()
 
     def jobs_needed(self) -> list[str]:
-        """After a crash, a long text, a change of embedder, or a server's return."""
+        """The jobs whose index is behind: after a crash, a long text or a change of embedder."""
         self.wait()
         indexes = {INDEX_JOB: self._indexer, ENTITIES_JOB: self._entities}
         return [job for job, index in indexes.items() if index.is_behind()]
@@ -50,7 +52,7 @@ class Upkeep:
         self._thread.shutdown()
 
     def _index(self, ids: Sequence[int]) -> None:
-        """What is left undone here, for being long or for failing, becomes a job."""
+        """Index the short items. What is long, or fails, is left to a job."""
         try:
             with self._record.read() as db:
                 found = load_items(db, ids).values()

@@ -1,4 +1,4 @@
-"""The table of texts that a background reader could not read."""
+"""The texts that wait for a background reader, and those that one could not read."""
 
 from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, Table, Text
 

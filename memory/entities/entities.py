@@ -17,7 +17,7 @@ from ...models.encoders import Embedder
 from ...record.database import Record
 from ...record.items import Item, load_items, parse_id
 from ..background_model import Ask
-from . import judging, labels, links, lookup, merging, scanning, tables, translations
+from . import judging, labels, links, merging, scanning, tables
 from .graph import Graph, RecordGraph, count_ties
 from .labels import Entity, Label, load_entities
 from .names import fold
@@ -72,7 +72,7 @@ class Entities:
         with self._record.read() as db:
             if scanning.backlog(db):
                 return True
-            if self._may_embed() and translations.unembedded(db, self._embedder.space, 1):
+            if self._may_embed() and merging.unembedded(db, self._embedder.space, 1):
                 return True
         return bool(self._projection and self._projection.is_behind())
 
@@ -90,7 +90,7 @@ class Entities:
                 done += scanning.scan_next(db) or total
         yield total, total
         try:
-            compare = partial(translations.compare_next, self._record, self._embedder)
+            compare = partial(merging.merge_translations, self._record, self._embedder)
             while self._may_embed() and compare(lambda: self._unrelated):
                 yield total, total
         except ModelError:  # The indexer reports it.
@@ -121,7 +121,7 @@ class Entities:
 
     @cached_property
     def _unrelated(self) -> float:
-        return translations.similarity_of_unrelated_words(self._embedder)
+        return merging.similarity_of_unrelated_words(self._embedder)
 
     def close(self) -> None:
         if self._projection:
@@ -130,7 +130,7 @@ class Entities:
     def find(self, name: str) -> list[Entity]:
         """The entities that go by this name, in any spelling, or have this id, such as e12."""
         with self._record.read() as db:
-            ids = lookup.find_by_name(db, storable(name))
+            ids = scanning.find_by_name(db, storable(name))
             found = load_entities(db, ids)
         return [found[entity_id] for entity_id in ids]
 

@@ -17,11 +17,6 @@ from .tables import IDS, labels, mentions
 _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 
 _LABELS = select(labels.c.entity_id, labels.c.id).where(labels.c.entity_id.in_(IDS))
-_ENTITIES = (
-    select(mentions.c.item_id, labels.c.entity_id)
-    .join_from(mentions, labels)
-    .where(mentions.c.item_id.in_(IDS))
-)
 _NEWEST = (
     select(mentions.c.time, mentions.c.item_id)
     .where(
@@ -86,11 +81,8 @@ class RecordGraph:
         self._record = record
 
     def entities_of(self, item_ids: Collection[int]) -> dict[int, list[int]]:
-        found: dict[int, set[int]] = {}
         with self._record.read() as db:
-            for item_id, entity_id in db.execute(_ENTITIES, {"ids": list(item_ids)}):
-                found.setdefault(item_id, set()).add(entity_id)
-        return {item_id: sorted(ids) for item_id, ids in found.items()}
+            return links.entities_of(db, item_ids)
 
     def newest_items(
         self, entity_ids: Collection[int], mention_filter: MentionFilter, limit: int

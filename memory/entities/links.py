@@ -1,6 +1,6 @@
 """Changes to the graph that share the caller's transaction. None of them runs a model."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, Select, bindparam, select
@@ -10,28 +10,11 @@ from ...record.database import in_batches
 from ...record.items import load_item
 from ...record.schema import items
 from . import labels, merging, tables
-from .labels import NAME_CHARS, Entity, Label, load_entities
+from .labels import NAME_CHARS, Label
 from .matching import Match, compare
 from .names import PERSON, UNKNOWN
-from .scanning import add_mentions, linked_labels, rescan
+from .scanning import add_mentions, linked_labels
 from .tables import IDS, causes, label_keys, log_changes, mentions, pairs
-
-__all__ = [
-    "Entity",
-    "Named",
-    "add_cause",
-    "causal_neighbours",
-    "entities_of",
-    "items_by_entity",
-    "items_of",
-    "link",
-    "load_entities",
-    "named_with",
-    "rescan",
-    "undo_merges",
-    "withdraw",
-    "withdraw_names",
-]
 
 _MOST_ALIASES = 8
 _TYPES = {
@@ -40,7 +23,12 @@ _TYPES = {
     **dict.fromkeys(["organisation", "org", "company"], "organization"),
     **dict.fromkeys(["location", "city", "country"], "place"),
 }
-_CAUSES = select(causes).where(causes.c.cause_id.in_(IDS) | causes.c.effect_id.in_(IDS))
+_AT_EITHER_END = causes.c.cause_id.in_(IDS) | causes.c.effect_id.in_(IDS)
+_CAUSES = select(causes).where(_AT_EITHER_END)
+_MENTIONED = select(mentions.c.item_id, tables.labels.c.entity_id).join_from(
+    mentions, tables.labels
+)
+_ENTITIES = _MENTIONED.where(mentions.c.item_id.in_(IDS))
 _own, _own_label = mentions.alias(), tables.labels.alias()
 _NAMED_WITH = (
     select(mentions.c.item_id, tables.labels.c.entity_id)
@@ -131,8 +119,8 @@ def causal_neighbours(db: Connection, item_ids: Collection[int]) -> list[int]:
 
 def entities_of(db: Connection, item_ids: Collection[int]) -> dict[int, list[int]]:
     """For each item that mentions any, its entities' ids."""
-    linked = linked_labels(db, item_ids)
-    return {key: sorted({label.entity_id for label in found}) for key, found in linked.items()}
+    found = grouped(db.execute(_ENTITIES, {"ids": list(item_ids)}))
+    return {item_id: sorted(set(ids)) for item_id, ids in found.items()}
 
 
 def items_of(db: Connection, entity_id: int, kind: str | None = None) -> list[int]:
@@ -146,19 +134,20 @@ def items_of(db: Connection, entity_id: int, kind: str | None = None) -> list[in
 
 def items_by_entity(db: Connection, among: Select, audience: str) -> dict[int, list[int]]:
     """For each entity, those of the selected items that mention it to this audience, in order."""
-    named = select(mentions.c.item_id, tables.labels.c.entity_id).join_from(mentions, tables.labels)
-    named = named.where(mentions.c.item_id.in_(among), mentions.c.audience == audience)
-    found: dict[int, list[int]] = {}
-    for item_id, entity_id in sorted(map(tuple, db.execute(named.distinct()).all())):
-        found.setdefault(entity_id, []).append(item_id)
-    return found
+    named = _MENTIONED.where(mentions.c.item_id.in_(among), mentions.c.audience == audience)
+    rows = sorted(map(tuple, db.execute(named.distinct()).all()))
+    return grouped((entity_id, item_id) for item_id, entity_id in rows)
 
 
 def named_with(db: Connection, entity_id: int) -> dict[int, list[int]]:
     """For each item that mentions the entity and others too, those others."""
+    return grouped(db.execute(_NAMED_WITH, {"entity": entity_id}))
+
+
+def grouped(id_pairs: Iterable[Sequence[int]]) -> dict[int, list[int]]:
     found: dict[int, list[int]] = {}
-    for item_id, other_id in db.execute(_NAMED_WITH, {"entity": entity_id}):
-        found.setdefault(item_id, []).append(other_id)
+    for key, value in id_pairs:
+        found.setdefault(key, []).append(value)
     return found
 
 
@@ -174,9 +163,7 @@ def withdraw(db: Connection, item_ids: Collection[int]) -> None:
     touched = {*linked, *(end for ends in causal for end in ends)}
     for batch in in_batches(list(touched.intersection(item_ids))):
         db.execute(mentions.delete().where(mentions.c.item_id.in_(batch)))
-        db.execute(
-            causes.delete().where(causes.c.cause_id.in_(batch) | causes.c.effect_id.in_(batch))
-        )
+        db.execute(causes.delete().where(_AT_EITHER_END), {"ids": batch})
     log_changes(db, "item_id", touched)
     _delete_unmentioned(db, {label.id: label for found in linked.values() for label in found})
 

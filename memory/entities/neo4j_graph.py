@@ -206,10 +206,7 @@ class Neo4jGraph:
         if not item_ids:
             return {}
         (columns,) = self._connection.run(_ENTITIES, home=self.home_key, ids=list(item_ids))
-        found: dict[int, list[int]] = {}
-        for item_id, entity_id in sorted(set(zip(*columns, strict=True))):
-            found.setdefault(item_id, []).append(entity_id)
-        return found
+        return links.grouped(sorted(set(zip(*columns, strict=True))))
 
     def newest_items(
         self, entity_ids: Collection[int], mention_filter: MentionFilter, limit: int

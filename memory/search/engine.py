@@ -118,4 +118,4 @@ class Search:
         if self._warm:
             return True
         with self._indexes.record.read() as db:
-            return query.scope.permits_any(db)
+            return query.compiled_scope.permits_any(db)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from ...config.errors import ModelError
-from ..entities import lookup
+from ..entities import scanning
 from ..entities.graph import Graph, MentionFilter, count_ties
 from ..index import keywords, vectors
 from .arms import Indexes, keyword
@@ -33,7 +33,7 @@ COMMON_TERM_TEXTS = 1_000
 def search_graph(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
     """Items that the graph connects to the query, best first."""
     with indexes.record.read() as db:
-        named = {key: 1 / len(ids) for ids in lookup.named_in(db, query.text) for key in ids}
+        named = {key: 1 / len(ids) for ids in scanning.named_in(db, query.text) for key in ids}
     hits = hits_on_rare_terms(indexes, query)
     seeds = {item_id: 1 / rank for rank, item_id in enumerate(hits[:_SEED_HITS], 1)}
     mention_filter = _filter_of(query.scope)

@@ -15,8 +15,7 @@ from ...config.errors import ModelError
 from ...models.encoders import Reranker
 from ...record.details import Detail
 from ...record.items import derived_from, load_items
-from ..entities.lookup import named_in
-from ..entities.scanning import find_names
+from ..entities.scanning import find_names, named_in
 from ..index.vectors import ROLE_NAMES, Span, pieces_of, similarities
 from . import cues
 from .arms import ARMS_WITH_SIGNALS, Indexes

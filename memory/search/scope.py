@@ -60,9 +60,6 @@ class Scope:
             conditions.append(~select(observations.c.item_id).where(*logged).exists())
         return conditions
 
-    def permits_any(self, db: Connection) -> bool:
-        return db.scalar(select(items.c.id).where(*self.conditions(db)).limit(1)) is not None
-
 
 class CompiledScope:
     """A scope's SQL, built once for the dozen times that one search consults it."""
@@ -78,3 +75,6 @@ class CompiledScope:
         for batch in in_batches(ids):
             allowed.update(db.scalars(self._permitted, {"ids": batch}).all())
         return list(filter(allowed.__contains__, ids))
+
+    def permits_any(self, db: Connection) -> bool:
+        return db.scalar(select(items.c.id).where(*self.conditions).limit(1)) is not None

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from everthread.config.errors import InputError
 from everthread.memory.entities import links
-from everthread.memory.entities.labels import Label
+from everthread.memory.entities.labels import Label, load_entities
 from everthread.memory.entities.links import Named
 from everthread.memory.entities.matching import Match, compare
 from everthread.record.threads import Threads
@@ -123,16 +123,16 @@ def test_an_id_still_finds_its_entity_after_a_merge(world):
     one, other = world.say("I met Anna.", "I met Kuzya.")
     merged = world.entities.merge("e1", "e2")
     assert world.entities.find("e2") == [merged]
-    assert world.write(links.load_entities, [2]) == {2: merged}
+    assert world.write(load_entities, [2]) == {2: merged}
     assert world.write(links.items_of, 2) == [one, other]
 
 
 def test_a_group_is_told_only_the_names_that_it_has_used(world):
     world.say("I met Anna Smirnova.")
     world.say("I met Anna.", audience="club")
-    (seen,) = world.write(links.load_entities, [1], "club").values()
+    (seen,) = world.write(load_entities, [1], "club").values()
     assert (seen.name, seen.aliases) == ("Anna", [])
-    assert world.write(links.load_entities, [1], "choir") == {}
+    assert world.write(load_entities, [1], "choir") == {}
 
 
 WORDS = ["Anna", "Аней", "A.", "Саша", "Иванова", "Ivanov", "Mr.", "王", "王伟", "Wei", "Inc", "St"]

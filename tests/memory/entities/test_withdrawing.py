@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from everthread.memory.entities import links, tables
 from everthread.memory.entities.links import Named
+from everthread.memory.entities.scanning import rescan
 
 TABLES = [tables.labels, tables.label_keys, tables.mentions, tables.pairs, tables.causes]
 
@@ -39,7 +40,7 @@ def test_an_item_that_comes_back_is_linked_again(world):
     ids = world.say("I met Anna.")
     world.write(links.withdraw, ids)
     for _ in range(2):
-        world.write(links.rescan, ids)
+        world.write(rescan, ids)
     assert world.write(links.items_of, world.entities.get("Anna").id) == ids
 
 
