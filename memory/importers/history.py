@@ -185,7 +185,7 @@ class HistoryImport:
 def _unblank(db: Connection, item: Item, text: str) -> None:
     """Give an item that has lost words its whole text again."""
     rewrite(db, item, text)
-    stated_in = schema.importers.update().where(schema.importers.c.source_id == item.id)
+    stated_in = schema.sources.update().where(schema.sources.c.source_id == item.id)
     db.execute(stated_in.values(start=None, stop=None))
     rescan(db, [item.id])
 
