@@ -15,8 +15,6 @@ _OPTIONS: Any = {"autocommit": True, "row_factory": dict_row, "connect_timeout":
 
 
 class PostgresCheckpointer(ThreadedSaver, PostgresSaver):
-    """Checkpoints in the record's database."""
-
     @classmethod
     def open(cls, url: str) -> Self:
         connection: Any

@@ -14,8 +14,6 @@ log = logging.getLogger(__name__)
 
 
 class SqliteCheckpointer(ThreadedSaver, SqliteSaver):
-    """Checkpoints in a file of their own, which is started anew if it is damaged."""
-
     @classmethod
     def open(cls, path: Path) -> Self:
         with FileLock(f"{path}.lock"):

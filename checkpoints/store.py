@@ -32,8 +32,6 @@ def closing_of(message_id: int) -> RunnableConfig:
 
 
 class Checkpoints:
-    """One agent's saved graph states."""
-
     def __init__(self, place: Path | str) -> None:
         """`place` is an SQLite file, or the address of a PostgreSQL database."""
         if isinstance(place, Path):

@@ -1,6 +1,6 @@
 """Memory's tables that follow the items, in the record's own transactions."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, select
 
 from ..record import json_rows
-from ..record.database import in_batches
+from ..record.database import change_in, select_in
 from ..record.items import load_item, load_items
 from ..record.projections import IdAndText, Projection, SavedState
 from ..record.schema import facts, items
@@ -62,8 +62,7 @@ class FactProjection(Projection):
 
     def withdraw(self, db: Connection, ids: Sequence[int], *, erasing: bool) -> None:
         history.withdraw(db, ids, keep_corrections=erasing)
-        for batch in in_batches(ids):
-            db.execute(portraits.delete().where(portraits.c.item_id.in_(batch)))
+        change_in(db, portraits.delete(), portraits.c.item_id, ids)
 
     def save(self, db: Connection, states: Mapping[int, SavedState]) -> None:
         for row in _rows_of(db, facts.c.item_id, states):
@@ -136,12 +135,9 @@ PROJECTIONS = (
 )
 
 
-def _rows_of(
-    db: Connection, column: Column[int], ids: Collection[int]
-) -> Iterator[json_rows.JsonRow]:
-    for batch in in_batches(list(ids)):
-        found = db.execute(select(column.table).where(column.in_(batch))).mappings().all()
-        yield from map(json_rows.encode, found)
+def _rows_of(db: Connection, column: Column[int], ids: Collection[int]) -> list[dict[str, Any]]:
+    rows = select_in(db, select(column.table), column, ids)
+    return [json_rows.encode(row._asdict()) for row in rows]
 
 
 def _end_again(db: Connection, earlier_id: int, until: datetime, fact_id: int) -> None:

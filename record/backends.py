@@ -4,10 +4,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
+from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError
 
 from ..config.errors import SettingsError, StorageError
@@ -26,35 +26,7 @@ def is_damage(error: object) -> bool:
     return getattr(error, "sqlite_errorcode", None) in codes
 
 
-class DatabaseBackend(Protocol):
-    """One kind of database, as `Record` uses it."""
-
-    name: str
-    """For messages. It holds no password."""
-    engine: Engine
-
-    def begin_reading(self, db: Connection) -> None: ...
-
-    def begin_writing(self, db: Connection, durable: bool) -> None:
-        """Wait for this writer's turn, across all processes."""
-        ...
-
-    def migrating(self) -> AbstractContextManager[None]:
-        """A context around the transaction that migrates."""
-        ...
-
-    def scrub(self) -> None:
-        """Rewrite the stored rows, so that no erased text is left among them."""
-        ...
-
-    def damage(self, db: Connection) -> str | None:
-        """What is wrong with the stored data, if anything is. It reads all of it."""
-        ...
-
-
 class Sqlite:
-    """The embedded record: one file, with a write-ahead log."""
-
     def __init__(self, path: Path, read_only: bool) -> None:
         self.name, self._path, self._read_only = str(path), path, read_only
         self.engine = create_engine(
@@ -115,13 +87,12 @@ class Sqlite:
 
 
 class Postgres:
-    """The record on a server. Writers take turns under an advisory lock."""
-
     def __init__(self, address: str) -> None:
         try:
             url = make_url(address).set(drivername="postgresql+psycopg")
         except (ArgumentError, ValueError):
             raise SettingsError("database_url cannot be read as an address.") from None
+        # For messages, so it holds no password.
         self.name = f"PostgreSQL at {url.host or 'its socket'}, database {url.database}"
         self.engine = create_engine(
             url,

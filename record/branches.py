@@ -32,8 +32,6 @@ class BranchSegment:
 
 @dataclass(frozen=True)
 class Branch:
-    """The messages that lead to one message, as ranges of positions."""
-
     segments: tuple[BranchSegment, ...]
     """Newest first; more than one for a fork."""
 

@@ -4,14 +4,26 @@ import hmac
 import secrets
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Executable, Table, bindparam, inspect, select
+from sqlalchemy import (
+    Column,
+    Connection,
+    Delete,
+    Executable,
+    Row,
+    Select,
+    Table,
+    Update,
+    bindparam,
+    inspect,
+    select,
+)
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -19,7 +31,7 @@ from ..config.errors import StorageError, one_line
 from ..config.loading import load_settings
 from ..config.paths import Home
 from ..config.settings import Settings
-from .backends import DatabaseBackend, Postgres, Sqlite, is_damage
+from .backends import Postgres, Sqlite, is_damage
 from .damage import RecordDamaged, damaged, lost
 from .fencing import check_fences
 from .projections import Projection
@@ -52,9 +64,7 @@ class Record:
         self._refusal = ""
         # Threads queue here in microseconds; SQLite's own busy handler sleeps for milliseconds.
         self._writer = threading.Lock()
-        self.backend: DatabaseBackend = (
-            Sqlite(place, read_only) if isinstance(place, Path) else Postgres(place)
-        )
+        self.backend = Sqlite(place, read_only) if isinstance(place, Path) else Postgres(place)
         try:
             self._bring_up_to_date(if_empty)
             if not read_only:
@@ -129,6 +139,7 @@ class Record:
             return bytes.fromhex(get_property(db, "hash_key"))
 
     def scrub(self) -> None:
+        """Rewrite the stored rows, so that no erased text is left among them."""
         with self._writer, self._storage_errors():
             self.backend.scrub()
 
@@ -250,3 +261,16 @@ def in_batches(values: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]
     """Slices of the values. The default size keeps an `IN (…)` under every database's limit."""
     for start in range(0, len(values), size):
         yield values[start : start + size]
+
+
+def select_in(db: Connection, query: Select, column: Column, values: Iterable[Any]) -> list[Row]:
+    """The query's rows in which the column has one of these values, however many they are."""
+    batches = in_batches(list(values))
+    return [row for batch in batches for row in db.execute(query.where(column.in_(batch)))]
+
+
+def change_in(
+    db: Connection, change: Update | Delete, column: Column, values: Iterable[Any]
+) -> None:
+    for batch in in_batches(list(values)):
+        db.execute(change.where(column.in_(batch)))

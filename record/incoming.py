@@ -28,8 +28,6 @@ class Quoted:
 
 @dataclass(frozen=True)
 class Incoming:
-    """A message as an interface hands it in."""
-
     text: str = ""
     attachments: Sequence[Attachment] = ()
     quoted: Sequence[Quoted] = ()

@@ -8,7 +8,7 @@ from typing import Literal, NewType
 from sqlalchemy import Column, Connection, Select, bindparam, select
 
 from ..config.errors import InputError
-from .database import in_batches
+from .database import in_batches, select_in
 from .details import Citation, StoredDetail
 from .schema import items, sources
 
@@ -50,8 +50,6 @@ _BY_TRUST: tuple[Origin, ...] = ("owner", "agent", "other", "external")
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """One row of `items`."""
-
     id: int
     kind: Kind
     text: str | None
@@ -113,13 +111,25 @@ def link_sources(db: Connection, item_id: int, source_ids: Iterable[int], *, der
         db.execute(sources.insert(), rows)
 
 
-def derived_from(db: Connection, ids: Collection[int]) -> dict[int, list[int]]:
-    """For each of `ids` that was made from other items, those items' ids."""
+def derived_from(
+    db: Connection, ids: Collection[int], *, derived: bool = True
+) -> dict[int, list[int]]:
+    """For each of `ids`, the items that it was made from, or else those that were in its prompt."""
+    return _links(db, sources.c.item_id, ids, derived)
+
+
+def linked_to(db: Connection, ids: Collection[int], *, derived: bool) -> dict[int, list[int]]:
+    """For each item that was made from any of these, or else had any in its prompt, which."""
+    return _links(db, sources.c.source_id, ids, derived)
+
+
+def _links(
+    db: Connection, end: Column[int], ids: Collection[int], derived: bool
+) -> dict[int, list[int]]:
     found: dict[int, list[int]] = {}
-    links = select(sources.c.item_id, sources.c.source_id).where(sources.c.derived)
-    for batch in in_batches(list(ids)):
-        for item_id, source_id in db.execute(links.where(sources.c.item_id.in_(batch))):
-            found.setdefault(item_id, []).append(source_id)
+    links = select(sources.c.item_id, sources.c.source_id).where(sources.c.derived == derived)
+    for item_id, source_id in select_in(db, links, end, ids):
+        found.setdefault(item_id, []).append(source_id)
     return found
 
 
@@ -127,10 +137,7 @@ def reachable(db: Connection, ids: Collection[int], step: Select, start: Column[
     """The ids, and all that `step` selects when it is repeated with them in the column `start`."""
     found, frontier = set(ids), set(ids)
     while frontier:
-        batches = in_batches(list(frontier))
-        frontier = {
-            key for batch in batches for key in db.scalars(step.where(start.in_(batch)))
-        } - found
+        frontier = {key for (key,) in select_in(db, step, start, frontier)} - found
         found |= frontier
     return found
 

@@ -40,8 +40,6 @@ class NotNow(Exception):
 
 @dataclass(frozen=True)
 class Job:
-    """One request for background work, and how its attempts have gone."""
-
     key: str
     kind: str
     payload: dict[str, int]
@@ -59,8 +57,6 @@ class Job:
 
 
 class JobQueue:
-    """The jobs that wait in the record, with their retries."""
-
     def __init__(self, record: Record) -> None:
         self._record = record
 

@@ -38,8 +38,6 @@ _RELEASE = leases.delete().where(
 
 
 class Lease:
-    """A named lock in the record, which its holder must keep renewing."""
-
     def __init__(self, record: Record, name: str) -> None:
         self._record = record
         self._fence = Fence(record, name, secrets.token_hex(8), LEASE_SECONDS)

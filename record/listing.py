@@ -24,8 +24,6 @@ _NOUNS = {"entity": "portrait", "observation": "log entry", "profile": "profile 
 
 @dataclass(frozen=True)
 class Row:
-    """One thing that would be erased."""
-
     key: str
     """What `keep` names it by: for an item, its id."""
     kind: str
@@ -54,8 +52,6 @@ class Row:
 
 @dataclass(frozen=True)
 class Listing:
-    """All that an erasure would take, with what the owner has unticked."""
-
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
     """What the owner must know, such as a copy that is out of reach."""

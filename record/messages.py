@@ -6,13 +6,12 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from .database import in_batches
 from .details import MessageDetail
-from .items import SELECT_ITEMS, Item, Role
+from .items import SELECT_ITEMS, Item, Role, derived_from
 from .runs.indirect import real_call
-from .schema import items, sources
+from .schema import items
 from .threads import thread_names
 
 
@@ -26,8 +25,6 @@ class MadeCall(NamedTuple):
 
 @dataclass(frozen=True)
 class Message:
-    """A message of a thread, with its ids as text and its time in the owner's zone."""
-
     id: str
     time: datetime
     role: Role | None
@@ -47,11 +44,8 @@ class Message:
 
 def as_messages(db: Connection, found: Sequence[Item], zone: tzinfo, home: Path) -> list[Message]:
     names = thread_names(db, found)
-    recalled: dict[int, list[str]] = {}
-    links = select(sources.c.item_id, sources.c.source_id).where(~sources.c.derived)
-    for batch in in_batches([each.id for each in found if each.role == "assistant"]):
-        for item_id, source_id in db.execute(links.where(sources.c.item_id.in_(batch))):
-            recalled.setdefault(item_id, []).append(str(source_id))
+    replies = [each.id for each in found if each.role == "assistant"]
+    recalled = derived_from(db, replies, derived=False)
     return [
         Message(
             str(each.id),
@@ -64,7 +58,7 @@ def as_messages(db: Connection, found: Sequence[Item], zone: tzinfo, home: Path)
             (detail := MessageDetail.of(each.detail)).channel,
             detail.run,
             [home / name for name in detail.files],
-            recalled.get(each.id, []),
+            [str(key) for key in recalled.get(each.id, ())],
             _calls_in(detail),
             [str(key) for key in detail.enclosed],
         )

@@ -12,6 +12,7 @@ from itertools import islice, takewhile
 from sqlalchemy import Connection, Row, bindparam, select
 
 from ..config.errors import InputError
+from ..config.wording import counted
 from . import set_aside, threads
 from .branches import Branch
 from .details import MessageDetail
@@ -47,11 +48,8 @@ class Leaving:
 
     def __str__(self) -> str:
         nouns = ("later message", "fact", "reminder", "running task")
-        parts = [
-            f"{count:,} {noun}{'' if count == 1 else 's'}"
-            for count, noun in zip(astuple(self), nouns, strict=True)
-            if count
-        ]
+        counts = zip(astuple(self), nouns, strict=True)
+        parts = [counted(count, noun) for count, noun in counts if count]
         return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "nothing more"
 
     @property
@@ -69,8 +67,6 @@ class ConfirmationNeeded(InputError):
 
 @dataclass(frozen=True)
 class OldBranch:
-    """A summary of one branch that was set aside."""
-
     id: str
     thread: str
     time: datetime

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select
 
-from .database import Record, in_batches
+from .database import Record, select_in
 from .items import Item, load_items
 from .schema import client_marks
 
@@ -18,10 +18,7 @@ def leave(db: Connection, marks: Sequence[bytes], message_id: int) -> None:
 def messages_under(record: Record, marks: Sequence[bytes]) -> dict[bytes, Item]:
     """For each of the marks that was ever left, the last message that it was left on."""
     with record.read() as db:
-        ids = {
-            row.mark: row.message_id
-            for batch in in_batches(marks)
-            for row in db.execute(select(client_marks).where(client_marks.c.mark.in_(batch)))
-        }
+        rows = select_in(db, select(client_marks), client_marks.c.mark, marks)
+        ids = {row.mark: row.message_id for row in rows}
         found = load_items(db, ids.values())
     return {mark: found[message_id] for mark, message_id in ids.items()}

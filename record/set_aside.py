@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, select
 
 from . import withdrawal
-from .database import in_batches
+from .database import change_in, select_in
 from .items import Item, Kind, derived_from, link_sources, load_items
 from .projections import SavedState, projections_of
 from .schema import facts, items, log_parts, observations, set_aside_items, sources
@@ -29,7 +29,7 @@ def take_out(db: Connection, message_ids: Collection[int], branch: Collection[in
     on_branch = {*message_ids, *branch}
     # With these go any that left with an earlier source.
     leaving = _saved_states(db, on_branch) | {item.id: states[item.id] for item in gone}
-    _drop_states(db, list(leaving))
+    change_in(db, set_aside_items.delete(), set_aside_items.c.item_id, leaving)
     for item_id, state in leaving.items():
         state[_ON_BRANCH] = item_id in on_branch
         names = state.pop("names", None) or None
@@ -58,7 +58,7 @@ def put_back(db: Connection, message_ids: Collection[int]) -> list[Item]:
     whole = sorted((item for item in back if item.text is not None), key=lambda each: each.id)
     for projection in projections_of(db):
         projection.restore(db, {item.id: states[item.id] for item in whole})
-    _drop_states(db, [item.id for item in back])
+    change_in(db, set_aside_items.delete(), set_aside_items.c.item_id, [each.id for each in back])
     withdrawal.mark_changed(db)
     return whole
 
@@ -66,13 +66,12 @@ def put_back(db: Connection, message_ids: Collection[int]) -> list[Item]:
 def _current_states(db: Connection, ids: list[int]) -> dict[int, SavedState]:
     """What retiring each item would take from it."""
     states: dict[int, SavedState] = {key: {_STATED: []} for key in ids}
-    for batch in in_batches(ids):
-        searched = select(items.c.id).where(items.c.id.in_(batch), items.c.space.is_not(None))
-        for key in db.scalars(searched):
-            states[key][_SEARCHED] = True
-        stated = select(sources).join(facts, facts.c.item_id == sources.c.item_id)
-        for link in db.execute(stated.where(sources.c.source_id.in_(batch), sources.c.derived)):
-            states[link.source_id][_STATED].append(link.item_id)
+    searched = select(items.c.id).where(items.c.space.is_not(None))
+    for row in select_in(db, searched, items.c.id, ids):
+        states[row.id][_SEARCHED] = True
+    stated = select(sources).join(facts, facts.c.item_id == sources.c.item_id)
+    for link in select_in(db, stated.where(sources.c.derived), sources.c.source_id, ids):
+        states[link.source_id][_STATED].append(link.item_id)
     for projection in projections_of(db):
         projection.save(db, states)
     return states
@@ -80,16 +79,8 @@ def _current_states(db: Connection, ids: list[int]) -> dict[int, SavedState]:
 
 def _saved_states(db: Connection, ids: Collection[int]) -> dict[int, SavedState]:
     saved = select(set_aside_items).join(items).where(items.c.replaced)
-    return {
-        row.item_id: {**row.state, "names": row.names}
-        for batch in in_batches(list(ids))
-        for row in db.execute(saved.where(items.c.id.in_(batch)))
-    }
-
-
-def _drop_states(db: Connection, ids: list[int]) -> None:
-    for batch in in_batches(ids):
-        db.execute(set_aside_items.delete().where(set_aside_items.c.item_id.in_(batch)))
+    rows = select_in(db, saved, items.c.id, ids)
+    return {row.item_id: {**row.state, "names": row.names} for row in rows}
 
 
 def _has_its_sources(db: Connection, item: Item) -> bool:

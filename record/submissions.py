@@ -44,8 +44,6 @@ _DROP_RECEIPTS = submissions.delete().where(submissions.c.id < bindparam("id"), 
 
 @dataclass(frozen=True)
 class SubmissionRow:
-    """A submission without its text and files."""
-
     id: int
     thread_id: int
     key: bytes | None

@@ -42,8 +42,6 @@ _UPDATE = threads.update().where(threads.c.id == bindparam("thread"))
 
 @dataclass(frozen=True)
 class Thread:
-    """A named conversation, and where its branch ends."""
-
     id: int
     name: str
     audience: str
@@ -54,8 +52,6 @@ class Thread:
 
 
 class Threads:
-    """One agent's threads. Each method is a transaction of its own."""
-
     def __init__(self, record: Record) -> None:
         self._record = record
 

@@ -3,9 +3,8 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import bindparam, select
 
 from ..models.chat import Usage
 from ..models.tokens import count_tokens
@@ -22,8 +21,6 @@ _NEWEST = _OF_THREAD.order_by(traces.c.message_id.desc()).limit(1).offset(bindpa
 
 @dataclass(frozen=True)
 class RequestTrace:
-    """The sizes of one request to a model."""
-
     sections: dict[str, int]
     """Estimated tokens in each section of the prompt, in order."""
     tokens: int
@@ -39,8 +36,6 @@ class RequestTrace:
 
 @dataclass(frozen=True)
 class TurnTrace:
-    """The requests of one turn."""
-
     message_id: str
     requests: list[RequestTrace]
     failed_arms: list[str]
@@ -48,8 +43,6 @@ class TurnTrace:
 
 
 class Traces:
-    """The traces of each thread's last turns."""
-
     def __init__(self, record: Record) -> None:
         self._record = record
 
@@ -85,14 +78,15 @@ class Traces:
                 "failed_arms": list(failed_arms),
             }
             # A turn that waited for an approval is no longer the thread's last.
-            own = last and last.message_id >= message_id and _of(db, message_id)
-            if own:
-                this_turn = traces.update().where(traces.c.message_id == message_id)
-                db.execute(this_turn.values(requests=[*own.requests, request]))
+            this = traces.c.message_id == message_id
+            has_begun = last and last.message_id >= message_id
+            if has_begun and (own := db.execute(select(traces).where(this)).first()):
+                db.execute(traces.update().where(this).values(requests=[*own.requests, request]))
             else:
                 row = {"message_id": message_id, "thread_id": thread_id, "requests": [request]}
                 db.execute(traces.insert(), row)
-                _drop_oldest(db, thread_id)
+                if old := db.execute(_NEWEST, {"thread": thread_id, "skip": KEPT_TURNS}).first():
+                    db.execute(traces.delete().where(traces.c.message_id == old.message_id))
 
     def of_turn(self, thread_id: int, message_id: int | None = None) -> TurnTrace | None:
         """The trace of the turn that holds this message; by default, of the thread's last turn."""
@@ -116,12 +110,3 @@ class Traces:
             ],
             row.requests[0]["failed_arms"],
         )
-
-
-def _of(db: Connection, message_id: int) -> Any:
-    return db.execute(select(traces).where(traces.c.message_id == message_id)).first()
-
-
-def _drop_oldest(db: Connection, thread_id: int) -> None:
-    if oldest := db.execute(_NEWEST, {"thread": thread_id, "skip": KEPT_TURNS}).first():
-        db.execute(traces.delete().where(traces.c.message_id == oldest.message_id))

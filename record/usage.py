@@ -33,8 +33,6 @@ _ADD = upsert(
 
 @dataclass(frozen=True)
 class DailyUsage:
-    """What one model took for one purpose on one day."""
-
     day: str
     purpose: str
     model: str

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from sqlalchemy import Connection, select
 
-from .database import get_property, in_batches, set_property
+from .database import change_in, get_property, in_batches, select_in, set_property
 from .items import BLANK, Item, derived_from, is_own_statement, load_item, reachable
 from .listing import Listing
 from .projections import projections_of
@@ -16,8 +16,8 @@ from .schema import facts, items, log_parts, observations, set_aside_items, sour
 def retire(db: Connection, ids: Collection[int]) -> None:
     """Keep the items in the record, but in no history and no search."""
     _detach_facts_with_other_sources(db, ids)
-    for batch in in_batches(_withdraw(db, {*ids, *logged_through(db, ids)})):
-        db.execute(items.update().where(items.c.id.in_(batch)).values(replaced=True))
+    gone = _withdraw(db, {*ids, *logged_through(db, ids)})
+    change_in(db, items.update().values(replaced=True), items.c.id, gone)
 
 
 def erase(db: Connection, ids: Collection[int], spare: Collection[int] = ()) -> None:
@@ -28,19 +28,13 @@ def erase(db: Connection, ids: Collection[int], spare: Collection[int] = ()) -> 
     listed = approvals.c.preview.is_not(None)
     db.execute(approvals.update().where(listed).values(preview=asdict(Listing([]))))
     set_property(db, "erasures", str(erasures_so_far(db) + 1))
-    for batch in in_batches(_withdraw(db, ids, spare, erasing=True)):
-        db.execute(
-            items.update()
-            .where(items.c.id.in_(batch))
-            .values(text=None, detail=None, speaker=None, external_id=None, tokens=0)
-        )
-        db.execute(
-            observations.update().where(observations.c.item_id.in_(batch)).values(refers_to=None)
-        )
-        db.execute(traces.delete().where(traces.c.message_id.in_(batch)))
-    db.execute(
-        set_aside_items.update().where(set_aside_items.c.names.is_not(None)).values(names=None)
-    )
+    gone = _withdraw(db, ids, spare, erasing=True)
+    tombstone = items.update().values(text=None, detail=None, speaker=None, external_id=None)
+    change_in(db, tombstone.values(tokens=0), items.c.id, gone)
+    change_in(db, observations.update().values(refers_to=None), observations.c.item_id, gone)
+    change_in(db, traces.delete(), traces.c.message_id, gone)
+    named = set_aside_items.c.names.is_not(None)
+    db.execute(set_aside_items.update().where(named).values(names=None))
     for projection in projections_of(db):
         projection.after_erase(db)
 
@@ -67,11 +61,7 @@ def mark_changed(db: Connection) -> None:
 def logged_through(db: Connection, message_ids: Collection[int]) -> list[int]:
     """The entries of the log's parts that end at these messages, and so are of their branch."""
     entries = select(observations.c.item_id).join(log_parts)
-    return [
-        item_id
-        for batch in in_batches(list(message_ids))
-        for item_id in db.scalars(entries.where(log_parts.c.through_id.in_(batch)))
-    ]
+    return [row.item_id for row in select_in(db, entries, log_parts.c.through_id, message_ids)]
 
 
 def with_derived(db: Connection, roots: Collection[int]) -> list[int]:
@@ -99,9 +89,8 @@ def _detach_facts_with_other_sources(db: Connection, ids: Collection[int]) -> No
     """Unlink the facts that another source, or the owner, still states, so that they stay."""
     leaving = set(ids)
     stated = select(facts.c.item_id).join(sources, sources.c.item_id == facts.c.item_id)
-    for batch in in_batches(list(ids)):
-        fact_ids = set(db.scalars(stated.where(sources.c.source_id.in_(batch))))
-        for fact_id, source_ids in derived_from(db, fact_ids).items():
-            if not leaving.issuperset(source_ids) or is_own_statement(load_item(db, fact_id)):
-                gone = sources.c.source_id.in_(leaving.intersection(source_ids))
-                db.execute(sources.delete().where(sources.c.item_id == fact_id, gone))
+    fact_ids = {row.item_id for row in select_in(db, stated, sources.c.source_id, ids)}
+    for fact_id, source_ids in derived_from(db, fact_ids).items():
+        if not leaving.issuperset(source_ids) or is_own_statement(load_item(db, fact_id)):
+            gone = sources.c.source_id.in_(leaving.intersection(source_ids))
+            db.execute(sources.delete().where(sources.c.item_id == fact_id, gone))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, select
 
-from ...record.database import in_batches
+from ...record.database import select_in
 from ...record.items import Item
 from ...record.schema import items
 from .tables import set_aside, unmined
@@ -46,11 +46,7 @@ def fit_to_show(db: Connection, texts: Iterable[Item], *readers: str) -> list[It
     """Those that are not withheld, and that none of these readers has set aside."""
     texts = list(texts)
     query = select(items.c.id).where(WITHHELD | is_aside(*readers))
-    unfit = {
-        item_id
-        for batch in in_batches([item.id for item in texts])
-        for item_id in db.scalars(query.where(items.c.id.in_(batch)))
-    }
+    unfit = {row.id for row in select_in(db, query, items.c.id, [item.id for item in texts])}
     return [item for item in texts if item.id not in unfit]
 
 
@@ -61,8 +57,7 @@ def states(
     own = select(set_aside).where(set_aside.c.reader == reader)
     return {
         row.item_id: row.state
-        for batch in in_batches([item.id for item in texts])
-        for row in db.execute(own.where(set_aside.c.item_id.in_(batch)))
+        for row in select_in(db, own, set_aside.c.item_id, [item.id for item in texts])
         if row.start == spans.get(row.item_id, WHOLE).start
     }
 

@@ -19,7 +19,7 @@ from ...config.errors import InputError, one_line
 from ...config.limits import storable
 from ...config.paths import user_path
 from ...record import withdrawal
-from ...record.database import Record, in_batches
+from ...record.database import Record, select_in
 from ...record.details import DocumentDetail
 from ...record.items import FILE_NAME, load_items
 from ...record.schema import items, sources
@@ -226,8 +226,7 @@ def bar_sentences(record: Record, db: Connection, left: Mapping[int, str]) -> No
     )
     keys = {
         key
-        for batch in in_batches([*left])
-        for row in db.execute(erased.where(items.c.id.in_(batch), items.c.text.is_not(None)))
+        for row in select_in(db, erased.where(items.c.text.is_not(None)), items.c.id, left)
         for sentence, key in _sentences(record, row.path, row.text)
         if sentence.strip() not in left[row.id]
     }

@@ -10,7 +10,7 @@ from typing import Self
 from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
-from ...record.database import Record, in_batches
+from ...record.database import Record, select_in
 from ...record.details import MessageDetail
 from ...record.items import is_entity_id, load_item, load_items, parse_id
 from ...record.listing import CHANGED, Listing, Row, excerpt, excerpts, noun_of
@@ -276,8 +276,8 @@ def stamp_of(db: Connection) -> tuple[int, int]:
 def _files(db: Connection, item_ids: Collection[int]) -> list[str]:
     """The files that these passages came from, of those that are still there."""
     paths = select(documents.c.path).join(passages).where(documents.c.path.is_not(None)).distinct()
-    batches = (paths.where(passages.c.item_id.in_(batch)) for batch in in_batches([*item_ids]))
-    return sorted(filter(os.path.exists, {path for each in batches for path in db.scalars(each)}))
+    rows = select_in(db, paths, passages.c.item_id, item_ids)
+    return sorted(filter(os.path.exists, {row.path for row in rows}))
 
 
 def _made_in_turn(db: Connection, run_id: int, among: Collection[int]) -> set[str]:

@@ -15,9 +15,9 @@ from sqlalchemy import Connection, select
 
 from ...record.database import in_batches
 from ...record.details import Citation, MessageDetail
-from ...record.items import SELECT_ITEMS, Item, is_own_statement, load_items
+from ...record.items import SELECT_ITEMS, Item, is_own_statement, linked_to, load_items
 from ...record.runs.indirect import real_call
-from ...record.schema import items, sources, threads
+from ...record.schema import items, threads
 from ..index.terms import is_unspaced, subject_terms, terms_of
 from .statements import says_something, telling_words
 from .words import PlacedWord, Span, joined_numbers, terms_and_numbers, words_of
@@ -218,14 +218,4 @@ def _with_forks(db: Connection, thread_ids: Iterable[int | None]) -> set[int | N
     ):
         if parent_id and parent_id in found:
             found.add(thread_id)
-    return found
-
-
-def linked_to(db: Connection, ids: Collection[int], *, derived: bool) -> dict[int, list[int]]:
-    """For each item that was made from any of these, or else had any in its prompt, which."""
-    links = select(sources.c.item_id, sources.c.source_id).where(sources.c.derived == derived)
-    found: dict[int, list[int]] = {}
-    for batch in in_batches(list(ids)):
-        for item_id, source_id in db.execute(links.where(sources.c.source_id.in_(batch))):
-            found.setdefault(item_id, []).append(source_id)
     return found

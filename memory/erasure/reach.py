@@ -6,14 +6,14 @@ from itertools import pairwise
 
 from sqlalchemy import Connection, select
 
-from ...record.database import in_batches
-from ...record.items import SELECT_ITEMS, Item, load_items, reachable
+from ...record.database import select_in
+from ...record.items import SELECT_ITEMS, Item, derived_from, linked_to, load_items, reachable
 from ...record.schema import facts, items, sources
 from ...record.withdrawal import with_derived
 from ..facts.tables import revisions
 from ..personalities import personality_versions
 from .blanking import can_blank, pieces, remainder
-from .quotes import Secret, all_text, everything, first_hand, linked_to
+from .quotes import Secret, all_text, everything, first_hand
 from .statements import (
     StatedFact,
     joined,
@@ -107,7 +107,7 @@ class Reach:
         ids = reachable(self._db, [each.id for each in named], merges, revisions.c.other_id)
         for fact in named:
             terms = StatedFact(fact.text or "").terms
-            for source_id in _sources_of(self._db, fact.id):
+            for source_id in self._sources_of(fact):
                 siblings = _statements_in(self._db, source_id).items()
                 ids.update(key for key, each in siblings if terms and terms <= each.terms)
         return [fact for fact in load_items(self._db, ids).values() if fact.text is not None]
@@ -116,7 +116,7 @@ class Reach:
         """Cut the words that state each fact, or it would not be forgotten."""
         going = {fact.id: fact for fact in self._facts}
         for fact in self._facts:
-            for source in load_items(self._db, _sources_of(self._db, fact.id)).values():
+            for source in load_items(self._db, self._sources_of(fact)).values():
                 if source.text is None:
                     continue
                 known = _statements_in(self._db, source.id)
@@ -260,6 +260,9 @@ class Reach:
                 lines.add(line)
         return lines
 
+    def _sources_of(self, item: Item) -> list[int]:
+        return derived_from(self._db, [item.id]).get(item.id, [])
+
     def _text(self, key: int) -> str:
         return self._items[key].text or ""
 
@@ -270,11 +273,6 @@ class Reach:
 def _about(item: Item) -> str:
     """What an item holds besides its text, such as a file's name."""
     return all_text(replace(item, text=""))
-
-
-def _sources_of(db: Connection, item_id: int) -> list[int]:
-    behind = select(sources.c.source_id).where(sources.c.item_id == item_id, sources.c.derived)
-    return list(db.scalars(behind))
 
 
 def _statements_in(db: Connection, source_id: int) -> dict[int, StatedFact]:
@@ -302,9 +300,7 @@ def _with_twins(db: Connection, ids: set[int]) -> set[int]:
     """Add the other copies of a file that was imported under two names."""
     twin = items.alias("twin")
     twins = select(twin.c.id).join(items, items.c.fingerprint == twin.c.fingerprint)
-    return ids.union(
-        *(db.scalars(twins.where(items.c.id.in_(batch))) for batch in in_batches(list(ids)))
-    )
+    return ids.union(row.id for row in select_in(db, twins, items.c.id, ids))
 
 
 def _replies_to(db: Connection, ids: set[int]) -> dict[int, int]:
@@ -314,11 +310,7 @@ def _replies_to(db: Connection, ids: set[int]) -> dict[int, int]:
         .join_from(items, asked, asked.c.id == items.c.parent_id)
         .where(items.c.role == "assistant", asked.c.role != "assistant")
     )
-    return {
-        row.parent_id: row.id
-        for batch in in_batches(list(ids))
-        for row in db.execute(replies.where(items.c.parent_id.in_(batch)))
-    }
+    return {row.parent_id: row.id for row in select_in(db, replies, items.c.parent_id, ids)}
 
 
 def _versions(db: Connection) -> list[Item]:

@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
 from ...models.tokens import head_within
-from ...record.database import in_batches
+from ...record.database import change_in
 from ...record.schema import items
 from ..batches.skipping import Span
 from ..batches.tables import unmined
@@ -91,8 +91,7 @@ def add_again(db: Connection, item_id: int, span: Span) -> None:
 
 
 def remove(db: Connection, item_ids: Collection[int]) -> None:
-    for batch in in_batches(list(item_ids)):
-        db.execute(unmined.delete().where(unmined.c.item_id.in_(batch)))
+    change_in(db, unmined.delete(), unmined.c.item_id, item_ids)
 
 
 def advance(db: Connection, portion: Portion) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from ...models.tokens import count_tokens, head_within
-from ...record.database import in_batches
+from ...record.database import select_in
 from ...record.details import Citation, PortraitDetail
 from ...record.items import SELECT_ITEMS, Item, Kind, Origin, derived_from, load_items
 from ...record.schema import facts, items
@@ -68,11 +68,7 @@ class ItemInfo:
 def describe(db: Connection, found: Collection[Item]) -> dict[int, ItemInfo]:
     sources = derived_from(db, [item.id for item in found if item.kind != "message"])
     fact_ids = [item.id for item in found if item.kind == "fact"]
-    validity = {
-        row.item_id: row
-        for batch in in_batches(fact_ids)
-        for row in db.execute(select(facts).where(facts.c.item_id.in_(batch)))
-    }
+    validity = {row.item_id: row for row in select_in(db, select(facts), facts.c.item_id, fact_ids)}
     facts_of: dict[int, list[int]] = {}
     for fact_id in fact_ids:
         for source_id in sources.get(fact_id, ()):

@@ -40,8 +40,6 @@ class Question:
 
 @dataclass(frozen=True)
 class Approval:
-    """A tool call that waits for the owner, or has had their answer."""
-
     id: int
     run_id: int
     thread: str

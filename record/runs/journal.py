@@ -34,8 +34,6 @@ _CALLS = select(calls).where(calls.c.run_id == bindparam("run")).order_by(calls.
 
 @dataclass(frozen=True)
 class Call:
-    """One tool call of a run, with its result if it has one."""
-
     run_id: int
     number: int
     id: str
@@ -59,8 +57,6 @@ class Call:
 
 @dataclass(frozen=True)
 class Round:
-    """One answer of the model's that called tools, with those calls."""
-
     id: int
     message: Wire | None
     """The model's answer, or None if it has been erased."""

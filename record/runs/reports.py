@@ -13,8 +13,6 @@ from .run import TO_OWNER, Run
 
 @dataclass(frozen=True)
 class Route:
-    """Where a run's reports go."""
-
     thread: str
     channel: str
     sender: str

@@ -38,8 +38,6 @@ class Terms:
 
 @dataclass(frozen=True)
 class Run:
-    """A turn or a task, and how far it has got."""
-
     id: int
     """The id of the message that began it."""
     thread_id: int

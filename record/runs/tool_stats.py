@@ -22,8 +22,6 @@ Sample = tuple[bool, float, list[str]]
 
 @dataclass(frozen=True)
 class ToolStats:
-    """One tool's record so far."""
-
     tool: str
     calls: int
     failures: int

@@ -41,8 +41,6 @@ class BudgetReached(NotNow, EverthreadError):
 
 @dataclass(frozen=True)
 class Spent:
-    """An amount of each thing that the budget limits."""
-
     tokens: int = 0
     dollars: float = 0
     images: int = 0
@@ -72,8 +70,6 @@ class Reservation:
 
 @dataclass(frozen=True)
 class BudgetStatus:
-    """What has been spent today, and what is allowed."""
-
     spent: Spent
     allowed: Spent
     shares: dict[Share, Spent]
