@@ -22,8 +22,6 @@ _STYLE = """<style>
 
 @dataclass(frozen=True, repr=False)
 class Display:
-    """HTML for a notebook, and text for a terminal."""
-
     html: str
     text: str
 

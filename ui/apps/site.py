@@ -24,8 +24,6 @@ _CHUNK_BYTES = 256 * 1024
 
 
 class AppSite:
-    """The ASGI app that serves one agent's apps."""
-
     def __init__(self, sandbox: SandboxFeature) -> None:
         self._sandbox, self._pages = sandbox, sandbox.pages
 

@@ -9,13 +9,13 @@ from types import ModuleType
 from typing import Any
 
 import gradio as gr
-from fastapi import FastAPI, Response
-from fastapi.responses import FileResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from gradio.queueing import Queue
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ...agent import EverthreadError
+from ...agent import ConfirmationNeeded, EverthreadError
 from ...config.loading import load_settings
 from . import routes, tabs, themes
 from .live.hub import ServedAgents
@@ -66,6 +66,11 @@ def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
     blocks = _build(agents)
     app.add_middleware(QueuePacer, blocks._queue)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))
+
+    @app.exception_handler(ConfirmationNeeded)
+    def ask(_: Request, needed: ConfirmationNeeded) -> JSONResponse:
+        """Nothing was done. If the owner says yes, the page sends the form again as `confirmed`."""
+        return JSONResponse({"ask": f"{needed.leaving.warning} Go on?"})
 
     # Gradio waits for this sheet before it draws, so ours go with it.
     @app.get("/theme.css")

@@ -1,6 +1,7 @@
 """What the dashboard's routes are given, and what they answer with."""
 
 import itertools
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -22,8 +23,10 @@ def _hub(request: Request, agent: str = "") -> TurnHub:
 CurrentHub = Annotated[TurnHub, Depends(_hub)]
 
 
-async def _agent(hub: CurrentHub) -> Agent:
-    return hub.agent
+async def _agent(hub: CurrentHub, request: Request) -> AsyncIterator[Agent]:
+    yield hub.agent
+    if request.method == "POST":  # Any form may have changed what the open pages show.
+        hub.changed()
 
 
 CurrentAgent = Annotated[Agent, Depends(_agent)]
@@ -52,8 +55,6 @@ class FormResult:
     """The agent to switch to."""
     sheet: str | None = None
     """HTML to show in a dialog, in place of the form if that was in one."""
-    ask: str | None = None
-    """Nothing was done. If the owner says yes to this, the form is sent again as `confirmed`."""
 
 
 def fragment(template: str, **values: Any) -> HTMLResponse:

@@ -1,6 +1,6 @@
 """Lays a graph out from top to bottom, with each subgraph drawn inside its node."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from ...agent.topology import END, START, Drawing, Edge
@@ -33,22 +33,13 @@ class NodeBox:
         return self.x + self.width / 2
 
 
-@dataclass(frozen=True)
-class Arrow:
-    """An edge, as an SVG path."""
-
-    curve: str
-    conditional: bool
-
-
 @dataclass
 class GraphLayout:
-    """A graph that is ready to draw."""
-
     width: float
     height: float
     boxes: list[NodeBox]
-    arrows: list[Arrow] = field(default_factory=list)
+    arrows: list[tuple[str, bool]]
+    """Each edge's SVG path, and whether it is conditional."""
 
 
 def lay_out(drawing: Drawing, path: tuple[str, ...] = ()) -> GraphLayout:
@@ -72,9 +63,7 @@ def lay_out(drawing: Drawing, path: tuple[str, ...] = ()) -> GraphLayout:
             x += box.width + _GAP_ACROSS
         y += height + _GAP_DOWN
     arrows = [
-        Arrow(
-            _curve(boxes[edge.source], boxes[edge.target], edge in detours, width), edge.conditional
-        )
+        (_curve(boxes[edge.source], boxes[edge.target], edge in detours, width), edge.conditional)
         for edge in edges
     ]
     return GraphLayout(width, y - _GAP_DOWN, list(boxes.values()), arrows)

@@ -19,22 +19,6 @@ _LANGUAGES = {"command": "bash", "code": "python", "diff": "diff", "patch": "dif
 _GIST_CHARS = 120
 
 
-__all__ = [
-    "Markup",
-    "button",
-    "card",
-    "code",
-    "empty",
-    "escape",
-    "join",
-    "markdown",
-    "plain",
-    "render",
-    "sheet_button",
-    "table",
-]
-
-
 def render(template: str, **values: Any) -> Markup:
     """Fill in `templates/<template>.html`."""
     return Markup(_TEMPLATES.get_template(f"{template}.html").render(values))

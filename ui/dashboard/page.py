@@ -71,11 +71,20 @@ class TabPage:
         return gr.HTML(value, js_on_load=_REPORT_PRESSES, apply_default_css=False, **options)
 
     @staticmethod
-    def view(show: Callable[..., str], inputs: Sequence[Any] = ()) -> gr.HTML:
-        """A panel that `show` fills each time it comes into sight, and after any change made."""
+    def view(
+        show: Callable[..., str],
+        inputs: Sequence[Any] = (),
+        press: Callable[..., str] | None = None,
+    ) -> gr.HTML:
+        """A panel that `show` fills each time it comes into sight, and after any change made.
+
+        `press` fills it when one of its buttons is pressed.
+        """
         script = _REPORT_PRESSES + _ASK_WHEN_SEEN + _TELL_OF_ERASURES
         view = gr.HTML(empty("Loading…"), js_on_load=script, apply_default_css=False)
         view.input(show, list(inputs), view, show_progress="hidden", trigger_mode="always_last")
+        if press:
+            view.click(press, None, view, show_progress="hidden")
         return view
 
     @staticmethod

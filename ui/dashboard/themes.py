@@ -17,8 +17,6 @@ _TINT_CHROMA = (0.006, 0.01, 0.014, 0.018, 0.022, 0.025, 0.025, 0.022, 0.02, 0.0
 
 @dataclass(frozen=True)
 class Theme:
-    """The colours and font that the owner has chosen."""
-
     accent: str
     tint: str
     """The hue of backgrounds and text."""

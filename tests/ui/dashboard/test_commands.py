@@ -53,7 +53,10 @@ def test_commands_are_answered_as_text_and_never_become_messages(model, open_age
         send("/retry")
         eventually(lambda: texts(agent) == ["/etc/hosts is wrong", "It is right."])
         agent.ask("And the other file?")
-        question = send(f"/restore {agent.threads.branches()[0].id}")["sheet"]
+        branch = agent.threads.branches()[0].id
+        by_button = served.client.post("/ui/threads/restore", data={"id": branch})
+        assert by_button.json()["ask"].endswith("Go on?")
+        question = send(f"/restore {branch}")["sheet"]
         assert len(texts(agent)) == 4
         submit(question)
         assert texts(agent) == ["/etc/hosts is wrong", "Noted."]

@@ -23,8 +23,6 @@ _TEMPLATE = re.compile(r"\s*### Task:")
 
 
 class ContentPart(BaseModel):
-    """A text, image, recording or file within a message."""
-
     type: str
     text: str = ""
     image_url: dict[str, Any] | str = ""
@@ -33,8 +31,6 @@ class ContentPart(BaseModel):
 
 
 class ClientMessage(BaseModel):
-    """One of a request's messages."""
-
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[ContentPart] | None = None
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -27,7 +28,7 @@ from ....agent import (
     Update,
 )
 from ....agent.inspection import Stamp
-from .logs import LogBuffer, log_turn
+from .logs import LogBuffer
 
 KEPT_TURNS = 50
 
@@ -36,8 +37,6 @@ Listener = Callable[[Update | None], None]
 
 @dataclass
 class LiveCall:
-    """A tool call of a live turn. It has no result until it returns."""
-
     name: str
     arguments: str
     result: str | None = None
@@ -155,7 +154,7 @@ class TurnHub:
         turn.apply(event)
         if len(turns) > KEPT_TURNS:
             turns.pop(next((key for key in turns if turns[key].over), next(iter(turns))))
-        log_turn(self.logs, update, turn.began)
+        _log_turn(self.logs, update, turn.began)
 
     def _notify(self, update: Update | None) -> None:
         for listener in list(self._listeners):
@@ -199,3 +198,34 @@ class ServedAgents:
         with self._opening:
             while self._others:
                 self._others.popitem()[1].agent.close()
+
+
+def _log_turn(logs: LogBuffer, update: Update, began: float) -> None:
+    """Log a turn's event, in names and numbers only: never what was said."""
+    name = f"Turn {update.run_id}"
+    match event := update.event:
+        case Started():
+            channel = update.channel.partition(":")[0] or "Python"
+            logs.add("agent", f"{name} began in the thread {update.thread}.")
+            logs.add("transport", f"{name} came in through {channel}.")
+        case Recalled():
+            arms = Counter(arm for hit in event.hits for arm in hit.arms)
+            found = "".join(f", {count} by {arm}" for arm, count in arms.most_common())
+            logs.add("recall", f"{name} recalled {len(event.hits)}{found}.")
+        case Step(done=True, path=("recall",)):
+            logs.add("recall", f"{name}: recall took {event.seconds * 1000:,.0f} ms.")
+        case ToolCalled():
+            logs.add("agent", f"{name} called {event.name}.")
+        case ToolReturned(failed=True):
+            logs.add("agent", f"{name}: {event.name} failed.", "warning")
+        case ApprovalNeeded():
+            logs.add("agent", f"{name} waits for approval of {event.approval.tool}.")
+        case Restarted():
+            logs.add("agent", f"{name}: the model broke off and was asked again.", "warning")
+        case Failed(error=Stopped()):
+            logs.add("agent", f"{name} was stopped.")
+        case Failed():
+            logs.add("agent", f"{name} got no reply ({type(event.error).__name__}).", "error")
+        case Finished():
+            logs.add("agent", f"{name} ended after {time.monotonic() - began:.2f} s.")
+            logs.add("memory", f"{name}: the reply is stored as message {event.reply.id}.")

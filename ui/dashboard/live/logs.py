@@ -3,24 +3,10 @@
 import itertools
 import logging
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-
-from ....agent import (
-    ApprovalNeeded,
-    Failed,
-    Finished,
-    Recalled,
-    Restarted,
-    Started,
-    Step,
-    Stopped,
-    ToolCalled,
-    ToolReturned,
-    Update,
-)
 
 STREAMS = ("agent", "memory", "transport", "recall")
 KEPT_LINES = 500
@@ -35,8 +21,6 @@ _SOURCES: dict[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class LogLine:
-    """One line of a log stream."""
-
     number: int
     time: float
     level: str
@@ -80,34 +64,3 @@ class LogBuffer(logging.Handler):
         finally:
             logger.removeHandler(self)
             logger.setLevel(before)
-
-
-def log_turn(logs: LogBuffer, update: Update, began: float) -> None:
-    """Log a turn's event, in names and numbers only: never what was said."""
-    name = f"Turn {update.run_id}"
-    match event := update.event:
-        case Started():
-            channel = update.channel.partition(":")[0] or "Python"
-            logs.add("agent", f"{name} began in the thread {update.thread}.")
-            logs.add("transport", f"{name} came in through {channel}.")
-        case Recalled():
-            arms = Counter(arm for hit in event.hits for arm in hit.arms)
-            found = "".join(f", {count} by {arm}" for arm, count in arms.most_common())
-            logs.add("recall", f"{name} recalled {len(event.hits)}{found}.")
-        case Step(done=True, path=("recall",)):
-            logs.add("recall", f"{name}: recall took {event.seconds * 1000:,.0f} ms.")
-        case ToolCalled():
-            logs.add("agent", f"{name} called {event.name}.")
-        case ToolReturned(failed=True):
-            logs.add("agent", f"{name}: {event.name} failed.", "warning")
-        case ApprovalNeeded():
-            logs.add("agent", f"{name} waits for approval of {event.approval.tool}.")
-        case Restarted():
-            logs.add("agent", f"{name}: the model broke off and was asked again.", "warning")
-        case Failed(error=Stopped()):
-            logs.add("agent", f"{name} was stopped.")
-        case Failed():
-            logs.add("agent", f"{name} got no reply ({type(event.error).__name__}).", "error")
-        case Finished():
-            logs.add("agent", f"{name} ended after {time.monotonic() - began:.2f} s.")
-            logs.add("memory", f"{name}: the reply is stored as message {event.reply.id}.")

@@ -143,8 +143,6 @@ class DownloadView(LiveView):
 
 
 class LogsView(LiveView):
-    """The four log streams."""
-
     def __init__(self, hub: TurnHub, agents: ServedAgents) -> None:
         super().__init__(hub, "")
         self._agents = agents

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
 
-from ....agent import MAIN, Agent, Attachment, ConfirmationNeeded, Incoming, Preview, Terms
+from ....agent import MAIN, Agent, Attachment, Incoming, Preview, Terms
 from ....agent.messaging.commands import YesNoQuestion, parse_command, run_command
 from ....agent.messaging.outbox import Outbox
 from ....config.errors import InputError
@@ -94,9 +94,8 @@ def _run_command(
 
 
 @router.post("/withdraw")
-def withdraw(hub: CurrentHub, id: FormField) -> FormResult:
-    hub.agent.inbox.withdraw(id)
-    hub.changed()
+def withdraw(agent: CurrentAgent, id: FormField) -> FormResult:
+    agent.inbox.withdraw(id)
     return FormResult("The message is withdrawn.")
 
 
@@ -108,16 +107,14 @@ def warm_up(agent: CurrentAgent) -> FormResult:
 
 
 @router.post("/stop")
-def stop(hub: CurrentHub, thread: str = MAIN) -> FormResult:
-    hub.agent.runs.stop(thread)
-    hub.changed()
+def stop(agent: CurrentAgent, thread: str = MAIN) -> FormResult:
+    agent.runs.stop(thread)
     return FormResult()
 
 
 @router.post("/cancel")
-def cancel(hub: CurrentHub, id: FormField) -> FormResult:
-    hub.agent.runs.cancel(id)
-    hub.changed()
+def cancel(agent: CurrentAgent, id: FormField) -> FormResult:
+    agent.runs.cancel(id)
     return FormResult("The task is cancelled.")
 
 
@@ -130,7 +127,7 @@ def offer_editing(agent: CurrentAgent, id: str) -> HTMLResponse:
 def retry(
     hub: CurrentHub,
     id: FormField,
-    text: Annotated[str | None, Form()] = None,
+    text: FormField = "",
     fork: FormField = "",
     confirmed: FormField = "",
     thread: str = MAIN,
@@ -138,31 +135,25 @@ def retry(
     agent = hub.agent
     if fork:
         thread = agent.threads.fork(thread, unused_name(agent, f"{thread} fork"), id).name
-    again = Incoming(
-        as_typed(text or ""), terms=WEB, replaces=id, confirmed=bool(confirmed or fork)
-    )
-    try:
-        hub.submit(again, thread)
-    except ConfirmationNeeded as needed:
-        return FormResult(ask=f"{needed.leaving.warning} Go on?")
+    again = Incoming(as_typed(text), terms=WEB, replaces=id, confirmed=bool(confirmed or fork))
+    hub.submit(again, thread)
     return FormResult(thread=thread)
 
 
 @router.post("/answer")
 def answer(
-    hub: CurrentHub, id: Annotated[int, Form()], decision: FormField, keep: KeptRows
+    agent: CurrentAgent,
+    id: Annotated[int, Form()],
+    decision: Annotated[Any, Form()],
+    keep: KeptRows,
 ) -> FormResult:
-    choice: Any = decision
-    hub.agent.approvals.submit(id, choice, keep)
-    hub.changed()
+    agent.approvals.submit(id, decision, keep)
     return FormResult()
 
 
 @router.post("/resolve")
-def resolve(hub: CurrentHub, key: FormField, accept: FormField = "") -> FormResult:
-    said = hub.agent.resolve(key, bool(accept))
-    hub.changed()
-    return FormResult(said)
+def resolve(agent: CurrentAgent, key: FormField, accept: FormField = "") -> FormResult:
+    return FormResult(agent.resolve(key, bool(accept)))
 
 
 @router.get("/older")

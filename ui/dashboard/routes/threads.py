@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from ....agent import MAIN, ConfirmationNeeded
-from ..forms import CurrentAgent, CurrentHub, FormField, FormResult, fragment, unused_name
+from ....agent import MAIN
+from ..forms import CurrentAgent, FormField, FormResult, fragment, unused_name
 
 router = APIRouter(prefix="/ui")
 
@@ -17,8 +17,8 @@ def offer_new(agent: CurrentAgent) -> HTMLResponse:
 
 
 @router.post("/threads/new")
-def create(hub: CurrentHub, name: FormField = "") -> FormResult:
-    return FormResult(thread=hub.agent.threads.create(name).name)
+def create(agent: CurrentAgent, name: FormField = "") -> FormResult:
+    return FormResult(thread=agent.threads.create(name).name)
 
 
 @router.post("/threads/fork")
@@ -43,12 +43,8 @@ def read_branch(agent: CurrentAgent, id: str) -> HTMLResponse:
 
 
 @router.post("/threads/restore")
-def restore(hub: CurrentHub, id: FormField, confirmed: FormField = "") -> FormResult:
-    try:
-        hub.agent.threads.restore(id, confirmed=bool(confirmed))
-    except ConfirmationNeeded as needed:
-        return FormResult(ask=f"{needed.leaving.warning} Go on?")
-    hub.changed()
+def restore(agent: CurrentAgent, id: FormField, confirmed: FormField = "") -> FormResult:
+    agent.threads.restore(id, confirmed=bool(confirmed))
     return FormResult("It is restored.")
 
 
@@ -58,9 +54,8 @@ def rename(agent: CurrentAgent, name: FormField = "", thread: str = MAIN) -> For
 
 
 @router.post("/threads/delete")
-def delete(hub: CurrentHub, thread: str = MAIN) -> FormResult:
-    hub.agent.threads.delete(thread)
-    hub.changed()
+def delete(agent: CurrentAgent, thread: str = MAIN) -> FormResult:
+    agent.threads.delete(thread)
     return FormResult(f"{thread} is deleted.", thread=MAIN)
 
 

@@ -55,8 +55,7 @@ def _build_checkpoints(page: TabPage) -> None:
     def show_older(event: gr.EventData, request: gr.Request) -> str:
         return show(request, event.before)
 
-    view = page.view(show)
-    view.click(show_older, None, view, show_progress="hidden")
+    page.view(show, press=show_older)
 
 
 def _build_prompt(page: TabPage) -> None:
@@ -73,8 +72,7 @@ def _build_prompt(page: TabPage) -> None:
     def show_other(event: gr.EventData, request: gr.Request) -> str:
         return show(request, event.at)
 
-    view = page.view(show)
-    view.click(show_other, None, view, show_progress="hidden")
+    page.view(show, press=show_other)
 
 
 def _build_recall(page: TabPage) -> None:

@@ -126,11 +126,8 @@ def _at_stable_paths(agent: Agent, files: list[str]) -> Iterator[list[Path]]:
                 place.replace(file)
 
 
-def _progress_to(bar: gr.Progress) -> Callable[[str, int, int], None]:
-    def show(stage: str, done: int, total: int) -> None:
-        bar(done / (total or 1), stage)
-
-    return show
+def _progress_to(bar: gr.Progress) -> Callable[[str, int, int], Any]:
+    return lambda stage, done, total: bar(done / (total or 1), stage)
 
 
 def _without_folder(agent: Agent, text: str) -> str:

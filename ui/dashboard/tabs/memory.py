@@ -47,8 +47,7 @@ def _build_status(page: TabPage) -> None:
         gr.Info("It is being tried again.")
         return show(request)
 
-    view = page.view(show)
-    view.click(press, None, view, show_progress="hidden")
+    page.view(show, press=press)
 
 
 def _status_cards(agent: Agent) -> Markup:
@@ -132,9 +131,7 @@ def _build_entities(page: TabPage) -> None:
 
     with gr.Row(elem_classes="et-controls"):
         name = gr.Textbox(label="Find", placeholder="A person, a place or a thing", max_lines=1)
-    view = page.view(show, [name])
-    name.submit(show, name, view)
-    view.click(follow, None, view, show_progress="hidden")
+    name.submit(show, name, page.view(show, [name], follow))
 
 
 def _entity_page(entity_id: str, listed: list, agent: Agent) -> str:

@@ -53,8 +53,7 @@ def build(page: TabPage) -> None:
         page.agent(request).background.allow_more()
         return show_budget(request)
 
-    budget = page.view(show_budget)
-    budget.click(allow_more, None, budget, show_progress="hidden")
+    page.view(show_budget, press=allow_more)
     spans = [("Week", 7), ("Month", 30), ("Quarter", 90), ("Year", 365)]
     span = gr.Radio(spans, value=30, label="Time span", container=False)
     span.input(show, span, page.view(show, [span]), show_progress="hidden")

@@ -1,9 +1,8 @@
 """The Workspace tab: the files that the agent uses, their history, and its proposed changes."""
 
-from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import gradio as gr
 
@@ -28,32 +27,20 @@ Opened = tuple[str, str]
 """The open file's path, and its text when it was read."""
 
 
-class Refresh(NamedTuple):
-    """What to run when a section is shown."""
-
-    function: Callable[..., Any]
-    outputs: Any
-    inputs: Sequence[Any] = ()
-
-
 def build(page: TabPage) -> None:
-    sections = {
-        "Files": _build_editor,
-        "Uncommitted": _build_uncommitted,
-        "Commits": _build_commits,
-        "Changes to the agent": _build_changes,
-    }
     with gr.Tabs():
-        for title, build_section in sections.items():
-            with gr.Tab(title) as section:
-                refresh, outputs, inputs = build_section(page)
-                section.select(refresh, inputs, outputs, show_progress="hidden")
-                # Git would start the sandbox, so its sections wait until they are chosen.
-                if build_section in (_build_editor, _build_changes):
-                    page.on_open(refresh, outputs, inputs, shows_memory=False)
+        with gr.Tab("Files") as section:
+            _build_editor(page, section)
+        # Git would start the sandbox, so its sections are not filled when the tab opens.
+        with gr.Tab("Uncommitted") as section:
+            _build_uncommitted(page, section)
+        with gr.Tab("Commits") as section:
+            _build_commits(page, section)
+        with gr.Tab("Changes to the agent") as section:
+            _build_changes(page, section)
 
 
-def _build_editor(page: TabPage) -> Refresh:
+def _build_editor(page: TabPage, section: gr.Tab) -> None:
     opened = gr.State(("", ""))
     with gr.Row():
         with gr.Column(scale=1, min_width=220):
@@ -99,7 +86,7 @@ def _build_editor(page: TabPage) -> Refresh:
     save_button.click(save, [path, text, opened], everything, show_progress="hidden")
     asking = "(name) => [name, !!name && confirm(`Delete ${name}?`)]"
     delete_button.click(delete, [path, agreed], everything, js=asking, show_progress="hidden")
-    return Refresh(refresh, tree, [opened])
+    gr.on([section.select, page.tab.select], refresh, opened, tree, show_progress="hidden")
 
 
 def _save(workspace: Workspace, path: str, text: str, opened: Opened) -> str:
@@ -135,7 +122,7 @@ def _tree(workspace: Workspace, current: str) -> Markup:
     return render("file_tree", tree=tree, current=current, is_cut=len(entries) > LISTED)
 
 
-def _build_uncommitted(page: TabPage) -> Refresh:
+def _build_uncommitted(page: TabPage, section: gr.Tab) -> None:
     with gr.Row(elem_classes="et-controls"):
         message = gr.Textbox(label="Commit message", max_lines=1, scale=4)
         commit_button = gr.Button("Commit all", variant="primary", scale=0, min_width=130)
@@ -155,10 +142,10 @@ def _build_uncommitted(page: TabPage) -> Refresh:
         return "", refresh(request)
 
     gr.on([commit_button.click, message.submit], commit, message, [message, panel])
-    return Refresh(refresh, panel)
+    section.select(refresh, None, panel, show_progress="hidden")
 
 
-def _build_commits(page: TabPage) -> Refresh:
+def _build_commits(page: TabPage, section: gr.Tab) -> None:
     panel = page.panel()
 
     def listing(request: gr.Request, shown: str = "") -> Markup:
@@ -181,10 +168,10 @@ def _build_commits(page: TabPage) -> Refresh:
         return listing(request, event.id)
 
     panel.click(show, None, panel, show_progress="hidden")
-    return Refresh(listing, panel)
+    section.select(listing, None, panel, show_progress="hidden")
 
 
-def _build_changes(page: TabPage) -> Refresh:
+def _build_changes(page: TabPage, section: gr.Tab) -> None:
     panel = page.panel()
 
     def refresh(request: gr.Request) -> Markup:
@@ -202,7 +189,7 @@ def _build_changes(page: TabPage) -> Refresh:
         return refresh(request)
 
     panel.click(decide, None, panel, show_progress="hidden")
-    return Refresh(refresh, panel)
+    gr.on([section.select, page.tab.select], refresh, None, panel, show_progress="hidden")
 
 
 def _change_card(change: Change, can_revert: bool) -> Markup:
