@@ -27,8 +27,6 @@ _UNSEEN = "Earlier in the chat that the owner has open, and that this message co
 
 @dataclass(frozen=True)
 class ChatLine:
-    """A message in a client's history."""
-
     role: Literal["user", "assistant"]
     text: str
 
@@ -56,11 +54,7 @@ class ClientChats:
     async def ask_plainly(self, messages: Sequence[Wire]) -> Answer:
         """The fast model's answer, with no memory, no tools, and nothing stored."""
         model = await self._agent.models.background("client")
-
-        async def ask() -> Answer:
-            return await model.ask(Request(messages))
-
-        result, cancel = self._agent.loop.start(ask())
+        result, cancel = self._agent.loop.start(model.ask(Request(messages)))
         try:
             return await asyncio.wrap_future(result)
         finally:

@@ -34,8 +34,6 @@ Watcher = Callable[[Update], object]
 
 
 class Feed:
-    """Passes each update to every watcher."""
-
     def __init__(self) -> None:
         self._watchers: dict[object, tuple[Watcher, bool]] = {}
 

@@ -75,8 +75,6 @@ class Enclosure:
 
 
 class Inspection(Feature):
-    """Read-only views of an agent's insides, for the dashboard and the command line."""
-
     def __init__(self, memory: Memory, runner: Runner, checkpoints: LazyCheckpoints) -> None:
         self._memory, self._record, self._runner = memory, memory.record, runner
         self._checkpoints = checkpoints
@@ -97,9 +95,8 @@ class Inspection(Feature):
 
     def items(self, ids: Iterable[str | int]) -> list[Hit]:
         """Those of the items that have not been erased."""
-        memory = self._memory
-        with memory.record.read() as db:
-            return as_hits(db, [parse_id(str(each)) for each in ids], memory.zone)
+        with self._record.read() as db:
+            return as_hits(db, [parse_id(str(each)) for each in ids], self._memory.zone)
 
     def mishaps(self, reply: Message) -> dict[str, journal.State]:
         """Its calls that were refused, failed or are in doubt, by the ids of their results."""

@@ -8,7 +8,7 @@ from ..config.errors import InputError
 from ..config.event_loop import EventLoopThread
 from ..memory.memory import Memory
 from ..record import old_branches, threads, turns
-from ..record.items import PRIVATE, parse_id
+from ..record.items import parse_id
 from ..record.messages import Message, replies_after
 from ..record.old_branches import Leaving, OldBranch
 from ..record.runs import ledger
@@ -22,10 +22,7 @@ from .runner.runs import Runs
 
 
 class ThreadManager:
-    """Lists, forks, restores and deletes threads.
-
-    A message is named by its id, or by the id it was imported with.
-    """
+    """Manages threads. A message is named by its id, or by the id it was imported with."""
 
     def __init__(
         self,
@@ -38,25 +35,15 @@ class ThreadManager:
     ) -> None:
         self._memory, self._record, self._threads = memory, memory.record, memory.threads
         self._loop, self._inbox, self._runner, self._runs = loop, inbox, runner, runs
-        self._after_erase = after_erase
+        self._after_erase, self.message = after_erase, memory.message
+        self.get, self.ensure = memory.threads.get, memory.threads.ensure
+        self.create, self.rename = memory.threads.create, memory.threads.rename
 
     def all(self) -> list[Thread]:
         """The most recently used first. The threads of tasks and subagents are left out."""
         with self._record.read() as db:
             inner = ledger.child_threads(db)
         return [thread for thread in self._threads.all() if thread.id not in inner]
-
-    def get(self, name: str) -> Thread:
-        return self._threads.get(name)
-
-    def ensure(self, name: str, audience: str = PRIVATE) -> Thread:
-        return self._threads.ensure(name, audience)
-
-    def create(self, name: str) -> Thread:
-        return self._threads.create(name)
-
-    def rename(self, name: str, new_name: str) -> Thread:
-        return self._threads.rename(name, new_name)
 
     def fork(self, name: str, new_name: str, at: str | None = None) -> Thread:
         """Branch off after the turn of the message `at`; by default, after the last."""
@@ -66,7 +53,7 @@ class ThreadManager:
         self, name: str = MAIN, limit: int = 50, before: str | None = None
     ) -> list[Message]:
         """The last messages, oldest first. The first one's id, as `before`, turns the page."""
-        thread_id = self._threads.get(name).id
+        thread_id = self.get(name).id
         with self._record.read() as db:
             found = old_branches.history_under_retry(db, thread_id, limit, before)
         if found is None:
@@ -75,12 +62,12 @@ class ThreadManager:
 
     def branches(self, name: str = MAIN, limit: int = 50) -> list[OldBranch]:
         """What retries and edits have set aside in the thread, the newest first."""
-        thread = self._threads.get(name)
+        thread = self.get(name)
         with self._record.read() as db:
             return old_branches.of_thread(db, thread, limit)
 
     def has_branches(self, name: str = MAIN) -> bool:
-        thread = self._threads.get(name)
+        thread = self.get(name)
         with self._record.read() as db:
             return old_branches.any_in(db, thread.id)
 
@@ -108,12 +95,9 @@ class ThreadManager:
         self._runner.lifecycle.reindex(back)
         return restored
 
-    def message(self, message_id: int | str) -> Message:
-        return self._memory.message(message_id)
-
     def last_owner_message(self, name: str = MAIN) -> str:
         """The id of the message that a retry answers again."""
-        thread = self._threads.get(name)
+        thread = self.get(name)
         with self._record.read() as db:
             return str(old_branches.retried_message(db, thread, None).id)
 
@@ -136,7 +120,7 @@ class ThreadManager:
 
     def delete(self, name: str) -> int:
         """Stop its turns, erase its messages, and say how many. Its forks stay whole."""
-        thread = self._threads.get(name)
+        thread = self.get(name)
 
         for waiting in self._inbox.waiting(thread.name):
             with suppress(InputError):  # Its turn has just begun.
@@ -153,7 +137,7 @@ class ThreadManager:
 
     def trace(self, name: str = MAIN, at: str | None = None) -> TurnTrace:
         """What the prompts of a recent turn were made of. `at` is its message or its reply."""
-        thread, message_id = self._threads.get(name), self._resolve(name, at)
+        thread, message_id = self.get(name), self._resolve(name, at)
         if trace := self._memory.traces.of_turn(thread.id, message_id):
             return trace
         raise InputError(

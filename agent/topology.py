@@ -8,8 +8,6 @@ START, END = "__start__", "__end__"
 
 @dataclass(frozen=True)
 class Edge:
-    """An arrow between two nodes."""
-
     source: str
     target: str
     conditional: bool
@@ -17,8 +15,6 @@ class Edge:
 
 @dataclass(frozen=True)
 class Drawing:
-    """A graph's nodes and edges."""
-
     nodes: "dict[str, Drawing | None]"
     """Each node, with its subgraph if it is one. `START` and `END` are among them."""
     edges: list[Edge]

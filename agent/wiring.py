@@ -42,7 +42,6 @@ from .job_handlers import MemoryJobs
 from .messaging.channels import Channels
 from .messaging.inbox import Inbox
 from .runner.approvals import Approvals
-from .runner.attachments import AttachmentReader
 from .runner.intake import Intake
 from .runner.lifecycle import TurnLifecycle
 from .runner.runner import Runner
@@ -140,17 +139,17 @@ def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
     @_once
     def services() -> "Services":
         from ..nodes.services import Services
-        from .runner.tool_host import HostParts, ToolHost
+        from .runner.tool_host import ToolHost
 
         listen = inbox.next_from_owner
-        host = HostParts(memory, hooks, runner, runs, listen, eraser.preview, eraser.forget)
+        host = partial(ToolHost, memory, hooks, runner, runs, listen, eraser.preview, eraser.forget)
         return Services(
             memory,
             models.load(),
             hooks,
             worker.wake,
             toolbox(),
-            partial(ToolHost, host),
+            host,
             lambda: (feature.prompt() for feature in features.values()),
             after_turn,
         )
@@ -164,7 +163,7 @@ def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
             feature.after_turn(run)
 
     images = ImageStore(home.attachments, record)
-    intake = Intake(record, AttachmentReader(config.current, models, images.keep, memory.usage))
+    intake = Intake(record, config.current, models, images.keep, memory.usage)
     lifecycle = TurnLifecycle(memory, services, checkpoints, worker.request)
     runner = Runner(settings, record, hooks, feed, intake, lifecycle, before_turn)
     runs = Runs(record, loop, runner)

@@ -1,19 +1,21 @@
 """The topologies: what happens in a turn, and in what order."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from langgraph.graph import START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 
 from ..config.errors import SettingsError
 from ..config.plugins import resolve
 from ..config.settings import Settings
+from ..nodes.act.model import model
+from ..nodes.act.tools import pause, take_on, tools
 from ..nodes.compress import compress
 from ..nodes.personality_inject import personality_inject
 from ..nodes.post_process import post_process
 from ..nodes.services import Services
 from ..nodes.state import TurnState
-from .act import act_graph, work_graph
 from .recall import recall_graph
 
 TurnBuilder = StateGraph[TurnState, Services, TurnState, TurnState]
@@ -55,6 +57,26 @@ def chain(nodes: Nodes, *names: str) -> TurnBuilder:
     """The named nodes, one after another. Recall is left out if it is switched off."""
     steps = [(name, nodes[name]) for name in names if nodes[name] is not None]
     return StateGraph(TurnState, Services).add_sequence(steps).add_edge(START, steps[0][0])
+
+
+def _after_model(state: TurnState) -> Literal["tools", "__end__"]:
+    return "tools" if state["head"] == state["message"] else "__end__"
+
+
+def _loop() -> Any:
+    """model ⇄ tools, for a chat turn and for long work."""
+    graph = StateGraph(TurnState, Services).add_node(model).add_node(tools)
+    return graph.add_conditional_edges("model", _after_model)
+
+
+def act_graph() -> CompiledStateGraph:
+    return _loop().add_edge(START, "model").add_edge("tools", "model").compile(name="act")
+
+
+def work_graph() -> CompiledStateGraph:
+    graph = _loop().add_node(take_on).add_node(pause)
+    graph.add_edge(START, "take_on").add_edge("take_on", "model")
+    return graph.add_edge("tools", "pause").add_edge("pause", "model").compile(name="work")
 
 
 def nodes_of(settings: Settings) -> Nodes:

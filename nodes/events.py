@@ -13,8 +13,6 @@ from ..record.runs.approvals import Approval
 
 @dataclass(frozen=True)
 class Reply:
-    """What the agent said to a message."""
-
     text: str
     id: str
     message_id: str
@@ -36,8 +34,6 @@ class Started:
 
 @dataclass(frozen=True)
 class Recalled:
-    """What recall found for the prompt."""
-
     hits: list[Hit]
     failed_arms: dict[str, str]
     """The search arms that could not answer, each with the cause."""
@@ -52,8 +48,6 @@ class Text:
 
 @dataclass(frozen=True)
 class Reasoning:
-    """The next piece of the model's reasoning."""
-
     text: str
 
 
@@ -67,8 +61,6 @@ class Restarted:
 
 @dataclass(frozen=True)
 class ToolCalled:
-    """A tool call begins."""
-
     id: str
     name: str
     arguments: str
@@ -76,8 +68,6 @@ class ToolCalled:
 
 @dataclass(frozen=True)
 class ToolReturned:
-    """A tool call has its result."""
-
     id: str
     name: str
     result: str
@@ -86,8 +76,6 @@ class ToolReturned:
 
 @dataclass(frozen=True)
 class ApprovalNeeded:
-    """A tool call waits for the owner's answer."""
-
     approval: Approval
 
 

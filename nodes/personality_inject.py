@@ -4,6 +4,7 @@ from langgraph.runtime import Runtime
 
 from ..memory.personalities import COMMON
 from ..models.tokens import head_within
+from ..record.items import PRIVATE
 from .events import Notice
 from .services import Services
 from .state import TurnState, TurnUpdate
@@ -12,7 +13,7 @@ from .state import TurnState, TurnUpdate
 def personality_inject(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     """Load `common` and the thread's own personality from their files, and list the others."""
     services = runtime.context
-    if not services.has_personalities(state):
+    if not services.settings.memory.personalities or state["audience"] != PRIVATE:
         return {}
     found = services.memory.personalities.all()
     loaded = [found[name] for name in (COMMON, *state["personalities"]) if name in found]

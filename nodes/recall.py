@@ -33,7 +33,8 @@ class RecallState(TurnState):
 def plan(state: RecallState, runtime: Runtime[Services]) -> Update:
     """Read the message for names, dates and terms."""
     update: Any = {"asked_at": time.time(), "scope": asdict(runtime.context.scope(state))}
-    _plan(state | update, runtime.context)
+    runtime.context.queries.pop(state["message"], None)
+    _query(state | update, runtime.context)
     return update
 
 
@@ -74,13 +75,9 @@ def fit(state: RecallState, runtime: Runtime[Services]) -> TurnUpdate:
 
 def _query(state: RecallState, services: Services) -> Query:
     """The turn's plan. A turn that is resumed in another process plans again."""
-    if planned := services.queries.get(state["message"]):
-        return planned
-    return _plan(state, services)
-
-
-def _plan(state: RecallState, services: Services) -> Query:
-    text, now = services.message(state).text or "", datetime.fromtimestamp(state["asked_at"], UTC)
-    planned = services.memory.search.plan(text, now, Scope(**state["scope"]))
-    services.queries[state["message"]] = planned
-    return planned
+    if not (query := services.queries.get(state["message"])):
+        text = services.message(state).text or ""
+        now = datetime.fromtimestamp(state["asked_at"], UTC)
+        query = services.memory.search.plan(text, now, Scope(**state["scope"]))
+        services.queries[state["message"]] = query
+    return query

@@ -44,8 +44,6 @@ class CallInfo:
 
 @dataclass
 class Services:
-    """The memory, models and tools of one agent, and what nodes commonly ask of them."""
-
     memory: Memory
     models: Models
     hooks: Hooks
@@ -91,9 +89,6 @@ class Services:
             kept[text] = text if head == text else head.rpartition("\n")[0]
             room -= count_tokens(kept[text])
         return [replace(each, text=kept[each.text]) for each in whole if kept[each.text]]
-
-    def has_personalities(self, state: TurnState) -> bool:
-        return self.settings.memory.personalities and state["audience"] == PRIVATE
 
     def message(self, state: TurnState) -> Item:
         """The message that began the turn."""

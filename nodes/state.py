@@ -21,8 +21,6 @@ class TurnUpdate(TypedDict, total=False):
 
 
 class TurnState(TypedDict):
-    """What the nodes of a turn read."""
-
     thread: int
     audience: str
     message: int

@@ -32,8 +32,6 @@ _NEED_A_ROUND = ("tools", "pause")
 
 
 class ChatState(TurnState):
-    """A turn's state, with plain `messages`."""
-
     messages: Messages
     record: NotRequired[str]
     """Tells homes apart, since a checkpoint may outlive the one that its ids belong to."""
@@ -64,19 +62,17 @@ class TurnNodes:
 
     def begin(self, state: ChatState, config: RunnableConfig) -> dict[str, Any]:
         """Store the last message as the owner's, in the thread that `thread_id` names."""
-        text = last_said(state)
-        self._loop.run(self._before(name := self.thread_name(config), text))
+        text, name = last_said(state), self.thread_name(config)
+        self._loop.run(self._hooks.run(HookCall("before_turn", name, text)))
+        self._loop.run(self._prepare())
         if state.get("record") == self._record_mark:
             self._lifecycle.abandon(state["message"], "failed")  # If it never reached `finish`.
             thread = _thread_after(self._memory, state["thread"], state["head"], name)
         else:
             thread = self.first_thread(name)
         cleared = {key: empty for key, empty in _OF_ONE_TURN.items() if key in state}
-        return {
-            **cleared,
-            **self._lifecycle.begin_hosted(thread.id, text),
-            "record": self._record_mark,
-        }
+        begun = self._lifecycle.begin_hosted(thread.id, text)
+        return {**cleared, **begun, "record": self._record_mark}
 
     def prompt(self, state: ChatState) -> list[Wire]:
         """What `act` would send, for a model of your own: history, memories and the message."""
@@ -86,16 +82,14 @@ class TurnNodes:
     def finish(self, state: ChatState) -> dict[str, Any]:
         """Add the agent's reply to `messages` or, if your own node put one there, store that."""
         last, update = state["messages"][-1], {}
-        is_theirs = state["head"] == state["message"]
-        if is_theirs:
+        closing: Any = {**state}
+        if is_theirs := state["head"] == state["message"]:
             if not isinstance(last, AIMessage):
                 self._lifecycle.abandon(state["message"], "failed")
                 raise InputError("The graph reached `finish` with no reply.").with_outcome(SAVED)
             update = self._restart_if_over(state)
-            update |= self.services.reply({**state, **update}, checked_message(last.text))  # pyright: ignore[reportArgumentType]
-        closing: Any = {**state, **update}
-        if is_theirs:
-            self["post_process"].invoke(closing)
+            update |= self.services.reply(closing | update, checked_message(last.text))
+            self["post_process"].invoke(closing := closing | update)
         reply = self._lifecycle.finish(None, closing)
         self._loop.run(self._hooks.run(HookCall("after_turn", reply.thread, reply.text)))
         return update if is_theirs else {"messages": [AIMessage(reply.text)]}
@@ -141,13 +135,8 @@ class TurnNodes:
         if thread.head_id != run.id:
             thread = _thread_after(self._memory, thread.id, message.parent_id, run.thread)
         begun = self._lifecycle.begin_hosted(thread.id, message.text)
-        return {key: begun[key] for key in ("thread", "message", "head", "erasures")} | {
-            "rounds": []
-        }
-
-    async def _before(self, thread: str, text: str) -> None:
-        await self._hooks.run(HookCall("before_turn", thread, text))
-        await self._prepare()
+        ids = {key: begun[key] for key in ("thread", "message", "head", "erasures")}
+        return {**ids, "rounds": []}
 
 
 def last_said(state: Any) -> str:

@@ -80,8 +80,7 @@ class Inbox(Feature):
         with self._record.read() as db:
             rows = submissions.waiting(db)
             void = [r.id for r in rows if mark in load(db, r.id, with_files=False)[0].marks]
-        for submission_id in void:
-            self._drop(submission_id)
+        self._drop(*void)
 
     async def receive(
         self,
@@ -167,15 +166,11 @@ class Inbox(Feature):
                     plan.copies[f"{_COPY}{row.id}"] = f"a message that waits for its turn: {said}"
 
     def erase(self, intent: Intent) -> None:
-        for key in intent.copies:
-            if key.startswith(_COPY):
-                self._drop(int(key.removeprefix(_COPY)))
+        self._drop(*(int(k.removeprefix(_COPY)) for k in intent.copies if k.startswith(_COPY)))
 
     def after_erase(self) -> None:
         """Withdraw what waits in a thread that is gone."""
-        if gone := [row.id for row in self._rows() if not row.thread]:
-            with self._record.write() as db:
-                submissions.withdraw(db, gone)
+        self._drop(*(row.id for row in self._rows() if not row.thread))
 
     @staticmethod
     def clone(source: Home, copy: Home) -> None:
@@ -269,9 +264,8 @@ class Inbox(Feature):
 
         def relay(event: Event) -> None:
             nonlocal is_driven
-            if isinstance(event, Started):
-                is_driven = True
-            elif isinstance(event, Finished) and not is_driven:
+            is_driven = is_driven or isinstance(event, Started)
+            if isinstance(event, Finished) and not is_driven:
                 emit(Text(event.reply.text))
             emit(event)
 
@@ -336,9 +330,10 @@ class Inbox(Feature):
         with self._record.read() as db:
             return submissions.waiting(db)
 
-    def _drop(self, submission_id: int) -> None:
-        with self._record.write() as db:
-            submissions.withdraw(db, [submission_id])
+    def _drop(self, *ids: int) -> None:
+        if ids:
+            with self._record.write() as db:
+                submissions.withdraw(db, ids)
 
 
 def _agreed(db: Connection, thread_id: int, retry: Retry, confirmed: bool) -> Retry:

@@ -21,8 +21,6 @@ Keep = Sequence[str] | None
 
 
 class Approvals:
-    """Lists the tool calls that wait for the owner, and resumes a turn with their answer."""
-
     def __init__(self, record: Record, loop: EventLoopThread, runner: Runner, runs: Runs) -> None:
         self._record, self._loop, self._runner, self._runs = record, loop, runner, runs
 

@@ -1,13 +1,22 @@
 """An `Incoming` as it is kept in the record while it waits, and as it opens a run."""
 
 import asyncio
-from collections.abc import Iterator
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from sqlalchemy import Connection
 
-from ...config.limits import checked_name, storable
+from ...config.errors import EverthreadError, InputError, one_line
+from ...config.limits import NAME_CHARS, checked_name, storable
+from ...config.settings import Settings
+from ...memory.background_model import LazyModels
+from ...memory.documents.loaders import Page, drafts_of, pages_in
+from ...models.speech import is_recording, transcribe
+from ...models.subprocess_worker import SubprocessWorker
 from ...record import submissions, threads, turns
 from ...record.database import Record
 from ...record.details import DocumentDetail
@@ -20,7 +29,20 @@ from ...record.storing import Draft
 from ...record.submissions import SubmissionRow
 from ...record.threads import Thread
 from ...record.turns import Opening, Retry, checked_message
-from .attachments import ATTACHMENT_BYTES, ATTACHMENTS, AttachmentReader
+from ...record.usage import UsageLedger
+from ...tools.images.store import is_image
+from ...tools.images.vision import describe, uses_main_model
+
+log = logging.getLogger(__name__)
+
+ATTACHMENTS = 10
+ATTACHMENT_BYTES = 50_000_000
+READING_SECONDS = 120
+
+# One child process for all agents, since a parser may crash or hang on a file.
+_parser = SubprocessWorker()
+
+_Content = tuple[str, list[Draft]]
 
 _SPEAKER_CHARS = 200
 _ORIGINS: dict[Driver, Origin] = {"owner": "owner", "job": "agent", "other": "other"}
@@ -118,14 +140,18 @@ class DueSubmission:
         return self.run.status in ("running", "failed") and not self.known.replaced
 
 
+@dataclass(frozen=True)
 class Intake:
     """Turns a submission into the message that opens a run, with its attachments read."""
 
-    def __init__(self, record: Record, attachments: AttachmentReader) -> None:
-        self._record, self._attachments = record, attachments
+    record: Record
+    settings: Callable[[], Settings]
+    models: LazyModels
+    keep_image: Callable[[bytes], Path]
+    usage: UsageLedger
 
     def load(self, row: SubmissionRow) -> DueSubmission:
-        with self._record.read() as db:
+        with self.record.read() as db:
             thread, known = threads.by_id(db, row.thread_id), turns.keyed(db, row.key)
             incoming, retry = load(db, row.id)
             run = ledger.find(db, known.id) if known else None
@@ -136,7 +162,7 @@ class Intake:
         if due.known:  # Its attachments are stored already, and what it replaces is replaced.
             incoming, retry = Incoming(due.known.text or _NO_TEXT, terms=incoming.terms), None
         enclosures = [_enclosure(each) for each in incoming.quoted if each.text.strip()]
-        spoken, attached = await self._attachments.read(incoming.attachments, due.thread.audience)
+        spoken, attached = await self._read_files(incoming.attachments, due.thread.audience)
         text = "\n".join(filter(None, (incoming.text, spoken)))
         if not (text or retry):
             text = _NO_TEXT
@@ -153,7 +179,7 @@ class Intake:
 
     def store(self, row: SubmissionRow, said: Item | Opening) -> Item:
         """End the submission's wait without a turn."""
-        with self._record.write() as db:
+        with self.record.write() as db:
             if isinstance(said, Opening):
                 said = turns.store_message(db, row.thread_id, said)
             submissions.mark_stored(db, row.id, said.id)
@@ -165,6 +191,60 @@ class Intake:
         if due.known or due.retry or due.incoming.terms.driver != "owner":
             return None
         return (await asyncio.to_thread(self.store, row, await self.opening_of(due))).text
+
+    async def _read_files(self, attachments: Sequence[Attachment], audience: str) -> _Content:
+        """The sender's own words in the attachments, and the enclosures to store with the message.
+
+        One that cannot be read becomes a note that says why, and the rest of the message goes on.
+        """
+        taken = await asyncio.gather(*(self._read_file(each) for each in attachments[:ATTACHMENTS]))
+        drafts = [draft for _, made in taken for draft in made]
+        if (extra := len(attachments) - ATTACHMENTS) > 0:
+            drafts.append(_note(f"Only {ATTACHMENTS} attachments are read; {extra} more were not."))
+        words = "\n\n".join(said for said, _ in taken if said)
+        return words, [replace(draft, audience=audience) for draft in drafts]
+
+    async def _read_file(self, attachment: Attachment) -> _Content:
+        last_part = re.split(r"[/\\]", storable(attachment.name))[-1]
+        name, data = " ".join(last_part.split())[-NAME_CHARS:] or "attachment", attachment.data
+        try:
+            if len(data) > ATTACHMENT_BYTES:
+                raise InputError(f"It is larger than {ATTACHMENT_BYTES // 10**6} MB.")
+            if is_image(data):
+                return "", [await self._image(name, data)]
+            if is_recording(data):
+                if not (said := await transcribe(self.settings(), data, name)):
+                    raise InputError("No speech was heard in it.")
+                if not attachment.forwarded:
+                    return said, []
+                pages = [Page(None, f"A recording of someone else, who says: {said}")]
+            else:
+                pages = await _parser.call(pages_in, name, data, seconds=READING_SECONDS)
+            return "", await asyncio.to_thread(drafts_of, name, pages)
+        except Exception as error:  # Whatever is in a file, the messages behind it must not wait.
+            log.warning("An attachment could not be read.")
+            log.debug("Its traceback:", exc_info=True)
+            return "", [_note(f"The attachment {name} could not be read. {one_line(error, 500)}")]
+
+    async def _image(self, name: str, data: bytes) -> Draft:
+        settings, main = self.settings(), (await self.models.get()).main
+        path = await asyncio.to_thread(self.keep_image, data)
+        detail = DocumentDetail(file=name, kept=path.name)
+        try:
+            shows = await describe(path, settings, main, self.usage)
+        except EverthreadError as error:
+            log.warning("An image could not be described. %s", error)
+            shows = f"It could not be looked at: {error}"
+        else:
+            if uses_main_model(settings):
+                detail = replace(detail, image=path.name)
+        return Draft(
+            "document", f"An image, kept as {path.name}. {shows}", "external", detail=detail
+        )
+
+
+def _note(text: str) -> Draft:
+    return Draft("enclosure", text, "external")
 
 
 def _enclosure(quoted: Quoted) -> Draft:

@@ -84,7 +84,10 @@ class TurnLifecycle:
     def begin(self, run: Run, emit: Emit) -> TurnState:
         """The state that the run's graph starts from."""
         if self.services().models.main.is_local:
-            self._say_once_that_the_model_is_weak(emit)
+            with self._record.write() as db:
+                if not get_property(db, "weak_model_notice"):
+                    set_property(db, "weak_model_notice", "given")
+                    emit(Notice(_WEAK_MODEL.format(name=self._memory.settings.local_model.name)))
         carried = self.checkpoints.load().open_turn(run.id, self._before(run.id))
         with self._record.read() as db:
             erasures = erasures_so_far(db)
@@ -231,12 +234,6 @@ class TurnLifecycle:
                 branch = Branch.ending_at(db, parent_id)
                 earlier = branch.messages(db, branch.length - _LOOK_BACK, branch.length - 1)
             yield from (each.id for each in reversed(earlier))
-
-    def _say_once_that_the_model_is_weak(self, emit: Emit) -> None:
-        with self._record.write() as db:
-            if not get_property(db, "weak_model_notice"):
-                set_property(db, "weak_model_notice", "given")
-                emit(Notice(_WEAK_MODEL.format(name=self._memory.settings.local_model.name)))
 
 
 def _may_go_on(db: Connection, run: Run) -> bool:

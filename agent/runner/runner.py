@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -77,7 +77,7 @@ class Runner:
         feed: Feed,
         intake: Intake,
         lifecycle: TurnLifecycle,
-        prepare: Callable[[], Awaitable[None]],
+        prepare: Callable[[], Coroutine[None, None, None]],
     ) -> None:
         """`prepare` is awaited before each turn."""
         self._settings, self._record, self._hooks, self._feed = settings, record, hooks, feed

@@ -1,9 +1,9 @@
 """What a running tool call may ask of the agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from ...config.errors import InputError
@@ -12,7 +12,8 @@ from ...memory.erasure.plans import Preview, Target
 from ...memory.memory import Memory
 from ...models.chat import Answer, Request
 from ...models.tiers import Tier
-from ...nodes.events import Event, Listening, Reasoning, Said, outcome_of
+from ...nodes.act.reply import say_in_run
+from ...nodes.events import Event, Listening, Reasoning, outcome_of
 from ...nodes.services import CallInfo
 from ...record import turns
 from ...record.details import MessageDetail
@@ -31,55 +32,44 @@ from .runs import Runs
 _SUBAGENTS_A_CALL = 16
 
 
-@dataclass(frozen=True)
-class HostParts:
-    """The parts of the agent that every `ToolHost` works with."""
+@dataclass
+class ToolHost:
+    """Serves one tool call: it consults models, speaks, starts child runs and forgets."""
 
     memory: Memory
     hooks: Hooks
     runner: Runner
     runs: Runs
     next_from_owner: Callable[[int, Callable[[], None]], Awaitable[str]]
-    preview_forgetting: Callable[[Target], Preview]
-    forget: Callable[[Preview], None]
-
-
-class ToolHost:
-    """Serves one tool call: it consults models, speaks, starts child runs and forgets."""
-
-    def __init__(self, parts: HostParts, info: CallInfo) -> None:
-        self._parts, self._record, self._info = parts, parts.memory.record, info
-        self._children = count()
+    preview_erasure: Callable[[Target], Preview]
+    erase: Callable[[Preview], None]
+    info: CallInfo
+    _children: Iterator[int] = field(default_factory=count)
 
     @property
     def _run(self) -> Run:
-        return self._info.context().run
+        return self.info.context().run
 
     @property
     def context_tokens(self) -> int:
         return self._tier(self._run.terms.tier).context_tokens
 
     def offers(self, tool: str) -> bool:
-        return tool in self._info.offered
+        return tool in self.info.offered
 
     async def consult(self, request: Request, tier: TierName) -> Answer:
-        purpose = await asyncio.to_thread(purpose_of, self._record, self._run)
+        purpose = await asyncio.to_thread(purpose_of, self.memory.record, self._run)
         return await self._tier(tier).complete(request, purpose)
 
     async def hook(self, call: HookCall) -> None:
-        await self._parts.hooks.run(call)
+        await self.hooks.run(call)
 
     async def say(self, text: str) -> None:
-        def store() -> Said:
-            said = turns.from_agent(checked_message(text))
-            with self._record.write() as db:
-                said_id = turns.say_in_run(db, self._run, said)
-            return Said(self._parts.memory.message(said_id))
-
-        self._info.emit(await asyncio.to_thread(store))
+        said = await asyncio.to_thread(say_in_run, self.memory, self._run, checked_message(text))
+        self.info.emit(said)
 
     def think(self, text: str) -> None:
-        self._info.emit(Reasoning(text))
+        self.info.emit(Reasoning(text))
 
     async def next_message(self, seconds: float) -> str | None:
         run = self._run
@@ -87,66 +77,67 @@ class ToolHost:
             raise InputError("Only a turn that the owner began can wait for their next message.")
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                listen = self._parts.next_from_owner
-                return await listen(run.thread_id, lambda: self._info.emit(Listening()))
+                return await self.next_from_owner(
+                    run.thread_id, lambda: self.info.emit(Listening())
+                )
         return None
 
     async def subagent(self, task: str, tier: TierName, tools: list[str] | None) -> str:
         if not self.offers(SUBAGENT.name):
             raise InputError("This run cannot have subagents.")
-        if unknown := set(tools or ()).difference(self._info.offered):
+        if unknown := set(tools or ()).difference(self.info.offered):
             raise InputError(f"You have no tool {', '.join(sorted(unknown))} to pass on.")
         terms = Terms(channel=INSIDE, tier=tier, tools=tools, topology="on-demand")
         child = await asyncio.to_thread(self._begin_child, task, terms, None)
         events: list[Event] = []
         # Not this call's context, or the subagent's graph would join its parent's.
-        work = self._parts.runner.resume(child.id, events.append)
+        work = self.runner.resume(child.id, events.append)
         await asyncio.create_task(work, context=fenced_context())
         reply = outcome_of(events)
-        context = self._info.context()
+        context = self.info.context()
         context.sources.append(int(reply.id))
         context.external |= not await asyncio.to_thread(self._is_trusted, int(reply.id))
         return reply.text
 
     async def start_task(self, task: str, tier: TierName, continues: int | None) -> int:
         def begin() -> Run:
-            if sum(run.is_task for run in self._parts.runs.all(1_000, True)) >= TASKS_AT_ONCE:
+            if sum(run.is_task for run in self.runs.all(1_000, True)) >= TASKS_AT_ONCE:
                 raise InputError(f"{TASKS_AT_ONCE} tasks are under way. Wait, or cancel one.")
             own = self._run.terms
             terms = Terms(channel=own.channel, attended=True, tier=tier, topology=WORK)
             return self._begin_child(task, terms, self._task(continues) if continues else None)
 
         child = await asyncio.to_thread(begin)
-        self._parts.runs.start_in_background(child.id)
+        self.runs.start_in_background(child.id)
         return child.id
 
     async def cancel_task(self, run_id: int) -> None:
-        await self._parts.runs.acancel((await asyncio.to_thread(self._task, run_id)).id)
+        await self.runs.acancel((await asyncio.to_thread(self._task, run_id)).id)
 
     def preview_forgetting(self, ids: list[str], matching: str | None) -> Preview:
-        return self._parts.preview_forgetting(Target(ids, matching, asking=self._run.id))
+        return self.preview_erasure(Target(ids, matching, asking=self._run.id))
 
     async def forget(self, plan: Preview) -> None:
-        await asyncio.to_thread(self._parts.forget, plan)
+        await asyncio.to_thread(self.erase, plan)
 
     def _task(self, run_id: int) -> Run:
-        if not (run := self._parts.runs.get(run_id)).is_task:
+        if not (run := self.runs.get(run_id)).is_task:
             raise InputError(f"There is no task {run_id}.")
         return run
 
     def _tier(self, name: TierName) -> Tier:
-        return getattr(self._info.models, name)
+        return getattr(self.info.models, name)
 
     def _is_trusted(self, message_id: int) -> bool:
-        with self._record.read() as db:
+        with self.memory.record.read() as db:
             return load_item(db, message_id).is_trusted
 
     def _begin_child(self, task: str, terms: Terms, after: Run | None) -> Run:
         """Open a child run, with a job's rights, its parent's taint and its tools at most."""
-        parent, context, record = self._run, self._info.context(), self._record
+        parent, context, record = self._run, self.info.context(), self.memory.record
         if (number := next(self._children)) >= _SUBAGENTS_A_CALL:
             raise InputError(f"One call may have at most {_SUBAGENTS_A_CALL} subagents.")
-        name = f"task-{parent.id}-{self._info.call.number}"
+        name = f"task-{parent.id}-{self.info.call.number}"
         if number:
             name += f"-{number}"
         key = record.keyed_hash(name)
@@ -159,5 +150,5 @@ class ToolHost:
         message = Draft("message", checked_message(task), "external" if tainted else "agent")
         message.role, message.speaker, message.detail = "other", "Task", MessageDetail(task=True)
         message.import_key, message.derived_from, message.tainted = key, [parent.id], tainted
-        thread = self._parts.memory.threads.ensure(after.thread if after else name, parent.audience)
+        thread = self.memory.threads.ensure(after.thread if after else name, parent.audience)
         return turns.open_run(record, thread.id, Opening(message, terms, parent_id=parent.id))

@@ -29,8 +29,6 @@ class Written:
 
 @dataclass(frozen=True)
 class WrittenLog:
-    """The observation log as prompt text."""
-
     text: str
     tokens: int
     through: int
@@ -63,8 +61,6 @@ def as_outside(item: Item, text: str, source: str) -> str:
 
 
 class History:
-    """Writes a thread's past for the prompt, and caches it."""
-
     def __init__(self, memory: Memory, *, dated: bool) -> None:
         self._memory, self._dated = memory, dated
         self._written: dict[int, Written] = {}

@@ -10,7 +10,6 @@ from ...config.errors import ContextOverflowError, ModelError, RequestRefused, S
 from ...memory.compression import slide
 from ...models.chat import WITHOUT_TOOLS, Answer, Delta, DeltaKind
 from ...models.tiers import Tier
-from ...record import turns
 from ...record.database import get_property, set_property
 from ...record.items import load_item
 from ...record.runs import journal, ledger
@@ -20,11 +19,11 @@ from ...record.spending.budget import BudgetReached
 from ...record.spending.shares import purpose_of
 from ...record.withdrawal import erasures_so_far
 from ..compress import make_room
-from ..events import Notice, Reasoning, Restarted, Said, Text
+from ..events import Notice, Reasoning, Restarted, Text
 from ..services import Services
 from ..state import TurnState, TurnUpdate
 from .prompt import Prompt, build_prompt
-from .reply import store_reply, unsaid
+from .reply import say_in_run, store_reply, unsaid
 
 _OUT_OF_CALLS = "I ran out of tool calls before I had an answer. Ask again and I will go on."
 _SHORTENED = (
@@ -66,9 +65,8 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
         if answer.text:
             runtime.stream_writer(Restarted("a step is over", "") if is_work else Text("\n\n"))
         if report:
-            runtime.stream_writer(
-                await asyncio.to_thread(_report, report["content"], run, services, prompt.tainted)
-            )
+            reported = (services.memory, run, report["content"], prompt.tainted)
+            runtime.stream_writer(await asyncio.to_thread(say_in_run, *reported))
         return {**update, "rounds": [*(each.id for each in rounds), round_id]}
     if answer.truncated:
         runtime.stream_writer(Notice("The reply was cut off at the model's length limit."))
@@ -182,12 +180,6 @@ def _journal(
         if erasures_so_far(db) != erasures:
             return None
         return journal.add_round(db, run, message, tainted=prompt.tainted)
-
-
-def _report(text: str, run: Run, services: Services, tainted: bool) -> Said:
-    with services.memory.record.write() as db:
-        said_id = turns.say_in_run(db, run, turns.from_agent(text, tainted=tainted))
-    return Said(services.memory.message(said_id))
 
 
 def _end_with(call: Call, said: str, state: TurnState, services: Services) -> TurnUpdate:

@@ -58,8 +58,6 @@ _GAP = "\n\nSome earlier messages of this conversation are not shown here. They 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A request to the model, with what is known of its words."""
-
     request: Request
     sections: list[tuple[str, str]]
     """The same words by section, for the trace."""

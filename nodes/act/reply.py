@@ -1,7 +1,8 @@
-"""Stores a turn's reply."""
+"""Stores what the agent says in a turn."""
 
 from dataclasses import replace
 
+from ...memory.memory import Memory
 from ...models.chat import Answer
 from ...record import turns
 from ...record.database import Record
@@ -10,6 +11,7 @@ from ...record.items import derived_from
 from ...record.runs import journal, ledger
 from ...record.runs.journal import Round
 from ...record.runs.run import WORK, Run, Status
+from ..events import Said
 from ..state import TurnState, TurnUpdate
 from .rounds import remembered
 
@@ -47,6 +49,13 @@ def store_reply(
         *(source for sources in quoted.values() for source in sources if source != run.id),
     ]
     return {"head": turns.store_reply(record, run.id, reply, state["erasures"], status)}
+
+
+def say_in_run(memory: Memory, run: Run, text: str, tainted: bool = True) -> Said:
+    """Store a message that is not the turn's reply."""
+    with memory.record.write() as db:
+        said_id = turns.say_in_run(db, run, turns.from_agent(text, tainted=tainted))
+    return Said(memory.message(said_id))
 
 
 def unsaid(state: TurnState, run: Run, rounds: list[Round]) -> str:

@@ -21,8 +21,6 @@ _GO_ON = "Go on. If the task is over, or you cannot go on, call task_control."
 
 @dataclass
 class WrittenRounds:
-    """Rounds of tool calls as messages of a request."""
-
     messages: list[Wire] = field(default_factory=list)
     has_room: bool = True
     folded: str = ""
