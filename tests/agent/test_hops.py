@@ -14,7 +14,7 @@ from langgraph.pregel import Pregel
 from everthread.agent import Finished, Text
 from everthread.agent.messaging import channels, server
 from everthread.agent.messaging.addresses import ChatAddress
-from everthread.agent.messaging.channel import Channel, ChannelSetup, ChatMessage
+from everthread.agent.messaging.channel import Channel, ChannelSetup, InboundMessage
 
 HAND_OVERS = ("config/event_loop.py", "agent/messaging/tasks.py")
 """They start tasks for their callers, so they count as that hand-over and not as layers."""
@@ -129,7 +129,7 @@ class OneMessage(Channel):
         await asyncio.Future()
 
     def read(self, update):
-        return ChatMessage(ChatAddress("one", "me"), "me", "1", datetime.now(UTC), "Hello")
+        return InboundMessage(ChatAddress("one", "me"), "me", "1", datetime.now(UTC), "Hello")
 
     async def send(self, address, message):
         self.way_out.set_result(self.tracer.path())
