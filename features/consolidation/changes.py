@@ -26,8 +26,6 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
 
 @dataclass(frozen=True)
 class MemoryChange:
-    """A proposed change to the facts or the profile."""
-
     action: Action
     facts: list[int]
     """For `merge` and `supersede`, the fact that goes and then the one that stays."""
@@ -41,8 +39,6 @@ class MemoryChange:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What becomes of a change, and why."""
-
     outcome: Outcome
     reason: str
     """Never holds the model's words or the owner's."""

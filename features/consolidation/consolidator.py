@@ -88,7 +88,7 @@ def _questions(db: Connection, fact_id: int) -> Sequence[str]:
 async def _consolidate(memory: Memory, model: BackgroundModel) -> int:
     """Read the next page. Returns how many runs that took: one, unless it had to be halved."""
 
-    def next_page() -> unconsolidated.Page:
+    def next_page() -> unconsolidated.FactPage:
         with memory.record.read() as db:
             return unconsolidated.next_page(db, model.reading_tokens // 4)
 
@@ -118,11 +118,8 @@ def _try_out(memory: Memory, material: Material, changes: list[MemoryChange], th
     changes = sorted(changes, key=lambda change: change.action == "promote")
     with memory.record.read() as db:
         judge = _judge(memory, db)
-        endings = [
-            each
-            for each in changes
-            if each.action != "promote" and judge.decide(each).outcome != "rejected"
-        ]
+        facts = (each for each in changes if each.action != "promote")
+        endings = [each for each in facts if judge.decide(each).outcome != "rejected"]
         asked = set(_probes_for(db, endings, material.facts))
     before = answered(memory.search, asked, {})
     with memory.record.write() as db:
@@ -188,8 +185,6 @@ def _was_decided(db: Connection, change: MemoryChange) -> bool:
 
 
 class Consolidator:
-    """Runs the night's work, and answers and undoes its proposals for the owner."""
-
     def __init__(self, context: FeatureContext, skills: SkillCandidates) -> None:
         self._context, self._memory, self._record = context, context.memory, context.memory.record
         self._skills = skills
@@ -203,9 +198,10 @@ class Consolidator:
         """What waits for the owner's answer, and could still be carried out."""
         with self._record.read() as db:
             judge = _judge(self._memory, db)
+            waiting = journal.entries(db, proposals.c.status == "waiting", ~items.c.replaced)
             return [
                 each
-                for each in journal.waiting(db)
+                for each in waiting
                 if each.action == "skill" or judge.decide(each.change).outcome != "rejected"
             ]
 

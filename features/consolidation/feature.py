@@ -31,8 +31,6 @@ _LOOK_SECONDS = 300
 
 
 class Profile:
-    """The profile as the owner reads and edits it."""
-
     def __init__(self, memory: Memory) -> None:
         self._record, self._ceiling = memory.record, memory.settings.night.profile_tokens
 

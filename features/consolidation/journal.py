@@ -39,8 +39,6 @@ _QUOTED_CHARS = 200
 
 @dataclass(frozen=True)
 class JournalEntry:
-    """One proposal, with what became of it."""
-
     id: int
     run: str
     time: datetime
@@ -124,10 +122,6 @@ def entry(db: Connection, entry_id: int) -> JournalEntry:
     if found := entries(db, proposals.c.item_id == entry_id):
         return found[0]
     raise InputError(f"There is no proposal {entry_id}. See `everthread night`.")
-
-
-def waiting(db: Connection) -> list[JournalEntry]:
-    return entries(db, proposals.c.status == "waiting", ~items.c.replaced)
 
 
 def undo(db: Connection, entry_id: int) -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy import Connection, select
 
@@ -45,8 +46,6 @@ _LEADS = {"observation": "I noticed: ", "guess": "A guess: "}
 
 @dataclass(frozen=True)
 class Note:
-    """A thought that the loop has kept."""
-
     id: int
     time: datetime
     certainty: Certainty
@@ -56,14 +55,8 @@ class Note:
 
 @dataclass(frozen=True, kw_only=True)
 class NoteDetail(Detail):
-    """Of a `note`."""
-
     certainty: Certainty = always_stored("guess")  # noqa: RUF009
     rests_on: int | None = always_stored(None)
-
-
-def has_news(db: Connection, after: int) -> bool:
-    return db.scalar(select(items.c.id).where(items.c.id > after, *_OWN).limit(1)) is not None
 
 
 def opening_lines(memory: Memory, after: int, earlier: Iterable[Note]) -> list[Remembered]:
@@ -126,8 +119,6 @@ def _quoted(memory: Memory, found: Iterable[Item]) -> list[Remembered]:
 
 
 class Thinking:
-    """Runs the thinking loop when the owner has said something new."""
-
     def __init__(self, context: FeatureContext) -> None:
         self._context, self._memory = context, context.memory
         self._settings = self._memory.settings.thinking
@@ -140,8 +131,10 @@ class Thinking:
     def is_due(self) -> bool:
         with self._memory.record.read() as db:
             rested = time.time() - float(get_property(db, "thought_at") or 0)
-            is_time = rested >= self._settings.every_minutes * 60
-            return is_time and has_news(db, int(get_property(db, "thought_through") or 0))
+            if rested < self._settings.every_minutes * 60:
+                return False
+            news = items.c.id > int(get_property(db, "thought_through") or 0)
+            return db.scalar(select(items.c.id).where(news, *_OWN).limit(1)) is not None
 
     async def run(self) -> list[Note]:
         """Think about what the owner has said since the last time, if anything."""
@@ -149,10 +142,7 @@ class Thinking:
         erasures, through, earlier, opening, budget = await asyncio.to_thread(self._prepare)
         if len(opening) == len(earlier):
             return []
-
-        async def recall(query: str) -> list[Remembered]:
-            return await asyncio.to_thread(search, memory, query)
-
+        recall = partial(asyncio.to_thread, search, memory)
         model = await self._context.models.background(THINK_JOB)
         now = f"Now: {stamp(datetime.now(UTC), memory.zone)}"
         steps = self._settings.steps

@@ -2,10 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -23,7 +24,6 @@ from ...memory.secrets import redact
 from ...models.encoders import Embedder
 from ...models.structured import read_list
 from ...models.tokens import head_within
-from ...record.database import Record
 from ...record.items import PRIVATE, Item, load_items
 from ...record.runs.journal import Call, calls_of
 from ...record.runs.journal import read as read_journal
@@ -56,6 +56,7 @@ class Task:
     id: int
     asked: str
     tools: frozenset[str]
+    calls: Sequence[Call] = ()
 
 
 class Drafted(BaseModel):
@@ -80,13 +81,6 @@ def candidates(db: Connection, message_id: int) -> list[Task]:
     return [each for each in tasks if len(each.tools & used) * 2 >= len(each.tools | used)]
 
 
-def already_proposed(db: Connection) -> list[str]:
-    """A request from each kind of task that has had its proposal."""
-    drawn_from = db.scalars(select(proposals.c.about).where(proposals.c.action == "skill"))
-    asked = load_items(db, [about[0] for about in drawn_from]).values()
-    return [head_within(each.text, _ASKED_TOKENS) for each in asked if each.text]
-
-
 def repeated(embedder: Embedder, tasks: Sequence[Task], known: Collection[str]) -> list[Task]:
     """The first task and those most like it, if they are enough and none of `known` is like it."""
     if len(tasks) < TIMES:
@@ -99,37 +93,15 @@ def repeated(embedder: Embedder, tasks: Sequence[Task], known: Collection[str]) 
     return alike[:TIMES] if len(alike) >= TIMES else []
 
 
-async def draft_from(
-    record: Record, model: BackgroundModel, calls: Mapping[Task, Sequence[str]]
-) -> str | None:
-    """The skill drawn from those of the tasks that the model will read."""
-
-    def requests() -> list[Item]:
-        with record.read() as db:
-            found = load_items(db, [task.id for task in calls])
-        return [found[task.id] for task in calls]
-
-    async def read(batch: Batch) -> str | None:
-        tasks = [task for task in calls if any(task.id == item.id for item in batch.texts)]
-        return await _draft(model, tasks, [calls[task] for task in tasks])
-
-    sample = Task(0, samples.MESSAGES[0].text or "", frozenset())
-    reader = Reader(SKILL_JOB, record, read, lambda: _draft(model, [sample], [[]]))
-    drafted = await reader.as_one(await asyncio.to_thread(requests))
-    return drafted[1] if drafted else None
-
-
-async def _draft(
-    model: BackgroundModel, tasks: Sequence[Task], calls: Sequence[Sequence[str]]
-) -> str | None:
+async def _draft(model: BackgroundModel, tasks: Sequence[Task]) -> str | None:
     """The SKILL.md, if the model sees a procedure. It is shown no result, which may be anyone's."""
     import yaml
 
     share = model.reading_tokens // len(tasks)
-    times = (
-        head_within("\n".join(map(as_one_line, [f"Asked: {task.asked}", *made])), share)
-        for task, made in zip(tasks, calls, strict=True)
-    )
+    times = []
+    for task in tasks:
+        lines = [f"Asked: {task.asked}", *(f"{c.tool}({c.arguments})" for c in task.calls)]
+        times.append(head_within("\n".join(map(as_one_line, lines)), share))
     answer = await model.instruct(_PROMPT, "\n\n".join(times))
     for skill in filter(None, read_list(answer, "skills", Drafted)):
         name = "-".join(re.findall(r"[a-z0-9]+", skill.name.lower()))[:_NAME_CHARS].strip("-")
@@ -163,12 +135,18 @@ class SkillCandidates:
 
     async def propose(self, message: int) -> None:
         async with self._one_at_a_time:
-            erasures = await asyncio.to_thread(self._erasures)
-            if tasks := await asyncio.to_thread(self._repeated, message):
-                calls = {task: await asyncio.to_thread(self._calls, task) for task in tasks}
-                model = await self._context.models.background(SKILL_JOB)
-                skill = await draft_from(self._record, model, calls)
-                await asyncio.to_thread(self._journal, tasks, erasures, skill)
+            erasures, tasks, asked = await asyncio.to_thread(self._gather, message)
+            if not tasks:
+                return
+            model = await self._context.models.background(SKILL_JOB)
+
+            async def read(batch: Batch) -> str | None:
+                readable = {item.id for item in batch.texts}
+                return await _draft(model, [task for task in tasks if task.id in readable])
+
+            sample = partial(_draft, model, [Task(0, samples.MESSAGES[0].text or "", frozenset())])
+            drafted = await Reader(SKILL_JOB, self._record, read, sample).as_one(asked)
+            await asyncio.to_thread(self._journal, tasks, erasures, drafted[1] if drafted else None)
 
     def install(self, entry: JournalEntry) -> None:
         path = self._path(entry)
@@ -198,21 +176,22 @@ class SkillCandidates:
         name = next(yaml.safe_load_all(entry.words))["name"]
         return self._memory.home.skills / str(name) / "SKILL.md"
 
-    def _repeated(self, message: int) -> list[Task]:
+    def _gather(self, message: int) -> tuple[int, list[Task], list[Item]]:
+        """The erasures so far, the repeated tasks with their calls, and the requests for them."""
+        drawn_from = select(proposals.c.about).where(proposals.c.action == "skill")
         with self._record.read() as db:
-            tasks, known = candidates(db, message), already_proposed(db)
-        return repeated(self._memory.search.embedder, tasks, known)
-
-    def _calls(self, task: Task) -> list[str]:
-        return [f"{call.tool}({call.arguments})" for call in self._done(task.id)]
+            erasures, tasks = erasures_so_far(db), candidates(db, message)
+            asked = load_items(db, [task.id for task in tasks])
+            # A request from each kind of task that has had its proposal.
+            proposed = load_items(db, [about[0] for about in db.scalars(drawn_from)]).values()
+        known = [head_within(each.text, _ASKED_TOKENS) for each in proposed if each.text]
+        tasks = repeated(self._memory.search.embedder, tasks, known)
+        tasks = [replace(task, calls=self._done(task.id)) for task in tasks]
+        return erasures, tasks, [asked[task.id] for task in tasks]
 
     def _done(self, run_id: int) -> list[Call]:
         with self._record.read() as db:
             return [call for call in calls_of(read_journal(db, run_id)) if call.state == "done"]
-
-    def _erasures(self) -> int:
-        with self._record.read() as db:
-            return erasures_so_far(db)
 
     def _journal(self, tasks: list[Task], erasures: int, skill: str | None) -> None:
         ids = [task.id for task in tasks]

@@ -25,7 +25,7 @@ _OPEN = _OPEN.where(facts.c.valid_to.is_(None), items.c.audience == PRIVATE)
 
 
 @dataclass(frozen=True)
-class Page:
+class FactPage:
     facts: list[Item]
     through: int
     """The revision through which they go."""
@@ -59,14 +59,14 @@ def is_due(db: Connection, now: datetime, hour: int) -> bool:
     return ran is None or ran < struck
 
 
-def next_page(db: Connection, tokens: int) -> Page:
+def next_page(db: Connection, tokens: int) -> FactPage:
     """New facts or, if there are none, deferred ones. A run that was rolled back is reread."""
     if not _oldest_in_turn(db):
         ids = db.scalars(_deferred().order_by(items.c.time.desc()).limit(FACTS_A_RUN)).all()
         newest = sorted(load_items(db, ids).values(), key=lambda fact: fact.time, reverse=True)
         fitting = [fact for fact in newest[1:] if (tokens := tokens - fact.tokens - 15) >= 0]
         last = history.last_revision(db)
-        return Page([*newest[:1], *fitting], last, dict.fromkeys(ids, last))
+        return FactPage([*newest[:1], *fitting], last, dict.fromkeys(ids, last))
     rows = db.execute(_news(_read_through(db, "kept")).limit(FACTS_A_RUN)).all()
     ids = db.scalars(_OPEN.where(facts.c.item_id.in_([row.fact_id for row in rows]))).all()
     found, page, added, through = load_items(db, ids), {}, {}, history.last_revision(db)
@@ -76,7 +76,7 @@ def next_page(db: Connection, tokens: int) -> Page:
                 break
             page[fact.id], added[fact.id] = fact, row.id
         through = row.id
-    return Page(list(page.values()), through, added)
+    return FactPage(list(page.values()), through, added)
 
 
 def around_the_profile(db: Connection) -> list[Item]:

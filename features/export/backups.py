@@ -40,8 +40,6 @@ _NUMBERED = re.compile(r"(\d+)-")
 
 @dataclass(frozen=True)
 class Backup:
-    """A backup as the owner sees it listed."""
-
     name: str
     path: Path
     made: datetime

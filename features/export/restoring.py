@@ -53,8 +53,6 @@ def move_to_server(home: Home, url: str | None, progress: Progress = no_progress
 
 @dataclass
 class Restored:
-    """What a restore brought back, and what it set aside."""
-
     source: Path
     made: datetime
     kept: Path | None

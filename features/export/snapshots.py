@@ -27,8 +27,6 @@ _COPY_ATTEMPTS = 3
 
 
 class Manifest(BaseModel):
-    """What a backup holds, with a digest of each file."""
-
     made: AwareDatetime
     last_id: int
     """The record's newest item."""
@@ -39,8 +37,6 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A backup's folder and its manifest."""
-
     path: Path
     manifest: Manifest
 

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...config.errors import InputError, ModelError, SettingsError
@@ -32,10 +32,8 @@ _REST_PER_LOOK = 400  # So that a large folder too takes a quarter of a percent 
 
 @dataclass
 class Scan:
-    """What one reading of the watched folder stored, and could not."""
-
-    stored: list[ImportReport] = field(default_factory=list)
-    problems: dict[str, str] = field(default_factory=dict)
+    stored: list[ImportReport]
+    problems: dict[str, str]
     """For each file that cannot be read, why."""
 
 

@@ -23,8 +23,6 @@ _CLUTTER = ("thumbs.db", "desktop.ini")
 
 @dataclass(frozen=True)
 class Watched:
-    """A file of the watched folder, as it was when last seen."""
-
     path: Path
     mine: bool
     changed: float

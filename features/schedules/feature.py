@@ -4,26 +4,126 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
-from ...config.errors import EverthreadError, InputError
+from ...config.errors import EverthreadError, InputError, Stopped
+from ...config.limits import APPROVAL_HOURS
 from ...config.paths import Home
+from ...nodes.events import Event, Failed, Finished
 from ...record.database import Record
+from ...record.incoming import Incoming
 from ...record.items import PRIVATE
-from ...record.runs.run import TO_OWNER
+from ...record.leases import Lease
+from ...record.runs import approvals, ledger
+from ...record.runs.reports import report_of
+from ...record.runs.run import INSIDE, TO_OWNER, Terms
 from ...record.storing import Draft
 from ...record.threads import MAIN
 from ...tools.tool import Tool
 from ..feature import Feature, FeatureContext, Periodic
 from .clock import check_clock
 from .proactive import Proactive
-from .run_schedule import fire
-from .timetable import Firing, Schedule, ScheduleProjection, Timetable, stop_all
+from .tables import offers, schedules
+from .timetable import Outcome, Schedule, ScheduleProjection, Timetable
 from .timing import Timing
 
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 2.0
+
+_MOST_RUNS = 10_000
+_LATE = timedelta(minutes=10)
+_HOLDS_BACK = timedelta(hours=APPROVAL_HOURS / 2)
+"""How long an unanswered run keeps the next from asking too. A daily job is never skipped."""
+
+
+async def fire(
+    context: FeatureContext, timetable: Timetable, schedule_id: str, now: datetime | None
+) -> None:
+    """Run the schedule if it is still due. `now` stands in for the clock."""
+    async with Lease(context.memory.record, f"schedule {schedule_id}").held(wait=False) as ours:
+        # Read again under the lease: another process may have just fired it.
+        due = await asyncio.to_thread(timetable.due, now or datetime.now(UTC)) if ours else []
+        if not (schedule := next((each for each in due if each.id == schedule_id), None)):
+            return
+        key = f"schedule:{schedule.id}:{schedule.next_run.timestamp()}"
+        if repeats := await asyncio.to_thread(timetable.times_fired, schedule):
+            key += f":{repeats}"
+        if schedule.kind == "job":
+            outcome, said = await _run_job(context, schedule, key)
+        else:
+            text = _reminder(schedule, now or datetime.now(UTC))
+            outcome, said = "sent", await asyncio.to_thread(_say, context, schedule, key, text)
+        ended = now or datetime.now(UTC)
+        await asyncio.to_thread(timetable.fired, schedule, outcome, said, ended)
+
+
+def _reminder(schedule: Schedule, now: datetime) -> str:
+    text = f"Reminder: {schedule.text}"
+    if now - schedule.next_run > _LATE:
+        text += f"\n(It was due on {schedule.next_run:%a %d %b %Y at %H:%M}.)"
+    return text
+
+
+async def _run_job(
+    context: FeatureContext, schedule: Schedule, key: str
+) -> tuple[Outcome, str | None]:
+    if await asyncio.to_thread(_still_waits, context, schedule):
+        return "skipped", None
+    terms = Terms(
+        driver="job",
+        channel=INSIDE,
+        attended=True,
+        grants=schedule.grants,
+        schedule=int(schedule.id),
+    )
+    task = Incoming(
+        schedule.text,
+        terms=terms,
+        speaker=f"Schedule {schedule.id}",
+        origin="external" if schedule.origin == "external" else None,
+        key=key,
+    )
+    events: list[Event] = []
+    await context.submit(task, f"job-{schedule.id}", events.append)
+    match [each for each in events if isinstance(each, Finished | Failed)][-1]:
+        case Finished(reply) if reply.text:
+            report = await asyncio.to_thread(_report_of, context, reply.id)
+            return "asked" if reply.approvals else "done", report
+        case Failed(error) if not isinstance(error, Stopped):
+            text = f"Job #{schedule.id} failed. {error.problem}"
+            return "failed", await asyncio.to_thread(_say, context, schedule, key, text)
+    is_held_up = await asyncio.to_thread(_waits_for_budget, context, schedule)
+    return "waiting" if is_held_up else "stopped", None
+
+
+def _still_waits(context: FeatureContext, schedule: Schedule) -> bool:
+    """Whether an earlier run waits for the budget, or for an answer."""
+    if _waits_for_budget(context, schedule):
+        return True
+    with context.memory.record.read() as db:
+        runs = [ledger.get(db, each.run_id) for each in approvals.pending(db)]
+    since = datetime.now(UTC) - _HOLDS_BACK
+    return any(run.terms.schedule == int(schedule.id) and run.started > since for run in runs)
+
+
+def _waits_for_budget(context: FeatureContext, schedule: Schedule) -> bool:
+    with context.memory.record.read() as db:
+        active = ledger.newest(db, _MOST_RUNS, active=True)
+    own = (run for run in active if run.terms.schedule == int(schedule.id))
+    return any(map(context.memory.budget.holds_up, own))
+
+
+def _report_of(context: FeatureContext, reply_id: str) -> str | None:
+    with context.memory.record.read() as db:
+        found = report_of(db, int(reply_id))
+    return str(found) if found else None
+
+
+def _say(context: FeatureContext, schedule: Schedule, key: str, text: str) -> str:
+    where, sources = (schedule.thread, schedule.channel), [int(schedule.id)]
+    return context.say(text, *where, key=key, origin=schedule.origin, derived_from=sources).id
 
 
 class Schedules(Feature):
@@ -36,9 +136,11 @@ class Schedules(Feature):
         self.timetable = Timetable(memory.record, memory.zone)
         self.proactive = Proactive(context)
         self.all, self.delete = self.timetable.all, self.timetable.delete
+        self.log = self.timetable.log
         self.pause, self.resume = self.timetable.pause, self.timetable.resume
         self.run_due_in_forks: Callable[[datetime | None], None] = lambda _: None
         self._firing: dict[str, asyncio.Task[None]] = {}
+        self._check_clock = partial(check_clock, memory.home, memory.record, memory.zone)
         self._check_clock(datetime.now(UTC))
 
     def add(
@@ -59,10 +161,6 @@ class Schedules(Feature):
             raise InputError(f"A group reads the thread {thread!r}. Choose a private one.")
         kind, draft = "job" if job else "reminder", Draft("schedule", text, "owner")
         return self.timetable.add(kind, draft, timing, home.id, TO_OWNER, grants)
-
-    def log(self, limit: int = 30) -> list[Firing]:
-        """The last runs, the newest first."""
-        return self.timetable.log(limit)
 
     def offer(self, text: str, topic_key: str, sources: Sequence[int] = ()) -> bool:
         """Say this to the owner unasked, as soon as the caps and quiet hours allow.
@@ -96,11 +194,10 @@ class Schedules(Feature):
 
     @staticmethod
     def clone(source: Home, copy: Home) -> None:
-        with closing(Record(copy.record)) as record:
-            stop_all(record)
-
-    def _check_clock(self, now: datetime) -> None:
-        check_clock(self.memory.home, self.memory.record, self.memory.zone, now)
+        # Or each reminder would come from both agents.
+        with closing(Record(copy.record)) as record, record.write() as db:
+            db.execute(schedules.update().values(next_run=None))
+            db.execute(offers.delete())
 
     async def _start_due(self, now: datetime | None = None) -> None:
         await asyncio.to_thread(self._check_clock, now or datetime.now(UTC))

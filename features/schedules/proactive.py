@@ -27,8 +27,6 @@ _BRIEFING_KEEPS = timedelta(hours=6)
 
 
 class Proactive:
-    """Queues unasked messages, and sends them as the caps and quiet hours allow."""
-
     def __init__(self, context: FeatureContext) -> None:
         self._context, self._memory, self._record = context, context.memory, context.memory.record
         self._settings = self._memory.settings.proactive

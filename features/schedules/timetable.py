@@ -17,7 +17,7 @@ from ...record.runs.run import TO_OWNER
 from ...record.schema import items, threads
 from ...record.storing import Draft, store
 from ...record.threads import MAIN
-from .tables import firings, offers, schedules
+from .tables import firings, schedules
 from .timing import Timing
 
 TEXT_CHARS = 4_000
@@ -73,8 +73,6 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Firing:
-    """One past run of a schedule."""
-
     schedule_id: str
     text: str
     due: datetime
@@ -85,8 +83,6 @@ class Firing:
 
 
 class Timetable:
-    """Stores the schedules, and says which are due."""
-
     def __init__(self, record: Record, zone: tzinfo) -> None:
         self._record, self._zone = record, zone
         self._follows_the_zone = False
@@ -201,7 +197,7 @@ class Timetable:
                 if coming and coming < schedule.next_run:
                     _update(db, schedule, next_run=coming, **self._columns(schedule.timing))
 
-    def log(self, limit: int) -> list[Firing]:
+    def log(self, limit: int = 30) -> list[Firing]:
         """The last runs, the newest first."""
         query = select(firings, items.c.text).join(items, items.c.id == firings.c.schedule_id)
         with self._record.read() as db:
@@ -273,13 +269,6 @@ class Timetable:
             )
             for row in db.execute(_STANDING.where(*conditions))
         ]
-
-
-def stop_all(clone: Record) -> None:
-    """End a clone's schedules and offers, or each would come from both agents."""
-    with clone.write() as db:
-        db.execute(schedules.update().values(next_run=None))
-        db.execute(offers.delete())
 
 
 def _update(db: Connection, schedule: Schedule, **values: Any) -> None:

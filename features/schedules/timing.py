@@ -29,8 +29,6 @@ _NAMED_DAY = re.compile(
 
 @dataclass(frozen=True)
 class Timing:
-    """When a schedule runs: once, at an interval, or by a cron line."""
-
     start: datetime
     """The first run, or with `cron` the earliest."""
     every: str | None = None

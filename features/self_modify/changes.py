@@ -108,8 +108,6 @@ def _as_toml(version: PluginVersion) -> str:
 
 
 class ChangeStore:
-    """Keeps, installs and reverts changes."""
-
     def __init__(self, home: Home) -> None:
         self._home, self.folder = home, home.root / "changes"
         self.plugins = (home.parent or home).plugins

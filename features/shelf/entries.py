@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, tzinfo
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row
 
 from ...record.details import Detail, always_stored
-from ...record.items import Origin, is_trusted
+from ...record.items import SELECT_ITEMS, Origin, is_trusted
 from ...record.schema import items
 from ...record.storing import Draft, revise, store
 from .episode import Episode, target_of, written
@@ -23,8 +23,6 @@ State = Literal["draft", "shelved", "expired", "removed"]
 
 @dataclass(frozen=True, kw_only=True)
 class ShelfEntry:
-    """An episode, with where it is kept and how it stands."""
-
     id: int = 0
     state: State
     shelf: str
@@ -106,12 +104,8 @@ class EpisodeDetail(Detail):
 
 def load(db: Connection, *conditions: ColumnElement[bool]) -> list[ShelfEntry]:
     """The entries that meet the conditions, newest first."""
-    columns = items.c["id", "text", "time", "detail", "origin", "tainted", "replaced"]
-    rows = db.execute(
-        select(episodes.c.state, *columns)
-        .join_from(episodes, items)
-        .where(items.c.text.is_not(None), *conditions)
-    )
+    query = SELECT_ITEMS.add_columns(episodes.c.state).join(episodes)
+    rows = db.execute(query.where(items.c.text.is_not(None), *conditions))
     return newest_first([_entry(row) for row in rows])
 
 

@@ -34,8 +34,6 @@ _UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
 
 @dataclass(frozen=True)
 class Episode:
-    """An episode's Markdown, taken apart."""
-
     front: str
     """The front matter as it was written, without its fences."""
     body: str

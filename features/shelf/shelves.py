@@ -23,8 +23,6 @@ from .tables import episodes
 
 
 class Shelves:
-    """Reads, drafts, confirms and expires the episodes of all shelves."""
-
     def __init__(self, home: Home, memory: Memory) -> None:
         self.syncer = Syncer(home, memory)
         self.root, self._memory, self._record = self.syncer.root, memory, memory.record

@@ -49,10 +49,6 @@ _EMBEDDED_AT_ONCE = 10
 _NAMED_IN_A_COMMIT = 20
 
 
-def ended_facts(db: Connection) -> int:
-    return db.execute(select(func.count(facts.c.valid_to))).scalar_one()
-
-
 def outdated(db: Connection, entries: Sequence[ShelfEntry]) -> set[int]:
     """An entry rests on a fact if it says most of it, and not what took its place.
 
@@ -90,8 +86,6 @@ def lock_of(home: Home) -> BaseFileLock:
 
 
 class Syncer:
-    """Owns the shelves' lock, and brings all that follows from the files up to date."""
-
     def __init__(self, home: Home, memory: Memory) -> None:
         self.root, self.record, self.zone = shelves_of(home), memory.record, memory.zone
         self._upkeep, self._lock = memory.upkeep, lock_of(home)
@@ -174,7 +168,8 @@ class Syncer:
         watched = [*self.root.glob(f"*/{catalogue.INDEX}"), *self.root.glob("*/.git")]
         pages = self._stats([catalogue.MONTHS]), [each.lstat().st_mtime_ns for each in watched]
         with self.record.read() as db:
-            state = files, pages, self.today, revision(db), ended_facts(db)
+            ended = db.scalar(select(func.count(facts.c.valid_to)))
+            state = files, pages, self.today, revision(db), ended
         return hashlib.sha256(repr(state).encode()).hexdigest()
 
 

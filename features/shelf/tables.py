@@ -14,8 +14,6 @@ from ...record.schema import EXPORTED, Instant, exported, metadata
 
 @dataclass(frozen=True, kw_only=True)
 class SliceDetail(Detail):
-    """Of a `slice`."""
-
     title: str = always_stored("")
     summary: str = always_stored("")
     keywords: Sequence[str] = always_stored(())

@@ -22,11 +22,7 @@ _WORKINGS = ("tool_call", "tool_result")
 
 
 def pages(db: Connection, hide: Callable[[str], str]) -> Iterator[Page]:
-    """Each file's path, and its text in pieces. `hide` takes the secrets out of a text."""
-    return ((name, map(hide, pieces)) for name, pieces in _pages(db, hide))
-
-
-def _pages(db: Connection, hide: Callable[[str], str]) -> Iterator[Page]:
+    """Each file's path, and its text in pieces. `hide` takes the secrets out of a path's name."""
     yield "README.md", [Path(__file__).with_name("about.md").read_text(encoding="utf-8")]
     named = select(threads).where(threads.c.name.is_not(None)).order_by(threads.c.id)
     names = {thread.id: hide(thread.name) for thread in db.execute(named)}

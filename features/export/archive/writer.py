@@ -26,8 +26,6 @@ _NOT_FOLLOWING = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK
 
 @dataclass
 class ExportReport:
-    """What an export holds, and what it left out."""
-
     path: str
     rows: dict[str, int] = field(default_factory=dict)
     files: int = 0
@@ -62,7 +60,7 @@ class Export:
                 )
                 self.report.rows[table.name] = self._write(f"record/{table.name}.jsonl", lines)
             for name, pieces in pages(db, self._hide):
-                self._write(name, pieces)
+                self._write(name, map(self._hide, pieces))
         progress("Exporting", len(tables) + 1, len(tables) + 2)
         for name in (*FOLDERS, *CODE_FOLDERS):
             self._copy_all(home.root / name, self._folder / "files" / name)

@@ -28,8 +28,6 @@ _STILL_FRESH = timedelta(days=30)
 
 
 class Topics:
-    """Slices threads and drafts episodes, on request and as jobs."""
-
     def __init__(self, context: FeatureContext, shelves: Shelves) -> None:
         self._context, self._memory, self._shelves = context, context.memory, shelves
         self._record, settings = self._memory.record, self._memory.settings
@@ -56,7 +54,8 @@ class Topics:
                 messages = slicer.messages_of(db, parse_id(topic))
         if not messages:
             raise InputError("There is no such topic. `everthread timeline` lists them.")
-        return self._context.loop.run(self._draft(messages, shelf))
+        model = self._context.loop.run(self._context.models.background(DRAFT_JOB))
+        return self._context.loop.run(drafts.draft(self._shelves, model, messages, shelf))
 
     def jobs(self) -> Mapping[str, JobHandler]:
         handlers = {SLICE_JOB: self._slice, DRAFT_JOB: self._draft_unasked}
@@ -100,10 +99,6 @@ class Topics:
         is_fresh = messages[-1].time > datetime.now(UTC) - _STILL_FRESH
         has_room = len(self._shelves.drafts()) < WAITING_DRAFTS
         return messages if is_fresh and has_room and messages[0].audience == PRIVATE else []
-
-    async def _draft(self, messages: list[Item], shelf: str) -> ShelfEntry:
-        model = await self._context.models.background(DRAFT_JOB)
-        return await drafts.draft(self._shelves, model, messages, shelf)
 
     def _require_model(self) -> None:
         if not self._has_model:

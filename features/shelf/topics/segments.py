@@ -38,8 +38,6 @@ def transcript(messages: Sequence[Item], model: BackgroundModel) -> str:
 
 
 class Topic(BaseModel):
-    """One topic, as the model describes it."""
-
     title: str
     summary: str
     keywords: list[str] = []
@@ -51,8 +49,6 @@ class Topic(BaseModel):
 
 @dataclass(frozen=True)
 class TopicSegment:
-    """A topic with its messages."""
-
     topic: Topic
     messages: Sequence[Item]
 

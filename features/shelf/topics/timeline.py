@@ -30,8 +30,6 @@ _SAID = (
 
 @dataclass(frozen=True)
 class Slice:
-    """A stretch of a thread about one topic."""
-
     id: int
     thread: str
     title: str
@@ -46,8 +44,6 @@ class Slice:
 
 @dataclass
 class Period:
-    """A day or a week of the timeline."""
-
     start: date
     """A week starts on Monday."""
     messages: int = 0
