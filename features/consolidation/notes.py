@@ -8,7 +8,6 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 
 from sqlalchemy import Connection, select
 
@@ -142,7 +141,10 @@ class Thinking:
         erasures, through, earlier, opening, budget = await asyncio.to_thread(self._prepare)
         if len(opening) == len(earlier):
             return []
-        recall = partial(asyncio.to_thread, search, memory)
+
+        async def recall(query: str) -> list[Remembered]:
+            return await asyncio.to_thread(search, memory, query)
+
         model = await self._context.models.background(THINK_JOB)
         now = f"Now: {stamp(datetime.now(UTC), memory.zone)}"
         steps = self._settings.steps

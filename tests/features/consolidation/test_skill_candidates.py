@@ -5,6 +5,7 @@ from helpers import files_holding
 from scripted import Say, text_of
 
 from everthread.config.errors import InputError
+from everthread.features.consolidation.feature import Consolidation
 from everthread.tools.tool import Tool, ToolContext
 
 KEY = "sk-" + "a1B2" * 10
@@ -23,7 +24,7 @@ def figures(context: ToolContext, week: str) -> str:
 
 @pytest.fixture
 def do(agent, model, monkeypatch):
-    monkeypatch.setattr(agent.night, "tools", lambda: [Tool.of(figures, risk="read")])
+    monkeypatch.setattr(Consolidation, "tools", lambda _: [Tool.of(figures, risk="read")])
     model.default["skill"] = json.dumps({"skills": [SKILL]})
 
     def run(*requests):
