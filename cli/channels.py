@@ -30,8 +30,7 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
 @channels.command()
 def pair(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
     """Make a one-time code. Whoever sends it to the bot becomes its owner."""
-    from ..agent.messaging.channels import setup_of
-    from ..agent.messaging.pairing import CODE_MINUTES
+    from ..agent.messaging.channels import CODE_MINUTES, setup_of
 
     with opened(context) as agent:
         if not setup_of(name, agent.settings):

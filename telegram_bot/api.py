@@ -1,10 +1,13 @@
-"""The connection to the Bot API, and what each of its failures says about a request's fate."""
+"""The connection to the Bot API: getting updates, and what a failure says of a request's fate."""
 
 import asyncio
+import hmac
 import logging
+import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from aiogram import Bot
 from aiogram.client.session.aiohttp import AiohttpSession
@@ -19,13 +22,14 @@ from aiogram.exceptions import (
     TelegramUnauthorizedError,
 )
 from aiogram.methods import Response, TelegramMethod
-from aiohttp import ClientConnectorError, ClientError, ConnectionTimeoutError
+from aiohttp import ClientConnectorError, ClientError, ConnectionTimeoutError, web
 from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 
-from ..agent.messaging.channel import Fate, backoff
+from ..agent.messaging.channel import Fate, Json, Receive, backoff
 from ..config.errors import SettingsError, one_line
 from ..config.network import proxies_for, tls_context
 from ..config.sections import TelegramSettings
+from .updates import flatten_rich_messages
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,10 @@ _PROXY_FAILURES = (ProxyError, ProxyConnectionError, ProxyTimeoutError)
 _NEVER_LEFT = (ClientConnectorError, ConnectionTimeoutError, *_PROXY_FAILURES)
 
 FAILURES = (AiogramError, ClientError, OSError, EOFError, *_PROXY_FAILURES)
+_POLL_SECONDS = 30
+_BREATH_SECONDS = 0.2
+_WANTED = ["message", "edited_message", "callback_query"]
+_SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 
 class RawUpdates(TelegramMethod[list[dict[str, Any]]]):
@@ -112,3 +120,79 @@ def cause_of(error: BaseException, bot: Bot) -> str:
     """The error in a line, without the token that every URL holds, or what was being sent."""
     cause = getattr(error, "message", None) or str(error) or type(error).__name__
     return one_line(cause.replace(bot.token.partition(":")[2], "…"), 200)
+
+
+async def poll(bot: Bot, receive: Receive) -> None:
+    """Get updates by long polling, and acknowledge each only once it is stored."""
+    await persist(bot, bot.delete_webhook)
+    offset = None
+    while True:
+        request = RawUpdates(offset=offset, timeout=_POLL_SECONDS, allowed_updates=_WANTED)
+        updates = await persist(bot, lambda: bot(request, _POLL_SECONDS + 15))  # noqa: B023
+        updates = [each for each in updates if _is_update(each)]
+        if updates:
+            await receive(_to_store(bot, updates))
+        else:  # Not every server holds a poll open.
+            await asyncio.sleep(_BREATH_SECONDS)
+        # No offset is kept past its use: after a silent week, ids start anywhere.
+        offset = max((each["update_id"] + 1 for each in updates), default=None)
+
+
+async def serve_webhook(bot: Bot, settings: TelegramSettings, receive: Receive) -> None:
+    """Take posts on a port of its own, so that opening it does not open the dashboard."""
+    chosen = settings.webhook_secret
+    secret = chosen.get_secret_value() if chosen else secrets.token_urlsafe(32)
+
+    async def take(request: web.Request) -> web.Response:
+        given = request.headers.get(_SECRET_HEADER, "").encode(errors="replace")
+        if not hmac.compare_digest(given, secret.encode()):
+            raise web.HTTPForbidden
+        try:
+            update = await request.json()
+        except (ValueError, RecursionError):
+            update = None
+        if not _is_update(update):
+            raise web.HTTPBadRequest
+        await receive(_to_store(bot, [update]))
+        return web.Response()
+
+    async def register() -> None:
+        try:
+            # One connection, so that updates come in order.
+            await bot.set_webhook(
+                settings.webhook_url or "",
+                max_connections=1,
+                allowed_updates=_WANTED,
+                secret_token=secret,
+            )
+        except FAILURES as error:
+            if fate_of(error) == "refused":
+                raise SettingsError(f"telegram.webhook_url: {cause_of(error, bot)}.") from None
+            raise
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", take)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, settings.webhook_host, settings.webhook_port).start()
+        except OSError as error:
+            raise SettingsError(f"telegram.webhook_port: {error.strerror}.") from None
+        await persist(bot, register)
+        await asyncio.Event().wait()
+    finally:
+        await runner.cleanup()
+
+
+def _to_store(bot: Bot, updates: list[Json]) -> dict[str, Json]:
+    for each in updates:
+        flatten_rich_messages(each)
+        # A press comes with its card's text, which may be the very text that it is to erase.
+        with suppress(KeyError, TypeError):
+            del each["callback_query"]["message"]["text"]
+    return {f"{bot.id}:{each['update_id']}": each for each in updates}
+
+
+def _is_update(value: Any) -> TypeGuard[Json]:
+    return isinstance(value, dict) and isinstance(value.get("update_id"), int)

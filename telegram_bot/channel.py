@@ -34,12 +34,10 @@ from ..agent.messaging.channel import (
 )
 from ..agent.messaging.commands import COMMANDS
 from ..config.sections import TelegramSettings
-from .api import FAILURES, cause_of, connect, fate_of, persist
+from .api import FAILURES, cause_of, connect, fate_of, persist, poll, serve_webhook
 from .contents import ContentReader
 from .formatting import Piece, formatted, plain
-from .groups import Groups
-from .receiving import poll, serve_webhook
-from .updates import UpdateReader
+from .updates import Groups, UpdateReader
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +63,6 @@ class _Pace:
 
 
 class TelegramChannel(Channel):
-    """A bot, through the Bot API."""
-
     can_edit = has_buttons = True
     upload_bytes = 50_000_000
 
@@ -83,7 +79,7 @@ class TelegramChannel(Channel):
         self._reader = UpdateReader(self._bot, me, self._groups)
         self._menu = asyncio.create_task(self._publish_menu())
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._menu:
             self._menu.cancel()
             await asyncio.wait([self._menu])
@@ -102,12 +98,10 @@ class TelegramChannel(Channel):
         return chat in self._groups
 
     async def contents(self, messages: Sequence[InboundMessage]) -> MessageContents:
-        reader = ContentReader(self._bot, self._reader)
-        return await reader.read([each.raw for each in messages])
+        return await ContentReader(self._bot, self._reader).read([each.raw for each in messages])
 
-    def split(self, text: str, *, is_markdown: bool) -> list[Outgoing]:
-        pieces = formatted(text) if is_markdown else plain(text)
-        return [Outgoing(piece.text, piece.entities) for piece in pieces]
+    def split(self, text: str, *, is_markdown: bool) -> list[Piece]:
+        return formatted(text) if is_markdown else plain(text)
 
     async def wait_until_ready(self, chat: str) -> None:
         pace = self._paces[chat]
@@ -190,8 +184,8 @@ def _to(address: ChatAddress) -> Json:
 
 def _versions_of(message: Outgoing) -> list[Json]:
     """A request's fields for the formatted message, and then for the plain one."""
-    piece = Piece(message.text, message.formatting)
-    pieces = [piece, piece.unformatted()] if piece.entities else [piece]
+    assert isinstance(message, Piece)
+    pieces = [message, message.unformatted()] if message.entities else [message]
     buttons = [
         InlineKeyboardButton(text=label, callback_data=data)
         for data, label in message.buttons.items()

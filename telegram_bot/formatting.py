@@ -1,11 +1,12 @@
 """Text as Telegram's messages: parts that keep its limits, cut between words."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import regex
 from aiogram.types import MessageEntity
 
+from ..agent.messaging.channel import Outgoing
 from .markdown import StyledSpan, StyledText, read_markdown
 
 MESSAGE_UNITS = 4096
@@ -17,15 +18,12 @@ _BREAKS = [re.compile(each) for each in (r"\n\n", r"\n", r"(?<=[.!?â€¦]) |(?<=[ã
 
 
 @dataclass(frozen=True)
-class Piece:
-    """The text of one message, with its formatting."""
-
-    text: str
-    entities: list[MessageEntity]
+class Piece(Outgoing):
+    entities: list[MessageEntity] = field(default_factory=list)
 
     def unformatted(self) -> "Piece":
         """The piece without entities, and with the addresses that they hid."""
-        return Piece("\n".join([self.text, *(e.url for e in self.entities if e.url)]), [])
+        return Piece("\n".join([self.text, *(e.url for e in self.entities if e.url)]))
 
 
 def plain(text: str) -> list[Piece]:
@@ -97,7 +95,7 @@ def _piece(text: str, spans: list[StyledSpan], start: int, end: int) -> Piece:
                 language=span.style.language,
             )
             entities.append(entity)
-    return Piece(text[start:end], entities)
+    return Piece(text[start:end], entities=entities)
 
 
 def _units(text: str) -> int:

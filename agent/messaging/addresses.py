@@ -36,8 +36,6 @@ class ChatAddress:
 
 @dataclass(frozen=True)
 class ChatBinding:
-    """Where a chat's messages go."""
-
     agent: str
     """A forked agent's name, or '' for the first agent."""
     thread_id: int
@@ -46,8 +44,6 @@ class ChatBinding:
 
 
 class ChatBindings:
-    """The stored bindings of one channel's chats."""
-
     def __init__(self, record: Record, channel: str) -> None:
         self._record, self._channel = record, channel
         self._upgrades = f"{channel}_upgrades"

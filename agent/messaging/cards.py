@@ -14,9 +14,9 @@ from ...record.runs.approvals import Approval
 from ..agent import Agent
 from .addresses import ChatAddress
 from .channel import ButtonPress
+from .delivery import Sender
 from .outbox import OutboxEntry, card
 from .presenters import approval_choices, approval_heading, shortened
-from .sending import Sender
 
 CONFIRMATIONS_SECONDS = 20
 _OPEN_CONFIRMATIONS = 5
@@ -79,7 +79,6 @@ class Cards:
         self._plans: dict[str, tuple[Agent, Preview]] = {}
         self._reviews: dict[str, ErasureReview] = {}
         """How the owner has ticked each list of what is to be erased, by its card's key."""
-        self._answered: set[int] = set()
         self._lock, self._next_look = asyncio.Lock(), 0.0
 
     async def ask_to_forget(self, key: str, to: ChatAddress, agent: Agent, plan: Preview) -> None:
@@ -96,46 +95,41 @@ class Cards:
 
     async def press(self, press: ButtonPress, *, from_owner: bool) -> None:
         number, _, choice = press.data.partition(":")
-        asked = await self._open_card(number)
-        refusal = None if asked else _CLOSED
-        if not from_owner:
-            refusal = "Only my owner can answer this."
-        await self._router.channel.acknowledge(press, refusal)
-        if not refusal:
-            await self._answer(number, choice, press.message_id)
+        async with self._lock:  # From the start, so that of two presses the first counts.
+            asked = await self._open_card(number)
+            refusal = None if asked else _CLOSED
+            if not from_owner:
+                refusal = "Only my owner can answer this."
+            await self._router.channel.acknowledge(press, refusal)
+            # A card that was sent before format 0015 does not know its choices.
+            if asked and not refusal and choice in (asked.choices or [choice]):
+                await asyncio.to_thread(self._answer, asked, choice, press.message_id)
+        self._sender.changed.set()
 
     async def answer_typed(self, argument: str) -> None:
         """Carry out `/answer NUMBER CHOICE`, which stands in for a button."""
         if len(words := argument.lower().split()) != 2:
             raise InputError("Write /answer NUMBER CHOICE, as the question shows it.")
         number, choice = words
-        if not (asked := await self._open_card(number)):
-            raise InputError(f"No open question has the number {number}.")
-        if choice not in (choices := asked.choices or []):
-            raise InputError(f"Question {number} takes one of: {', '.join(choices)}.")
-        await self._answer(number, choice, asked.message_id or "")
+        async with self._lock:
+            if not ((asked := await self._open_card(number)) and asked.choices):
+                raise InputError(f"No open question has the number {number}.")
+            if choice not in asked.choices:
+                raise InputError(f"Question {number} takes one of: {', '.join(asked.choices)}.")
+            await asyncio.to_thread(self._answer, asked, choice, asked.message_id or "")
+        self._sender.changed.set()
 
     async def _open_card(self, number: str) -> OutboxEntry | None:
         cards = await asyncio.to_thread(self._outbox.open_cards)
         return next((each for each in cards if str(each.id) == number), None)
 
-    async def _answer(self, number: str, choice: str, shown_in: str | None) -> None:
-        async with self._lock:
-            asked = await self._open_card(number)
-            if not asked or asked.id in self._answered:
-                return
-            if review := await asyncio.to_thread(self._review_after, asked, choice):
-                await asyncio.to_thread(self._show, asked, review, shown_in)
-            elif asked.key.startswith("approval:"):
-                self._answered.add(asked.id)
-            else:
-                await asyncio.to_thread(self._resolve, asked, choice, shown_in)
-        if asked.id in self._answered:
-            try:
-                await asyncio.to_thread(self._approve, asked, choice)
-            finally:
-                self._answered.discard(asked.id)
-        self._sender.changed.set()
+    def _answer(self, asked: OutboxEntry, choice: str, shown_in: str | None) -> None:
+        if review := self._review_after(asked, choice):
+            self._show(asked, review, shown_in)
+        elif asked.key.startswith("approval:"):
+            self._approve(asked, choice)
+        else:
+            self._resolve(asked, choice, shown_in)
 
     def _approve(self, asked: OutboxEntry, decision: Any) -> None:
         _, name, approval_id = asked.key.split(":")

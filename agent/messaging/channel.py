@@ -21,7 +21,7 @@ Fate = Literal["not yet", "refused", "unknown"]
 
 @dataclass(frozen=True)
 class TypedCommand:
-    """A slash command as it was written: /name@bot argument."""
+    """/name@bot argument"""
 
     name: str
     bot: str | None
@@ -55,8 +55,6 @@ class InboundMessage:
 
 @dataclass(frozen=True)
 class ButtonPress:
-    """A press of one of `Outgoing.buttons`."""
-
     sender: str
     data: str
     message_id: str | None = None
@@ -76,11 +74,9 @@ class MessageContents:
 
 @dataclass(frozen=True)
 class Outgoing:
-    """One message to send, short enough for the service."""
+    """One message to send. `Channel.split` may return a subclass that holds its formatting."""
 
     text: str
-    formatting: Any = None
-    """Whatever `Channel.split` made of its Markdown."""
     buttons: Mapping[str, str] = field(default_factory=dict)
     """Each button's label, by the data that a press brings back."""
     is_quiet: bool = False
@@ -95,11 +91,7 @@ class SendError(Exception):
 
 
 class UnreadableUpdate(ValueError):
-    """An update that cannot be parsed. If its sender is an owner, they are told."""
-
-    def __init__(self, sender: str | None) -> None:
-        super().__init__()
-        self.sender = sender
+    """Raised by `read` with the sender's id, or None. If that is an owner, they are told."""
 
 
 class Channel(Protocol):
@@ -126,10 +118,9 @@ class Channel(Protocol):
 
     async def connect(self, chats: ChatBindings) -> None:
         """Sign in. It is called first, and in one process of a home at a time."""
-        return
 
-    async def close(self) -> None:
-        return
+    async def aclose(self) -> None:
+        """Called last, even if `connect` has failed."""
 
     def serves_group(self, chat: str) -> bool:
         """Whether the owner lets the agent answer in this group."""
@@ -145,7 +136,6 @@ class Channel(Protocol):
 
     async def wait_until_ready(self, chat: str) -> None:
         """Keep the service's pace. A stop during this wait puts no message in doubt."""
-        return
 
     async def edit(self, address: ChatAddress, message_id: str, message: Outgoing) -> None:
         raise SendError("this channel cannot edit a message", "refused")
@@ -155,11 +145,9 @@ class Channel(Protocol):
 
     async def show_typing(self, address: ChatAddress) -> None:
         """Called every few seconds while a turn is under way."""
-        return
 
     async def acknowledge(self, press: ButtonPress, refusal: str | None) -> None:
         """Tell whoever pressed a button that the press has arrived, or why it does not count."""
-        return
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,129 @@
-"""Which channels there are, and what each keeps in the record."""
+"""Which channels there are, and what each keeps in the record: its owners and its updates."""
 
+import hmac
+import json
 import pkgutil
-from collections.abc import Iterable, Sequence
+import secrets
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import or_, select
 
 from ...config.errors import EverthreadError, SettingsError
 from ...config.health import Check
+from ...config.limits import storable
 from ...config.paths import Home
 from ...config.plugins import resolve
 from ...config.settings import Settings
 from ...features.feature import Feature, FeatureContext
 from ...memory.erasure.erasing import Intent
-from ...record.database import Record, has_record, place_of, set_property
+from ...record.database import Record, get_property, has_record, place_of, set_property
 from ...record.items import load_items
 from ...record.schema import CURSOR_SUFFIX, properties
 from ...record.storing import LAST_ID
 from .addresses import ChatBindings
 from .channel import ChannelSetup
 from .outbox import Outbox
-from .pairing import CODE, PAIRED, Owners
 from .tables import inbox, outbox, places
-from .updates import UpdateInbox, drop_copies
 
+CODE_MINUTES = 30
+_CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
+_CODE_LENGTH = 10
+_PAIRED, _CODE = "_paired", "_code"
+"""How the names of a channel's properties end."""
+# Telegram offers an update for one day, and may use its id again after a silent week.
+_REMEMBERED = timedelta(days=3)
+_HANDLED = {"handled": True, "body": None, "text": None}
 BUILT_IN = {"telegram": "everthread.telegram_bot:setup"}
 """Like an entry point in `everthread.channels`, each takes the settings and gives its setup."""
 CLONED_AT = "cloned_at"
 """The property that holds the id of the last item that a clone was given."""
+
+
+class Owners:
+    """Whom a channel serves: the ids in its settings, and those that sent a pairing code."""
+
+    def __init__(self, record: Record, channel: str, configured: Sequence[str]) -> None:
+        self._record, self._configured = record, configured
+        self._paired, self._code = channel + _PAIRED, channel + _CODE
+
+    def all(self) -> list[str]:
+        with self._record.read() as db:
+            paired = json.loads(get_property(db, self._paired) or "[]")
+        return list(dict.fromkeys([*self._configured, *paired]))
+
+    def new_code(self) -> str:
+        """Make a one-time code, which replaces any earlier one."""
+        code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
+        kept = f"{self._hash(code)} {time.time() + CODE_MINUTES * 60}"
+        with self._record.write() as db:
+            set_property(db, self._code, kept)
+        return code
+
+    def pair(self, user_id: str, code: str) -> bool:
+        """Make this user an owner if the code is right, and spend it."""
+        given = self._hash(code)
+        with self._record.write() as db:
+            wanted, _, until = get_property(db, self._code).partition(" ")
+            if not hmac.compare_digest(given, wanted) or float(until) < time.time():
+                return False
+            paired = json.loads(get_property(db, self._paired) or "[]")
+            set_property(db, self._paired, json.dumps([*paired, user_id]))
+            set_property(db, self._code, "")
+        return True
+
+    def unpair(self) -> None:
+        with self._record.write() as db:
+            set_property(db, self._paired, "")
+            set_property(db, self._code, "")
+
+    def _hash(self, code: str) -> str:
+        return self._record.keyed_hash("pairing", code.upper()).hex()
+
+
+@dataclass(frozen=True)
+class StoredUpdate:
+    id: int
+    key: str
+    body: dict[str, Any]
+    turn: str | None
+
+
+class UpdateInbox:
+    def __init__(self, record: Record, channel: str) -> None:
+        self._record, self._channel = record, channel
+
+    def add(self, bodies: Mapping[str, dict[str, Any]]) -> None:
+        """Store those whose keys are new."""
+        now, keys = datetime.now(UTC), select(inbox.c.key).filter_by(channel=self._channel)
+        insert = inbox.insert().values(channel=self._channel, received=now, handled=False)
+        with self._record.write() as db:
+            db.execute(inbox.delete().where(inbox.c.handled, inbox.c.received < now - _REMEMBERED))
+            known = set(db.scalars(keys.where(inbox.c.key.in_(list(bodies)))))
+            if new := [{"key": k, "body": body} for k, body in bodies.items() if k not in known]:
+                db.execute(insert, new)
+
+    def waiting(self, after: int = 0) -> list[StoredUpdate]:
+        query = select(inbox.c.id, inbox.c.key, inbox.c.body, inbox.c.turn).order_by(inbox.c.id)
+        query = query.where(~inbox.c.handled, inbox.c.id > after, inbox.c.channel == self._channel)
+        with self._record.read() as db:
+            return [StoredUpdate(*row) for row in db.execute(query)]
+
+    def join(self, texts: Mapping[int, str], turn: str) -> None:
+        """Fix which updates make a turn, so that a restart finds the same one."""
+        with self._record.write() as db:
+            for row_id, text in texts.items():
+                db.execute(
+                    inbox.update().filter_by(id=row_id), {"turn": turn, "text": storable(text)}
+                )
+
+    def finish(self, ids: Collection[int]) -> None:
+        with self._record.write() as db:
+            db.execute(inbox.update().where(inbox.c.id.in_(ids)), _HANDLED)
 
 
 def channel_names() -> list[str]:
@@ -66,9 +162,14 @@ class Channels(Feature):
         return ChannelStore(self.memory.record, name, setup.owner_ids if setup else ())
 
     def erase(self, intent: Intent) -> None:
+        """Give up the turns in hand whose messages are being erased."""
         with self.memory.record.read() as db:
             texts = [item.text for item in load_items(db, intent.roots).values() if item.text]
-        drop_copies(self.memory.record, texts)
+        in_hand = select(inbox.c.turn, inbox.c.text).where(~inbox.c.handled, inbox.c.text != "")
+        with self.memory.record.write() as db:
+            for turn, said in db.execute(in_hand).all():
+                if any(said in text or text in said for text in texts):
+                    db.execute(inbox.update().filter_by(turn=turn), _HANDLED)
 
     def after_erase(self) -> None:
         self.outbox.drop_texts()
@@ -79,7 +180,7 @@ class Channels(Feature):
         """A clone has no chats yet, and must not send its original's messages again."""
         of_a_channel = (
             properties.c.name.endswith(suffix, autoescape=True)
-            for suffix in (CODE, PAIRED, CURSOR_SUFFIX)
+            for suffix in (_CODE, _PAIRED, CURSOR_SUFFIX)
         )
         with closing(Record(copy.record)) as record, record.write() as db:
             for table in (inbox, outbox, places):

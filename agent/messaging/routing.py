@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from ...config.errors import InputError
@@ -18,37 +18,23 @@ from ..feed import Update
 from .addresses import ChatAddress, ChatBinding
 from .channel import Channel
 from .channels import ChannelStore
-from .outbox import Outbox
 
 _TITLE_CHARS = 40
 
 
-@dataclass
 class BoundChat:
     """A chat with its agent and thread. It is the `CommandChat` of every channel."""
 
-    router: "AgentRouter"
-    address: ChatAddress
-    agent_name: str
-    """'' for the first agent."""
-    agent: Agent
-    thread: str
-    brief: bool = True
+    brief = True
 
-    @property
-    def is_group(self) -> bool:
-        return self.address.is_group
-
-    @property
-    def terms(self) -> Terms:
-        return Terms(channel=str(self.address), attended=True)
-
-    @property
-    def outbox(self) -> Outbox:
-        return self.router.first.channels.outbox
+    def __init__(self, router: "AgentRouter", address: ChatAddress, name: str, thread: str) -> None:
+        self._router, self.address, self.thread = router, address, thread
+        self.agent_name, self.agent = name, router.agent(name)
+        self.is_group, self.outbox = address.is_group, router.first.channels.outbox
+        self.terms = Terms(channel=str(address), attended=True)
 
     def move(self, thread: str) -> None:
-        self.thread = self.router.bind(self.address, self.agent_name, thread).thread
+        self.thread = self._router.bind(self.address, self.agent_name, thread).thread
 
 
 class AgentRouter:
@@ -69,8 +55,8 @@ class AgentRouter:
         self._unwatch.append(self.first.watch(partial(watcher, "")))
 
     def read_owners(self) -> list[str]:
-        self.owners = owners = self.store.owners.all()
-        return owners
+        self.owners = self.store.owners.all()
+        return self.owners
 
     def private_chat(self, user_id: str) -> ChatAddress:
         return ChatAddress(self.store.name, user_id)
@@ -113,22 +99,20 @@ class AgentRouter:
         with self._lock:
             if binding := self.store.chats.get(address):
                 with suppress(InputError):
-                    agent = self.agent(binding.agent)
-                    with agent.memory.record.read() as db:
+                    with self.agent(binding.agent).memory.record.read() as db:
                         thread = threads.by_id(db, binding.thread_id)
-                    return BoundChat(self, address, binding.agent, agent, thread.name)
+                    return BoundChat(self, address, binding.agent, thread.name)
             return self.bind(address, "", _name_for(address, title))
 
     def bind(self, address: ChatAddress, agent_name: str, thread_name: str) -> BoundChat:
         # A fork belongs to its topic as a whole. The first agent shows a group only its own.
         is_shared = address.is_group and not agent_name
         audience = f"{address.channel}:{address.chat}" if is_shared else PRIVATE
-        agent = self.agent(agent_name)
-        thread = agent.threads.ensure(thread_name, audience)
+        thread = self.agent(agent_name).threads.ensure(thread_name, audience)
         if thread.audience != audience:
             raise InputError(f"The thread {thread.name!r} has other readers than this chat.")
         self.store.chats.bind(address, ChatBinding(agent_name, thread.id))
-        return BoundChat(self, address, agent_name, agent, thread.name)
+        return BoundChat(self, address, agent_name, thread.name)
 
     def fork_for(self, topic: ChatAddress, *, clone: bool) -> str:
         """Give a topic an agent of its own, and say what came of it."""

@@ -1,22 +1,22 @@
-"""Runs the channels. A message goes in by `dispatch` and `bursts`, and out by `delivery`."""
+"""Runs the channels. A message goes in by `dispatch`, and out by `delivery`."""
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import aclosing
 
-from filelock import FileLock, Timeout
+from filelock import AsyncFileLock
 
 from ...config.errors import EverthreadError, SettingsError
 from ...features.feature import Periodic
 from ..agent import Agent
 from ..periodic import run_periodically
 from .cards import Cards
-from .channel import Channel, ChannelSetup
-from .channels import ChannelStore, channel_names, setup_of
+from .channel import ChannelSetup
+from .channels import channel_names, setup_of
+from .delivery import Sender
 from .dispatch import Dispatcher
 from .routing import AgentRouter
-from .sending import Sender
-from .tasks import Tasks, log_fault
+from .tasks import log_fault
 
 log = logging.getLogger(__name__)
 
@@ -46,37 +46,21 @@ async def run_channel(agent: Agent, name: str) -> None:
     if not (setup := setup_of(name, agent.settings)):
         raise SettingsError(f"The channel {name} is not set up.")
     store = agent.channels.store(name)
-    lock = FileLock(agent.home.root / f"{name}.lock", thread_local=False)
-    while not _take(lock):
-        await asyncio.sleep(LOOK_SECONDS)
-    try:
-        channel = await asyncio.to_thread(setup.open)
-        try:
-            await channel.connect(store.chats)
-            await _serve(agent, channel, setup, store)
-        finally:
-            await channel.close()
-    finally:
-        lock.release()
+    async with (
+        AsyncFileLock(agent.home.root / f"{name}.lock", poll_interval=LOOK_SECONDS),
+        aclosing(await asyncio.to_thread(setup.open)) as channel,
+    ):
+        await channel.connect(store.chats)
+        await asyncio.to_thread(store.outbox.recover)
+        await _serve(await asyncio.to_thread(AgentRouter, agent, channel, store), setup)
 
 
-def _take(lock: FileLock) -> bool:
-    with suppress(Timeout):
-        lock.acquire(blocking=False)
-    return lock.is_locked
-
-
-async def _serve(agent: Agent, channel: Channel, setup: ChannelSetup, store: ChannelStore) -> None:
-    await asyncio.to_thread(store.outbox.recover)
-    router, tasks = await asyncio.to_thread(AgentRouter, agent, channel, store), Tasks()
+async def _serve(router: AgentRouter, setup: ChannelSetup) -> None:
     if not router.owners:
-        log.warning(
-            "The bot has no owner, so it serves nobody. Run `everthread channels pair %s`.",
-            store.name,
-        )
-    sender = Sender(router, tasks, verbose=setup.verbose)
+        log.warning("Nobody is served. Run `everthread channels pair %s`.", router.store.name)
+    sender = Sender(router, verbose=setup.verbose)
     cards = Cards(sender)
-    dispatcher = Dispatcher(sender, cards, tasks, setup.burst_seconds)
+    dispatcher = Dispatcher(sender, cards, setup.burst_seconds)
 
     async def keep_up() -> None:
         await sender.changed.wait()
@@ -88,18 +72,18 @@ async def _serve(agent: Agent, channel: Channel, setup: ChannelSetup, store: Cha
     async def look() -> None:
         sender.changed.set()
 
-    tasks.repeat(keep_up)
-    tasks.start(run_periodically([Periodic(look, LOOK_SECONDS)]))
+    sender.tasks.repeat(keep_up)
+    sender.tasks.start(run_periodically([Periodic(look, LOOK_SECONDS)]))
     try:
         while True:
             try:
                 await dispatcher.receive({})
-                await channel.listen(dispatcher.receive)
+                await router.channel.listen(dispatcher.receive)
             except SettingsError:
                 raise
             except Exception as error:  # noqa: BLE001
                 log_fault(error)  # What was not stored was not acknowledged, so it comes again.
             await asyncio.sleep(LOOK_SECONDS)
     finally:
-        await tasks.stop()
+        await sender.close()
         await asyncio.to_thread(router.close)

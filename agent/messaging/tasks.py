@@ -13,8 +13,6 @@ _REST_SECONDS = 5
 
 
 class Tasks:
-    """A group of tasks that are stopped together."""
-
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()
 

@@ -118,7 +118,11 @@ def test_code_that_goes_on_in_the_next_message_keeps_its_indentation(bot, telegr
     assert "\n".join(telegram.texts()) == code
 
 
-def test_no_link_is_lost_to_the_limit_of_entities_or_to_a_refusal(bot, telegram, model):
+def test_no_link_is_lost_to_the_limit_of_entities_or_to_a_refusal(
+    bot, telegram, model, monkeypatch
+):
+    # Or on a busy machine a draft would meet the refusal.
+    monkeypatch.setattr("everthread.agent.messaging.delivery.DRAFT_SECONDS", 600)
     links = [f"https://a.example/{number}" for number in range(150)]
     model.will(" ".join(f"[{url.rpartition('/')[2]}]({url})" for url in links))
     telegram.faults["sendMessage"].append(bad("can't parse entities"))

@@ -44,7 +44,7 @@ def test_nobody_is_served_until_the_one_time_code_is_sent(start_bot, telegram, m
 
 def test_a_code_lapses(open_agent, monkeypatch):
     owners = open_agent().channels.store("telegram").owners
-    monkeypatch.setattr("everthread.agent.messaging.pairing.CODE_MINUTES", -1)
+    monkeypatch.setattr("everthread.agent.messaging.channels.CODE_MINUTES", -1)
     assert not owners.pair(str(OWNER), owners.new_code())
 
 

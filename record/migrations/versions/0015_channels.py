@@ -11,54 +11,17 @@ revision = "0015"
 down_revision = "0014"
 
 Row = dict[str, Any]
+_NEW_TYPES = {
+    **dict.fromkeys(("chat_id", "topic_id", "message_id"), sa.Text()),
+    "body": sa.JSON(none_as_null=True),
+}
 
 
 def upgrade() -> None:
-    _rebuild(
-        "inbox",
-        _update,
-        sa.Column("id", sa.Integer(), primary_key=True),
-        sa.Column("channel", sa.Text(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("received", sa.BigInteger(), nullable=False),
-        sa.Column("handled", sa.Boolean(), nullable=False),
-        sa.Column("body", sa.JSON(none_as_null=True)),
-        sa.Column("turn", sa.Text()),
-        sa.Column("text", sa.Text()),
-    )
-    _rebuild(
-        "outbox",
-        _entry,
-        sa.Column("id", sa.Integer(), primary_key=True),
-        sa.Column("channel", sa.Text(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
-        sa.Column("chat_id", sa.Text(), nullable=False),
-        sa.Column("topic_id", sa.Text(), nullable=False),
-        sa.Column("is_group", sa.Boolean(), nullable=False),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("agent", sa.Text(), nullable=False),
-        sa.Column("item_id", sa.Integer()),
-        sa.Column("part", sa.Integer(), nullable=False),
-        sa.Column("run_id", sa.Integer()),
-        sa.Column("body", sa.JSON(none_as_null=True)),
-        sa.Column("choices", sa.JSON(none_as_null=True)),
-        sa.Column("message_id", sa.Text()),
-        sa.Column("state", sa.Text(), nullable=False),
-        sa.Column("attempts", sa.Integer(), nullable=False),
-        sa.Column("due", sa.BigInteger(), nullable=False),
-        sa.Column("problem", sa.Text()),
-    )
-    _rebuild(
-        "places",
-        _with_text_ids,
-        sa.Column("channel", sa.Text(), primary_key=True),
-        sa.Column("chat_id", sa.Text(), primary_key=True),
-        sa.Column("topic_id", sa.Text(), primary_key=True),
-        sa.Column("agent", sa.Text(), nullable=False),
-        sa.Column("thread_id", sa.Integer(), nullable=False),
-        sa.Column("message_id", sa.Text()),
-        sa.Column("run_id", sa.Integer()),
-    )
+    _rebuild("inbox", _update, sa.Column("text", sa.Text()))
+    is_group = sa.Column("is_group", sa.Boolean(), nullable=False)
+    _rebuild("outbox", _entry, is_group, sa.Column("choices", sa.JSON(none_as_null=True)))
+    _rebuild("places", _with_text_ids)
     for table in ("inbox", "outbox"):
         op.create_index(f"{table}_by_key", table, ["channel", "key"], unique=True)
     op.create_index("inbox_by_state", "inbox", ["handled", "id"])
@@ -72,9 +35,9 @@ def upgrade() -> None:
             db.execute(properties.update().filter_by(name=name).values(value=as_text))
 
 
-def _rebuild(name: str, convert: Callable[[Row], Row], *columns: sa.Column) -> None:
+def _rebuild(name: str, convert: Callable[[Row], Row], *added: sa.Column) -> None:
     """Make the table anew. Its numbering goes on, or an old button would answer a new card."""
-    db, is_numbered = op.get_bind(), columns[0].name == "id"
+    db, is_numbered = op.get_bind(), name != "places"
     old = sa.Table(name, sa.MetaData(), autoload_with=db)
     rows = [convert(dict(row)) for row in db.execute(old.select()).mappings()]
     if db.dialect.name == "sqlite":
@@ -84,8 +47,14 @@ def _rebuild(name: str, convert: Callable[[Row], Row], *columns: sa.Column) -> N
         read = f"SELECT nextval(pg_get_serial_sequence('{name}', 'id'))"
         write = f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), :last, false)"
     last = db.scalar(sa.text(read)) if is_numbered else None
+    columns = [sa.Column("channel", sa.Text(), nullable=False, primary_key=not is_numbered)]
+    for each in old.columns:
+        kind = _NEW_TYPES.get(each.name, each.type)
+        columns.append(
+            sa.Column(each.name, kind, primary_key=each.primary_key, nullable=each.nullable)
+        )
     op.drop_table(name)
-    new = op.create_table(name, *columns, sqlite_autoincrement=is_numbered)
+    new = op.create_table(name, *columns, *added, sqlite_autoincrement=is_numbered)
     if last:
         db.execute(sa.text(write), {"last": last})
     if rows:
