@@ -11,7 +11,7 @@ from ..memory.background_model import has_background_model
 from ..memory.batches.reader import Batch, Reader
 from ..memory.entities.judging import JUDGE_JOB
 from ..memory.erasure.erasing import COMPACT_JOB
-from ..memory.facts import backlog, estimating, extraction
+from ..memory.facts import backlog, extraction
 from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, IDLE_JOB, Portion
 from ..memory.facts.portraits import PORTRAITS_JOB, rewrite, stale_subjects
 from ..memory.index.indexer import INDEX_JOB
@@ -129,12 +129,12 @@ class MemoryJobs:
         def choose() -> tuple[Portion | None, int]:
             with record.read() as db:
                 portion = backlog.next_backlog(db, self.memory.settings.memory.extract_every_tokens)
-                return portion, estimating.size_of(db, portion) if portion else 0
+                return portion, backlog.tokens_waiting(db, portion) if portion else 0
 
         def note(portion: Portion, before: int) -> None:
             with record.write(durable=False) as db:
-                estimating.note_mined(
-                    db, len(portion.ids), before - estimating.size_of(db, portion)
+                backlog.note_mined(
+                    db, len(portion.ids), before - backlog.tokens_waiting(db, portion)
                 )
 
         portion, size = await asyncio.to_thread(choose)

@@ -14,8 +14,6 @@ from .search.hits import Hit, as_hits
 
 @dataclass(frozen=True)
 class Explanation:
-    """A memory with its sources, its revisions, and what was made from it."""
-
     memory: Hit
     withdrawn: bool
     """It was undone, or left with a retried branch or an old version of a file."""

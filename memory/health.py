@@ -26,46 +26,34 @@ def check_storage(home: Home, space: str) -> Iterator[Check]:
     if not has_record(home):
         yield Check("record", "ok", f"nothing is stored in {home.root} yet")
         return
-    record = None
     try:
-        record = open_record(home, read_only=True)
-        record.verify()
-        with record.read() as db:
-            yield _check_record(db)
-            yield _check_vectors(db, space)
-            last_change = vectors.last_change(db)
-        yield _check_keywords(record)
-        with closing(semantic_index(record, home, space)) as index:
-            if isinstance(index, ServedIndex):
-                yield _check_served(index)
-            else:
-                yield _check_chroma(home, chroma_identity(record, space), last_change)
-        yield _check_jobs(record)
+        with closing(open_record(home, read_only=True)) as record:
+            record.verify()
+            with record.read() as db:
+                messages = _count(db, items.c.kind == "message", items.c.space.is_not(None))
+                yield Check("record", "ok", counted(messages, "message"))
+                yield _check_vectors(db, space)
+                last_change = vectors.last_change(db)
+            yield _check_keywords(record)
+            with closing(semantic_index(record, home, space)) as index:
+                if isinstance(index, ServedIndex):
+                    yield _check_served(index)
+                else:
+                    yield _check_chroma(home, chroma_identity(record, space), last_change)
+            yield _check_jobs(record)
     except StorageError as error:
         yield Check("record", "fault", str(error))
-    finally:
-        if record:
-            record.close()
 
 
 def _count(db: Connection, *conditions: ColumnElement[bool]) -> int:
     return db.execute(select(func.count()).select_from(items).where(*conditions)).scalar_one()
 
 
-def _check_record(db: Connection) -> Check:
-    messages = _count(db, items.c.kind == "message", items.c.space.is_not(None))
-    return Check("record", "ok", counted(messages, "message"))
-
-
 def _check_keywords(record: Record) -> Check:
     try:
         with record.read() as db:
             expected = _count(db, items.c.space.is_not(None))
-            if (
-                keywords.is_current(db)
-                and keywords.size(db) == expected
-                and keywords.is_readable(db)
-            ):
+            if keywords.is_sound(db, expected):
                 return Check("keywords", "ok", f"{counted(expected, 'text')} indexed")
     except StorageError:
         return Check("keywords", "fault", f"the index is damaged. {_REINDEX}")

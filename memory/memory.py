@@ -26,8 +26,7 @@ from .entities.entities import Entities
 from .erasure.plans import Preview, Target, preview
 from .explaining import Explanation, explain
 from .facts import backlog
-from .facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Portion
-from .facts.estimating import Estimate, estimate
+from .facts.backlog import BACKLOG_JOB, EXTRACT_JOB, Estimate, Portion, estimate
 from .facts.facts import Facts, Revision, checked_fact, set_shared, shared_facts
 from .facts.policy import Proposal
 from .facts.portraits import PORTRAITS_JOB, portrait_id

@@ -44,8 +44,6 @@ _DESCRIPTION = re.compile(r"^description[ \t]*:[ \t]*[>|]?-?(.*(?:\n[ \t]+.*)*)"
 
 @dataclass(frozen=True)
 class Personality:
-    """One personality file."""
-
     name: str
     source: str
     """The whole file."""
@@ -65,8 +63,6 @@ class Personality:
 
 @dataclass(frozen=True)
 class Version:
-    """A kept version of a personality file."""
-
     id: str
     time: datetime
     author: Origin
@@ -74,8 +70,6 @@ class Version:
 
 
 class Personalities:
-    """Reads and edits the personality files, and keeps every version in the record."""
-
     def __init__(self, record: Record, folder: Path) -> None:
         self._record, self._folder = record, folder
         self._kept: dict[str, str] = {}

@@ -14,11 +14,10 @@ from ..record.jobs import Job, JobQueue
 from ..record.schema import items, threads
 from ..record.spending.budget import Budget
 from .background_model import has_background_model
-from .batches.skipping import Span
+from .batches.skipping import TextRange
 from .batches.tables import set_aside, unmined
 from .facts import backlog
-from .facts.backlog import EXTRACT_JOB, NIGHT_JOB
-from .facts.estimating import Estimate, estimate
+from .facts.backlog import EXTRACT_JOB, NIGHT_JOB, Estimate, estimate
 from .observations.writers import OBSERVE_JOB
 
 _EXCERPT_CHARS = 80
@@ -76,8 +75,6 @@ class Delay:
 
 @dataclass(frozen=True)
 class MemoryStatus:
-    """How far background work on memory has come."""
-
     talk: int
     """Recent messages that are not mined for facts yet."""
     backlog: Estimate
@@ -130,7 +127,7 @@ def release(db: Connection, item_ids: Collection[int] | None) -> list[tuple[str,
         else:
             db.execute(set_aside.delete().where(*own))
         if row.reader == EXTRACT_JOB:
-            backlog.add_again(db, row.item_id, Span(row.start, row.stop))
+            backlog.add_again(db, row.item_id, TextRange(row.start, row.stop))
     return [(row.reader, row.thread_id) for row in rows]
 
 

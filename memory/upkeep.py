@@ -19,8 +19,6 @@ _AT_ONCE_TOKENS = 1_000
 
 
 class Upkeep:
-    """Indexes new items on a thread of its own."""
-
     def __init__(self, record: Record, indexer: Indexer, entities: Entities) -> None:
         self._record, self._indexer, self._entities = record, indexer, entities
         self._thread = ThreadPoolExecutor(1, "everthread-indexing")

@@ -19,8 +19,6 @@ _CACHED_THREADS = 64
 
 @dataclass(frozen=True)
 class Window:
-    """The newest messages of a branch, with their size in tokens."""
-
     branch: Branch
     after: int
     """The position it was asked to start after."""

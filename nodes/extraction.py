@@ -8,7 +8,7 @@ from langgraph.runtime import Runtime
 
 from ..config.errors import InvalidOutput, RequestRefused
 from ..memory.background_model import BackgroundModel
-from ..memory.batches.skipping import Span
+from ..memory.batches.skipping import TextRange
 from ..memory.facts import extraction
 from ..memory.facts.backlog import EXTRACT_JOB, Portion
 from ..memory.facts.extraction import Finding
@@ -31,7 +31,7 @@ class ExtractionState(TypedDict):
     """One batch of texts. It is not checkpointed: a batch that fails is simply read again."""
 
     ids: list[int]
-    spans: NotRequired[Mapping[int, Span]]
+    spans: NotRequired[Mapping[int, TextRange]]
     alone: NotRequired[bool]
     """Set on the last try of a single text."""
     purpose: NotRequired[str]

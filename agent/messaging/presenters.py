@@ -10,7 +10,7 @@ from datetime import datetime, tzinfo
 
 from ...config.wording import counted, dollars
 from ...memory.explaining import Explanation
-from ...memory.facts.estimating import Estimate
+from ...memory.facts.backlog import Estimate
 from ...memory.facts.facts import Revision
 from ...memory.importers.report import ImportReport
 from ...memory.personalities import Personality

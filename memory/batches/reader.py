@@ -17,7 +17,7 @@ from ...models.chat import TransientModelError
 from ...record.database import Record
 from ...record.items import Item
 from . import skipping
-from .skipping import WHOLE, Cause, Span
+from .skipping import WHOLE, Cause, TextRange
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,6 @@ _ERRORS_ALLOWED = 2
 
 @dataclass(frozen=True)
 class Batch:
-    """The texts of one request."""
-
     texts: Sequence[Item]
     alone: bool = False
     """Set on the last try of a single text: show nothing beside it, since that may be the cause."""
@@ -45,7 +43,7 @@ class Reader(Generic[R]):
     read: Callable[[Batch], Awaitable[R]]
     read_sample: Callable[[], Awaitable[object]]
     """Does the same work on `samples`, and stores nothing."""
-    spans: Mapping[int, Span] = field(default_factory=dict)
+    spans: Mapping[int, TextRange] = field(default_factory=dict)
     """For a text of which the batch holds only a piece, that piece."""
     on_request: bool = False
     """The owner has asked for this very work, which is consent to read an import."""
@@ -103,7 +101,9 @@ class Reader(Generic[R]):
 
     async def _blame(self, item: Item, error: ModelError) -> None:
         await self._require_working_model()
-        cause = _cause_of(error)
+        cause: Cause = "refused" if isinstance(error, RequestRefused) else "error"
+        if isinstance(error, InvalidOutput):
+            cause = "unusable"
         allowed = _ERRORS_ALLOWED if cause == "error" else 0
 
         def count() -> bool:
@@ -128,9 +128,3 @@ class Reader(Generic[R]):
             with self.record.write() as db:
                 for item_id in troubled:
                     skipping.clear(db, self.name, item_id, self.spans.get(item_id, WHOLE))
-
-
-def _cause_of(error: ModelError) -> Cause:
-    if isinstance(error, InvalidOutput):
-        return "unusable"
-    return "refused" if isinstance(error, RequestRefused) else "error"

@@ -18,14 +18,14 @@ State = Literal["suspect", "aside", "again"]
 
 
 @dataclass(frozen=True)
-class Span:
+class TextRange:
     """Some characters of a long text."""
 
     start: int = 0
     stop: int | None = None
 
 
-WHOLE = Span()
+WHOLE = TextRange()
 WITHHELD = select(unmined).where(unmined.c.item_id == items.c.id, ~unmined.c.permitted).exists()
 """True of an imported item that the owner has not agreed to have a model read."""
 DECLINED = select(unmined).where(unmined.c.item_id == items.c.id, unmined.c.declined).exists()
@@ -51,7 +51,7 @@ def fit_to_show(db: Connection, texts: Iterable[Item], *readers: str) -> list[It
 
 
 def states(
-    db: Connection, reader: str, texts: Collection[Item], spans: Mapping[int, Span]
+    db: Connection, reader: str, texts: Collection[Item], spans: Mapping[int, TextRange]
 ) -> dict[int, State]:
     """For each of the texts that has given this reader trouble, how it stands."""
     own = select(set_aside).where(set_aside.c.reader == reader)
@@ -63,7 +63,7 @@ def states(
 
 
 def count_failure(
-    db: Connection, reader: str, item_id: int, span: Span, cause: Cause, allowed: int
+    db: Connection, reader: str, item_id: int, span: TextRange, cause: Cause, allowed: int
 ) -> bool:
     """Note a failure on this text alone. True if that is more than `allowed`, and sets it aside."""
     own = _row(reader, item_id, span)
@@ -83,19 +83,25 @@ def defer(db: Connection, reader: str, item_ids: Iterable[int]) -> None:
         _insert(db, reader, item_id, WHOLE, "again", "", 0)
 
 
-def clear(db: Connection, reader: str, item_id: int, span: Span) -> None:
+def clear(db: Connection, reader: str, item_id: int, span: TextRange) -> None:
     db.execute(set_aside.delete().where(_row(reader, item_id, span)))
 
 
 def _insert(
-    db: Connection, reader: str, item_id: int, span: Span, state: State, cause: str, failures: int
+    db: Connection,
+    reader: str,
+    item_id: int,
+    span: TextRange,
+    state: State,
+    cause: str,
+    failures: int,
 ) -> None:
     row = {"item_id": item_id, "reader": reader, "start": span.start, "stop": span.stop}
     standing = {"state": state, "cause": cause, "failures": failures, "time": datetime.now(UTC)}
     db.execute(set_aside.insert(), row | standing)
 
 
-def _row(reader: str, item_id: int, span: Span) -> ColumnElement[bool]:
+def _row(reader: str, item_id: int, span: TextRange) -> ColumnElement[bool]:
     own = (set_aside.c.reader == reader) & (set_aside.c.item_id == item_id)
     return own & (set_aside.c.start == span.start)
 

@@ -155,7 +155,9 @@ def store_version(
     if not include_erased:
         drafts = _without_erased(record, db, path, drafts, report)
     place = _placement(db, path, [each.text for each in drafts], same_name)
-    document_id = _document_id(db, place.path)
+    document_id = db.scalar(select(documents.c.id).where(documents.c.path == place.path))
+    if not document_id:
+        document_id = db.scalar(documents.insert().returning(documents.c.id), {"path": place.path})
     live = (
         select(items.c.fingerprint, items.c.id, items.c.text, items.c.detail)
         .join(passages)
@@ -181,15 +183,12 @@ def store_version(
         withdrawal.retire(db, replaced)
     report.imported, report.replaced = len(new), len(replaced)
     if place.beside and new:
-        report.notes.append(_both_stay(place.beside))
-
-
-def _both_stay(earlier: _StoredDocument) -> str:
-    start = one_line(earlier.passages[min(earlier.passages)], _GLIMPSE_CHARS)
-    return (
-        f"An earlier document of this name, which begins “{start}”, stays too. "
-        "To replace that one, import this again with --replace."
-    )
+        earlier = place.beside.passages
+        start = one_line(earlier[min(earlier)], _GLIMPSE_CHARS)
+        report.notes.append(
+            f"An earlier document of this name, which begins “{start}”, stays too. "
+            "To replace that one, import this again with --replace."
+        )
 
 
 def _without_erased(
@@ -246,14 +245,6 @@ def _date_of(name: str, text: str, zone: tzinfo) -> datetime | None:
 def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:
     path = _given_path(path)
     return [(each, record.keyed_hash(path, *each.split())) for each in _SENTENCE_END.split(text)]
-
-
-def _document_id(db: Connection, path: str) -> int:
-    known = db.scalar(select(documents.c.id).where(documents.c.path == path))
-    return (
-        known
-        or db.execute(documents.insert().returning(documents.c.id), {"path": path}).scalar_one()
-    )
 
 
 def passages_of(db: Connection, name: str) -> list[int]:

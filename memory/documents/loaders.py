@@ -31,8 +31,6 @@ _PASSAGE_TOKENS = 130
 
 @dataclass(frozen=True)
 class Page:
-    """The text of one page, or of a whole document that has no pages."""
-
     number: int | None
     """From 1, in a format that has pages."""
     text: str

@@ -18,10 +18,10 @@ from ...record.database import Record
 from ...record.items import Item, load_items, parse_id
 from ..background_model import Ask
 from . import judging, labels, links, merging, scanning, tables
-from .graph import Graph, RecordGraph, count_ties
+from .graph import RecordGraph, count_ties
 from .labels import Entity, Label, load_entities
 from .names import fold
-from .neo4j_graph import Neo4jDown, Neo4jProjection
+from .neo4j_graph import Neo4jDown, Neo4jGraph, Neo4jProjection
 from .scanning import linked_labels
 from .tables import log_changes, mentions
 
@@ -33,8 +33,6 @@ _RETRY_EMBEDDER_SECONDS = 60
 
 @dataclass(frozen=True)
 class Tie:
-    """Another entity that is named together with one."""
-
     entity: Entity
     strength: int
     """How many independent sources name the two together."""
@@ -42,8 +40,6 @@ class Tie:
 
 @dataclass(frozen=True)
 class Overview:
-    """An entity with its closest ties and newest mentions."""
-
     entity: Entity
     mentions: int
     ties: list[Tie]
@@ -62,7 +58,7 @@ class Entities:
         self._embed_after = 0.0
         self._reported = ""
 
-    def graph(self) -> Graph:
+    def graph(self) -> RecordGraph | Neo4jGraph:
         """Neo4j if it is set and up to date, else the record's graph. Raises if Neo4j is down."""
         if self._projection and self._projection.backlog() == 0:
             return self._projection.graph
@@ -167,7 +163,14 @@ class Entities:
     def merge(self, one: str, other: str) -> Entity:
         ids = self.get(one).id, self.get(other).id
         with self._record.write() as db:
-            _merge(db, *ids)
+            ours, theirs = (labels.of_same_entities(db, [each]) for each in ids)
+            if ours == theirs:
+                raise InputError(f"Both are e{ours[0].entity_id} already.")
+            merging.retract(db, merging.decisions_across(db, ours, theirs))
+            # Anchored at the fullest names, since a short one may yet prove to be someone else's.
+            first, second = (max(side, key=_fullness) for side in (ours, theirs))
+            merging.decide(db, first.id, second.id, True, "owner", None)
+            merging.reconsider(db, ours + theirs)
             return load_entities(db, ids)[ids[0]]
 
     def split(
@@ -195,17 +198,6 @@ class Entities:
 
     def _may_embed(self) -> bool:
         return time.monotonic() >= self._embed_after
-
-
-def _merge(db: Connection, one: int, other: int) -> None:
-    ours, theirs = labels.of_same_entities(db, [one]), labels.of_same_entities(db, [other])
-    if ours == theirs:
-        raise InputError(f"Both are e{ours[0].entity_id} already.")
-    merging.retract(db, merging.decisions_between(db, _ids(ours), _ids(theirs)))
-    # Anchored at the fullest names, since a short one may yet turn out to be someone else's.
-    first, second = (max(side, key=_fullness) for side in (ours, theirs))
-    merging.decide(db, first.id, second.id, True, "owner", None)
-    merging.reconsider(db, ours + theirs)
 
 
 def _split_names(db: Connection, entity_id: int, names: Collection[str]) -> tuple[int, int]:
@@ -244,9 +236,9 @@ def _split_items(db: Connection, entity_id: int, item_ids: Collection[int]) -> t
 def _separate(db: Connection, staying: list[Label], leaving: list[Label]) -> tuple[int, int]:
     if not staying:
         raise InputError("That is all of the entity, so there is nothing to split it from.")
-    merging.retract(db, merging.decisions_between(db, _ids(staying), _ids(leaving)))
-    for one, other in product(_ids(staying), _ids(leaving)):
-        merging.decide(db, one, other, False, "owner", None)
+    merging.retract(db, merging.decisions_across(db, staying, leaving))
+    for one, other in product(staying, leaving):
+        merging.decide(db, one.id, other.id, False, "owner", None)
     for side in (staying, leaving):  # What was joined through the other side stays together.
         for label in side[1:]:
             merging.join(db, side[0].id, label.id, "owner", None)
@@ -264,7 +256,3 @@ def _is_called(label: Label, name: str) -> bool:
 
 def _fullness(label: Label) -> tuple[int, int]:
     return len(label.parsed.words), len(label.qualifier)
-
-
-def _ids(group: list[Label]) -> set[int]:
-    return {label.id for label in group}

@@ -1,10 +1,9 @@
-"""Reads the entity graph: its interface, its back end in the record, and the strength of ties."""
+"""Reads the entity graph: its back end in the record, and the strength of ties."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Protocol
 
 from sqlalchemy import Connection, bindparam, func, select
 
@@ -56,27 +55,7 @@ class MentionFilter:
     until: datetime = _LATEST
 
 
-class Graph(Protocol):
-    """What the entity arm asks of a graph."""
-
-    def entities_of(self, item_ids: Collection[int]) -> dict[int, list[int]]:
-        """For each item that mentions any, its entities' ids in order."""
-        ...
-
-    def newest_items(
-        self, entity_ids: Collection[int], mention_filter: MentionFilter, limit: int
-    ) -> dict[int, list[int]]:
-        """For each entity that has any that pass the filter, its items, newest first."""
-        ...
-
-    def causal_links(self, item_ids: Collection[int]) -> list[tuple[int, int]]:
-        """The causes and effects in which these items are either, in order."""
-        ...
-
-
 class RecordGraph:
-    """The graph, read from the record's own tables."""
-
     def __init__(self, record: Record) -> None:
         self._record = record
 
@@ -87,6 +66,7 @@ class RecordGraph:
     def newest_items(
         self, entity_ids: Collection[int], mention_filter: MentionFilter, limit: int
     ) -> dict[int, list[int]]:
+        """For each entity, its items that pass the filter, newest first."""
         found: dict[int, set[tuple[datetime, int]]] = {}
         with self._record.read() as db:
             for entity_id, label_id in db.execute(_LABELS, {"ids": list(entity_ids)}).all():

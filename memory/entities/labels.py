@@ -23,8 +23,6 @@ _MOST_UNDER_KEYS = 200
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """One way in which something was named."""
-
     name: str
     type: str = UNKNOWN
     qualifier: str = ""

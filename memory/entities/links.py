@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection, Select, bindparam, select
 
 from ...config.limits import storable
-from ...record.database import in_batches
+from ...record.database import change_in, in_batches
 from ...record.items import load_item
 from ...record.schema import items
 from . import labels, merging, tables
@@ -181,15 +181,11 @@ def withdraw_names(db: Connection, item_id: int, is_gone: Callable[[str], bool])
 
 def _delete_unmentioned(db: Connection, named: dict[int, Label]) -> None:
     mentioned = select(mentions.c.item_id).where(mentions.c.label_id == bindparam("id")).limit(1)
-    _delete(db, {key: one for key, one in named.items() if not db.scalar(mentioned, {"id": key})})
-
-
-def _delete(db: Connection, gone: dict[int, Label]) -> None:
+    gone = {key: one for key, one in named.items() if not db.scalar(mentioned, {"id": key})}
     left = [label for label in labels.of_same_entities(db, gone) if label.id not in gone]
     merging.retract(db, merging.decisions_about(db, gone))
-    for batch in in_batches(list(gone)):
-        db.execute(label_keys.delete().where(label_keys.c.label_id.in_(batch)))
-        db.execute(tables.labels.delete().where(tables.labels.c.id.in_(batch)))
+    change_in(db, label_keys.delete(), label_keys.c.label_id, gone)
+    change_in(db, tables.labels.delete(), tables.labels.c.id, gone)
     log_changes(db, "label_id", gone)
     # Names that were joined through a deleted one may still belong together.
     merging.merge_new(db, left)

@@ -17,7 +17,7 @@ from ...record.schema import items
 from . import labels, tables
 from .labels import SELECT_LABELS, Label
 from .matching import Match, compare, compare_names
-from .names import PERSON, UNKNOWN, Name, script_of
+from .names import PERSON, UNKNOWN, script_of
 from .tables import IDS, log_changes, mentions, pairs
 
 Reason = Literal["name", "only fit", "alias", "meaning", "model", "owner", "waiting"]
@@ -178,7 +178,7 @@ def join(db: Connection, one: int, other: int, reason: Reason, run_id: int | Non
     if not (sides := _sides(db, one, other)):
         return False
     ours, theirs = sides
-    if any(each.same is False for each in _decided(db, ours, theirs)):
+    if any(each.same is False for each in decisions_across(db, ours, theirs)):
         return False
     if reason != "owner" and _have_rival_names(ours, theirs, {one, other}):
         return False
@@ -190,7 +190,7 @@ def join(db: Connection, one: int, other: int, reason: Reason, run_id: int | Non
 
 def queue_close_call(db: Connection, one: int, other: int) -> None:
     sides = _sides(db, one, other)
-    if sides and not _decided(db, *sides):
+    if sides and not decisions_across(db, *sides):
         decide(db, one, other, None, "waiting", None)
 
 
@@ -203,7 +203,7 @@ def _sides(db: Connection, one: int, other: int) -> tuple[list[Label], list[Labe
     return (ours, theirs) if ours and theirs else None
 
 
-def _decided(db: Connection, ours: list[Label], theirs: list[Label]) -> list[Decision]:
+def decisions_across(db: Connection, ours: list[Label], theirs: list[Label]) -> list[Decision]:
     return decisions_between(db, {each.id for each in ours}, {each.id for each in theirs})
 
 
@@ -292,7 +292,10 @@ def _join_translation(db: Connection, label: Label, known: list[Label], similari
         other = known[index]
         if script_of(_compared_text(other)) == script_of(_compared_text(label)):
             continue
-        if label.type == PERSON and not _are_namesakes(label.parsed, other.parsed):
+        if label.type == PERSON and compare_names(label.parsed, other.parsed) in (
+            None,
+            Match.CLOSE,
+        ):
             continue
         qualified = label.type != PERSON and label.qualifier and other.qualifier
         if similarity[index] < _SAME_SIMILARITY or qualified or _digits(label) != _digits(other):
@@ -300,10 +303,6 @@ def _join_translation(db: Connection, label: Label, known: list[Label], similari
         elif join(db, label.id, other.id, "meaning", None):
             reconsider(db, [label, other])
         return
-
-
-def _are_namesakes(one: Name, other: Name) -> bool:
-    return compare_names(one, other) not in (None, Match.CLOSE)
 
 
 def _digits(label: Label) -> list[str]:

@@ -221,17 +221,13 @@ class Name:
 
     @property
     def stored_keys(self) -> set[str]:
-        keys = self.own_keys | {han_key(self.words[0].text + self._second)} - {""}
+        keys = self.own_keys | {han_key("".join(word.text for word in self.words[:2]))} - {""}
         return keys | self._word_keys("+") if len(self._whole_words) > 1 else keys
 
     @property
     def part_keys(self) -> set[str]:
         """The keys of one-word names that are part of it, or of longer names it is part of."""
         return self._word_keys("=" if len(self._whole_words) > 1 else "+")
-
-    @property
-    def _second(self) -> str:
-        return self.words[1].text if len(self.words) > 1 else ""
 
     @property
     def _whole_words(self) -> list[NameWord]:

@@ -117,8 +117,6 @@ class Neo4jDown(StorageError):
 
 
 class Cypher(Protocol):
-    """Runs one statement, and returns its rows."""
-
     def __call__(self, query: LiteralString, /, **parameters: Any) -> list[list[Any]]: ...
 
 

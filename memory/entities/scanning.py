@@ -66,8 +66,6 @@ _HAN_NAME = regex.compile(
 
 
 class FoundName(NamedTuple):
-    """A possible name in a text."""
-
     name: str
     sure: bool
     """False if it may be an ordinary word. It then counts only if it is known as a name."""
@@ -202,9 +200,7 @@ def _scan(db: Connection, which: ColumnElement[bool]) -> None:
 
 def _is_among(label: Label, linked: list[Label]) -> bool:
     """Whether the item has such a link already. Extraction knows better which Anna it means."""
-    return any(label.name == other.name for other in linked) or any(
-        compare(label, other) is not None for other in linked
-    )
+    return any(label.name == each.name or compare(label, each) is not None for each in linked)
 
 
 def _labels_in(db: Connection, batch: Sequence[Item]) -> Iterable[list[Label]]:

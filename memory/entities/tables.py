@@ -114,8 +114,6 @@ _AT = _POSITIONS.where(graph_changes.c.sequence == bindparam("sequence"))
 
 
 class LogPosition(NamedTuple):
-    """A place in the log of changes, which Neo4j follows."""
-
     sequence: int = 0
     stamp: int = 0
 

@@ -1,4 +1,4 @@
-"""The texts that wait to be mined for facts.
+"""The texts that wait to be mined for facts, and what that will cost.
 
 Fresh talk is mined thread by thread, in order; each thread has a lane, and documents share one.
 All else is the backlog: imports, very long texts, and talk that has waited for days. One job mines
@@ -12,10 +12,15 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
+from ...config.settings import Settings
+from ...config.wording import dollars
+from ...models.chat import Usage
+from ...models.tiers import endpoints_of, is_configured
 from ...models.tokens import head_within
-from ...record.database import change_in
-from ...record.schema import items
-from ..batches.skipping import Span
+from ...record.database import change_in, get_property, set_property
+from ...record.schema import items, usage
+from ...record.spending.budget import Budget
+from ..batches.skipping import TextRange
 from ..batches.tables import unmined
 
 IDLE_JOB = "idle"
@@ -44,13 +49,22 @@ _FRESH = (
     .limit(MOST_TEXTS)
 )
 
+_PREDICTED = "backlog_reckoned"
+"""The property that sums up what was predicted for all of the backlog that has been mined."""
+
+_INSTRUCTION_TOKENS = 800
+"""The instructions to extract and to compare."""
+_LINE_TOKENS = 10
+"""A text's number, time and speaker."""
+_ENOUGH_TO_MEASURE = 30_000
+
 
 @dataclass(frozen=True)
 class Portion:
     """What one run of the extraction graph reads."""
 
     ids: list[int]
-    spans: Mapping[int, Span] = field(default_factory=dict)
+    spans: Mapping[int, TextRange] = field(default_factory=dict)
 
 
 def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -76,7 +90,7 @@ def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         db.execute(unmined.insert(), waiting)
 
 
-def add_again(db: Connection, item_id: int, span: Span) -> None:
+def add_again(db: Connection, item_id: int, span: TextRange) -> None:
     """Put a text that was set aside, or a piece of one, into the backlog."""
     own = unmined.c.item_id == item_id
     start, stop = span.start, span.stop
@@ -204,9 +218,87 @@ def _portion(db: Connection, rows: Sequence[Row], tokens: int) -> Portion:
     return Portion(sorted(ids))
 
 
-def _next_piece(db: Connection, row: Row) -> Span:
+def _next_piece(db: Connection, row: Row) -> TextRange:
     start = row.start or 0
     ahead = select(func.substr(items.c.text, start + 1, PIECE_TOKENS * 4 + 1))
     text = db.scalar(ahead.where(items.c.id == row.item_id)) or ""
     piece = first_piece(text, PIECE_TOKENS)
-    return Span(start, start + len(piece) if piece else None)
+    return TextRange(start, start + len(piece) if piece else None)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    texts: int
+    calls: int
+    tokens: int
+    dollars: float | None
+    """None if the model's prices are not known."""
+    days: int
+    """At the pace that the daily budget allows. 0 if it allows none."""
+    declined: int
+    """How many of the texts the owner has once said no to."""
+
+    def __str__(self) -> str:
+        price = f" ({dollars(self.dollars)})" if self.dollars else ""
+        tokens = round(self.tokens, -3) or self.tokens
+        cost = f"about {self.calls:,} model calls and {tokens:,} tokens{price}"
+        if not self.days:
+            return f"{cost}, for which the daily budget has no room"
+        return f"{cost}, over {self.days:,} days of the daily budget" if self.days > 1 else cost
+
+
+def estimate(
+    db: Connection, settings: Settings, budget: Budget, *which: ColumnElement[bool]
+) -> Estimate:
+    sums = select(func.count(), func.sum(unmined.c.tokens), func.count(unmined.c.declined))
+    lanes = db.execute(sums.where(*which).group_by(unmined.c.lane)).all()
+    texts, tokens, declined = (sum(lane[at] for lane in lanes) for at in range(3))
+    if not texts:
+        return Estimate(0, 0, 0, None, 0, 0)
+    batch_tokens = settings.memory.extract_every_tokens
+    batches = sum(max(-(-size // batch_tokens), -(-n // MOST_TEXTS)) for n, size, _ in lanes)
+    predicted = _predict(batches, texts, tokens)
+    total, price = _as_measured(db, predicted) or (predicted, _list_price(settings, predicted))
+    days = budget.days_for(BACKLOG_JOB, total, price)
+    return Estimate(texts, 2 * batches, total, price, days, declined)
+
+
+def tokens_waiting(db: Connection, portion: Portion) -> int:
+    """How many of the portion's tokens still wait."""
+    waiting = select(func.sum(unmined.c.tokens)).where(unmined.c.item_id.in_(portion.ids))
+    return db.scalar(waiting) or 0
+
+
+def note_mined(db: Connection, texts: int, tokens: int) -> None:
+    """Count one batch of the backlog, so that later estimates can be held against its cost."""
+    set_property(db, _PREDICTED, str(_predicted_so_far(db) + _predict(1, texts, tokens)))
+
+
+def _predict(batches: int, texts: int, tokens: int) -> int:
+    """Tokens needed: each text is read once, and its facts take about its size again."""
+    return batches * _INSTRUCTION_TOKENS + texts * _LINE_TOKENS + 2 * tokens
+
+
+def _predicted_so_far(db: Connection) -> int:
+    return int(get_property(db, _PREDICTED) or 0)
+
+
+def _as_measured(db: Connection, predicted: int) -> tuple[int, float | None] | None:
+    """The tokens and price, scaled by what the backlog has cost so far. None if too little."""
+    sums = select(func.sum(usage.c.input_tokens + usage.c.output_tokens), func.sum(usage.c.cost))
+    tokens, cost = db.execute(sums.where(usage.c.purpose == BACKLOG_JOB)).one()
+    if not tokens or (so_far := _predicted_so_far(db)) < _ENOUGH_TO_MEASURE:
+        return None
+    return int(tokens) * predicted // so_far, cost and cost * predicted / so_far
+
+
+def _list_price(settings: Settings, tokens: int) -> float | None:
+    from ...models.prices import cost_of
+
+    chosen = settings.fast_model if is_configured(settings.fast_model) else settings.model
+    if not is_configured(chosen):
+        return None
+    endpoint = endpoints_of(chosen, settings)[0]
+    # One request is priced, since some prices rise with a request's length.
+    price = cost_of(Usage(endpoint.name or "", 3_200, 800), endpoint)
+    return price and price * tokens / 4_000

@@ -31,8 +31,6 @@ _EARLIER_TOKENS, _LAST_TOKENS = 200, 3_000
 
 
 class ClaimedEntity(BaseModel):
-    """An entity that the model names in a claim."""
-
     name: str
     type: str | None = None
     aliases: list[str] | None = None
@@ -109,8 +107,6 @@ def plain_words(text: str) -> str:
 
 
 class Statement(BaseModel, coerce_numbers_to_str=True):
-    """A fact as the checking model words it."""
-
     text: str
     since: str = ""
 

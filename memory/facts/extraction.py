@@ -14,7 +14,7 @@ from ...record.database import Record
 from ...record.items import Item, any_untrusted, load_items
 from ..background_model import BackgroundModel, numbered
 from ..batches import samples
-from ..batches.skipping import WHOLE, Span, fit_to_show
+from ..batches.skipping import WHOLE, TextRange, fit_to_show
 from ..entities import links
 from ..quoting import as_one_line, author, stamp
 from ..search.engine import Search
@@ -66,7 +66,7 @@ def read(record: Record, portion: Portion, *, alone: bool = False) -> list[Item]
     return [each for each in (*(b for b in before if b.role == "assistant"), *texts) if each.text]
 
 
-def _piece_of(item: Item, span: Span) -> Item:
+def _piece_of(item: Item, span: TextRange) -> Item:
     return replace(item, text=item.text and item.text[span.start : span.stop])
 
 

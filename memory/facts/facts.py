@@ -25,8 +25,6 @@ MOST_SHARED = 20
 
 @dataclass(frozen=True)
 class Revision:
-    """One change to a fact, which can be undone."""
-
     id: str
     run: str
     by: str
@@ -76,8 +74,6 @@ def revisions_of(db: Connection, fact_id: int) -> list[Revision]:
 
 
 class Facts:
-    """States, corrects, lists and reverts facts."""
-
     def __init__(self, record: Record) -> None:
         self._record = record
 
@@ -185,11 +181,8 @@ def shared_facts(db: Connection) -> list[Item]:
 
 
 def set_shared(db: Connection, fact_id: int, shared: bool) -> None:
-    this = facts.c.item_id == fact_id
-    holds = db.execute(select(holds_now()).where(this)).scalar()
-    if holds is None:
-        raise InputError(f"{fact_id} is not the id of a fact. See `everthread facts`.")
-    if shared and not holds:
+    this = facts.c.item_id == _fact(db, fact_id).id
+    if shared and not db.scalar(select(holds_now()).where(this)):
         raise InputError(f"Fact {fact_id} has ended, so it cannot be shared.")
     if shared and sum(fact.id != fact_id for fact in shared_facts(db)) >= MOST_SHARED:
         raise InputError(f"At most {MOST_SHARED} facts can be shared. Stop sharing one first.")

@@ -33,8 +33,6 @@ _ONCE_TRUE = _FACT_IDS.where(facts.c.valid_to.is_(None) | (facts.c.valid_to > it
 
 @dataclass
 class Proposal:
-    """A fact that a model or the owner proposes."""
-
     text: str
     origin: Origin
     valid_from: datetime

@@ -43,8 +43,6 @@ class Sentence(BaseModel):
 
 @dataclass(frozen=True)
 class Subject:
-    """An entity to portray, with the facts that hold of it."""
-
     entity_id: int
     name: str
     fact_ids: list[int]

@@ -36,8 +36,6 @@ MEDIA = "pictures and files without text"
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """What the owner decides about an import."""
-
     zone: tzinfo
     """Of times that name none."""
     me: str | None = None

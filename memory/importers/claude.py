@@ -24,10 +24,12 @@ class Claude(Importer):
         messages = {each["uuid"]: each for each in conversation["chat_messages"] or ()}
         if not messages:
             return
-        leaf = conversation.get("current_leaf_message_uuid")
+        leaf, parents = conversation.get("current_leaf_message_uuid"), _parents(messages)
         if leaf not in messages:
-            leaf = self._newest_leaf(messages)
-        path = branch(_parents(messages), leaf)
+            answered = set(parents.values())
+            leaves = [key for key in reversed(messages) if key not in answered] or list(messages)
+            leaf = max(leaves, key=lambda key: messages[key].get("created_at") or "")
+        path = branch(parents, leaf)
         self.skipped[BRANCHES] += len(messages) - len(path)
         chat = label(conversation.get("uuid") or path[0])
         thread, time = self.titled(conversation.get("name")), conversation.get("created_at")
@@ -45,11 +47,6 @@ class Claude(Importer):
             text = self.blocks_text(message.get("content") or message.get("text")).strip()
             if text or not (files or message.get("content")):
                 yield ImportedMessage(chat, thread, label(key), self.time(time), role, role, text)
-
-    def _newest_leaf(self, messages: dict[str, Any]) -> str:
-        answered = set(_parents(messages).values())
-        leaves = [key for key in reversed(messages) if key not in answered] or list(messages)
-        return max(leaves, key=lambda key: messages[key].get("created_at") or "")
 
 
 def _parents(messages: dict[str, Any]) -> dict[str, str | None]:

@@ -18,8 +18,6 @@ _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
 
 
 class ClaudeCode(Importer):
-    """One session's transcript, without what the program injected."""
-
     format = "Claude Code"
     has_stable_chat_ids = False  # A resumed session may start a new file with a copy of the old.
 

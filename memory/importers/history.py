@@ -125,12 +125,8 @@ class HistoryImport:
             if thread_id:
                 places[chat] = thread_id
         titles = {line.chat: line.thread for line in lines}
-        without_thread = {
-            chat: (titles[chat], new[chat][0].time) for chat in new if chat not in places
-        }
-        places |= zip(
-            without_thread, storing.new_threads(db, list(without_thread.values())), strict=True
-        )
+        unplaced = {chat: (titles[chat], new[chat][0].time) for chat in new if chat not in places}
+        places |= zip(unplaced, storing.new_threads(db, list(unplaced.values())), strict=True)
         by_thread = defaultdict[int, list[Draft]](list)
         for chat, messages in new.items():
             by_thread[places[chat]] += messages

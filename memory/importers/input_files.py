@@ -35,8 +35,6 @@ def refusal(path: object, problem: str) -> InputError:
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file to import, on disk or inside an archive."""
-
     path: Path
     """Inside an archive, the archive's path followed by the member's."""
     size: int

@@ -31,8 +31,6 @@ def is_json(path: Path, start: str) -> bool:
 
 
 class JsonStream:
-    """A cursor in a JSON file that is too large to load."""
-
     def __init__(self, file: IO[str], name: object) -> None:
         self._file, self._name = file, name
         self._buffer, self._at, self._lines_dropped = "", 0, 0

@@ -10,7 +10,7 @@ from ...config.errors import InputError
 from ...config.limits import IMPORT_LINE_CHARS, MESSAGE_CHARS, checked_name, storable
 from ...record.items import Role
 from .base import ImportedMessage, Importer
-from .times import AmbiguousDate, day_comes_first, parse_time
+from .times import AmbiguousDate, DateOrderNeeded, day_comes_first, parse_time
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "other": "other"}
 
@@ -26,7 +26,7 @@ class JsonLines(Importer):
             try:
                 yield self._line(number, fields)
             except AmbiguousDate as error:
-                raise error.question(f"{self.file.path}, line {number}") from None
+                raise DateOrderNeeded(f"{self.file.path}, line {number}: {error}") from None
             except (ValueError, InputError) as error:
                 raise self.fault(number, str(error).rstrip(".")) from None
 

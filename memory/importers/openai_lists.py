@@ -11,8 +11,6 @@ _TIMES = ("time", "timestamp", "created_at", "create_time", "created", "date")
 
 
 class OpenAiLists(Importer):
-    """Message lists as the OpenAI API takes them."""
-
     format = "OpenAI"
     has_stable_chat_ids = False
 

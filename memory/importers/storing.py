@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from ...config.errors import InputError
 from ...record import schema, threads
-from ...record.database import Record, in_batches
+from ...record.database import Record, in_batches, select_in
 from ...record.items import BLANK, ORIGIN_OF_ROLE, PRIVATE
 from ...record.schema import items
 from ...record.storing import Draft, store
@@ -161,10 +161,10 @@ def titles_lost(db: Connection, left: Mapping[int, str]) -> dict[int, str]:
         .where(schema.threads.c.name.contains(": "))
         .distinct()
     )
-    touched = (db.execute(titled.where(items.c.id.in_(ids))) for ids in in_batches([*left]))
+    touched = {(row.id, row.name) for row in select_in(db, titled, items.c.id, left)}
     return {
         thread_id: name
-        for thread_id, name in {(row.id, row.name) for rows in touched for row in rows}
+        for thread_id, name in touched
         if _loses_title(db, thread_id, set(telling_terms(name.partition(": ")[2])), left)
     }
 

@@ -24,8 +24,6 @@ _VIA_BOT = re.compile(r" via @\w+$")
 
 
 class Telegram(Importer):
-    """result.json: one chat, or a whole account."""
-
     format = "Telegram"
     names_people = True
     has_stable_chat_ids = False  # The same chat may have been imported from HTML, which has no id.

@@ -30,9 +30,6 @@ class DateOrderNeeded(InputError):
 class AmbiguousDate(ValueError):
     """Both numbers could be the month."""
 
-    def question(self, place: object) -> DateOrderNeeded:
-        return DateOrderNeeded(f"{place}: {self}")
-
 
 def day_comes_first(value: object) -> bool | None:
     """What a date like 25/03/2026 shows about the order of day and month, if anything."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...config.limits import IMPORT_LINE_CHARS
 from .base import MEDIA, SYSTEM, DateOrder, ImportedMessage, Importer, TextIds, label
 from .json_stream import is_json
-from .times import AmbiguousDate
+from .times import AmbiguousDate, DateOrderNeeded
 
 DATE = r"\d{1,4}[./-] ?\d{1,2}[./-] ?\d{1,4}"
 CLOCK = r"\d{1,2}(?:[:.]| h )\d\d(?:[:.]\d\d)?"
@@ -72,8 +72,6 @@ def style_of(start: str) -> re.Pattern[str] | None:
 
 
 class WhatsApp(Importer):
-    """One exported chat."""
-
     format = "WhatsApp"
     names_people = True
     has_stable_chat_ids = False
@@ -127,7 +125,7 @@ class WhatsApp(Importer):
         try:
             return read_dates(written, self.options.date_order)
         except AmbiguousDate as error:
-            raise error.question(self.file.path) from None
+            raise DateOrderNeeded(f"{self.file.path}: {error}") from None
 
     def _title(self) -> str:
         """The chat's name. iOS calls every file _chat.txt, and names the archive around it."""

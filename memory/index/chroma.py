@@ -43,8 +43,6 @@ _FIRST_SEARCHES = 3
 
 @dataclass
 class Seal:
-    """What Chroma's files looked like after the last complete write."""
-
     identity: str
     """Which record and vector space the files belong to."""
     sequence: int = 0
@@ -222,10 +220,9 @@ class SemanticIndex:
     def reset(self) -> bool:
         """Throw Chroma's files away. False if another process owns them."""
         with self._lock:
-            if not self._acquire():
-                return False
-            self._discard()
-            return True
+            if owned := self._acquire():
+                self._discard()
+            return owned
 
     def close(self) -> None:
         with self._lock:
@@ -241,9 +238,7 @@ class SemanticIndex:
             return False
         seal = intact_seal(self._folder, chroma_identity(self._record, self._space))
         with self._record.read() as db:
-            return (
-                seal is not None and seal.sequence <= vectors.last_change(db) < _FEWEST_FOR_CHROMA
-            )
+            return bool(seal and seal.sequence <= vectors.last_change(db) < _FEWEST_FOR_CHROMA)
 
     def _acquire(self) -> bool:
         try:

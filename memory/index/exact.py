@@ -38,19 +38,15 @@ class ExactIndex:
     def _catch_up(self) -> None:
         with self._record.read() as db:
             if self._sequence is None:
-                self._batches = list(vectors.everything(db, self._space))
+                self._batches = vectors.everything(db, self._space)
                 self._sequence = vectors.last_change(db)
             while changed := vectors.changes_after(db, self._space, self._sequence, 10_000):
                 kept = [_without(batch, changed.touched) for batch in self._batches]
                 self._batches = [each for each in (*kept, changed.present) if len(each.ids)]
                 self._sequence = changed.sequence
         if len(self._batches) > _MOST_BATCHES:
-            self._batches = [
-                VectorBatch(
-                    np.concatenate([batch.ids for batch in self._batches]),
-                    np.concatenate([batch.matrix for batch in self._batches]),
-                )
-            ]
+            ids = np.concatenate([batch.ids for batch in self._batches])
+            self._batches = [VectorBatch(ids, np.concatenate([b.matrix for b in self._batches]))]
 
 
 def _without(batch: VectorBatch, ids: list[int]) -> VectorBatch:

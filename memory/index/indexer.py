@@ -24,8 +24,6 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 
 class Indexer:
-    """Embeds new items, and brings the keyword and vector indexes up to date."""
-
     def __init__(self, record: Record, home: Home, embedder: Embedder) -> None:
         self._record, self._embedder = record, embedder
         self._interrupted = threading.Event()

@@ -55,12 +55,10 @@ def is_current(db: Connection) -> bool:
     return get_property(db, "keyword_terms") == VERSION and inspect(db).has_table("keywords")
 
 
-def size(db: Connection) -> int:
-    return _INDEXES[db.dialect.name].size(db)
-
-
-def is_readable(db: Connection) -> bool:
-    """Whether the newest text can be found by its own terms."""
+def is_sound(db: Connection, expected: int) -> bool:
+    """Whether it holds that many texts, and the newest can be found by its own terms."""
+    if not is_current(db) or _INDEXES[db.dialect.name].size(db) != expected:
+        return False
     key, text = db.execute(SEARCHED_TEXTS.order_by(items.c.id.desc()).limit(1)).first() or (0, "")
     return all(count(db, term, 1, (key, key)) for term in terms_of(text)[:20])
 
@@ -81,8 +79,6 @@ class KeywordSearch(Protocol):
 
 
 class IndexedSearch:
-    """Keyword search through the record's own index."""
-
     def __init__(self, record: Record) -> None:
         self._record = record
 

@@ -2,7 +2,7 @@
 
 import threading
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -108,8 +108,6 @@ _SPEAKERS = (
 
 @dataclass(frozen=True)
 class VectorBatch:
-    """Vector ids, and a matrix with one row for each."""
-
     ids: NDArray[np.int64]
     matrix: Floats
 
@@ -143,9 +141,8 @@ def changes_after(db: Connection, space: str, sequence: int, limit: int) -> Vect
     return VectorChanges(rows[-1].sequence, touched, VectorBatch.of(present))
 
 
-def everything(db: Connection, space: str) -> Iterator[VectorBatch]:
-    for rows in db.execute(_IN_SPACE, {"space": space}).partitions(10_000):
-        yield VectorBatch.of(rows)
+def everything(db: Connection, space: str) -> list[VectorBatch]:
+    return list(map(VectorBatch.of, db.execute(_IN_SPACE, {"space": space}).partitions(10_000)))
 
 
 def pieces_of_items(db: Connection, space: str, ids: Collection[int]) -> Sequence[Row]:

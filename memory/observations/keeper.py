@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from ...config.errors import InvalidOutput
 from ...config.plugins import resolve
@@ -45,8 +45,6 @@ REBUILD_JOB = "rebuild"
 
 @dataclass(frozen=True)
 class _Chunk:
-    """The next messages for the observer, or a range that it skips."""
-
     after: int
     """The position that it follows."""
     messages: list[Item]
@@ -87,8 +85,6 @@ def _skipped_through(db: Connection, branch: Branch, after: int) -> int:
 
 
 class LogKeeper:
-    """Queues and runs the jobs that write a thread's observation log."""
-
     def __init__(
         self, settings: Settings, record: Record, jobs: JobQueue, usage: UsageLedger, models: Models
     ) -> None:
@@ -137,11 +133,7 @@ class LogKeeper:
             await asyncio.to_thread(self._request_reflecting, thread)
 
     async def _observe_chunk(
-        self,
-        model: BackgroundModel,
-        observer: Observer,
-        chunk: _Chunk,
-        earlier: list[Observation],
+        self, model: BackgroundModel, observer: Observer, chunk: _Chunk, earlier: list[Observation]
     ) -> None:
         after, recap = chunk.after, [each.item for each in earlier]
         reader = observer_reader(self._record, model, observer, earlier)
@@ -232,21 +224,13 @@ class LogKeeper:
             return log.add_part(db, entries, cited, after, through_id, generation, context)
 
 
-@dataclass(frozen=True)
-class _Gap:
-    item_id: int
-    part_id: int
-    priority: str
-    sources: list[int]
-
-
 async def fill_gaps(record: Record, model: BackgroundModel, observer: Observer) -> None:
     """Write erased entries again from the sources that remain, and observe released messages."""
     reader = observer_reader(record, model, observer)
     successors: dict[int, list[int]] = {}
     # Oldest first, so that a reflection's sources are rebuilt before it is.
-    for gap in await asyncio.to_thread(_gaps, record):
-        ids = [key for source in gap.sources for key in successors.get(source, [source])]
+    for gap, sources in await asyncio.to_thread(_gaps, record):
+        ids = [key for source in sources for key in successors.get(source, [source])]
         left = await asyncio.to_thread(_remaining, record, ids)
         if left and left[0].kind == "message":
             left, entries = await reader.as_one(left) or ([], [])
@@ -284,7 +268,8 @@ def _add_late(record: Record, message: Item, entries: list[Entry]) -> None:
             withdrawal.mark_changed(db)
 
 
-def _gaps(record: Record) -> list[_Gap]:
+def _gaps(record: Record) -> list[tuple[Row, list[int]]]:
+    """The erased entries' rows, each with the ids of its sources."""
     through = items.alias("through")
     erased = (
         select(observations)
@@ -297,7 +282,7 @@ def _gaps(record: Record) -> list[_Gap]:
     with record.read() as db:
         rows = db.execute(erased).all()
         sources = derived_from(db, [row.item_id for row in rows])
-    return [_Gap(row.item_id, row.part_id, row.priority, sources[row.item_id]) for row in rows]
+    return [(row, sources[row.item_id]) for row in rows]
 
 
 def _remaining(record: Record, ids: list[int]) -> list[Item]:
@@ -306,7 +291,7 @@ def _remaining(record: Record, ids: list[int]) -> list[Item]:
     return [found[key] for key in sorted(found) if found[key].text is not None]
 
 
-def _fill(record: Record, gap: _Gap, entries: list[Entry], cited: Sequence[Item]) -> list[int]:
+def _fill(record: Record, gap: Row, entries: list[Entry], cited: Sequence[Item]) -> list[int]:
     with record.write() as db:
         if not are_unchanged(db, cited):
             return []  # More was erased meanwhile, which has asked for this job again.

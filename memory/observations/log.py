@@ -57,8 +57,6 @@ class LogPart:
 
 @dataclass(frozen=True)
 class Observation:
-    """A stored entry of the log."""
-
     item: Item
     priority: str
     refers_to: str | None

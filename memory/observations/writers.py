@@ -55,7 +55,7 @@ async def observe(
     task = f"<messages>\n{numbered(lines)}\n</messages>\n\nWrite the entries."
     if recap:
         task = f"The log so far ends:\n<log>\n{recap[::-1]}\n</log>\n\n{task}"
-    entries = await _ask_for_entries(model, _OBSERVER_PROMPT, task, texts)
+    entries = read_entries(await model.instruct(_OBSERVER_PROMPT, task), texts, _OBSERVER_PROMPT)
     if size([entry.text for entry in entries]) > max(count_tokens("\n".join(lines)), 100):
         raise InvalidOutput("The entries are longer than the messages.")
     return entries
@@ -83,7 +83,8 @@ async def _condense(model: BackgroundModel, log: Sequence[Observation]) -> list[
     listing = f"<log>\n{numbered([each.render(model.zone) for each in log])}\n</log>"
     targets = _LENGTH_TARGETS if len(log) >= _FEWEST_TO_RETRY else _LENGTH_TARGETS[:1]
     for target in targets:
-        entries = await _ask_for_entries(model, _REFLECTOR_PROMPT, f"{listing}\n\n{target}", texts)
+        answer = await model.instruct(_REFLECTOR_PROMPT, f"{listing}\n\n{target}")
+        entries = read_entries(answer, texts, _REFLECTOR_PROMPT)
         if size([entry.text for entry in entries]) <= size(texts) * _SMALLER:
             return entries
     return unchanged(log)
@@ -95,12 +96,6 @@ def unchanged(log: Sequence[Observation]) -> list[Entry]:
         Entry(each.priority, [index], each.refers_to, [each.item.text or ""])
         for index, each in enumerate(log)
     ]
-
-
-async def _ask_for_entries(
-    model: BackgroundModel, instructions: str, task: str, texts: list[str]
-) -> list[Entry]:
-    return read_entries(await model.instruct(instructions, task), texts, instructions)
 
 
 def checked(entries: list[Entry], cited: Sequence[Item]) -> list[Entry]:

@@ -75,8 +75,6 @@ def fuse(rankings: Rankings, count: int) -> list[int]:
 
 
 class ContextItem(NamedTuple):
-    """The columns of an item that ranking reads."""
-
     id: int
     kind: Kind
     text: str

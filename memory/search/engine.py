@@ -80,7 +80,9 @@ class Search:
         """The arm's ranking. One that fails finds nothing, and says why in `failures`."""
         if not query.text or not self._anything_to_find(query):
             return []
-        self._preload_reranker()
+        if not self._warm:  # The reranker loads while the arms are still searching.
+            self._warm = True
+            self._pool.submit(self._load_reranker)
         try:
             return [int(item_id) for item_id in self.arms[name](self._indexes, query)]
         except Exception as error:  # noqa: BLE001
@@ -101,12 +103,6 @@ class Search:
     def close(self) -> None:
         self._pool.shutdown()
         self.indexer.semantic.close()
-
-    def _preload_reranker(self) -> None:
-        """Load the reranker while the arms are still searching."""
-        if not self._warm:
-            self._warm = True
-            self._pool.submit(self._load_reranker)
 
     def _load_reranker(self) -> None:
         with suppress(ModelError):  # Reported when the reranker is used.

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from ...config.errors import ModelError
 from ..entities import scanning
-from ..entities.graph import Graph, MentionFilter, count_ties
+from ..entities.graph import MentionFilter, RecordGraph, count_ties
+from ..entities.neo4j_graph import Neo4jGraph
 from ..index import keywords, vectors
 from .arms import Indexes, keyword
 from .query import Query
@@ -30,7 +31,7 @@ Weights = dict[int, float]
 COMMON_TERM_TEXTS = 1_000
 
 
-def search_graph(graph: Graph, indexes: Indexes, query: Query) -> list[int]:
+def search_graph(graph: RecordGraph | Neo4jGraph, indexes: Indexes, query: Query) -> list[int]:
     """Items that the graph connects to the query, best first."""
     with indexes.record.read() as db:
         named = {key: 1 / len(ids) for ids in scanning.named_in(db, query.text) for key in ids}

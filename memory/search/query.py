@@ -84,7 +84,7 @@ class Planner:
         return Query(
             text=text,
             subject=subject,
-            terms=_keywords(text),
+            terms=list(dict.fromkeys([*subject_terms(text), *native_stems(text)]))[:_MOST_TERMS],
             topic=subject_terms(subject)[:_MOST_TERMS],
             speakers=speakers,
             names=terms_of(" ".join(named)),
@@ -109,10 +109,6 @@ class Planner:
 
         subject = " ".join(WORD.sub(take_out, text).split())
         return subject if telling_terms(subject) else text, named
-
-
-def _keywords(text: str) -> list[str]:
-    return list(dict.fromkeys([*subject_terms(text), *native_stems(text)]))[:_MOST_TERMS]
 
 
 def _earlier_context(db: Connection, head: int) -> list[str]:

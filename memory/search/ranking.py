@@ -77,9 +77,8 @@ class Ranker:
         uncertain = uncertain_places(
             [each.score for each in ranked], limit or USUAL_HITS, self.pairs
         )
-        logits = self._cross_encode(
-            query, matrix, [(rows[at], ranked[at].span) for at in uncertain]
-        )
+        texts = [reranker_input(matrix.context, rows[at], ranked[at].span) for at in uncertain]
+        logits = self._cross_encode(query, texts)
         if logits:
             for each, logit in zip(
                 ranked, fill_unread_logits(logits, uncertain, len(ranked)), strict=True
@@ -105,10 +104,7 @@ class Ranker:
             list(best_span(self.indexes, query, item)),
         )
 
-    def _cross_encode(
-        self, query: Query, matrix: FeatureMatrix, spans: list[tuple[int, list[int]]]
-    ) -> list[float]:
-        texts = [reranker_input(matrix.context, row, span) for row, span in spans]
+    def _cross_encode(self, query: Query, texts: list[str]) -> list[float]:
         try:
             return self.reranker.score(query.text, texts) if texts else []
         except ModelError as error:

@@ -88,8 +88,8 @@ class FeatureMatrix:
     closeness: Column
     arms: dict[int, dict[str, int]]
 
-    def scores(self, weights: dict[str, float] = WEIGHTS) -> Column:
-        return np.sum([weight * self.signals[name] for name, weight in weights.items()], axis=0)
+    def scores(self) -> Column:
+        return np.sum([weight * self.signals[name] for name, weight in WEIGHTS.items()], axis=0)
 
 
 def build_matrix(
