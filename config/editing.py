@@ -19,7 +19,6 @@ from .sections import McpServer
 
 log = logging.getLogger(__name__)
 
-_HIDDEN = "**********"
 _SECRET_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")
 _EXAMPLE = '{"mcpServers": {"name": {"command": "…"}}}'
 _OUR_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "includeTools": "tools"}
@@ -61,7 +60,7 @@ def _masked(value: Any) -> Any:
     if isinstance(value, list):
         return [_masked(each) for each in value]
     if isinstance(value, str) and "://" in value:
-        return _SECRET_IN_URL.sub(_HIDDEN, value)
+        return _SECRET_IN_URL.sub("**********", value)
     return value
 
 

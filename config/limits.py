@@ -19,8 +19,6 @@ TASKS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class TurnLimits:
-    """How much tool use one kind of run is allowed."""
-
     rounds: int
     calls: int
     result_chars: int

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic_settings import EnvSettingsSource
 from pydantic_settings import SettingsError as EnvironmentParseError
 
 from .errors import SettingsError, one_line
@@ -23,16 +23,6 @@ _PREFIX = "EVERTHREAD_"
 # These belong to paths, so they are not misspellings.
 _OTHER_VARIABLES = ("EVERTHREAD_HOME", "EVERTHREAD_CACHE")
 _OPEN_TABLES = re.compile(r"(nodes|mcpservers|\w*model\.(headers|extra_body))\.")
-
-
-class _Environment(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True
-    )
-
-
-class _EnvironmentSettings(Settings, _Environment):  # pyright: ignore[reportIncompatibleVariableOverride]
-    """The same fields, in the form whose variables pydantic-settings can parse."""
 
 
 def load_settings(home: Home) -> Settings:
@@ -96,7 +86,8 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 def unknown_key(key: str) -> str:
-    return f"there is no setting {key!r}. Did you mean {_nearest_key(key)!r}?"
+    nearest = difflib.get_close_matches(key, [*_known_keys(), "fork_agent"], n=1, cutoff=0)[0]
+    return f"there is no setting {key!r}. Did you mean {nearest!r}?"
 
 
 def _known_keys() -> list[str]:
@@ -106,10 +97,6 @@ def _known_keys() -> list[str]:
         *(f"hooks.{field}" for field in HookSettings.model_fields),
         *(f"model.fallbacks.{field}" for field in Endpoint.model_fields),
     ]
-
-
-def _nearest_key(key: str) -> str:
-    return difflib.get_close_matches(key, [*_known_keys(), "fork_agent"], n=1, cutoff=0)[0]
 
 
 def _from_environment() -> Tree:
@@ -122,8 +109,11 @@ def _from_environment() -> Tree:
             names = [_PREFIX + name.upper().replace(".", "__") for name in known]
             nearest = difflib.get_close_matches(variable, [*names, *_OTHER_VARIABLES], 1, 0)[0]
             raise SettingsError(f"{variable} is not a setting. Did you mean {nearest}?")
+    fields: Any = Settings  # The source reads no more than a model's fields.
     try:
-        return EnvSettingsSource(_EnvironmentSettings)()
+        return EnvSettingsSource(
+            fields, env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True
+        )()
     except EnvironmentParseError as error:
         raise SettingsError(f"The environment: {one_line(error)}. Write lists as JSON.") from None
 

@@ -87,14 +87,10 @@ class Endpoint(SettingsSection):
 
 
 class ModelSettings(Endpoint):
-    """A tier's model, with the ones to try when it fails."""
-
     fallbacks: tuple[Endpoint, ...] = ()
 
 
 class LocalModelSettings(SettingsSection):
-    """[local_model]: the small model that answers when none is configured."""
-
     name: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
     context_tokens: Annotated[int, Field(ge=1024)] = 4096
     reply_tokens: PositiveInt = 400

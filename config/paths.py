@@ -21,12 +21,31 @@ def user_path(path: StrPath) -> Path:
 
 
 @dataclass(frozen=True)
+class _InHome:
+    name: str
+
+    def __get__(self, home: "Home | None", _: type) -> Path:
+        return home.root / self.name if home else Path(self.name)
+
+
+@dataclass(frozen=True)
 class Home:
     """The folder that holds all of one agent's data."""
 
     root: Path
     parent: "Home | None" = None
     """For a forked agent, the home whose settings it inherits."""
+
+    config = _InHome("config.toml")
+    record = _InHome("record.db")
+    checkpoints = _InHome("checkpoints.db")
+    backups = _InHome("backups")
+    chroma = _InHome("chroma")
+    personalities = _InHome("personalities")
+    skills = _InHome("skills")
+    attachments = _InHome("attachments")
+    plugins = _InHome("plugins")
+    workspace = _InHome("workspace")
 
     @classmethod
     def locate(cls, path: StrPath | None = None, agent: str | None = None) -> "Home":
@@ -72,49 +91,9 @@ class Home:
         return any(os.path.exists(path) and not os.access(path, os.W_OK) for path in paths)  # noqa: PTH110
 
     @property
-    def config(self) -> Path:
-        return self.root / "config.toml"
-
-    @property
-    def record(self) -> Path:
-        return self.root / "record.db"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.root / "checkpoints.db"
-
-    @property
-    def backups(self) -> Path:
-        return self.root / "backups"
-
-    @property
-    def chroma(self) -> Path:
-        return self.root / "chroma"
-
-    @property
-    def personalities(self) -> Path:
-        return self.root / "personalities"
-
-    @property
-    def skills(self) -> Path:
-        return self.root / "skills"
-
-    @property
-    def attachments(self) -> Path:
-        return self.root / "attachments"
-
-    @property
     def uploads(self) -> Path:
         """Where the dashboard's uploads wait to be read. Any erasure empties it."""
         return (self.parent or self).root / "uploads"
-
-    @property
-    def plugins(self) -> Path:
-        return self.root / "plugins"
-
-    @property
-    def workspace(self) -> Path:
-        return self.root / "workspace"
 
     @property
     def agents(self) -> Path:

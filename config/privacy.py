@@ -2,13 +2,9 @@
 
 import os
 
-_SWITCHES = {
-    "ANONYMIZED_TELEMETRY": "False",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
-}
-
 
 def disable_telemetry() -> None:
     """Set the libraries' switches. Call it before they are imported, which is when they look."""
-    os.environ.update(_SWITCHES)
+    os.environ.update(
+        ANONYMIZED_TELEMETRY="False", HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1"
+    )

@@ -55,8 +55,6 @@ def _host_name(value: str) -> str:
 
 
 class WebSettings(SettingsSection):
-    """[web]: the dashboard and the HTTP API."""
-
     token: ApiKey | None = None
     hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
     theme: ThemeName = "indigo"
@@ -93,8 +91,6 @@ WebhookSecret = Annotated[ApiKey, _matching(r"[\w-]{1,256}", "use letters, digit
 
 
 class TelegramSettings(SettingsSection):
-    """[telegram]: the bot."""
-
     token: Token | None = None
     owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
     group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(_listed)] = ()
@@ -121,8 +117,6 @@ class ProactiveSettings(SettingsSection):
 
 
 class ShelfSettings(SettingsSection):
-    """[shelf]: episodes and their index."""
-
     slices: bool = True
     drafts: bool = True
     quiet_seconds: float = Field(default=1_800, gt=0)
@@ -146,15 +140,11 @@ DatabaseUrl = Annotated[SecretStr, AfterValidator(_postgres_address)]
 
 
 class ChromaSettings(SettingsSection):
-    """[chroma]: a server in place of the embedded Chroma."""
-
     url: Url | None = None
     token: ApiKey | None = None
 
 
 class SandboxSettings(SettingsSection):
-    """[sandbox]: its back end, mounts and caps."""
-
     backend: Literal["auto", "podman", "docker", "bubblewrap", "off"] = "auto"
     image: str = "python:3.11-slim"
     network: bool = False
@@ -171,8 +161,6 @@ class SandboxSettings(SettingsSection):
 
 
 class WebhookSettings(SettingsSection):
-    """[webhook]: events that other programs post."""
-
     secret: Annotated[ApiKey, _matching(".{16,}", "it must have at least 16 characters")] | None = (
         None
     )
@@ -185,8 +173,6 @@ Device = Literal["auto", "cpu", "gpu"]
 
 
 class RecallSettings(SettingsSection):
-    """[recall]: the search arms and their models."""
-
     enabled: bool = True
     arms: tuple[str, ...] = ("semantic", "keyword", "entities", "temporal")
     keyword_backend: str = "fts5"
@@ -234,14 +220,10 @@ class Served(SettingsSection):
 
 
 class ImageSettings(Served):
-    """[images]: the models that make and describe images."""
-
     vision: Served = Served()
 
 
 class SpeechSettings(Served):
-    """[speech]: the model that transcribes recordings."""
-
     language: str | None = None
 
 
@@ -280,8 +262,6 @@ class McpServer(SettingsSection):
 
 
 class NightSettings(SettingsSection):
-    """[night]: nightly consolidation."""
-
     consolidate: bool = True
     hour: Annotated[int, Field(ge=0, le=23)] = 3
     profile_tokens: NonNegativeInt = 600
@@ -317,8 +297,6 @@ def _bolt_address(value: str) -> str:
 
 
 class Neo4jSettings(SettingsSection):
-    """[neo4j]: a server for the graph of entities."""
-
     uri: Annotated[str, AfterValidator(_bolt_address)] | None = None
     user: str = "neo4j"
     password: SecretStr | None = None
@@ -335,8 +313,6 @@ class BudgetSettings(SettingsSection):
 
 
 class BackupSettings(SettingsSection):
-    """[backup]: the daily backups."""
-
     enabled: bool = True
     days: PositiveInt = 7
     """For how many days with changes a backup is kept."""

@@ -50,8 +50,6 @@ def _zone(value: str) -> str:
 
 
 class MemorySettings(SettingsSection):
-    """[memory]: compression, observation and facts."""
-
     compressor: str = "observations"
     observer: str = "default"
     reflector: str = "default"
@@ -75,8 +73,6 @@ class MemorySettings(SettingsSection):
 
 
 class ToolSettings(SettingsSection):
-    """[tools]: the owner's own, and those that are switched off."""
-
     own: tuple[str, ...] = ()
     """Import paths of the owner's functions."""
     off: tuple[str, ...] = ()
@@ -85,16 +81,12 @@ class ToolSettings(SettingsSection):
 
 
 class HookSettings(SettingsSection):
-    """One of [[hooks]]."""
-
     event: HookEvent
     call: str
     background: bool = False
 
 
 class Settings(SettingsSection):
-    """All of one agent's settings."""
-
     preset: Literal["standard", "frugal", "large"] = "standard"
     topology: str = "standard"
     timezone: Annotated[str, AfterValidator(_zone)] | None = None

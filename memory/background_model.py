@@ -8,8 +8,7 @@ from datetime import tzinfo
 from functools import partial
 
 from ..config.settings import Settings
-from ..models.chat import Answer, Request
-from ..models.metering import Meter
+from ..models.chat import Answer, Meter, Request
 from ..models.tiers import Models, Tier, is_configured
 
 Ask = Callable[[Request], Awaitable[Answer]]

@@ -8,6 +8,7 @@ it. Its other fields are that model's reasoning and signatures, which no other m
 import base64
 import json
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -44,8 +45,6 @@ def ignore_delta(kind: str, text: str) -> None:
 
 @dataclass(frozen=True)
 class Request:
-    """The messages and tools that a chat model is given."""
-
     messages: Sequence[Wire]
     tools: Sequence[Wire] = ()
     may_call_tools: bool = True
@@ -121,8 +120,6 @@ def _has_parts(message: Wire) -> bool:
 
 @dataclass(frozen=True)
 class Usage:
-    """The tokens and the cost of one request."""
-
     model: str
     input_tokens: int
     output_tokens: int
@@ -137,8 +134,6 @@ class Usage:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A model's request to run a tool."""
-
     id: str
     name: str
     arguments: str
@@ -148,8 +143,6 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Answer:
-    """A chat model's finished reply."""
-
     model: str
     text: str
     tool_calls: Sequence[ToolCall] = ()
@@ -202,8 +195,6 @@ class ModelTimeout(TransientModelError):
 
 
 class ChatModel(Protocol):
-    """A chat model, remote or local, as a tier uses it."""
-
     name: str
     context_tokens: int
     retries: int
@@ -214,3 +205,15 @@ class ChatModel(Protocol):
     async def complete(self, request: Request, on_delta: Delta) -> Answer: ...
 
     async def close(self) -> None: ...
+
+
+@dataclass
+class Charge:
+    usage: Usage | None = None
+    """What the request took. A request that leaves it unset has cost nothing."""
+
+
+class Meter(Protocol):
+    """Every paid request is made inside a `spending` block, which may refuse it."""
+
+    def spending(self, purpose: str, estimate: Usage) -> AbstractAsyncContextManager[Charge]: ...

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import Protocol
 
 import numpy as np
 
@@ -24,17 +23,6 @@ _MOST_TEXTS = 100  # Gemini takes no more at once.
 # Fewer texts than this are embedded sooner than torch starts.
 _WORTH_A_GPU = 128
 _UNRELATED = ["The invoice is overdue.", "Owls hunt at night.", "Суп остыл.", "火山爆发了。"]
-
-
-class Encoder(Protocol):
-    """A model that turns texts into vectors, or pairs of texts into scores."""
-
-    query_prefix: str
-    text_prefix: str
-
-    def run(self, texts: Texts) -> Floats:
-        """One row of output for each text or pair, in the order given."""
-        ...
 
 
 class ServedEmbedder:
@@ -76,6 +64,10 @@ class ServedEmbedder:
         return vectors
 
 
+Encoder = ServedEmbedder | TorchEncoder | onnx_model.UnloadableModel
+"""Its `run` gives one row of output for each text or pair, in the order given."""
+
+
 class _LazyEncoder:
     """A model that is loaded on first use, and left alone for a while after it has failed."""
 
@@ -103,6 +95,12 @@ class _LazyEncoder:
         except ModelError as error:
             raise self._note_failure(error) from error.__cause__
 
+    def embed(self, texts: Sequence[str], *, is_query: bool = False) -> Floats:
+        model = self.load()
+        prefix = model.query_prefix if is_query else model.text_prefix
+        vectors = self.run([prefix + text for text in texts])
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+
     def _note_failure(self, error: ModelError) -> ModelError:
         self._failure = (time.monotonic() + _RETRY_SECONDS, error)
         return error
@@ -117,8 +115,6 @@ def _local_encoder(kind: Kind, name: str, device: Device) -> Encoder:
 
 
 class Embedder:
-    """Turns texts and queries into unit vectors."""
-
     def __init__(
         self, name: str, device: Device = "auto", url: str | None = None, key: str | None = None
     ) -> None:
@@ -138,7 +134,9 @@ class Embedder:
         )
         # Several arms want the same query's vector at the same moment.
         self._one_query_at_a_time = threading.Lock()
-        self._query_vector = lru_cache(maxsize=16)(self._embed_query)
+        self._query_vector = lru_cache(maxsize=16)(
+            lambda text: self._model.embed([text], is_query=True)[0]
+        )
 
     @classmethod
     def of(cls, settings: RecallSettings) -> "Embedder":
@@ -154,32 +152,18 @@ class Embedder:
     def embed(self, texts: Sequence[str]) -> Floats:
         if self._bulk and len(texts) >= _WORTH_A_GPU and gpu():
             try:
-                return _embed_texts(self._bulk, texts)
+                return self._bulk.embed(texts)
             except ModelError as error:
                 log.warning("Embedding goes on without the GPU: %s", error)
                 self._bulk = None
-        return _embed_texts(self._model, texts)
+        return self._model.embed(texts)
 
     def embed_query(self, text: str) -> Floats:
         with self._one_query_at_a_time:
             return self._query_vector(text)
 
-    def _embed_query(self, text: str) -> Floats:
-        return _unit(self._model.run([self._model.load().query_prefix + text]))[0]
-
-
-def _embed_texts(model: _LazyEncoder, texts: Sequence[str]) -> Floats:
-    prefix = model.load().text_prefix
-    return _unit(model.run([prefix + text for text in texts]))
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
-
 
 class Reranker:
-    """Scores texts against a query, with a cross-encoder."""
-
     def __init__(self, name: str, device: Device = "auto") -> None:
         self._model = _LazyEncoder(lambda: _local_encoder("reranker", name, device))
 

@@ -126,7 +126,8 @@ def _refusal_in(causes: list[BaseException]) -> _Refusal:
         if response is None and body is None:
             continue
         fields = _error_object(body)
-        details = [each for each in _as_list(fields.get("details")) if isinstance(each, Mapping)]
+        given = fields.get("details")
+        details = [d for d in given if isinstance(d, Mapping)] if isinstance(given, list) else []
         codes = [fields.get("code"), fields.get("type"), *(d.get("reason") for d in details)]
         # An error in the middle of a stream comes with the stream's 200.
         statuses = (getattr(response, "status_code", None), fields.get("code"))
@@ -153,10 +154,6 @@ def _error_object(body: Any) -> Mapping[str, Any]:
     metadata = body.get("metadata")  # OpenRouter keeps the cause there.
     inner = body.get("error") or (isinstance(metadata, Mapping) and metadata.get("raw"))
     return {**body, **_error_object(inner)} if inner else body
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _delay(headers: Mapping[str, str], details: list[Mapping[str, Any]]) -> float | None:

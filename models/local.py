@@ -27,8 +27,6 @@ def download_size(name: str) -> str | None:
 
 
 class LocalModel:
-    """A chat model in a child process, which ends when it has been idle."""
-
     retries = 0
     has_tools = False
 
@@ -38,10 +36,6 @@ class LocalModel:
         self._process: Process | None = None
         self._busy = asyncio.Lock()
         self._unloading: asyncio.Task[None] | None = None
-
-    @property
-    def is_loaded(self) -> bool:
-        return self._process is not None
 
     async def prepare(self) -> None:
         """Its size is in the settings."""

@@ -40,8 +40,6 @@ _BATCH_TOKENS = 512
 
 
 class OnnxModel:
-    """A prepared embedder or reranker, loaded into ONNX Runtime."""
-
     def __init__(self, folder: Path) -> None:
         disable_telemetry()
         import onnxruntime

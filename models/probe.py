@@ -41,8 +41,6 @@ _NOTES = {
 
 @dataclass(frozen=True)
 class ProbeResult:
-    """What a probe learnt of a model."""
-
     tools: ToolUse
     context_tokens: int
     is_context_assumed: bool

@@ -31,8 +31,7 @@ from .chat import (
     without_signatures,
 )
 from .failures import explain, server_name
-from .prices import cost_of
-from .providers import api_of, provider_of, url_of
+from .providers import api_of, cost_of, provider_of, url_of
 from .think_tags import ThinkingSplitter
 
 DEFAULT_CONTEXT = 128_000

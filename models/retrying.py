@@ -13,8 +13,6 @@ _LONGEST_WAIT_SECONDS = 90
 
 
 class RetryingModel:
-    """Wraps a chat model with retries, the provider's delays, and notices of each wait."""
-
     def __init__(self, model: ChatModel) -> None:
         self._model = model
         self._delayed_until, self._delay_reason = 0.0, ("", "")

@@ -11,9 +11,8 @@ from ..config.errors import ContextOverflowError, ModelError
 from ..config.models import SERVER_SECRETS, SERVER_TRAITS, Endpoint, ModelSettings
 from ..config.sections import Served
 from ..config.settings import Settings
-from .chat import Answer, ChatModel, Delta, Request, Usage, ignore_delta
+from .chat import Answer, ChatModel, Delta, Meter, Request, Usage, ignore_delta
 from .local import LocalModel
-from .metering import Meter
 from .providers import url_of
 from .registry import remote_model
 from .retrying import RetryingModel

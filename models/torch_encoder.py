@@ -24,8 +24,6 @@ def gpu() -> str | None:
 
 
 class TorchEncoder:
-    """An embedder or reranker on a torch device."""
-
     def __init__(self, kind: Kind, name: str, device: str) -> None:
         import torch
         from sentence_transformers import CrossEncoder, SentenceTransformer

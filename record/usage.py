@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, select
 
-from ..models.chat import Usage
-from ..models.metering import Charge
+from ..models.chat import Charge, Usage
 from .database import Record, upsert
 from .schema import usage
 from .spending.budget import Budget, Reservation

@@ -16,8 +16,6 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class HookCall:
-    """What a hook is told of the event."""
-
     event: HookEvent
     thread: str
     text: str = ""
@@ -29,8 +27,6 @@ Hook = Callable[[HookCall], Any]
 
 
 class Hooks:
-    """An agent's hooks, by event."""
-
     def __init__(self, configured: Sequence[HookSettings] = ()) -> None:
         self._hooks: dict[HookEvent, list[tuple[Hook, bool]]] = {}
         self._running: set[asyncio.Task[None]] = set()

@@ -32,7 +32,7 @@ class _NotPortable(Exception):
     pass
 
 
-class SchemaReader:
+class _SchemaReader:
     """Reads the parts of one schema. Its work is bounded, whatever the schema refers to."""
 
     def __init__(self, root: Wire, most_parts: int) -> None:
@@ -62,7 +62,7 @@ def portable(name: str, parameters: Wire) -> Wire | None:
     if not _TOOL_NAME.fullmatch(name):
         return None
     try:
-        whole = _PortableWriter(parameters).write({**parameters, "type": "object"}, 0)
+        whole = _PortableWriter(parameters, _MOST_PARTS).write({**parameters, "type": "object"}, 0)
     except (_NotPortable, TooIntricate):
         return None
     # A choice at the top is refused, and may be dropped only if it names no argument.
@@ -123,12 +123,9 @@ def _target(reference: Any, root: Wire) -> Any:
     return found
 
 
-class _PortableWriter:
-    def __init__(self, root: Wire) -> None:
-        self._reader = SchemaReader(root, _MOST_PARTS)
-
+class _PortableWriter(_SchemaReader):
     def write(self, given: Any, depth: int) -> Wire:
-        part = self._reader.flattened(given, depth)
+        part = self.flattened(given, depth)
         types, written = types_of(part), self._plain_keys(part)
         if len(types) > 1:
             bare = {key: value for key, value in part.items() if key not in written}
@@ -136,7 +133,7 @@ class _PortableWriter:
             return {**written, "anyOf": [self.write(each, depth + 1) for each in each_type]}
         if (choices := choices_of(part)) and (not types or depth == 0):
             written["anyOf"] = [self.write(each, depth + 1) for each in choices]
-        elif any(properties_of(self._reader.flattened(each, depth)) for each in choices):
+        elif any(properties_of(self.flattened(each, depth)) for each in choices):
             raise _NotPortable
         if types:
             written |= self._typed_keys(part, types[0], depth)
@@ -200,16 +197,14 @@ def conformed(arguments: Wire, schema: Wire) -> Wire:
     result = {}
     for name, given in arguments.items():
         try:
-            result |= _Conformer(schema).value({name: given}, {**schema, "type": "object"}, 0)
+            conformer = _Conformer(schema, _MOST_ARGUMENT_PARTS)
+            result |= conformer.value({name: given}, {**schema, "type": "object"}, 0)
         except TooIntricate:
             result[name] = given
     return result
 
 
-class _Conformer:
-    def __init__(self, root: Wire) -> None:
-        self._reader = SchemaReader(root, _MOST_ARGUMENT_PARTS)
-
+class _Conformer(_SchemaReader):
     def value(self, value: Any, part: Any, depth: int) -> Any:
         alternatives = self._alternatives(part, depth)
         types = _types(alternatives)
@@ -238,7 +233,7 @@ class _Conformer:
 
     def _alternatives(self, given: Any, depth: int) -> list[Wire]:
         """The schemas of which a value must fit one."""
-        part = self._reader.flattened(given, depth)
+        part = self.flattened(given, depth)
         if not (choices := choices_of(part)):
             return [part]
         shared = {key: value for key, value in part.items() if key not in ("anyOf", "oneOf")}

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Self
 
 from sqlalchemy import Connection, select
@@ -174,14 +175,8 @@ def _calls_before(db: Connection, run: Run, call: Call) -> list[Call]:
     """
     family = ledger.with_descendants(db, ledger.lineage(db, run)[-1].id)
     rounds = sorted((r for key in family for r in journal.read(db, key)), key=lambda r: r.id)
-    return list(_until(journal.calls_of(rounds), call))
-
-
-def _until(calls: Iterable[Call], last: Call) -> Iterator[Call]:
-    for call in calls:
-        if (call.run_id, call.number) == (last.run_id, last.number):
-            return
-        yield call
+    last = (call.run_id, call.number)
+    return [*takewhile(lambda each: (each.run_id, each.number) != last, journal.calls_of(rounds))]
 
 
 def _spelt_out(address: str) -> str:

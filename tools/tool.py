@@ -46,15 +46,12 @@ class Host(Protocol):
 
     async def hook(self, call: HookCall) -> None:
         """Run the owner's hooks, for a tool that this call uses by itself."""
-        ...
 
     async def say(self, text: str) -> None:
         """Send the owner a message now, before the turn's reply."""
-        ...
 
     def think(self, text: str) -> None:
         """Show this as the turn's reasoning."""
-        ...
 
     async def next_message(self, seconds: float) -> str | None:
         """Wait for the owner's next message in this thread. None if it does not come in time."""
@@ -76,7 +73,6 @@ class Host(Protocol):
 
     async def forget(self, plan: Preview) -> None:
         """Erase what the preview lists."""
-        ...
 
 
 @dataclass
@@ -111,8 +107,6 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class Tool:
-    """A function that the model may call, with what the policy must know of it."""
-
     name: str
     description: str
     parameters: Wire

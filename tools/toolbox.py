@@ -68,8 +68,6 @@ class Toolset:
 
 
 class Toolbox:
-    """All of an agent's tools: the built-in ones, the owner's, and those of its sources."""
-
     def __init__(self, settings: Settings, sources: Iterable[Source] = ()) -> None:
         self._sources, self._off = list(sources), set(settings.tools.off)
         self._index = ToolIndex()
@@ -78,9 +76,8 @@ class Toolbox:
         if settings.memory.personalities:
             self._built_in += personality.TOOLS
         installed = [point.name for point in entry_points(group="everthread.tools")]
-        self.own = [
-            as_tool(resolve(name, "tools", {})) for name in (*settings.tools.own, *installed)
-        ]
+        found = (resolve(name, "tools", {}) for name in (*settings.tools.own, *installed))
+        self.own = [each if isinstance(each, Tool) else Tool.of(each) for each in found]
 
     def every(self, kind: str = "chat") -> Iterator[Tool]:
         """The tools for this kind of run, in the order of their claim to a place in the request."""
@@ -154,10 +151,6 @@ class Toolbox:
         if warning not in self._told:
             self._told.add(warning)
             log.warning("%s", warning)
-
-
-def as_tool(tool: Tool | Callable[..., object]) -> Tool:
-    return tool if isinstance(tool, Tool) else Tool.of(tool)
 
 
 def _fit(tools: list[Tool], tokens: int) -> bool:

@@ -21,8 +21,7 @@ from everthread.config.editing import update_settings
 from everthread.config.loading import load_settings
 from everthread.config.paths import Home
 from everthread.config.settings import Settings
-from everthread.models.chat import Request
-from everthread.models.metering import Charge
+from everthread.models.chat import Charge, Request
 from everthread.models.tiers import Models, is_configured
 from everthread.models.tokens import count_tokens
 

@@ -293,7 +293,7 @@ def _as_measured(db: Connection, predicted: int) -> tuple[int, float | None] | N
 
 
 def _list_price(settings: Settings, tokens: int) -> float | None:
-    from ...models.prices import cost_of
+    from ...models.providers import cost_of
 
     chosen = settings.fast_model if is_configured(settings.fast_model) else settings.model
     if not is_configured(chosen):

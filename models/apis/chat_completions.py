@@ -25,8 +25,6 @@ _STREAMED_DETAILS = ("text", "summary", "data")
 
 
 class ChatCompletionsModel(OpenAIFamilyModel):
-    """A model behind `/chat/completions`."""
-
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         self.binds_reasoning = "claude" in name.lower()
@@ -173,11 +171,11 @@ class _Exchange:
             self._thought += delta[key]
         for piece in delta.get("reasoning_details") or ():
             self._add_detail(piece)
-        plain = {
-            "content": self._text_in(delta.get("content") or delta.get("refusal") or ""),
-            "tool_calls": [self._numbered(piece) for piece in delta.get("tool_calls") or ()],
-        }
-        return {**chunk, "choices": [{**choice, "delta": plain}]}
+        text = delta.get("content") or delta.get("refusal") or ""
+        if not isinstance(text, str):  # Mistral's reasoning models stream lists of parts.
+            text = "".join(part.get("text", "") for part in text)
+        calls = [self._numbered(piece) for piece in delta.get("tool_calls") or ()]
+        return {**chunk, "choices": [{**choice, "delta": {"content": text, "tool_calls": calls}}]}
 
     def take_thought(self) -> str:
         thought, self._thought = self._thought, ""
@@ -188,10 +186,6 @@ class _Exchange:
         if self._details:
             message["reasoning_details"] = self._details
         return Kept(message, {call.id: call.kept for call in self._calls})
-
-    def _text_in(self, content: str | list[Wire]) -> str:
-        """A delta's text. Mistral's reasoning models stream lists of parts."""
-        return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
     def _add_detail(self, piece: Wire) -> None:
         """Join OpenRouter's fragments of a block, whose signature holds only for the whole."""

@@ -25,8 +25,6 @@ _NOT_SIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
 class GeminiModel(RemoteModel):
-    """A model behind `generateContent`."""
-
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         options: Wire = {"temperature": endpoint.temperature, "max_tokens": endpoint.max_tokens}

@@ -17,8 +17,6 @@ from ..remote import CONNECT_SECONDS, Kept, RemoteModel
 
 
 class MessagesModel(RemoteModel):
-    """A model behind `/v1/messages`."""
-
     binds_reasoning = True
 
     def __init__(self, endpoint: Endpoint, name: str) -> None:

@@ -21,8 +21,6 @@ _BODY = "everthread_body"
 
 
 class OllamaModel(RemoteModel):
-    """A model behind `/api/chat`."""
-
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         self.context_tokens = endpoint.context_tokens or _MOST_CONTEXT

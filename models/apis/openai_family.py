@@ -24,8 +24,6 @@ _CONTEXT_FIELDS = ("context_length", "max_model_len", "context_window", "max_con
 
 
 class OpenAIFamilyModel(RemoteModel):
-    """A model that is reached through OpenAI's SDK."""
-
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         wanted = endpoint.cache_markers

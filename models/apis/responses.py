@@ -13,8 +13,6 @@ from .openai_family import OpenAIFamilyModel, patched
 
 
 class ResponsesModel(OpenAIFamilyModel):
-    """A model behind `/responses`."""
-
     def __init__(self, endpoint: Endpoint, name: str) -> None:
         super().__init__(endpoint, name)
         self.has_long_cache = self.has_breakpoints = (

@@ -21,4 +21,4 @@ def test_the_local_model_answers_warns_once_unloads_and_does_no_background_work(
     weak = [each for each in first + second if isinstance(each, Notice) and "weak" in each.text]
     assert len(weak) == 1
     assert agent.memory.jobs.all() == []
-    eventually(lambda: not models[0].is_loaded)
+    eventually(lambda: models[0]._process is None)

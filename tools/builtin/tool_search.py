@@ -64,8 +64,6 @@ class ToolIndex:
 
 @dataclass(frozen=True)
 class ToolSearch:
-    """The two tools with which one run reaches those that are not in its request."""
-
     index: ToolIndex
     result_tokens: int
     findable: list[Tool] = field(default_factory=list)

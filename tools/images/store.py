@@ -35,8 +35,6 @@ _UNCLAIMED_SECONDS = 3_600
 
 
 class ImageStore:
-    """The folder of kept images."""
-
     def __init__(self, folder: Path, record: Record) -> None:
         self.folder, self._record = folder, record
 
@@ -79,7 +77,7 @@ class ImageStore:
             if (name := DocumentDetail.of(item.detail).kept) and _NAME.fullmatch(name):
                 (self.folder / name).unlink(missing_ok=True)
 
-    def sweep(self, grace_seconds: float = _UNCLAIMED_SECONDS) -> None:
+    def sweep(self) -> None:
         """Delete the images that no item describes, as a crash may leave them."""
         files = [path for path in self.folder.glob("image-*") if _NAME.fullmatch(path.name)]
         if not files:
@@ -88,14 +86,12 @@ class ImageStore:
             is_kept = (items.c.kind == "document", IMAGE_NAME.is_not(None))
             kept = set(db.scalars(select(IMAGE_NAME).where(*is_kept)))
         for path in files:
-            if path.name not in kept and time.time() - path.stat().st_mtime >= grace_seconds:
+            if path.name not in kept and time.time() - path.stat().st_mtime >= _UNCLAIMED_SECONDS:
                 path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
 class EncodedImage:
-    """The bytes of a PNG or JPEG file."""
-
     data: bytes
     suffix: str
 

@@ -11,7 +11,7 @@ from ...config.models import Endpoint
 from ...config.sections import Served
 from ...config.settings import Settings
 from ...models.chat import Usage
-from ...models.prices import cost_of
+from ...models.providers import cost_of
 from ...models.served import client_of
 from ...models.tiers import endpoint_of
 from ...record.spending.shares import IMAGES
@@ -25,8 +25,6 @@ SOURCE_IMAGES = 8
 
 @dataclass(frozen=True)
 class ImageTools:
-    """Makes images on the server that the settings name, and keeps them."""
-
     settings: Settings
     store: ImageStore
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ...config.errors import ModelError
 from ...config.settings import Settings
-from ...models.chat import Request, image_part
-from ...models.metering import Meter
+from ...models.chat import Meter, Request, image_part
 from ...models.registry import remote_model
 from ...models.tiers import Tier, endpoint_of, is_configured
 

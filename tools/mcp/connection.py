@@ -28,8 +28,6 @@ _LONGEST_RETRY_SECONDS = 900
 
 
 class McpConnection:
-    """One server's connection, with its tools and its problem as last seen."""
-
     def __init__(self, name: str, settings: McpServer, file: LastSeenFile, tokens: Path) -> None:
         self.name, self.settings = name, settings
         self.seen = file.read()
@@ -49,12 +47,14 @@ class McpConnection:
 
     def refresh(self) -> None:
         """Have it connect, or list its tools again. This does not wait."""
-        if self.seen and self.seen.refusal:
-            self._notice_sign_in()
+        # The owner may have signed in through another process.
+        if self.seen and self.seen.refusal and (stored := self._file.read()) and not stored.refusal:
+            self.seen, self._retry_at = stored, 0
+        is_idle = self._task is None or self._task.done()
         if self._client:
             self._answered.clear()
             self._asked.set()
-        elif self._may_connect():
+        elif is_idle and not self._is_closed and time.monotonic() >= self._retry_at:
             self._answered.clear()
             self._task = asyncio.create_task(self._run(), context=contextvars.Context())
 
@@ -110,15 +110,6 @@ class McpConnection:
             self._scope.cancel()
         if self._task:
             await asyncio.wait([self._task])
-
-    def _may_connect(self) -> bool:
-        is_idle = self._task is None or self._task.done()
-        return is_idle and not self._is_closed and time.monotonic() >= self._retry_at
-
-    def _notice_sign_in(self) -> None:
-        """Take up a sign-in that the owner made through another process."""
-        if (stored := self._file.read()) and not stored.refusal:
-            self.seen, self._retry_at = stored, 0
 
     async def _run(self) -> None:
         try:

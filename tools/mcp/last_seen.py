@@ -29,8 +29,6 @@ EXPIRED = SignInDemand({"error": "expired"})
 
 @dataclass(frozen=True)
 class LastSeen:
-    """A server's tools, and its demand for a sign-in, at the last contact."""
-
     offers: list[ServerTool] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """Why, by the tool's name."""
@@ -38,8 +36,6 @@ class LastSeen:
 
 
 class LastSeenFile:
-    """The file that shares a `LastSeen` between processes and starts."""
-
     def __init__(self, home: Home, name: str, settings: McpServer) -> None:
         # Named by the settings, secret ones included, so that a changed server starts anew.
         whole = json.dumps([name, settings.model_dump()], default=lambda s: s.get_secret_value())

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -39,8 +38,6 @@ ServerConfigs = Mapping[str, McpServer]
 
 @dataclass(frozen=True)
 class ServerStatus:
-    """What the owner is shown of one server."""
-
     name: str
     problem: str | None
     tools: list[str]
@@ -52,8 +49,6 @@ class ServerStatus:
 
 
 class McpServers:
-    """An agent's connections, kept in step with the settings that each call is given."""
-
     def __init__(self, home: Home, images: ImageStore) -> None:
         self._home, self._images = home, images
         self._connections: dict[str, McpConnection] = {}
@@ -155,25 +150,21 @@ class McpServers:
         await asyncio.gather(*self._closing)
 
     def _tool(self, connection: McpConnection, offer: ServerTool) -> Tool:
+        async def call(context: ToolContext, arguments: Arguments) -> str:
+            result = await connection.call(offer, arguments)
+            return await asyncio.to_thread(
+                _result_text, result, context, self._images, connection.name
+            )
+
         return Tool(
             tool_name(connection.name, offer.name),
             offer.description,
             offer.parameters,
-            partial(self._call, connection, offer),
+            call,
             family=f"mcp:{connection.name}" if offer.read_only else None,
             repeatable=offer.read_only,
             source=f"{connection.name} (MCP server)",
         )
-
-    async def _call(
-        self,
-        connection: McpConnection,
-        offer: ServerTool,
-        context: ToolContext,
-        arguments: Arguments,
-    ) -> str:
-        result = await connection.call(offer, arguments)
-        return await asyncio.to_thread(_result_text, result, context, self._images, connection.name)
 
     async def _status(self, connection: McpConnection) -> ServerStatus:
         await connection.refreshed()

@@ -29,8 +29,6 @@ _UNTYPED_KEYS = {
 
 @dataclass(frozen=True)
 class ServerTool:
-    """A tool as its server lists it."""
-
     name: str
     description: str
     parameters: dict[str, Any]

@@ -32,8 +32,6 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Transport:
-    """One attempt to reach a server, as a child process or over HTTP."""
-
     def __init__(self, settings: McpServer, tokens: Path) -> None:
         self._settings, self._tokens = settings, tokens
         self.lister = ToolLister(settings.tools)

@@ -22,8 +22,6 @@ class SandboxError(EverthreadError):
 
 @dataclass(frozen=True)
 class Mount:
-    """A host folder as the sandbox sees it."""
-
     source: Path
     target: str
     writable: bool = False
@@ -49,8 +47,6 @@ class SandboxSpec:
 
 @dataclass(frozen=True)
 class LaunchCommand:
-    """How to start a sandbox, and how to kill it."""
-
     command: list[str]
     """It is followed by the arguments of the sandbox's `python3`."""
     kill: list[str] | None = None
@@ -58,8 +54,6 @@ class LaunchCommand:
 
 
 class SandboxBackend(Protocol):
-    """A way to isolate code: a container engine, or bubblewrap."""
-
     name: str
 
     def problem(self) -> str | None:
@@ -72,7 +66,6 @@ class SandboxBackend(Protocol):
 
     def reset(self) -> None:
         """Drop the system packages that were installed in it."""
-        ...
 
 
 def state_folder(home: Home) -> Path:

@@ -43,8 +43,6 @@ def _is_stopped_by_apparmor(complaint: str) -> bool:
 
 
 class Bubblewrap:
-    """Runs the sandbox in Linux namespaces."""
-
     name = "bubblewrap"
 
     def __init__(self, home: Home) -> None:

@@ -23,8 +23,6 @@ _ENGINE_SECONDS = 120
 
 
 class Container:
-    """Runs the sandbox in a container of one engine."""
-
     def __init__(self, engine: str, home: Home, settings: SandboxSettings) -> None:
         self.name, self._settings, self._state = engine, settings, state_folder(home)
         self._program = shutil.which(engine) or ""

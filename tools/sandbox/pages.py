@@ -24,16 +24,12 @@ _INDEXES = ("index.html", "index.py")
 
 @dataclass(frozen=True)
 class PageResponse:
-    """A script's HTTP response."""
-
     status: int
     headers: list[tuple[str, str]]
     body: bytes
 
 
 class Pages:
-    """Finds and runs the workspace's pages, and connects to its servers."""
-
     def __init__(self, workspace: Workspace, sandbox: Sandbox) -> None:
         self._workspace, self._sandbox = workspace, sandbox
         self._slots = asyncio.Semaphore(_AT_ONCE)

@@ -52,8 +52,6 @@ _STOPPED = {
 
 @dataclass(frozen=True)
 class CommandResult:
-    """What a command printed, and how it ended."""
-
     output: bytes
     errors: bytes
     code: int | None
@@ -85,8 +83,6 @@ class CommandResult:
 
 
 class SandboxProcess:
-    """The host's connection to one sandbox's supervisor."""
-
     def __init__(self, process: Process, launch: LaunchCommand) -> None:
         assert process.stdin and process.stdout
         self._process, self._launch = process, launch

@@ -45,8 +45,6 @@ git commit -q --author "Owner <owner@localhost>" -m "$1"
 
 @dataclass(frozen=True)
 class Commit:
-    """One line of the history."""
-
     id: str
     time: datetime
     author: str
@@ -54,8 +52,6 @@ class Commit:
 
 
 class Repository:
-    """The workspace's git repository."""
-
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
 

@@ -49,8 +49,6 @@ def choose_backend(home: Home, settings: SandboxSettings) -> SandboxBackend:
 
 
 class Sandbox:
-    """Runs commands in an agent's sandbox, and starts it when it is not running."""
-
     def __init__(self, home: Home, settings: SandboxSettings, zone: str = "UTC") -> None:
         self.home, self.settings, self._zone = home, settings, zone
         self._process: SandboxProcess | None = None

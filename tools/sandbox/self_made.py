@@ -1,13 +1,18 @@
 """The typed functions in /workspace/tools as tools, and the bridge that answers them."""
 
+import ast
 import asyncio
 import inspect
 import json
 import re
 import threading
+import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from inspect import Parameter
+from operator import or_
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -20,13 +25,13 @@ from .backend import WORKSPACE
 from .guest.wire import DATA, ERRORS, Stream
 from .process import CommandResult
 from .sandbox import Sandbox
-from .signatures import ScriptFunction, functions_in
 from .tools import FAMILY, risk_under
 from .workspace import Workspace, WorkspaceEntry
 
 SCRIPT_BYTES = 200_000
 SCHEMA_CHARS = 4_000
 MOST_TOOLS = 40
+DESCRIPTION_CHARS = 600
 TEXT_CHARS = 20_000
 WAIT_SECONDS = 3600
 MOST_USES = {"send_message": 100, "next_message": 100, "send_thinking": 1000, "spawn_subagent": 10}
@@ -37,6 +42,16 @@ _SCRIPT = re.compile(r"tools/[^\W_][\w-]{0,60}\.py")
 _RESERVED = ("memory_", "personality_", "task_", "tool_search", "tool_run", "spawn_subagent")
 _SOURCE = "the tools that you made"
 _NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)
+_PLAIN = {"str": str, "int": int, "float": float, "bool": bool, "Any": Any}
+_PLAIN |= {"list": list[Any], "List": list[Any], "dict": dict, "Dict": dict}
+
+
+@dataclass(frozen=True)
+class ScriptFunction:
+    name: str
+    description: str
+    parameters: tuple[Parameter, ...]
+    """One whose default only the script can work out has None for it."""
 
 
 @dataclass
@@ -49,8 +64,6 @@ class ScriptScan:
 
 
 class SelfMadeTools:
-    """Reads the scripts, each again only when it has changed."""
-
     def __init__(
         self, workspace: Workspace, sandbox: Sandbox, taken: Callable[[], Collection[str]]
     ) -> None:
@@ -85,7 +98,7 @@ class SelfMadeTools:
 
     def _tools_of(self, script: WorkspaceEntry) -> list[Tool] | str:
         try:
-            functions = functions_in(self._workspace.read(script.path, SCRIPT_BYTES))
+            functions = _functions_in(self._workspace.read(script.path, SCRIPT_BYTES))
             last = {function.name: function for function in functions}
             return [self._tool(script.path, function) for function in last.values()]
         except Exception as error:  # noqa: BLE001 - whatever it is, only this script is lost
@@ -199,3 +212,90 @@ class _Bridge:
             return await self._host.subagent(text, request.tier, request.tools)
         finally:
             clock.reschedule(now() + left)
+
+
+def _functions_in(source: str) -> list[ScriptFunction]:
+    """The public functions, from the syntax alone: none of the script runs. Raises InputError."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source.removeprefix("\ufeff"))
+        return [
+            _function(each)
+            for each in module.body
+            if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
+            and not each.name.startswith("_")
+        ]
+    except SyntaxError as error:
+        raise InputError(f"line {error.lineno}: {error.msg}") from None
+    except (RecursionError, MemoryError):
+        raise InputError("it is nested too deeply") from None
+
+
+def _function(node: ast.FunctionDef | ast.AsyncFunctionDef) -> ScriptFunction:
+    given, where = node.args, f"line {node.lineno}"
+    if given.vararg or given.kwarg or given.posonlyargs:
+        raise InputError(f"{where}: a tool takes named arguments only")
+    defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults
+    parameters = []
+    for argument, default in zip(
+        [*given.args, *given.kwonlyargs], [*defaults, *given.kw_defaults], strict=True
+    ):
+        try:
+            annotation = _type(argument.annotation)
+        except (TypeError, SyntaxError):
+            raise InputError(
+                f"{where}: each argument needs a type made of str, int, float, bool, list, dict, "
+                "Literal and None. A helper's name begins with _"
+            ) from None
+        value = Parameter.empty if default is None else _constant(default)
+        parameters.append(
+            Parameter(argument.arg, Parameter.KEYWORD_ONLY, default=value, annotation=annotation)
+        )
+    description = (ast.get_docstring(node) or "")[:DESCRIPTION_CHARS]
+    return ScriptFunction(node.name, description, tuple(parameters))
+
+
+def _type(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Constant(value=None):
+            return type(None)
+        case ast.Constant(value=str(quoted)):
+            return _type(ast.parse(quoted, mode="eval").body)
+        case ast.BinOp(op=ast.BitOr()):
+            return _type(node.left) | _type(node.right)
+        case ast.Subscript(slice=ast.Tuple(elts=inner)):
+            return _generic(_name(node.value), inner)
+        case ast.Subscript():
+            return _generic(_name(node.value), [node.slice])
+        case _ if _name(node) in _PLAIN:
+            return _PLAIN[_name(node)]
+    raise TypeError
+
+
+def _generic(name: str, inner: list[ast.expr]) -> Any:
+    match name.lower(), inner:
+        case "literal", [_, *_]:
+            return Literal[tuple(map(_constant, inner))]  # pyright: ignore
+        case "list" | "sequence", [item]:
+            return list[_type(item)]
+        case "dict" | "mapping", [_, value]:
+            return dict[str, _type(value)]
+        case "optional", [item]:
+            return _type(item) | None
+        case "union", _:
+            return reduce(or_, map(_type, inner))
+        case "annotated", [item, *_]:
+            return _type(item)
+    raise TypeError
+
+
+def _name(node: ast.expr | None) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def _constant(node: ast.expr) -> str | float | None:
+    try:
+        value = ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None
+    return value if isinstance(value, str | int | float) else None

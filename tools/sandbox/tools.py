@@ -52,8 +52,6 @@ def exec_tool(sandbox: Sandbox) -> Tool:
 
 
 class FileTools:
-    """Reads, writes, searches and sends the workspace's files."""
-
     def __init__(self, workspace: Workspace, sent: Path, remark: Callable[[str], str]) -> None:
         """`remark` gives what the model should know about a file that it has just written."""
         self._workspace, self._sent, self._remark = workspace, sent, remark

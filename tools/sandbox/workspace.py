@@ -35,8 +35,6 @@ _PLAINLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_
 
 @dataclass(frozen=True)
 class WorkspaceEntry:
-    """One file in a listing."""
-
     path: str
     size: int
     changed: int
@@ -52,8 +50,6 @@ class _Folder:
 
 
 class Workspace:
-    """Reads and writes files by their paths in the sandbox."""
-
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -114,9 +110,11 @@ class Workspace:
         except OSError:
             return  # It is not a folder, or no longer one.
         for name, about in sorted(found):
-            if stat.S_ISREG(about.st_mode) and name.isprintable():
+            if not name.isprintable():
+                continue
+            if stat.S_ISREG(about.st_mode):
                 yield WorkspaceEntry("/".join([*parts, name]), about.st_size, about.st_ctime_ns)
-            elif stat.S_ISDIR(about.st_mode) and depth > 1 and _is_listed(name):
+            elif stat.S_ISDIR(about.st_mode) and depth > 1 and name not in _UNLISTED:
                 yield from self._walk([*parts, name], depth - 1)
 
     def _parts(self, path: str) -> tuple[str, ...]:
@@ -181,10 +179,6 @@ def _replace(folder: _Folder, name: str, data: bytes) -> None:
     except OSError:
         os.unlink(draft, dir_fd=here)
         raise
-
-
-def _is_listed(folder: str) -> bool:
-    return folder.isprintable() and folder not in _UNLISTED
 
 
 def _outside(path: str) -> InputError:

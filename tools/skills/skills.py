@@ -94,8 +94,6 @@ def _text_of(path: Path) -> str:
 
 
 class Skills:
-    """Reads the built-in skills and the owner's, and changes the owner's."""
-
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._cached = lru_cache(maxsize=1024)(_skill_or_problem)

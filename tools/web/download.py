@@ -24,8 +24,6 @@ _UNTRUSTED = "has no valid certificate"
 
 @dataclass(frozen=True)
 class Download:
-    """A whole response."""
-
     url: str
     """Where it came from in the end."""
     status: int

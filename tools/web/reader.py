@@ -36,8 +36,6 @@ _LOOK_BACK = 20
 
 @dataclass
 class ReaderReport:
-    """What the reader found, and how."""
-
     text: str = ""
     steps: list[str] = field(default_factory=list)
     """A line for each of its steps."""
@@ -66,8 +64,6 @@ class _CachedReport:
 
 
 class WebReader:
-    """Runs the reader, once for each request."""
-
     def __init__(self) -> None:
         self._reports: OrderedDict[tuple[int, str], _CachedReport] = OrderedDict()
 

@@ -25,9 +25,7 @@ _TAKEN_FOR_A_ROBOT = (
     "or search.base_url for SearXNG. Tell the owner so."
 )
 _MEANINGS = {
-    ("duckduckgo", 202): _TAKEN_FOR_A_ROBOT,
-    ("duckduckgo", 403): _TAKEN_FOR_A_ROBOT,
-    ("duckduckgo", 429): _TAKEN_FOR_A_ROBOT,
+    **{("duckduckgo", status): _TAKEN_FOR_A_ROBOT for status in (202, 403, 429)},
     ("brave", 401): "Check search.api_key.",
     ("brave", 422): "Check search.api_key.",
     ("brave", 429): "The key's rate or quota is used up.",
@@ -38,8 +36,6 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class SearchResult:
-    """One hit of a web search."""
-
     title: str
     url: str
     snippet: str

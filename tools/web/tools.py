@@ -22,8 +22,6 @@ _NOT_SENT = (
 
 @dataclass(frozen=True)
 class WebTools:
-    """The web tools that the settings switch on."""
-
     settings: SearchSettings
     reader: WebReader = field(default_factory=WebReader)
 

@@ -24,8 +24,6 @@ _prctl = ctypes.CDLL(None).prctl
 
 
 class RunningCommand:
-    """A command that was started, and how it ended."""
-
     def __init__(self, process: subprocess.Popen[Any]) -> None:
         self.process = process
         self.ended = asyncio.Event()
@@ -38,8 +36,6 @@ class RunningCommand:
 
 
 class CommandRunner:
-    """Starts commands under the caps, and watches them all together."""
-
     def __init__(self, memory_mb: int, processes: int, disk: DiskQuota) -> None:
         self._memory_mb, self._processes, self._disk = memory_mb, processes, disk
         self._running: dict[int, RunningCommand] = {}

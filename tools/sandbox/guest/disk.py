@@ -18,8 +18,6 @@ _SLACK = 1 << 20
 
 
 class DiskQuota:
-    """The sandbox's use of disk space, against its cap."""
-
     def __init__(self, disk_mb: int, own: Sequence[str], shared: Sequence[str]) -> None:
         """All that is in the `own` folders counts, and what is added to the `shared` ones."""
         self._limit, self._own = disk_mb << 20, own

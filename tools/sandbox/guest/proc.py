@@ -13,8 +13,6 @@ _LISTENING = "0A"
 
 
 class ProcessInfo(NamedTuple):
-    """What the caps need to know of one process."""
-
     parent: int
     threads: int
     kilobytes: int

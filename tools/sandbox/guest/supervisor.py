@@ -20,8 +20,6 @@ _LOG_BYTES = 1_000_000
 
 
 class Supervisor:
-    """Answers the host's requests, each with the method of its name."""
-
     def __init__(
         self, memory_mb: int, processes: int, disk: dict[str, Any], environment: dict[str, str]
     ) -> None:

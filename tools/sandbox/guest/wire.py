@@ -69,8 +69,6 @@ class Stream:
 
 
 class Multiplexer:
-    """Carries the frames of all streams over the pipes."""
-
     def __init__(self, reader: asyncio.StreamReader, write: Callable[[bytes], object]) -> None:
         self._reader, self._write = reader, write
         self._opened = 0

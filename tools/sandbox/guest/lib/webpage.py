@@ -20,8 +20,6 @@ def header(name: str, value: object = None) -> None:
 
 
 class Upload:
-    """A file that a form sent."""
-
     def __init__(self, filename: str, content_type: str, data: bytes) -> None:
         self.filename = filename.replace("\\", "/").rpartition("/")[2]
         self.content_type, self.data = content_type, data
