@@ -135,7 +135,7 @@ class OneMessage(Channel):
         self.way_out.set_result(self.tracer.path())
 
 
-def test_no_layer_is_added_between_a_channel_and_the_graph(model, open_agent, tracer, monkeypatch):
+def test_a_channel_is_five_hops_from_the_graph_each_way(model, open_agent, tracer, monkeypatch):
     agent = open_agent(recall__enabled=False)
 
     async def one_turn():
@@ -151,7 +151,8 @@ def test_no_layer_is_added_between_a_channel_and_the_graph(model, open_agent, tr
         return ["channel", *tracer.way_in[channel.start :]], ["graph", *back, "channel"]
 
     way_in, way_back = asyncio.run(one_turn())
-    assert "agent/agent.py" in way_in and "agent/feed.py" in way_back
-    # A file comes twice in a path where it hands over to a task or a thread of its own.
-    assert len(set(way_in) - {"channel"}) <= 6 and len(way_in[1:]) <= 7, way_in
-    assert len(set(way_back) - {"graph"}) <= 5 and len(way_back[1:]) <= 7, way_back
+    dispatch, delivery = "agent/messaging/dispatch.py", "agent/messaging/delivery.py"
+    inbox, runner = "agent/messaging/inbox.py", "agent/runner/runner.py"
+    # A file comes twice where it hands over to the chat's own task.
+    assert way_in == ["channel", dispatch, dispatch, inbox, runner, "graph"]
+    assert way_back == ["graph", runner, "agent/feed.py", delivery, delivery, "channel"]
