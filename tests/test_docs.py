@@ -26,6 +26,23 @@ def test_the_example_channel_pairs_and_answers(agent, cli, tmp_path, monkeypatch
         assert chat.shown("Noted.")
 
 
+def test_the_example_importer_and_arm_work(tmp_path, monkeypatch, open_agent):
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    _, importer, arm = re.findall(r"```python\n(.*?)```", page, re.S)
+    (info := tmp_path / "site" / "tabs-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: tabs\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[everthread.importers]\ntabs = doc_parts:TabChat\n")
+    (info.parent / "doc_parts.py").write_text(importer + arm)
+    monkeypatch.syspath_prepend(info.parent)
+    (chat := tmp_path / "chat.tab").write_text("#tabchat\n1\t2026-03-01T10:00:00Z\tBo\tKayaks!\n")
+
+    agent = open_agent(recall__arms=["doc_parts:newest"])
+    agent.memory.import_file(chat)
+
+    (hit,) = agent.memory.recall("anything", limit=1)
+    assert (hit.speaker, hit.text, list(hit.arms)) == ("Bo", "Kayaks!", ["doc_parts:newest"])
+
+
 def test_every_setting_is_documented():
     manual = "\n".join(page.read_text("utf-8") for page in PAGES)
     names = {key.rpartition(".")[2] for key, _ in flatten(Settings().model_dump())}

@@ -2,65 +2,39 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
 
 import pytest
+from helpers import ROOT
 from scripted import Say
 
-PLANTS = '''
-from sqlalchemy import Column, Integer, Table, select
+EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
+PLANTS = f"""{EXAMPLE}
 
-from everthread.features.feature import Check, Confirmation, Feature, Periodic, Section, Tool
-from everthread.record.schema import exported, metadata
-
-waterings = Table(
-    "waterings",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("litres", Integer, nullable=False),
-    info=exported(migrated=False),
-)
+from everthread.features.feature import Check, Confirmation, Periodic
 
 
-class Plants(Feature):
+class MorePlants(Plants):
     looks = erasures = 0
 
     def litres(self):
         with self.memory.record.read() as db:
             return list(db.scalars(select(waterings.c.litres)))
 
-    def plants_water(self, litres: int) -> str:
-        """Water the plants."""
-        self.context.jobs.request("water", litres=litres)
-        return "It is on its way."
-
-    async def water(self, litres):
-        with self.memory.record.write() as db:
-            db.execute(waterings.insert(), {"litres": litres})
-        self.context.say("The plants are watered.")
-
     def look(self):
         self.looks += 1
 
-    def tools(self):
-        return [Tool.of(self.plants_water, risk="contained", external=False)]
-
-    def jobs(self):
-        return {"water": self.water}
-
     def periodic(self):
         return [Periodic(self.look, 0.05)]
-
-    def prompt(self):
-        return Section("The owner keeps ferns.", "owner")
 
     def confirmations(self):
         return [Confirmation("7", "Repot the fern?", "")]
 
     def resolve(self, key, accept):
-        return f"{key} {accept}"
+        return key + str(accept)
 
     def after_erase(self):
         self.erasures += 1
@@ -68,7 +42,7 @@ class Plants(Feature):
     @staticmethod
     def health_checks(home, settings):
         return [Check("plants", "ok", "all are alive")]
-'''
+"""
 
 PROGRAM = """
 import json, sys, time
@@ -118,14 +92,14 @@ COMMAND = "from everthread.cli.main import main; main()"
 
 @pytest.mark.slow
 def test_an_installed_feature_has_its_table_tool_job_prompt_and_checks(install, model, tmp_path):
-    run = install("plants = plants:Plants")
+    run = install("plants = plants:MorePlants")
     model.will(Say(calls=[("plants_water", {"litres": 3})]))
 
     done = run(PROGRAM, tmp_path / "export", tmp_path / "second")
 
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == [[3], 1, "7 True", [3]]
-    assert "The owner keeps ferns." in model.asked()[0]["messages"][0]["content"]
+    assert json.loads(done.stdout) == [[3], 1, "7True", [3]]
+    assert "The plants have had 0 litres." in model.asked()[0]["messages"][0]["content"]
     assert "all are alive" in run(COMMAND, "doctor").stdout
 
 
