@@ -99,7 +99,8 @@ class TerminalChat:
             case str():
                 show(answer)
             case Preview():
-                erase_after_asking(self.agent, answer, yes=False, as_json=False)
+                _, outcome = erase_after_asking(self.agent, answer, yes=False)
+                show(outcome)
             case YesNoQuestion() if is_interactive():
                 confirm(f"{answer.text} Go on?", yes=False)
                 self._handle(answer.command)

@@ -4,53 +4,99 @@ Commands import the rest of Everthread inside their bodies, so that `--help` sta
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Annotated
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 import typer
 
 from ..config.errors import InputError
+from .output import Report, report
 
 if TYPE_CHECKING:
     from ..agent import Agent
     from ..config.paths import Home
 
+F = TypeVar("F", bound=Callable[..., Any])
+CurrentAgent: TypeAlias = "Agent"
+CurrentHome: TypeAlias = "Home"
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ThreadOption = Annotated[str, typer.Option("--thread", "-t", help="The thread's name.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 IdArgument = Annotated[str, typer.Argument(metavar="ID")]
 
 _AFTERWARDS_SECONDS = 3
+_CONTEXT = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+_AS_JSON = Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=JsonOption)
 
 
-def command_group(app: typer.Typer, name: str, help: str) -> typer.Typer:
-    """Add a group that, given no verb, runs its first."""
-    group = typer.Typer(name=name, help=help)
-    app.add_typer(group)
+class Commands(typer.Typer):
+    """A set of commands, each of which is a plain function.
 
-    @group.callback(invoke_without_command=True)
-    def first_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
-        if not context.invoked_subcommand and (first := group.registered_commands[0].callback):
-            first(context, as_json=as_json)
+    A parameter named `home` is given the chosen home, and one named `agent` its open agent.
+    A command that returns a `Report` has it printed, and takes `--json`.
+    """
 
-    return group
+    def command(self, name: str | None = None, **options: Any) -> Callable[[F], F]:
+        register = super().command(name, **options)
+
+        def decorate(function: F) -> F:
+            register(_as_callback(function))
+            return function
+
+        return decorate
+
+    def group(self, name: str, help: str) -> "Commands":
+        """Add a group that, given no verb, runs its first."""
+        group = Commands(name=name, help=help)
+        self.add_typer(group)
+
+        @group.callback(invoke_without_command=True)
+        def first_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
+            if not context.invoked_subcommand and (first := group.registered_commands[0].callback):
+                first(context, as_json=as_json)
+
+        return group
 
 
-def home_of(context: typer.Context) -> "Home":
-    from ..config.paths import Home
+def _as_callback(function: Callable[..., Any]) -> Callable[..., None]:
+    """The command as Typer calls it, with the signature that Typer reads its options from."""
+    declared = signature(function)
+    reports = declared.return_annotation is Report
 
-    options = context.find_root().params
-    return Home.locate(options["home"], options["agent"])
+    @wraps(function)
+    def callback(context: typer.Context, **arguments: Any) -> None:
+        from ..config.paths import Home
+
+        options = context.find_root().params
+        home = Home.locate(options["home"], options["agent"])
+        with ExitStack() as held:
+            if "home" in declared.parameters:
+                arguments["home"] = home
+            if "agent" in declared.parameters:
+                arguments["agent"] = held.enter_context(opened(home))
+            if reports:
+                as_json = arguments.pop("as_json")
+                report(as_json, *function(**arguments))
+            else:
+                function(**arguments)
+
+    typed = [each for each in declared.parameters.values() if each.name not in ("home", "agent")]
+    parameters = [_CONTEXT, *typed, _AS_JSON] if reports else [_CONTEXT, *typed]
+    vars(callback)["__signature__"] = Signature(parameters)
+    callback.__annotations__ = {each.name: each.annotation for each in parameters}
+    return callback
 
 
 @contextmanager
-def opened(context: typer.Context, *, background: bool = False) -> Iterator["Agent"]:
+def opened(home: "Home", *, background: bool = False) -> Iterator["Agent"]:
     """The agent. Once the command has printed its answer, it works off due jobs for a moment."""
     from ..agent import Agent
 
-    with Agent(home_of(context), background=background) as agent:
+    with Agent(home, background=background) as agent:
         yield agent
         agent.work(_AFTERWARDS_SECONDS)
 

@@ -7,26 +7,24 @@ from typing import Annotated
 
 import typer
 
-from .command import home_of
-from .output import progress_bar, show, tell
+from .command import Commands, CurrentHome
+from .output import presenters, progress_bar, show, tell
 from .setup import offer_a_model
 
 EXAMPLE = Path(__file__).with_name("example.jsonl")
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
 def demo(
-    context: typer.Context,
+    home: CurrentHome,
     question: Annotated[str, typer.Argument()] = "Where did I leave the spare key?",
 ) -> None:
     """Import an example history into a throwaway home, and ask it a question."""
     from ..agent import Agent
-    from ..agent.messaging import presenters
     from .replies import show_turn
 
-    home = home_of(context)
     with tempfile.TemporaryDirectory(prefix="everthread-demo-") as scratch:
         with Agent.open(scratch, background=False) as agent, progress_bar() as progress:
             count = agent.memory.import_file(EXAMPLE, progress=progress).imported

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .command import JsonOption, command_group, opened
-from .output import report, table
+from .command import Commands, CurrentAgent
+from .output import Report, presenters, table
 
 if TYPE_CHECKING:
     from ..agent import Entity
 
-app = typer.Typer()
-group = command_group(app, "entities", "List, read, merge and split people, places and things.")
+app = Commands()
+group = app.group("entities", "List, read, merge and split people, places and things.")
 
 EntityArgument = Annotated[str, typer.Argument(help="Any of its names, or its id, such as e12.")]
 LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show.")]
@@ -21,64 +21,49 @@ _LISTED = 100
 
 @group.command("list")
 def list_(
-    context: typer.Context,
+    agent: CurrentAgent,
     name: Annotated[str | None, typer.Argument(help="Only those that go by this name.")] = None,
     limit: LimitOption = _LISTED,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """List the entities, the most mentioned first."""
-    with opened(context) as agent:
-        entities = agent.memory.entities
-        found = (entities.find(name) if name else entities.all())[:limit]
-        report(as_json, found, _listing(found) if found or not name else f"No {name!r} is known.")
+    entities = agent.memory.entities
+    found = (entities.find(name) if name else entities.all())[:limit]
+    return found, _listing(found) if found or not name else f"No {name!r} is known."
 
 
 @group.command()
-def show(
-    context: typer.Context,
-    entity: EntityArgument,
-    limit: LimitOption = 10,
-    as_json: JsonOption = False,
-) -> None:
+def show(agent: CurrentAgent, entity: EntityArgument, limit: LimitOption = 10) -> Report:
     """Show an entity's names, its ties and its newest mentions."""
-    from ..agent.messaging.presenters import glimpse
-
-    with opened(context) as agent:
-        seen, zone = agent.memory.entities.overview(entity, limit), agent.memory.zone
-        ties = [(f"e{tie.entity.id}", tie.entity.full_name, tie.strength) for tie in seen.ties]
-        newest = [
-            (str(item.id), item.time.astimezone(zone), item.kind, glimpse(item.text))
-            for item in seen.newest
-        ]
-        parts = [_listing([seen.entity])]
-        if ties:
-            parts.append(table(["id", "named with", "sources"], ties))
-        parts.append(table(["item", "time", "kind", f"newest of {seen.mentions:,}"], newest))
-        report(as_json, seen, "\n\n".join(parts))
+    seen, zone = agent.memory.entities.overview(entity, limit), agent.memory.zone
+    ties = [(f"e{tie.entity.id}", tie.entity.full_name, tie.strength) for tie in seen.ties]
+    newest = [
+        (str(item.id), item.time.astimezone(zone), item.kind, presenters.glimpse(item.text))
+        for item in seen.newest
+    ]
+    parts = [_listing([seen.entity])]
+    if ties:
+        parts.append(table(["id", "named with", "sources"], ties))
+    parts.append(table(["item", "time", "kind", f"newest of {seen.mentions:,}"], newest))
+    return seen, "\n\n".join(parts)
 
 
 @group.command()
-def merge(
-    context: typer.Context, one: EntityArgument, other: EntityArgument, as_json: JsonOption = False
-) -> None:
+def merge(agent: CurrentAgent, one: EntityArgument, other: EntityArgument) -> Report:
     """Say that two entities are one."""
-    with opened(context) as agent:
-        merged = agent.memory.entities.merge(one, other)
-        report(as_json, merged, _listing([merged]))
+    merged = agent.memory.entities.merge(one, other)
+    return merged, _listing([merged])
 
 
 @group.command()
 def split(
-    context: typer.Context,
+    agent: CurrentAgent,
     entity: EntityArgument,
     names: Annotated[list[str] | None, typer.Argument(help="Names of someone else.")] = None,
     item: Annotated[list[str] | None, typer.Option(help="An item about a namesake.")] = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Take names, or items, out of an entity and make another of them."""
-    with opened(context) as agent:
-        parts = agent.memory.entities.split(entity, names or (), item or ())
-        report(as_json, parts, _listing(parts))
+    parts = agent.memory.entities.split(entity, names or (), item or ())
+    return parts, _listing(parts)
 
 
 def _listing(found: "list[Entity]") -> str:

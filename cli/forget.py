@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.errors import InputError
-from .command import JsonOption, YesOption, opened
-from .output import is_interactive, report, tell
+from .command import Commands, CurrentAgent, YesOption
+from .output import Report, is_interactive, tell
 
 if TYPE_CHECKING:
-    from ..agent import Agent, Listing, Preview
+    from ..agent import Listing, Preview
 
-app = typer.Typer()
+app = Commands()
 
 _HOW = "[y] erase what is ticked  [n] no  [ID…] untick, or tick again"
 
 
 @app.command()
 def forget(
-    context: typer.Context,
+    agent: CurrentAgent,
     ids: Annotated[list[str] | None, typer.Argument(help="Ids of memories or entities.")] = None,
     matching: Annotated[
         str | None, typer.Option(help="The sentences that hold these words.")
@@ -28,22 +28,20 @@ def forget(
     document: Annotated[str | None, typer.Option(help="This imported file.")] = None,
     keep: Annotated[list[str] | None, typer.Option(help="Spare this row of the list.")] = None,
     yes: YesOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Erase something, with all that was made from it. It shows what, and asks first."""
-    with opened(context) as agent:
-        plan = agent.preview_forgetting(
-            *ids or (),
-            matching=matching,
-            entity=entity,
-            thread=thread,
-            document=document,
-            keep=keep or (),
-        )
-        erase_after_asking(agent, plan, yes=yes, as_json=as_json)
+    plan = agent.preview_forgetting(
+        *ids or (),
+        matching=matching,
+        entity=entity,
+        thread=thread,
+        document=document,
+        keep=keep or (),
+    )
+    return erase_after_asking(agent, plan, yes=yes)
 
 
-def erase_after_asking(agent: "Agent", plan: "Preview", *, yes: bool, as_json: bool) -> None:
+def erase_after_asking(agent: CurrentAgent, plan: "Preview", *, yes: bool) -> Report:
     from ..agent import PreviewChanged
 
     listing = plan.listing
@@ -63,7 +61,7 @@ def erase_after_asking(agent: "Agent", plan: "Preview", *, yes: bool, as_json: b
         "copies": [*plan.copies.values()],
         "notes": plan.notes,
     }
-    report(as_json, erased, listing.outcome)
+    return erased, listing.outcome
 
 
 def review(listing: "Listing", others: str = "") -> "tuple[Listing, str]":

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..config.errors import SettingsError
-from .command import JsonOption, YesOption, opened
+from .command import Commands, CurrentAgent, CurrentHome, JsonOption, YesOption, opened
 from .jobs import run_and_report
-from .output import confirm, inert, is_interactive, progress_bar, report, tell
+from .output import confirm, inert, is_interactive, presenters, progress_bar, report, tell
 
 if TYPE_CHECKING:
-    from ..agent import Agent, ImportReport
+    from ..agent import ImportReport
 
-app = typer.Typer()
+app = Commands()
 
 _LONG_WAIT_TEXTS = 5_000
 
 
 @app.command("import")
 def import_(
-    context: typer.Context,
+    home: CurrentHome,
     paths: Annotated[
         list[Path], typer.Argument(help="Exports, histories or documents: files, ZIPs or folders.")
     ],
@@ -46,13 +46,12 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Import histories and documents, or restore an export. A repeat adds nothing twice."""
-    from ..agent.messaging import presenters
 
     options = {"me": me, "include_erased": include_erased, "trust": trust, "wait": False}
     options["same_name"] = "replace" if replace else "update"
     # A yes is given below, once its cost has been shown.
     options["extract"] = False if extract is False else None
-    with opened(context) as agent:
+    with opened(home) as agent:
         reports = _import_asking(agent, paths, date_order, options)
         report(as_json, reports, presenters.imports(reports))
         if wait:
@@ -69,23 +68,19 @@ def import_(
 
 
 @app.command()
-def extract(context: typer.Context, yes: YesOption = False, as_json: JsonOption = False) -> None:
+def extract(agent: CurrentAgent, yes: YesOption = False, as_json: JsonOption = False) -> None:
     """Mine all that waits for facts now, large imports included."""
-    from ..agent.messaging import presenters
 
-    with opened(context) as agent:
-        if not agent.memory.extracts:
-            raise SettingsError(
-                "Extraction needs memory.facts and a model. Run `everthread setup`."
-            )
-        if (estimate := agent.memory.extraction_estimate(declined_too=True)).texts:
-            confirm(f"{presenters.estimate(estimate)} Go on?", yes)
-        agent.memory.permit_extraction(declined_too=True)
-        run_and_report(agent, as_json)
+    if not agent.memory.extracts:
+        raise SettingsError("Extraction needs memory.facts and a model. Run `everthread setup`.")
+    if (estimate := agent.memory.extraction_estimate(declined_too=True)).texts:
+        confirm(f"{presenters.estimate(estimate)} Go on?", yes)
+    agent.memory.permit_extraction(declined_too=True)
+    run_and_report(agent, as_json)
 
 
 def _import_asking(
-    agent: "Agent", paths: list[Path], date_order: Any, options: dict[str, Any]
+    agent: CurrentAgent, paths: list[Path], date_order: Any, options: dict[str, Any]
 ) -> "list[ImportReport]":
     from ..agent import DateOrderNeeded
 
@@ -101,8 +96,7 @@ def _import_asking(
         return _import_asking(agent, paths, answer.strip().lower(), options)
 
 
-def _offer_extraction(agent: "Agent", extract: bool | None) -> None:
-    from ..agent.messaging import presenters
+def _offer_extraction(agent: CurrentAgent, extract: bool | None) -> None:
 
     if not (estimate := agent.memory.extraction_estimate()).texts:
         return

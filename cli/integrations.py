@@ -10,60 +10,56 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.errors import EverthreadError
-from .command import JsonOption, YesOption, command_group, home_of, opened
-from .output import confirm, is_interactive, report, table, tell
+from .command import Commands, CurrentAgent, CurrentHome, JsonOption, YesOption, opened
+from .output import Report, confirm, is_interactive, report, table, tell
 
 if TYPE_CHECKING:
-    from ..agent import Agent
     from ..tools.mcp.servers import ServerStatus
 
-app = typer.Typer()
-skills = command_group(app, "skills", "Instructions that the agent loads when it needs them.")
-servers = command_group(app, "mcp-servers", "The MCP servers whose tools the agent may use.")
+app = Commands()
+skills = app.group("skills", "Instructions that the agent loads when it needs them.")
+servers = app.group("mcp-servers", "The MCP servers whose tools the agent may use.")
 
 
 @skills.command("list")
-def list_skills(context: typer.Context, as_json: JsonOption = False) -> None:
+def list_skills(agent: CurrentAgent) -> Report:
     """List the skills."""
-    with opened(context) as agent:
-        found = agent.integrations.skills.all().values()
-        for problem in agent.integrations.skills.problems():
-            tell(problem)
-        rows = [{"name": s.name, "description": s.description, "folder": s.folder} for s in found]
-        text = table(("name", "description"), ((s.name, s.description) for s in found))
-        report(as_json, rows, text if found else "There are no skills.")
+    found = agent.integrations.skills.all().values()
+    for problem in agent.integrations.skills.problems():
+        tell(problem)
+    rows = [{"name": s.name, "description": s.description, "folder": s.folder} for s in found]
+    text = table(("name", "description"), ((s.name, s.description) for s in found))
+    return rows, text if found else "There are no skills."
 
 
 @skills.command("show")
-def show_skill(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
+def show_skill(agent: CurrentAgent, name: str) -> Report:
     """Show a skill as the model reads it."""
-    with opened(context) as agent:
-        skill = agent.integrations.skills.get(name)
-        report(as_json, skill, skill.instructions())
+    skill = agent.integrations.skills.get(name)
+    return skill, skill.instructions()
 
 
 @skills.command("add")
-def add_skill(context: typer.Context, folder: str, as_json: JsonOption = False) -> None:
+def add_skill(agent: CurrentAgent, folder: str) -> Report:
     """Copy in a folder that has a SKILL.md. Read it first: the agent will trust it."""
-    with opened(context) as agent:
-        skill = agent.integrations.skills.add(folder)
-        report(as_json, skill, f"Added {skill.name}.")
+    skill = agent.integrations.skills.add(folder)
+    return skill, f"Added {skill.name}."
 
 
 @skills.command("remove")
 def remove_skill(
-    context: typer.Context, name: str, yes: YesOption = False, as_json: JsonOption = False
+    home: CurrentHome, name: str, yes: YesOption = False, as_json: JsonOption = False
 ) -> None:
     """Delete a skill's folder."""
     confirm(f"Delete the skill {name} and its files?", yes)
-    with opened(context) as agent:
+    with opened(home) as agent:
         agent.integrations.skills.remove(name)
         report(as_json, {"removed": name}, f"Removed {name}.")
 
 
 @app.command()
 def mcp(
-    context: typer.Context,
+    home: CurrentHome,
     allow_writes: Annotated[
         bool, typer.Option("--allow-writes", help="Let the assistant store facts, under its name.")
     ] = False,
@@ -73,21 +69,20 @@ def mcp(
     from ..ui.api.mcp_server import memory_server
 
     # An editor may start one for each window, and none of them should run jobs or call a model.
-    with Agent(home_of(context), background=False) as agent:
+    with Agent(home, background=False) as agent:
         memory_server(agent, allow_writes=allow_writes).run()
 
 
 @servers.command("list")
-def list_servers(context: typer.Context, as_json: JsonOption = False) -> None:
+def list_servers(agent: CurrentAgent) -> Report:
     """Try each server, and list its tools."""
-    with opened(context) as agent:
-        found = agent.integrations.mcp_servers()
-        report(as_json, found, "\n".join(map(_described, found)) or "No server is in use.")
+    found = agent.integrations.mcp_servers()
+    return found, "\n".join(map(_described, found)) or "No server is in use."
 
 
 @servers.command("add")
 def add_servers(
-    context: typer.Context,
+    home: CurrentHome,
     source: Annotated[str, typer.Argument(help="JSON, a file of it, or - for standard input.")],
     as_json: JsonOption = False,
 ) -> None:
@@ -99,47 +94,45 @@ def add_servers(
         pasted = sys.stdin.read().encode()
     else:
         pasted = source if source.lstrip().startswith("{") else user_path(source).read_bytes()
-    tell(f"Saved {', '.join(editing.add_servers(home_of(context), pasted))}.")
-    list_servers(context, as_json)
+    tell(f"Saved {', '.join(editing.add_servers(home, pasted))}.")
+    with opened(home) as agent:
+        report(as_json, *list_servers(agent))
 
 
 @servers.command("sign-in")
 def sign_in(
-    context: typer.Context,
+    agent: CurrentAgent,
     name: str,
     browser: Annotated[bool, typer.Option(help="Open this machine's browser.")] = True,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Sign in to a server with OAuth."""
-    with opened(context) as agent:
-        url = agent.integrations.start_sign_in(name)
-        tell(f"Open this address, and allow access:\n\n{url}\n")
-        tell("In a browser on another machine the last page will not load. Paste its address here.")
-        if browser and is_interactive():
-            threading.Thread(target=_open_browser, args=(url,), daemon=True).start()
-        threading.Thread(target=_take_pasted, args=(agent, name), daemon=True).start()
-        server = agent.integrations.finish_sign_in(name, wait=True)
-        report(as_json, server, _described(server))
+    url = agent.integrations.start_sign_in(name)
+    tell(f"Open this address, and allow access:\n\n{url}\n")
+    tell("In a browser on another machine the last page will not load. Paste its address here.")
+    if browser and is_interactive():
+        threading.Thread(target=_open_browser, args=(url,), daemon=True).start()
+    threading.Thread(target=_take_pasted, args=(agent, name), daemon=True).start()
+    server = agent.integrations.finish_sign_in(name, wait=True)
+    return server, _described(server)
 
 
 @servers.command("sign-out")
-def sign_out(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
+def sign_out(agent: CurrentAgent, name: str) -> Report:
     """Delete a server's tokens, and have them revoked."""
-    with opened(context) as agent:
-        report(as_json, {"signed_out": name}, agent.integrations.sign_out(name))
+    return {"signed_out": name}, agent.integrations.sign_out(name)
 
 
 @servers.command("remove")
-def remove_server(context: typer.Context, name: str, as_json: JsonOption = False) -> None:
+def remove_server(home: CurrentHome, name: str) -> Report:
     """Take a server out of the settings, and sign out of it."""
     from ..config.editing import unset
     from ..tools.mcp.last_seen import tokens_folder
 
-    if tokens_folder(home_of(context)).exists():
-        with suppress(EverthreadError), opened(context) as agent:  # It may have no sign-in.
+    if tokens_folder(home).exists():
+        with suppress(EverthreadError), opened(home) as agent:  # It may have no sign-in.
             tell(agent.integrations.sign_out(name))
-    unset(home_of(context), f"mcpServers.{name}")
-    report(as_json, {"removed": name}, f"Removed {name}.")
+    unset(home, f"mcpServers.{name}")
+    return {"removed": name}, f"Removed {name}."
 
 
 def _described(server: "ServerStatus") -> str:
@@ -166,7 +159,7 @@ def _open_browser(url: str) -> None:
         webbrowser.open(url)
 
 
-def _take_pasted(agent: "Agent", name: str) -> None:
+def _take_pasted(agent: CurrentAgent, name: str) -> None:
     from ..tools.mcp.oauth import WrongAddress
 
     # Unbuffered, because Python aborts at exit if a thread still holds the buffer's lock.

@@ -7,37 +7,35 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.wording import counted
-from .command import JsonOption, ThreadOption, command_group, opened
-from .output import report, table, tell
+from .command import Commands, CurrentAgent, CurrentHome, JsonOption, ThreadOption, opened
+from .output import Report, report, table, tell
 
 if TYPE_CHECKING:
-    from ..agent import Agent
     from ..features.schedules.timetable import Schedule
 
-app = typer.Typer()
-jobs = command_group(app, "jobs", "Reminders, scheduled jobs and background work.")
+app = Commands()
+jobs = app.group("jobs", "Reminders, scheduled jobs and background work.")
 
 
 @jobs.command("list")
-def list_(context: typer.Context, as_json: JsonOption = False) -> None:
+def list_(agent: CurrentAgent) -> Report:
     """List the reminders and scheduled jobs, then the background work."""
-    with opened(context) as agent:
-        scheduled, queued = agent.schedules.all(), agent.memory.jobs.all()
-        rows = []
-        for job in queued:
-            due = datetime.fromtimestamp(job.due, agent.memory.zone)
-            rows.append(
-                (job.key, "after the next turn" if job.parked else due, job.attempts, job.error)
-            )
-        parts = ["\n".join(map(str, scheduled))] if scheduled else []
-        if queued or not scheduled:
-            parts.append(table(("job", "due", "failures", "last problem"), rows))
-        report(as_json, [*map(_as_job, scheduled), *queued], "\n\n".join(parts))
+    scheduled, queued = agent.schedules.all(), agent.memory.jobs.all()
+    rows = []
+    for job in queued:
+        due = datetime.fromtimestamp(job.due, agent.memory.zone)
+        rows.append(
+            (job.key, "after the next turn" if job.parked else due, job.attempts, job.error)
+        )
+    parts = ["\n".join(map(str, scheduled))] if scheduled else []
+    if queued or not scheduled:
+        parts.append(table(("job", "due", "failures", "last problem"), rows))
+    return [*map(_as_job, scheduled), *queued], "\n\n".join(parts)
 
 
 @jobs.command()
 def add(
-    context: typer.Context,
+    agent: CurrentAgent,
     text: str,
     at: Annotated[str, typer.Option(help="2031-06-14T09:00, 09:00 or 'in 20m'.")] = "",
     every: Annotated[str, typer.Option(help="Repeat: 30m, 2h, 1d, 1w.")] = "",
@@ -48,100 +46,90 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Set a reminder, or schedule a job. Times are in your zone."""
-    with opened(context) as agent:
-        added = agent.schedules.add(
-            text, at=at, every=every, cron=cron, job=job, grants=allow or (), thread=thread
-        )
-        report(as_json, added, str(added))
-        if added.next_run < datetime.now(UTC):
-            tell("That time has passed, so it fires as soon as `serve` or `jobs run` sees it.")
+    added = agent.schedules.add(
+        text, at=at, every=every, cron=cron, job=job, grants=allow or (), thread=thread
+    )
+    report(as_json, added, str(added))
+    if added.next_run < datetime.now(UTC):
+        tell("That time has passed, so it fires as soon as `serve` or `jobs run` sees it.")
 
 
 @jobs.command()
-def pause(context: typer.Context, id: str, as_json: JsonOption = False) -> None:
+def pause(agent: CurrentAgent, id: str) -> Report:
     """Keep a reminder or job from firing."""
-    with opened(context) as agent:
-        paused = agent.schedules.pause(id)
-        report(as_json, paused, str(paused))
+    paused = agent.schedules.pause(id)
+    return paused, str(paused)
 
 
 @jobs.command()
-def resume(context: typer.Context, id: str, as_json: JsonOption = False) -> None:
+def resume(agent: CurrentAgent, id: str) -> Report:
     """Let a paused reminder or job go on."""
-    with opened(context) as agent:
-        resumed = agent.schedules.resume(id)
-        report(as_json, resumed, str(resumed))
+    resumed = agent.schedules.resume(id)
+    return resumed, str(resumed)
 
 
 @jobs.command()
-def delete(context: typer.Context, id: str, as_json: JsonOption = False) -> None:
+def delete(agent: CurrentAgent, id: str) -> Report:
     """Delete a reminder or job."""
-    with opened(context) as agent:
-        deleted = agent.schedules.delete(id)
-        report(as_json, deleted, f"Deleted: {deleted}")
+    deleted = agent.schedules.delete(id)
+    return deleted, f"Deleted: {deleted}"
 
 
 @jobs.command()
 def log(
-    context: typer.Context,
-    limit: Annotated[int, typer.Option(min=1, help="How many runs.")] = 30,
-    as_json: JsonOption = False,
-) -> None:
+    agent: CurrentAgent, limit: Annotated[int, typer.Option(min=1, help="How many runs.")] = 30
+) -> Report:
     """Show the last runs of reminders and jobs."""
-    with opened(context) as agent:
-        runs = agent.schedules.log(limit)
-        rows = (
-            (each.schedule_id, each.due, each.ended, each.outcome, " ".join(each.text.split())[:60])
-            for each in runs
-        )
-        report(as_json, runs, table(("id", "due", "ended", "outcome", "text"), rows))
+    runs = agent.schedules.log(limit)
+    rows = (
+        (each.schedule_id, each.due, each.ended, each.outcome, " ".join(each.text.split())[:60])
+        for each in runs
+    )
+    return runs, table(("id", "due", "ended", "outcome", "text"), rows)
 
 
 @jobs.command("run")
-def run_jobs(context: typer.Context, as_json: JsonOption = False) -> None:
+def run_jobs(agent: CurrentAgent, as_json: JsonOption = False) -> None:
     """Run all that is due or has failed, however long it takes."""
-    with opened(context) as agent:
-        agent.schedules.run_due()
-        run_and_report(agent, as_json)
+    agent.schedules.run_due()
+    run_and_report(agent, as_json)
 
 
 @jobs.command("status")
-def status(context: typer.Context, as_json: JsonOption = False) -> None:
+def status(agent: CurrentAgent) -> Report:
     """Say whether memory is behind and why, and list the texts that were set aside."""
-    with opened(context) as agent:
-        found = agent.background.status()
-        parts = [str(found)]
-        if found.withheld:
-            parts.append(f"Imported texts that no background work may read: {found.withheld:,}.")
-        if found.set_aside:
-            rows = ((e.id, e.thread, e.excerpt, e.work, e.reason) for e in found.set_aside)
-            parts.append("Set aside; `everthread jobs retry [ID…]` tries them again:")
-            parts.append(table(("id", "thread", "text", "left out of", "why"), rows))
-        report(as_json, found, "\n".join(parts))
+    found = agent.background.status()
+    parts = [str(found)]
+    if found.withheld:
+        parts.append(f"Imported texts that no background work may read: {found.withheld:,}.")
+    if found.set_aside:
+        rows = ((e.id, e.thread, e.excerpt, e.work, e.reason) for e in found.set_aside)
+        parts.append("Set aside; `everthread jobs retry [ID…]` tries them again:")
+        parts.append(table(("id", "thread", "text", "left out of", "why"), rows))
+    return found, "\n".join(parts)
 
 
 @jobs.command("retry")
 def retry(
-    context: typer.Context,
+    agent: CurrentAgent,
     ids: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Have texts that were set aside read again."""
-    with opened(context) as agent:
-        agent.background.retry(*ids or ())
-        run_and_report(agent, as_json)
+    agent.background.retry(*ids or ())
+    run_and_report(agent, as_json)
 
 
 @app.command()
-def worker(context: typer.Context) -> None:
+def worker(home: CurrentHome) -> None:
     """Do background work until stopped."""
-    with opened(context, background=True):
+    with opened(home, background=True):
         tell("Working. Ctrl-C stops.")
         while not threading.Event().wait(3600):
             pass
 
 
-def run_and_report(agent: "Agent", as_json: bool) -> None:
+def run_and_report(agent: CurrentAgent, as_json: bool) -> None:
     """Work off every job, and exit with a failure if one is stuck."""
     agent.memory.jobs.retry_now()
     agent.work()

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -11,29 +12,6 @@ import typer
 
 from ..config.errors import EverthreadError
 from ..config.privacy import disable_telemetry
-from . import (
-    agents,
-    channels,
-    demo,
-    entities,
-    forget,
-    imports,
-    integrations,
-    jobs,
-    maintenance,
-    memory,
-    night,
-    personalities,
-    runs,
-    sandbox,
-    serve,
-    settings,
-    setup,
-    shelf,
-    spending,
-    talk,
-    threads,
-)
 from .output import show, show_logs, tell
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -67,31 +45,31 @@ def options(
     show_logs(verbose)
 
 
-# In the order in which `--help` lists them.
-for module in (
-    demo,
-    setup,
-    talk,
-    memory,
-    imports,
-    forget,
-    threads,
-    entities,
-    personalities,
-    agents,
-    settings,
-    serve,
-    jobs,
-    channels,
-    runs,
-    spending,
-    shelf,
-    night,
-    sandbox,
-    integrations,
-    maintenance,
+# The modules that hold commands, in the order in which `--help` lists them.
+for name in (
+    "demo",
+    "setup",
+    "talk",
+    "memory",
+    "imports",
+    "forget",
+    "threads",
+    "entities",
+    "personalities",
+    "agents",
+    "settings",
+    "serve",
+    "jobs",
+    "channels",
+    "runs",
+    "spending",
+    "shelf",
+    "night",
+    "sandbox",
+    "integrations",
+    "maintenance",
 ):
-    app.add_typer(module.app)
+    app.add_typer(import_module(f".{name}", __package__).app)
 
 
 def main() -> None:

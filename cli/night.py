@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .command import IdArgument, JsonOption, command_group, opened
-from .output import report, table
+from .command import Commands, CurrentAgent, IdArgument
+from .output import Report, table
 
 if TYPE_CHECKING:
     from ..agent import ImportReport
@@ -22,146 +22,130 @@ if TYPE_CHECKING:
 
 Limit = Annotated[int, typer.Option(min=1, max=10_000, help="How many.")]
 
-app = typer.Typer()
-profile = command_group(app, "profile", "The short picture of you that stands in the prompt.")
-night = command_group(app, "night", "What consolidation changed, and undoing it.")
-proposals = command_group(app, "proposals", "Changes and skills that wait for your answer.")
-thoughts = command_group(app, "thoughts", "The thinking loop's notes.")
-events = command_group(app, "events", "Notes, calendars, recordings and screenshots.")
+app = Commands()
+profile = app.group("profile", "The short picture of you that stands in the prompt.")
+night = app.group("night", "What consolidation changed, and undoing it.")
+proposals = app.group("proposals", "Changes and skills that wait for your answer.")
+thoughts = app.group("thoughts", "The thinking loop's notes.")
+events = app.group("events", "Notes, calendars, recordings and screenshots.")
 
 
 @profile.command("show")
-def show_profile(context: typer.Context, as_json: JsonOption = False) -> None:
+def show_profile(agent: CurrentAgent) -> Report:
     """Each line, with the facts that it rests on."""
-    with opened(context) as agent:
-        lines = agent.night.profile.lines()
-        report(as_json, lines, _profile(lines))
+    lines = agent.night.profile.lines()
+    return lines, _profile(lines)
 
 
 @profile.command()
 def history(
-    context: typer.Context,
+    agent: CurrentAgent,
     line: Annotated[str | None, typer.Argument(help="A line's id; by default all.")] = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Every version of a line, and what became of it."""
-    with opened(context) as agent:
-        lines = agent.night.profile.history(line)
-        report(as_json, lines, _history(lines, agent.memory.zone))
+    lines = agent.night.profile.history(line)
+    return lines, _history(lines, agent.memory.zone)
 
 
 @profile.command("add")
 def add_line(
-    context: typer.Context,
+    agent: CurrentAgent,
     fact_id: IdArgument,
     heading: Annotated[str, typer.Option(help="One to three words.")] = "About",
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Put one of your facts in the profile. It needs no chat model."""
-    with opened(context) as agent:
-        line = agent.night.profile.add(fact_id, heading)
-        report(as_json, line, f"#{line.id}  {line}")
+    line = agent.night.profile.add(fact_id, heading)
+    return line, f"#{line.id}  {line}"
 
 
 @profile.command()
-def remove(context: typer.Context, line_id: IdArgument, as_json: JsonOption = False) -> None:
+def remove(agent: CurrentAgent, line_id: IdArgument) -> Report:
     """Take a line out. Its facts stay."""
-    with opened(context) as agent:
-        line = agent.night.profile.remove(line_id)
-        report(as_json, line, f"Removed #{line.id}  {line}")
+    line = agent.night.profile.remove(line_id)
+    return line, f"Removed #{line.id}  {line}"
 
 
 @night.command()
-def log(context: typer.Context, limit: Limit = 5, as_json: JsonOption = False) -> None:
+def log(agent: CurrentAgent, limit: Limit = 5) -> Report:
     """The latest runs, with every proposal and what became of it."""
-    with opened(context) as agent:
-        runs = agent.night.journal.runs(limit)
-        report(as_json, runs, _runs(runs, agent.memory.zone) or "It has not run yet.")
+    runs = agent.night.journal.runs(limit)
+    return runs, _runs(runs, agent.memory.zone) or "It has not run yet."
 
 
 @night.command("run")
-def run_now(context: typer.Context, as_json: JsonOption = False) -> None:
+def run_now(agent: CurrentAgent) -> Report:
     """Consolidate now."""
-    with opened(context) as agent:
-        runs = agent.night.run()
-        report(as_json, runs, _runs(runs, agent.memory.zone) or "Nothing is new.")
+    runs = agent.night.run()
+    return runs, _runs(runs, agent.memory.zone) or "Nothing is new."
 
 
 @night.command()
-def undo(context: typer.Context, reference: IdArgument, as_json: JsonOption = False) -> None:
+def undo(agent: CurrentAgent, reference: IdArgument) -> Report:
     """Take back one entry of the journal (12), or a whole run (run3)."""
-    with opened(context) as agent:
-        undone = agent.night.journal.undo(reference)
-        report(as_json, undone, _entries(undone))
+    undone = agent.night.journal.undo(reference)
+    return undone, _entries(undone)
 
 
 @proposals.command("list")
-def list_proposals(context: typer.Context, as_json: JsonOption = False) -> None:
+def list_proposals(agent: CurrentAgent) -> Report:
     """What waits for your answer."""
-    with opened(context) as agent:
-        pending = agent.night.journal.pending()
-        report(as_json, pending, _entries(pending) or "Nothing waits for your answer.")
+    pending = agent.night.journal.pending()
+    return pending, _entries(pending) or "Nothing waits for your answer."
 
 
 @proposals.command()
-def accept(context: typer.Context, proposal_id: IdArgument, as_json: JsonOption = False) -> None:
+def accept(agent: CurrentAgent, proposal_id: IdArgument) -> Report:
     """Carry a proposal out."""
-    _answer(context, proposal_id, as_json, accept=True)
+    return _answer(agent, proposal_id, accept=True)
 
 
 @proposals.command()
-def reject(context: typer.Context, proposal_id: IdArgument, as_json: JsonOption = False) -> None:
+def reject(agent: CurrentAgent, proposal_id: IdArgument) -> Report:
     """Turn a proposal down. It is not made again."""
-    _answer(context, proposal_id, as_json, accept=False)
+    return _answer(agent, proposal_id, accept=False)
 
 
-def _answer(context: typer.Context, proposal_id: str, as_json: bool, *, accept: bool) -> None:
-    with opened(context) as agent:
-        entry = agent.night.journal.answer(proposal_id, accept=accept)
-        report(as_json, entry, f"{entry.status.capitalize()}: {entry.summary}")
+def _answer(agent: CurrentAgent, proposal_id: str, *, accept: bool) -> Report:
+    entry = agent.night.journal.answer(proposal_id, accept=accept)
+    return entry, f"{entry.status.capitalize()}: {entry.summary}"
 
 
 @thoughts.command("list")
-def list_thoughts(context: typer.Context, limit: Limit = 20, as_json: JsonOption = False) -> None:
+def list_thoughts(agent: CurrentAgent, limit: Limit = 20) -> Report:
     """The latest notes, each an observation or a guess."""
-    with opened(context) as agent:
-        notes = agent.night.thinking.notes(limit)
-        report(as_json, notes, _notes(notes, agent.memory.zone) or "No notes yet.")
+    notes = agent.night.thinking.notes(limit)
+    return notes, _notes(notes, agent.memory.zone) or "No notes yet."
 
 
 @thoughts.command("run")
-def think(context: typer.Context, as_json: JsonOption = False) -> None:
+def think(agent: CurrentAgent) -> Report:
     """Think once now, within today's budget."""
-    with opened(context) as agent:
-        notes = agent.night.think()
-        report(as_json, notes, _notes(notes, agent.memory.zone) or "No new notes.")
+    notes = agent.night.think()
+    return notes, _notes(notes, agent.memory.zone) or "No new notes."
 
 
 @events.command()
-def scan(context: typer.Context, as_json: JsonOption = False) -> None:
+def scan(agent: CurrentAgent) -> Report:
     """Read what is new in the watched folder, and list what cannot be read."""
-    with opened(context) as agent:
-        found = agent.night.events.scan()
-        report(as_json, found, _scan(found))
+    found = agent.night.events.scan()
+    return found, _scan(found)
 
 
 @events.command("add")
 def add_event(
-    context: typer.Context,
+    agent: CurrentAgent,
     file: Annotated[Path, typer.Argument(help="A file, or - for standard input.")],
     mine: Annotated[bool, typer.Option("--mine", help="The words are your own.")] = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Take in a note, a calendar, a recording or a screenshot."""
     from ..features.ingest.event import EVENT_BYTES, LifeEvent
 
-    with opened(context) as agent:
-        if str(file) == "-":
-            note = LifeEvent("note", sys.stdin.buffer.read(EVENT_BYTES + 1), mine)
-            stored = agent.night.events.add(note)
-        else:
-            stored = agent.night.events.add_file(file, mine=mine)
-        report(as_json, stored, _stored(stored))
+    if str(file) == "-":
+        note = LifeEvent("note", sys.stdin.buffer.read(EVENT_BYTES + 1), mine)
+        stored = agent.night.events.add(note)
+    else:
+        stored = agent.night.events.add_file(file, mine=mine)
+    return stored, _stored(stored)
 
 
 def _profile(lines: Sequence["ProfileLine"]) -> str:

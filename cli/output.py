@@ -17,9 +17,26 @@ import typer
 from ..config.errors import InputError
 from ..models.download import downloads
 
+
+class _LatePresenters:
+    """Imports `presenters` when it is used: it brings in the agent, which would slow `--help`."""
+
+    def __getattr__(self, name: str) -> Any:
+        from ..agent.messaging import presenters
+
+        return getattr(presenters, name)
+
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
+
+    from ..agent.messaging import presenters
+else:
+    presenters = _LatePresenters()
+
+Report = tuple[Any, str]
+"""A command's result: the value that `--json` prints, and the text that is printed otherwise."""
 
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -49,7 +66,7 @@ def show_json(value: Any) -> None:
 
 
 def report(as_json: bool, value: Any, text: str) -> None:
-    """Show a command's result: the value with `--json`, and otherwise the text."""
+    """Print a `Report`, for a command that has more to say or do after it."""
     if as_json:
         show_json(value)
     else:
@@ -57,17 +74,11 @@ def report(as_json: bool, value: Any, text: str) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    from rich.cells import cell_len
+    from rich.cells import cell_len, set_cell_size
 
     lines = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(cell_len(line[column]) for line in lines) for column in range(len(header))]
-    padded = (
-        "  ".join(
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
-        )
-        for line in lines
-    )
-    return "\n".join(line.rstrip() for line in padded)
+    return "\n".join("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
 
 
 def confirm(question: str, yes: bool) -> None:
@@ -139,23 +150,17 @@ download_bar = DownloadBar()
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A `Progress` function that draws a bar for each stage, if there is a terminal to draw on."""
+    from rich import progress
     from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        MofNCompleteColumn,
-        Progress,
-        TextColumn,
-        TimeRemainingColumn,
-    )
 
-    class Bars(Progress):
+    class Bars(progress.Progress):
         def get_renderables(self) -> Iterable["RenderableType"]:
             return [*super().get_renderables(), *download_bar.rows()]
 
-    stage_name = TextColumn("{task.description}", markup=False)
-    columns = (stage_name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    stage_name = progress.TextColumn("{task.description}", markup=False)
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
     hidden = not sys.stderr.isatty()
-    bars = Bars(*columns, console=Console(stderr=True), transient=True, disable=hidden)
+    bars = Bars(stage_name, *columns, console=Console(stderr=True), transient=True, disable=hidden)
     with download_bar.giving_way(), bars:
         tasks: dict[str, Any] = {}
 

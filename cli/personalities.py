@@ -10,40 +10,33 @@ from typing import Annotated
 import typer
 
 from ..config.errors import InputError
-from .command import JsonOption, command_group, opened
-from .output import is_interactive, report, tell
+from .command import Commands, CurrentAgent, CurrentHome, opened
+from .output import Report, is_interactive, presenters, tell
 
-app = typer.Typer()
-group = command_group(app, "personalities", "Read, edit and restore personalities.")
+app = Commands()
+group = app.group("personalities", "Read, edit and restore personalities.")
 
 Name = Annotated[str, typer.Argument()]
 
 
 @group.command("list")
-def list_(context: typer.Context, as_json: JsonOption = False) -> None:
+def list_(agent: CurrentAgent) -> Report:
     """List the personalities."""
-    from ..agent.messaging import presenters
 
-    with opened(context) as agent:
-        found = agent.memory.personalities.all().values()
-        plain = [{"name": each.name, "description": each.description} for each in found]
-        report(
-            as_json,
-            plain,
-            f"{presenters.personalities(found)}\n\nFiles: {agent.home.personalities}",
-        )
+    found = agent.memory.personalities.all().values()
+    plain = [{"name": each.name, "description": each.description} for each in found]
+    return plain, f"{presenters.personalities(found)}\n\nFiles: {agent.home.personalities}"
 
 
 @group.command()
-def show(context: typer.Context, name: Name = "common", as_json: JsonOption = False) -> None:
+def show(agent: CurrentAgent, name: Name = "common") -> Report:
     """Print a personality."""
-    with opened(context) as agent:
-        found = agent.memory.personalities.get(name)
-        report(as_json, found, found.source.rstrip())
+    found = agent.memory.personalities.get(name)
+    return found, found.source.rstrip()
 
 
 @group.command()
-def edit(context: typer.Context, name: Name = "common") -> None:
+def edit(home: CurrentHome, name: Name = "common") -> None:
     """Edit or write a personality in $EDITOR. What the agent adds meanwhile is merged in."""
     if not is_interactive():
         raise InputError("There is no terminal for an editor. Edit the file in the home folder.")
@@ -52,7 +45,7 @@ def edit(context: typer.Context, name: Name = "common") -> None:
         or os.environ.get("EDITOR")
         or ("notepad" if os.name == "nt" else "vi")
     )
-    with opened(context) as agent:
+    with opened(home) as agent:
         existing = agent.memory.personalities.all().get(name.casefold())
         before = existing.source if existing else ""
         handle, path = tempfile.mkstemp(".md", "draft-", agent.home.root)
@@ -72,26 +65,24 @@ def edit(context: typer.Context, name: Name = "common") -> None:
 
 
 @group.command()
-def history(context: typer.Context, name: Name = "common", as_json: JsonOption = False) -> None:
+def history(agent: CurrentAgent, name: Name = "common") -> Report:
     """Show each version of a personality, as changes to the one before."""
     import difflib
 
-    with opened(context) as agent:
-        versions = agent.memory.personalities.versions(name)
-        lines, before = [], []
-        for each in versions:
-            time = each.time.astimezone(agent.memory.zone)
-            lines.append(f"#{each.id}  {time:%Y-%m-%d %H:%M}  {each.author}")
-            after = each.source.splitlines()
-            lines += (f"  {line}" for line in difflib.ndiff(before, after) if line[0] in "+-")
-            before = after
-        report(as_json, versions, "\n".join(lines) or f"{name} has no versions.")
+    versions = agent.memory.personalities.versions(name)
+    lines, before = [], []
+    for each in versions:
+        time = each.time.astimezone(agent.memory.zone)
+        lines.append(f"#{each.id}  {time:%Y-%m-%d %H:%M}  {each.author}")
+        after = each.source.splitlines()
+        lines += (f"  {line}" for line in difflib.ndiff(before, after) if line[0] in "+-")
+        before = after
+    return versions, "\n".join(lines) or f"{name} has no versions."
 
 
 @group.command()
-def restore(context: typer.Context, name: str, version: str, as_json: JsonOption = False) -> None:
+def restore(agent: CurrentAgent, name: str, version: str) -> Report:
     """Bring back an earlier version, by the id that `history` shows."""
-    with opened(context) as agent:
-        personalities = agent.memory.personalities
-        personalities.restore(name, version)
-        report(as_json, personalities.get(name), f"Restored {name}.")
+    personalities = agent.memory.personalities
+    personalities.restore(name, version)
+    return personalities.get(name), f"Restored {name}."

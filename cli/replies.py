@@ -37,7 +37,7 @@ from ..config.errors import InputError
 from ..config.limits import DOCUMENT_BYTES
 from ..config.paths import user_path
 from .forget import review
-from .output import download_bar, inert, is_interactive, show, tell
+from .output import download_bar, inert, is_interactive, show, show_json, tell
 
 _KEYS: dict[Decision, str] = {"once": "y", "deny": "n", "run": "r", "always": "a", "family": "s"}
 _WORDS = {"yes": "once", "no": "deny"}
@@ -70,14 +70,15 @@ def typed_message(text: str, files: Sequence[Path] = (), topology: str | None = 
     return Incoming(text, attachments, terms=terminal_terms(topology))
 
 
-def show_turn(agent: Agent, events: Iterator[Event], *, quiet: bool = False) -> Reply:
-    """Show the turn, and each continuation that the owner's answers bring. Returns the last."""
-    reply = _show_reply(agent, events, quiet)
+def show_turn(agent: Agent, events: Iterator[Event], *, as_json: bool = False) -> None:
+    """Show the turn, and each continuation that the owner's answers bring; as JSON, the last."""
+    reply = _show_reply(agent, events, quiet=as_json)
     while reply.approvals and is_interactive():
         if not (rest := answer_approval(agent, reply.approvals[0])):
             break
-        reply = _show_reply(agent, rest, quiet)
-    return reply
+        reply = _show_reply(agent, rest, quiet=as_json)
+    if as_json:
+        show_json(reply)
 
 
 def answer_approval(agent: Agent, approval: Approval) -> Iterator[Event] | None:

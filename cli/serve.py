@@ -7,21 +7,20 @@ from urllib.parse import quote
 
 import typer
 
-from .command import home_of
+from .command import Commands, CurrentAgent, CurrentHome
 from .output import show, tell
 
 if TYPE_CHECKING:
     from socket import socket
 
-    from ..agent import Agent
     from ..ui.server import WebServer
 
-app = typer.Typer()
+app = Commands()
 
 
 @app.command()
 def serve(
-    context: typer.Context,
+    home: CurrentHome,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
 ) -> None:
@@ -36,7 +35,7 @@ def serve(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         announced = None
         while True:
-            with Agent(home_of(context)) as agent:
+            with Agent(home) as agent:
                 server, token = WebServer(agent), owner_token(agent)
                 if token != announced:
                     _announce(listener, announced := token)
@@ -46,7 +45,9 @@ def serve(
                 return
 
 
-async def _serve_with_channels(agent: "Agent", server: "WebServer", listener: "socket") -> None:
+async def _serve_with_channels(
+    agent: CurrentAgent, server: "WebServer", listener: "socket"
+) -> None:
     import asyncio
 
     from ..agent.messaging.server import run_channels

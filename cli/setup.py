@@ -7,22 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.errors import InputError
-from .command import JsonOption, home_of
-from .output import is_interactive, report, table, tell
+from .command import Commands, CurrentHome
+from .output import Report, is_interactive, table, tell
 
 if TYPE_CHECKING:
     from ..agent.model_setup import ConnectedModel, Server
-    from ..config.paths import Home
     from ..models.catalog import ModelInfo
 
-app = typer.Typer()
+app = Commands()
 
 _MODELS_SHOWN = 15
 
 
 @app.command()
 def setup(
-    context: typer.Context,
+    home: CurrentHome,
     provider: Annotated[
         str | None,
         typer.Option(
@@ -46,10 +45,8 @@ def setup(
     list_only: Annotated[
         bool, typer.Option("--list", help="Show the server's chat models, and save nothing.")
     ] = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Choose a chat model from those that its server lists, try it, and save it."""
-    home = home_of(context)
     key = sys.stdin.readline().strip() if key_stdin else None
     server = _reach(provider, base_url, key, api, header or [])
     if list_only:
@@ -57,14 +54,13 @@ def setup(
 
         if not server.chat_models:
             raise InputError(NO_MODELS)
-        report(as_json, server.chat_models, _models_table(server.chat_models))
-        return
+        return server.chat_models, _models_table(server.chat_models)
     connected = _connect(home, server, model, fast_model)
     text = f"{connected.summary}\nSaved in {home.config}. If Everthread is running, restart it."
-    report(as_json, {**vars(connected), "config": home.config}, text)
+    return {**vars(connected), "config": home.config}, text
 
 
-def offer_a_model(home: "Home") -> None:
+def offer_a_model(home: CurrentHome) -> None:
     """In a terminal with no model set, ask before anything large is downloaded or loaded."""
     from ..config.loading import load_settings
     from ..models.local import download_size
@@ -118,7 +114,7 @@ def _reach(
 
 
 def _connect(
-    home: "Home", server: "Server", name: str | None, fast: str | None
+    home: CurrentHome, server: "Server", name: str | None, fast: str | None
 ) -> "ConnectedModel":
     from ..agent.model_setup import connect_model, separate_fast_model
 

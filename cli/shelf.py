@@ -10,24 +10,25 @@ import typer
 
 from ..config.errors import InputError
 from .command import (
+    Commands,
+    CurrentAgent,
+    CurrentHome,
     IdArgument,
     JsonOption,
     ThreadOption,
     YesOption,
-    command_group,
     opened,
     read_time,
 )
 from .forget import erase_after_asking
-from .output import confirm, is_interactive, report, table, tell
+from .output import Report, confirm, is_interactive, presenters, report, table, tell
 
 if TYPE_CHECKING:
-    from ..agent import Agent
     from ..features.shelf.entries import ShelfEntry
     from ..features.shelf.topics.timeline import Period
 
-app = typer.Typer()
-group = command_group(app, "shelf", "Episodes: what was done and decided, kept in git.")
+app = Commands()
+group = app.group("shelf", "Episodes: what was done and decided, kept in git.")
 
 Name = Annotated[str, typer.Argument(help="An episode's id, path or title.")]
 Names = Annotated[list[str] | None, typer.Argument(help="Ids, paths or titles of episodes.")]
@@ -36,150 +37,128 @@ Shelf = Annotated[str, typer.Option(help="A project's shelf. A new name makes on
 
 @group.command("list")
 def list_(
-    context: typer.Context,
-    shelf: Annotated[str | None, typer.Option(help="Only this shelf.")] = None,
-    as_json: JsonOption = False,
-) -> None:
+    agent: CurrentAgent, shelf: Annotated[str | None, typer.Option(help="Only this shelf.")] = None
+) -> Report:
     """List the episodes, newest first."""
-    with opened(context) as agent:
-        found = agent.shelf.episodes(shelf)
-        lines = [f"{_episodes(found)}\n\nFiles: {agent.shelf.root}"] if found else []
-        if drafts := agent.shelf.drafts():
-            lines.append(f"Drafts waiting: {len(drafts)}. See `everthread shelf drafts`.")
-        report(as_json, found, "\n".join(lines) or "The shelf is empty.")
+    found = agent.shelf.episodes(shelf)
+    lines = [f"{_episodes(found)}\n\nFiles: {agent.shelf.root}"] if found else []
+    if drafts := agent.shelf.drafts():
+        lines.append(f"Drafts waiting: {len(drafts)}. See `everthread shelf drafts`.")
+    return found, "\n".join(lines) or "The shelf is empty."
 
 
 @group.command()
 def add(
-    context: typer.Context,
+    agent: CurrentAgent,
     file: Path,
     shelf: Shelf = "shared",
     category: Annotated[str | None, typer.Option(help="topics, wrap-ups or experiments.")] = None,
     yes: YesOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Check, redact and commit a Markdown episode."""
-    with opened(context) as agent:
-        entry = agent.shelf.checked_file(file, shelf, category)
-        if not yes and is_interactive():
-            tell(entry.text)
-        confirm(f"Commit {entry.title!r} to the shelf {entry.shelf}?", yes)
-        _report_shelved(agent, agent.shelf.add(entry), as_json)
+    entry = agent.shelf.checked_file(file, shelf, category)
+    if not yes and is_interactive():
+        tell(entry.text)
+    confirm(f"Commit {entry.title!r} to the shelf {entry.shelf}?", yes)
+    return _shelved(agent, agent.shelf.add(entry))
 
 
 @group.command()
-def show(context: typer.Context, name: Name = "INDEX.md", as_json: JsonOption = False) -> None:
+def show(agent: CurrentAgent, name: Name = "INDEX.md") -> Report:
     """Print an episode, a draft, or the index."""
-    with opened(context) as agent:
-        text = agent.shelf.read(name)
-        report(as_json, {"text": text}, text.rstrip())
+    text = agent.shelf.read(name)
+    return {"text": text}, text.rstrip()
 
 
 @group.command()
 def search(
-    context: typer.Context,
-    query: str,
-    limit: Annotated[int, typer.Option(help="How many.")] = 5,
-    as_json: JsonOption = False,
-) -> None:
+    agent: CurrentAgent, query: str, limit: Annotated[int, typer.Option(help="How many.")] = 5
+) -> Report:
     """Recall among episodes only."""
-    from ..agent.messaging import presenters
 
-    with opened(context) as agent:
-        found = agent.shelf.search(query, limit)
-        report(as_json, found, presenters.hits(found))
+    found = agent.shelf.search(query, limit)
+    return found, presenters.hits(found)
 
 
 @group.command()
 def draft(
-    context: typer.Context,
+    agent: CurrentAgent,
     topic: Annotated[str | None, typer.Argument(help="A topic's id, from `timeline`.")] = None,
     thread: ThreadOption = "main",
     shelf: Shelf = "shared",
     yes: YesOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Have the model draft an episode of a topic; by default, the thread's current one."""
-    with opened(context) as agent:
-        _offer(agent, agent.shelf.topics.draft(thread, topic, shelf), yes, as_json)
+    return _offer(agent, agent.shelf.topics.draft(thread, topic, shelf), yes)
 
 
 @group.command()
-def drafts(context: typer.Context, as_json: JsonOption = False) -> None:
+def drafts(agent: CurrentAgent) -> Report:
     """List the drafts that wait for you."""
-    with opened(context) as agent:
-        found = agent.shelf.drafts()
-        text = f"{_episodes(found)}\n\nUse `shelf show`, `confirm` or `reject` with an id."
-        report(as_json, found, text if found else "No draft is waiting.")
+    found = agent.shelf.drafts()
+    text = f"{_episodes(found)}\n\nUse `shelf show`, `confirm` or `reject` with an id."
+    return found, text if found else "No draft is waiting."
 
 
 @group.command("confirm")
-def confirm_(context: typer.Context, draft_id: IdArgument, as_json: JsonOption = False) -> None:
+def confirm_(agent: CurrentAgent, draft_id: IdArgument) -> Report:
     """Commit a draft."""
-    with opened(context) as agent:
-        _report_shelved(agent, agent.shelf.confirm(draft_id), as_json)
+    return _shelved(agent, agent.shelf.confirm(draft_id))
 
 
 @group.command()
-def reject(context: typer.Context, draft_id: IdArgument, as_json: JsonOption = False) -> None:
+def reject(agent: CurrentAgent, draft_id: IdArgument) -> Report:
     """Discard a draft."""
-    with opened(context) as agent:
-        report(as_json, agent.shelf.reject(draft_id), "The draft is discarded.")
+    return agent.shelf.reject(draft_id), "The draft is discarded."
 
 
 @group.command()
 def rollup(
-    context: typer.Context,
+    agent: CurrentAgent,
     title: Annotated[str, typer.Option(help="The rollup's title.")],
     names: Names = None,
     month: Annotated[str | None, typer.Option(help="A month's episodes, as 2026-03.")] = None,
     shelf: Annotated[str, typer.Option(help="The shelf that --month looks at.")] = "shared",
     digest: Annotated[str | None, typer.Option(help="By default, a list of the titles.")] = None,
     yes: YesOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Fold episodes into one entry of the index. The originals stay."""
-    with opened(context) as agent:
-        listed = agent.shelf.episodes(shelf)
-        of_month = [e.id for e in listed if f"{e.date:%Y-%m}" == month and e.state == "shelved"]
-        _offer(agent, agent.shelf.roll_up([*(names or ()), *of_month], title, digest), yes, as_json)
+    listed = agent.shelf.episodes(shelf)
+    of_month = [e.id for e in listed if f"{e.date:%Y-%m}" == month and e.state == "shelved"]
+    return _offer(agent, agent.shelf.roll_up([*(names or ()), *of_month], title, digest), yes)
 
 
 @group.command()
 def expire(
-    context: typer.Context,
+    agent: CurrentAgent,
     name: Name,
     on: Annotated[str | None, typer.Option(help="A date, or `never`; by default today.")] = None,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Take an episode out of the index and recall. Its file stays."""
-    with opened(context) as agent:
-        day = None if on == "never" else _day(agent, "--on", on) or agent.shelf.syncer.today
-        entry = agent.shelf.expire(name, day)
-        report(as_json, entry, f"{entry.name}: {entry.remark or 'kept for good'}.")
+    day = None if on == "never" else _day(agent, "--on", on) or agent.shelf.syncer.today
+    entry = agent.shelf.expire(name, day)
+    return entry, f"{entry.name}: {entry.remark or 'kept for good'}."
 
 
 @group.command()
 def purge(
-    context: typer.Context,
+    agent: CurrentAgent,
     names: Names = None,
     expired: Annotated[bool, typer.Option("--expired", help="All that have expired.")] = False,
     yes: YesOption = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Erase episodes from the shelf, its git history and memory."""
-    with opened(context) as agent:
-        chosen = [e.id for e in agent.shelf.episodes() if expired and e.state == "expired"]
-        if not (names or chosen):
-            raise InputError("No episode has expired." if expired else "Name an episode to purge.")
-        plan = agent.shelf.preview_purge(*names or (), *chosen)
-        erase_after_asking(agent, plan, yes=yes, as_json=as_json)
+    chosen = [e.id for e in agent.shelf.episodes() if expired and e.state == "expired"]
+    if not (names or chosen):
+        raise InputError("No episode has expired." if expired else "Name an episode to purge.")
+    plan = agent.shelf.preview_purge(*names or (), *chosen)
+    return erase_after_asking(agent, plan, yes=yes)
 
 
 @group.command()
-def sync(context: typer.Context, as_json: JsonOption = False) -> None:
+def sync(home: CurrentHome, as_json: JsonOption = False) -> None:
     """Commit the edits that pass the checks, write the index anew, and say what fails."""
-    with opened(context) as agent:
+    with opened(home) as agent:
         agent.shelf.sync()
         checks = list(agent.shelf.health_checks(agent.home, agent.settings))
         lines = (f"{each.name}: {each.detail}" for each in checks)
@@ -189,7 +168,7 @@ def sync(context: typer.Context, as_json: JsonOption = False) -> None:
 
 @app.command()
 def timeline(
-    context: typer.Context,
+    agent: CurrentAgent,
     weeks: Annotated[bool, typer.Option("--weeks", help="By week, not by day.")] = False,
     since: Annotated[str | None, typer.Option(help="The first day.")] = None,
     until: Annotated[str | None, typer.Option(help="The last day.")] = None,
@@ -197,38 +176,34 @@ def timeline(
         bool,
         typer.Option("--catch-up", help="First have the model slice all that waits, imports too."),
     ] = False,
-    as_json: JsonOption = False,
-) -> None:
+) -> Report:
     """Show the topics and episodes of each day or week."""
-    with opened(context) as agent:
-        span = _day(agent, "--since", since), _day(agent, "--until", until)
-        if catch_up:
-            agent.shelf.topics.slice()
-        periods = agent.shelf.timeline("week" if weeks else "day", *span)
-        report(as_json, periods, _timeline(periods, weeks))
+    span = _day(agent, "--since", since), _day(agent, "--until", until)
+    if catch_up:
+        agent.shelf.topics.slice()
+    periods = agent.shelf.timeline("week" if weeks else "day", *span)
+    return periods, _timeline(periods, weeks)
 
 
-def _day(agent: "Agent", option: str, text: str | None) -> date | None:
+def _day(agent: CurrentAgent, option: str, text: str | None) -> date | None:
     moment = read_time(agent, option, text)
     return moment and moment.astimezone(agent.memory.zone).date()
 
 
-def _offer(agent: "Agent", entry: "ShelfEntry", yes: bool, as_json: bool) -> None:
+def _offer(agent: CurrentAgent, entry: "ShelfEntry", yes: bool) -> Report:
     if entry.state != "draft":
-        _report_shelved(agent, entry, as_json)
-    elif yes:
-        _report_shelved(agent, agent.shelf.confirm(entry.id), as_json)
-    else:
-        how = f"It is a draft. `everthread shelf confirm {entry.id}` commits it."
-        report(as_json, entry, f"{entry.text}\n{how}")
+        return _shelved(agent, entry)
+    if yes:
+        return _shelved(agent, agent.shelf.confirm(entry.id))
+    return entry, f"{entry.text}\nIt is a draft. `everthread shelf confirm {entry.id}` commits it."
 
 
-def _report_shelved(agent: "Agent", entry: "ShelfEntry", as_json: bool) -> None:
+def _shelved(agent: CurrentAgent, entry: "ShelfEntry") -> Report:
     file, redacted = agent.shelf.root / entry.name, entry.text.count("[redacted ")
     value: dict[str, Any] = {"id": str(entry.id), "title": entry.title, "shelf": entry.shelf}
     value |= {"path": entry.path, "file": file, "redacted": redacted}
     text = f"Shelved #{entry.id}: {file}"
-    report(as_json, value, f"{text}\nSecrets redacted: {redacted}" if redacted else text)
+    return value, f"{text}\nSecrets redacted: {redacted}" if redacted else text
 
 
 def _episodes(found: Sequence["ShelfEntry"]) -> str:
