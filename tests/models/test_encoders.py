@@ -58,7 +58,7 @@ def test_a_gpu_that_fails_leaves_the_work_to_the_processor(monkeypatch, caplog):
         raise ModelError("out of memory")
 
     monkeypatch.setattr(encoders, "gpu", lambda: "cuda")
-    monkeypatch.setattr(encoders, "OriginalModel", broken)
+    monkeypatch.setattr(encoders, "TorchEncoder", broken)
     assert Embedder(DEFAULTS.embedder).embed(["tea"] * 128).shape[0] == 128
     assert "without the GPU" in caplog.text
 
