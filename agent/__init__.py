@@ -8,6 +8,7 @@ from ..memory.importers.report import ImportReport
 from ..memory.importers.times import DateOrderNeeded
 from ..memory.personalities import COMMON
 from ..memory.search.hits import Hit
+from ..nodes import events
 from ..nodes.events import (
     ApprovalNeeded,
     Event,
@@ -86,4 +87,5 @@ __all__ = [
     "ToolReturned",
     "Update",
     "Veto",
+    "events",
 ]

@@ -211,7 +211,8 @@ def _probe_choice(
 
     `size` is the context to keep if the server gives none.
     """
-    info = _described(models, name)
+    # A server with only one model, as llama.cpp, takes any name for it.
+    info = _listed(models, name) or (models[0] if len(models) == 1 else ModelInfo(name))
     if info.context_tokens:
         size = max(info.context_tokens, 1024)
     tools = False if info.tools is False else None
@@ -291,11 +292,6 @@ def _header(line: str) -> tuple[str, str]:
 def _listed(models: list[ModelInfo], name: str) -> ModelInfo | None:
     named = (each for each in models if each.name in (name, f"{name}:latest"))
     return next(named, None)
-
-
-def _described(models: list[ModelInfo], name: str) -> ModelInfo:
-    """What is known of the model. A server with only one, as llama.cpp, takes any name for it."""
-    return _listed(models, name) or (models[0] if len(models) == 1 else ModelInfo(name))
 
 
 def _endpoint(settings: Mapping[str, Any]) -> Endpoint:

@@ -43,16 +43,6 @@ _CURRENT = (
 
 
 @dataclass(frozen=True)
-class Value:
-    id: int
-    namespace: Namespace
-    key: str
-    value: dict[str, Any]
-    created: datetime
-    updated: datetime
-
-
-@dataclass(frozen=True)
 class _Among(Scope):
     among: Sequence[int] = ()
 
@@ -63,18 +53,20 @@ class _Among(Scope):
 
 
 class Values:
+    """What graphs have put in the store. Each value is a document of the record."""
+
     def __init__(self, memory: Memory) -> None:
         self._memory, self._record = memory, memory.record
 
-    def get(self, namespace: Namespace, key: str) -> Value | None:
+    def get(self, namespace: Namespace, key: str) -> SearchItem | None:
         with self._record.read() as db:
-            return next(_read(db, stored_values.c.path == self._path(namespace, key)), None)
+            found = _read(db, stored_values.c.path == self._path(namespace, key))
+        return next(iter(found.values()), None)
 
-    def under(self, prefix: Namespace) -> list[Value]:
-        """The most recently written first."""
+    def under(self, prefix: Namespace) -> dict[int, SearchItem]:
         start = self._path(prefix)
         with self._record.read() as db:
-            return list(_read(db, stored_values.c.path.between(start, f"{start}z")))
+            return _read(db, stored_values.c.path.between(start, f"{start}z"))
 
     def put(
         self, namespace: Namespace, key: str, value: Mapping[str, Any], *, searched: bool
@@ -86,10 +78,11 @@ class Values:
         # Not mined: a program's writes must not run up model calls.
         draft = Draft("document", text, "external", detail=detail, searched=searched, mined=False)
         with self._record.write() as db:
-            if old := next(_read(db, stored_values.c.path == path), None):
-                withdrawal.retire(db, [old.id])
+            created = draft.time
+            for old_id, old in _read(db, stored_values.c.path == path).items():
+                withdrawal.retire(db, [old_id])
+                created = old.created_at
             (item_id,) = store(db, [draft])
-            created = old.created if old else draft.time
             db.execute(
                 stored_values.insert(), {"item_id": item_id, "path": path, "created": created}
             )
@@ -104,11 +97,6 @@ class Values:
                 withdrawal.erase(db, versions)
                 db.execute(stored_values.delete().where(here))
 
-    def ranked(self, query: str, among: Sequence[Value], limit: int) -> list[tuple[Value, float]]:
-        by_id = {each.id: each for each in among}
-        hits = recall_within(self._memory, query, _Among(among=list(by_id)), limit)
-        return [(by_id[int(hit.id)], hit.score) for hit in hits]
-
     def _path(self, namespace: Namespace, key: str | None = None) -> str:
         parts = [("label", label) for label in namespace]
         if key is not None:
@@ -116,17 +104,20 @@ class Values:
         return "".join(self._record.keyed_hash(*part).hex() for part in parts)
 
 
-def recall_within(memory: Memory, query: str, scope: Scope, limit: int) -> list[Hit]:
+def _recall_within(memory: Memory, query: str, scope: Scope, limit: int) -> list[Hit]:
     memory.upkeep.wait()
     budget = memory.settings.recall.budget_tokens
     return memory.search.run(query, datetime.now(UTC), scope, budget, min(limit, RECALL_HITS))
 
 
-def _read(db: Connection, where: ColumnElement[bool]) -> Iterator[Value]:
-    for item_id, stored, time, created in db.execute(_CURRENT.where(where)).all():
+def _read(db: Connection, where: ColumnElement[bool]) -> dict[int, SearchItem]:
+    """The current values by the ids of their documents, the most recently written first."""
+    found = {}
+    for item_id, stored, time, created in db.execute(_CURRENT.where(where)):
         detail = ValueDetail.of(stored)
         value = dict(detail.value or {})
-        yield Value(item_id, tuple(detail.namespace), detail.key, value, created, time)
+        found[item_id] = SearchItem(tuple(detail.namespace), detail.key, value, created, time)
+    return found
 
 
 def _as_json(value: Mapping[str, Any]) -> dict[str, Any]:
@@ -175,7 +166,7 @@ class MemoryStore(BaseStore):
         if isinstance(op, SearchOp):
             search = self._search_memory if _is_memory(op.namespace_prefix) else self._search
             return search(op)[op.offset : op.offset + op.limit] if op.limit > 0 else []
-        return _scratch(map(_of_value, self._values.under(()))).batch([op])[0]
+        return _scratch(self._values.under(()).values()).batch([op])[0]
 
     def _put(self, op: PutOp) -> None:
         if _is_memory(op.namespace):
@@ -187,23 +178,21 @@ class MemoryStore(BaseStore):
 
     def _get(self, op: GetOp) -> Item | None:
         if not _is_memory(op.namespace):
-            value = self._values.get(op.namespace, op.key)
-            return value and _of_value(value)
+            return self._values.get(op.namespace, op.key)
         is_id = op.key.isascii() and op.key.isdigit() and len(op.key) < 19
         found = self._newest(Scope(), 1, items.c.id == int(op.key)) if is_id else []
         return next((e for e in map(_of_hit, found) if e.namespace == op.namespace), None)
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        values = self._values.under(op.namespace_prefix)
-        passing = {(each.namespace, each.key) for each in _filtered(map(_of_value, values), op)}
-        values = [each for each in values if (each.namespace, each.key) in passing]
-        if not op.query:
-            return [_of_value(each) for each in values]
-        scores = {v.id: s for v, s in self._values.ranked(op.query, values, op.offset + op.limit)}
-        places = {key: place for place, key in enumerate(scores)}
+        values = _filtered(self._values.under(op.namespace_prefix), op)
+        ranked = []
+        if op.query:
+            scope = _Among(among=list(values))
+            for hit in _recall_within(self._memory, op.query, scope, op.offset + op.limit):
+                ranked.append(values.pop(int(hit.id)))
+                ranked[-1].score = hit.score
         # As in LangGraph's own stores, what the search cannot rank comes last, without a score.
-        values.sort(key=lambda each: places.get(each.id, len(places)))
-        return [_of_value(each, scores.get(each.id)) for each in values]
+        return [*ranked, *values.values()]
 
     def _search_memory(self, op: SearchOp) -> list[SearchItem]:
         kind = "/".join(op.namespace_prefix[1:]) or None
@@ -211,10 +200,10 @@ class MemoryStore(BaseStore):
             raise InputError(f"{kind!r} is no kind of memory. Try 'message', 'fact' or 'document'.")
         scope, limit = Scope(kind=kind), RECALL_HITS if op.filter else op.offset + op.limit
         if op.query:
-            hits = recall_within(self._memory, op.query, scope, limit)
+            hits = _recall_within(self._memory, op.query, scope, limit)
         else:
             hits = self._newest(scope, limit)
-        return _filtered(map(_of_hit, hits), op)
+        return list(_filtered({int(hit.id): _of_hit(hit) for hit in hits}, op).values())
 
     def _newest(self, scope: Scope, limit: int, *conditions: Any) -> list[Hit]:
         with self._memory.record.read() as db:
@@ -225,10 +214,6 @@ class MemoryStore(BaseStore):
 
 def _is_memory(namespace: tuple[str, ...]) -> bool:
     return namespace[:1] == (MEMORY,)
-
-
-def _of_value(value: Value, score: float | None = None) -> SearchItem:
-    return SearchItem(value.namespace, value.key, value.value, value.created, value.updated, score)
 
 
 def _of_hit(hit: Hit) -> SearchItem:
@@ -245,10 +230,9 @@ def _scratch(found: Iterable[Item]) -> InMemoryStore:
     return store
 
 
-def _filtered(found: Iterable[SearchItem], op: SearchOp) -> list[SearchItem]:
-    found = list(found)
+def _filtered(found: dict[int, SearchItem], op: SearchOp) -> dict[int, SearchItem]:
     if not op.filter:
         return found
-    passing = _scratch(found).search((), filter=op.filter, limit=len(found))
+    passing = _scratch(found.values()).search((), filter=op.filter, limit=len(found))
     places = {(each.namespace, each.key) for each in passing}
-    return [each for each in found if (each.namespace, each.key) in places]
+    return {key: each for key, each in found.items() if (each.namespace, each.key) in places}

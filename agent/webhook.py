@@ -3,11 +3,9 @@
 from ..record.incoming import Incoming
 from ..record.runs.run import TO_OWNER, Terms
 
-SPEAKER = "Webhook"
-
 
 def from_webhook(text: str, key: str | None = None) -> Incoming:
     """Its reply goes to the owner."""
     terms = Terms(driver="job", channel=TO_OWNER, attended=True)
     key = f"webhook:{key}" if key else None
-    return Incoming(text, terms=terms, speaker=SPEAKER, origin="external", key=key)
+    return Incoming(text, terms=terms, speaker="Webhook", origin="external", key=key)

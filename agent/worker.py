@@ -15,6 +15,7 @@ from ..config.errors import (
     SettingsError,
     one_line,
 )
+from ..config.event_loop import cancel_all
 from ..features.feature import JobHandler, Periodic
 from ..memory.facts.backlog import BACKLOG_JOB, has_backlog
 from ..memory.memory import Memory
@@ -83,10 +84,7 @@ class Worker:
 
     async def stop(self) -> None:
         self._loop = None
-        running = list(self._running.values())
-        for task in running:
-            task.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
+        await cancel_all(self._running.values())
 
     async def _start_due(self) -> bool:
         """True if anything is running."""

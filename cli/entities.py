@@ -16,14 +16,12 @@ group = app.group("entities", "List, read, merge and split people, places and th
 EntityArgument = Annotated[str, typer.Argument(help="Any of its names, or its id, such as e12.")]
 LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show.")]
 
-_LISTED = 100
-
 
 @group.command("list")
 def list_(
     agent: CurrentAgent,
     name: Annotated[str | None, typer.Argument(help="Only those that go by this name.")] = None,
-    limit: LimitOption = _LISTED,
+    limit: LimitOption = 100,
 ) -> Report:
     """List the entities, the most mentioned first."""
     entities = agent.memory.entities

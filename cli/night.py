@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ..features.consolidation.journal import JournalEntry, NightRun
     from ..features.consolidation.notes import Note
     from ..features.consolidation.profile import ProfileLine
-    from ..features.ingest.feature import Scan
 
 Limit = Annotated[int, typer.Option(min=1, max=10_000, help="How many.")]
 
@@ -44,7 +43,10 @@ def history(
 ) -> Report:
     """Every version of a line, and what became of it."""
     lines = agent.night.profile.history(line)
-    return lines, _history(lines, agent.memory.zone)
+    zone = agent.memory.zone
+    rows = [(f"#{e.id}", e.time.astimezone(zone), e.state, _facts_of(e), e) for e in lines]
+    header = ("line", "written", "state", "facts", "text")
+    return lines, table(header, rows) if rows else _profile([])
 
 
 @profile.command("add")
@@ -128,7 +130,9 @@ def think(agent: CurrentAgent) -> Report:
 def scan(agent: CurrentAgent) -> Report:
     """Read what is new in the watched folder, and list what cannot be read."""
     found = agent.night.events.scan()
-    return found, _scan(found)
+    lines = [*map(_stored, found.stored)]
+    lines += (f"{path}: {problem}." for path, problem in found.problems.items())
+    return found, "\n".join(lines) or "Nothing is new in the folder."
 
 
 @events.command("add")
@@ -154,11 +158,6 @@ def _profile(lines: Sequence["ProfileLine"]) -> str:
         shown = (f"  #{e.id}  {e.text}  (from {_facts_of(e)})" for e in (first, *rest))
         sections.append("\n".join([first.heading, *shown]))
     return "\n\n".join(sections) or "The profile is empty. It is written at night, from your facts."
-
-
-def _history(lines: Sequence["ProfileLine"], zone: tzinfo) -> str:
-    rows = [(f"#{e.id}", e.time.astimezone(zone), e.state, _facts_of(e), e) for e in lines]
-    return table(("line", "written", "state", "facts", "text"), rows) if rows else _profile([])
 
 
 def _facts_of(line: "ProfileLine") -> str:
@@ -198,8 +197,3 @@ def _stored(done: "ImportReport") -> str:
     }
     said = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     return f"{done.path} ({done.kind}): {said or 'it is empty'}."
-
-
-def _scan(found: "Scan") -> str:
-    problems = (f"{path}: {problem}." for path, problem in found.problems.items())
-    return "\n".join([*map(_stored, found.stored), *problems]) or "Nothing is new in the folder."

@@ -1,5 +1,6 @@
 """`everthread personalities`"""
 
+import difflib
 import os
 import shlex
 import subprocess
@@ -67,8 +68,6 @@ def edit(home: CurrentHome, name: Name = "common") -> None:
 @group.command()
 def history(agent: CurrentAgent, name: Name = "common") -> Report:
     """Show each version of a personality, as changes to the one before."""
-    import difflib
-
     versions = agent.memory.personalities.versions(name)
     lines, before = [], []
     for each in versions:

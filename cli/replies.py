@@ -12,26 +12,7 @@ from rich.live import Live
 from rich.markdown import Markdown
 from rich.spinner import Spinner
 
-from ..agent import (
-    Agent,
-    Approval,
-    Attachment,
-    Decision,
-    Event,
-    Failed,
-    Finished,
-    Incoming,
-    Listening,
-    Notice,
-    Reasoning,
-    Reply,
-    Restarted,
-    Said,
-    Started,
-    Terms,
-    Text,
-    ToolCalled,
-)
+from ..agent import Agent, Approval, Attachment, Decision, Event, Incoming, Reply, Terms, events
 from ..agent.messaging import presenters
 from ..config.errors import InputError
 from ..config.limits import DOCUMENT_BYTES
@@ -70,9 +51,9 @@ def typed_message(text: str, files: Sequence[Path] = (), topology: str | None = 
     return Incoming(text, attachments, terms=terminal_terms(topology))
 
 
-def show_turn(agent: Agent, events: Iterator[Event], *, as_json: bool = False) -> None:
+def show_turn(agent: Agent, stream: Iterator[Event], *, as_json: bool = False) -> None:
     """Show the turn, and each continuation that the owner's answers bring; as JSON, the last."""
-    reply = _show_reply(agent, events, quiet=as_json)
+    reply = _show_reply(agent, stream, quiet=as_json)
     while reply.approvals and is_interactive():
         if not (rest := answer_approval(agent, reply.approvals[0])):
             break
@@ -112,18 +93,18 @@ def _decision(approval: Approval, answer: str) -> Decision | None:
     return None
 
 
-def _show_reply(agent: Agent, events: Iterator[Event], quiet: bool) -> Reply:
+def _show_reply(agent: Agent, stream: Iterator[Event], quiet: bool) -> Reply:
     """Stream the reply as Markdown to a terminal; to a pipe, print it once it is whole."""
     shown = _LiveReply()
     streams = not quiet and sys.stdout.isatty()
     live = Live(shown, console=Console(), refresh_per_second=10) if streams else None
     with (
-        closing(cast(Generator[Event, None, None], events)),
+        closing(cast(Generator[Event, None, None], stream)),
         download_bar.giving_way() if live else nullcontext(),
         live or nullcontext(),
     ):
         try:
-            reply = _follow(agent, events, shown, live)
+            reply = _follow(agent, stream, shown, live)
         finally:
             shown.waiting = None
     if not (quiet or streams):
@@ -133,37 +114,33 @@ def _show_reply(agent: Agent, events: Iterator[Event], quiet: bool) -> Reply:
     return reply
 
 
-def _follow(agent: Agent, events: Iterator[Event], shown: _LiveReply, live: Live | None) -> Reply:
+def _follow(agent: Agent, stream: Iterator[Event], shown: _LiveReply, live: Live | None) -> Reply:
     reply, thread = None, ""
-    for event in events:
+    for event in stream:
         match event:
-            case Started(_, thread):
+            case events.Started(_, thread):
                 pass
-            case Text(text):
+            case events.Text(text):
                 shown.text += text
-            case Restarted(_, text):
+            case events.Restarted(_, text):
                 shown.text = text
-            case Reasoning() if shown.waiting:
+            case events.Reasoning() if shown.waiting:
                 shown.waiting.update(text="thinking")
-            case ToolCalled(_, name, arguments) if sys.stderr.isatty():
+            case events.ToolCalled(_, name, arguments) if sys.stderr.isatty():
                 tell(f"· {name} {' '.join(arguments.split())[:100]}")
-            case Notice(text):
+            case events.Notice(text):
                 tell(text)
-            case Said(message):
+            case events.Said(message):
                 tell(message.text)
-            case Listening() if is_interactive():
-                _answer_a_tool(agent, thread, live)
-            case Failed(error):
+            case events.Listening() if is_interactive():
+                if live:
+                    live.stop()
+                agent.ask(typed_message(typer.prompt(thread, prompt_suffix="> ", err=True)), thread)
+                if live:
+                    live.start()
+            case events.Failed(error):
                 raise error
-            case Finished():
+            case events.Finished():
                 reply = event.reply
     assert reply
     return reply
-
-
-def _answer_a_tool(agent: Agent, thread: str, live: Live | None) -> None:
-    if live:
-        live.stop()
-    agent.ask(typed_message(typer.prompt(thread, prompt_suffix="> ", err=True)), thread)
-    if live:
-        live.start()

@@ -1,5 +1,6 @@
 """`everthread sandbox` and `everthread changes`: where the agent's code runs, and its proposals."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -92,11 +93,9 @@ def _finish(result: "CommandResult", as_json: bool) -> None:
 
 
 def _absolute(folder: Path | str) -> Path:
-    from os.path import abspath
-
     from ..config.paths import user_path
 
-    return Path(abspath(user_path(folder)))  # noqa: PTH100 - a link keeps its own name
+    return Path(os.path.abspath(user_path(folder)))  # noqa: PTH100 - a link keeps its own name
 
 
 def _remount(home: CurrentHome, folder: Path, kind: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
@@ -61,8 +62,6 @@ async def _serve_with_channels(
 
 
 def _announce(listener: "socket", token: str) -> None:
-    from ipaddress import ip_address
-
     host, port, *_ = listener.getsockname()
     address = ip_address(host)
     if not address.is_loopback:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import queue
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -15,6 +15,14 @@ Producer = Callable[[Callable[[T], None]], Coroutine[Any, Any, None]]
 """Given a function to call with each value, does the work that yields them."""
 
 _END: Any = object()
+
+
+async def cancel_all(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
+    """Cancel the tasks, and wait until they have ended."""
+    running = [task for task in tasks if task]
+    for task in running:
+        task.cancel()
+    await asyncio.gather(*running, return_exceptions=True)
 
 
 class EventLoopThread:
@@ -112,10 +120,7 @@ class EventLoopThread:
             return
 
         async def shut_down() -> None:
-            running = self._tasks - {asyncio.current_task()}
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            await cancel_all(self._tasks - {asyncio.current_task()})
             if clean_up:
                 await clean_up()
             for task in asyncio.all_tasks() - {asyncio.current_task()}:

@@ -13,19 +13,8 @@ from weakref import WeakValueDictionary
 
 from ...config.errors import EverthreadError, SettingsError, Stopped, one_line
 from ...config.settings import Settings
-from ...nodes.events import (
-    ApprovalNeeded,
-    Emit,
-    Event,
-    Failed,
-    Finished,
-    Recalled,
-    Reply,
-    Restarted,
-    Started,
-    Step,
-    Text,
-)
+from ...nodes import events
+from ...nodes.events import Emit, Event, Reply
 from ...nodes.state import TurnState
 from ...record.database import Record
 from ...record.fencing import LeaseLost
@@ -48,22 +37,22 @@ class _Progress:
 
     state: TurnState
     text: list[str] = field(default_factory=list)
-    recalled: Recalled | None = None
+    recalled: events.Recalled | None = None
     interrupted: bool = False
     began: dict[str, float] = field(default_factory=dict)
 
     def note(self, event: Event) -> None:
-        if isinstance(event, Text):
+        if isinstance(event, events.Text):
             self.text.append(event.text)
-        elif isinstance(event, Restarted):
+        elif isinstance(event, events.Restarted):
             self.text = [event.text]
-        elif isinstance(event, Recalled):
+        elif isinstance(event, events.Recalled):
             self.recalled = event
 
-    def step(self, namespace: tuple[str, ...], task: dict[str, Any]) -> Step:
+    def step(self, namespace: tuple[str, ...], task: dict[str, Any]) -> events.Step:
         path = (*(each.partition(":")[0] for each in namespace), task["name"])
         seconds = time.monotonic() - self.began.setdefault(task["id"], time.monotonic())
-        return Step(path, "result" in task, max(seconds, 0), dict(task.get("result") or {}))
+        return events.Step(path, "result" in task, max(seconds, 0), dict(task.get("result") or {}))
 
 
 class Runner:
@@ -104,7 +93,7 @@ class Runner:
             reply = no_reply(message.id, due.thread.name)
             if due.run:
                 reply = await asyncio.to_thread(self.lifecycle.reply_of, message.id)
-            emit(Finished(reply))
+            emit(events.Finished(reply))
             return
         opening = await self._intake.opening_of(due)
         await self._hooks.run(HookCall("before_turn", due.thread.name, opening.message.text))
@@ -125,9 +114,9 @@ class Runner:
                     return
                 if not run.is_active:  # A retry may have been cut off just as it failed.
                     await asyncio.to_thread(self.lifecycle.end, run.id, run.status)
-                emit(Finished(await asyncio.to_thread(self.lifecycle.reply_of, run.id)))
+                emit(events.Finished(await asyncio.to_thread(self.lifecycle.reply_of, run.id)))
         except EverthreadError as error:
-            emit(Failed(error))
+            emit(events.Failed(error))
 
     async def _drive(self, run: Run, emit: Emit, instructions: str = "", *, resuming: bool) -> None:
         """Run the turn in sight of the feed's watchers, and end the run if it gets no reply."""
@@ -136,20 +125,20 @@ class Runner:
             emit(event)
             self._feed.publish(run, event)
 
-        tell(Started(run.id, run.thread))
+        tell(events.Started(run.id, run.thread))
         try:
             async with self._interruptible(run.id):
                 progress = await self._run_graph(run, tell, instructions, resuming)
-                tell(Finished(await self._finish(run, progress, tell)))
+                tell(events.Finished(await self._finish(run, progress, tell)))
         except LeaseLost:
-            self._feed.publish(run, Failed(Stopped()))
+            self._feed.publish(run, events.Failed(Stopped()))
             raise
         except asyncio.CancelledError:
             try:
                 if not self.is_closing:
                     await asyncio.to_thread(self.lifecycle.end, run.id, "cancelled")
             finally:
-                self._feed.publish(run, Failed(Stopped()))
+                self._feed.publish(run, events.Failed(Stopped()))
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise Stopped from None
@@ -157,7 +146,7 @@ class Runner:
             failure = error
             if await asyncio.to_thread(self.lifecycle.end, run.id, "failed"):
                 failure = error.with_outcome("The thread is as it was.")
-            self._feed.publish(run, Failed(failure))
+            self._feed.publish(run, events.Failed(failure))
             raise failure from error.__cause__
 
     async def _run_graph(
@@ -224,11 +213,11 @@ class Runner:
         reply = await asyncio.to_thread(lifecycle.finish, run, state, hits)
         # A node of the owner's own may reply without streaming, and code may add to a reply.
         if not reply.text.startswith(seen := "".join(progress.text)):
-            tell(Restarted("amended", reply.text))
+            tell(events.Restarted("amended", reply.text))
         elif rest := reply.text.removeprefix(seen):
-            tell(Text(rest))
+            tell(events.Text(rest))
         for approval in reply.approvals:
-            tell(ApprovalNeeded(approval))
+            tell(events.ApprovalNeeded(approval))
         await self._hooks.run(HookCall("after_turn", run.thread, reply.text))
         return reply
 

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Coroutine, Sequence
 
 from ...config.errors import EverthreadError, InputError, Stopped, StorageError
-from ...config.event_loop import EventLoopThread
+from ...config.event_loop import EventLoopThread, cancel_all
 from ...features.feature import Periodic
 from ...nodes.events import Event, Failed, Started
 from ...record.database import Record
@@ -102,9 +102,7 @@ class Runs:
             await asyncio.wait(self._taken_up.values())
 
     async def close(self) -> None:
-        for task in (tasks := list(self._taken_up.values())):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(self._taken_up.values())
 
     async def _resume_unwatched(self, run_id: int) -> EverthreadError | None:
         is_begun, failure = False, None

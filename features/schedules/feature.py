@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from ...config.errors import EverthreadError, InputError, Stopped
+from ...config.event_loop import cancel_all
 from ...config.limits import APPROVAL_HOURS
 from ...config.paths import Home
 from ...nodes.events import Event, Failed, Finished
@@ -188,9 +189,7 @@ class Schedules(Feature):
         return [Periodic(self._start_due, LOOK_SECONDS)]
 
     async def stop(self) -> None:
-        for task in (running := list(self._firing.values())):
-            task.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
+        await cancel_all(self._firing.values())
 
     @staticmethod
     def clone(source: Home, copy: Home) -> None:

@@ -10,7 +10,6 @@ from langgraph.types import interrupt
 
 from ...config.errors import EverthreadError, InputError, one_line
 from ...config.limits import TURN_LIMITS
-from ...memory.erasure.plans import Preview
 from ...models.chat import BROKEN_ARGUMENTS
 from ...record.details import ToolResultDetail
 from ...record.items import Origin, least_trusted, load_item, load_items
@@ -69,10 +68,6 @@ class _Refused(EverthreadError):
     """The policy or the owner does not let the call run."""
 
 
-class _InDoubt(Exception):
-    """The call was started by a process that never stored its result."""
-
-
 class ToolExecutor:
     """Runs the open calls of a run's latest round."""
 
@@ -108,31 +103,26 @@ class ToolExecutor:
     async def _run_call(self, call: Call) -> Approval | None:
         context = self._context(call)
         announcement = ToolCalled(call.id, call.tool, call.arguments)
-        state: State
+        if call.state == "in_doubt" or (call.state == "started" and call.risk != "read"):
+            self._emit(announcement)  # The process that started it never stored its result.
+            return await self._conclude(call, "in_doubt", _IN_DOUBT, context)
         try:
-            if call.state == "in_doubt" or (call.state == "started" and call.risk != "read"):
-                raise _InDoubt
             tool, arguments = self._checked(call)
-            if approval := await asyncio.to_thread(
-                self._approval_needed, call, tool, arguments, context
-            ):
-                return approval
-        except _InDoubt:
-            self._emit(announcement)
-            state, result = "in_doubt", _IN_DOUBT
+            asked = await asyncio.to_thread(self._approval_needed, call, tool, arguments, context)
         except EverthreadError as error:
             self._emit(announcement)
-            state, result = (
-                "refused" if isinstance(error, _Refused) else "failed",
-                f"Error: {error}",
-            )
-        else:
-            self._emit(announcement)
-            state, result = await self._perform(call, tool, arguments, context)
+            state = "refused" if isinstance(error, _Refused) else "failed"
+            return await self._conclude(call, state, f"Error: {error}", context)
+        if asked:
+            return asked
+        self._emit(announcement)
+        state, result = await self._perform(call, tool, arguments, context)
+        return await self._conclude(call, state, result, context)
+
+    async def _conclude(self, call: Call, state: State, result: str, context: ToolContext) -> None:
         await asyncio.to_thread(self._finish, call, state, result, context)
         await self._services.hooks.run(HookCall("after_tool", self._run.thread, result, call.tool))
         self._emit(ToolReturned(call.id, call.tool, result, state != "done"))
-        return None
 
     def _context(self, call: Call) -> ToolContext:
         info = CallInfo(call, self._tools, self._emit, lambda: context, self._services.models)
@@ -178,11 +168,7 @@ class ToolExecutor:
         if asked and asked.status in _REFUSALS:
             raise _Refused(_REFUSALS[asked.status])
         if asked and asked.status == "allowed":
-            return (
-                self._asked_again(call, asked, tool.preview(context, arguments), context)
-                if tool.preview
-                else None
-            )
+            return self._asked_again(call, asked, tool, arguments, context)
         question = policy.question_for(tool, arguments, run, context, allowed)
         if question and not run.terms.attended:
             raise _Refused(
@@ -201,10 +187,12 @@ class ToolExecutor:
         return asked if question else None
 
     def _asked_again(
-        self, call: Call, answered: Approval, plan: Preview, context: ToolContext
+        self, call: Call, answered: Approval, tool: Tool, arguments: Arguments, context: ToolContext
     ) -> Approval | None:
         """A new approval, if the call would no longer erase just what the owner was shown."""
-        shown = answered.preview or Listing([])
+        if not tool.preview:
+            return None
+        plan, shown = tool.preview(context, arguments), answered.preview or Listing([])
         listing = plan.listing.keeping_as(shown.keep)
         if plan and listing.digest != shown.digest:
             with self._record.write() as db:

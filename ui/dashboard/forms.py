@@ -31,6 +31,7 @@ async def _agent(hub: CurrentHub, request: Request) -> AsyncIterator[Agent]:
 
 CurrentAgent = Annotated[Agent, Depends(_agent)]
 FormField = Annotated[str, Form()]
+FormChoice = Annotated[Any, Form()]  # The agent checks it, and says what the choices are.
 
 
 def _kept(keep: FormField = "[]") -> list[str]:

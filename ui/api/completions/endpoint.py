@@ -10,20 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from sse_starlette import EventSourceResponse
 
-from ....agent import (
-    MAIN,
-    Agent,
-    EverthreadError,
-    Failed,
-    Finished,
-    Notice,
-    Reasoning,
-    Reply,
-    Restarted,
-    Said,
-    Text,
-    ToolCalled,
-)
+from ....agent import MAIN, Agent, EverthreadError, Reply, events
 from ....agent.chats import ClientChats
 from ....config.errors import InputError
 from ....models.chat import Usage
@@ -40,11 +27,11 @@ _RESTARTED = "\n\n[The model broke off, and starts again.]\n\n"
 def add(app: FastAPI, agent: Agent) -> None:
     @app.get("/v1/models")
     async def models() -> dict[str, Any]:
-        return {"object": "list", "data": [_model(AGENT), _model(PLAIN)]}
+        return {"object": "list", "data": [await model(AGENT), await model(PLAIN)]}
 
     @app.get("/v1/models/{name}")
     async def model(name: str) -> dict[str, Any]:
-        return _model(name)
+        return {"id": name, "object": "model", "created": 0, "owned_by": AGENT}
 
     @app.post("/v1/chat/completions")
     async def complete(http: Request) -> Response:
@@ -78,48 +65,42 @@ async def _answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
         plain = request.model == PLAIN or is_utility_request(
             request, [each.text or "" for each in last_turn]
         )
-        made = (
-            _plain_answer(agent, request)
-            if plain
-            else _without_images(_turn_answer(agent, request))
-        )
-        async with aclosing(made) as outputs:
-            async for output in outputs:
-                yield output
+        if plain:
+            answered = await ClientChats(agent).ask_plainly(request.as_plain_messages())
+            yield {"content": answered.text}
+            yield [answered.usage] if answered.usage else []
+        else:
+            async with aclosing(_without_images(_turn_answer(agent, request))) as outputs:
+                async for output in outputs:
+                    yield output
     except EverthreadError as error:
         yield error
 
 
-async def _plain_answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
-    answered = await ClientChats(agent).ask_plainly(request.as_plain_messages())
-    yield {"content": answered.text}
-    yield [answered.usage] if answered.usage else []
-
-
 async def _turn_answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
     turn, sent = turn_in(request), ""
-    events = ClientChats(agent).astream(turn.earlier, turn.said, turn.extras, _thread_of(request))
-    async with aclosing(events):
-        async for event in events:
+    stream = ClientChats(agent).astream(turn.earlier, turn.said, turn.extras, _thread_of(request))
+    async with aclosing(stream):
+        async for event in stream:
             match event:
-                case Text(text) if request.stream:
+                case events.Text(text) if request.stream:
                     sent += text
                     yield {"content": text}
-                case Restarted(_, kept) if request.stream and sent != kept:
+                case events.Restarted(_, kept) if request.stream and sent != kept:
                     sent = kept  # What a stream has sent cannot be taken back.
                     yield {"content": _RESTARTED}
-                case Reasoning(text) if request.stream:
+                case events.Reasoning(text) if request.stream:
                     yield {"reasoning_content": text}
-                case Notice(text) if request.stream:
+                case events.Notice(text) if request.stream:
                     # Clients show it beside the reply, and do not send it back as part of that.
                     yield {"reasoning_content": f"{text}\n"}
-                case Said(message):
+                case events.Said(message):
                     yield {"content": f"{message.text}\n\n"}
-                case ToolCalled():
+                case events.ToolCalled():
                     yield {}
-                case Failed(error):
+                case events.Failed(error):
                     raise error
-                case Finished(reply):
+                case events.Finished(reply):
                     yield {} if request.stream else {"content": reply.text}
                     yield await asyncio.to_thread(_costs, agent, reply)
 
@@ -145,10 +126,6 @@ def _costs(agent: Agent, reply: Reply) -> list[Usage]:
         return [each.usage for each in agent.threads.trace(reply.thread, reply.message_id).requests]
     except InputError:  # A topology of the owner's may call no model.
         return []
-
-
-def _model(name: str) -> dict[str, Any]:
-    return {"id": name, "object": "model", "created": 0, "owned_by": AGENT}
 
 
 def _refusal(error: Any) -> Response:

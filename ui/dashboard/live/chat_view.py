@@ -14,10 +14,6 @@ PAGE_MESSAGES = 30
 LISTED_THREADS = 100
 
 
-def page_of(hub: TurnHub, thread: str, before: str | None = None) -> list[Message]:
-    return hub.agent.threads.history(thread, PAGE_MESSAGES, before)
-
-
 def message_html(hub: TurnHub, thread: str, message: Message) -> str:
     turn = next((each for each in hub.turns(thread) if each.reply_id == message.id), None)
     enclosed = hub.agent.inspection.enclosures(message.enclosed)
@@ -51,7 +47,7 @@ class ChatView(LiveView):
         aims = {hit.id: hit.text for hit in agent.inspection.items(run.id for run in tasks)}
         threads = agent.threads.all()
         here = next((each for each in threads if each.name == self.thread), None)
-        messages = page_of(self.hub, self.thread) if here else []
+        messages = agent.threads.history(self.thread, PAGE_MESSAGES) if here else []
         self._running = [run.id for run in runs if run.thread == self.thread]
         unanswered = messages and messages[-1].role == "user" and not messages[-1].external_id
         self._unanswered = messages[-1].id if unanswered else None

@@ -7,30 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ....agent import (
-    Agent,
-    ApprovalNeeded,
-    Event,
-    Failed,
-    Finished,
-    Incoming,
-    Notice,
-    Reasoning,
-    Recalled,
-    Restarted,
-    Said,
-    Started,
-    Step,
-    Stopped,
-    Text,
-    ToolCalled,
-    ToolReturned,
-    Update,
-)
+from ....agent import Agent, Event, Incoming, Stopped, Update, events
 from ....agent.inspection import Stamp
 from .logs import LogBuffer
 
 KEPT_TURNS = 50
+_CHANGES_THE_RECORD = (
+    events.Started | events.Finished | events.Failed | events.Said | events.ApprovalNeeded
+)
 
 Listener = Callable[[Update | None], None]
 
@@ -59,33 +43,33 @@ class LiveTurn:
     notices: list[str] = field(default_factory=list)
     recalled: int = 0
     running: set[tuple[str, ...]] = field(default_factory=set)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[events.Step] = field(default_factory=list)
 
-    def apply(self, event: Event | Step) -> None:
+    def apply(self, event: Event | events.Step) -> None:
         match event:
-            case Text():
+            case events.Text():
                 self.text.append(event.text)
-            case Reasoning():
+            case events.Reasoning():
                 self.reasoning.append(event.text)
-            case Restarted():
+            case events.Restarted():
                 self.text = [event.text]
-            case Recalled():
+            case events.Recalled():
                 self.recalled = len(event.hits)
-            case ToolCalled():
+            case events.ToolCalled():
                 self.calls[event.id] = LiveCall(event.name, event.arguments)
-            case ToolReturned():
+            case events.ToolReturned():
                 call = self.calls.setdefault(event.id, LiveCall(event.name, ""))
                 call.result, call.failed = event.result, event.failed
-            case Notice():
+            case events.Notice():
                 self.notices.append(event.text)
-            case Step(done=False):
+            case events.Step(done=False):
                 self.running = self.running | {event.path}
-            case Step():
+            case events.Step():
                 self.running = self.running - {event.path}
                 self.steps.append(event)
-            case Finished():
+            case events.Finished():
                 self.over, self.reply_id = True, event.reply.id
-            case Failed():
+            case events.Failed():
                 self.over = True
                 self.problem = "" if isinstance(event.error, Stopped) else str(event.error)
 
@@ -141,13 +125,13 @@ class TurnHub:
             self._track(update.run_id, update)
         if update.refused:
             self.refusals[update.thread] = update
-        if isinstance(update.event, Started | Finished | Failed | Said | ApprovalNeeded):
+        if isinstance(update.event, _CHANGES_THE_RECORD):
             self.version += 1
         self._notify(update)
 
     def _track(self, run_id: int, update: Update) -> None:
         event, turns = update.event, self._turns
-        if isinstance(event, Started) or run_id not in turns:
+        if isinstance(event, events.Started) or run_id not in turns:
             turns.pop(run_id, None)
             turns[run_id] = LiveTurn(run_id, update.thread)
         turn = turns[run_id]
@@ -204,28 +188,28 @@ def _log_turn(logs: LogBuffer, update: Update, began: float) -> None:
     """Log a turn's event, in names and numbers only: never what was said."""
     name = f"Turn {update.run_id}"
     match event := update.event:
-        case Started():
+        case events.Started():
             channel = update.channel.partition(":")[0] or "Python"
             logs.add("agent", f"{name} began in the thread {update.thread}.")
             logs.add("transport", f"{name} came in through {channel}.")
-        case Recalled():
+        case events.Recalled():
             arms = Counter(arm for hit in event.hits for arm in hit.arms)
             found = "".join(f", {count} by {arm}" for arm, count in arms.most_common())
             logs.add("recall", f"{name} recalled {len(event.hits)}{found}.")
-        case Step(done=True, path=("recall",)):
+        case events.Step(done=True, path=("recall",)):
             logs.add("recall", f"{name}: recall took {event.seconds * 1000:,.0f} ms.")
-        case ToolCalled():
+        case events.ToolCalled():
             logs.add("agent", f"{name} called {event.name}.")
-        case ToolReturned(failed=True):
+        case events.ToolReturned(failed=True):
             logs.add("agent", f"{name}: {event.name} failed.", "warning")
-        case ApprovalNeeded():
+        case events.ApprovalNeeded():
             logs.add("agent", f"{name} waits for approval of {event.approval.tool}.")
-        case Restarted():
+        case events.Restarted():
             logs.add("agent", f"{name}: the model broke off and was asked again.", "warning")
-        case Failed(error=Stopped()):
+        case events.Failed(error=Stopped()):
             logs.add("agent", f"{name} was stopped.")
-        case Failed():
+        case events.Failed():
             logs.add("agent", f"{name} got no reply ({type(event.error).__name__}).", "error")
-        case Finished():
+        case events.Finished():
             logs.add("agent", f"{name} ended after {time.monotonic() - began:.2f} s.")
             logs.add("memory", f"{name}: the reply is stored as message {event.reply.id}.")

@@ -2,11 +2,11 @@
 
 import itertools
 import logging
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 STREAMS = ("agent", "memory", "transport", "recall")
 KEPT_LINES = 500
@@ -22,7 +22,7 @@ _SOURCES: dict[str, tuple[str, ...]] = {
 @dataclass(frozen=True)
 class LogLine:
     number: int
-    time: float
+    time: datetime
     level: str
     text: str
 
@@ -41,7 +41,7 @@ class LogBuffer(logging.Handler):
         }
 
     def add(self, stream: str, text: str, level: str = "info") -> None:
-        line = LogLine(next(self._numbers), time.time(), level, text[:_LINE_CHARS])
+        line = LogLine(next(self._numbers), datetime.now(UTC), level, text[:_LINE_CHARS])
         self.streams[stream].append(line)
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 from ....agent import EverthreadError, Step, Text, Update
@@ -156,10 +155,7 @@ class LogsView(LiveView):
         had = self._drawn
         self._drawn = {stream: list(lines) for stream, lines in self.hub.logs.streams.items()}
         return {
-            stream: render("log_lines", lines=lines, clock=self._clock)
+            stream: render("log_lines", lines=lines, zone=self.agent.memory.zone)
             for stream, lines in self._drawn.items()
             if had.get(stream) != lines
         }
-
-    def _clock(self, line: LogLine) -> datetime:
-        return datetime.fromtimestamp(line.time, self.agent.memory.zone)

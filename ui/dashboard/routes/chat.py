@@ -15,6 +15,7 @@ from ....config.limits import MESSAGE_CHARS
 from ..forms import (
     CurrentAgent,
     CurrentHub,
+    FormChoice,
     FormField,
     FormResult,
     KeptRows,
@@ -22,7 +23,7 @@ from ..forms import (
     fragment,
     unused_name,
 )
-from ..live.chat_view import PAGE_MESSAGES, message_html, page_of
+from ..live.chat_view import PAGE_MESSAGES, message_html
 from ..live.hub import TurnHub
 from ..markup import render
 from .memories import erasure_review
@@ -142,10 +143,7 @@ def retry(
 
 @router.post("/answer")
 def answer(
-    agent: CurrentAgent,
-    id: Annotated[int, Form()],
-    decision: Annotated[Any, Form()],
-    keep: KeptRows,
+    agent: CurrentAgent, id: Annotated[int, Form()], decision: FormChoice, keep: KeptRows
 ) -> FormResult:
     agent.approvals.submit(id, decision, keep)
     return FormResult()
@@ -159,7 +157,7 @@ def resolve(agent: CurrentAgent, key: FormField, accept: FormField = "") -> Form
 @router.get("/older")
 def older(hub: CurrentHub, before: str, thread: str = MAIN) -> dict[str, Any]:
     hub.stamp()
-    messages = page_of(hub, thread, before)
+    messages = hub.agent.threads.history(thread, PAGE_MESSAGES, before)
     html = "".join(message_html(hub, thread, each) for each in messages)
     return {"html": html, "more": len(messages) == PAGE_MESSAGES}
 

@@ -1,12 +1,10 @@
 """Making, renaming, forking and deleting threads, and choosing among agents."""
 
-from typing import Any
-
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from ....agent import MAIN
-from ..forms import CurrentAgent, FormField, FormResult, fragment, unused_name
+from ..forms import CurrentAgent, FormChoice, FormField, FormResult, fragment, unused_name
 
 router = APIRouter(prefix="/ui")
 
@@ -66,6 +64,5 @@ def offer_agents(request: Request, agent: str = "") -> HTMLResponse:
 
 
 @router.post("/agents")
-def fork_agent(agent: CurrentAgent, clone: FormField, name: FormField = "") -> FormResult:
-    what: Any = clone
-    return FormResult(agent=agent.fork(name, what).root.name)
+def fork_agent(agent: CurrentAgent, clone: FormChoice, name: FormField = "") -> FormResult:
+    return FormResult(agent=agent.fork(name, clone).root.name)

@@ -64,14 +64,11 @@ def _status_cards(agent: Agent) -> Markup:
             place = f" in {text.thread}" if text.thread else ""
             retry = button("Try again", "retry", id=text.id)
             rows.append((f"#{text.id}{place}: {text.excerpt}", text.work, text.reason, retry))
-        count = len({each.id for each in status.set_aside})
+        title = f"{counted(len({each.id for each in status.set_aside}), 'text')} set aside"
+        body = table(("Text", "Left out of", "Why", ""), rows)
+        meta = "They are kept, and search finds them. Work on the rest has gone on."
         cards.append(
-            card(
-                f"{counted(count, 'text')} set aside",
-                table(("Text", "Left out of", "Why", ""), rows),
-                meta="They are kept, and search finds them. Work on the rest has gone on.",
-                buttons=[button("Try all again", "retry", id="")],
-            )
+            card(title, body, meta=meta, buttons=[button("Try all again", "retry", id="")])
         )
     return join(cards)
 
@@ -186,16 +183,10 @@ def _build_personalities(page: TabPage, tab: gr.Tab) -> None:
         cards, before = [], ""
         for each in memory.personalities.versions(name):
             lines = difflib.unified_diff(before.splitlines(), each.source.splitlines(), n=1)
-            cards.append(
-                card(
-                    "You" if each.author == "owner" else "The agent",
-                    code("\n".join(line.rstrip() for line in list(lines)[2:]), "diff"),
-                    meta=each.time.astimezone(memory.zone),
-                    buttons=[]
-                    if each.source == source
-                    else [button("Restore", "restore", id=each.id)],
-                )
-            )
+            diff = code("\n".join(line.rstrip() for line in list(lines)[2:]), "diff")
+            author = "You" if each.author == "owner" else "The agent"
+            back = [] if each.source == source else [button("Restore", "restore", id=each.id)]
+            cards.append(card(author, diff, meta=each.time.astimezone(memory.zone), buttons=back))
             before = each.source
         history = join(reversed(cards[-_VERSIONS:]))
         return gr.Dropdown(choices=list(known), value=name), source, source, history

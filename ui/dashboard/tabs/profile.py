@@ -8,14 +8,15 @@ import gradio as gr
 from ....agent import Agent
 from ....features.consolidation.journal import JournalEntry, NightRun
 from ....features.consolidation.profile import ProfileLine, by_heading, cites
-from .. import markup
-from ..markup import Markup, button, card, empty, join
+from ..markup import Markup, button, card, code, empty, join, plain, table
 from ..page import TabPage
 
 TITLE = "Profile"
 ORDER = 35
 
 _SECTION = Markup('<h3 class="et-night-title">{}</h3>{}')
+_WORDS = Markup("<div><em>{}</em></div>")
+_REASON = Markup("<div><small>{}</small></div>")
 
 
 def build(page: TabPage) -> None:
@@ -62,12 +63,12 @@ def _profile(agent: Agent) -> Iterator[Markup]:
     yield _SECTION.format("Profile", cards or empty("It is written at night, from your own facts."))
     if past := [each for each in versions if each.state not in ("stands", "replaced")][-10:]:
         rows = [(each.time.astimezone(zone), each.state, str(each)) for each in reversed(past)]
-        yield _SECTION.format("No longer in it", markup.table(("written", "state", "line"), rows))
+        yield _SECTION.format("No longer in it", table(("written", "state", "line"), rows))
     if notes := night.thinking.notes(10):
         rows = [(note.time.astimezone(zone), note.certainty, note.text) for note in notes]
-        yield _SECTION.format("Thoughts", markup.table(("time", "kind", "note"), rows))
+        yield _SECTION.format("Thoughts", table(("time", "kind", "note"), rows))
     if problems := night.events.problems():
-        yield _SECTION.format("Files not read", markup.table(("file", "why"), problems.items()))
+        yield _SECTION.format("Files not read", table(("file", "why"), problems.items()))
 
 
 def _line(agent: Agent, line: ProfileLine, versions: list[ProfileLine]) -> Markup:
@@ -82,7 +83,7 @@ def _line(agent: Agent, line: ProfileLine, versions: list[ProfileLine]) -> Marku
     ).format(
         line.text,
         cites(line.facts),
-        markup.plain("\n".join([*facts, *history])),
+        plain("\n".join([*facts, *history])),
         button("Remove", "remove", id=line.id, style="danger"),
     )
 
@@ -95,7 +96,7 @@ def _journal(agent: Agent) -> Iterator[Markup]:
 
 
 def _question(entry: JournalEntry) -> Markup:
-    words = markup.code(entry.words, "markdown") if entry.action == "skill" else _words(entry)
+    words = code(entry.words, "markdown") if entry.action == "skill" else _WORDS.format(entry.words)
     answers = [
         button("Accept", "accept", id=entry.id, style="primary"),
         button("Reject", "reject", id=entry.id),
@@ -107,13 +108,7 @@ def _run(run: NightRun, zone: tzinfo) -> Markup:
     rows = [
         (
             each.status,
-            join(
-                [
-                    each.summary,
-                    _words(each),
-                    Markup("<div><small>{}</small></div>").format(each.reason),
-                ]
-            ),
+            join([each.summary, _WORDS.format(each.words), _REASON.format(each.reason)]),
             button("Undo", "undo", id=each.id) if each.status == "applied" else "",
         )
         for each in run.entries
@@ -121,11 +116,7 @@ def _run(run: NightRun, zone: tzinfo) -> Markup:
     whole = button("Undo the run", "undo", id=run.id, style="danger", ask="Undo all that it did?")
     return card(
         f"{run.time.astimezone(zone):%Y-%m-%d %H:%M}",
-        markup.table(("outcome", "proposal", ""), rows) if rows else empty("Nothing was proposed."),
+        table(("outcome", "proposal", ""), rows) if rows else empty("Nothing was proposed."),
         meta=f"{run.id}: {run.outcome}",
         buttons=[whole] if any(each.status == "applied" for each in run.entries) else [],
     )
-
-
-def _words(entry: JournalEntry) -> Markup:
-    return Markup("<div><em>{}</em></div>").format(entry.words)

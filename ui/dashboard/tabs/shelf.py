@@ -41,8 +41,13 @@ def build(page: TabPage) -> None:
             return gr.skip(), gr.Group(visible=True), agent.shelf.read(event.id), event.id
         if event.action == "more":
             return _listing(agent, words, event.count), gr.skip(), gr.skip(), gr.skip()
-        notes = _carry_out(agent, event.action, event.id)
-        return join([*map(empty, notes), _listing(agent, words)]), gr.Group(visible=False), "", 0
+        note = ""
+        if event.action in ("expire", "restore"):
+            day = agent.shelf.syncer.today if event.action == "expire" else None
+            agent.shelf.expire(event.id, day)
+        else:
+            note = empty(agent.resolve(f"shelf:{event.id}", event.action == "confirm"))
+        return join([note, _listing(agent, words)]), gr.Group(visible=False), "", 0
 
     def shelve(draft_id: int, edited: str, request: gr.Request) -> tuple[object, ...]:
         page.agent(request).shelf.confirm(draft_id, edited)
@@ -58,15 +63,6 @@ def build(page: TabPage) -> None:
     query.submit(show, query, panel)
     panel.click(press, query, [panel, editor, text, editing])
     save.click(shelve, [editing, text], [panel, editor, text, editing])
-
-
-def _carry_out(agent: Agent, action: str, episode_id: int) -> list[str]:
-    """Act on an episode's button, and return what the owner must be told."""
-    shelf = agent.shelf
-    if action in ("expire", "restore"):
-        shelf.expire(episode_id, shelf.syncer.today if action == "expire" else None)
-        return []
-    return [agent.resolve(f"shelf:{episode_id}", action == "confirm")]
 
 
 def _listing(agent: Agent, words: str, count: int = _PAGE) -> Markup:

@@ -6,10 +6,9 @@ from datetime import datetime, timedelta
 
 import gradio as gr
 
-from ....agent import Agent
 from ....agent.messaging.presenters import budget_shares, total_cost
 from ....config.wording import dollars
-from ..markup import Markup, button, card, empty, join, plain, render, table
+from ..markup import button, card, empty, join, plain, render, table
 from ..page import TabPage
 
 TITLE, ORDER = "Usage", 85
@@ -47,7 +46,21 @@ def build(page: TabPage) -> None:
         )
 
     def show_budget(request: gr.Request) -> str:
-        return _budget_card(page.agent(request))
+        today = page.agent(request).background.budget()
+        shares = zip(today.shares.values(), budget_shares(today), strict=True)
+        rows = [
+            (title.capitalize(), tokens, cost)
+            for spent, (title, tokens, cost) in shares
+            if spent.tokens or spent.images
+        ]
+        body = []
+        if today.reached:
+            body.append(plain(f"{today.reached} Work that meets it waits until midnight."))
+        if rows:
+            body.append(table(("Work", "Tokens", "Known cost"), rows))
+        more = button("Allow more today", "more", style="primary" if today.reached else "")
+        title = "Today's budget for unattended work"
+        return card(title, join(body), meta=str(today), buttons=[more])
 
     def allow_more(request: gr.Request) -> str:
         page.agent(request).background.allow_more()
@@ -61,20 +74,3 @@ def build(page: TabPage) -> None:
 
 def _share(part: int, whole: int) -> str:
     return f"{part / (whole or 1):.0%}"
-
-
-def _budget_card(agent: Agent) -> Markup:
-    today = agent.background.budget()
-    shares = zip(today.shares.values(), budget_shares(today), strict=True)
-    rows = [
-        (title.capitalize(), tokens, cost)
-        for spent, (title, tokens, cost) in shares
-        if spent.tokens or spent.images
-    ]
-    body = []
-    if today.reached:
-        body.append(plain(f"{today.reached} Work that meets it waits until midnight."))
-    if rows:
-        body.append(table(("Work", "Tokens", "Known cost"), rows))
-    more = button("Allow more today", "more", style="primary" if today.reached else "")
-    return card("Today's budget for unattended work", join(body), meta=str(today), buttons=[more])
