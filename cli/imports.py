@@ -46,7 +46,6 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Import histories and documents, or restore an export. A repeat adds nothing twice."""
-
     options = {"me": me, "include_erased": include_erased, "trust": trust, "wait": False}
     options["same_name"] = "replace" if replace else "update"
     # A yes is given below, once its cost has been shown.
@@ -70,7 +69,6 @@ def import_(
 @app.command()
 def extract(agent: CurrentAgent, yes: YesOption = False, as_json: JsonOption = False) -> None:
     """Mine all that waits for facts now, large imports included."""
-
     if not agent.memory.extracts:
         raise SettingsError("Extraction needs memory.facts and a model. Run `everthread setup`.")
     if (estimate := agent.memory.extraction_estimate(declined_too=True)).texts:

@@ -47,7 +47,6 @@ def options(
 
 # The modules that hold commands, in the order in which `--help` lists them.
 for name in (
-    "demo",
     "setup",
     "talk",
     "memory",
@@ -62,7 +61,6 @@ for name in (
     "jobs",
     "channels",
     "runs",
-    "spending",
     "shelf",
     "night",
     "sandbox",

@@ -24,7 +24,6 @@ def recall(
     explain: Annotated[bool, typer.Option("--explain", help="Show why each was found.")] = False,
 ) -> Report:
     """Search memory. It needs no chat model."""
-
     hits = agent.memory.recall(
         query,
         limit,
@@ -44,7 +43,6 @@ def remember(
     replaces: Annotated[str | None, typer.Option(help="The id of the fact that it ends.")] = None,
 ) -> Report:
     """Store a fact. It needs no chat model."""
-
     hit = agent.memory.remember(text, read_time(agent, "--at", at), replaces)
     return hit, presenters.hits([hit])
 
@@ -56,7 +54,6 @@ def facts(
     past: Annotated[bool, typer.Option("--past", help="Also those that have ended.")] = False,
 ) -> Report:
     """List facts, the most recently learned first."""
-
     found = agent.memory.known(limit, past=past)
     return found, presenters.hits(found) if found else "No facts are known yet."
 
@@ -64,7 +61,6 @@ def facts(
 @app.command()
 def why(agent: CurrentAgent, memory_id: IdArgument) -> Report:
     """Show a memory's sources and revisions, or what a reply recalled."""
-
     explanation = agent.memory.why(memory_id)
     return explanation, presenters.explanation(explanation)
 
@@ -72,7 +68,6 @@ def why(agent: CurrentAgent, memory_id: IdArgument) -> Report:
 @app.command()
 def correct(agent: CurrentAgent, fact_id: IdArgument, text: str) -> Report:
     """Put right a fact that was never true."""
-
     hit = agent.memory.correct(fact_id, text)
     return hit, presenters.hits([hit])
 
@@ -80,7 +75,6 @@ def correct(agent: CurrentAgent, fact_id: IdArgument, text: str) -> Report:
 @app.command()
 def undo(agent: CurrentAgent, reference: IdArgument) -> Report:
     """Revert a revision (r7), a whole run (run3), or a fact's latest revision."""
-
     undone = agent.memory.undo(reference)
     return undone, presenters.revisions(undone, agent.memory.zone)
 

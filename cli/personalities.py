@@ -23,7 +23,6 @@ Name = Annotated[str, typer.Argument()]
 @group.command("list")
 def list_(agent: CurrentAgent) -> Report:
     """List the personalities."""
-
     found = agent.memory.personalities.all().values()
     plain = [{"name": each.name, "description": each.description} for each in found]
     return plain, f"{presenters.personalities(found)}\n\nFiles: {agent.home.personalities}"

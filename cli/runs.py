@@ -1,10 +1,12 @@
-"""Commands for tools, the runs that call them, and the approvals that those wait for."""
+"""Commands for tools, the runs that call them, their approvals, and what the models cost."""
 
+from dataclasses import astuple
 from typing import Annotated, Literal
 
 import typer
 
 from ..config.errors import InputError
+from ..config.wording import dollars
 from .command import Commands, CurrentAgent, CurrentHome, JsonOption, opened
 from .output import Report, presenters, table, tell
 
@@ -42,7 +44,6 @@ def list_runs(
     limit: Annotated[int, typer.Option(min=1)] = 20,
 ) -> Report:
     """List the newest runs."""
-
     found = agent.runs.all(limit, active)
     return found, presenters.runs(found, agent.runs.calls, agent.memory.zone)
 
@@ -72,7 +73,6 @@ def cancel(agent: CurrentAgent, run: str) -> Report:
 @approvals.command("list")
 def list_approvals(agent: CurrentAgent) -> Report:
     """Show what waits."""
-
     pending = agent.approvals.pending()
     return pending, presenters.approvals(pending)
 
@@ -115,3 +115,33 @@ def revoke(agent: CurrentAgent, name: str) -> Report:
     """Take that back."""
     agent.approvals.revoke(name)
     return {"revoked": name}, f"{name} needs your approval again."
+
+
+@app.command()
+def usage(
+    agent: CurrentAgent, days: Annotated[int, typer.Option(min=1, help="How far back to go.")] = 30
+) -> Report:
+    """Show tokens and money spent, by day and purpose."""
+    rows = agent.memory.usage.by_day(days)
+    header = ("day", "purpose", "model", "calls", "input", "cached", "output", "cost")
+    lines = table(header, ((*astuple(row)[:-1], dollars(row.cost)) for row in rows))
+    total = f"Cost in all: {presenters.total_cost(rows)}."
+    if unpriced := sorted({row.model for row in rows if row.cost is None}):
+        total += f" No prices are known for {', '.join(unpriced)}; set model.prices."
+    return rows, f"{lines}\n{total}"
+
+
+@app.command()
+def budget(
+    agent: CurrentAgent,
+    more: Annotated[bool, typer.Option("--more", help="Allow another day's worth today.")] = False,
+) -> Report:
+    """Show what unattended work has spent of today's budget."""
+    today = agent.background.allow_more() if more else agent.background.budget()
+    lines = [
+        table(("work", "tokens", "known cost"), presenters.budget_shares(today)),
+        str(today),
+    ]
+    if today.reached:
+        lines.append(f"{today.reached} `everthread budget --more` lets waiting work go on.")
+    return today, "\n".join(lines)

@@ -75,7 +75,6 @@ def search(
     agent: CurrentAgent, query: str, limit: Annotated[int, typer.Option(help="How many.")] = 5
 ) -> Report:
     """Recall among episodes only."""
-
     found = agent.shelf.search(query, limit)
     return found, presenters.hits(found)
 

@@ -15,7 +15,6 @@ group = app.group("threads", "List, read, fork, restore and delete threads.")
 @group.command("list")
 def list_(agent: CurrentAgent) -> Report:
     """List the threads."""
-
     found = agent.threads.all()
     return found, presenters.threads(found, agent.memory.zone)
 
@@ -29,7 +28,6 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a thread's last messages, with their ids."""
-
     found = agent.threads.history(thread, limit, before)
     report(as_json, found, presenters.messages(found))
     if not before and (queued := agent.inbox.waiting(thread)):
@@ -39,7 +37,6 @@ def show(
 @group.command()
 def waiting(agent: CurrentAgent) -> Report:
     """List the messages that are stored and wait for their turn."""
-
     found = agent.inbox.waiting()
     return found, presenters.waiting(found, agent.memory.zone)
 
@@ -58,7 +55,6 @@ def branches(
     limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many branches.")] = 50,
 ) -> Report:
     """List what retries and edits have set aside in a thread."""
-
     found = agent.threads.branches(thread, limit)
     return found, presenters.branches(found, agent.memory.zone)
 
@@ -66,7 +62,6 @@ def branches(
 @group.command()
 def branch(agent: CurrentAgent, number: int) -> Report:
     """Show the messages of an old branch."""
-
     found = agent.threads.branch(number)
     return found, presenters.messages(found)
 
@@ -124,7 +119,6 @@ def trace(
     at: Annotated[str | None, typer.Option(help="A message's id; by default the last.")] = None,
 ) -> Report:
     """Show what a recent turn's prompt was made of."""
-
     turn = agent.threads.trace(thread, at)
     requests = [{**asdict(each), "reused_share": each.reused_share} for each in turn.requests]
     return {**vars(turn), "requests": requests}, presenters.trace(turn)

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from sqlalchemy import Connection
 
 from ...config.errors import EverthreadError, InputError, Stopped, StorageError, Veto, one_line
+from ...config.event_loop import cancel_all
 from ...config.paths import Home
 from ...features.feature import Feature, Periodic
 from ...memory.erasure.erasing import Intent
@@ -150,10 +151,8 @@ class Inbox(Feature):
 
     async def stop(self) -> None:
         """Cut off every attempt. What still waits is free for the next process at once."""
-        left, tasks = [*self._answering], [*self._answering.values(), self._reserving]
-        for task in filter(None, tasks):
-            task.cancel()
-        await asyncio.gather(*filter(None, tasks), return_exceptions=True)
+        left = [*self._answering]
+        await cancel_all([*self._answering.values(), self._reserving])
         with suppress(StorageError):  # The reservations lapse by themselves.
             await asyncio.to_thread(self._reserve, left, -1)
 

@@ -6,8 +6,8 @@ from helpers import eventually, files_holding
 from scripted import Say
 from toolkit import call, with_mail
 
-from everthread.agent.webhook import from_webhook
 from everthread.features.feature import Confirmation
+from everthread.ui.api.webhook import from_webhook
 
 
 def test_help_is_the_menu_and_a_slip_names_the_nearest(bot, telegram):

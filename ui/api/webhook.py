@@ -8,8 +8,7 @@ from collections import deque
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from ...agent import Agent
-from ...agent.webhook import from_webhook
+from ...agent import TO_OWNER, Agent, Incoming, Terms
 from ..access import GuessLimiter
 from ..http import body_within, error_response
 
@@ -18,6 +17,13 @@ PATH = "/webhook"
 _MOST_WAITING = 100
 _KEY_CHARS = 200
 _RETRY_LATER = {"Retry-After": "60"}
+
+
+def from_webhook(text: str, key: str | None = None) -> Incoming:
+    """The message as a job's, with all its text from outside. Its reply goes to the owner."""
+    terms = Terms(driver="job", channel=TO_OWNER, attended=True)
+    key = f"webhook:{key}" if key else None
+    return Incoming(text, terms=terms, speaker="Webhook", origin="external", key=key)
 
 
 def add(app: FastAPI, agent: Agent) -> None:
