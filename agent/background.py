@@ -18,7 +18,7 @@ from ..memory.observations.writers import OBSERVE_JOB
 from ..memory.status import MemoryStatus
 from ..record.database import get_property, has_record, open_record, set_property
 from ..record.items import parse_id
-from ..record.runs.run import TO_OWNER, Run
+from ..record.runs.run import Run
 from ..record.spending.budget import Budget, BudgetStatus
 
 _LOOK_SECONDS = 5.0
@@ -110,7 +110,7 @@ class Background(Feature):
                 yield Check("budget", "ok", str(today))
 
     def _tell_owner(self, reason: str) -> None:
-        notice = self.context.say(_NOTICE.format(reason=reason), channel=TO_OWNER)
+        notice = self.context.say(_NOTICE.format(reason=reason))
         with self.memory.record.write() as db:
             set_property(db, _OFFER, notice.id)
 

@@ -11,7 +11,7 @@ from ..record import threads, turns
 from ..record.incoming import Submission
 from ..record.items import TRUSTED_ORIGINS, Origin, any_untrusted, load_item, load_items
 from ..record.messages import Message, file_names
-from ..record.runs.run import Run
+from ..record.runs.run import TO_OWNER, Run
 from ..record.threads import MAIN
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def say(
     feed: Feed,
     text: str,
     thread: str = MAIN,
-    channel: str = "",
+    channel: str = TO_OWNER,
     files: Sequence[Path] = (),
     key: str | None = None,
     *,

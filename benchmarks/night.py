@@ -17,6 +17,7 @@ from everthread.memory.facts.facts import wording_of
 from everthread.memory.facts.policy import Proposal
 
 FEW, MANY, LINES, FILES = 50, 10_000, 25, 2_000
+LOOKS = 24
 
 
 def fill(agent: Agent, facts: int) -> None:
@@ -35,7 +36,7 @@ def fill(agent: Agent, facts: int) -> None:
 
 def turn_share(agent: Agent) -> float:
     began = time.thread_time()
-    agent.night.prompt()
+    agent.features["night"].prompt()
     agent.night.journal.is_due(datetime.now(UTC))
     return time.thread_time() - began
 
@@ -59,9 +60,12 @@ def main() -> None:
             (root / "inbox" / f"{number}.txt").write_text(f"Note {number}", encoding="utf-8")
         events = agents[FEW].night.events
         events.scan()
-        began = time.thread_time()
-        rest = sum(events.look() for _ in range(10))
-        print(f"watching {FILES:,} files: {(time.thread_time() - began) / rest:.2%} of a core")
+        (look,), began = events.periodic(), time.thread_time()
+        for _ in range(LOOKS):
+            look.work()
+            time.sleep(look.seconds)
+        share = (time.thread_time() - began) / (LOOKS * look.seconds)
+        print(f"watching {FILES:,} files: {share:.2%} of a core")
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ def options(
 
 # The modules that hold commands, in the order in which `--help` lists them.
 for name in (
+    "demo",
     "setup",
     "talk",
     "memory",

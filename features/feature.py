@@ -21,7 +21,7 @@ from ..nodes.events import Event
 from ..record.incoming import Incoming
 from ..record.items import Origin
 from ..record.messages import Message
-from ..record.runs.run import Run
+from ..record.runs.run import TO_OWNER, Run
 from ..record.threads import MAIN
 from ..tools.sandbox.sandbox import Sandbox
 from ..tools.taint import Section
@@ -66,7 +66,7 @@ class Say(Protocol):
         self,
         text: str,
         thread: str = MAIN,
-        channel: str = "",
+        channel: str = TO_OWNER,
         files: Sequence[Path] = (),
         key: str | None = None,
         *,

@@ -1,7 +1,7 @@
 """A table's rows as JSON objects, and back."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import date, datetime, time
 from typing import Any
 
 from sqlalchemy import JSON, Column, LargeBinary, Table
@@ -32,7 +32,7 @@ def decoder(table: Table) -> Callable[[JsonRow], dict[str, Any]]:
 
 
 def _encoded(value: Any) -> Any:
-    if isinstance(value, datetime):
+    if isinstance(value, date | time):
         return value.isoformat()
     return value.hex() if isinstance(value, bytes) else value
 
@@ -44,7 +44,8 @@ def _column_decoder(column: Column) -> Callable[[Any], Any]:
         return bytes.fromhex
     if isinstance(column.type, JSON):
         return lambda value: value
-    kind = column.type.python_type
+    if issubclass(kind := column.type.python_type, date | time):
+        return kind.fromisoformat
 
     def checked(value: Any) -> Any:
         if type(value) is not kind and (type(value), kind) != (int, float):
@@ -55,6 +56,6 @@ def _column_decoder(column: Column) -> Callable[[Any], Any]:
 
 
 def _instant(text: str) -> datetime:
-    if not (time := datetime.fromisoformat(text)).tzinfo:
+    if not (moment := datetime.fromisoformat(text)).tzinfo:
         raise ValueError(f"{text!r} has no zone")
-    return time
+    return moment

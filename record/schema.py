@@ -27,6 +27,8 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
+from ..config.errors import SettingsError
+
 REVISION = "0015"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -99,7 +101,7 @@ def table_of_kind(kind: str) -> Table | None:
 
 def info_of(table: Table) -> TableInfo:
     if "declared" not in table.info:
-        raise TypeError(f"The table {table.name} needs an `info`, such as EXPORTED.")
+        raise SettingsError(f"The table {table.name} needs an `info`. See docs/architecture.md.")
     return table.info["declared"]
 
 

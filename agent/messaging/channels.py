@@ -138,7 +138,9 @@ def setup_of(name: str, settings: Settings) -> ChannelSetup | None:
         return pkgutil.resolve_name(BUILT_IN[name])(settings)
     if name not in (names := channel_names()):
         raise SettingsError(f"There is no channel {name!r}. Choose from: {', '.join(names)}.")
-    return resolve(name, "channels", {})(settings)
+    if isinstance(setup := resolve(name, "channels", {}), type):
+        raise SettingsError(f"The channel {name} must name its `setup` function, not a class.")
+    return setup(settings)
 
 
 class ChannelStore:
@@ -146,7 +148,7 @@ class ChannelStore:
 
     def __init__(self, record: Record, name: str, owner_ids: Sequence[str]) -> None:
         self.name, self.owners = name, Owners(record, name, owner_ids)
-        self.inbox, self.outbox = UpdateInbox(record, name), Outbox(record, name)
+        self.updates, self.outbox = UpdateInbox(record, name), Outbox(record, name)
         self.chats = ChatBindings(record, name)
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ...config.errors import EverthreadError, StorageError
+from ...config.errors import EverthreadError, SettingsError, StorageError
 from ...memory.erasure.plans import Preview
 from ...nodes.events import Event, Finished, Started
 from ...record.incoming import Incoming
@@ -83,11 +83,11 @@ class Dispatcher:
                     work()
 
     def _admit_all(self, updates: Mapping[str, Json]) -> list[tuple[StoredUpdate, Work | None]]:
-        inbox = self._store.inbox
-        inbox.add(updates)
-        admitted = [(row, self._admit(row)) for row in inbox.waiting(self._last_id)]
+        updates = self._store.updates
+        updates.add(updates)
+        admitted = [(row, self._admit(row)) for row in updates.waiting(self._last_id)]
         if skipped := [row.id for row, work in admitted if not work]:
-            inbox.finish(skipped)
+            updates.finish(skipped)
         return admitted
 
     def _admit(self, row: StoredUpdate) -> Work | None:
@@ -102,7 +102,9 @@ class Dispatcher:
         except StorageError:
             raise
         except Exception as error:  # noqa: BLE001
-            log.warning("%s's update %s cannot be read, so it is skipped.", service, row.key)
+            # Another error's text may quote the message.
+            cause = error if isinstance(error, SettingsError) else type(error).__name__
+            log.warning("%s's update %s cannot be read (%s).", service, row.key, cause)
             if isinstance(error, UnreadableUpdate) and (sender := error.args[0]) in owners:
                 return self._notice(row, sender, _UNREADABLE.format(service))
         return None
@@ -110,6 +112,8 @@ class Dispatcher:
     def _admit_message(self, arrival: Arrival) -> Work | None:
         row, message = arrival.row, arrival.message
         address, command = message.address, message.command
+        if address.channel != self._store.name:
+            raise SettingsError(f"its address must name the channel {self._store.name!r}")
         if not (address.is_group or arrival.from_owner):
             return self._pair(row, message)
         if command and (not arrival.from_owner or _may_be_another_bots(command, address)):
@@ -150,7 +154,7 @@ class Dispatcher:
                 await work()
             except Exception as error:  # noqa: BLE001
                 log_fault(error)
-            await asyncio.to_thread(self._store.inbox.finish, [row.id])
+            await asyncio.to_thread(self._store.updates.finish, [row.id])
 
         self._tasks.start(once())
 
@@ -212,7 +216,7 @@ class BurstQueue:
         burst = await self._next_burst()
         key, address = burst[0].turn_key, burst[0].message.address
         texts = {each.row.id: each.message.text for each in burst}
-        await asyncio.to_thread(self._store.inbox.join, texts, key)
+        await asyncio.to_thread(self._store.updates.join, texts, key)
         del self._waiting[: len(burst)]
         typing = self._tasks.start(self._sender.keep_typing(address))
         try:
@@ -222,7 +226,7 @@ class BurstQueue:
             await self._sender.tell(f"{key}:failed", address, text)
         finally:
             typing.cancel()
-        await asyncio.to_thread(self._store.inbox.finish, list(texts))
+        await asyncio.to_thread(self._store.updates.finish, list(texts))
 
     async def _next_burst(self) -> list[Arrival]:
         while not self._waiting:

@@ -19,6 +19,7 @@ from ...record.schema import every_table, items, metadata
 
 log = logging.getLogger(__name__)
 
+_DERIVED = ("alembic_", "keywords", "checkpoint")
 _BATCH_ROWS = 2_000
 
 Place = Path | str
@@ -110,7 +111,11 @@ def _copy_record(source: Record, target: Record, progress: Progress) -> int:
     with source.read() as old, target.write() as new:
         if _count(new, items):
             raise StorageError(f"{target.backend.name} already holds a memory. Use an empty one.")
-        tables = _known_tables(old)
+        if unknown := unknown_tables(old):
+            raise StorageError(
+                f"Install the feature that keeps the table {unknown[0]}, or drop it."
+            )
+        tables = list(every_table())
         for table in reversed(tables):
             new.execute(table.delete())
         for table in tables:
@@ -137,13 +142,10 @@ def continue_numbering(db: Connection) -> None:
             db.execute(select(func.setval(counter, func.max(column))))
 
 
-def _known_tables(db: Connection) -> list[Table]:
-    tables = list(every_table())
+def unknown_tables(db: Connection) -> list[str]:
+    """The record's tables that nothing declares, as of a feature that has been uninstalled."""
     stored = set(inspect(db).get_table_names()).difference(metadata.tables)
-    derived = ("alembic_", "keywords", "checkpoint")
-    if unknown := sorted(name for name in stored if not name.startswith(derived)):
-        raise StorageError(f"The record has a table that Everthread does not know: {unknown[0]}.")
-    return tables
+    return sorted(each for each in stored if not each.startswith(_DERIVED))
 
 
 def _count(db: Connection, table: Table) -> int:

@@ -12,7 +12,6 @@ from ...config.settings import Settings
 from ...memory.erasure.erasing import Intent
 from ...memory.erasure.plans import Preview
 from ...record.database import has_record
-from ...record.runs.run import TO_OWNER
 from ..feature import Feature, FeatureContext, Periodic
 from .backups import Backup, BackupStore
 from .occupancy import forks_kept_here
@@ -82,7 +81,7 @@ class Backups(Feature):
         for problem in self._make_due():
             key = f"backup failed {datetime.now(UTC).date()} {problem}"
             with suppress(EverthreadError):  # The record may be too damaged to take it.
-                self.context.say(f"No backup was made. {problem}", channel=TO_OWNER, key=key)
+                self.context.say(f"No backup was made. {problem}", key=key)
 
 
 def _stores(home: Home, settings: Settings) -> list[BackupStore]:

@@ -11,10 +11,19 @@ import pytest
 from helpers import ROOT
 from scripted import Say
 
+from everthread.agent import Agent, EverthreadError
+
 EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
 PLANTS = f"""{EXAMPLE}
 
+from datetime import date, datetime
+
+from sqlalchemy import Date, DateTime
+
 from everthread.features.feature import Check, Confirmation, Periodic
+
+waterings.append_column(Column("day", Date, default=date.today))
+waterings.append_column(Column("at", DateTime, default=datetime.now))
 
 
 class MorePlants(Plants):
@@ -54,6 +63,7 @@ with Agent.open() as agent:
     while plants.looks < 2 or len(agent.threads.history("main")) < 3:
         time.sleep(0.05)
     agent.forget(agent.preview_forgetting(agent.memory.remember("I own a cactus").id))
+    assert "owner" in [each.channel for each in agent.threads.history("main")]
     (asked,) = agent.confirmations()
     seen = [plants.litres(), plants.erasures, agent.resolve(asked.key, True)]
     agent.transfer.export(sys.argv[1])
@@ -91,7 +101,9 @@ COMMAND = "from everthread.cli.main import main; main()"
 
 
 @pytest.mark.slow
-def test_an_installed_feature_has_its_table_tool_job_prompt_and_checks(install, model, tmp_path):
+def test_an_installed_feature_has_its_table_tool_job_prompt_and_checks(
+    install, model, cli, tmp_path
+):
     run = install("plants = plants:MorePlants")
     model.will(Say(calls=[("plants_water", {"litres": 3})]))
 
@@ -101,6 +113,10 @@ def test_an_installed_feature_has_its_table_tool_job_prompt_and_checks(install, 
     assert json.loads(done.stdout) == [[3], 1, "7True", [3]]
     assert "The plants have had 0 litres." in model.asked()[0]["messages"][0]["content"]
     assert "all are alive" in run(COMMAND, "doctor").stdout
+    # This process does not have the feature.
+    assert "Left out the table waterings" in cli("export", tmp_path / "without").out
+    with Agent.open(tmp_path / "third") as new, pytest.raises(EverthreadError, match="waterings"):
+        new.memory.import_file(tmp_path / "export")
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def check_the_store(agent):
     assert store.chats.get(ChatAddress("telegram", str(FORUM), "7")).thread_id == 21
     assert [each.is_group for each in store.outbox.unsent()] == [False, True]
     assert [(each.id, each.message_id) for each in store.outbox.open_cards()] == [(CARD, "77")]
-    assert [each.turn for each in store.inbox.waiting()] == ["telegram:turn"]
+    assert [each.turn for each in store.updates.waiting()] == ["telegram:turn"]
     with agent.memory.record.read() as db:
         kept = [get_property(db, f"telegram_{name}") for name in ("code", "cursor")]
     assert kept == ["00ff 1.5", "56"]

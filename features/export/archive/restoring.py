@@ -67,8 +67,10 @@ class Exported:
             self.items = self.counts["items"]
         except (AttributeError, LookupError, TypeError, ValueError):
             raise refusal(root / MANIFEST, "is damaged") from None
-        if is_newer or self.counts.keys() - {table.name for table in exported_tables()}:
+        if is_newer:
             raise refusal(root, "was written by a newer Everthread. Upgrade")
+        if unknown := self.counts.keys() - {table.name for table in exported_tables()}:
+            raise refusal(root, f"has the table {min(unknown)}. Install the feature that keeps it")
 
     def rows(self, table: Table) -> Iterator[rows.Row]:
         path, read, count = self.root / "record" / f"{table.name}.jsonl", rows.row_reader(table), 0

@@ -14,6 +14,7 @@ from ....config.wording import counted
 from ....memory.index.indexer import Progress
 from ....record.database import Record
 from ....record.schema import REVISION
+from ..databases import unknown_tables
 from . import contents as rows
 from .contents import CODE_FOLDERS, FOLDERS, FORMAT, MANIFEST, exported_tables, is_carried
 from .pages import pages
@@ -31,6 +32,7 @@ class ExportReport:
     files: int = 0
     left_out: list[str] = field(default_factory=list)
     """Links, pipes and sockets."""
+    unknown_tables: list[str] = field(default_factory=list)
     agents: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -39,6 +41,8 @@ class ExportReport:
         text = f"{self.path}: exported {', '.join(counts)}."
         if self.left_out:
             text += f" Left out {len(self.left_out):,} links and special files."
+        for name in self.unknown_tables:
+            text += f" Left out the table {name}, whose feature is not installed."
         return text
 
 
@@ -52,6 +56,7 @@ class Export:
     def write(self, record: Record, home: Home, progress: Progress) -> ExportReport:
         tables = exported_tables()
         with record.read() as db:
+            self.report.unknown_tables = unknown_tables(db)
             for number, table in enumerate(tables):
                 progress("Exporting", number, len(tables) + 2)
                 lines = (
