@@ -87,7 +87,7 @@ class Toolbox:
         yield from self.own
         for source in self._sources:
             try:
-                yield from [as_tool(each) for each in source()]
+                yield from [t if isinstance(t, Tool) else Tool.of(t) for t in source()]
             except Exception as error:
                 expected = isinstance(error, EverthreadError)
                 log.warning("Some tools are left out: %s", one_line(error), exc_info=not expected)

@@ -31,7 +31,7 @@ from ...record.threads import Thread
 from ...record.turns import Opening, Retry, checked_message
 from ...record.usage import UsageLedger
 from ...tools.images.store import is_image
-from ...tools.images.vision import describe, uses_main_model
+from ...tools.images.tools import describe, uses_main_model
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,23 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Column, Connection, LargeBinary, Table, Text, select
 
 from ...config.limits import storable
 from ...record.database import Record
+from ...record.schema import EXPORTED, metadata
 from .event import LifeEvent, Unreadable, check_size
-from .tables import watched_files
+
+watched_files = Table(
+    "watched_files",
+    metadata,
+    # Keyed hashes: of its path, and of its size and time of change.
+    Column("path", LargeBinary, primary_key=True),
+    Column("version", LargeBinary, nullable=False),
+    Column("problem", Text),
+    info=EXPORTED,
+)
+
 
 OWN_FOLDER = "mine"
 SETTLING_SECONDS = 2
