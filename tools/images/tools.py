@@ -1,4 +1,4 @@
-"""Makes and edits images on an OpenAI-compatible server."""
+"""Describes images, and makes and edits them on an OpenAI-compatible server."""
 
 import asyncio
 import base64
