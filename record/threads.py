@@ -61,7 +61,7 @@ class Threads:
 
     def get(self, name: str) -> Thread:
         with self._record.read() as db:
-            return _named(db, name)
+            return named(db, name)
 
     def ensure(self, name: str, audience: str = PRIVATE) -> Thread:
         """The thread of that name, made if there is none."""
@@ -77,14 +77,14 @@ class Threads:
 
     def rename(self, name: str, new_name: str) -> Thread:
         with self._record.write() as db:
-            thread = _named(db, name)
+            thread = named(db, name)
             db.execute(_UPDATE, {"thread": thread.id, "name": _unused(db, new_name)})
             return by_id(db, thread.id)
 
     def history(self, name: str, limit: int, before: int | None = None) -> list[Item]:
         """The last `limit` messages, or those before the message with the id `before`."""
         with self._record.read() as db:
-            thread = _named(db, name)
+            thread = named(db, name)
             end = on_branch(db, thread, before).position - 1 if before else thread.messages
             found = Branch.ending_at(db, thread.head_id).messages(db, end - limit, end)
         return [message for message in found if message.text is not None]
@@ -92,7 +92,7 @@ class Threads:
     def fork(self, name: str, new_name: str, at: int | None) -> Thread:
         """A thread that goes on from the end of that message's turn. Nothing is copied."""
         with self._record.write() as db:
-            source = _named(db, name)
+            source = named(db, name)
             head_id = _end_of_turn(db, source, on_branch(db, source, at)) if at else source.head_id
             fork = create(db, new_name, source.audience)
             pointers = {"head_id": head_id, "forked_from_id": source.id}
@@ -102,7 +102,7 @@ class Threads:
     def resolve_message(self, name: str, reference: str) -> int:
         """The id of a message in this thread, given that id or the one it was imported with."""
         with self._record.read() as db:
-            in_thread = Branch.ending_at(db, _named(db, name).head_id).condition()
+            in_thread = Branch.ending_at(db, named(db, name).head_id).condition()
             candidates = [items.c.external_id == reference]
             with suppress(InputError):
                 candidates.insert(0, items.c.id == parse_id(reference))
@@ -226,7 +226,7 @@ def _thread(row: Sequence) -> Thread:
     return Thread(thread_id, name, audience, head_id, length or 0, last_time, parent)
 
 
-def _named(db: Connection, name: str) -> Thread:
+def named(db: Connection, name: str) -> Thread:
     if thread := find(db, name):
         return thread
     names = db.scalars(select(threads.c.name).where(threads.c.name.is_not(None))).all()

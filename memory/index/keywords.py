@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, Protocol
 
-from sqlalchemy import Connection, func, inspect, select
+from sqlalchemy import Connection, Select, func, inspect, select
 
 from ...config.errors import StorageError
 from ...record.database import Record, get_property, set_property
@@ -49,6 +49,11 @@ def compact(db: Connection) -> None:
 def count(db: Connection, term: str, most: int, between: tuple[int, int] = ALL_IDS) -> int:
     """How many texts hold the term. It stops counting at `most`."""
     return _INDEXES[db.dialect.name].count(db, term, between, most)
+
+
+def holding(db: Connection, terms: Sequence[str]) -> Select:
+    """Selects the ids of the texts that hold every term."""
+    return _INDEXES[db.dialect.name].holding(terms)
 
 
 def is_current(db: Connection) -> bool:

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import ARRAY, Connection, Select, Text, cast, column, select, table
 
 _K1, _B = 1.2, 0.75
 _TERM_CHARS = 200
@@ -54,6 +54,11 @@ def count(db: Connection, term: str, between: tuple[int, int], most: int) -> int
     db.exec_driver_sql(_BY_TERMS)
     query = f"SELECT count(*) FROM (SELECT 1 {_MATCHING.format('&&')} LIMIT {most}) AS found"
     return db.exec_driver_sql(query, _parameters([term], between)).scalar_one()
+
+
+def holding(terms: Sequence[str]) -> Select:
+    index = table("keywords", column("id"), column("terms"))
+    return select(index.c.id).where(index.c.terms.op("@>")(cast(_cut(terms), ARRAY(Text))))
 
 
 def score_newest(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection, Select, column, inspect, select, table
 
 _MATCHING = "FROM keywords WHERE keywords MATCH ? AND rowid BETWEEN ? AND ?"
 
@@ -39,6 +39,11 @@ def create(db: Connection) -> None:
 def count(db: Connection, term: str, between: tuple[int, int], most: int) -> int:
     query = f"SELECT count(*) FROM (SELECT 1 {_MATCHING} LIMIT ?)"
     return db.exec_driver_sql(query, (_match([term], ""), *between, most)).scalar_one()
+
+
+def holding(terms: Sequence[str]) -> Select:
+    index = table("keywords", column("rowid"), column("keywords"))
+    return select(index.c.rowid).where(index.c.keywords.op("MATCH")(_match(terms, " ")))
 
 
 def score_newest(
