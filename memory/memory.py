@@ -38,6 +38,7 @@ from .index import terms
 from .index.indexer import INDEX_JOB, Progress, no_progress
 from .observations import log
 from .observations.log import Observation
+from .past.past import Past
 from .personalities import Personalities
 from .projections import PROJECTIONS
 from .search.arms import Indexes
@@ -63,6 +64,7 @@ class Memory:
         self.indexer = self.search.indexer
         self.entities = Entities(self.record, home, self.search.embedder, settings.neo4j)
         self.upkeep = Upkeep(self.record, self.indexer, self.entities)
+        self.past = Past(self.record, self.search, self.zone, self.upkeep.wait)
         self.facts = Facts(self.record)
         self.extracts = settings.memory.facts and has_background_model(settings)
         self.threads = Threads(self.record)

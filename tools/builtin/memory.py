@@ -16,6 +16,7 @@ from ...memory.facts.policy import Proposal
 from ...models.tokens import head_within
 from ...record.items import PRIVATE, Item, Origin, load_item, parse_id
 from ..tool import Arguments, Tool, ToolContext, no_objection
+from .past import read_around, search_tool
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ def tools(settings: Settings) -> list[Tool]:
     found = [tool(memory_read, risk="read", offered_to="group")]
     if settings.recall.enabled:
         found.append(tool(memory_recall, risk="read", role="recall", offered_to="group"))
+        found.append(search_tool())
     if settings.memory.facts:
         # It needs no approval, since what the owner did not say is never stored as their word.
         found.append(tool(memory_remember, risk="memory", guard=no_objection, offered_to="group"))
@@ -54,8 +56,13 @@ def memory_recall(context: ToolContext, query: str) -> str:
         )
 
 
-def memory_read(context: ToolContext, id: int | str, offset: int = 0) -> str:
-    """Read on in a long message, memory or tool result. Give its #id and a character offset."""
+def memory_read(context: ToolContext, id: int | str, offset: int = 0, around: int = 0) -> str:
+    """Read on in a long message, memory or tool result, by #id and character offset.
+
+    around=N shows the N messages on each side of it.
+    """
+    if around:
+        return read_around(context, id, around)
     with context.memory.record.read() as db:
         item = load_item(db, parse_id(id))
     if item.text is None or item.replaced or context.scope.audience not in (PRIVATE, item.audience):

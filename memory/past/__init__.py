@@ -1,0 +1,1 @@
+"""Reading the past on purpose: filters, lists, outlines, and what surrounds a memory."""
