@@ -35,6 +35,26 @@ _PRIVATE_KEY = re.compile(
 _REST_OF_TOKEN = re.compile(r"(?:[\w+/=-]|\.(?=[\w-]))*", re.ASCII)
 # Some patterns take quadratic time, so each sees two of these stretches at once.
 _STRETCH = 1_000
+_GUARDED = r"door|gate|alarm|safe|lock|entry|access|garage|security|key ?box|pass|t[üu]r"
+_CODE_WORDS = (
+    rf"\b(?:(?-i:PIN)|pin (?:is|code|number)|key[ -]?safe|lock ?box|(?:{_GUARDED})[ -]?code"
+    rf"|(?:code|combination) (?:for|to|of) [^.!?]{{0,20}}(?:{_GUARDED})|geheimzahl|пин-?код"
+    r"|digicode|(?:clave|código) del? (?:la )?(?:portal|puerta|alarma|caja|tarjeta))\b|暗証番号"
+)
+_PASSWORD_WORDS = r"pass(?:word|phrase|wort)|contraseña|mot de passe|senha|пароль|密码|비밀번호"
+_CODE = re.compile(
+    rf"(?:{_CODE_WORDS})[^.!?\n]{{0,40}}?\d[ -]?\d[ -]?\d"
+    rf"|(?:{_PASSWORD_WORDS})(?:[^.!?\n]{{0,30}}?(?: is| es| ist| est| é|[:=：]))?[ 是は는]*"
+    r"(?=[^\s\d]{0,30}\d)\S{5}",
+    re.IGNORECASE,
+)
+
+
+def holds_secret(text: str) -> bool:
+    """Whether it plainly gives a code or a password away. It is quick, and loads nothing."""
+    return bool(_CODE.search(text)) or any(
+        re.search(each, text, re.ASCII) for each in _MORE.values()
+    )
 
 
 def find_secrets(text: str) -> list[str]:
