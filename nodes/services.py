@@ -17,6 +17,7 @@ from ..memory.search.scope import Scope
 from ..memory.window import Window
 from ..models.tiers import Models, Tier
 from ..models.tokens import count_tokens, head_within
+from ..record.details import MessageDetail
 from ..record.items import PRIVATE, Item, load_item, load_items
 from ..record.runs import journal, ledger
 from ..record.runs.journal import Call, Round
@@ -115,7 +116,11 @@ class Services:
         # If it is about to be cut, only its end is sure to stay.
         if window.tokens > budgets.window:
             after, log = window.start_keeping(budgets.recent, budgets), []
-        return Scope(state["audience"], head=state["head"], window_after=after, log=log)
+        # A rerun knows only what its first run could.
+        reruns = MessageDetail.of(self.message(state).detail).reruns
+        return Scope(
+            state["audience"], stored_before=reruns, head=state["head"], window_after=after, log=log
+        )
 
     def recalled(self, db: Connection, state: TurnState) -> list[Item]:
         return [*load_items(db, [excerpt[0] for excerpt in state.get("recalled", [])]).values()]

@@ -86,6 +86,8 @@ class MessageDetail(Detail):
     task: bool = False
     """Whether it is a task's orders, which stay in the prompt whatever their origin."""
     forwarded_by: str | None = None
+    reruns: int | None = None
+    """The message, still in another thread, whose turn this one runs again in a fork."""
 
 
 @dataclass(frozen=True, kw_only=True)

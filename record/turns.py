@@ -122,7 +122,8 @@ def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
     if opening.enclosures:
         placed = {"thread_id": thread_id, "audience": opening.message.audience}
         drafts = [replace(each, **placed, derived_from=[message_id]) for each in opening.enclosures]
-        set_detail(db, message_id, MessageDetail(enclosed=store(db, drafts)))
+        detail = MessageDetail.of(load_item(db, message_id).detail)
+        set_detail(db, message_id, replace(detail, enclosed=store(db, drafts)))
     return load_item(db, message_id)
 
 
@@ -186,7 +187,10 @@ def _said_again(
     ]
     if (before := ledger.find(db, old.id)) and before.terms.topology == WORK:
         opening = replace(opening, terms=replace(opening.terms, topology=WORK))
+    reruns = MessageDetail.of(old.detail).reruns or (old.id if old.thread_id != thread_id else None)
     message = replace(opening.message, text=opening.message.text or old.text)
+    if reruns:
+        message.detail = MessageDetail(reruns=reruns)
     return replace(opening, message=message, enclosures=opening.enclosures or enclosures), branch_id
 
 

@@ -21,6 +21,8 @@ class Scope:
     until: float | None = None
     as_of: float | None = None
     """Leaves out the facts that had ended by then."""
+    stored_before: int | None = None
+    """Leaves out this item and all that was stored after it, whatever their dates."""
     kind: str | None = None
     head: int | None = None
     window_after: int = 0
@@ -40,6 +42,8 @@ class Scope:
             conditions.append(items.c.time >= datetime.fromtimestamp(self.since, UTC))
         if self.until is not None:
             conditions.append(items.c.time <= datetime.fromtimestamp(self.until, UTC))
+        if self.stored_before is not None:
+            conditions.append(items.c.id < self.stored_before)
         if self.kind and (listed := table_of_kind(self.kind)) is not None:
             # By ids, which spares a walk through all items.
             conditions.append(items.c.id.in_(select(listed.c.item_id)))
