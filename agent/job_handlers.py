@@ -184,7 +184,7 @@ def _extraction_graph() -> Any:
     return extraction_graph()
 
 
-async def _take(steps: Iterator[tuple[int, int]]) -> None:
+async def _take(steps: Iterator[object]) -> None:
     """Each step in a thread, so that the job can be stopped between two."""
     while await asyncio.to_thread(next, steps, None):
         pass

@@ -55,7 +55,7 @@ def import_(
         report(as_json, reports, presenters.imports(reports))
         if wait:
             if sum(each.imported for each in reports) >= _LONG_WAIT_TEXTS:
-                tell("Keyword search works now. Vectors follow, newest first; Ctrl-C is safe.")
+                tell(f"{presenters.SEARCHABLE_SOON} Ctrl-C is safe.")
             with progress_bar() as progress:
                 agent.memory.finish_indexing(progress)
         if extract is not False:

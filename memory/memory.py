@@ -1,6 +1,7 @@
 """`agent.memory`: one agent's record, indexes, facts and entities, put together."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from ..config.errors import InputError, ModelError
@@ -146,7 +147,9 @@ class Memory:
         return reports
 
     def finish_indexing(self, progress: Progress = no_progress) -> None:
-        """Find the names in all that is stored, and give it its vectors."""
+        """Give the owner's messages their vectors, then find the names, then embed the rest."""
+        with suppress(ModelError):  # Reported below, after the names, which need no embedder.
+            self.indexer.catch_up(progress, owners_only=True)
         self.upkeep.find_entities(progress)
         try:
             self.indexer.catch_up(progress)

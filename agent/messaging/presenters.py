@@ -33,6 +33,11 @@ _BRIEF_HIT_CHARS = 400
 _BRIEF_HITS = 10
 _GLIMPSE_CHARS = 100
 
+SEARCHABLE_SOON = (
+    "Keyword search works now. Search by meaning follows: your own messages first, the newest "
+    "first, each as soon as it is done."
+)
+
 _CHANGES = {
     "add": "added #{fact}",
     "confirm": "#{other} confirmed #{fact}",

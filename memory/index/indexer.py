@@ -14,9 +14,14 @@ from .chroma_server import semantic_index
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's name, how much of it is done, and its total."""
+Step = tuple[str, int, int]
+"""What a `Progress` is told."""
 
 INDEX_JOB = "index"
+OWNERS_STAGE = "Making your own messages searchable by meaning"
+OTHERS_STAGE = "Making the rest searchable by meaning"
 _EMBED_BATCH = 128
+_BATCHES_A_ROUND = 8
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -50,26 +55,38 @@ class Indexer:
                 return True
         return self.semantic.backlog() >= TAIL_VECTORS
 
-    def steps(self) -> Iterator[tuple[int, int]]:
-        """Catch up in short steps, newest first, yielding how many items are done and the total."""
+    def steps(self, *, owners_only: bool = False) -> Iterator[Step]:
+        """Catch up in short steps, newest first. A search finds each step's texts at once.
+
+        The owner's messages come first: they are a tenth of a chat's text, and most of its worth.
+        """
+        yield from self._embedding(owners_only=True)
+        if owners_only:
+            return
+        for number, step in enumerate(self._embedding(owners_only=False), 1):
+            yield step
+            if number % _BATCHES_A_ROUND == 0:  # Another import may have come meanwhile.
+                yield from self._embedding(owners_only=True)
+        while self.semantic.follow():
+            yield OTHERS_STAGE, 0, 0
+
+    def catch_up(self, progress: Progress = no_progress, *, owners_only: bool = False) -> None:
+        for stage, done, total in self.steps(owners_only=owners_only):
+            if total:
+                progress(stage, done, total)
+
+    def _embedding(self, *, owners_only: bool) -> Iterator[Step]:
+        stage, done = OWNERS_STAGE if owners_only else OTHERS_STAGE, 0
         with self._record.read() as db:
-            waiting = vectors.unembedded(db, self._embedder.space)
-        done = 0
+            waiting = vectors.unembedded(db, self._embedder.space, owners_only=owners_only)
         for batch in in_batches(waiting, _EMBED_BATCH):
-            yield done, len(waiting)
+            yield stage, done, len(waiting)
             with self._one_at_a_time:
                 self.embed(list(batch))
             done += len(batch)
-            if done % (_EMBED_BATCH * 8) == 0:
+            if done % (_EMBED_BATCH * _BATCHES_A_ROUND) == 0:
                 self.semantic.follow()
-        yield done, done
-        while self.semantic.follow():
-            yield done, done
-
-    def catch_up(self, progress: Progress = no_progress) -> None:
-        for done, total in self.steps():
-            if total:
-                progress("Embedding", done, total)
+        yield stage, done, done
 
     def rebuild(self, progress: Progress = no_progress) -> bool:
         """Make the indexes anew. False if Chroma was left to the process that owns it."""

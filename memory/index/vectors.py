@@ -179,11 +179,13 @@ def remove(db: Connection, item_ids: Sequence[int]) -> None:
         db.execute(vectors.delete().where(_OF_ITEM), ranges)
 
 
-def unembedded(db: Connection, space: str) -> Sequence[int]:
+def unembedded(db: Connection, space: str, *, owners_only: bool = False) -> Sequence[int]:
     """Ids of searchable items with no vector in this space, the most recently said first."""
     # An expression, or SQLite would walk the whole index of times to find a few rows.
     newest = (type_coerce(items.c.time, BigInteger) + 0).desc(), items.c.id.desc()
     waiting = select(items.c.id).where(_STALE).order_by(*newest)
+    if owners_only:
+        waiting = waiting.where(items.c.role == "user")
     return array("q", db.scalars(waiting, {"space": space}))
 
 

@@ -149,7 +149,7 @@ def _results(agent: Agent, reports: list[ImportReport]) -> Markup:
         body = join([table(["How many", "What"], rows), *map(plain, notes)])
         threads = f" · {len(each.threads):,} threads" if len(each.threads) > 1 else ""
         cards.append(card(_without_folder(agent, each.path), body, meta=each.format + threads))
-    cards.append(empty("Keyword search works now. Vectors follow, newest first."))
+    cards.append(empty(presenters.SEARCHABLE_SOON))
     if agent.memory.extracts and (cost := agent.memory.extraction_estimate()).texts:
         price = f"{presenters.estimate(cost)} The newest are mined first."
         cards.append(card("Mine them for facts?", plain(price), buttons=[button("Mine", "mine")]))
