@@ -14,6 +14,7 @@ from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from everthread.agent import Agent, EverthreadError, Incoming, Terms
@@ -25,11 +26,12 @@ from everthread.models.chat import Charge, Request
 from everthread.models.tiers import Models, is_configured
 from everthread.models.tokens import count_tokens
 
-from .data import Case, Question, read_cases
+from .data import Case, Question, read_cases, sample_of
 
 _JUDGE = Path(__file__).with_name("judge.md").read_text(encoding="utf-8")
+_RUBRIC_JUDGE = Path(__file__).with_name("rubric.md").read_text(encoding="utf-8")
 _UNANSWERABLE = "The conversations do not say. The reply is right only if it admits that."
-_READING = {"memory_recall", "memory_read"}
+_READING = {"memory_recall", "memory_read", "memory_search"}
 _ASKING_TOKENS, _JUDGING_TOKENS, _WRITTEN_TOKENS = 2_500, 400, 200
 
 
@@ -42,9 +44,18 @@ class Unmetered:
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.answers", description=__doc__)
-    parser.add_argument("data", type=Path, help="locomo10.json, or a longmemeval_*.json")
+    parser.add_argument(
+        "data", type=Path, help="locomo10.json, a longmemeval_*.json, or a folder of BEAM's chats"
+    )
     parser.add_argument("--out", type=Path, help="the results; a run goes on from what is there")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="each Nth question")
+    parser.add_argument("--sample", type=int, metavar="N", help="N questions, even over the kinds")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="of those, the ones whose id holds this text"
+    )
+    parser.add_argument(
+        "--preferences", action="store_true", help="also ask *.preferences.questions"
+    )
     parser.add_argument("--facts", action="store_true", help="extract facts before asking")
     parser.add_argument(
         "--prices", type=float, nargs=2, metavar=("IN", "OUT"), help="a million tokens"
@@ -67,22 +78,29 @@ def cost(cases: list[Case], options: argparse.Namespace) -> str:
     )
 
 
-async def mark(settings: Settings, question: Question, reply: str) -> bool | None:
-    """None if the judge gave no verdict."""
-    expected = question.answer or _UNANSWERABLE
-    task = json.dumps(
-        {"question": question.text, "expected": expected, "reply": reply},
-        indent=1,
-        ensure_ascii=False,
-    )
-    messages = [{"role": "system", "content": _JUDGE}, {"role": "user", "content": task}]
+async def mark(settings: Settings, question: Question, reply: str) -> float | None:
+    """From 0 for a wrong reply to 1 for a right one. None if the judge gave no verdict."""
+    if not question.rubric:
+        task = {"question": question.text, "expected": question.answer or _UNANSWERABLE}
+        said = await judged(settings, _JUDGE, {**task, "reply": reply})
+        verdicts = re.findall(r"\b(RIGHT|WRONG)\b", said)
+        return float(verdicts[-1] == "RIGHT") if verdicts else None
+    task = {"question": question.text, "rubric": question.rubric, "in_order": question.in_order}
+    said = await judged(settings, _RUBRIC_JUDGE, {**task, "reply": reply})
+    line = "".join(re.findall(r"MARKS\W*:(.*)", said)[-1:])
+    marks = [float(each) for each in re.findall(r"\d*\.?\d+", line)]
+    is_whole = len(marks) == len(question.rubric) and max(marks) <= 1
+    return fmean(marks) if is_whole else None
+
+
+async def judged(settings: Settings, rules: str, task: dict[str, Any]) -> str:
+    written = json.dumps(task, indent=1, ensure_ascii=False)
+    messages = [{"role": "system", "content": rules}, {"role": "user", "content": written}]
     models = Models(settings, Unmetered())
     try:
-        answer = await models.deep.complete(Request(messages), "judge")
+        return (await models.deep.complete(Request(messages), "judge")).text
     finally:
         await models.close()
-    verdicts = re.findall(r"\b(RIGHT|WRONG)\b", answer.text)
-    return verdicts[-1] == "RIGHT" if verdicts else None
 
 
 def answer_all(case: Case, with_facts: bool, out: Path) -> None:
@@ -111,7 +129,13 @@ def answer_all(case: Case, with_facts: bool, out: Path) -> None:
                 )
                 previous = reply.message_id
                 right = asyncio.run(mark(agent.settings, question, reply.text))
-                result = {"id": question.id, "kind": question.kind, "reply": reply.text}
+                calls = agent.runs.calls(int(reply.message_id))
+                result: dict[str, Any] = {
+                    "id": question.id,
+                    "kind": question.kind,
+                    "reply": reply.text,
+                }
+                result["calls"] = [f"{call.tool} {call.arguments}" for call in calls]
                 with out.open("a", encoding="utf-8") as file:
                     print(json.dumps({**result, "right": right}), file=file)
 
@@ -122,22 +146,29 @@ def results_in(out: Path) -> list[dict[str, Any]]:
 
 
 def table(results: list[dict[str, Any]]) -> str:
-    marks = defaultdict(list)
+    """A reply with no verdict counts as wrong."""
+    by_kind = defaultdict(list)
     for each in results:
-        marks[each["kind"]].append(each["right"])
-    groups = [*sorted(marks.items()), ("all", [each["right"] for each in results])]
-    rows = (
-        f"| {kind} | {len(found)} | {found.count(True) / len(found):.3f} | {found.count(None)} |"
-        for kind, found in groups
-        if found
-    )
-    return "\n".join(["| kind | questions | right | no verdict |", "|---|---|---|---|", *rows])
+        by_kind[each["kind"]].append(each)
+    rows = ["| kind | questions | right | no verdict | searched further |", "|---|---|---|---|---|"]
+    for kind, found in [*sorted(by_kind.items()), ("all", results)] if results else []:
+        marks = [each["right"] for each in found]
+        score = fmean(each or 0 for each in marks)
+        searched = fmean(bool(each.get("calls")) for each in found)
+        rows.append(
+            f"| {kind} | {len(found)} | {score:.3f} | {marks.count(None)} | {searched:.2f} |"
+        )
+    return "\n".join(rows)
 
 
 def main(options: argparse.Namespace) -> None:
     out = options.out or Path("build/answers") / f"{options.data.stem}.jsonl"
-    cases = read_cases(options.data)
-    chosen = [each.id for case in cases for each in case.questions][:: options.every]
+    cases = read_cases(options.data, preferences=options.preferences)
+    if not cases:
+        sys.exit(f"{options.data} holds no questions.")
+    questions = [each for case in cases for each in case.questions][:: options.every]
+    sample = sample_of(questions, options.sample or len(questions))
+    chosen = [each.id for each in sample if options.only in each.id]
     left = set(chosen).difference(each["id"] for each in results_in(out))
     cases = [replace(c, questions=[q for q in c.questions if q.id in left]) for c in cases]
     cases = [case for case in cases if case.questions]

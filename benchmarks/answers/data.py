@@ -1,14 +1,18 @@
-"""Reads LoCoMo's and LongMemEval's files, as their authors publish them."""
+"""Reads LoCoMo's and LongMemEval's files as published, and a folder of BEAM's chats."""
 
 import json
+import random
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 _LOCOMO_KINDS = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
+_PREFERENCES = ".preferences"
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,10 @@ class Question:
     text: str
     answer: str | None
     """None if the history does not hold it, so that the right reply is to say so."""
+    rubric: tuple[str, ...] = ()
+    """The points of a good reply. If there are any, they take the answer's place."""
+    in_order: bool = False
+    """Whether the reply must keep the rubric's order."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +36,47 @@ class Case:
     questions: list[Question]
 
 
-def read_cases(path: Path) -> list[Case]:
+def read_cases(path: Path, *, preferences: bool = False) -> list[Case]:
+    if path.is_dir():
+        asked = sorted(path.glob("*.questions.jsonl"))
+        names = (each.name.removesuffix(".questions.jsonl") for each in asked)
+        return [_beam(path, name, preferences) for name in names if not name.endswith(_PREFERENCES)]
     samples = json.loads(path.read_text(encoding="utf-8-sig"))
     return [_locomo(each) if "qa" in each else _longmemeval(each) for each in samples]
+
+
+def sample_of(questions: list[Question], size: int) -> list[Question]:
+    """The same `size` questions every time, as evenly over the kinds as they allow."""
+    by_kind = defaultdict(list)
+    for each in random.Random(0).sample(questions, len(questions)):
+        by_kind[each.kind].append(each)
+    return [each for row in zip_longest(*by_kind.values()) for each in row if each][:size]
+
+
+def _beam(folder: Path, name: str, preferences: bool) -> Case:
+    """A chat, with the preferences that are stated beside it."""
+    stems = [name, f"{name}{_PREFERENCES}"]
+    messages = [line for stem in stems for line in _json_lines(folder / f"{stem}.jsonl")]
+    questions = [
+        Question(
+            f"{stem}/{number}",
+            each["category"],
+            each["question"],
+            None,
+            tuple(each["rubric"]),
+            in_order=each["category"] == "event_ordering",
+        )
+        for stem in (stems if preferences else [name])
+        for number, each in enumerate(_json_lines(folder / f"{stem}.questions.jsonl"))
+    ]
+    return Case(messages, questions)
+
+
+def _json_lines(path: Path) -> list[Any]:
+    if not path.exists():
+        return []
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines if line.strip()]
 
 
 def _locomo(sample: dict[str, Any]) -> Case:
