@@ -1,6 +1,7 @@
 """`Agent`: the one door to Everthread."""
 
 from ..config.errors import EverthreadError, Stopped, Veto
+from ..features.commitments.store import Commitment
 from ..features.feature import Confirmation
 from ..memory.entities.labels import Entity
 from ..memory.erasure.plans import Preview, PreviewChanged
@@ -47,6 +48,7 @@ __all__ = [
     "Approval",
     "ApprovalNeeded",
     "Attachment",
+    "Commitment",
     "Confirmation",
     "ConfirmationNeeded",
     "DateOrderNeeded",

@@ -10,6 +10,7 @@ from typing import Self
 from ..config.errors import InputError
 from ..config.loading import load_settings
 from ..config.paths import Home, StrPath
+from ..features.commitments.feature import Commitments
 from ..features.consolidation.feature import Consolidation
 from ..features.export.backups import BackupStore
 from ..features.export.feature import Backups
@@ -71,6 +72,7 @@ class Agent:
         self.transfer, self.backups = of_type(Transfer), of_type(Backups)
         self.background, self.inspection = of_type(Background), of_type(Inspection)
         self.integrations = of_type(Integrations)
+        self.commitments = of_type(Commitments).book
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)
         self.schedules.run_due_in_forks = self.forks.run_due

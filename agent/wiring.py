@@ -16,6 +16,7 @@ from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, installed
 from ..config.privacy import disable_telemetry
 from ..config.settings import Settings
+from ..features.commitments.feature import Commitments
 from ..features.consolidation.feature import Consolidation
 from ..features.export.archive.restoring import find_export
 from ..features.export.feature import Backups
@@ -63,6 +64,7 @@ FEATURES: dict[str, type[Feature]] = {
     "channels": Channels,
     "shelf": Shelf,
     "night": Consolidation,
+    "commitments": Commitments,
     "events": LifeEvents,
     "transfer": Transfer,
     "background": Background,

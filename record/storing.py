@@ -119,6 +119,18 @@ def rewrite(db: Connection, item: Item, text: str) -> None:
     mark_changed(db)
 
 
+def set_searched(db: Connection, item: Item, *, searched: bool) -> None:
+    """Let recall find an item that has its text, or no longer."""
+    own = items.c.id == item.id
+    if searched == (db.scalar(select(items.c.space).where(own)) is not None):
+        return
+    for projection in projections_of(db):
+        change = projection.index if searched else projection.unindex
+        change(db, [(item.id, item.text or "")])
+    db.execute(items.update().where(own).values(space="" if searched else None))
+    mark_changed(db)
+
+
 def _row(item_id: int, draft: Draft) -> dict[str, Any]:
     text = storable(draft.text)
     return {

@@ -88,7 +88,13 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
     log = _log_section(state, services, window)
     write_rounds = write_work if kind == WORK else write_chat
     written = write_rounds(rounds, toolset, limits, budgets.tool_results)
-    context, images = _context(state, services, run, toolset, written.folded)
+    more = [each.if_tainted for each in parts if each.if_tainted]
+    # Judged before any tool call, so that the context stands still through the turn.
+    if more and not is_tainted(state, services, run, [], parts, tools.values()):
+        more = []
+    context, images = _context(
+        state, services, run, toolset, "\n".join([*more, written.folded]).strip()
+    )
     last = [("message", newest.text), ("context", f"\n\n{context}")]
     tier = services.tier(state)
     if tier.is_local or (not tools and tier.models[0].context_tokens <= _SMALL_MODEL_CONTEXT):

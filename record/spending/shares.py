@@ -26,7 +26,7 @@ TITLES: dict[Share, str] = {
 }
 
 _PURPOSES: dict[Share, tuple[str, ...]] = {
-    "talk": ("extract", "observe", "reflect", "consolidate"),
+    "talk": ("extract", "commitments", "observe", "reflect", "consolidate"),
     "upkeep": ("judge", "portraits", "slice", "episode", "propose_skill", "think", "client"),
     "backlog": ("backlog",),
     "jobs": ("job",),

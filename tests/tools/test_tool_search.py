@@ -65,7 +65,10 @@ def test_a_found_tool_runs_under_its_own_name_and_the_list_never_changes(agent, 
     model.will(search, run("dim_lamp", room="hall", percent="5"), "Dimmed.")
     events = list(agent.stream(attended("Dim the hall")))
     assert json.loads(results(events)[0].splitlines()[0])["parameters"] == DIMMER
-    assert "finds more tools, for: the owner's own tools" in model.prompt
+    assert (
+        "the owner's own tools"
+        in model.prompt.partition("finds more tools, for: ")[2].split("\n")[0]
+    )
 
     (asked,) = agent.approvals.pending()
     assert (asked.tool, asked.arguments) == ("dim_lamp", '{"room": "hall", "percent": 5}')
