@@ -7,6 +7,7 @@ from ..config.errors import EverthreadError, InputError
 from ..config.health import Check
 from ..config.paths import Home
 from ..config.settings import Settings
+from ..features.commitments.feature import COMMITMENTS_JOB
 from ..features.feature import Confirmation, Feature, FeatureContext, Periodic
 from ..features.shelf.topics.slicer import SLICE_JOB
 from ..memory import status
@@ -34,6 +35,7 @@ _JOB_OF_READER = {
     OBSERVE_JOB: REBUILD_JOB,
     PORTRAITS_JOB: PORTRAITS_JOB,
     NIGHT_JOB: NIGHT_JOB,
+    COMMITMENTS_JOB: COMMITMENTS_JOB,
 }
 
 

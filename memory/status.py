@@ -29,6 +29,7 @@ _WORK = {
     "reflect": "condensing the log",
     "slice": "finding topics",
     "episode": "drafting episodes",
+    "commitments": "following commitments",
     "portraits": "writing portraits",
     "judge": "matching names",
     "consolidate": "consolidation",

@@ -1,5 +1,6 @@
 """Stores the ends of a turn, the message and the reply, and what the agent says unasked."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -21,6 +22,13 @@ from .storing import Draft, set_detail, store
 from .withdrawal import erasures_so_far
 
 WITHHELD = "[This reply was not kept: something was erased while it was being written.]"
+NEEDS_APPROVAL = "I need your approval to run {}."
+GOES_ON_LATER = "I will go on at {}."
+
+_WAITING_NOTES = {
+    NEEDS_APPROVAL: (r"`[\w.-]+`(?:, `[\w.-]+`)*", "asked the owner to approve {}"),
+    GOES_ON_LATER: (r"\d\d:\d\d", "told the owner that the turn goes on at {}"),
+}
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,20 @@ def from_agent(
         detail=MessageDetail(channel=channel, files=files),
         tainted=tainted,
     )
+
+
+def split_waiting_notice(reply: str) -> tuple[str, str]:
+    """The model's own words in a reply, and a note in place of what a parked turn adds to them.
+
+    Shown that notice as its own words, a model writes it instead of calling the tool.
+    """
+    for notice, (pattern, note) in _WAITING_NOTES.items():
+        opening = notice.partition("{}")[0]
+        before, found, rest = reply.rpartition(opening)
+        if found and (filled := re.fullmatch(rf"({pattern})\.(\n\nIn doubt: .*)?", rest, re.S)):
+            own_words = before.rstrip() + (filled[2] or "")
+            return own_words.strip(), f"[The system {note.format(filled[1])}.]"
+    return reply, ""
 
 
 def checked_message(text: str) -> str:

@@ -127,11 +127,12 @@ class TurnLifecycle:
             ledger.update(db, run.id, wake=wake, status="waiting")
             erasures = erasures_so_far(db)
         if asked:
-            text = f"I need your approval to run {', '.join(f'`{each.tool}`' for each in asked)}."
+            text = turns.NEEDS_APPROVAL.format(", ".join(f"`{each.tool}`" for each in asked))
         elif run.is_task or (run.terms.driver == "job" and self._memory.budget.holds_up(run)):
             return False
         else:
-            text = f"I will go on at {datetime.fromtimestamp(wake, self._memory.zone):%H:%M}."
+            then = datetime.fromtimestamp(wake, self._memory.zone)
+            text = turns.GOES_ON_LATER.format(f"{then:%H:%M}")
         current: TurnState = {**state, "erasures": erasures}
         reply = services.reply(current, unsaid(state, run, rounds) + text, "waiting", tainted=False)
         state["head"] = reply.get("head", run.id)

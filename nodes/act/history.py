@@ -13,6 +13,7 @@ from ...models.chat import Wire
 from ...models.tokens import head_within
 from ...record.details import MessageDetail
 from ...record.items import Item, any_untrusted
+from ...record.turns import split_waiting_notice
 from ...tools.builtin.memory import how_to_read_on
 
 _CACHED_MESSAGES = 20_000
@@ -81,6 +82,10 @@ class History:
     def _write(self, item: Item, tokens: int) -> Written:
         text, detail = excerpt(item, tokens), MessageDetail.of(item.detail)
         if item.role == "assistant":
+            own_words, note = split_waiting_notice(text)
+            if note:
+                said = [{"role": "assistant", "content": own_words}] if own_words else []
+                return Written([*said, {"role": "user", "content": note}], own_words + note)
             # Calls and their results belong to the reply, so no window's edge can part them.
             fit = item.tokens + detail.tool_tokens <= tokens
             rounds = detail.rounds if fit else []

@@ -46,6 +46,17 @@ def test_the_owner_talks_on_while_a_call_waits_and_then_it_continues(agent, mode
     assert len(agent.threads.trace(at=str(approval.run_id)).requests) == 2
 
 
+def test_later_prompts_show_a_request_for_approval_as_the_systems_note(agent, model, sent):
+    model.will(Say("One moment.", calls=[("send_mail", {"to": "bo"})]))
+    reply = agent.ask(attended("Mail Bo"))
+    agent.ask("Weather?")
+    *_, said, asked = model.asked()[-1]["messages"]
+
+    assert reply.text == "One moment.\n\nI need your approval to run `send_mail`."
+    assert said == {"role": "assistant", "content": "One moment."}
+    assert asked["content"].startswith("[The system asked the owner to approve `send_mail`.]")
+
+
 def test_two_calls_in_a_round_each_get_their_own(agent, model, sent):
     model.will(TWO_MAILS, "One went.")
     first, second = agent.ask(attended("Mail both")).approvals
