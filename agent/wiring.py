@@ -25,6 +25,7 @@ from ..features.export.transfer import Transfer
 from ..features.feature import Feature, FeatureContext
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
+from ..features.pins import tables  # noqa: F401
 from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
 from ..features.self_modify.feature import SelfModification

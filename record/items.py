@@ -29,6 +29,7 @@ BuiltInKind = Literal[
     "guide",
     "schedule",
     "proposal",
+    "pin",
 ]
 FeatureKind = NewType("FeatureKind", str)
 """A kind that a feature declares itself, as `RECIPE = FeatureKind("recipe")`.

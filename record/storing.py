@@ -17,7 +17,7 @@ from .withdrawal import mark_changed
 
 _NEVER_SEARCHED: tuple[Kind, ...] = (
     *("profile", "note", "proposal", "personality", "schedule"),
-    *("tool_call", "tool_result", "enclosure", "guide"),
+    *("tool_call", "tool_result", "enclosure", "guide", "pin"),
 )
 LAST_ID = select(func.coalesce(func.max(items.c.id), 0))
 

@@ -1,0 +1,1 @@
+"""What is always at hand: health, who the owner is, and standing instructions."""
