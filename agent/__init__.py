@@ -1,12 +1,14 @@
 """`Agent`: the one door to Everthread."""
 
 from ..config.errors import EverthreadError, Stopped, Veto
+from ..config.past import Filter
 from ..features.commitments.store import Commitment
 from ..features.feature import Confirmation
 from ..memory.entities.labels import Entity
 from ..memory.erasure.plans import Preview, PreviewChanged
 from ..memory.importers.report import ImportReport
 from ..memory.importers.times import DateOrderNeeded
+from ..memory.past.pages import PastPage
 from ..memory.personalities import COMMON
 from ..memory.search.hits import Hit
 from ..nodes import events
@@ -57,6 +59,7 @@ __all__ = [
     "Event",
     "EverthreadError",
     "Failed",
+    "Filter",
     "Finished",
     "Hit",
     "HookCall",
@@ -68,6 +71,7 @@ __all__ = [
     "Message",
     "Notice",
     "OldBranch",
+    "PastPage",
     "Preview",
     "PreviewChanged",
     "Quoted",

@@ -51,6 +51,7 @@ for name in (
     "setup",
     "talk",
     "memory",
+    "past",
     "imports",
     "forget",
     "threads",

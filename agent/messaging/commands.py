@@ -4,9 +4,10 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...config.errors import InputError
+from ...config.past import PAGE_HITS, Filter, queries_in
 from ...memory.erasure.plans import Preview
 from ...record.incoming import Incoming
 from ...record.old_branches import ConfirmationNeeded
@@ -19,6 +20,10 @@ _LISTED = 20
 _BRIEF_THREADS = 30
 _BRIEF_CHARS = 400
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_OPTION = re.compile(
+    r'(?<!\S)(mode|since|until|speaker|about|thread|kind|offset):(?:["“]([^"”]*)["”]|(\S+))'
+)
+_BRIEF_PAGE = 10
 _ALIASES = {"start": "help", "personalities": "personality"}
 
 
@@ -207,6 +212,34 @@ def _recall(chat: CommandChat, query: str) -> str:
     return presenters.hits(chat.agent.memory.recall(query), brief=chat.brief)
 
 
+def _search(chat: CommandChat, argument: str) -> str:
+    words, options, paging = _past_options(chat, argument)
+    mode = options.pop("mode", "best")
+    page = chat.agent.memory.past.search(queries_in(words), Filter(**options), mode, **paging)
+    return presenters.past(page, "offset:", brief=chat.brief)
+
+
+def _read(chat: CommandChat, argument: str) -> str:
+    what, options, paging = _past_options(chat, argument)
+    if options:
+        raise InputError(f"/read takes no {min(options)}. /search does.")
+    return presenters.past(chat.agent.memory.past.read(what, **paging), "offset:", brief=chat.brief)
+
+
+def _outline(chat: CommandChat, argument: str) -> str:
+    return _search(chat, f"mode:outline {argument}")
+
+
+def _past_options(chat: CommandChat, argument: str) -> tuple[str, dict[str, Any], dict[str, int]]:
+    """The words of a line, its options such as since:2026-03, and the page that it asks for."""
+    options = {name: quoted or plain for name, quoted, plain in _OPTION.findall(argument)}
+    offset = options.pop("offset", "0")
+    if not re.fullmatch("[0-9]{1,9}", offset):
+        raise InputError("Write the offset as a number, like offset:30.")
+    paging = {"offset": int(offset), "limit": _BRIEF_PAGE if chat.brief else PAGE_HITS}
+    return _OPTION.sub("", argument).strip(), options, paging
+
+
 def _why(chat: CommandChat, memory_id: str) -> str:
     if not memory_id:
         recent = chat.agent.threads.history(chat.thread, _LISTED)
@@ -284,6 +317,9 @@ COMMANDS = {
     "branches": SlashCommand("[NUMBER]", "what retries set aside, or read one", _branches),
     "restore": SlashCommand("NUMBER", "bring one of those back", _restore),
     "recall": SlashCommand("QUERY", "search memory", _recall),
+    "search": SlashCommand("WORDS", "search or list, as in: mode:all since:2026 boiler", _search),
+    "read": SlashCommand("DAY, THREAD or #ID", "read it, or around it", _read),
+    "outline": SlashCommand("SUBJECT", "trace it over time", _outline),
     "why": SlashCommand("[ID]", "what went into the last reply, or into a memory", _why),
     "remember": SlashCommand("TEXT", "store a fact", _remember),
     "forget": SlashCommand("TEXT or #ID", "erase it everywhere, after a preview", _forget),

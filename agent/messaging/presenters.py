@@ -13,6 +13,7 @@ from ...memory.explaining import Explanation
 from ...memory.facts.backlog import Estimate
 from ...memory.facts.facts import Revision
 from ...memory.importers.report import ImportReport
+from ...memory.past.pages import PastPage
 from ...memory.personalities import Personality
 from ...memory.search.hits import Hit
 from ...record.incoming import Submission
@@ -65,6 +66,16 @@ def hits(found: Sequence[Hit], *, explain: bool = False, brief: bool = False) ->
     if len(shown) < len(found):
         parts.append(f"…and {len(found) - len(shown)} more")
     return "\n\n".join(parts) or "Nothing relevant is remembered."
+
+
+def past(page: PastPage, offset_option: str, *, brief: bool = False) -> str:
+    """A page of the past. `offset_option` is what is typed before the next page's offset."""
+    parts = [page.summary]
+    for heading, found in page.sections():
+        parts += [heading, *(_hit(each, brief=brief) for each in found)]
+    if page.next_offset:
+        parts.append(f"For more, add {offset_option}{page.next_offset}")
+    return "\n\n".join(filter(None, parts))
 
 
 def hit_author(hit: Hit) -> str:

@@ -11,9 +11,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from ...agent import Agent, EverthreadError, Hit
+from ...agent import Agent, EverthreadError, Filter, Hit, PastPage
 from ...config.errors import one_line
 from ...config.limits import storable
+from ...config.past import AROUND, PAGE_HITS, SEARCH_HELP, PastKind, PastMode
 from ...features.shelf.entries import SHARED
 
 MOST_HITS = 50
@@ -34,6 +35,8 @@ def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
         "everthread", instructions=_INSTRUCTIONS, log_level=None, subscriptions=False
     )
     tools = _Tools(agent)
+    for tool in (tools.search, tools.read_around):
+        server.add_tool(_with_error_messages(tool), annotations=_READS)
     for tool in (tools.recall, tools.why, tools.shelf_index, tools.shelf_search, tools.shelf_read):
         server.add_tool(_with_error_messages(tool), annotations=_READS)
     if allow_writes or agent.settings.mcp.allow_writes:
@@ -66,6 +69,30 @@ class _Tools:
             as_of=self._moment(as_of, time.max),
         )
         return {"memories": _summaries(hits)}
+
+    def search(
+        self,
+        queries: list[str] | str = "",
+        mode: PastMode = "best",
+        since: str = "",
+        until: str = "",
+        speaker: str = "",
+        about: str = "",
+        thread: str = "",
+        kind: PastKind | None = None,
+        offset: int = 0,
+        limit: Annotated[int, Field(ge=1, le=MOST_HITS)] = PAGE_HITS,
+    ) -> Fields:
+        where = Filter(
+            since=since, until=until, speaker=speaker, about=about, thread=thread, kind=kind
+        )
+        return _page(self._memory.past.search(queries, where, mode, offset=offset, limit=limit))
+
+    search.__doc__ = SEARCH_HELP
+
+    def read_around(self, id: str | int, count: int = AROUND) -> Fields:
+        """The messages before and after one, or around the one that a fact was drawn from."""
+        return _page(self._memory.past.around(id, count))
 
     def why(self, id: str | int, offset: Annotated[int, Field(ge=0)] = 0) -> Fields:
         """A memory in full, with what it was drawn from and how it has changed.
@@ -119,6 +146,12 @@ class _Tools:
 
 def _summaries(hits: list[Hit]) -> list[Fields]:
     return [{**hit.metadata(), "text": hit.matching_part(HIT_CHARS)} for hit in hits[:MOST_HITS]]
+
+
+def _page(page: PastPage) -> Fields:
+    fields = {name: value for name, value in vars(page).items() if name != "hits"}
+    periods = [vars(each) for each in page.periods]
+    return {**fields, "periods": periods, "memories": _summaries(page.hits)}
 
 
 def _client_name(context: Context) -> str:

@@ -18,6 +18,11 @@ def why(agent: CurrentAgent, id: str) -> HTMLResponse:
     return fragment("why", why=agent.memory.why(id))
 
 
+@router.get("/around")
+def around(agent: CurrentAgent, id: str) -> HTMLResponse:
+    return fragment("hits", hits=agent.memory.past.around(id).hits, nothing="")
+
+
 @router.get("/recalled")
 def recalled(agent: CurrentAgent, id: str) -> HTMLResponse:
     hits = agent.memory.why(id).recalled if agent.inspection.items([id]) else []

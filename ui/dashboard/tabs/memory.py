@@ -12,6 +12,7 @@ from ....config.errors import InputError
 from ....config.wording import counted
 from ..markup import Markup, button, card, code, empty, join, plain, render, table
 from ..page import TabPage
+from ..past_view import build_past
 
 TITLE, ORDER = "Memory", 20
 
@@ -26,6 +27,8 @@ def build(page: TabPage) -> None:
     with gr.Tabs():
         with gr.Tab("Facts"):
             _build_facts(page)
+        with gr.Tab("Past"):
+            build_past(page)
         with gr.Tab("Entities"):
             _build_entities(page)
         with gr.Tab("Observations"):
