@@ -1,4 +1,4 @@
-"""The revisions of facts, and the entities' portraits."""
+"""The revisions of facts, the refused ones, and the entities' portraits."""
 
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, Table, Text
 
@@ -25,6 +25,14 @@ revisions = Table(
     Index("revisions_by_run", "run_id"),
     Index("revisions_by_fact", "fact_id"),
     Index("revisions_by_other", "other_id"),
+    info=EXPORTED,
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("item_id", ForeignKey("items.id"), primary_key=True),
+    Column("is_doubt", Boolean, nullable=False),
     info=EXPORTED,
 )
 
