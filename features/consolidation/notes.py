@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, select
 
 from ...memory.batches.skipping import WITHHELD, fit_to_show
-from ...memory.facts.claims import is_supported
+from ...memory.facts.claims import is_quoted
 from ...memory.memory import Memory
 from ...memory.quoting import quote, stamp
 from ...memory.search.scope import Scope
@@ -108,8 +108,8 @@ def latest(db: Connection, limit: int) -> list[Note]:
 
 
 def _certainty(move: Move, basis: Item | None) -> Certainty:
-    """An observation if the owner's own words bear it out, and otherwise a guess."""
-    shown = basis and basis.origin == "owner" and is_supported(move.note, move.quote, basis)
+    """An observation if the model says so and quotes the owner, and otherwise a guess."""
+    shown = basis and basis.origin == "owner" and is_quoted(move.quote, basis.text)
     return "observation" if shown and move.kind == "observation" else "guess"
 
 

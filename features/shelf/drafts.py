@@ -65,8 +65,6 @@ async def _write(shelves: Shelves, model: BackgroundModel, shelf: str, batch: Ba
         entry = await asyncio.to_thread(shelves.checked, dated, shelf)
     except InputError as error:
         raise InvalidOutput(f"The model's episode was not kept: {error}.") from None
-    if not _drawn_on(messages, f"{entry.title} {entry.digest}"):
-        raise InvalidOutput("The model's episode is not about the messages.")
     return entry
 
 

@@ -22,7 +22,6 @@ from ..batches import samples
 from ..batches.reader import Batch, Reader
 from ..batches.skipping import is_aside
 from ..entities import labels, links
-from ..index.terms import subject_terms
 from ..quoting import as_one_line, author, stamp
 from .tables import portraits
 
@@ -108,8 +107,7 @@ def _supported(sentences: list[Sentence | None], shown: list[Item]) -> list[tupl
     kept = []
     for sentence in filter(None, sentences[:_MOST_SENTENCES]):
         cited = [fact for number, fact in enumerate(shown, 1) if number in sentence.facts]
-        terms = set(subject_terms(" ".join(fact.text or "" for fact in cited)))
-        if not terms.isdisjoint(subject_terms(sentence.text)):
+        if cited and sentence.text.strip():
             kept.append((sentence.text.strip(), cited))
     if not kept:
         raise InvalidOutput("No sentence of the portrait rests on a fact.")
@@ -126,7 +124,7 @@ def _store(
     draft = Draft(
         "entity",
         f"{subject.name}: {body}",
-        least_trusted(fact.origin for fact in cited.values()),
+        least_trusted(fact.origin for fact in shown),
         detail=PortraitDetail(entity=f"e{subject.entity_id}"),
         derived_from=list(cited),
         tainted=any_untrusted(shown) or not is_named,

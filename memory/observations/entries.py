@@ -8,7 +8,6 @@ from datetime import date
 
 from ...config.errors import InvalidOutput
 from ...models.chat import Answer
-from ..index.terms import subject_terms
 
 _ENTRY = re.compile(
     r"\W{0,8}(?P<priority>high|medium|low)[*_\] ]*\|(?P<cites>[^|]*)\|"
@@ -51,10 +50,6 @@ def read_entries(answer: Answer, shown: Sequence[str], instructions: str) -> lis
     counts = Counter(line.casefold() for entry in entries for line in entry.lines)
     if len(counts) * 2 <= counts.total() > 2:
         raise InvalidOutput("The answer repeats itself.")
-    # A lone low entry is how a stretch of small talk is logged, and it need share no word with it.
-    claims = [entry for entry in entries if entry.priority != "low" or len(entries) > 1]
-    if sum(_is_grounded(entry, shown) for entry in claims) * 2 < len(claims):
-        raise InvalidOutput("Most entries share no word with what they cite.")
     return list({(entry.text, *entry.cites): entry for entry in entries}.values())
 
 
@@ -81,8 +76,3 @@ def _valid_date(text: str) -> str | None:
         return text if _DATE.fullmatch(text) and date.fromisoformat(f"{text}-01-01"[:10]) else None
     except ValueError:
         return None
-
-
-def _is_grounded(entry: Entry, shown: Sequence[str]) -> bool:
-    cited = subject_terms(" ".join(shown[index] for index in entry.cites))
-    return not set(cited).isdisjoint(subject_terms(entry.text))

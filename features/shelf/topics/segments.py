@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ....config.errors import InvalidOutput
 from ....memory.background_model import BackgroundModel, numbered
-from ....memory.index.terms import subject_terms, terms_of
+from ....memory.index.terms import terms_of
 from ....memory.quoting import as_one_line, author, stamp
 from ....models.structured import read_list
 from ....models.tokens import head_within
@@ -60,28 +60,32 @@ async def cut(
     if open_topic:
         task = f"The open topic, just before these messages: {as_one_line(open_topic)}\n\n{task}"
     topics = read_list(await model.instruct(_PROMPT, task), "topics", Topic)
-    return place([each for each in topics if each], messages, open_topic or "")
+    found, said = [each for each in topics if each], _said(messages)
+    if all(each.quote and not (each.continues or _places(each, said)) for each in found):
+        raise InvalidOutput("No topic starts with words that are in the messages.")
+    return place(found, messages)
 
 
-def place(
-    topics: Sequence[Topic], messages: Sequence[Item], before: str = ""
-) -> list[TopicSegment]:
+def place(topics: Sequence[Topic], messages: Sequence[Item]) -> list[TopicSegment]:
     """Give every message to exactly one segment, in order, whatever numbers the model gave."""
-    said = [f" {' '.join(terms_of((each.text or '')[:_READ_CHARS]))} " for each in messages]
-    known = {*" ".join(said).split(), *terms_of(before)}
+    said = _said(messages)
     starts: dict[int, Topic] = {}
     at = 0
     for topic in topics:
-        if not topic.title.strip() or known.isdisjoint(subject_terms(topic.summary)):
+        if not (topic.title.strip() and topic.summary.strip()):
             continue
         # A topic whose start cannot be found joins the one before it.
         at = next(iter(_places(topic, said)), at)
         starts[at] = _joined(starts[at], topic) if at in starts else topic
     if not starts:
-        raise InvalidOutput("No topic is about the messages.")
+        raise InvalidOutput("No topic has a title and a summary.")
     places = sorted(starts)
     bounds = zip(places, [0, *places[1:]], [*places[1:], len(messages)], strict=True)
     return [TopicSegment(_trimmed(starts[at]), messages[start:stop]) for at, start, stop in bounds]
+
+
+def _said(messages: Sequence[Item]) -> list[str]:
+    return [f" {' '.join(terms_of((each.text or '')[:_READ_CHARS]))} " for each in messages]
 
 
 def _places(topic: Topic, said: list[str]) -> list[int]:

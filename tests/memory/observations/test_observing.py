@@ -72,10 +72,9 @@ def test_an_entry_has_its_time_priority_date_details_and_sources(agent, model, c
         lambda request: content_of(request["messages"][0]),
         "high | 1 | - | About this and so on\n" * 30,
         "high | 99 | - | About a message that was never shown",
-        "high | 1 | - | Invented zebra story",
         Say("high | 1 | - | About half a", finish="length"),
     ],
-    ids=["nothing", "error", "prose", "instructions", "loop", "source", "invention", "cut"],
+    ids=["nothing", "error", "prose", "instructions", "loop", "source", "cut"],
 )
 def test_a_failed_observer_loses_no_message(agent, model, bad):
     good, model.default["observe"] = model.default["observe"], bad
@@ -87,6 +86,12 @@ def test_a_failed_observer_loses_no_message(agent, model, bad):
     agent.work()
     assert said[0] in agent.memory.observations()[0].item.text
     assert observe_jobs(agent) == []
+
+
+def test_an_entry_need_share_no_word_with_what_it_cites(agent, model):
+    model.default["observe"] = "high | 1 | - | Владелец стал отцом"
+    talk(agent, 3)
+    assert agent.memory.observations()[0].item.text == "Владелец стал отцом"
 
 
 def test_no_turn_waits_for_the_observer_and_the_window_moves_in_big_steps(model, open_agent):
