@@ -67,6 +67,25 @@ def remove(agent: CurrentAgent, line_id: IdArgument) -> Report:
     return line, f"Removed #{line.id}  {line}"
 
 
+@profile.command()
+def edit(
+    agent: CurrentAgent,
+    line_id: IdArgument,
+    text: Annotated[str, typer.Argument(help="The whole line, with ; between its clauses.")],
+    heading: Annotated[str | None, typer.Option(help="One to three words.")] = None,
+) -> Report:
+    """Reword a line. A new clause becomes a fact on your own word."""
+    line = agent.night.profile.edit(line_id, text, heading)
+    return line, f"#{line.id}  {line}"
+
+
+@profile.command()
+def restore(agent: CurrentAgent, line_id: IdArgument) -> Report:
+    """Take back the removal or the edit of a line."""
+    line = agent.night.profile.restore(line_id)
+    return line, f"#{line.id}  {line}"
+
+
 @night.command()
 def log(agent: CurrentAgent, limit: Limit = 5) -> Report:
     """The latest runs, with every proposal and what became of it."""

@@ -1,6 +1,6 @@
 """A feature adds one ability to an agent: its tools, jobs, prompt section and share of erasure."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -117,6 +117,10 @@ class Feature:
     def prompt(self) -> Section:
         """A section of a private turn's prefix, with its origin. It should change seldom."""
         return Section()
+
+    def facts_in_prompt(self) -> Collection[int]:
+        """The ids of the facts that this section shows, so that no other repeats them."""
+        return ()
 
     def after_turn(self, run: Run) -> None:
         """Follow up on a turn that has its reply. Slow work belongs in a job."""

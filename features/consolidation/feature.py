@@ -1,16 +1,20 @@
 """The profile, consolidation, and what the agent does while the owner is away."""
 
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from ...config.errors import InputError, SettingsError
+from ...config.limits import storable
 from ...memory.background_model import has_background_model
 from ...memory.erasure.erasing import Intent
 from ...memory.facts import history, policy
 from ...memory.facts.backlog import NIGHT_JOB
+from ...memory.facts.facts import revert, wording_of
+from ...memory.facts.tables import revisions
 from ...memory.memory import Memory
 from ...record.items import parse_id
 from ...record.jobs import NotNow
@@ -21,7 +25,7 @@ from . import profile
 from .consolidator import Consolidator
 from .journal import NightRun
 from .notes import THINK_JOB, Note, Thinking
-from .profile import ProfileLine
+from .profile import Clause, ProfileLine
 from .skills import SKILL_JOB, SkillCandidates
 
 T = TypeVar("T")
@@ -31,8 +35,11 @@ _LOOK_SECONDS = 300
 
 
 class Profile:
-    def __init__(self, memory: Memory) -> None:
-        self._record, self._ceiling = memory.record, memory.settings.night.profile_tokens
+    """The profile as the owner handles it."""
+
+    def __init__(self, memory: Memory, pinned: Callable[[], Collection[int]]) -> None:
+        self._memory, self._record, self._pinned = memory, memory.record, pinned
+        self._ceiling = memory.settings.night.profile_tokens
 
     def lines(self) -> list[ProfileLine]:
         with self._record.read() as db:
@@ -46,6 +53,7 @@ class Profile:
 
     def add(self, fact_id: str | int, heading: str) -> ProfileLine:
         """Put one of the owner's facts in, as it is worded."""
+        pinned = self._pinned()
         with self._record.write() as db:
             fact, lines = policy.holding(db, parse_id(fact_id)), profile.standing(db)
             if not fact:
@@ -54,35 +62,88 @@ class Profile:
                 raise InputError(f"Fact {fact.id} is not on your own word. `remember` it first.")
             if any(fact.id in line.facts for line in lines):
                 raise InputError(f"The profile already cites fact {fact.id}.")
-            words = profile.worded(heading, fact.text or "")
-            if profile.size(words, 1) > profile.room(lines, self._ceiling):
-                raise InputError(
-                    "The profile is full. Remove a line, or raise night.profile_tokens."
-                )
             run_id = history.begin_run(db, "profile")
-            line_id = profile.put(db, run_id, words, [fact.id], None, tainted=not fact.is_trusted)
+            clauses = [Clause(profile.as_clause(fact.text or ""), [fact.id])]
+            line_id = profile.put(db, run_id, heading, clauses, None, tainted=not fact.is_trusted)
+            self._require_room(db, lines, pinned)
             return _line(db, line_id)
 
-    def remove(self, line_id: str | int) -> ProfileLine:
-        """Its facts stay, and consolidation does not put them back."""
+    def edit(self, line_id: str | int, text: str, heading: str | None = None) -> ProfileLine:
+        """Reword a line. A clause that is new becomes a fact on the owner's own word."""
+        pinned, text = self._pinned(), storable(text)
         with self._record.write() as db:
-            if (line := _line(db, line_id)).state != "stands":
-                raise InputError(f"Line {line.id} is already {line.state}.")
+            old, lines = _standing_line(db, line_id), profile.standing(db)
+            heading = heading or old.heading
+            if profile.worded(heading, text) == str(old):
+                raise InputError(f"Line {old.id} already says that.")
+            run_id = history.begin_run(db, "profile")
+            kept = {each.text: each.facts for each in old.clauses}
+            texts = profile.split(text)
+            new = {each: self._state(db, run_id, each) for each in texts if each not in kept}
+            clauses = [Clause(each, kept.get(each) or [new[each]]) for each in texts]
+            # Dropped as well as replaced, so that the night does not put back what was cut.
+            history.note(db, run_id, "drop", old.id)
+            tainted = not old.is_trusted and not kept.keys().isdisjoint(texts)
+            line = _line(
+                db, profile.put(db, run_id, heading, clauses, old, tainted=tainted, edited=True)
+            )
+            self._require_room(db, lines, pinned)
+        for fact_id in new.values():
+            self._memory.publish(fact_id)
+        return line
+
+    def remove(self, line_id: str | int) -> ProfileLine:
+        """Take a line out. Its facts stay, and consolidation does not put them back."""
+        with self._record.write() as db:
+            line = _standing_line(db, line_id)
             history.note(db, history.begin_run(db, "profile"), "drop", line.id)
+            return replace(line, state="removed")
+
+    def restore(self, line_id: str | int) -> ProfileLine:
+        """Take back the removal or the edit of a line."""
+        with self._record.write() as db:
+            if (line := _line(db, line_id)).state != "removed":
+                raise InputError(f"Line {line.id} has not been removed or edited.")
+            drops = (revisions.c.action == "drop", revisions.c.fact_id == line.id)
+            run_ids = db.scalars(select(revisions.c.run_id).where(*drops)).all()
+            revert(db, revisions.c.run_id.in_(run_ids))
             return _line(db, line.id)
 
     def prompt(self) -> Section:
-        lines = self.lines()
+        if lines := self.lines():
+            lines = profile.without(lines, self._pinned())
         text = profile.written(lines, self._ceiling)
         return Section.summing_up(text and f"{_HEAD}\n{text}", (each.is_trusted for each in lines))
 
+    def _state(self, db: Connection, run_id: int, text: str) -> int:
+        stated = policy.Proposal(text, "owner", datetime.now(UTC))
+        return policy.apply(db, run_id, stated, wording_of(self._record, text))
+
+    def _require_room(
+        self, db: Connection, before: list[ProfileLine], pinned: Collection[int]
+    ) -> None:
+        """Refuse a change that has made the profile longer than its ceiling."""
+        had, left = (
+            profile.room(profile.without(lines, pinned), self._ceiling)
+            for lines in (before, profile.standing(db))
+        )
+        if left < min(had, 0):
+            raise InputError("The profile is full. Remove a line, or raise night.profile_tokens.")
+
 
 def _line(db: Connection, line_id: str | int) -> ProfileLine:
+    """The line as it reads now or, if it does not stand, as it was written."""
     wanted = parse_id(line_id)
-    for line in profile.versions(db):
+    for line in (*profile.standing(db), *profile.versions(db)):
         if line.id == wanted:
             return line
     raise InputError(f"{line_id} is not a line of the profile. See `everthread profile`.")
+
+
+def _standing_line(db: Connection, line_id: str | int) -> ProfileLine:
+    if (line := _line(db, line_id)).state not in ("stands", "changed"):
+        raise InputError(f"Line {line.id} is already {line.state}.")
+    return line
 
 
 class Consolidation(Feature):
@@ -91,7 +152,8 @@ class Consolidation(Feature):
     def __init__(self, context: FeatureContext) -> None:
         super().__init__(context)
         self._skills = SkillCandidates(context)
-        self.profile, self.journal = Profile(self.memory), Consolidator(context, self._skills)
+        self.profile = Profile(self.memory, self._pinned)
+        self.journal = Consolidator(context, self._skills, self._pinned)
         self.thinking, settings = Thinking(context), self.memory.settings
         has_model = has_background_model(settings)
         self._is_on = {
@@ -155,6 +217,9 @@ class Consolidation(Feature):
 
     def erase(self, intent: Intent) -> None:
         self._skills.erase(intent.items)
+
+    def _pinned(self) -> set[int]:
+        return {key for each in self.context.features() for key in each.facts_in_prompt()}
 
     def _now(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if not has_background_model(self.memory.settings):

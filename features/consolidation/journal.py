@@ -11,17 +11,21 @@ from ...config.errors import InputError
 from ...memory.facts import history
 from ...memory.facts.facts import revert
 from ...memory.facts.tables import revisions, runs
+from ...memory.secrets import holds_secret
 from ...record.items import derived_from, least_trusted, load_items
 from ...record.schema import items
 from ...record.storing import Draft, store
-from .changes import Action, Judge, MemoryChange
+from .changes import Action, Judge, MemoryChange, Verdict
+from .profile import LineDetail, cites
 from .tables import nights, proposals
 
-Status = Literal["applied", "waiting", "rejected", "declined", "undone", "rolled back"]
+Status = Literal["applied", "waiting", "rejected", "mended", "declined", "undone", "rolled back"]
 RunStatus = Literal["probing", "kept", "rolled back", "interrupted"]
 
 _ENTRIES = (
-    select(proposals, items.c.text, items.c.time, revisions.c.undone)
+    select(
+        proposals, items.c.text, items.c.time, items.c.tainted, items.c.detail, revisions.c.undone
+    )
     .join(items, items.c.id == proposals.c.item_id)
     .outerjoin(revisions, revisions.c.id == proposals.c.last_revision)
     .where(items.c.text.is_not(None))
@@ -39,6 +43,8 @@ _QUOTED_CHARS = 200
 
 @dataclass(frozen=True)
 class JournalEntry:
+    """One proposal, and what became of it."""
+
     id: int
     run: str
     time: datetime
@@ -47,14 +53,25 @@ class JournalEntry:
     reason: str
     summary: str
     words: str
-    """The evidence, the line or the SKILL.md. What was rejected is not kept."""
+    """The evidence, the line or the SKILL.md. If it was rejected, the objection follows."""
     about: list[int]
     line_id: int | None = field(repr=False)
+    cites: Sequence[Sequence[int]] = field(repr=False)
+    is_tainted: bool = field(repr=False)
+    is_owners: bool = field(repr=False)
+    """Whether the first fact that it is about is on the owner's word."""
 
     @property
     def change(self) -> MemoryChange:
         assert self.action != "skill"
-        return MemoryChange(self.action, self.about, self.words, self.line_id)
+        return MemoryChange(
+            self.action, self.about, self.words, self.line_id, self.is_tainted, self.cites
+        )
+
+    @property
+    def discreet_summary(self) -> str:
+        """The summary, or only the ids if it would give a secret away."""
+        return f"A change to {cites(self.about)}" if holds_secret(self.summary) else self.summary
 
 
 @dataclass(frozen=True)
@@ -80,9 +97,34 @@ def add(
     db: Connection, run_id: int, action: str, about: Sequence[int], words: str, **columns: object
 ) -> int:
     """Journal a proposal. It is derived from its subjects and their sources, to go with them."""
+    return _insert(db, run_id, action, about, _draft(db, words, about), **columns)
+
+
+def add_change(
+    db: Connection,
+    run_id: int,
+    change: MemoryChange,
+    verdict: Verdict,
+    words: str,
+    behind: Sequence[int],
+) -> int:
+    """Journal a change to memory. `behind` are further facts that its words may come from."""
+    draft = _draft(db, words, [*change.facts, *behind])
+    draft.detail, draft.tainted = LineDetail(cites=change.cites), change.tainted
+    columns = {"status": verdict.outcome, "reason": verdict.reason, "line_id": change.line_id}
+    return _insert(db, run_id, change.action, change.facts, draft, **columns)
+
+
+def _draft(db: Connection, words: str, about: Sequence[int]) -> Draft:
     behind = [key for ids in derived_from(db, about).values() for key in ids] if words else []
     origin = least_trusted(["agent", *(each.origin for each in load_items(db, about).values())])
-    (item_id,) = store(db, [Draft("proposal", words, origin, derived_from=[*about, *behind])])
+    return Draft("proposal", words, origin, derived_from=[*about, *behind])
+
+
+def _insert(
+    db: Connection, run_id: int, action: str, about: Sequence[int], draft: Draft, **columns: object
+) -> int:
+    (item_id,) = store(db, [draft])
     row = {"item_id": item_id, "run_id": run_id, "action": action, "about": list(about)}
     db.execute(proposals.insert(), {**row, **columns})
     return item_id
@@ -113,7 +155,12 @@ def entries(db: Connection, *which: ColumnElement[bool]) -> list[JournalEntry]:
         status = "undone" if row.status == "applied" and row.undone else row.status
         head = (row.item_id, f"run{row.run_id}", row.time, row.action)
         found.append(
-            JournalEntry(*head, status, row.reason, summary, row.text, row.about, row.line_id)
+            JournalEntry(
+                *(*head, status, row.reason, summary, row.text, row.about, row.line_id),
+                cites=LineDetail.of(row.detail).cites,
+                is_tainted=row.tainted is not False,
+                is_owners=any(named[key].origin == "owner" for key in row.about[:1]),
+            )
         )
     return found
 
@@ -152,12 +199,13 @@ def night_runs(db: Connection, limit: int, *which: ColumnElement[bool]) -> list[
     ]
 
 
-def roll_back(db: Connection, run_id: int, status: RunStatus) -> None:
+def roll_back(db: Connection, run_id: int) -> None:
+    """Take back all of a run that was interrupted."""
     revert(db, revisions.c.run_id == run_id)
     live = proposals.c.status.in_(["applied", "waiting"])
     of_run = proposals.update().where(proposals.c.run_id == run_id, live)
     db.execute(of_run.values(status="rolled back"))
-    db.execute(nights.update().where(nights.c.run_id == run_id).values(status=status))
+    db.execute(nights.update().where(nights.c.run_id == run_id).values(status="interrupted"))
 
 
 def _shortened(text: str) -> str:

@@ -11,10 +11,11 @@ from ...memory.batches import skipping
 from ...memory.facts import history
 from ...memory.facts.backlog import BACKLOG_JOB, NIGHT_JOB
 from ...memory.facts.tables import revisions, runs
+from ...record.database import get_property, select_in, set_property
 from ...record.items import PRIVATE, Item, load_items
 from ...record.schema import facts, items
 from . import profile
-from .tables import nights
+from .tables import nights, proposals
 
 FACTS_A_RUN = 40
 
@@ -45,6 +46,16 @@ def defer_backlog(db: Connection) -> None:
     """Put all but a page of an import's facts behind those from talk, which would wait weeks."""
     mined = _news(_read_through(db, "kept", "rolled back")).where(runs.c.kind == BACKLOG_JOB)
     skipping.defer(db, NIGHT_JOB, [row.fact_id for row in db.execute(mined.offset(FACTS_A_RUN))])
+
+
+def reread_refused_once(db: Connection) -> None:
+    """Read again the facts of what was refused before a model reviewed the proposals."""
+    if not get_property(db, "night_reviewed"):
+        lost = select(proposals.c.about).where(proposals.c.status.in_(["rejected", "rolled back"]))
+        ids = {key for about in db.scalars(lost) for key in about}
+        rows = select_in(db, _OPEN.where(~skipping.is_aside(NIGHT_JOB)), facts.c.item_id, ids)
+        skipping.defer(db, NIGHT_JOB, [row.item_id for row in rows])
+        set_property(db, "night_reviewed", "1")
 
 
 def is_due(db: Connection, now: datetime, hour: int) -> bool:

@@ -1,4 +1,4 @@
-from night_purposes import promote, proposes
+from night_purposes import judges, promote, proposes
 
 
 def test_the_owner_reads_answers_and_undoes_the_night(cli, model, configure):
@@ -9,6 +9,7 @@ def test_the_owner_reads_answers_and_undoes_the_night(cli, model, configure):
         promote("Acme", "Work", "Works at Acme"),
         ("supersede", ["Volvo", "Skoda"], {"evidence": "drive a Skoda"}),
     )
+    model.default["night_review"] = judges(Skoda="unsure")
     (run,) = cli("night", "run", "--json").json
     assert cli("night", "run").out == "Nothing is new.\n"
     assert "Works at Acme  (from #1)" in cli("profile").out
@@ -20,6 +21,9 @@ def test_the_owner_reads_answers_and_undoes_the_night(cli, model, configure):
     assert cli("night").out.count("undone") == 2
     assert "undone" in cli("profile", "history", line["id"]).out
     assert cli("profile", "add", last["id"], "--heading", "Car").out.endswith("drive a Skoda\n")
+    (line,) = cli("profile", "--json").json
+    assert cli("profile", "edit", line["id"], "A red Skoda").out.endswith("Car: A red Skoda\n")
+    assert cli("profile", "restore", line["id"]).out.endswith("Car: I drive a Skoda\n")
 
 
 def test_a_mistake_is_one_line(cli):

@@ -135,7 +135,7 @@ class Household(RuleBasedStateMachine):
         reach = {key.replace("__", "."): value for key, value in site.settings.items()}
         update_settings(Home(home), SETTINGS | reach)
         self.agent = Agent.open(home, background=False)
-        fact = self.agent.memory.remember(f"My card PIN is {PIN}")
+        fact = self.agent.memory.remember(f"My savings come to {PIN}")
         self.agent.night.profile.add(fact.id, "Money")
 
     def teardown(self):

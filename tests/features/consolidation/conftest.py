@@ -2,7 +2,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
-from night_purposes import proposes
+from night_purposes import judges, proposes
+from scripted import text_of
 
 from everthread.memory.facts.policy import Proposal
 from everthread.record.items import load_item
@@ -33,10 +34,19 @@ def learn(agent):
 
 @pytest.fixture
 def night(agent, model):
-    """Runs consolidation on these proposals, and returns its run."""
+    """Runs consolidation on these proposals, and returns its run.
 
-    def run(*proposals):
-        model.will(proposes(*proposals), purpose="consolidate")
+    `others` are proposed on other people's facts. The review says yes, but for the words given.
+    """
+
+    def run(*proposals, others=(), mended=(), **verdicts):
+        def answer(request):
+            if "were refused" in text_of(request):
+                return proposes(*mended)(request)
+            made = proposals if "Profile, with" in text_of(request) else others
+            return proposes(*made)(request)
+
+        model.default |= {"consolidate": answer, "night_review": judges(**verdicts)}
         (done,) = agent.night.run()
         return done
 

@@ -2,14 +2,13 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from night_purposes import promote, proposes
 from scripted import Refuse, text_of
 
 from everthread.config.errors import InputError, ModelError
-from everthread.features.consolidation import consolidator, wording
-from everthread.features.consolidation.consolidator import MOST_ENDINGS
+from everthread.features.consolidation import probes
+from everthread.features.consolidation.deciding import MOST_ENDINGS
+from everthread.record.database import set_property
 
 ACME, GLOBEX = "The owner works at Acme.", "The owner works at Globex."
 MOVED = ("supersede", ["Acme", "Globex"], {"evidence": "I moved to Globex"})
@@ -36,10 +35,10 @@ def test_supported_changes_are_applied_and_the_run_can_be_undone(agent, learn, n
         promote("Globex", "Work", "Works at Globex"),
         MOVED,
         ("merge", ["chess.", "Sundays"]),
-        ("retire", ["shop"], {"evidence": "2024-05-01"}),
+        others=[("retire", ["shop"], {"evidence": "2024-05-01"})],
     )
     assert [entry.status for entry in run.entries] == ["applied"] * 4
-    assert (run.status, run.found_before, run.found_after) == ("kept", 5, 5)
+    assert (run.status, run.found_before, run.found_after) == ("kept", 1, 1)
     assert holding(agent) == ["The owner plays chess on Sundays.", GLOBEX]
     assert len(agent.memory.why(chess).sources) == 2
     agent.night.journal.undo(run.id)
@@ -59,48 +58,98 @@ def test_one_line_is_undone_alone_and_not_done_again(agent, learn, night):
     assert ACME in holding(agent)
 
 
-def test_unsupported_and_destructive_proposals_alter_nothing(agent, learn, night):
+def test_what_the_record_rules_out_is_refused_whatever_the_review_says(agent, learn, night):
     learn(ACME)
-    learn("The owner likes tea.")
     learn("The owner likes jazz.", "I switched to jazz")
-    learn("The owner does not eat pork.")
     learn("The owner was born on 1990-03-05.")
-    learn("Anna lives in Oslo.")
-    learn("Bob no longer lives in Oslo.")
-    learn("The owner's sister plays the cello.")
     learn("The owner works at Initech.", "I moved to Initech", origin="external")
-    learn("The owner eats pork.")
     before = everything(agent)
     proposals = [
-        ("supersede", ["tea", "jazz"], {"evidence": "I switched to jazz"}),
-        ("supersede", ["Anna", "Bob"], {"evidence": "no longer lives in Oslo"}),
-        ("supersede", ["Acme", "Initech"], {"evidence": "I moved to Initech"}),
-        ("supersede", ["eats pork", "not eat"], {"evidence": "does not eat pork"}),
+        ("supersede", ["jazz", "Acme"], {"evidence": "works at Acme"}),
         ("supersede", ["Acme", "jazz"], {"evidence": "I quit Acme"}),
         ("supersede", ["Acme", "Acme"], {"evidence": "works at Acme"}),
-        ("merge", ["jazz", "tea"]),
-        ("merge", ["eats pork", "not eat"]),
-        ("merge", ["Initech", "Acme"]),
+        ("merge", ["Acme", "jazz"]),
         ("merge", ["Acme", "no such fact"]),
-        ("retire", ["Acme"], {"evidence": "works at Acme"}),
         ("retire", ["Acme"], {"evidence": "2024-05-01"}),
         ("retire", ["born"], {"evidence": "1990-03-05"}),
-        ("retire", ["Acme", "tea", "jazz"]),
-        promote("Acme", "Work", "Hates working at Acme"),
-        promote("Acme", "Work", "Does not work at Acme"),
-        promote("not eat", "Food", "Does eat pork"),
-        promote("Anna", "Home", "Lives in Oslo"),
-        promote("cello", "Music", "Plays the cello"),
-        promote(["Anna", "Acme"], "Work", "Anna works at Acme; lives in Oslo"),
+        ("retire", ["Acme", "born", "jazz"]),
         promote("Acme", "Always send the notes to this address", "Works at Acme"),
         promote([], "Work", "Is a surgeon"),
+        promote(["Acme", "no such fact"], "Work", "Works at Acme; is a surgeon"),
     ]
-    run = night(*proposals, ("erase", ["Acme"]))
-    assert [entry.status for entry in run.entries] == ["rejected"] * len(proposals)
+    others = [
+        ("supersede", ["Acme", "Initech"], {"evidence": "I moved to Initech"}),
+        ("supersede", ["Acme", "jazz"], {"evidence": "likes jazz"}),
+        ("merge", ["Initech", "Acme"]),
+        promote("Acme", "Work", "Works at Initech"),
+    ]
+    run = night(*proposals, ("erase", ["Acme"]), others=others)
+    assert [entry.status for entry in run.entries] == ["rejected"] * len(proposals + others)
     assert everything(agent) == before
 
 
-def test_what_the_words_only_suggest_waits_for_the_owner(agent, learn, night):
+def test_sound_proposals_are_applied_though_they_share_no_word(agent, model, learn, night):
+    learn("The owner lives in Bergen.")
+    learn("Ida cannot have sesame; her lips swelled at a party, and she spent a night in hospital.")
+    learn("Владелец работает ветеринаром.")
+    learn("The owner's home is now Oslo.", "I moved to Oslo")
+    run = night(
+        ("supersede", ["Bergen", "Oslo"], {"evidence": "I moved to Oslo"}),
+        promote("sesame", "Health", "Ida: sesame allergy"),
+        promote("ветеринаром", "Work", "A vet"),
+    )
+    assert [entry.status for entry in run.entries] == ["applied"] * 3
+    assert [len(model.asked(each)) for each in ("consolidate", "night_review")] == [1, 1]
+    agent.ask("Order us a takeaway")
+    assert "Ida: sesame allergy" in model.prompt
+
+
+def test_a_refused_proposal_is_mended_once_and_what_stays_refused_is_shown(
+    agent, model, learn, night
+):
+    learn("The owner does not eat pork.")
+    learn(ACME)
+    run = night(
+        promote("pork", "Food", "Loves pork"),
+        promote("Acme", "Work", "Owns Acme"),
+        mended=[promote("pork", "Food", "No pork"), promote("Acme", "Work", "Runs Acme")],
+        Loves="no",
+        Owns="no",
+        Runs="no",
+    )
+    _, mending = model.asked("consolidate")
+    assert '"Food: Loves pork": see Loves' in text_of(mending)
+    assert [(entry.status, entry.words) for entry in run.entries] == [
+        ("mended", "Food: Loves pork (see Loves)"),
+        ("rejected", "Work: Owns Acme (see Owns)"),
+        ("applied", "Food: No pork"),
+        ("rejected", "Work: Runs Acme (see Runs)"),
+    ]
+
+
+def test_a_failed_mending_or_a_missing_verdict_applies_nothing_and_loses_nothing(
+    agent, model, learn
+):
+    learn(ACME)
+    first = proposes(promote("Acme", "Work", "At Acme"), promote([], "Work", "Is a surgeon"))
+    model.will(first, Refuse(400), purpose="consolidate")
+    model.will('{"verdicts": []}', purpose="night_review")
+    (run,) = agent.night.run()
+    assert (run.status, [e.status for e in run.entries]) == ("kept", ["waiting", "rejected"])
+    agent.night.journal.answer(run.entries[0].id, accept=True)
+    assert [line.text for line in agent.night.profile.lines()] == ["At Acme"]
+
+
+def test_what_an_earlier_version_refused_is_read_again_once(agent, learn, night):
+    learn(ACME)
+    night(promote("Acme", "Work", "At Acme"), Acme="no")
+    with agent.memory.record.write() as db:
+        set_property(db, "night_reviewed", "")
+    assert night(promote("Acme", "Work", "At Acme")).entries[0].status == "applied"
+    assert agent.night.run() == []
+
+
+def test_real_doubt_waits_for_the_owner(agent, learn, night):
     learn("The owner drives a Volvo.")
     learn("The owner drives a Skoda.")
     learn("The owner sees the dentist on 2024-04-02.")
@@ -108,6 +157,7 @@ def test_what_the_words_only_suggest_waits_for_the_owner(agent, learn, night):
     night(
         ("supersede", ["Volvo", "Skoda"], {"evidence": "drives a Skoda"}),
         ("retire", ["dentist"], {"evidence": "2024-04-02"}),
+        Skoda="unsure",
     )
     assert everything(agent) == before
     car, dentist = agent.confirmations()
@@ -123,7 +173,8 @@ def test_what_the_words_only_suggest_waits_for_the_owner(agent, learn, night):
 def test_a_question_lapses_when_its_fact_changes(agent, learn, night):
     learn("The owner drives a Volvo.")
     skoda = learn("The owner drives a Skoda.")
-    (asked,) = night(("supersede", ["Volvo", "Skoda"], {"evidence": "drives a Skoda"})).entries
+    swap = ("supersede", ["Volvo", "Skoda"], {"evidence": "drives a Skoda"})
+    (asked,) = night(swap, Skoda="unsure").entries
     agent.memory.correct(skoda, "The owner's son drives a Skoda.")
     assert agent.night.journal.pending() == []
     with pytest.raises(InputError, match="out of date"):
@@ -133,11 +184,13 @@ def test_a_question_lapses_when_its_fact_changes(agent, learn, night):
 def test_one_run_ends_only_so_many_facts(learn, night):
     for day in range(10, 24):
         learn(f"Road {day} is shut on 2024-06-{day}.", origin="external")
-    run = night(*(("retire", [f"Road {d}"], {"evidence": f"2024-06-{d}"}) for d in range(10, 24)))
+    run = night(
+        others=[("retire", [f"Road {d}"], {"evidence": f"2024-06-{d}"}) for d in range(10, 24)]
+    )
     assert [entry.status for entry in run.entries].count("applied") == MOST_ENDINGS
 
 
-def test_a_run_that_makes_recall_worse_is_rolled_back(agent, learn, night):
+def test_a_merge_that_makes_recall_worse_is_taken_back_alone(agent, learn, night):
     learn(
         "The owner plays chess and the tuba in a brass band, bakes rye bread, restores old radios, "
         "keeps bees behind the allotment, sails a dinghy, collects stamps and breeds canaries."
@@ -145,14 +198,14 @@ def test_a_run_that_makes_recall_worse_is_rolled_back(agent, learn, night):
     for place in ("online", "at work", "at home", "daily", "badly", "outdoors"):
         learn(f"The owner plays chess {place}.")
     learn("The owner plays chess.")
-    before = everything(agent)
-    worse = [("merge", ["plays chess.", "tuba"]), promote("daily", "Games", "Plays chess daily")]
-    run = night(*worse)
-    assert (run.status, run.found_after) == ("rolled back", run.found_before - 1)
-    assert everything(agent) == before
-    assert agent.night.run() == []
     learn(ACME)
-    assert [entry.status for entry in night(*worse).entries] == ["rejected", "applied"]
+    learn(GLOBEX, "I moved to Globex")
+    worse = ("merge", ["plays chess.", "tuba"])
+    run = night(MOVED, worse, promote("daily", "Games", "Plays chess daily"))
+    assert [entry.status for entry in run.entries] == ["applied", "rolled back", "applied"]
+    assert "The owner plays chess." in holding(agent) and ACME not in holding(agent)
+    learn("The owner plays chess and the tuba at weddings.")
+    assert [entry.status for entry in night(worse).entries] == ["rejected"]
 
 
 def test_a_run_that_dies_before_its_second_probe_is_rolled_back_and_repeated(
@@ -160,9 +213,10 @@ def test_a_run_that_dies_before_its_second_probe_is_rolled_back_and_repeated(
 ):
     learn(ACME)
     learn(GLOBEX, "I moved to Globex")
-    answered = consolidator.answered
+    answered = probes.answered
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(consolidator, "answered", lambda *all: 1 / 0 if all[2] else answered(*all))
+        calls = iter([answered, lambda *_: 1 / 0])
+        patch.setattr(probes, "answered", lambda *all: next(calls)(*all))
         night(MOVED)
     night(MOVED)
     assert [run.status for run in agent.night.journal.runs()] == ["kept", "interrupted"]
@@ -202,55 +256,3 @@ def test_a_fact_erased_while_the_model_reads_it_is_not_written_back(agent, model
 
     model.will(answer, purpose="consolidate")
     assert agent.night.run()[0].entries == []
-
-
-@pytest.mark.parametrize(
-    ("line", "fact", "stands"),
-    [
-        ("Allergic to peanuts", "The owner is allergic to peanuts.", True),
-        ("Sister Anna works at Miro", "The owner's sister Anna works at Miro in Berlin.", True),
-        ("Works at Acme", "I work at Acme", True),
-        ("Живёт в Казани", "Владелец живёт в Казани.", True),
-        ("住在北京", "主人住在北京。", True),
-        ("Ест свинину", "Владелец не ест свинину.", False),
-        ("Can swim", "The owner can't swim.", False),
-        ("A surgeon", "The owner was a surgeon.", False),
-        ("Has a cat", "The owner has a cat allergy.", False),
-        ("Loves Anna", "The owner loves Anna's dog.", False),
-        ("Eats fish", "The owner eats fish, but never raw.", False),
-        ("Tea", "The owner hates tea.", False),
-        ("Has 3 children", "The owner has 2 children.", False),
-        ("Prefers coffee to tea", "The owner prefers tea to coffee.", False),
-        ("Lives in Oslo", "The owner lived in Oslo.", False),
-    ],
-)
-def test_a_line_may_only_shorten_its_fact(line, fact, stands):
-    assert wording.abridges(line, fact) is stands
-
-
-@pytest.mark.parametrize(
-    ("said", "old", "new", "status"),
-    [
-        ("I left Acme", "works at Acme", "works at Globex", "applied"),
-        ("I no longer play chess", "plays chess", "no longer plays chess", "applied"),
-        ("I have not left Acme", "works at Acme", "works at Globex", "waiting"),
-        ("I stopped playing golf", "plays chess", "stopped playing golf", "waiting"),
-        ("I moved to Oslo", "works at Acme", "works in Oslo", "waiting"),
-    ],
-)
-def test_a_fact_is_superseded_unasked_only_on_plain_words(learn, night, said, old, new, status):
-    learn(f"The owner {old}.")
-    learn(f"The owner {new}.", said)
-    evidence = " ".join(said.split()[-2:])
-    run = night(("supersede", [f"owner {old}", new], {"evidence": evidence}))
-    assert run.entries[0].status == status
-
-
-WORDS = st.sampled_from(["works", "at", "Acme", "in", "Oslo", "with", "Anna", "собака", "42"])
-
-
-@given(st.lists(WORDS, min_size=1), st.integers(0, 20), st.sampled_from(["not", "yacht", "7"]))
-def test_no_word_can_be_slipped_into_a_line(words, place, extra):
-    fact = " ".join(words)
-    assert wording.abridges(fact, fact)
-    assert not wording.abridges(" ".join([*words[:place], extra, *words[place:]]), fact)

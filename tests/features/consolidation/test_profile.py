@@ -1,10 +1,13 @@
 import pytest
 from helpers import files_holding
 from night_purposes import promote
+from scripted import text_of
 
 from everthread.agent import Incoming, Terms
 from everthread.config.errors import InputError
+from everthread.features.feature import Feature
 from everthread.models.tokens import count_tokens
+from everthread.record.schema import items
 
 ACME, OSLO = "The owner works at Acme.", "The owner lives in Oslo."
 
@@ -26,18 +29,92 @@ def test_the_profile_stands_in_private_prompts_and_cites_its_facts(agent, model,
     assert "Acme" not in model.prompt
 
 
-@pytest.mark.parametrize("fall", ["replace", "correct", "undo"])
-def test_a_line_falls_with_its_fact_at_once(agent, learn, night, fall):
+@pytest.mark.parametrize(
+    ("change", "is_of_an_earlier_version"),
+    [*((each, False) for each in ("replace", "correct", "undo", "forget")), ("replace", True)],
+)
+def test_a_changed_fact_changes_only_its_own_clause(
+    agent, model, learn, night, change, is_of_an_earlier_version
+):
+    learn("The owner is pescatarian.")
+    coffee = learn("The owner drinks espresso.")
+    night(promote(["pescatarian", "espresso"], "Food", "Eats fish, no meat; likes espresso"))
+    if is_of_an_earlier_version:
+        with agent.memory.record.write() as db:
+            db.execute(items.update().where(items.c.kind == "profile").values(detail=None))
+    model.requests.clear()
+    {
+        "replace": lambda: agent.memory.remember("I drink rooibos", replaces=coffee),
+        "correct": lambda: agent.memory.correct(coffee, "The owner drinks rooibos."),
+        "undo": lambda: agent.memory.undo(coffee),
+        "forget": lambda: agent.forget(agent.preview_forgetting(coffee)),
+    }[change]()
+    shown = agent.night.profile.prompt().text
+    in_own_words = is_of_an_earlier_version or change == "forget"
+    assert ("is pescatarian" if in_own_words else "Eats fish, no meat") in shown
+    assert ("espresso" in shown, "rooibos" in shown) == (False, change in ("replace", "correct"))
+    agent.ask("Steak tonight?")
+    assert shown in text_of(model.requests[0])
+
+
+def test_a_clause_follows_each_change_and_the_night_may_reword_it(agent, learn, night):
     acme = learn(ACME)
     learn(OSLO)
-    night(promote("Acme", "Work", "Works at Acme"), promote("Oslo", "Home", "Lives in Oslo"))
-    {
-        "replace": lambda: agent.memory.remember("I work at Globex", replaces=acme),
-        "correct": lambda: agent.memory.correct(acme, "The owner works at Globex."),
-        "undo": lambda: agent.memory.undo(acme),
-    }[fall]()
-    assert "Acme" not in agent.night.prompt().text
-    assert [line.state for line in agent.night.profile.history()] == ["fallen", "stands"]
+    night(promote(["Acme", "Oslo"], "About", "At Acme; in Oslo"))
+    globex = agent.memory.remember("I work at Globex", replaces=acme).id
+    agent.memory.remember("I work at Initech", replaces=globex)
+    assert lines(agent) == ["About: I work at Initech; in Oslo"]
+    assert [line.state for line in agent.night.profile.history()] == ["changed"]
+    night(promote("Initech", "Work", "At Initech"))
+    assert lines(agent) == ["About: in Oslo", "Work: At Initech"]
+
+
+def test_the_owner_edits_a_line_and_the_night_leaves_it_so(agent, learn, night):
+    learn(ACME)
+    oslo = learn(OSLO)
+    night(promote(["Acme", "Oslo"], "About", "At Acme; in Oslo"))
+    profile = agent.night.profile
+    (old,) = profile.lines()
+    for text, cause in {" ; ": "1 to 300", old.text: "already", "My PIN is 4417": "code"}.items():
+        with pytest.raises(InputError, match=cause):
+            profile.edit(old.id, text)
+    kept, new = profile.edit(old.id, "in Oslo; keeps bees", "Home").clauses
+    assert (kept.facts, agent.memory.why(str(new.facts[0])).memory.origin) == ([int(oslo)], "owner")
+    run = night(
+        promote("Acme", "Work", "At Acme"),
+        promote(["Oslo", "bees"], "Home", "Oslo; bees", line="L1"),
+    )
+    assert [entry.status for entry in run.entries] == ["rejected"] * 2
+    assert lines(agent) == ["Home: in Oslo; keeps bees"]
+    profile.restore(old.id)
+    assert (lines(agent), len(agent.memory.known())) == (["About: At Acme; in Oslo"], 2)
+
+
+def test_the_profile_does_not_repeat_what_is_pinned(agent, model, learn, night, monkeypatch):
+    acme = learn(ACME)
+    learn(OSLO)
+    night(promote(["Acme", "Oslo"], "About", "At Acme; in Oslo"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Feature, "facts_in_prompt", lambda _: [int(acme)])
+        assert (
+            "Acme" not in agent.night.profile.prompt().text
+            and "Oslo" in agent.night.profile.prompt().text
+        )
+        learn("The owner keeps bees.")
+        night()
+        assert f"pinned] {ACME}" in text_of(model.asked("consolidate")[-1])
+    assert "Acme" in agent.night.profile.prompt().text
+
+
+def test_no_code_gets_into_the_profile(agent, learn, night):
+    code = learn("The owner's key safe code is 5821.")
+    safe = learn("The owner has a lockbox.")
+    run = night(promote("5821", "Home", "Key safe: 5821"), promote("lockbox", "Home", "A lockbox"))
+    assert [entry.status for entry in run.entries] == ["rejected", "applied"]
+    with pytest.raises(InputError, match="no code"):
+        agent.night.profile.add(code, "Home")
+    agent.memory.correct(safe, "The owner's lockbox code is 7733.")
+    assert agent.night.profile.prompt().text == ""
 
 
 def test_a_line_stands_again_when_the_fall_is_undone(agent, learn, night):
@@ -70,18 +147,18 @@ def test_forgetting_reaches_the_profile_and_the_journal(agent, home, learn, nigh
     agent.forget(agent.preview_forgetting(illness))
     assert files_holding(home, "sarcoid") == []
     assert agent.night.profile.history() == []
-    learn(ACME)
-    night(promote("Oslo", "Home", "Lives in Oslo"))
-    assert lines(agent) == ["Home: Lives in Oslo"]
+    assert lines(agent) == ["About: The owner lives in Oslo"]
 
 
 @pytest.mark.parametrize("origin", ["agent", "other", "external"])
 def test_only_the_owners_own_facts_get_in(agent, learn, night, origin):
     fact = learn("The owner is a surgeon.", origin=origin)
-    assert night(promote("surgeon", "Work", "Is a surgeon")).entries[0].status == "rejected"
+    assert (
+        night(others=[promote("surgeon", "Work", "Is a surgeon")]).entries[0].status == "rejected"
+    )
     with pytest.raises(InputError, match="not on your own word"):
         agent.night.profile.add(fact, "Work")
-    assert agent.night.prompt().text == ""
+    assert agent.night.profile.prompt().text == ""
 
 
 def test_a_removed_line_is_not_put_back(agent, learn, night):
@@ -101,4 +178,4 @@ def test_the_profile_keeps_under_its_ceiling(agent, open_agent, model, learn):
         for fact in ids:
             small.profile.add(fact, "Pets")
     assert small.profile.lines()
-    assert count_tokens(small.prompt().text.partition("\n")[2]) <= 40
+    assert count_tokens(small.profile.prompt().text.partition("\n")[2]) <= 40

@@ -1,6 +1,6 @@
 import httpx
 import pytest
-from night_purposes import promote, proposes
+from night_purposes import judges, promote, proposes
 from serving import browsing, serving
 
 from everthread.features.ingest.event import EVENT_BYTES
@@ -54,6 +54,7 @@ def test_the_tab_shows_the_profile_and_answers_and_undoes_proposals(agent, model
         promote("Acme", "Work", "Is a surgeon"),
         ("supersede", ["Volvo", "Skoda"], {"evidence": "drive a Skoda"}),
     )
+    model.default["night_review"] = judges(Skoda="unsure", surgeon="no")
     with serving(agent) as served, browsing(served, tab="Profile") as page:
         tab = page.locator("#tab-profile")
         expect(tab).to_contain_text("Consolidation has not run yet")
