@@ -8,6 +8,7 @@ from ..config.settings import Settings
 _RULES = 450
 _CORE_TOOLS = 1_450
 _LEAST_PROMPT_FOR_TOOLS = 3_000
+_USUAL_RECALL = 1_200
 _SECTIONS = 4_000
 _PERSONALITIES = 6_000
 _TOOL_RESULTS = 12_000
@@ -42,7 +43,8 @@ class Budgets:
         if prompt < _LEAST_PROMPT_FOR_TOOLS:
             tools = 0
         room = max(prompt - _RULES - sections - tools, prompt // 3)
-        recall = min(settings.recall.budget_tokens, room // 4)
+        # Only a question that needs wide cover fills it, so a small context spares no more for it.
+        recall = min(settings.recall.budget_tokens, room // 4, max(room // 8, _USUAL_RECALL))
         personalities = min(_PERSONALITIES, room // 8)
         tool_results = min(_TOOL_RESULTS, room // 6)
         wanted = memory.compress_after_tokens + _log_ceiling(memory.reflect_after_tokens)

@@ -11,7 +11,10 @@ from ..record.items import Item, load_items
 from ..record.threads import thread_names
 
 Excerpt = list[int]
-"""An item's id, and the start and stop of a stretch of its text."""
+"""An item's id, and the start and stop of a stretch of its text.
+
+A fourth number counts the other messages that say nearly the same, and are not shown.
+"""
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _TAGS = "context|log|messages|outside|personality|profile|result|shelf|task"
@@ -22,6 +25,7 @@ _KINDS = {
     "document": "Document",
     "episode": "Episode",
     "slice": "Topic",
+    "commitment": "Commitment",
 }
 
 
@@ -77,12 +81,13 @@ def author(item: Item, assistant: str = "You") -> str:
 
 
 def quote(item: Item, span: Sequence[int], thread: str | None, zone: tzinfo) -> str:
-    text, (start, stop) = item.text or "", span
+    text, (start, stop, *twins) = item.text or "", span
     shown = f"{'…' if start else ''}{text[start:stop]}{'…' if stop < len(text) else ''}"
     when = stamp(item.time, zone) + _validity(item, zone)
     place = f", thread {thread}" if thread else ""
     offset = f", from character {start}" if start else ""
-    return as_one_line(f"[#{item.id}, {when}{place}{offset}] {author(item)}: {shown}")
+    more = f", and {twins[0]} more like it" if twins else ""
+    return as_one_line(f"[#{item.id}, {when}{place}{offset}{more}] {author(item)}: {shown}")
 
 
 def quote_all(db: Connection, excerpts: Sequence[Excerpt], zone: tzinfo) -> list[str]:

@@ -37,19 +37,32 @@ class History:
         return [question for question in self.questions if question.evidence]
 
 
+@dataclass(frozen=True)
+class Shown:
+    """What a model is shown for a question, memory's tokens in it, and the search's CPU time."""
+
+    text: str
+    tokens: int
+    seconds: float
+
+
 def histories(folder: Path, every: int = 1) -> list[History]:
     """Each `NAME.jsonl` that has a `NAME.questions.jsonl`, with every nth of its questions."""
-    found = []
-    for asked in sorted(folder.glob("*.questions.jsonl")):
-        path = asked.with_name(asked.name.replace(".questions", ""))
-        questions = [
-            Question(line["question"], line["evidence"], str(line["category"]))
-            for line in _lines(asked)
-        ]
-        found.append(History(path, _lines(path), questions[::every]))
+    asked = sorted(folder.glob("*.questions.jsonl"))
+    found = [
+        history_at(each.with_name(each.name.replace(".questions", "")), every) for each in asked
+    ]
     if not found:
         raise SystemExit(f"{folder} holds no NAME.questions.jsonl files.")
     return found
+
+
+def history_at(path: Path, every: int = 1) -> History:
+    questions = [
+        Question(line["question"], line["evidence"], str(line["category"]))
+        for line in _lines(path.with_suffix(".questions.jsonl"))
+    ]
+    return History(path, _lines(path), questions[::every])
 
 
 def _lines(path: Path) -> list[Any]:

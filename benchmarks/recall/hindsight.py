@@ -27,9 +27,11 @@ class Hindsight:
         ]
         self._run(self._engine.retain_batch_async(contents=contents, **self._bank))
 
-    def recall(self, question: str, now: datetime) -> list[str]:
+    def recall(self, question: str, now: datetime, depth: int | None = None) -> list[str]:
+        # It counts its results in tokens, and a long reply has a thousand.
+        room = {"max_tokens": depth * 1_000} if depth else {}
         found = self._run(
-            self._engine.recall_async(query=question, question_date=now, **self._bank)
+            self._engine.recall_async(query=question, question_date=now, **room, **self._bank)
         )
         return [each.document_id for each in found.results]
 

@@ -62,11 +62,11 @@ class LangChainHybrid:
             ]
         )
 
-    def recall(self, question: str, now: datetime) -> list[str]:
-        found = self._retriever.invoke(question)[:_DEPTH]
+    def recall(self, question: str, now: datetime, depth: int = _DEPTH) -> list[str]:
+        found = self._retriever.invoke(question)[:depth]
         if self._reranker:
-            ranks = self._reranker.rank(question, [each.page_content for each in found])
-            found = [found[int(rank["corpus_id"])] for rank in ranks]
+            ranks = self._reranker.rank(question, [each.page_content for each in found[:_DEPTH]])
+            found[:_DEPTH] = [found[int(rank["corpus_id"])] for rank in ranks]
         return [each.metadata["id"] for each in found]
 
 
@@ -95,8 +95,8 @@ class Mem0:
         for key, text in texts_of(history).items():
             self._memory.add(text, user_id="owner", metadata={"message": key}, infer=False)
 
-    def recall(self, question: str, now: datetime) -> list[str]:
-        found = self._memory.search(question, filters={"user_id": "owner"}, top_k=_DEPTH)
+    def recall(self, question: str, now: datetime, depth: int = _DEPTH) -> list[str]:
+        found = self._memory.search(question, filters={"user_id": "owner"}, top_k=depth)
         return [each["metadata"]["message"] for each in found["results"]]
 
 

@@ -24,8 +24,11 @@ GROUPS = {
 
 
 def main(folder: Path) -> None:
-    fitting = examples_of([*histories(folder / "tune"), *owner_half(held_out=False)])
-    judged = [examples_of(histories(folder / "check")), examples_of(owner_half(held_out=True))]
+    fitting = examples_of(
+        [each] for each in histories(folder / "tune") + owner_half(held_out=False)
+    )
+    held_out = histories(folder / "check"), owner_half(held_out=True)
+    judged = [examples_of([each] for each in chosen) for chosen in held_out]
     names, rows = [], []
     for group, added in GROUPS.items():
         names += added

@@ -146,7 +146,9 @@ class Past:
         with self.record.read() as db:
             scope = narrow(db, scope, where, self.zone, self.speakers)
         now = datetime.now(UTC)
-        rankings = [self.engine.run(each, now, scope, _SEARCH_TOKENS, None) for each in queries]
+        rankings = [
+            self.engine.run(each, now, scope, _SEARCH_TOKENS, None, insist=True) for each in queries
+        ]
         found: dict[str, Hit] = {}
         quoted: set[tuple[int, ...]] = set()
         for hit in filter(None, chain.from_iterable(zip_longest(*rankings))):

@@ -8,6 +8,7 @@ from itertools import chain, islice, zip_longest
 from sqlalchemy import ColumnElement, Connection, select
 
 from ...models.encoders import Embedder
+from ...models.onnx_model import Floats
 from ...record.database import Record
 from ...record.schema import items
 from ..entities.links import causal_neighbours
@@ -44,18 +45,26 @@ def semantic(indexes: Indexes, query: Query) -> list[int]:
 
     The index only nominates them, so every process ranks by the same numbers.
     """
-    vector = indexes.embedder.embed_query(query.subject)
+    found = _nearest(indexes, query, indexes.embedder.embed_query(query.subject))
+    if not query.wish_vectors:
+        return found
+    preferences, instructions = (_nearest(indexes, query, each) for each in query.wish_vectors)
+    few = instructions[: query.depth // 8]
+    return _interleave(found[::2], preferences, found[1::2], few)[: query.depth]
+
+
+def _nearest(indexes: Indexes, query: Query, vector: Floats) -> list[int]:
     widenings = () if query.scope.is_shelf else (2, 30)
     for widening in widenings:
         nearest = indexes.semantic.nearest(vector, query.depth * widening)
-        found = _closest(indexes, query, list(nearest))
+        found = _closest(indexes, query, list(nearest), vector)
         if len(found) == query.depth:
             break
     else:  # So little is permitted that it is quicker to compare all of it.
         with indexes.record.read() as db:
             permitted = _newest(db, query, None)
-        found = _closest(indexes, query, permitted)
-    return _favour_speakers(_closest(indexes, query, query.spoken), found, query.depth)
+        found = _closest(indexes, query, permitted, vector)
+    return _favour_speakers(_closest(indexes, query, query.spoken, vector), found, query.depth)
 
 
 def keyword(indexes: Indexes, query: Query) -> list[int]:
@@ -113,10 +122,13 @@ def _newest(
     return list(db.scalars(matching.order_by(items.c.time.desc(), items.c.id.desc()).limit(limit)))
 
 
-def _closest(indexes: Indexes, query: Query, ids: list[int]) -> list[int]:
+def _closest(
+    indexes: Indexes, query: Query, ids: list[int], vector: Floats | None = None
+) -> list[int]:
     if not ids:
         return []
-    vector = indexes.embedder.embed_query(query.subject)
+    if vector is None:
+        vector = indexes.embedder.embed_query(query.subject)
     return _permitted(indexes, query, iter(indexes.semantic.cache.closest_first(ids, vector)))
 
 

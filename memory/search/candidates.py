@@ -48,6 +48,8 @@ class Candidate:
     """What each signal adds to its score."""
     span: list[int]
     """Start and stop of the piece of its text that matches best."""
+    twins: int = 0
+    """How many other messages it stands for, which say nearly the same."""
 
     @property
     def score(self) -> float:
@@ -108,6 +110,8 @@ class CandidateContext:
         self.ids = np.array([each.id for each in self.items], np.int64)
         self.times = np.array([each.microseconds / 1e6 for each in self.items])
         self.is_message = np.array([each.position is not None for each in self.items], bool)
+        self.is_reply = np.array([each.role == "assistant" for each in self.items], bool)
+        self.is_owners = np.array([each.role == "user" for each in self.items], bool)
         places = np.array([_sort_key(each)[:2] for each in self.items], np.int64).reshape(-1, 2)
         self.threads = places[:, 0]
         follows = (np.diff(places, axis=0) == (0, 1)).all(axis=1) & self.is_message[:-1]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, tzinfo
 
 from ...config.errors import ModelError, one_line
@@ -14,10 +15,12 @@ from ...models.encoders import Embedder, Reranker
 from ...record.database import Record
 from ..index.indexer import Indexer
 from ..index.keywords import KEYWORD_BACKENDS
-from . import arms, cues, hits
+from . import arms, cues, hits, twins
 from .arms import Arm, Indexes
 from .candidates import Candidate, Rankings, fuse
 from .hits import Hit
+from .needs import Classifiers
+from .passages import Excerpter
 from .query import Planner, Query
 from .ranking import Ranker
 from .scope import Scope
@@ -31,6 +34,10 @@ ARMS: dict[str, Arm] = {
 }
 
 _DEPTH = 50
+_WIDE_DEPTH = 100
+# How much further an arm looks when near twins have filled its ranking.
+_PAST_TWINS = 10
+_MAY_BE_SHAPED, _LIKELY, _SURELY = 0.2, 0.5, 0.85
 
 
 class Search:
@@ -51,15 +58,25 @@ class Search:
         self._indexes = Indexes(record, self.embedder, self.indexer.semantic, keywords(record))
         self._zone = zone
         reranker = Reranker(settings.reranker, settings.device)
-        self.ranker = Ranker(self._indexes, zone, reranker, settings.pairs)
+        self.classifiers = Classifiers(self.embedder)
+        self.ranker = Ranker(
+            self._indexes, self.classifiers.sentences, zone, reranker, settings.pairs
+        )
         self._planner = Planner(record)
         self._pool = ThreadPoolExecutor(thread_name_prefix="everthread-recall")
         self._warm = False
 
     def run(
-        self, text: str, now: datetime, scope: Scope, budget: int, limit: int | None
+        self,
+        text: str,
+        now: datetime,
+        scope: Scope,
+        budget: int,
+        limit: int | None,
+        *,
+        insist: bool = False,
     ) -> list[Hit]:
-        query = self.plan(text, now, scope, limit)
+        query = replace(self.plan(text, now, scope, limit), insists=insist)
         rankings = self.search_arms(query)
         ranked = self.ranker.rank(query, rankings, self.fuse(query, rankings), limit)
         return self.fit(query, ranked, budget, limit)
@@ -68,7 +85,24 @@ class Search:
         if limit is None and cues.is_pleasantry(text):
             text = ""
         depth = max(_DEPTH, 2 * (limit or 0))
-        return self._planner.plan(text, now.astimezone(self._zone), scope, depth)
+        query = self._planner.plan(text, now.astimezone(self._zone), scope, depth)
+        query = replace(query, limit=limit)
+        if query.text and self._anything_to_find(query):
+            with suppress(ModelError):  # The semantic arm reports it.
+                query = self._with_need(query)
+        return query
+
+    def _with_need(self, query: Query) -> Query:
+        need = self.classifiers.need_of(query.subject)
+        query = replace(query, need=need)
+        # "I" with no "you" speaks against it, so then the classifier must be surer.
+        if need.reply > (_SURELY if query.role else _LIKELY) and not query.speakers:
+            query = replace(query, role="assistant")
+        if need.shaped > _MAY_BE_SHAPED and not (query.speakers or query.scope.kind):
+            query = replace(query, wish_vectors=self.classifiers.towards_wishes(query.subject))
+        if query.limit is None and (need.is_wide or need.is_advice):
+            query = replace(query, depth=_WIDE_DEPTH)
+        return query
 
     def search_arms(self, query: Query) -> Rankings:
         searches = {name: self._pool.submit(self.search_arm, name, query) for name in self.arms}
@@ -84,12 +118,23 @@ class Search:
             self._warm = True
             self._pool.submit(self._load_reranker)
         try:
-            return [int(item_id) for item_id in self.arms[name](self._indexes, query)]
+            return self._past_twins(name, query)
         except Exception as error:  # noqa: BLE001
             log.warning("Recall goes on without the %s arm: %s", name, one_line(error))
             if failures is not None:
                 failures[name] = one_line(error)
             return []
+
+    def _past_twins(self, name: str, query: Query) -> list[int]:
+        found = [int(item_id) for item_id in self.arms[name](self._indexes, query)]
+        if name not in ("semantic", "keyword") or len(found) < query.depth or query.limit:
+            return found
+        with self._indexes.record.read() as db:
+            if len(twins.thin_out(db, query, found)) > query.depth * 2 // 3:
+                return found
+        deeper = self.arms[name](self._indexes, replace(query, depth=query.depth * _PAST_TWINS))
+        with self._indexes.record.read() as db:
+            return twins.thin_out(db, query, deeper)[: query.depth]
 
     def fuse(self, query: Query, rankings: Rankings) -> list[int]:
         return fuse(rankings, query.depth)
@@ -97,8 +142,13 @@ class Search:
     def fit(
         self, query: Query, ranked: list[Candidate], budget: int, limit: int | None
     ) -> list[Hit]:
+        """The hits, best first; but in time order for a question that needs wide cover."""
         with self._indexes.record.read() as db:
-            return hits.fit(db, query, ranked, self._zone, budget, limit)
+            excerpter = Excerpter(db, query, self.classifiers.sentences)
+            found = hits.fit(excerpter, ranked, self._zone, budget, limit)
+        if limit is None and query.need.is_wide:
+            found.sort(key=lambda hit: (hit.time, int(hit.id)))
+        return found
 
     def close(self) -> None:
         self._pool.shutdown()

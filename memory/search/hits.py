@@ -2,29 +2,27 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 from html import escape
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
-from ...models.tokens import count_tokens, head_within
+from ...models.tokens import count_tokens
 from ...record.database import select_in
 from ...record.details import Citation, PortraitDetail
-from ...record.items import SELECT_ITEMS, Item, Kind, Origin, derived_from, load_items
-from ...record.schema import facts, items
+from ...record.items import Item, Kind, Origin, derived_from, load_items
+from ...record.schema import facts
 from ...record.threads import thread_names
 from ..quoting import Excerpt, quote
 from .candidates import Candidate
-from .cues import QUESTION_MARKS
-from .query import Query
+from .passages import Excerpter
+from .relevance import EXCERPT_TOKENS
 
-_WHOLE_TOKENS = 250
-_NEIGHBOUR_TOKENS = 60
-_SHORT_TOKENS = 10
-_SAME_EXCHANGE = timedelta(hours=12)
+# The best few hits are the likeliest to be read for their details.
+_LEADERS, _LEADER_TOKENS = 2, 220
 # The kinds of a hit are fixed, and a slice is one more summary of messages.
-_PUBLIC_KINDS: dict[Kind, Kind] = {"slice": "observation"}
+_PUBLIC_KINDS: dict[str, Kind] = {"slice": "observation", "commitment": "observation"}
 
 _SHOWN_CHARS = 600
 # Without the classes, Jupyter would typeset what stands between two dollar signs.
@@ -37,12 +35,6 @@ _CARD = (
 _CHIP = (
     '<span style="font-size:80%;background:#8882;border-radius:1em;padding:.1em .6em;'
     'margin-right:.3em">{}</span>'
-)
-
-_NEXT = SELECT_ITEMS.where(
-    items.c.thread_id == bindparam("thread"),
-    items.c.position == bindparam("position"),
-    ~items.c.replaced,
 )
 
 
@@ -118,7 +110,7 @@ class Hit:
 
     def matching_part(self, most_chars: int) -> str:
         """Of a long text, the stretch that the search matched."""
-        spans = (span for item_id, *span in self.excerpts if str(item_id) == self.id)
+        spans = (span[:2] for item_id, *span in self.excerpts if str(item_id) == self.id)
         start, stop = next(spans, (0, len(self.text)))
         stop = min(stop, start + most_chars)
         before, after = "…" if start else "", "…" if stop < len(self.text) else ""
@@ -139,6 +131,7 @@ class Hit:
             "shelf": self.details.get("shelf"),
             "true_until": ended and ended.isoformat(timespec="seconds"),
             "outdated": self.details.get("past"),
+            "similar": self.details.get("similar"),
             "score": self.score or None,
         }
         return {name: value for name, value in fields.items() if value is not None}
@@ -157,29 +150,29 @@ class Hit:
 
 
 def fit(
-    db: Connection,
-    query: Query,
-    ranked: list[Candidate],
-    zone: tzinfo,
-    budget: int,
-    limit: int | None,
+    excerpter: Excerpter, ranked: list[Candidate], zone: tzinfo, budget: int, limit: int | None
 ) -> list[Hit]:
     """The first `limit` candidates or, with no limit, those that fit the budget."""
+    db, is_wide = excerpter.db, excerpter.query.need.is_wide
     found = load_items(db, [each.id for each in ranked])
-    parents = load_items(db, [item.parent_id for item in found.values() if item.parent_id])
     infos = describe(db, found.values())
     names = thread_names(db, found.values())
     hits: list[Hit] = []
     shown: set[int] = set()
     covered: set[int] = set()
     for candidate, item in _distinct(ranked, found):
-        passage = _passage(db, query, item, parents.get(item.parent_id or 0), candidate)
-        excerpts = [each for each in passage if each[0].id not in shown]
         info = infos[item.id]
+        if limit is None and not covered.isdisjoint(info.covers):
+            continue
+        room = _LEADER_TOKENS if len(hits) < _LEADERS and not is_wide else EXCERPT_TOKENS
+        excerpts = [
+            (part, [*span, candidate.twins] if part is item and candidate.twins else list(span))
+            for part, span in excerpter.passage(item, candidate.span, room)
+            # A neighbour that is a hit itself is not cut short here.
+            if part.id not in shown
+            and (part is item or part.id not in found or span == (0, len(part.text or "")))
+        ]
         if limit is None:
-            if not covered.isdisjoint(info.covers):
-                continue
-            covered.update(info.covers)
             cost = sum(
                 count_tokens(quote(part, span, names.get(part.thread_id), zone))
                 for part, span in excerpts
@@ -187,8 +180,11 @@ def fit(
             if cost > budget:
                 break
             budget -= cost
-        shown.update(part.id for part, _ in excerpts)
+            covered.update(info.covers)
         spans = [[part.id, *span] for part, span in excerpts]
+        shown.update(part.id for part, _ in excerpts)
+        if candidate.twins:
+            info.details["similar"] = candidate.twins
         kind = _PUBLIC_KINDS.get(item.kind, item.kind)
         hits.append(_hit(item, kind, info, names.get(item.thread_id), zone, candidate, spans))
         if len(hits) == limit:
@@ -244,31 +240,3 @@ def _distinct(ranked: list[Candidate], found: dict[int, Item]) -> Iterator[tuple
         if item.text is not None and content not in seen:
             seen.add(content)
             yield candidate, item
-
-
-def _passage(
-    db: Connection, query: Query, item: Item, before: Item | None, candidate: Candidate
-) -> list[tuple[Item, list[int]]]:
-    text = item.text or ""
-    start, stop = (0, len(text)) if item.tokens <= _WHOLE_TOKENS else candidate.span
-    if item.tokens > _WHOLE_TOKENS:  # The pieces on either side often finish the thought.
-        margin = (stop - start) // 2
-        start, stop = max(0, start - margin), min(len(text), stop + margin)
-    passage = [(item, [start, stop])]
-    if item.kind != "message":
-        return passage
-    if before and (tail := head_within((before.text or "")[::-1], _NEIGHBOUR_TOKENS)):
-        answers = start == 0 and any(mark in tail for mark in QUESTION_MARKS)
-        if (answers or item.tokens <= _SHORT_TOKENS) and _adjoins(db, query, item, before):
-            length = len(before.text or "")
-            passage.insert(0, (before, [length - len(tail), length]))
-    if text.rstrip().endswith(QUESTION_MARKS):
-        row = db.execute(_NEXT, {"thread": item.thread_id, "position": item.position + 1}).first()
-        if row and _adjoins(db, query, item, after := Item(*row)):
-            passage.append((after, [0, len(head_within(after.text or "", _NEIGHBOUR_TOKENS))]))
-    return passage
-
-
-def _adjoins(db: Connection, query: Query, item: Item, neighbour: Item) -> bool:
-    close = abs(item.time - neighbour.time) <= _SAME_EXCHANGE
-    return close and bool(query.compiled_scope.keep(db, [neighbour.id]))

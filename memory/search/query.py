@@ -10,6 +10,7 @@ import regex
 from sqlalchemy import Connection, Text, bindparam, cast, func, select
 
 from ...config.limits import QUERY_CHARS, storable
+from ...models.onnx_model import Floats
 from ...models.tokens import head_within
 from ...record.database import Record, get_property
 from ...record.items import Role, load_item
@@ -17,6 +18,7 @@ from ...record.schema import items
 from ..index.terms import native_stems, subject_terms, telling_terms, terms_of
 from ..index.vectors import ROLE_NAMES, WORD
 from . import cues
+from .needs import Need
 from .periods import period_asked
 from .scope import CompiledScope, Scope
 
@@ -58,7 +60,17 @@ class Query:
     scope: Scope
     compiled_scope: CompiledScope = field(repr=False)
     spoken: list[int] = field(repr=False)
-    """Ids of all that those people said, if it is little enough to be searched by itself."""
+    """Ids of all that those people said, if it is little enough to be searched by itself.
+
+    If it names nobody, the owner's newest messages.
+    """
+    limit: int | None = None
+    """The number of hits asked for. With none, it is the budget and the need that decide."""
+    insists: bool = False
+    """Whether it wants the nearest matches even where memory seems to hold no answer."""
+    need: Need = field(default_factory=Need)
+    wish_vectors: list[Floats] = field(default_factory=list, repr=False)
+    """For a request: where to look for the owner's preferences and instructions that bear on it."""
 
 
 class Planner:
@@ -93,7 +105,7 @@ class Planner:
             depth=depth,
             scope=scope,
             compiled_scope=compiled_scope,
-            spoken=self._speakers.spoken_by(speakers, role),
+            spoken=self._speakers.spoken_by(speakers, role or (None if speakers else "user")),
         )
 
     def _take_out_speakers(self, text: str) -> tuple[str, dict[str, list[str]]]:
@@ -163,7 +175,11 @@ class SpeakerIndex:
 
     def _learn(self, speaker: str | None, role: Role, ids: str) -> None:
         for key in (("speaker", speaker), ("role", role)):
-            if len(known := self._spoken.setdefault(key, array("q"))) <= _MOST_MESSAGES:
+            known = self._spoken.setdefault(key, array("q"))
+            if key == ("role", "user"):  # Replies drown the owner out, however much they say.
+                newest = sorted([*known, *map(int, ids.split())])[-_MOST_MESSAGES:]
+                self._spoken[key] = array("q", newest)
+            elif len(known) <= _MOST_MESSAGES:
                 known.extend(map(int, ids.split()))
         if speaker and speaker not in ROLE_NAMES:
             for word in WORD.findall(speaker):

@@ -15,19 +15,23 @@ from ...config.errors import ModelError
 from ...models.encoders import Reranker
 from ...record.details import Detail
 from ...record.items import derived_from, load_items
-from ..entities.scanning import find_names, named_in
+from ..classifier import SentenceClassifier
 from ..index.vectors import ROLE_NAMES, Span, pieces_of, similarities
-from . import cues
-from .arms import ARMS_WITH_SIGNALS, Indexes
-from .candidates import Candidate, CandidateContext, Column, ContextItem, Rankings
+from . import twins
+from .arms import Indexes
+from .candidates import Candidate, CandidateContext, ContextItem, Rankings
 from .hits import describe
 from .query import Query
-from .signals import WEIGHTS, FeatureMatrix, build_matrix, find_terms
-from .weights import CROSS_ENCODER
+from .relevance import keep_relevant, says_nothing
+from .signals import FeatureMatrix, build_matrix, find_terms
 
 log = logging.getLogger(__name__)
 
 _KEPT = 30
+_MOST_HITS = 100
+_LEADERS = 16
+# In talk with an assistant the cross-encoder adds nothing, so its weight falls and it is skipped.
+_LEAST_WEIGHT = 0.15
 # The cross-encoder seldom overturns a lead of this size.
 _SAFE_LEAD = 1.0
 # Below this logit the cross-encoder's differences are mostly noise.
@@ -35,20 +39,6 @@ _NOISE_LOGIT = -5.0
 
 _LAST_QUESTION = re.compile(r"[^.!?。！？\n]{1,120}[?？؟]\s*$")
 
-USUAL_HITS = 10
-# A hit this far behind the best only pads the prompt.
-_FAR_BEHIND = 6.5
-# One this close may be the answer in other words, as "started at Helio" is to "where do I work?".
-_CLOSE_BEHIND = 4.0
-# With none of these, a candidate is only the least bad of an irrelevant lot.
-_RELEVANT_LOGIT = -1.0
-_RELEVANT_CLOSENESS = 0.35
-_RELEVANT_WORDS = 0.4
-_VOUCHED_RANK = 3
-# Only memory can answer a personal question, so there a miss costs more than padding does.
-_PERSONAL_CLOSENESS = 0.25
-# A fact is short, and names the thing ("a Skoda") where the question names its kind ("car").
-_PERSONAL_FACT_CLOSENESS = 0.1
 
 _OUTDATED_PENALTY = 2.0
 _MOST_CHANGES = 50
@@ -59,6 +49,7 @@ class Ranker:
     """Scores candidates by their signals, then has the cross-encoder read the close ones."""
 
     indexes: Indexes
+    sentences: SentenceClassifier
     zone: tzinfo
     reranker: Reranker
     pairs: int
@@ -67,35 +58,79 @@ class Ranker:
     def rank(
         self, query: Query, rankings: Rankings, fused: list[int], limit: int | None
     ) -> list[Candidate]:
-        """The candidates, best first. With no limit, only the relevant ones."""
-        matrix = build_matrix(self.indexes, query, rankings, fused, self.zone)
+        """The candidates, best first. With no limit, only those that are worth their room."""
+        matrix = build_matrix(self.indexes, self.sentences, query, rankings, fused, self.zone)
         if matrix is None:
             return []
         scores = matrix.scores()
-        rows = np.lexsort((-matrix.context.ids, -scores))[: max(_KEPT, 2 * (limit or 0))].tolist()
-        ranked = [self._candidate(query, matrix, row) for row in rows]
-        uncertain = uncertain_places(
-            [each.score for each in ranked], limit or USUAL_HITS, self.pairs
-        )
-        texts = [reranker_input(matrix.context, rows[at], ranked[at].span) for at in uncertain]
-        logits = self._cross_encode(query, texts)
-        if logits:
-            for each, logit in zip(
-                ranked, fill_unread_logits(logits, uncertain, len(ranked)), strict=True
-            ):
-                each.signals["cross_encoder"] = CROSS_ENCODER * logit_gain(logit)
+        order = np.lexsort((-matrix.context.ids, -scores))
+        weight = matrix.weights["cross_encoder"]
+        pairs = self.pairs if weight >= _LEAST_WEIGHT else 0
+        if limit is None:
+            rows = order[~says_nothing(matrix)[order]][:_MOST_HITS].tolist()
+            # The cross-encoder knows an answer, but no entry of a list or preference that applies.
+            is_pointed = not (query.need.is_wide or query.need.is_advice)
+            places = range(min(len(rows), pairs, _LEADERS) if is_pointed else 0)
+        else:
+            rows = order[: max(_KEPT, 2 * limit)].tolist()
+            places = uncertain_places(scores[rows].tolist(), limit, pairs)
+        if not rows:
+            return []
+        by_row = {row: self._candidate(query, matrix, row) for row in rows}
+        read = [rows[at] for at in places]
+        texts = [reranker_input(matrix.context, row, by_row[row].span) for row in read]
+        if logits := self._cross_encode(query, texts):
+            for row, logit in zip(rows, fill_unread_logits(logits, places, len(rows)), strict=True):
+                by_row[row].signals["cross_encoder"] = weight * logit_gain(logit)
+        ranked = list(by_row.values())
         with self.indexes.record.read() as db:
             if limit is None:
-                read = dict(zip((rows[at] for at in uncertain), logits, strict=False))
-                by_row = dict(zip(rows, ranked, strict=True))
-                ranked = keep_relevant(db, query, matrix, by_row, read)
+                ranked = self._worth_showing(
+                    db, query, matrix, by_row, dict(zip(read, logits, strict=False))
+                )
             ranked = put_current_first(db, query, matrix.context, ranked)
         return sorted(ranked, key=lambda each: (-each.score, -each.id))
+
+    def _worth_showing(
+        self,
+        db: Connection,
+        query: Query,
+        matrix: FeatureMatrix,
+        by_row: dict[int, Candidate],
+        logits: dict[int, float],
+    ) -> list[Candidate]:
+        rows = sorted(by_row, key=lambda row: -by_row[row].score)
+        crowds = [
+            [each.id for each in group.members]
+            for group in twins.group_twins(matrix.context.items[row] for row in rows)
+            if group.is_crowd(query)
+        ]
+        # A crowd counts once, or it would take the others' share.
+        folded = {key for crowd in crowds for key in crowd[1:]}
+        scores = {row: by_row[row].score for row in rows if by_row[row].id not in folded}
+        kept = keep_relevant(db, self.indexes.embedder, query, matrix, scores, logits)
+        sizes = {crowd[0]: len(crowd) for crowd in crowds}
+        for row in kept:
+            if size := sizes.get(by_row[row].id):
+                self._stand_for_twins(db, query, matrix.context.items[row], by_row[row], size)
+        return [by_row[row] for row in kept]
+
+    def _stand_for_twins(
+        self, db: Connection, query: Query, item: ContextItem, candidate: Candidate, seen: int
+    ) -> None:
+        """Count a candidate's twins, and let the newest stand for them unless it matches less."""
+        found = twins.all_twins(db, self.indexes, query, item)
+        candidate.twins = max(len(found), seen) - 1
+        newest = found[-1].text or ""
+        held = find_terms(query.topic, [item.text, newest])[0]
+        if not query.period and len(pieces_of(newest)) == 1 and (held[:, 1] >= held[:, 0]).all():
+            candidate.id, candidate.span = found[-1].id, [0, len(newest)]
 
     def _candidate(self, query: Query, matrix: FeatureMatrix, row: int) -> Candidate:
         item = matrix.context.items[row]
         parts = {
-            name: weight * float(matrix.signals[name][row]) for name, weight in WEIGHTS.items()
+            name: round(matrix.weights[name] * float(values[row]), 4)
+            for name, values in matrix.signals.items()
         }
         return Candidate(
             item.id,
@@ -157,57 +192,6 @@ def reranker_input(context: CandidateContext, row: int, span: Sequence[int]) -> 
     before = context.before(row) if span[0] == 0 else None
     question = before and _LAST_QUESTION.search(before.text[-125:])
     return f"{question[0].strip()} {piece}" if question else piece
-
-
-def keep_relevant(
-    db: Connection,
-    query: Query,
-    matrix: FeatureMatrix,
-    ranked: dict[int, Candidate],
-    logits: dict[int, float],
-) -> list[Candidate]:
-    """The ranked candidates that are relevant at all. Both dicts are keyed by row."""
-    convincing = (
-        _is_close(query, matrix)
-        | (matrix.signals["words"] >= _RELEVANT_WORDS)
-        | _holds_a_name(query, matrix)
-        | (matrix.signals["said_in_period"] + matrix.signals["refers_to_period"] > 0)
-    )
-    vouching = _vouching_arms(db, query, matrix)
-    for row, each in ranked.items():
-        vouched = any(rank <= _VOUCHED_RANK for arm, rank in each.arms.items() if arm in vouching)
-        convincing[row] |= vouched or logits.get(row, -np.inf) > _RELEVANT_LOGIT
-    # An answer often shares nothing with the question but its neighbours.
-    relevant = matrix.context.best_within(convincing, 2, 1) > 0
-    by_score = sorted(ranked, key=lambda row: -ranked[row].score)
-    behind = {row: ranked[by_score[0]].score - ranked[row].score for row in by_score}
-    kept = {row for row in by_score if relevant[row] and behind[row] <= _FAR_BEHIND}
-    if kept:
-        kept.update(row for row in by_score[:USUAL_HITS] if behind[row] <= _CLOSE_BEHIND)
-    return [each for row, each in ranked.items() if row in kept]
-
-
-def _is_close(query: Query, matrix: FeatureMatrix) -> Column:
-    if not query.role or cues.ASKS_HOW_TO.search(query.text):
-        return matrix.closeness > _RELEVANT_CLOSENESS
-    least = np.where(matrix.signals["distilled"], _PERSONAL_FACT_CLOSENESS, _PERSONAL_CLOSENESS)
-    return matrix.closeness > least
-
-
-def _holds_a_name(query: Query, matrix: FeatureMatrix) -> Column:
-    """Which items hold a name from the question, which counts whatever words they lack."""
-    names = "|".join(re.escape(each.name) for each in find_names(query.subject) if each.sure)
-    # Case counts: Rust is not the rust on a chain.
-    named = re.compile(rf"\b(?:{names})\b")
-    return np.array([bool(names and named.search(each.text)) for each in matrix.context.items])
-
-
-def _vouching_arms(db: Connection, query: Query, matrix: FeatureMatrix) -> set[str]:
-    arms = {arm for ranks in matrix.arms.values() for arm in ranks if arm not in ARMS_WITH_SIGNALS}
-    # With no name to start from, that arm follows any word that a text shares.
-    if "entities" in arms and not named_in(db, query.text):
-        arms.remove("entities")
-    return arms
 
 
 def put_current_first(

@@ -2,7 +2,9 @@
 
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from itertools import accumulate
@@ -10,7 +12,9 @@ from itertools import accumulate
 import numpy as np
 
 from ...config.errors import ModelError
-from ..index.terms import folded, is_unspaced, terms_of_word, word_at
+from ...models.tokens import count_tokens
+from ..classifier import SentenceClassifier
+from ..index.terms import folded, is_unspaced, telling_terms, terms_of_word, word_at
 from ..index.vectors import similarities
 from . import cues
 from .arms import ARMS_WITH_SIGNALS, TELLING_DELAY, Indexes
@@ -25,11 +29,18 @@ from .candidates import (
 )
 from .periods import period_asked
 from .query import Query
-from .weights import FITTED
+from .weights import WITH_ASSISTANT, WITH_PEOPLE
 
-# The fitting data has no strangers' chats, other arms, facts or codes, so these are set by design.
-CHOSEN = {"strangers": -3.0, "other_arms": 0.35, "distilled": 1.0, "code": 4.0}
-WEIGHTS = FITTED | CHOSEN
+# The fitting data has no strangers' chats, other arms, facts, codes or repeated questions, so
+# these are set by design.
+CHOSEN = {
+    "strangers": -3.0,
+    "other_arms": 0.35,
+    "distilled": 1.0,
+    "code": 4.0,
+    "asked_before": -8.0,
+    "bare_question": -3.0,
+}
 
 Signals = dict[str, Column]
 
@@ -40,7 +51,12 @@ _UNSEEN_TEXTS = 30
 _CODE = re.compile(r"\d{3}|[a-z]\d")
 _YEAR = re.compile(r"(19|20)\d\d")
 
+_DISTILLED = ("fact", "entity", "commitment")
+_BARE_TOKENS = 14
 _PREFIX_LETTERS = 4
+_LEADERS = 4
+_SAME_QUESTION = 0.85
+_WORDS_WORTH = 8
 
 
 @dataclass(frozen=True)
@@ -52,11 +68,16 @@ class Similarity:
     z_score: Column
     """The same among the candidates, in standard deviations, leaving out what they all share."""
     to_previous: Column
+    closest: Column
+    """The vector of each item's closest piece."""
+    distinct: Column
+    """The same, leaving out what they all share."""
 
 
 def measure_similarity(indexes: Indexes, query: Query, ids: list[int]) -> Similarity:
-    similarity = Similarity(*np.zeros((3, len(ids))))
     pieces = indexes.semantic.cache.pieces(ids)
+    size = next((each.shape[1] for each in pieces.values()), 0)
+    similarity = Similarity(*np.zeros((3, len(ids))), *np.zeros((2, len(ids), size), np.float32))
     if not pieces:
         return similarity
     try:
@@ -69,10 +90,12 @@ def measure_similarity(indexes: Indexes, query: Query, ids: list[int]) -> Simila
     ]
     stacked, rows = np.stack(closest), np.isin(ids, list(pieces))
     similarity.closeness[rows] = (similarities(stacked, vector) - floor) / (1 - floor)
+    similarity.closest[rows] = stacked
     # The mean of a few candidates is mostly what they say, so it is pulled towards nothing.
     centre = stacked.sum(axis=0) / (len(stacked) + 3)
     stacked -= centre
     stacked /= np.linalg.norm(stacked, axis=1, keepdims=True).clip(1e-6)
+    similarity.distinct[rows] = stacked
     distinct = similarities(stacked, vector - centre)
     similarity.z_score[rows] = (distinct - distinct.mean()) / max(distinct.std(), 0.02)
     similarity.to_previous[rows] = np.r_[0, (stacked[1:] * stacked[:-1]).sum(axis=1)]
@@ -87,13 +110,30 @@ class FeatureMatrix:
     signals: Signals
     closeness: Column
     arms: dict[int, dict[str, int]]
+    weights: dict[str, float]
 
     def scores(self) -> Column:
-        return np.sum([weight * self.signals[name] for name, weight in WEIGHTS.items()], axis=0)
+        return np.sum([self.weights[name] * each for name, each in self.signals.items()], axis=0)
+
+
+def weights_for(context: CandidateContext, fused: list[int]) -> dict[str, float]:
+    """The weights for talk with an assistant and among people, mixed as the candidates are."""
+    threads = context.threads[np.isin(context.ids, fused) & context.is_message]
+    share = np.isin(threads, context.threads[context.is_reply]).sum() / max(len(threads), 1)
+    mixed = {
+        name: float(share * weight + (1 - share) * WITH_PEOPLE.get(name, weight))
+        for name, weight in WITH_ASSISTANT.items()
+    }
+    return mixed | CHOSEN
 
 
 def build_matrix(
-    indexes: Indexes, query: Query, rankings: Rankings, fused: list[int], zone: tzinfo
+    indexes: Indexes,
+    sentences: SentenceClassifier,
+    query: Query,
+    rankings: Rankings,
+    fused: list[int],
+    zone: tzinfo,
 ) -> FeatureMatrix | None:
     if not fused:
         return None
@@ -114,18 +154,29 @@ def build_matrix(
         **time_signals(context, query, zone),
         **form_signals(context, query),
         "other_arms": np.array(others),
-        "distilled": np.array([each.kind in ("fact", "entity") for each in context.items]),
+        "distilled": np.array([each.kind in _DISTILLED for each in context.items]),
     }
+    kinds = _kinds_of(sentences, similarity)
+    found |= wish_signals(context, query, similarity, kinds)
+    found |= reply_signals(context, query, found)
+    found["like_the_leaders"] = _like_the_leaders(context, similarity, found)
+    found["asked_before"] = _asked_before(context, query, similarity, kinds)
+    is_short = np.array([each.tokens <= _BARE_TOKENS for each in context.items])
+    found["bare_question"] = found["is_question"] & context.is_owners & is_short
+    found["bare_question"] &= context.shifted(context.is_reply, 1) > 0
     columns = {name: np.asarray(column, float) for name, column in found.items()}
-    return FeatureMatrix(context, columns, similarity.closeness, arms)
+    return FeatureMatrix(context, columns, similarity.closeness, arms, weights_for(context, fused))
 
 
 def word_signals(context: CandidateContext, query: Query) -> Signals:
     present, same_prefix = find_terms(query.topic, [each.text for each in context.items])
     # Rarity among the candidates: a term that all of them hold cannot tell them apart.
-    texts_with = present.sum(axis=1)
-    rarity = np.log1p((len(context.items) + _UNSEEN_TEXTS - texts_with) / (texts_with + 0.5))
-    of_all, of_found = rarity / (rarity.sum() or 1), rarity / (rarity[texts_with > 0].sum() + 1)
+    # Replies are left out of that count, since a long one holds every word on its subject.
+    counted = ~context.is_reply
+    texts_with = present[:, counted].sum(axis=1)
+    rarity = np.log1p((counted.sum() + _UNSEEN_TEXTS - texts_with) / (texts_with + 0.5))
+    found = present.any(axis=1)
+    of_all, of_found = rarity / (rarity.sum() or 1), rarity / (rarity[found].sum() + 1)
     asks = [any(mark in each.text for mark in cues.QUESTION_MARKS) for each in context.items]
     codes = [bool(_CODE.search(term)) and not _YEAR.fullmatch(term) for term in query.topic]
     return {
@@ -202,6 +253,68 @@ def form_signals(context: CandidateContext, query: Query) -> Signals:
         "tells_detail": _has_cue(context, cues.TELLS_DETAIL, asks_detail)
         | (asks_detail & ~context.is_message),
     }
+
+
+def _kinds_of(sentences: SentenceClassifier, similarity: Similarity) -> Signals:
+    """For each kind of sentence, its probability for each item; 0 with no vector."""
+    kinds = defaultdict[str, Column](lambda: np.zeros(len(similarity.closest)))
+    if (embedded := similarity.closest.any(axis=1)).any():
+        with suppress(ModelError):  # The semantic arm has reported it.
+            for kind, chances in sentences.classify_vectors(similarity.closest).items():
+                kinds[kind] = chances * embedded
+    return kinds
+
+
+def wish_signals(
+    context: CandidateContext, query: Query, similarity: Similarity, kinds: Signals
+) -> Signals:
+    """Signals of the owner's preferences, limits and instructions, which should shape advice."""
+    owners = context.is_owners | np.array([each.kind == "fact" for each in context.items])
+    preference, instruction = kinds["preference"] * owners, kinds["instruction"] * owners
+    return {
+        "preference_for_advice": preference * query.need.shaped,
+        "preference_on_subject": preference * query.need.shaped * similarity.closeness,
+        "instruction_for_advice": instruction * query.need.shaped,
+        "instruction_on_subject": instruction * similarity.closeness,
+        "pleasantry": kinds["pleasantry"] * (context.is_owners | context.is_reply),
+    }
+
+
+def reply_signals(context: CandidateContext, query: Query, found: Signals) -> Signals:
+    """Signals of the assistant's replies, and of what they show about the owner's messages."""
+    asked = {"assistant": 1.0, "user": query.need.reply**2}.get(query.role or "", query.need.reply)
+    reply, words, meaning = context.is_reply, found["words"], found["meaning"]
+    tokens = np.array([each.tokens for each in context.items])
+    long = np.log(tokens.clip(2 * _USUAL_TOKENS, 30 * _USUAL_TOKENS) / (2 * _USUAL_TOKENS))
+    return {
+        "reply": reply,
+        "reply_asked_for": reply * asked,
+        "reply_to_match": reply * context.shifted(meaning, -1),
+        "words_in_long_reply": reply * long * words,
+        "meaning_in_its_reply": context.shifted(reply * meaning, 1),
+    }
+
+
+def _like_the_leaders(context: CandidateContext, similarity: Similarity, found: Signals) -> Column:
+    """Closeness to the best plain matches, which say in the owner's words what the subject is."""
+    plain = np.where(context.is_reply, -np.inf, found["meaning"] + _WORDS_WORTH * found["words"])
+    leaders = similarity.distinct[np.argsort(-plain)[:_LEADERS]].mean(axis=0)
+    return similarities(similarity.distinct, leaders)
+
+
+def _asked_before(
+    context: CandidateContext, query: Query, similarity: Similarity, kinds: Signals
+) -> Column:
+    """Which items are the owner's earlier askings of this question, or the answers to them."""
+    asked = context.is_owners & (similarity.closeness > _SAME_QUESTION)
+    for row in np.flatnonzero(asked):
+        item = context.items[row]
+        asks = item.text.rstrip().endswith(cues.QUESTION_MARKS) or kinds["request"][row] > 0.5
+        # One that says more than the question does may hold the answer.
+        adds = set(telling_terms(item.text)).difference(query.terms)
+        is_longer = len(adds) > 1 and item.tokens > count_tokens(query.text) * 3 // 2
+        asked[row] = asks and not is_longer and not any(map(_CODE.search, adds))
+    return asked | ((context.shifted(asked, -1) > 0) & context.is_reply)
 
 
 def _has_cue(context: CandidateContext, cue: re.Pattern[str], asked_for: bool) -> Column:

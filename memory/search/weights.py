@@ -1,6 +1,6 @@
 """What each signal is worth. `python -m benchmarks.recall.fit` writes this file."""
 
-FITTED = {
+WITH_PEOPLE = {
     "words": 2.07,
     "kindred_words": 3.22,
     "question_answered": 1.76,
@@ -20,5 +20,39 @@ FITTED = {
     "length": 0.15,
     "is_question": -0.55,
     "tells_detail": 1.27,
+    "cross_encoder": 0.58,
+    "like_the_leaders": 0.0,
 }
-CROSS_ENCODER = 0.58
+WITH_ASSISTANT = {
+    "words": 2.99,
+    "kindred_words": 2.8,
+    "question_answered": -0.26,
+    "words_in_exchange": -0.54,
+    "words_in_stretch": 1.5,
+    "meaning": 0.35,
+    "meaning_before": 0.12,
+    "meaning_in_exchange": 0.11,
+    "meaning_in_stretch": 0.64,
+    "echo": -0.37,
+    "speaker": 2.79,
+    "first_named": 0.9,
+    "said_in_period": 1.5,
+    "said_near_period": 2.02,
+    "refers_to_period": 2.92,
+    "tells_when": -0.2,
+    "length": -0.55,
+    "is_question": -0.34,
+    "tells_detail": 1.11,
+    "preference_for_advice": 3.56,
+    "preference_on_subject": 7.95,
+    "instruction_for_advice": 1.97,
+    "instruction_on_subject": 3.15,
+    "pleasantry": -1.42,
+    "reply": -0.53,
+    "reply_asked_for": 1.91,
+    "reply_to_match": 0.19,
+    "words_in_long_reply": -0.68,
+    "meaning_in_its_reply": 0.09,
+    "like_the_leaders": 2.07,
+    "cross_encoder": 0.0,
+}

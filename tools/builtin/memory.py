@@ -47,7 +47,7 @@ def memory_recall(context: ToolContext, query: str) -> str:
     """
     memory = context.memory
     budget = min(memory.settings.recall.budget_tokens, context.result_tokens * 9 // 10)
-    hits = memory.search.run(query, datetime.now(UTC), context.scope, budget, None)
+    hits = memory.search.run(query, datetime.now(UTC), context.scope, budget, None, insist=True)
     excerpts = [excerpt for hit in hits for excerpt in hit.excerpts]
     context.sources += (excerpt[0] for excerpt in excerpts)
     with memory.record.read() as db:

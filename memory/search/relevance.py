@@ -1,0 +1,202 @@
+"""Which of the ranked candidates are worth their room in the prompt."""
+
+import re
+from itertools import chain
+
+import numpy as np
+import regex
+from sqlalchemy import Connection
+
+from ...config.errors import ModelError
+from ...models.encoders import Embedder
+from ..entities.scanning import find_names, named_in
+from ..index.terms import telling_terms
+from . import cues
+from .arms import ARMS_WITH_SIGNALS
+from .candidates import Column
+from .needs import Need
+from .query import Query
+from .signals import FeatureMatrix
+
+EXCERPT_TOKENS = 150
+"""The usual room for a long text."""
+# A hit also costs its date and speaker, and some of the model's attention.
+_OVERHEAD_TOKENS = 40
+
+# The least share of the expected evidence that 100 tokens must bring, for each kind of question.
+_PRICES = Need(pointed=0.004, wide=0.0025, advice=0.005, reply=0.004, general=0.006, remark=0.02)
+
+# With none of these, a candidate is only the least bad of an irrelevant lot.
+_RELEVANT_LOGIT = -1.0
+_RELEVANT_CLOSENESS = 0.35
+_RELEVANT_WORDS, _SURE_WORDS = 0.4, 0.75
+_VOUCHED_RANK = 3
+_PLEASANTRY, _PLEASANTRY_TOKENS = 0.6, 30
+# Only memory can answer a personal question, so there a miss costs more than padding does.
+_PERSONAL, _PERSONAL_CLOSENESS = 0.8, 0.25
+# A fact is short, and names the thing ("a Skoda") where the question names its kind ("car").
+_PERSONAL_FACT_CLOSENESS = 0.1
+# So does an entry of a list.
+_LISTED_CLOSENESS = 0.15
+_WISH, _MAY_BE_ADVICE = 0.3, 0.2
+# Advice that goes against a known wish is worse than advice that lacks a detail.
+_WISH_DISCOUNT = 0.4
+# One with this share may be the answer in other words: "started at Helio" to "where do I work?".
+_LIKELY_SHARE = 0.01
+
+# Whether memory holds an answer at all: a logistic regression, fitted on both kinds of case.
+_ANSWER_ODDS = {"closeness": 8.9, "words": 4.8, "general": -2.7, "wide": 2.0, "least": 6.1}
+_LEADERS = 8
+_MANY, _CLEAR_LEAD = 50, 0.3
+_UNRELATED_WORDS = 0.3
+_READ_CHARS = 300
+# Text without spaces is read in pairs of characters.
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|[\p{L}\p{M}\d]{3,}")
+
+
+def says_nothing(matrix: FeatureMatrix) -> Column:
+    """Which items get no room: earlier askings with their answers, and replies like "Noted"."""
+    is_brief = [
+        each.tokens <= _PLEASANTRY_TOKENS and not cues.TELLS_DETAIL.search(each.text)
+        for each in matrix.context.items
+    ]
+    polite = matrix.context.is_reply & is_brief & (matrix.signals["pleasantry"] > _PLEASANTRY)
+    return polite | (matrix.signals["asked_before"] > 0)
+
+
+def keep_relevant(
+    db: Connection,
+    embedder: Embedder,
+    query: Query,
+    matrix: FeatureMatrix,
+    scores: dict[int, float],
+    logits: dict[int, float],
+) -> list[int]:
+    """The rows that are relevant at all, and likely enough for their size.
+
+    Both dicts are keyed by row, and `scores` is best first.
+    """
+    rows = np.array(list(scores), int)
+    # The weights are fitted so that this is each candidate's expected share of the evidence.
+    odds = np.exp(np.array(list(scores.values())) - max(scores.values()))
+    shares = odds / odds.sum()
+    sure, close = _is_sure(db, query, matrix, logits), _is_close(query, matrix)
+    # Among a few candidates one always stands out.
+    stands_out = len(rows) >= _MANY and shares[0] > _CLEAR_LEAD and _is_personal(query)
+    if stands_out or sure[rows].any() or _may_hold_answer(embedder, query, matrix, rows[:_LEADERS]):
+        convincing = sure | close | (matrix.signals["words"] >= _RELEVANT_WORDS)
+        convincing &= matrix.signals["asked_before"] == 0
+        # An answer often shares nothing with the question but its neighbours.
+        relevant = (matrix.context.best_within(convincing, 2, 1) > 0)[rows]
+        if stands_out or relevant.any():
+            relevant |= shares >= _LIKELY_SHARE
+    else:
+        relevant = (close & (matrix.signals["distilled"] > 0))[rows]
+    wishes = _bears_on_request(query, matrix)[rows]
+    sizes = np.array([min(matrix.context.items[row].tokens, EXCERPT_TOKENS) for row in rows])
+    prices = _price(query.need) * np.where(wishes, _WISH_DISCOUNT, 1)
+    return rows[
+        (relevant | wishes) & (shares >= prices * (sizes + _OVERHEAD_TOKENS) / 100)
+    ].tolist()
+
+
+def _may_hold_answer(
+    embedder: Embedder, query: Query, matrix: FeatureMatrix, leaders: Column
+) -> bool:
+    """False if even the best candidates are only on a neighbouring subject."""
+    if query.insists or query.need.is_advice or query.role == "assistant":
+        return True
+    if not matrix.closeness[leaders].all():  # Some have no vector yet.
+        return True
+    odds = (
+        _ANSWER_ODDS["closeness"] * matrix.closeness[leaders].max()
+        + _ANSWER_ODDS["general"] * query.need.general
+        + _ANSWER_ODDS["wide"] * query.need.wide
+    )
+    needed = (_ANSWER_ODDS["least"] - odds) / _ANSWER_ODDS["words"]
+    if not _UNRELATED_WORDS < needed < 1:
+        return needed < 1
+    try:
+        texts = [matrix.context.items[row].text for row in leaders]
+        return _closeness_of_words(embedder, query.subject, texts) >= needed
+    except ModelError:  # The semantic arm has reported it.
+        return True
+
+
+def _closeness_of_words(embedder: Embedder, question: str, texts: list[str]) -> float:
+    """How well the best text has, for each word of the question, one that means the same."""
+    asked, *told = (
+        [word for word in _WORD.findall(text[:_READ_CHARS].lower()) if telling_terms(word)]
+        for text in (question, *texts)
+    )
+    words = list(dict.fromkeys(chain(asked, *told)))
+    if not asked:
+        return 1.0
+    vectors = embedder.embed(words)
+    close = (vectors[[words.index(word) for word in asked]] @ vectors.T - embedder.floor) / (
+        1 - embedder.floor
+    )
+    columns = ([words.index(word) for word in each] for each in told if each)
+    return max((float(close[:, each].max(axis=1).mean()) for each in columns), default=0.0)
+
+
+def _price(need: Need) -> float:
+    prices = vars(_PRICES)
+    return float(np.exp(sum(chance * np.log(prices[kind]) for kind, chance in vars(need).items())))
+
+
+def _is_sure(
+    db: Connection, query: Query, matrix: FeatureMatrix, logits: dict[int, float]
+) -> Column:
+    """Which items are on the question's subject, however far from it in meaning."""
+    vouching = _vouching_arms(db, query, matrix)
+    vouched = [
+        any(rank <= _VOUCHED_RANK for arm, rank in ranks.items() if arm in vouching)
+        for ranks in (matrix.arms.get(each.id, {}) for each in matrix.context.items)
+    ]
+    sure = (
+        (matrix.signals["words"] + matrix.signals["kindred_words"] >= _SURE_WORDS)
+        | (matrix.signals["code"] > 0)
+        | _holds_a_name(query, matrix)
+        | (matrix.signals["said_in_period"] + matrix.signals["refers_to_period"] > 0)
+        | np.array(vouched)
+    )
+    sure[[row for row, logit in logits.items() if logit > _RELEVANT_LOGIT]] = True
+    return sure
+
+
+def _bears_on_request(query: Query, matrix: FeatureMatrix) -> Column:
+    wished = matrix.signals["preference_for_advice"] + matrix.signals["instruction_for_advice"]
+    # To an embedder, "no subtitles" and "a film for tonight" are unrelated, so the price decides.
+    on_subject = (matrix.closeness > _PERSONAL_CLOSENESS) | (query.need.advice > _MAY_BE_ADVICE)
+    return (wished > _WISH) & on_subject
+
+
+def _is_personal(query: Query) -> bool:
+    """Whether only memory can answer it. The cues know few languages, and the classifier all."""
+    if query.role:
+        return not cues.ASKS_HOW_TO.search(query.text)
+    return query.need.pointed + query.need.wide + query.need.reply > _PERSONAL
+
+
+def _is_close(query: Query, matrix: FeatureMatrix) -> Column:
+    if not _is_personal(query):
+        return matrix.closeness > _RELEVANT_CLOSENESS
+    usual = _LISTED_CLOSENESS if query.need.is_wide else _PERSONAL_CLOSENESS
+    return matrix.closeness > np.where(matrix.signals["distilled"], _PERSONAL_FACT_CLOSENESS, usual)
+
+
+def _holds_a_name(query: Query, matrix: FeatureMatrix) -> Column:
+    """Which items hold a name from the question, which counts whatever words they lack."""
+    names = "|".join(re.escape(each.name) for each in find_names(query.subject) if each.sure)
+    # Case counts: Rust is not the rust on a chain.
+    named = re.compile(rf"\b(?:{names})\b")
+    return np.array([bool(names and named.search(each.text)) for each in matrix.context.items])
+
+
+def _vouching_arms(db: Connection, query: Query, matrix: FeatureMatrix) -> set[str]:
+    arms = {arm for ranks in matrix.arms.values() for arm in ranks if arm not in ARMS_WITH_SIGNALS}
+    # With no name to start from, that arm follows any word that a text shares.
+    if "entities" in arms and not named_in(db, query.text):
+        arms.remove("entities")
+    return arms

@@ -1,0 +1,97 @@
+"""Near twins: messages by one speaker that differ only in numbers or in a word or two."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Protocol
+
+from sqlalchemy import Connection
+
+from ...record.items import Item, load_items
+from ..index.terms import subject_terms, terms_of
+from .arms import Indexes
+from .query import Query
+
+_COMPARED_CHARS = 400
+_ALIKE = 0.7
+_LEAST_WORDS = 2
+_MOST_COUNTED = 2_000
+# Fewer than these may be a value and its changes, or the very list that was asked for.
+_CROWD, _CROWD_IN_A_LIST = 5, 25
+
+
+class Said(Protocol):
+    """What twins are told by."""
+
+    @property
+    def id(self) -> int: ...
+    @property
+    def text(self) -> str | None: ...
+    @property
+    def speaker(self) -> str | None: ...
+    @property
+    def position(self) -> int | None: ...
+
+
+@dataclass
+class Twins:
+    """Messages that are like the first of them."""
+
+    words: frozenset[str]
+    members: list[Said] = field(default_factory=list)
+
+    def is_crowd(self, query: Query) -> bool:
+        """Whether one of them should stand for all."""
+        if len(self.members) >= crowd_size(query):
+            return True
+        repeated = len(self.members) > 1 and len({each.text for each in self.members}) == 1
+        return repeated and not query.need.is_wide
+
+
+def crowd_size(query: Query) -> int:
+    return _CROWD_IN_A_LIST if query.need.is_wide else _CROWD
+
+
+def group_twins(found: Iterable[Said]) -> list[Twins]:
+    """The messages in groups, each in the order given."""
+    groups: dict[str | None, list[Twins]] = {}
+    for each in found:
+        if each.position is None or len(words := _words(each)) < _LEAST_WORDS:
+            continue
+        theirs = groups.setdefault(each.speaker, [])
+        group = next((group for group in theirs if _are_alike(words, group.words)), None)
+        if group is None:
+            theirs.append(group := Twins(words))
+        group.members.append(each)
+    return [group for theirs in groups.values() for group in theirs]
+
+
+def thin_out(db: Connection, query: Query, ids: Sequence[int]) -> list[int]:
+    """A ranking with no more twins than it takes to know them for a crowd."""
+    found = load_items(db, ids)
+    groups = group_twins(found[key] for key in ids)
+    surplus = {each.id for group in groups for each in group.members[crowd_size(query) :]}
+    return [key for key in ids if key not in surplus]
+
+
+def all_twins(db: Connection, indexes: Indexes, query: Query, first: Said) -> list[Item]:
+    """The message and its twins within the query's scope, oldest first."""
+    words = _words(first)
+    terms = [term for term in subject_terms((first.text or "")[:_COMPARED_CHARS]) if term in words]
+    ids = [key for key, _ in islice(indexes.keywords.search(terms), _MOST_COUNTED)]
+    found = load_items(db, query.compiled_scope.keep(db, list({first.id, *ids}))).values()
+    theirs = (each for each in found if each.kind == "message" and each.speaker == first.speaker)
+    alike = [each for each in theirs if _are_alike(words, _words(each))]
+    return sorted(alike, key=lambda each: (each.time, each.id))
+
+
+def _words(said: Said) -> frozenset[str]:
+    text = said.text or ""
+    if len(text) > _COMPARED_CHARS:  # Long texts often open alike, so their ends count too.
+        text = f"{text[: _COMPARED_CHARS // 2]} {text[-_COMPARED_CHARS // 2 :]}"
+    return frozenset(term for term in terms_of(text) if term.isalpha())
+
+
+def _are_alike(one: frozenset[str], other: frozenset[str]) -> bool:
+    shared = len(one & other)
+    return shared >= _ALIKE * (len(one) + len(other) - shared)
