@@ -19,6 +19,7 @@ from ..features.export.transfer import Transfer
 from ..features.feature import Confirmation
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
+from ..features.refusals import Refusals
 from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
 from ..features.self_modify.feature import SelfModification
@@ -71,7 +72,7 @@ class Agent:
         self.schedules, self.shelf = of_type(Schedules), of_type(Shelf)
         self.transfer, self.backups = of_type(Transfer), of_type(Backups)
         self.background, self.inspection = of_type(Background), of_type(Inspection)
-        self.integrations = of_type(Integrations)
+        self.integrations, self.refused = of_type(Integrations), of_type(Refusals)
         self.commitments = of_type(Commitments).book
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)

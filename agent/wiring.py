@@ -26,6 +26,7 @@ from ..features.feature import Feature, FeatureContext
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
 from ..features.pins import tables  # noqa: F401
+from ..features.refusals import Refusals
 from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
 from ..features.self_modify.feature import SelfModification
@@ -67,6 +68,7 @@ FEATURES: dict[str, type[Feature]] = {
     "night": Consolidation,
     "commitments": Commitments,
     "events": LifeEvents,
+    "refused": Refusals,
     "transfer": Transfer,
     "background": Background,
 }
