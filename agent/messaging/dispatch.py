@@ -83,11 +83,11 @@ class Dispatcher:
                     work()
 
     def _admit_all(self, updates: Mapping[str, Json]) -> list[tuple[StoredUpdate, Work | None]]:
-        updates = self._store.updates
-        updates.add(updates)
-        admitted = [(row, self._admit(row)) for row in updates.waiting(self._last_id)]
+        stored = self._store.updates
+        stored.add(updates)
+        admitted = [(row, self._admit(row)) for row in stored.waiting(self._last_id)]
         if skipped := [row.id for row, work in admitted if not work]:
-            updates.finish(skipped)
+            stored.finish(skipped)
         return admitted
 
     def _admit(self, row: StoredUpdate) -> Work | None:
