@@ -9,8 +9,8 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import ModelError
 from ...memory.background_model import BackgroundModel
-from ...memory.facts import history
-from ...record.items import are_unchanged
+from ...memory.facts import history, refusals
+from ...record.items import are_unchanged, load_item
 from ...record.jobs import NotNow
 from ...record.runs.run import TO_OWNER
 from ..feature import FeatureContext
@@ -60,6 +60,7 @@ class OpenRun:
     def __init__(self, context: FeatureContext, judge: Callable[[Connection], Judge]) -> None:
         self._context, self._memory, self._judge = context, context.memory, judge
         self._id = self._endings = self._questions = 0
+        self._refused: list[Refused] = []
 
     async def decide(self, model: BackgroundModel, found: Sequence[Reviewed], through: int) -> None:
         await asyncio.to_thread(self._open, through)
@@ -107,6 +108,8 @@ class OpenRun:
                 found_after=nights.c.found_after + len(after),
             )
             db.execute(counted.where(nights.c.run_id == self._id))
+        if not found.material.has_others:
+            self._refused += refused
         return refused
 
     def _journal(
@@ -163,7 +166,19 @@ class OpenRun:
             about = [key for entry in ended for key in entry.about]
             self._context.say("\n".join([_NOTICE, *lines]), channel=TO_OWNER, derived_from=about)
         with self._memory.record.write() as db:
+            self._list_refused_lines(db)
             db.execute(nights.update().where(nights.c.run_id == self._id).values(status="kept"))
+
+    def _list_refused_lines(self, db: Connection) -> None:
+        """Put the lines that stay refused on the owner's one list of what was not remembered."""
+        cited = {key for line in profile.standing(db) for key in line.facts}
+        changes = {each.entry_id: each.change for each in self._refused}
+        lines = (proposals.c.action == "promote", proposals.c.status == "rejected")
+        for entry in journal.entries(db, proposals.c.item_id.in_(changes), *lines):
+            if not cited.issuperset(entry.about):
+                text = changes[entry.id].words.partition(": ")[2]
+                reason = f"It was not put in the profile: {entry.reason}."
+                refusals.keep(db, refusals.Refusal(text, reason, [load_item(db, entry.id)]))
 
     def _applied(self, db: Connection) -> list[journal.JournalEntry]:
         return journal.entries(db, proposals.c.run_id == self._id, proposals.c.status == "applied")

@@ -45,6 +45,10 @@ class Profile:
         with self._record.read() as db:
             return profile.standing(db)
 
+    def line(self, line_id: str | int) -> ProfileLine:
+        with self._record.read() as db:
+            return _line(db, line_id)
+
     def history(self, line_id: str | int | None = None) -> list[ProfileLine]:
         """Every version of one line, or of all, oldest first."""
         with self._record.read() as db:

@@ -8,6 +8,7 @@ from scripted import Refuse, text_of
 from everthread.config.errors import InputError, ModelError
 from everthread.features.consolidation import probes
 from everthread.features.consolidation.deciding import MOST_ENDINGS
+from everthread.memory.facts import refusals
 from everthread.record.database import set_property
 
 ACME, GLOBEX = "The owner works at Acme.", "The owner works at Globex."
@@ -125,6 +126,8 @@ def test_a_refused_proposal_is_mended_once_and_what_stays_refused_is_shown(
         ("applied", "Food: No pork"),
         ("rejected", "Work: Runs Acme (see Runs)"),
     ]
+    with agent.memory.record.read() as db:
+        assert [each.text for each in refusals.listed(db, 10)] == ["Runs Acme", "Owns Acme"]
 
 
 def test_a_failed_mending_or_a_missing_verdict_applies_nothing_and_loses_nothing(

@@ -46,7 +46,7 @@ def test_it_passes_off_nobodys_words_and_ends_no_fact_unnoticed(agent, model, le
     told = " ".join(message.text for message in agent.threads.replies_after(0))
     assert ended and all(owners[key] in told for key in ended)
     for entry in run.entries:
-        if entry.status == "applied" and entry.about[0] in ended:
+        if entry.status == "applied" and entry.action != "promote" and entry.about[0] in ended:
             assert owners.keys() >= set(entry.about)
             old, new = (max(e.time for e in agent.memory.why(str(k)).sources) for k in entry.about)
             assert entry.action != "supersede" or old < new

@@ -139,13 +139,16 @@ def test_a_line_has_a_history_and_an_undo_brings_back_the_last_version(agent, le
 
 def test_forgetting_reaches_the_profile_and_the_journal(agent, home, learn, night):
     illness = learn("The owner has sarcoidosis.")
+    learn("The owner keeps bees.")
     learn(OSLO)
     night(
         promote(["sarcoidosis", "Oslo"], "About", "Has sarcoidosis; lives in Oslo"),
         promote("Oslo", "Health", "Is worried about sarcoidosis"),
+        promote("bees", "Health", "Sarcoidosis and bees"),
+        Sarcoidosis="no",
     )
     agent.forget(agent.preview_forgetting(illness))
-    assert files_holding(home, "sarcoid") == []
+    assert files_holding(home, "arcoid") == []
     assert agent.night.profile.history() == []
     assert lines(agent) == ["About: The owner lives in Oslo"]
 

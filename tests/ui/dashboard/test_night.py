@@ -69,3 +69,19 @@ def test_the_tab_shows_the_profile_and_answers_and_undoes_proposals(agent, model
         tab.get_by_role("button", name="Undo the run").click()
         expect(tab.locator("summary")).to_have_count(0)
     assert len(agent.memory.known()) == 3
+
+
+@pytest.mark.slow
+def test_a_line_is_edited_in_the_tab_and_the_edit_is_taken_back(agent):
+    from playwright.sync_api import expect
+
+    agent.night.profile.add(agent.memory.remember("I work at Acme").id, "Work")
+    with serving(agent) as served, browsing(served, tab="Profile") as page:
+        tab = page.locator("#tab-profile")
+        tab.locator("summary").click()
+        tab.get_by_role("button", name="Edit").click()
+        page.get_by_label("The line").fill(f"At Acme {TRAP}")
+        page.get_by_role("button", name="Save").click()
+        expect(tab.locator("summary")).to_contain_text(f"At Acme {TRAP}")
+        tab.get_by_role("button", name="Restore").click()
+        expect(tab.locator("summary")).to_contain_text("I work at Acme")

@@ -8,7 +8,7 @@ import gradio as gr
 from ....agent import Agent
 from ....features.consolidation.journal import JournalEntry, NightRun
 from ....features.consolidation.profile import ProfileLine, by_heading, cites
-from ..markup import Markup, button, card, code, empty, join, plain, table
+from ..markup import Markup, button, card, code, empty, join, plain, sheet_button, table
 from ..page import TabPage
 
 TITLE = "Profile"
@@ -21,15 +21,21 @@ _REASON = Markup("<div><small>{}</small></div>")
 
 def build(page: TabPage) -> None:
     consolidate = gr.Button("Consolidate now", size="md", scale=0, elem_id="consolidate")
+
+    def show_profile(request: gr.Request) -> str:
+        return join(_profile(page.agent(request)))
+
+    def show_journal(request: gr.Request) -> str:
+        return join(_journal(page.agent(request)))
+
     with gr.Row():
         with gr.Column():
-            left = page.panel()
+            left = page.view(show_profile)
         with gr.Column():
-            right = page.panel()
+            right = page.view(show_journal)
 
     def show(request: gr.Request) -> tuple[str, str]:
-        agent = page.agent(request)
-        return join(_profile(agent)), join(_journal(agent))
+        return show_profile(request), show_journal(request)
 
     def run(request: gr.Request) -> tuple[str, str]:
         if not page.agent(request).night.run():
@@ -43,11 +49,11 @@ def build(page: TabPage) -> None:
             "reject": lambda key: night.journal.answer(key, accept=False),
             "undo": night.journal.undo,
             "remove": night.profile.remove,
+            "restore": night.profile.restore,
         }
         actions[event.action](event.id)
         return show(request)
 
-    page.on_open(show, [left, right])
     consolidate.click(run, None, [left, right])
     for panel in (left, right):
         panel.click(press, None, [left, right], show_progress="hidden")
@@ -61,9 +67,15 @@ def _profile(agent: Agent) -> Iterator[Markup]:
         for heading, under in by_heading(night.profile.lines()).items()
     )
     yield _SECTION.format("Profile", cards or empty("It is written at night, from your own facts."))
-    if past := [each for each in versions if each.state not in ("stands", "replaced")][-10:]:
-        rows = [(each.time.astimezone(zone), each.state, str(each)) for each in reversed(past)]
-        yield _SECTION.format("No longer in it", table(("written", "state", "line"), rows))
+    if past := [e for e in versions if e.state in ("fallen", "removed", "undone")][-10:]:
+        rows = [
+            (
+                *(each.time.astimezone(zone), each.state, str(each)),
+                button("Restore", "restore", id=each.id) if each.state == "removed" else "",
+            )
+            for each in reversed(past)
+        ]
+        yield _SECTION.format("No longer in it", table(("written", "state", "line", ""), rows))
     if notes := night.thinking.notes(10):
         rows = [(note.time.astimezone(zone), note.certainty, note.text) for note in notes]
         yield _SECTION.format("Thoughts", table(("time", "kind", "note"), rows))
@@ -72,18 +84,28 @@ def _profile(agent: Agent) -> Iterator[Markup]:
 
 
 def _line(agent: Agent, line: ProfileLine, versions: list[ProfileLine]) -> Markup:
-    facts = [f"Fact #{key}: {agent.memory.why(str(key)).memory.text}" for key in line.facts]
+    facts = join(
+        Markup("<div>Fact #{}: {} {}{}</div>").format(
+            key,
+            agent.memory.why(str(key)).memory.text,
+            sheet_button("Why", "memory/why", style="quiet", id=key),
+            sheet_button("Correct", "memory/correct", style="quiet", id=key),
+        )
+        for key in line.facts
+    )
     history = [
         f"{each.time.astimezone(agent.memory.zone):%Y-%m-%d}, {each.state}: {each.text}"
         for each in versions
         if each.first == line.first
     ]
     return Markup(
-        '<details class="et-night-line"><summary>{} <small>{}</small></summary>{}{}</details>'
+        '<details class="et-night-line"><summary>{} <small>{}</small></summary>{}{}{} {}</details>'
     ).format(
         line.text,
         cites(line.facts),
-        plain("\n".join([*facts, *history])),
+        facts,
+        plain("\n".join(history)),
+        sheet_button("Edit", "profile/edit", id=line.id),
         button("Remove", "remove", id=line.id, style="danger"),
     )
 
