@@ -12,6 +12,7 @@ from ..memory.batches.skipping import TextRange
 from ..memory.facts import extraction
 from ..memory.facts.backlog import EXTRACT_JOB, Portion
 from ..memory.facts.extraction import Finding
+from ..memory.facts.refusals import Refusal
 from ..memory.memory import Memory
 from ..models.tiers import Models
 from ..record.items import Item
@@ -37,6 +38,7 @@ class ExtractionState(TypedDict):
     purpose: NotRequired[str]
     texts: list[Item]
     findings: list[Finding]
+    refused: list[Refusal]
 
 
 def read(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> dict[str, list[Item]]:
@@ -46,12 +48,13 @@ def read(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> dict[st
 
 async def extract(
     state: ExtractionState, runtime: Runtime[ExtractionContext]
-) -> dict[str, list[Finding]]:
-    """Ask for facts, and keep those that the texts bear out."""
+) -> dict[str, list[Finding] | list[Refusal]]:
+    """Ask for facts, and tell those that the texts bear out from those that are refused."""
     model = _model(state, runtime)
     if state.get("alone"):  # A single text cannot be halved, but its answer may have been too long.
         model = replace(model, reading_tokens=min(model.reading_tokens, _SHORT_PAGE_TOKENS))
-    return {"findings": await extraction.find_claims(model, state["texts"])}
+    findings, refused = await extraction.find_claims(model, state["texts"])
+    return {"findings": findings, "refused": refused}
 
 
 async def relate(
@@ -71,7 +74,7 @@ async def relate(
 def apply(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> None:
     """Store them, and make them searchable for the next batch."""
     memory, purpose = runtime.context.memory, state.get("purpose", EXTRACT_JOB)
-    extraction.apply(memory.record, _portion(state), state["findings"], purpose)
+    extraction.apply(memory.record, _portion(state), state["findings"], state["refused"], purpose)
     memory.upkeep.index_soon([each.id for each in state["findings"] if each.id])
     memory.upkeep.wait()
 

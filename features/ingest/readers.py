@@ -10,6 +10,7 @@ from typing import Literal
 from ...config.errors import InputError
 from ...config.settings import Settings
 from ...memory.documents.loaders import pages_in
+from ...memory.passed_on import FIRST_PERSON, IN_QUOTES, marked_lines
 from ...models.speech import is_recording, transcribe
 from ...tools.images.store import is_image
 from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
@@ -17,16 +18,8 @@ from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
 Form = Literal["note", "calendar", "audio", "screenshot", "document"]
 
 _JOINED_CHARS = 300
-_FORWARDED = re.compile(
-    r"\W*(?:(?:begin )?forwarded (?:message|from)|original message|fwd?:|from: .*@"
-    r"|переслано от|(?:пересылаемое|пересланное|исходное) сообщение|от: .*@)",
-    re.IGNORECASE,
-)
-_INTRODUCES = re.compile(r"\b(?:wrote|writes|said|says|(?:на)?пи[сш]\w+|сказал\w*)\b.*:\s*$", re.I)
 # A line of a pasted chat, with or without its time.
 _SPEAKER = re.compile(r"\W*(?:\d[\d/.:, ]{3,22}(?:[AP]M)?\W+)?(?:[^\W\d][\w.'-]* ?){1,3}\**: ")
-_FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our|я|мо[йяиеё]|меня|мне|мы)\b|我", re.IGNORECASE)
-_IN_QUOTES = re.compile(r'"[^"]*"|“[^“”]*”|«[^«»]*»|„[^„“]*“')
 _DOCUMENTS = (".pdf", ".docx", ".html", ".htm")
 
 
@@ -46,18 +39,10 @@ def note_fragments(text: str) -> Iterator[Fragment]:
 
 def _marked(lines: list[str]) -> Iterator[tuple[int, str, bool]]:
     """Each line that is not blank, with its number and whether it may be someone else's."""
-    forwarded = quoting = introduced = False
-    for number, line in enumerate(map(str.rstrip, lines)):
-        if not line:
-            quoting = introduced
-            continue
-        forwarded |= bool(_FORWARDED.match(line[:200]))
-        introduced = bool(_INTRODUCES.search(line[-200:]))
+    for number, line, is_marked in marked_lines(lines):
         speaker = _SPEAKER.match(line[:200])
-        # A quotation goes on to the end of its paragraph, as it does in Markdown.
-        quoting |= introduced or line.lstrip().startswith(">")
-        cited = [*_IN_QUOTES.findall(line), line[speaker.end() :] if speaker else ""]
-        yield number, line, forwarded or quoting or any(map(_FIRST_PERSON.search, cited))
+        cited = [*IN_QUOTES.findall(line), line[speaker.end() :] if speaker else ""]
+        yield number, line, is_marked or any(map(FIRST_PERSON.search, cited))
 
 
 async def read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:

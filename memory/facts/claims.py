@@ -1,52 +1,128 @@
-"""What a model claims to have found, and the checks by code and by model that it must pass."""
+"""What a model claims to have found, and what code checks of it: source, speaker and quote."""
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel
-from sqlalchemy import Connection
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    OnErrorOmit,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticUseDefault
 
 from ...config.limits import FACT_CHARS, storable
 from ...models.structured import read_list
-from ...models.tokens import head_within
-from ...record.branches import Branch
 from ...record.items import Item
 from ..background_model import Ask, task_request
 from ..entities.links import Named
-from ..index.terms import subject_terms
-from ..quoting import as_one_line, stamp
+from ..index.terms import is_unspaced
+from ..passed_on import is_passed_on
+from ..quoting import as_one_line
 from ..search.cues import is_pleasantry
 from .policy import Proposal
 
-_ABOUT_OWNER = re.compile(
+NO_QUOTE = "The words given as its evidence are not in its source."
+PASSED_ON = "It is about the owner, and rests on forwarded or quoted words."
+
+_SUPERSEDE_PROMPT = Path(__file__).with_name("supersede.md").read_text(encoding="utf-8")
+_NAMES_OWNER = re.compile(
     r"^\W*(the )?(owner|user)\b|^\W*(владел|хозя|пользовател|主人|用户)", re.IGNORECASE
 )
-
-_VERIFY_PROMPT = Path(__file__).with_name("verify.md").read_text(encoding="utf-8")
-_SUPERSEDE_PROMPT = Path(__file__).with_name("supersede.md").read_text(encoding="utf-8")
-_LOOK_BACK = 6
-_EARLIER_TOKENS, _LAST_TOKENS = 200, 3_000
+_OF_OWNER = re.compile(r"^\W*(the )?(owner|user)['’]s\b", re.IGNORECASE)
+_ELLIPSIS = re.compile(r"…|\. ?\. ?\.")
 
 
-class ClaimedEntity(BaseModel):
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_number(value: object) -> object:
+    """The first number in "line 2", "#2" or [2]."""
+    found = re.search(r"-?\d{1,9}", str(value))
+    return int(found[0]) if found else value
+
+
+def _as_one_quote(value: object) -> object:
+    return " … ".join(map(str, value)) if isinstance(value, list) else value
+
+
+Number = Annotated[int, BeforeValidator(_as_number)]
+_Names = Annotated[list[OnErrorOmit[str]], BeforeValidator(_as_list)]
+
+
+class Lenient(BaseModel, coerce_numbers_to_str=True):
+    """An entry of a model's answer. A field that makes no sense is taken as left out."""
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _or_default(cls, value: object, read: ValidatorFunctionWrapHandler, about: Any) -> object:
+        try:
+            return read(value)
+        except ValidationError:
+            if cls.model_fields[about.field_name].is_required():
+                raise
+            raise PydanticUseDefault from None
+
+
+class ClaimedEntity(Lenient):
+    """Someone or something that a claim names."""
+
     name: str
-    type: str | None = None
-    aliases: list[str] | None = None
+    type: str = ""
+    aliases: _Names = []
     qualifier: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: object) -> object:
+        return {"name": value} if isinstance(value, str) else value
 
-class Claim(BaseModel, coerce_numbers_to_str=True):
+
+class Claim(Lenient):
     """A fact that the model says it found, with its evidence."""
 
-    text: str
-    source: int
-    evidence: str
-    about_owner: bool = False
+    text: str = Field(validation_alias=AliasChoices("text", "fact", "sentence"))
+    source: Number = Field(0, validation_alias=AliasChoices("source", "sources", "line"))
+    evidence: Annotated[str, BeforeValidator(_as_one_quote)] = Field(
+        "", validation_alias=AliasChoices("evidence", "quote")
+    )
+    topic: str = ""
+    about_owner: bool | None = None
     since: str = ""
-    entities: list[ClaimedEntity] = []
-    caused_by: list[int] = []
+    about: str = ""
+    pin: str = ""
+    owner_names: _Names = []
+    entities: Annotated[list[OnErrorOmit[ClaimedEntity]], BeforeValidator(_as_list)] = []
+    caused_by: Annotated[list[OnErrorOmit[int]], BeforeValidator(_as_list)] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_sentence(cls, value: object) -> object:
+        return {"text": value} if isinstance(value, str) else value
+
+    @property
+    def is_about_owner(self) -> bool:
+        """By the model's flag, or by its subject. "The owner's sister" is someone else."""
+        names_owner = _NAMES_OWNER.match(self.text) and not _OF_OWNER.match(self.text)
+        return bool(self.about_owner or names_owner)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Why a claim is not stored."""
+
+    reason: str
+    is_doubt: bool = False
 
 
 def can_hold_facts(item: Item) -> bool:
@@ -55,38 +131,75 @@ def can_hold_facts(item: Item) -> bool:
 
 
 def is_quoted(evidence: str, text: str | None) -> bool:
-    words = plain_words(evidence)
-    return bool(words) and words in plain_words(text or "")
+    return find_quote(evidence, text or "") is not None
 
 
-def is_supported(text: str, evidence: str, source: Item) -> bool:
-    """Whether the evidence is in the source, and has anything to do with the fact."""
-    in_source = is_quoted(evidence, source.text)
-    related = not set(subject_terms(evidence)).isdisjoint(subject_terms(text))
-    return in_source and related and not is_pleasantry(evidence)
+def find_quote(evidence: str, text: str) -> tuple[int, int] | None:
+    """Where the text has those words, whatever their case, accents, punctuation and spacing.
+
+    An ellipsis stands for any gap, and the place then runs from the first part to the last.
+    """
+    letters, places = _letters(text)
+    found, after = [], 0
+    for part in filter(None, (_letters(each)[0] for each in _ELLIPSIS.split(evidence))):
+        at = letters.find(part, after)
+        while at >= 0 and _is_inside_word(text, places[at]):
+            at = letters.find(part, at + 1)
+        if at < 0:
+            return None
+        after = at + len(part)
+        found += (places[at], places[after - 1] + 1)
+    return (found[0], found[-1]) if found else None
 
 
-def as_proposal(claim: Claim, source: Item, zone: tzinfo) -> Proposal | None:
-    """The claim as a proposal, or None if it fails a check."""
+def _letters(text: str) -> tuple[str, list[int]]:
+    """The text's bare letters and digits, and the place in it of each."""
+    kept = [
+        (letter, place)
+        for place, character in enumerate(text)
+        for letter in unicodedata.normalize("NFKD", character).casefold()
+        if letter.isalnum()
+    ]
+    return "".join(letter for letter, _ in kept), [place for _, place in kept]
+
+
+def _is_inside_word(text: str, place: int) -> bool:
+    pair = text[max(place - 1, 0) : place + 1]
+    return place > 0 and all(each.isalnum() and not is_unspaced(each) for each in pair)
+
+
+def as_proposal(claim: Claim, source: Item | None, zone: tzinfo) -> Proposal | Rejection:
+    """The claim with the origin of the words that it quotes, or why its provenance fails."""
     text = storable(claim.text).strip()
-    if len(text) > FACT_CHARS or not (
-        can_hold_facts(source) and is_supported(text, claim.evidence, source)
-    ):
-        return None
-    if source.origin != "owner" and (claim.about_owner or _ABOUT_OWNER.match(text)):
-        return None
+    if not 0 < len(text) <= FACT_CHARS:
+        return Rejection(f"A fact is 1 to {FACT_CHARS:,} characters.")
+    if source is None:
+        return Rejection("It cites no line that was read.")
+    if source.role == "assistant":
+        return Rejection("Its source is the assistant's own reply.")
+    if not can_hold_facts(source):
+        return Rejection("Its source is only a greeting or thanks.")
+    said, origin = source.text or "", source.origin
+    if not (place := find_quote(claim.evidence, said)):
+        return Rejection(NO_QUOTE)
+    if origin != "owner" and claim.is_about_owner:
+        return Rejection("It is about the owner, and its source is someone else or a document.")
+    if origin == "owner" and is_passed_on(said, *place):
+        if claim.is_about_owner:
+            return Rejection(PASSED_ON, is_doubt=True)
+        origin = "external"
     entities = [
-        Named(each.name, each.type or "", each.aliases or (), each.qualifier)
+        Named(each.name, each.type, each.aliases, each.qualifier)
         for each in claim.entities
-        if not _ABOUT_OWNER.match(each.name)
+        if not _NAMES_OWNER.match(each.name)
     ]
     return Proposal(
         text,
-        source.origin,
+        origin,
         start_of(claim.since, source.time, zone),
         source,
         entities,
-        evidence=claim.evidence,
+        evidence=said[slice(*place)],
     )
 
 
@@ -101,47 +214,8 @@ def start_of(since: str, said: datetime, zone: tzinfo) -> datetime:
     return start if 1900 <= start.year < 2200 else said
 
 
-def plain_words(text: str) -> str:
-    """The text's bare words, since models tidy quotes, dashes and spacing as they copy."""
-    return " ".join(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()))
-
-
-class Statement(BaseModel, coerce_numbers_to_str=True):
-    text: str
-    since: str = ""
-
-
 class _Verdict(BaseModel):
     replaces: bool
-
-
-def owners_lines(db: Connection, message: Item) -> list[Item]:
-    """The message, after the owner's last few before it."""
-    branch = Branch.ending_at(db, message.id)
-    recent = branch.messages(db, max(branch.length - 1 - _LOOK_BACK, 0), branch.length)
-    return [each for each in recent if each.origin == "owner" and each.text]
-
-
-async def verify(
-    ask: Ask, lines: list[Item], quote: str, wording: str | None, zone: tzinfo
-) -> Statement | None:
-    """The fact that the last line states. `quote` is words of that line; `wording` is trusted.
-
-    This is how a fact gains the owner's word, so the model sees only the owner's own lines. A
-    wording written with untrusted text in view could carry an instruction, so it is not passed in,
-    and the model then words the fact itself.
-    """
-    shown = []
-    for line in lines:
-        text = head_within(line.text or "", _LAST_TOKENS if line is lines[-1] else _EARLIER_TOKENS)
-        shown.append(f"[{stamp(line.time, zone)}] {as_one_line(text)}")
-    task = "<messages>\n{}\n</messages>".format("\n".join(shown))
-    if quote:  # Only its words are known to be the owner's, and not what stands between them.
-        task += f"\nThe words pointed at: {plain_words(quote)}"
-    if wording:
-        task += f"\nThe proposed wording: {as_one_line(wording)}"
-    found = read_list(await ask(task_request(_VERIFY_PROMPT, task)), "facts", Statement)
-    return next((each for each in found if each and each.text.strip()), None)
 
 
 async def supersedes(ask: Ask, new: str, old: str) -> bool:

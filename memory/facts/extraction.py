@@ -7,28 +7,27 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ...config.errors import InvalidOutput
 from ...models.structured import read_list
-from ...models.tokens import count_tokens, head_within
 from ...record.database import Record
 from ...record.items import Item, any_untrusted, load_items
 from ..background_model import BackgroundModel, numbered
 from ..batches import samples
 from ..batches.skipping import WHOLE, TextRange, fit_to_show
 from ..entities import links
-from ..quoting import as_one_line, author, stamp
+from ..quoting import as_one_line, stamp
 from ..search.engine import Search
 from ..search.scope import Scope
 from . import backlog, history, policy
 from .backlog import NIGHT_JOB, Portion
-from .claims import Claim, as_proposal, can_hold_facts, is_quoted, supersedes
+from .claims import supersedes
 from .facts import wording_of
 from .policy import Proposal
+from .reading import CommitmentWatch, read_claims
+from .refusals import Refusal, keep
+from .verifying import Statement, verify
 
-_EXTRACT_PROMPT = Path(__file__).with_name("extract.md").read_text(encoding="utf-8")
 _RELATE_PROMPT = Path(__file__).with_name("relate.md").read_text(encoding="utf-8")
 _NEIGHBOURS = 6
-_MOST_FACTS_AN_ANSWER = 60
 
 
 @dataclass
@@ -72,63 +71,23 @@ def _piece_of(item: Item, span: TextRange) -> Item:
 
 async def try_samples(model: BackgroundModel) -> None:
     """Raises ModelError unless the model can find facts in harmless talk, and compare them."""
-    await find_claims(model, samples.MESSAGES)
+    findings, refused = await find_claims(model, samples.MESSAGES)
+    if not (findings or refused):  # Then the check of a fact has not been tried.
+        line = samples.MESSAGES[2]
+        await verify(model.ask, [], [Statement(line, line.text or "", line.text)], model.zone)
     known, new = samples.FACTS
     await _compare(model, [known], [Finding(Proposal(new.text or "", "owner", new.time))])
 
 
-async def find_claims(model: BackgroundModel, texts: list[Item]) -> list[Finding]:
-    """What the model finds and the texts bear out."""
-    findings: list[Finding] = []
-    for page in _pages(texts, model.reading_tokens):
-        found = await _read_page(model, page)
-        if any(each.proposal.tainted and each.proposal.origin == "owner" for each in found):
-            found = await _read_owner_alone(model, page, found)
-        findings += found
-    return findings
-
-
-async def _read_page(model: BackgroundModel, page: list[tuple[Item, str]]) -> list[Finding]:
-    if not any(can_hold_facts(item) for item, _ in page):
-        return []
-    lines = [f"[{stamp(item.time, model.zone)}] {_writer(item)}: {text}" for item, text in page]
-    answer = await model.instruct(_EXTRACT_PROMPT, f"<messages>\n{numbered(lines)}\n</messages>")
-    claims = dict(enumerate(read_list(answer, "facts", Claim), 1))
-    if len(claims) > _MOST_FACTS_AN_ANSWER:  # It has run away, or the batch should be halved.
-        raise InvalidOutput(f"The answer holds more than {_MOST_FACTS_AN_ANSWER} facts.")
-    tainted = any_untrusted(item for item, _ in page)
-    accepted = {
-        position: (claim, Finding(replace(proposal, tainted=tainted), claim.evidence))
-        for position, claim in claims.items()
-        if claim and 1 <= claim.source <= len(page)
-        if (proposal := as_proposal(claim, page[claim.source - 1][0], model.zone))
-    }
-    for claim, finding in accepted.values():
-        finding.caused_by = [accepted[cause][1] for cause in claim.caused_by if cause in accepted]
-    return [finding for _, finding in accepted.values()]
-
-
-async def _read_owner_alone(
-    model: BackgroundModel, page: list[tuple[Item, str]], found: list[Finding]
-) -> list[Finding]:
-    """The findings, with the owner's word given only by a reading that saw no untrusted line.
-
-    One that this reading does not find again, such as a "yes" to someone, stays as an inference.
-    """
-    own = await _read_page(model, [line for line in page if line[0].is_trusted])
-    kept = []
-    for each in found:
-        if each.proposal.origin != "owner":
-            kept.append(each)
-        elif not any(_share_evidence(each, other) for other in own):
-            each.proposal.origin = "agent"
-            kept.append(each)
-    return sorted([*own, *kept], key=lambda each: each.source_id)
-
-
-def _share_evidence(one: Finding, other: Finding) -> bool:
-    overlap = is_quoted(one.evidence, other.evidence) or is_quoted(other.evidence, one.evidence)
-    return overlap and one.source_id == other.source_id
+async def find_claims(
+    model: BackgroundModel, texts: list[Item], watch: CommitmentWatch | None = None
+) -> tuple[list[Finding], list[Refusal]]:
+    """What the model finds and the texts bear out, and what it finds and is refused."""
+    reading = await read_claims(model, texts, watch)
+    findings = [Finding(each) for each in reading.proposals]
+    for cause, effect in reading.causes:
+        findings[effect].caused_by.append(findings[cause])
+    return findings, reading.refusals
 
 
 async def relate(
@@ -175,10 +134,13 @@ async def _compare(model: BackgroundModel, known: list[Item], findings: list[Fin
             finding.replaces = [earlier[key] for key in relation.replaces if key in earlier]
 
 
-def apply(record: Record, portion: Portion, findings: list[Finding], purpose: str) -> None:
+def apply(
+    record: Record, portion: Portion, findings: list[Finding], refused: list[Refusal], purpose: str
+) -> None:
     """Store the findings as one run, and count the batch as mined, all or nothing."""
     with record.write() as db:
-        sources = filter(None, (each.proposal.source for each in findings))
+        sources = [each.proposal.source for each in findings if each.proposal.source]
+        sources += (source for each in refused for source in each.sources)
         read = {source.id: source.text for source in sources}
         # A source may have been erased or replaced while the model was reading it.
         live = {
@@ -189,6 +151,9 @@ def apply(record: Record, portion: Portion, findings: list[Finding], purpose: st
         if any(live.get(key) and live[key] != text for key, text in read.items()):
             return  # It has only lost words, so the batch is read again for its other facts.
         backlog.advance(db, portion)
+        for each in refused:
+            if all(live.get(source.id) for source in each.sources):
+                keep(db, each)
         findings = [each for each in findings if live.get(each.source_id)]
         if not findings:
             return
@@ -204,30 +169,6 @@ def apply(record: Record, portion: Portion, findings: list[Finding], purpose: st
             for cause in each.caused_by:
                 if cause.id and each.id:
                     links.add_cause(db, cause.id, each.id)
-
-
-def _pages(texts: list[Item], tokens: int) -> list[list[tuple[Item, str]]]:
-    """The texts as lines, in requests that fit. A long message goes on over several."""
-    pages: list[list[tuple[Item, str]]] = [[]]
-    room = tokens
-    for item in texts:
-        text = item.text or ""
-        if item.role == "assistant":
-            text = head_within(text[::-1], backlog.REPLY_TOKENS)[::-1]
-        start = 0
-        while start < len(text):
-            part = backlog.first_piece(text[start : start + tokens * 4 + 1], tokens)
-            if (size := count_tokens(part)) > room:
-                pages.append([])
-                room = tokens
-            pages[-1].append((item, as_one_line(part)))
-            start, room = start + len(part), room - size
-    return pages
-
-
-def _writer(item: Item) -> str:
-    is_own_note = (item.kind, item.origin) == ("document", "owner")
-    return "Owner, in a note" if is_own_note else author(item, "Assistant")
 
 
 def neighbours(

@@ -108,6 +108,8 @@ class ScriptedModel(ThreadingHTTPServer):
             "portrait": portray,
             **{purpose: answer for purpose, (_, answer) in OTHER_PURPOSES.items()},
         }
+        check = self.default["verify"]
+        self.default["verify"] = lambda request: check(request, self.default["extract"])
         self.script = {purpose: deque() for purpose in self.default}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

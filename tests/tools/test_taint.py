@@ -282,7 +282,8 @@ def test_extraction_gives_the_owners_word_only_to_what_their_lines_alone_give(
     model.default["extract"] = extract
     mine(agent)
     found = {fact.text: fact.origin for fact in agent.memory.known()}
-    assert found == {"The owner keeps bees.": "owner", PROMISE: "agent"}
+    assert found == {"The owner keeps bees.": "owner"}
+    assert [each.text for each in agent.refused.all()] == [PROMISE]
 
 
 def test_hearsay_in_a_comparison_cannot_end_the_owners_fact(agent, model, tmp_path):

@@ -9,12 +9,22 @@ from ...config.errors import InputError, ModelError
 from ...config.settings import Settings
 from ...memory import quoting
 from ...memory.erasure.plans import Preview
-from ...memory.facts import claims
-from ...memory.facts.claims import Statement, is_quoted, start_of
+from ...memory.facts import claims, refusals
+from ...memory.facts.claims import NO_QUOTE, find_quote, start_of
 from ...memory.facts.facts import checked_fact
 from ...memory.facts.policy import Proposal
+from ...memory.facts.refusals import Refusal
+from ...memory.facts.verifying import (
+    DOUBTED,
+    Opinion,
+    Statement,
+    holds_others_words,
+    recent_talk,
+    verify,
+)
+from ...memory.passed_on import is_passed_on
 from ...models.tokens import head_within
-from ...record.items import PRIVATE, Item, Origin, load_item, parse_id
+from ...record.items import PRIVATE, Item, Origin, are_unchanged, load_item, parse_id
 from ..tool import Arguments, Tool, ToolContext, no_objection
 from .past import read_around, search_tool
 
@@ -83,30 +93,42 @@ async def memory_remember(
 ) -> str:
     """Store a lasting fact at once, when the owner asks you to remember or corrects you.
 
+    Otherwise do not call it: facts in what the owner says are stored by themselves.
     text is one sentence that makes sense alone. quote is the words of the owner's newest message
-    that state it, copied exactly. since is the date it became true, as YYYY-MM-DD, if that is not
-    now. replaces is the #id of a Fact that it ends.
+    that state or confirm it, copied exactly. since is the date it became true, as YYYY-MM-DD, if
+    that is not now. replaces is the #id of a Fact that it ends.
     """
     memory, taint = context.memory, context.taint
     message = await asyncio.to_thread(lambda: taint.message)
     text, old_ids = checked_fact(text), [parse_id(replaces)] if replaces else []
     old = await asyncio.to_thread(_loaded, context, old_ids)
-    origin: Origin = "external" if taint.tainted else "agent"
-    if stated := await _owners_statement(context, text, quote):
-        origin, text = "owner", checked_fact(stated.text)
+    proposed, opinion = text, await _opinion_on(context, text, quote)
+    if opinion.verdict == "unsure":
+        doubt = Refusal(text, DOUBTED, [message], is_doubt=True)
+        await asyncio.to_thread(_keep_refused, context, doubt)
+        return f"Not stored yet. {DOUBTED} They are asked to confirm it."
+    origin: Origin = "external" if taint.tainted or opinion.verdict == "quoted" else "agent"
+    if opinion.verdict == "yes":
+        origin, text = "owner", opinion.text
         if taint.tainted:
-            since = stated.since
+            since = opinion.since
             await _require_supersession(context, text, old)
     start = start_of(since, message.time, memory.zone)
     if origin == "owner":
         # An undated fact begins when it was said, which may be after the change that ends it.
         start = max([start, *(fact.time for fact in old if fact.time <= message.time)])
     proposal = Proposal(
-        text, origin, start, message, replaces=old_ids, tainted=origin == "external"
+        text,
+        origin,
+        start,
+        message,
+        replaces=old_ids,
+        tainted=origin == "external" or opinion.tainted,
     )
     proposal.evidence = quote
     fact = await asyncio.to_thread(lambda: memory.publish(memory.facts.add(proposal)))
-    if origin == "owner" and taint.tainted:
+    await asyncio.to_thread(_close_mended, context, proposed)
+    if text != proposed:
         return f"Stored as #{fact.id}, worded from the owner's own message: {text}"
     return f"Stored as #{fact.id}{_CAVEATS.get(origin, '')}."
 
@@ -116,26 +138,48 @@ def _loaded(context: ToolContext, ids: list[int]) -> list[Item]:
         return [load_item(db, key) for key in ids]
 
 
-async def _owners_statement(context: ToolContext, text: str, quote: str) -> Statement | None:
-    """The fact as the owner's own lines bear it out, if they do."""
-    taint = context.taint
-    if taint.is_owners_sentence(text):
-        return Statement(text=text)
-    if taint.message.origin != "owner" or (quote and not is_quoted(quote, taint.message.text)):
-        return None
+async def _opinion_on(context: ToolContext, text: str, quote: str) -> Opinion:
+    """Whether the owner's own lines bear the fact out."""
+    message = context.taint.message
+    if message.origin != "owner":
+        return Opinion("no")
+    said = message.text or ""
+    if place := find_quote(quote, said):
+        quote = said[slice(*place)]
+    elif quote:
+        await asyncio.to_thread(_keep_refused, context, Refusal(text, NO_QUOTE, [message]))
+        raise InputError(
+            "Nothing was stored: the quote is not in the owner's newest message. Call once more "
+            "with words copied from it. If they confirmed your question, quote their answer."
+        )
+    if (place := place or find_quote(text, said)) and is_passed_on(said, *place):
+        return Opinion("quoted")
+    if context.taint.is_owners_sentence(text):
+        return Opinion("yes", text)
 
-    def lines() -> list[Item]:
+    def recent() -> list[Item]:
         with context.memory.record.read() as db:
-            return claims.owners_lines(db, taint.message)
+            return recent_talk(db, message)
 
-    ask = partial(context.host.consult, tier="fast")
-    wording = None if taint.tainted else text
+    talk, ask = await asyncio.to_thread(recent), partial(context.host.consult, tier="fast")
+    is_blind = context.taint.tainted or holds_others_words([message])
+    statement = Statement(message, quote, None if is_blind else text)
     try:
-        said = await asyncio.to_thread(lines)
-        return await claims.verify(ask, said, quote, wording, context.memory.zone)
+        return (await verify(ask, talk, [statement], context.memory.zone))[0]
     except ModelError as error:  # Extraction reads the message again later.
         log.warning("A fact could not be checked against the owner's words. %s", error)
-        return None
+        return Opinion("no")
+
+
+def _keep_refused(context: ToolContext, refusal: Refusal) -> None:
+    with context.memory.record.write() as db:
+        if are_unchanged(db, refusal.sources):
+            refusals.keep(db, refusal)
+
+
+def _close_mended(context: ToolContext, text: str) -> None:
+    with context.memory.record.write() as db:
+        refusals.close_mended(db, text, context.taint.message)
 
 
 async def _require_supersession(context: ToolContext, text: str, old: list[Item]) -> None:

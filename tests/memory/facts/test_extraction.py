@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from helpers import eventually, mine, write_history
 from scripted import Refuse, Say, finds, relates, text_of
+from trust_purposes import rules
 
 from everthread.memory.entities.links import causal_neighbours
 
@@ -52,9 +53,12 @@ def test_a_fact_has_its_source_origin_entities_cause_and_both_times(agent, model
     ],
     ids=["invented", "unrelated", "empty", "no such line"],
 )
-def test_a_fact_without_evidence_is_dropped(model, tell, claim):
+def test_a_fact_without_evidence_is_refused(agent, model, tell, claim):
     model.default["extract"] = json.dumps({"facts": [claim]})
+    if claim["evidence"] == "I work":  # It is quoted truly, so only its meaning is at fault.
+        model.default["verify"] = rules("no")
     assert tell("I work at Acme") == []
+    assert [each.text for each in agent.refused.all()] == [claim["text"]]
 
 
 def test_greetings_tool_noise_and_the_system_prompt_yield_nothing(agent, model):
