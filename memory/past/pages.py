@@ -21,6 +21,8 @@ class OutlinePeriod:
 
 @dataclass(frozen=True)
 class PastPage:
+    """Hits in the order in which to read them, and how many there are in all."""
+
     hits: list[Hit]
     summary: str
     """A sentence on what was found, and which part of it this is."""

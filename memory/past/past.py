@@ -30,7 +30,7 @@ from ...record.items import FILE_NAME, Item, Role, derived_from, load_items, par
 from ...record.schema import items
 from .. import quoting
 from ..index.terms import terms_of
-from ..index.vectors import pieces_of
+from ..index.vectors import best_similarity, pieces_of
 from ..search.engine import Search
 from ..search.hits import Hit, as_hits
 from ..search.query import SpeakerIndex
@@ -44,6 +44,8 @@ _EXCERPT_TOKENS = 150
 _REPLY_TOKENS = 60
 _OUTLINE_HITS = 24
 _OUTLINE_TOKENS = 60
+_ON_SUBJECT = 0.35
+"""How much closer than unrelated texts a message must be, to count without the subject's words."""
 _COMPARED_IN_A_PERIOD = 30
 _PERIOD_FORMATS = ("%Y-%m-%d", "%Y-%m", "%Y")
 _EVERYTHING = Filter()
@@ -184,7 +186,7 @@ class Past:
     def _outline(self, queries: list[str], where: Filter) -> PastPage:
         if not (queries or where.about):
             raise InputError("An outline needs a subject: give a query, or whom it is about.")
-        ranked = [int(hit.id) for hit in self._ranked(queries, where, self._whole_scope())]
+        ranked = self._close_in_meaning(queries, self._ranked(queries, where, self._whole_scope()))
         mentions = select(*items.c[_Mention._fields])
         with self.record.read() as db:
             rows = db.execute(mentions.where(*self._conditions(db, queries, where))).all()
@@ -208,6 +210,17 @@ class Past:
         if len(hits) < len(found):
             summary += f", of which {len(hits)} are shown"
         return PastPage(hits, f"{summary}.", len(found), periods=outline)
+
+    def _close_in_meaning(self, queries: list[str], hits: list[Hit]) -> list[int]:
+        """The ids of those on the subject themselves. Recall brings their neighbours too."""
+        embedder, ids, close = self.engine.embedder, [int(hit.id) for hit in hits], set[int]()
+        with suppress(ModelError):  # The words alone will do.
+            for vector in map(embedder.embed_query, queries):
+                least = embedder.floor + _ON_SUBJECT * (1 - embedder.floor)
+                with self.record.read() as db:
+                    found = best_similarity(db, embedder.space, ids, vector)
+                close.update(key for key, similarity in found.items() if similarity >= least)
+        return [key for key in ids if key in close]
 
     def _best_first(self, mentions: list[_Mention], ranked: list[int], subject: str) -> list[int]:
         """What people said comes before the replies; then what recall chose, then the closest."""
@@ -270,7 +283,10 @@ def _span(text: str, terms: Collection[str], tokens: int | None) -> tuple[int, i
     if terms:
         held = {at: len({*terms_of(text[at:stop])} & {*terms}) for at, stop in pieces_of(text)}
         start = max(held, key=held.__getitem__)
-    return start, start + len(head_within(text[start:], tokens)) if tokens else len(text)
+    shown = head_within(text[start:], tokens) if tokens else text[start:]
+    if start + len(shown) < len(text) and (space := shown.rfind(" ", len(shown) // 2)) > 0:
+        return start, start + space
+    return start, start + len(shown)
 
 
 def _in_time(mention: _Mention) -> tuple[datetime, int]:

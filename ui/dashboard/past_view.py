@@ -27,7 +27,7 @@ def build_past(page: TabPage) -> None:
     with gr.Row(elem_classes="et-controls"):
         words = box("Look for", "Words or a question. Put ; between several", scale=4)
         mode = gr.Dropdown(_MODES, value="latest", label="Show", min_width=190)
-        kind = gr.Dropdown([("any", ""), *get_args(PastKind)], label="Kind", min_width=150)
+        kind = gr.Dropdown([("automatic", ""), *get_args(PastKind)], label="Kind", min_width=150)
     with gr.Row(elem_classes="et-controls"):
         filters = {
             "since": box("From", "2026-03-15"),

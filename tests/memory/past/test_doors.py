@@ -14,6 +14,7 @@ def ids(hits):
     return [int(hit["id"]) for hit in hits]
 
 
+@pytest.mark.slow
 def test_the_terminal_lists_in_pages_and_reads_a_day_a_thread_and_around(agent, cli):
     first = cli("search", "trip", "flight", "--mode", "all", "--limit", 3, "--json").json
     assert (ids(first["hits"]), first["total"], first["next_offset"]) == ([1, 2, 4], 4, 3)

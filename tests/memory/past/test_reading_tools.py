@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from helpers import files_holding, write_history
 from scripted import Say
 from toolkit import results
@@ -73,6 +74,13 @@ def test_it_reads_around_lists_facts_and_outlines(agent, model):
     assert re.search(r"2024-01-11: 1 mention\n\[#3,.*2025-06-01: 1 mention\n\[#6,", outline, re.S)
 
 
+def test_an_outline_finds_other_words_for_its_subject_but_no_bystanders(agent):
+    outline = agent.memory.past.search(["boiler", "trip", "flying to Italy"], mode="outline")
+    assert [hit.id for hit in outline.hits] == ["1", "3", "4", "7", "6"]
+    assert outline.total == 6  # The reply about a trip counts, but the owner's words are quoted.
+
+
+@pytest.mark.slow
 def test_a_wrong_argument_is_told_how_to_mend_it(agent, model):
     expected = [
         ({"since": "2024-02-30"}, "like 2026-03-15"),
