@@ -182,3 +182,13 @@ def test_the_profile_keeps_under_its_ceiling(agent, open_agent, model, learn):
             small.profile.add(fact, "Pets")
     assert small.profile.lines()
     assert count_tokens(small.profile.prompt().text.partition("\n")[2]) <= 40
+
+
+def test_a_line_that_grows_by_a_change_stays_in_a_full_profile(open_agent, model):
+    agent = open_agent(night__profile_tokens=30)
+    for text in ("I keep a newt", "I keep a goat"):
+        fact = agent.memory.remember(text)
+        agent.night.profile.add(fact.id, "Pets")
+    agent.memory.remember("I gave the goat away and now keep three old hens", replaces=fact.id)
+    shown = agent.night.profile.prompt().text
+    assert ("hens" in shown, "newt" in shown) == (True, False)

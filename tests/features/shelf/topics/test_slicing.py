@@ -140,3 +140,12 @@ def test_cuts_follow_the_quotes_whatever_the_numbers_say(claims):
     assert [each for cut in cuts for each in cut.messages] == messages
     for cut in cuts[1:]:
         assert cut.messages[0].text.startswith(f"{cut.topic.quote} ")
+
+
+def test_a_topic_and_its_episode_need_share_no_word_with_the_messages(agent, model):
+    heating = topic("Which heat pump", "Отопление", "Выбран насос.", worth_keeping=True)
+    model.will(topics(heating, topic("Now plan", "Отпуск", "Поездка.")), purpose="slice")
+    model.will(episode(title="Отопление", digest="Выбран насос."), purpose="episode")
+    talk(agent, PUMP + TRIP)
+    assert [each.title for each in slices(agent)] == ["Отопление", "Отпуск"]
+    assert [draft.title for draft in agent.shelf.drafts()] == ["Отопление"]

@@ -1,0 +1,12 @@
+import json
+
+
+def test_a_sentence_must_cite_a_fact_but_need_share_no_word_with_it(model, open_agent):
+    agent = open_agent(recall__effort="fast")
+    sentences = [{"text": "Живёт в Риме.", "facts": [1]}, {"text": "Хирург.", "facts": [9]}]
+    model.default["portrait"] = json.dumps({"sentences": sentences})
+    for text in ("lives in Rome", "is a vet"):
+        agent.memory.remember(f"My sister Anna {text}.")
+    agent.work()
+    portrait = agent.memory.why(f"e{agent.memory.entities.find('Anna')[0].id}").memory.text
+    assert ("Живёт в Риме." in portrait, "Хирург" in portrait) == (True, False)
