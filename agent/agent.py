@@ -19,6 +19,7 @@ from ..features.export.transfer import Transfer
 from ..features.feature import Confirmation
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
+from ..features.pins.feature import Pins
 from ..features.refusals import Refusals
 from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
@@ -74,6 +75,7 @@ class Agent:
         self.background, self.inspection = of_type(Background), of_type(Inspection)
         self.integrations, self.refused = of_type(Integrations), of_type(Refusals)
         self.commitments = of_type(Commitments).book
+        self.pins = of_type(Pins)
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)
         self.schedules.run_due_in_forks = self.forks.run_due

@@ -25,7 +25,7 @@ from ..features.export.transfer import Transfer
 from ..features.feature import Feature, FeatureContext
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
-from ..features.pins import tables  # noqa: F401
+from ..features.pins.feature import Pins
 from ..features.refusals import Refusals
 from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
@@ -64,6 +64,7 @@ FEATURES: dict[str, type[Feature]] = {
     "changes": SelfModification,
     "schedules": Schedules,
     "channels": Channels,
+    "pins": Pins,
     "shelf": Shelf,
     "night": Consolidation,
     "commitments": Commitments,

@@ -55,6 +55,7 @@ class MemorySettings(SettingsSection):
     reflector: str = "default"
     personalities: bool = True
     facts: bool = True
+    pin_tokens: NonNegativeInt = 800
     extract_every_tokens: PositiveInt = 3_000
     observe_every_tokens: PositiveInt = 3_000
     compress_after_tokens: PositiveInt = 9_000
@@ -76,7 +77,7 @@ class ToolSettings(SettingsSection):
     own: tuple[str, ...] = ()
     """Import paths of the owner's functions."""
     off: tuple[str, ...] = ()
-    budget_tokens: PositiveInt = 3_000
+    budget_tokens: PositiveInt = 3_200
     """For the schemas in each request. Tools past it are found by search."""
 
 

@@ -150,6 +150,8 @@ class Memory:
         """Give the owner's messages their vectors, then find the names, then embed the rest."""
         with suppress(ModelError):  # Reported below, after the names, which need no embedder.
             self.indexer.catch_up(progress, owners_only=True)
+            for follow in self.upkeep.after_import:
+                follow()
         self.upkeep.find_entities(progress)
         try:
             self.indexer.catch_up(progress)

@@ -1,7 +1,7 @@
 """Gives new items their vectors and entities: at once, but without holding the caller up."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
@@ -23,6 +23,8 @@ class Upkeep:
         self._record, self._indexer, self._entities = record, indexer, entities
         self._thread = ThreadPoolExecutor(1, "everthread-indexing")
         self._last: Future[None] | None = None
+        self.after_import: list[Callable[[], None]] = []
+        """Called once the owner's imported messages have their vectors."""
 
     def index_soon(self, ids: Sequence[int]) -> None:
         self._last = self._thread.submit(self._index, ids)

@@ -100,6 +100,14 @@ class Citation(Detail):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MarkedFact(Citation):
+    """Of a `fact` that extraction found worth a place in every prompt."""
+
+    pin: str = ""
+    """Its topic."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class DocumentDetail(Citation):
     """Of a `document`: a passage, or the description of an image or of a program's value."""
 

@@ -23,7 +23,13 @@ from .statements import (
     stating,
     telling_words,
 )
-from .words import Matcher, Span, merged
+from .words import Matcher, Span, merged, overlaps
+
+_PINNED = (
+    select(sources)
+    .join(items, items.c.id == sources.c.item_id)
+    .where(items.c.kind == "pin", items.c.text.is_not(None))
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,7 @@ class Reach:
         others = {item.id for item in named if item.kind not in ("fact", "personality")}
         self._named = _with_twins(db, _with_observed(db, others))
         self._cut_statements()
+        self._cut_pinned([item.id for item in named if item.kind == "pin"])
         said = [words for key, spans in self.stated.items() for words in self._words(key, spans)]
         told = [fact.text or "" for fact in self._facts]
         self.repeats = Matcher([*seeds.phrases, *key_phrases([*told, *said] if told else [])])
@@ -127,6 +134,12 @@ class Reach:
                 for twin in load_items(self._db, _with_twins(self._db, {source.id})).values():
                     if twin.text == source.text:
                         self._cut(twin, spans, is_source=True)
+
+    def _cut_pinned(self, pin_ids: list[int]) -> None:
+        """Cut each pin's sentence from the message that it is a copy of."""
+        for link in select_in(self._db, _PINNED, sources.c.item_id, pin_ids):
+            said = load_items(self._db, [link.source_id])[link.source_id]
+            self._cut(said, [(link.start, link.stop)], is_source=True)
 
     def _find_matches(self) -> None:
         found = everything(self._db) if self.matcher else ()
@@ -227,6 +240,9 @@ class Reach:
                 says_more = key in needed or says_something(left)
             if not (is_clean and says_more):
                 emptied.append(key)
+        for link in select_in(self._db, _PINNED, sources.c.source_id, self.cuts):
+            if overlaps((link.start, link.stop), self.cuts[link.source_id]):
+                emptied.append(link.item_id)
         self._erase(emptied)
 
     def _erase(self, ids: Iterable[int]) -> None:

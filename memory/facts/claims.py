@@ -200,6 +200,7 @@ def as_proposal(claim: Claim, source: Item | None, zone: tzinfo) -> Proposal | R
         source,
         entities,
         evidence=said[slice(*place)],
+        pin=claim.pin,
     )
 
 

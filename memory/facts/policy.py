@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, select
 
 from ...record import withdrawal
-from ...record.details import Citation
+from ...record.details import Citation, MarkedFact
 from ...record.items import (
     PRIVATE,
     Item,
@@ -45,6 +45,8 @@ class Proposal:
     """Whether the model that worded it had untrusted text in view."""
     evidence: str = ""
     """The words of the source that state it. Forgetting the fact erases them."""
+    pin: str = ""
+    """The topic under which the model would have it in every prompt."""
 
     @property
     def audience(self) -> str:
@@ -190,7 +192,7 @@ def _add(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> Ite
         speaker=source.speaker if source else "user",
         thread_id=source.thread_id if source else None,
         audience=proposal.audience,
-        detail=Citation(file=cited.file, page=cited.page, link=cited.link),
+        detail=MarkedFact(file=cited.file, page=cited.page, link=cited.link, pin=proposal.pin),
         derived_from=[source.id] if source else [],
         tainted=proposal.tainted,
     )

@@ -18,6 +18,7 @@ from ..index.keywords import KEYWORD_BACKENDS
 from . import arms, cues, hits, twins
 from .arms import Arm, Indexes
 from .candidates import Candidate, Rankings, fuse
+from .discretion import Discretion
 from .hits import Hit
 from .needs import Classifiers
 from .passages import Excerpter
@@ -54,6 +55,7 @@ class Search:
         keywords = resolve(settings.keyword_backend, "keyword_backends", KEYWORD_BACKENDS)
         self.arms = {name: resolve(name, "arms", {**ARMS, **more_arms}) for name in settings.arms}
         self.embedder = Embedder.of(settings)
+        self.discretion = Discretion(record, self.embedder)
         self.indexer = Indexer(record, home, self.embedder)
         self._indexes = Indexes(record, self.embedder, self.indexer.semantic, keywords(record))
         self._zone = zone
@@ -146,6 +148,8 @@ class Search:
         with self._indexes.record.read() as db:
             excerpter = Excerpter(db, query, self.classifiers.sentences)
             found = hits.fit(excerpter, ranked, self._zone, budget, limit)
+        if limit is None:
+            found = self.discretion.filter(query, found)
         if limit is None and query.need.is_wide:
             found.sort(key=lambda hit: (hit.time, int(hit.id)))
         return found

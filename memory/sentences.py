@@ -1,0 +1,15 @@
+"""Cuts a message into sentences, also where its writer uses no capitals."""
+
+import regex
+
+# A full stop ends none after an initial or a title, such as "Dr."
+_SENTENCE = regex.compile(
+    r"\S.*?(?:(?<!\b(?:\p{Lu}|[DMS]ra?s?|Ms|St|e\.g|i\.e))[.!?…؟।]+[\"'”’»)*]*(?=\s)|[。！？]+|$)",
+    regex.MULTILINE,
+)
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    return [
+        (each.start(), each.start() + len(each[0].rstrip())) for each in _SENTENCE.finditer(text)
+    ]
