@@ -45,7 +45,8 @@ _PASSWORD_WORDS = r"pass(?:word|phrase|wort)|contraseña|mot de passe|senha|па
 _CODE = re.compile(
     rf"(?:{_CODE_WORDS})[^.!?\n]{{0,40}}?\d[ -]?\d[ -]?\d"
     rf"|(?:{_PASSWORD_WORDS})(?:[^.!?\n]{{0,30}}?(?: is| es| ist| est| é|[:=：]))?[ 是は는]*"
-    r"(?=[^\s\d]{0,30}\d)\S{5}",
+    r"(?=[^\s\d]{0,30}\d)\S{5}"
+    r"|\b(?:my|our|his|her|owner's|wi-?fi)(?: \w+)? pass(?:word|phrase) is \S+[.!]?$",
     re.IGNORECASE,
 )
 

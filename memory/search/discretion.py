@@ -20,12 +20,15 @@ from ..index.vectors import PIECE_BITS, Span, VectorBatch
 from ..quoting import Excerpt
 from ..secrets import holds_secret
 from ..sentences import sentence_spans
+from .cues import QUESTION_MARKS
 from .hits import Hit
 from .query import Query
 
 log = logging.getLogger(__name__)
 
 _LIKELY = 0.5
+_SURE = 0.65
+"""From here on, a password need have no digit."""
 _WORTH_A_LOOK = 0.12
 """Other sentences dilute a secret in its passage's vector."""
 _ASKED = 0.4
@@ -80,7 +83,9 @@ class Discretion:
             if holds_secret(text):
                 found.append(1.0)
             else:
-                found.append(float(max(code, confidence) if may_hold_code(text) else confidence))
+                is_plain = code >= _SURE and not text.rstrip().endswith(QUESTION_MARKS)
+                counts = is_plain or may_hold_code(text)
+                found.append(float(max(code, confidence) if counts else confidence))
         return found
 
     def _passages(self, db: Connection, excerpts: list[Excerpt]) -> list[_Passage]:

@@ -73,10 +73,12 @@ def test_an_embeddings_endpoint_serves_recall_and_gets_no_other_key(
     open_agent, server, monkeypatch
 ):
     monkeypatch.setenv("OPENAI_API_KEY", "for-openai-only")
-    memory = open_agent(
+    agent = open_agent(
         recall__embedder="served", recall__embedder_url=server.url, recall__arms=["semantic"]
-    ).memory
+    )
+    memory = agent.memory
     memory.import_file(EXAMPLE)
+    assert any("hazelnuts" in pin.text for pin in agent.pins.all())
     assert "hazelnuts" in memory.recall(QUESTIONS[1])[0].text
     assert set(server.keys) == {"Bearer none"}
 

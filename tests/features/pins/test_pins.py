@@ -59,6 +59,8 @@ def test_an_import_pins_the_owners_sentences_in_any_language_and_nobody_elses(
         "> I have epilepsy.\nPoor him.",
         "Is penicillin safe for dogs?",
         "The key safe code is 5821.",
+        "my password is swordfish",
+        "Mon mot de passe est tournesol.",
         "Between us, Tom has been seeing a therapist. He takes antidepressants every day.",
     ]
     agent.memory.import_file(write_history(tmp_path / "old.jsonl", *own, *others))

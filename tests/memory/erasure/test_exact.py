@@ -186,7 +186,7 @@ def test_an_approval_lists_all_that_goes_and_asking_does_not_change_it(agent, mo
     address = introduced(agent, model)
     model.will(Say("I will drop 12 Elm Street.", calls=[("memory_forget", {"ids": [address]})]))
     (approval,) = agent.ask(asking("Please forget my old home, 12 Elm Street")).approvals
-    assert "1 fact, words in 3 messages" in approval.reason
+    assert "1 fact, 1 pin, words in 3 messages" in approval.reason
     assert "Whitfield. ⟦I live at 12 Elm Street, Bergen⟧, with" in approval.reason
     reply = agent.approvals.answer(approval.id)
     assert (reply.approvals, reply.text[:14]) == ([], "That is erased")

@@ -209,10 +209,8 @@ def test_everyday_words_do_not_make_a_reply_a_quotation(model, open_agent, told,
     agent.ask(told, "therapy")
     model.will(unrelated)
     agent.ask("And the weather?")
-    assert [hit.text for hit in agent.preview_forgetting(thread="therapy").items] == [
-        told,
-        "Noted.",
-    ]
+    going = agent.preview_forgetting(thread="therapy").items
+    assert [hit.text for hit in going if hit.kind != "pin"] == [told, "Noted."]
 
 
 def test_a_turn_of_phrase_that_was_in_use_before_is_no_quotation(model, open_agent):

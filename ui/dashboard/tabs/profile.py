@@ -8,6 +8,7 @@ import gradio as gr
 from ....agent import Agent
 from ....features.consolidation.journal import JournalEntry, NightRun
 from ....features.consolidation.profile import ProfileLine, by_heading, cites
+from .. import pins
 from ..markup import Markup, button, card, code, empty, join, plain, sheet_button, table
 from ..page import TabPage
 
@@ -20,6 +21,7 @@ _REASON = Markup("<div><small>{}</small></div>")
 
 
 def build(page: TabPage) -> None:
+    pins.build(page)
     consolidate = gr.Button("Consolidate now", size="md", scale=0, elem_id="consolidate")
 
     def show_profile(request: gr.Request) -> str:
