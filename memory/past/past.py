@@ -68,6 +68,8 @@ class Past:
     scope: Scope = field(default_factory=Scope)
     tokens: int | None = None
     """If given, long texts are cut and a page ends early, so that it fits a prompt."""
+    asked: str | None = None
+    """If given, secrets are left out unless this or the queries ask for them, as in recall."""
     speakers: SpeakerIndex = field(default_factory=SpeakerIndex, repr=False)
 
     def search(
@@ -99,8 +101,10 @@ class Past:
             return self._best(queries, where, offset, limit)
         where = replace(where, kind=where.kind or "message")
         if mode == "outline":
-            return self._outline(queries, where)
-        return self._list(queries, where, offset, limit, newest_first=mode == "latest")
+            page = self._outline(queries, where)
+        else:
+            page = self._list(queries, where, offset, limit, newest_first=mode == "latest")
+        return self._discreet(page, queries)
 
     def read(self, what: str, *, offset: int = 0, limit: int = PAGE_HITS) -> PastPage:
         """Read a thread by its name, a day or a month by its date, or around a memory's `#id`."""
@@ -134,7 +138,17 @@ class Past:
             nearest_first = sorted(ids, key=lambda each: abs(ids.index(each) - middle))
             hits = self._fitting(db, self._quoted(db, nearest_first, (), share, share))
         hits.sort(key=lambda hit: ids.index(int(hit.id)))
-        return PastPage(hits, f"Around #{ids[middle]}, in order.", len(hits))
+        return self._discreet(PastPage(hits, f"Around #{ids[middle]}, in order.", len(hits)), [])
+
+    def _discreet(self, page: PastPage, queries: list[str]) -> PastPage:
+        if self.asked is None or not page.hits:
+            return page
+        query = self.engine.plan(" ".join(queries) or self.asked, datetime.now(UTC), Scope())
+        hits = self.engine.discretion.filter(query, page.hits)
+        if hits == page.hits:
+            return page
+        note = "A secret is left out; a query that names it will show it."
+        return replace(page, hits=hits, summary=f"{page.summary} {note}")
 
     def _best(self, queries: list[str], where: Filter, offset: int, limit: int) -> PastPage:
         found = self._ranked(queries, where, self.scope)

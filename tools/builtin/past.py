@@ -57,7 +57,8 @@ def read_around(context: ToolContext, memory_id: int | str, count: int) -> str:
 
 
 def _past(context: ToolContext, tokens: int) -> Past:
-    return replace(context.memory.past, scope=context.scope, tokens=tokens)
+    asked = context.taint.message.text or ""
+    return replace(context.memory.past, scope=context.scope, tokens=tokens, asked=asked)
 
 
 def _written(context: ToolContext, page: PastPage) -> str:

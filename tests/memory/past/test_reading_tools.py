@@ -137,3 +137,17 @@ def test_a_result_carries_the_taint_of_what_it_quotes_and_is_erased_with_it(agen
     agent.forget(agent.preview_forgetting("8"))
     assert files_holding(home, "some coffee") == []
     assert ids_in(use(agent, model, {"thread": "friends"})[0]) == [7]
+
+
+def test_a_day_is_read_without_its_secrets_until_a_query_names_one(agent, model, tmp_path):
+    day = write_history(tmp_path / "day.jsonl", "The key safe code is 4417.", "We had soup.")
+    agent.memory.import_file(day)
+    listed, around, asked = use(
+        agent,
+        model,
+        {"since": "2024-03-15", "until": "2024-03-15"},
+        {"id": 10, "around": 1},
+        {"queries": ["key safe"], "mode": "all"},
+    )
+    assert ids_in(listed) == ids_in(around) == [10] and "A secret is left out" in listed
+    assert "4417" in asked and "4417" in agent.memory.past.read("2024-03-15").hits[0].text
