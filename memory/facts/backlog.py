@@ -52,7 +52,7 @@ _FRESH = (
 _PREDICTED = "backlog_reckoned"
 """The property that sums up what was predicted for all of the backlog that has been mined."""
 
-_INSTRUCTION_TOKENS = 800
+_INSTRUCTION_TOKENS = 1_600
 """The instructions to extract and to compare."""
 _LINE_TOKENS = 10
 """A text's number, time and speaker."""
@@ -260,7 +260,7 @@ def estimate(
     predicted = _predict(batches, texts, tokens)
     total, price = _as_measured(db, predicted) or (predicted, _list_price(settings, predicted))
     days = budget.days_for(BACKLOG_JOB, total, price)
-    return Estimate(texts, 2 * batches, total, price, days, declined)
+    return Estimate(texts, 3 * batches, total, price, days, declined)
 
 
 def tokens_waiting(db: Connection, portion: Portion) -> int:

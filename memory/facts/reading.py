@@ -47,6 +47,7 @@ log = logging.getLogger(__name__)
 _EXTRACT_PROMPT = Path(__file__).with_name("extract.md").read_text(encoding="utf-8")
 _MEND_PROMPT = Path(__file__).with_name("mend.md").read_text(encoding="utf-8")
 _MOST_FACTS_AN_ANSWER = 60
+_ENTITY_TYPES = ("person", "organization", "place", "project", "animal", "other")
 
 
 class CommitmentWatch(Protocol):
@@ -231,7 +232,7 @@ def _reworded(proposal: Proposal, opinion: Opinion, zone: tzinfo) -> Proposal:
     entities = [
         Named(
             each.name,
-            each.type,
+            each.type if each.type.casefold() in _ENTITY_TYPES else "",
             [*filter(is_said, each.aliases)],
             each.qualifier if is_said(each.qualifier or "") else None,
         )

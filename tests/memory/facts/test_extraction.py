@@ -204,7 +204,7 @@ def test_a_large_import_shows_its_cost_and_waits_for_consent(cli, model, tmp_pat
         for number in range(150)
     )
     result = cli("import", write_history(tmp_path / "big.jsonl", *lines))
-    assert "150 imported texts for facts would take about 6 model calls" in result.err
+    assert "150 imported texts for facts would take about 9 model calls" in result.err
     assert (cli("extract").code, len(model.requests)) == (1, 0)
     assert cli("extract", "--yes").code == 0
     assert len(model.asked("extract")) == 3

@@ -1,5 +1,6 @@
 """The model judges what a line means; code guards whose line it is."""
 
+import asyncio
 import json
 import random
 import re
@@ -194,10 +195,55 @@ def test_the_terminal_lists_and_dismisses_what_was_refused(agent, cli, doubted):
     assert (cli("refused", "--accept", doubted.id).code, agent.memory.known()) == (1, [])
 
 
+def test_a_chat_accepts_what_was_refused_and_an_mcp_client_only_reads_it(agent, cli, doubted):
+    from mcp import Client
+
+    from everthread.ui.api.mcp_server import memory_server
+
+    async def listed():
+        async with Client(memory_server(agent)) as client:
+            return (await client.call_tool("refused", {})).structured_content["refused"]
+
+    assert [each["reason"] for each in asyncio.run(listed())] == [doubted.reason]
+    shown = cli("chat", stdin=f"/refused\n/refused take it\n/refused accept #{doubted.id}")
+    assert doubted.reason in shown.out and "Write /refused" in shown.err
+    assert [(fact.text, fact.origin) for fact in agent.memory.known()] == [(doubted.text, "owner")]
+
+
+@pytest.mark.slow
+def test_the_dashboard_lists_what_was_refused_and_accepts_it(agent, doubted):
+    from playwright.sync_api import expect
+    from serving import browsing, serving
+
+    with serving(agent) as served, browsing(served, tab="Memory") as page:
+        tab = page.locator("#tab-memory")
+        tab.get_by_role("tab", name="Refused").click()
+        expect(tab).to_contain_text(doubted.reason)
+        tab.get_by_role("button", name="Accept").click()
+        expect(tab).to_contain_text("Nothing was refused")
+    assert [fact.text for fact in agent.memory.known()] == [doubted.text]
+
+
 def test_a_refusal_is_erased_with_its_source(agent, home, doubted):
     agent.forget(agent.preview_forgetting(*doubted.sources))
     assert agent.refused.all() == agent.confirmations() == []
     assert not files_holding(home, "Zanzibar")
+
+
+@pytest.mark.parametrize("target", ["fact", "words"])
+def test_forgetting_words_takes_a_refusal_that_repeats_them(agent, model, home, target):
+    wrong = {"text": "The owner's safe opens with 48213.", "source": 1, "evidence": "my safe"}
+    right = {"text": "The owner's door code is 48213.", "source": 1, "evidence": "code is 48213"}
+    model.default["extract"] = claims(right, wrong)
+    agent.ask("I keep bees. The door code is 48213.")
+    mine(agent)
+    assert len(agent.refused.all()) == 1
+    if target == "fact":
+        agent.forget(agent.preview_forgetting(agent.memory.known()[0].id))
+    else:
+        agent.forget(agent.preview_forgetting(matching="48213"))
+    assert agent.refused.all() == []
+    assert not files_holding(home, "48213")
 
 
 def test_a_retry_sets_a_refusal_aside(agent, doubted):
