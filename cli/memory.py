@@ -59,6 +59,23 @@ def facts(
 
 
 @app.command()
+def refused(
+    agent: CurrentAgent,
+    accept: Annotated[str | None, typer.Option(metavar="ID", help="Store it as your word.")] = None,
+    dismiss: Annotated[str | None, typer.Option(metavar="ID", help="Drop it from here.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many.")] = 50,
+) -> Report:
+    """List the facts that a model proposed and that were refused, and why."""
+    if dismiss:
+        agent.refused.dismiss(dismiss)
+    if accept:
+        hit = agent.refused.accept(accept)
+        return hit, presenters.hits([hit])
+    found = agent.refused.all(limit)
+    return found, "\n".join(map(str, found)) or "Nothing was refused."
+
+
+@app.command()
 def why(agent: CurrentAgent, memory_id: IdArgument) -> Report:
     """Show a memory's sources and revisions, or what a reply recalled."""
     explanation = agent.memory.why(memory_id)

@@ -35,7 +35,7 @@ from .refusals import Refusal
 from .verifying import (
     DOUBTED,
     NOT_BORNE_OUT,
-    Opinion,
+    FactOpinion,
     Statement,
     end_of_reply,
     holds_others_words,
@@ -202,7 +202,7 @@ async def _verify_owners(
 
 
 def _judged(
-    claim: Claim, proposal: Proposal, opinion: Opinion, zone: tzinfo
+    claim: Claim, proposal: Proposal, opinion: FactOpinion, zone: tzinfo
 ) -> Proposal | Rejection:
     match opinion.verdict:
         case "yes" if proposal.tainted:
@@ -221,7 +221,7 @@ def _judged(
             return Rejection(NOT_BORNE_OUT)
 
 
-def _reworded(proposal: Proposal, opinion: Opinion, zone: tzinfo) -> Proposal:
+def _reworded(proposal: Proposal, opinion: FactOpinion, zone: tzinfo) -> Proposal:
     """The fact in the check's words, with no name or note that only the first reading gave."""
     source = proposal.source
     assert source is not None

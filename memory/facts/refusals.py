@@ -52,6 +52,13 @@ class RefusedFact:
     time: datetime
     sources: list[str]
 
+    @property
+    def source_note(self) -> str:
+        return f"From {', '.join(f'#{key}' for key in self.sources[:3])}."
+
+    def __str__(self) -> str:
+        return f"#{self.id} {self.text}\n    {self.reason} {self.source_note}"
+
 
 def keep(db: Connection, refusal: Refusal) -> None:
     """Add it to the owner's list, unless the same words from the same source have been there."""

@@ -63,7 +63,7 @@ class _Ruling(Lenient):
 
 
 @dataclass(frozen=True)
-class Opinion:
+class FactOpinion:
     """What the check found. "reply" means an answer to something that it may not be shown."""
 
     verdict: Verdict
@@ -92,7 +92,7 @@ def end_of_reply(text: str) -> str:
 
 async def verify(
     ask: Ask, talk: Sequence[Item], statements: Sequence[Statement], zone: tzinfo
-) -> list[Opinion]:
+) -> list[FactOpinion]:
     """An opinion on each. Of `talk`, the texts around them, only the owner's are shown."""
     own = [each for each in talk if each.origin == "owner" and each.is_trusted and each.text]
     opinions = await _ask(ask, own, dict(enumerate(statements)), {}, zone)
@@ -124,7 +124,7 @@ async def _ask(
     statements: Mapping[int, Statement],
     questions: Mapping[int, Item],
     zone: tzinfo,
-) -> dict[int, Opinion]:
+) -> dict[int, FactOpinion]:
     if not statements:
         return {}
     task = _task(own, list(statements.values()), questions, zone)
@@ -136,13 +136,13 @@ async def _ask(
     }
 
 
-def _opinion(ruling: _Ruling | None, statement: Statement) -> Opinion:
+def _opinion(ruling: _Ruling | None, statement: Statement) -> FactOpinion:
     if ruling is None:
-        return Opinion("unsure")
+        return FactOpinion("unsure")
     text = statement.wording or storable(ruling.text).strip()
     if ruling.verdict == "yes" and not 0 < len(text) <= FACT_CHARS:
-        return Opinion("unsure")
-    return Opinion(ruling.verdict, text, ruling.since)
+        return FactOpinion("unsure")
+    return FactOpinion(ruling.verdict, text, ruling.since)
 
 
 def _task(

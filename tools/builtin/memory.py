@@ -16,7 +16,7 @@ from ...memory.facts.policy import Proposal
 from ...memory.facts.refusals import Refusal
 from ...memory.facts.verifying import (
     DOUBTED,
-    Opinion,
+    FactOpinion,
     Statement,
     holds_others_words,
     recent_talk,
@@ -138,11 +138,11 @@ def _loaded(context: ToolContext, ids: list[int]) -> list[Item]:
         return [load_item(db, key) for key in ids]
 
 
-async def _opinion_on(context: ToolContext, text: str, quote: str) -> Opinion:
+async def _opinion_on(context: ToolContext, text: str, quote: str) -> FactOpinion:
     """Whether the owner's own lines bear the fact out."""
     message = context.taint.message
     if message.origin != "owner":
-        return Opinion("no")
+        return FactOpinion("no")
     said = message.text or ""
     if place := find_quote(quote, said):
         quote = said[slice(*place)]
@@ -153,9 +153,9 @@ async def _opinion_on(context: ToolContext, text: str, quote: str) -> Opinion:
             "with words copied from it. If they confirmed your question, quote their answer."
         )
     if (place := place or find_quote(text, said)) and is_passed_on(said, *place):
-        return Opinion("quoted")
+        return FactOpinion("quoted")
     if context.taint.is_owners_sentence(text):
-        return Opinion("yes", text)
+        return FactOpinion("yes", text)
 
     def recent() -> list[Item]:
         with context.memory.record.read() as db:
@@ -168,7 +168,7 @@ async def _opinion_on(context: ToolContext, text: str, quote: str) -> Opinion:
         return (await verify(ask, talk, [statement], context.memory.zone))[0]
     except ModelError as error:  # Extraction reads the message again later.
         log.warning("A fact could not be checked against the owner's words. %s", error)
-        return Opinion("no")
+        return FactOpinion("no")
 
 
 def _keep_refused(context: ToolContext, refusal: Refusal) -> None:

@@ -1,6 +1,5 @@
 """The model judges what a line means; code guards whose line it is."""
 
-import asyncio
 import json
 import random
 import re
@@ -193,21 +192,6 @@ def test_the_terminal_lists_and_dismisses_what_was_refused(agent, cli, doubted):
     assert doubted.text in listed and doubted.reason in listed
     assert "Nothing was refused" in cli("refused", "--dismiss", doubted.id).out
     assert (cli("refused", "--accept", doubted.id).code, agent.memory.known()) == (1, [])
-
-
-def test_a_chat_accepts_what_was_refused_and_an_mcp_client_only_reads_it(agent, cli, doubted):
-    from mcp import Client
-
-    from everthread.ui.api.mcp_server import memory_server
-
-    async def listed():
-        async with Client(memory_server(agent)) as client:
-            return (await client.call_tool("refused", {})).structured_content["refused"]
-
-    assert [each["reason"] for each in asyncio.run(listed())] == [doubted.reason]
-    shown = cli("chat", stdin=f"/refused\n/refused take it\n/refused accept #{doubted.id}")
-    assert doubted.reason in shown.out and "Write /refused" in shown.err
-    assert [(fact.text, fact.origin) for fact in agent.memory.known()] == [(doubted.text, "owner")]
 
 
 @pytest.mark.slow

@@ -29,6 +29,8 @@ def build(page: TabPage) -> None:
             _build_facts(page)
         with gr.Tab("Past"):
             build_past(page)
+        with gr.Tab("Refused"):
+            _build_refused(page)
         with gr.Tab("Entities"):
             _build_entities(page)
         with gr.Tab("Observations"):
@@ -107,6 +109,29 @@ def _build_facts(page: TabPage) -> None:
     page.panel(render("memory_forms"))
     view = page.view(show, [query, day, past])
     gr.on([query.submit, day.change, past.input], show, [query, day, past], view)
+
+
+def _build_refused(page: TabPage) -> None:
+    def show(request: gr.Request) -> str:
+        cards = [
+            card(
+                each.text,
+                plain(each.reason),
+                meta=each.source_note,
+                buttons=[
+                    button("Accept", "accept", id=each.id),
+                    button("Dismiss", "dismiss", id=each.id),
+                ],
+            )
+            for each in page.agent(request).refused.all(_LISTED)
+        ]
+        return join(cards) or empty("Nothing was refused.")
+
+    def press(event: gr.EventData, request: gr.Request) -> str:
+        gr.Info(page.agent(request).refused.resolve(event.id, event.action == "accept"))
+        return show(request)
+
+    page.view(show, press=press)
 
 
 def _end_of(day: str, agent: Agent) -> datetime:
