@@ -30,7 +30,8 @@ class Refusals(Feature):
             own = [each for each in said if (each.origin, each.audience) == ("owner", PRIVATE)]
             source = own[0] if own and len(said) == 1 else None
             since = max((each.time for each in said), default=refused.time)
-            proposal = Proposal(refused.text or "", "owner", since, source)
+            pin = refusals.RefusalDetail.of(refused.detail).pin
+            proposal = Proposal(refused.text or "", "owner", since, source, pin=pin)
             if source:
                 proposal.tainted = False
             run_id = history.begin_run(db, "remember")

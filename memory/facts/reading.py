@@ -263,7 +263,8 @@ def _collect(
         else:
             cited = page.items.get(claim.source)
             sources = [cited] if cited else list(page.items.values())
-            reading.refusals.append(Refusal(claim.text, outcome.reason, sources, outcome.is_doubt))
+            refusal = Refusal(claim.text, outcome.reason, sources, outcome.is_doubt, claim.pin)
+            reading.refusals.append(refusal)
     for position, effect in places.items():
         causes = (places[each] for each in claims[position].caused_by if each in places)
         reading.causes += ((cause, effect) for cause in causes)

@@ -33,6 +33,8 @@ class Refusal:
     """What it was drawn from. It is erased, or set aside, with any of them."""
     is_doubt: bool = False
     """Whether it may well be true, so that the owner is asked."""
+    pin: str = ""
+    """How it is to be pinned if the owner accepts it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class RefusalDetail(Detail):
     """Of a `refusal`."""
 
     reason: str = ""
+    pin: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def keep(db: Connection, refusal: Refusal) -> None:
     if not text or _earlier(db, text, source_ids):
         return
     # No check has passed it, so it is never trusted, and no search finds it.
-    detail = RefusalDetail(reason=refusal.reason)
+    detail = RefusalDetail(reason=refusal.reason, pin=refusal.pin)
     draft = Draft(
         _KIND, text, "agent", detail=detail, derived_from=source_ids, searched=False, tainted=True
     )

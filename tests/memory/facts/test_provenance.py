@@ -172,7 +172,9 @@ def test_a_pasted_sentence_is_not_the_owners_though_it_is_word_for_word(agent, m
 
 @pytest.fixture
 def doubted(agent, model):
-    model.default["extract"] = finds(("off meat", "The owner is off meat in Zanzibar."))
+    model.default["extract"] = finds(
+        ("off meat", "The owner is off meat in Zanzibar.", {"pin": "health"})
+    )
     model.default["verify"] = rules("unsure")
     agent.ask("Guess I am off meat, ha", "food")
     assert mine(agent) == []
@@ -185,6 +187,13 @@ def test_real_doubt_is_put_to_the_owner(agent, doubted):
     (fact,) = agent.memory.known()
     assert (fact.text, fact.origin, fact.sources) == (doubted.text, "owner", doubted.sources)
     assert agent.confirmations() == agent.refused.all() == []
+
+
+def test_an_accepted_health_fact_is_in_every_prompt(agent, model, doubted):
+    agent.refused.accept(doubted.id)
+    agent.work()
+    agent.ask("Name a prime number", "sums")
+    assert doubted.text in model.prompt.partition("Name a prime number")[0]
 
 
 def test_the_terminal_lists_and_dismisses_what_was_refused(agent, cli, doubted):
