@@ -285,6 +285,22 @@ def _jobs(chat: CommandChat, argument: str) -> str:
     return "\n\n".join(lines)
 
 
+def _commitments(chat: CommandChat, argument: str) -> str:
+    book = chat.agent.commitments
+    match argument.split(maxsplit=1):
+        case []:
+            found = book.all()
+            hint = "/commitments done ID closes one; so does drop. reopen and undo take that back."
+            return f"{presenters.commitments(found)}\n\n{hint}" if found else "Nothing is open."
+        case ["closed"]:
+            return presenters.commitments(book.all("closed", _LISTED))
+        case ["add", what]:
+            return presenters.commitment(book.add(what))
+        case [verb, commitment_id]:
+            return presenters.commitment(book.change(verb.lower(), commitment_id))
+    raise InputError("Write /commitments and closed, add TEXT, or done, drop, reopen or undo ID.")
+
+
 def _config(chat: CommandChat, argument: str) -> str:
     match argument.split(maxsplit=1):
         case [key, value]:
@@ -325,6 +341,7 @@ COMMANDS = {
     "forget": SlashCommand("TEXT or #ID", "erase it everywhere, after a preview", _forget),
     "trace": SlashCommand("", "what the last prompt was made of", _trace),
     "personality": SlashCommand("[NAME]", "list the personalities, or show one", _personality),
+    "commitments": SlashCommand("[done|drop ID]", "what is promised or waited for", _commitments),
     "jobs": SlashCommand("[pause|resume|delete ID]", "reminders and scheduled jobs", _jobs),
     "config": SlashCommand("[KEY [VALUE]]", "show or change a setting", _config),
 }

@@ -6,9 +6,10 @@ With `brief`, long results are cut to fit a phone. An erasure is worded by its `
 import json
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, tzinfo
+from datetime import date, datetime, tzinfo
 
 from ...config.wording import counted, dollars
+from ...features.commitments.store import Commitment
 from ...memory.explaining import Explanation
 from ...memory.facts.backlog import Estimate
 from ...memory.facts.facts import Revision
@@ -38,6 +39,8 @@ SEARCHABLE_SOON = (
     "Keyword search works now. Search by meaning follows: your own messages first, the newest "
     "first, each as soon as it is done."
 )
+
+PARTIES = {"owner": "You promised", "owed": "You are waiting", "agent": "I promised"}
 
 _CHANGES = {
     "add": "added #{fact}",
@@ -311,3 +314,26 @@ def _minute(time: datetime, zone: tzinfo | None) -> str:
 
 def _indent(text: str) -> str:
     return textwrap.indent(text, "  ")
+
+
+def commitments(found: Sequence[Commitment]) -> str:
+    return "\n\n".join(map(commitment, found)) or "There are no such commitments."
+
+
+def commitment(one: Commitment | None) -> str:
+    """None stands for one whose making was taken back."""
+    if one is None:
+        return "That commitment is taken back."
+    notes = commitment_notes(one, datetime.now(one.said.tzinfo).date())
+    return f"#{one.id} {one.what}\n{' · '.join(notes)}"
+
+
+def commitment_notes(one: Commitment, today: date) -> list[str]:
+    """Whose it is, when it was said, when it is due, and how it ended."""
+    notes = [PARTIES[one.who], f"said {one.said:%Y-%m-%d}"]
+    if one.due:
+        is_late = one.state == "open" and one.due < today
+        notes.append(f"overdue since {one.due}" if is_late else f"due {one.due}")
+    if one.state != "open":
+        notes.append(f"{one.state} {one.changed:%Y-%m-%d}")
+    return notes

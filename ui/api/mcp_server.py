@@ -10,11 +10,13 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from ...agent import Agent, EverthreadError, Filter, Hit, PastPage
 from ...config.errors import one_line
 from ...config.limits import storable
 from ...config.past import AROUND, PAGE_HITS, SEARCH_HELP, PastKind, PastMode
+from ...features.commitments.book import Which
 from ...features.shelf.entries import SHARED
 
 MOST_HITS = 50
@@ -39,6 +41,7 @@ def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
         server.add_tool(_with_error_messages(tool), annotations=_READS)
     for tool in (tools.recall, tools.why, tools.shelf_index, tools.shelf_search, tools.shelf_read):
         server.add_tool(_with_error_messages(tool), annotations=_READS)
+    server.add_tool(_with_error_messages(tools.commitments), annotations=_READS)
     if allow_writes or agent.settings.mcp.allow_writes:
         server.add_tool(_with_error_messages(tools.remember), annotations=_ADDS)
     return server
@@ -47,6 +50,7 @@ def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
 class _Tools:
     def __init__(self, agent: Agent) -> None:
         self._memory, self._shelf = agent.memory, agent.shelf
+        self._commitments = agent.commitments
 
     def recall(
         self,
@@ -118,6 +122,14 @@ class _Tools:
         """
         fact = self._memory.remember_from(_client_name(context), text, str(replaces or ""))
         return _summaries([fact])[0]
+
+    def commitments(self, state: Which = "open") -> Fields:
+        """List what the owner promised or is waiting for, and what their assistant promised.
+
+        who is owner (they are to do it), owed (someone else is) or agent (their assistant is).
+        """
+        found = self._commitments.all(state, None if state == "open" else MOST_HITS)
+        return {"commitments": to_jsonable_python(found)}
 
     def shelf_index(self, shelf: str = SHARED) -> Fields:
         """List the episodes: the owner's records of past work, with what was decided and rejected.
