@@ -1,7 +1,7 @@
 import pytest
 from helpers import files_holding
 from night_purposes import promote
-from scripted import text_of
+from scripted import content_of, text_of
 
 from everthread.agent import Incoming, Terms
 from everthread.config.errors import InputError
@@ -49,12 +49,12 @@ def test_a_changed_fact_changes_only_its_own_clause(
         "undo": lambda: agent.memory.undo(coffee),
         "forget": lambda: agent.forget(agent.preview_forgetting(coffee)),
     }[change]()
-    shown = agent.night.profile.prompt().text
+    agent.ask("Steak tonight?")
+    shown = content_of(model.requests[0]["messages"][0])  # Before anything that was recalled.
     in_own_words = is_of_an_earlier_version or change == "forget"
     assert ("is pescatarian" if in_own_words else "Eats fish, no meat") in shown
-    assert ("espresso" in shown, "rooibos" in shown) == (False, change in ("replace", "correct"))
-    agent.ask("Steak tonight?")
-    assert shown in text_of(model.requests[0])
+    assert "espresso" not in shown
+    assert shown.count("rooibos") == (1 if change in ("replace", "correct") else 0)
 
 
 def test_a_clause_follows_each_change_and_the_night_may_reword_it(agent, learn, night):
