@@ -253,6 +253,18 @@ def _remember(chat: CommandChat, text: str) -> str:
     return presenters.hits([chat.agent.memory.remember(text)], brief=chat.brief)
 
 
+def _refused(chat: CommandChat, argument: str) -> str:
+    match argument.lower().split():
+        case []:
+            found = chat.agent.refused.all(_LISTED)
+            hint = "\n\n/refused accept ID stores one, and /refused dismiss ID drops it."
+            return "\n".join(map(str, found)) + hint if found else "Nothing was refused."
+        case ["accept" | "dismiss" as verb, key]:
+            return chat.agent.refused.resolve(key, verb == "accept")
+        case _:
+            raise InputError("Write /refused, /refused accept ID or /refused dismiss ID.")
+
+
 def _forget(chat: CommandChat, what: str) -> Answer:
     words = what.split()
     # A bare number is a text, such as a code.
@@ -338,6 +350,7 @@ COMMANDS = {
     "outline": SlashCommand("SUBJECT", "trace it over time", _outline),
     "why": SlashCommand("[ID]", "what went into the last reply, or into a memory", _why),
     "remember": SlashCommand("TEXT", "store a fact", _remember),
+    "refused": SlashCommand("[accept|dismiss ID]", "facts that were not stored, and why", _refused),
     "forget": SlashCommand("TEXT or #ID", "erase it everywhere, after a preview", _forget),
     "trace": SlashCommand("", "what the last prompt was made of", _trace),
     "personality": SlashCommand("[NAME]", "list the personalities, or show one", _personality),

@@ -37,7 +37,7 @@ def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
         "everthread", instructions=_INSTRUCTIONS, log_level=None, subscriptions=False
     )
     tools = _Tools(agent)
-    for tool in (tools.search, tools.read_around):
+    for tool in (tools.search, tools.read_around, tools.refused):
         server.add_tool(_with_error_messages(tool), annotations=_READS)
     for tool in (tools.recall, tools.why, tools.shelf_index, tools.shelf_search, tools.shelf_read):
         server.add_tool(_with_error_messages(tool), annotations=_READS)
@@ -49,6 +49,7 @@ def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
 
 class _Tools:
     def __init__(self, agent: Agent) -> None:
+        self._refused = agent.refused
         self._memory, self._shelf = agent.memory, agent.shelf
         self._commitments = agent.commitments
 
@@ -113,6 +114,14 @@ class _Tools:
             "derived": _summaries(why.derived),
             "revisions": [{**vars(each), "time": each.time.isoformat()} for each in why.revisions],
         }
+
+    def refused(self) -> Fields:
+        """Facts that were proposed and not stored, with the reasons. They are not known to be true.
+
+        Only the owner can accept one.
+        """
+        found = self._refused.all(MOST_HITS)
+        return {"refused": [{**vars(each), "time": each.time.isoformat()} for each in found]}
 
     def remember(self, text: str, context: Context, replaces: str | int | None = None) -> Fields:
         """Store one lasting fact, as a sentence that makes sense alone.

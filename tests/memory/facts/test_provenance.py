@@ -1,5 +1,6 @@
 """The model judges what a line means; code guards whose line it is."""
 
+import asyncio
 import json
 import random
 import re
@@ -215,6 +216,21 @@ def test_the_dashboard_lists_what_was_refused_and_accepts_it(agent, doubted):
         tab.get_by_role("button", name="Accept").click()
         expect(tab).to_contain_text("Nothing was refused")
     assert [fact.text for fact in agent.memory.known()] == [doubted.text]
+
+
+def test_a_chat_accepts_what_was_refused_and_an_mcp_client_only_reads_it(agent, cli, doubted):
+    from mcp import Client
+
+    from everthread.ui.api.mcp_server import memory_server
+
+    async def listed():
+        async with Client(memory_server(agent)) as client:
+            return (await client.call_tool("refused", {})).structured_content["refused"]
+
+    assert [each["reason"] for each in asyncio.run(listed())] == [doubted.reason]
+    shown = cli("chat", stdin=f"/refused\n/refused take it\n/refused accept #{doubted.id}")
+    assert doubted.reason in shown.out and "Write /refused" in shown.err
+    assert [(fact.text, fact.origin) for fact in agent.memory.known()] == [(doubted.text, "owner")]
 
 
 def test_a_refusal_is_erased_with_its_source(agent, home, doubted):
