@@ -45,7 +45,7 @@ _WISH_DISCOUNT = 0.4
 _LIKELY_SHARE = 0.01
 
 # Whether memory holds an answer at all: a logistic regression, fitted on both kinds of case.
-_ANSWER_ODDS = {"closeness": 8.9, "words": 4.8, "general": -2.7, "wide": 2.0, "least": 6.1}
+_ANSWER_ODDS = {"closeness": 10.2, "words": 5.2, "general": -3.0, "wide": 3.5, "least": 7.3}
 _LEADERS = 8
 _MANY, _CLEAR_LEAD = 50, 0.3
 _UNRELATED_WORDS = 0.3
@@ -155,7 +155,7 @@ def _is_sure(
         for ranks in (matrix.arms.get(each.id, {}) for each in matrix.context.items)
     ]
     sure = (
-        (matrix.signals["words"] + matrix.signals["kindred_words"] >= _SURE_WORDS)
+        (matrix.signals["words"] >= _SURE_WORDS)
         | (matrix.signals["code"] > 0)
         | _holds_a_name(query, matrix)
         | (matrix.signals["said_in_period"] + matrix.signals["refers_to_period"] > 0)
@@ -197,6 +197,6 @@ def _holds_a_name(query: Query, matrix: FeatureMatrix) -> Column:
 def _vouching_arms(db: Connection, query: Query, matrix: FeatureMatrix) -> set[str]:
     arms = {arm for ranks in matrix.arms.values() for arm in ranks if arm not in ARMS_WITH_SIGNALS}
     # With no name to start from, that arm follows any word that a text shares.
-    if "entities" in arms and not named_in(db, query.text):
+    if "entities" in arms and (query.need.general > _PERSONAL or not named_in(db, query.text)):
         arms.remove("entities")
     return arms

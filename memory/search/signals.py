@@ -289,6 +289,8 @@ def reply_signals(context: CandidateContext, query: Query, found: Signals) -> Si
     return {
         "reply": reply,
         "reply_asked_for": reply * asked,
+        "reply_for_list": reply * query.need.wide,
+        "reply_for_advice": reply * query.need.shaped,
         "reply_to_match": reply * context.shifted(meaning, -1),
         "words_in_long_reply": reply * long * words,
         "meaning_in_its_reply": context.shifted(reply * meaning, 1),
