@@ -66,7 +66,7 @@ def _example(memory: Memory, question: Question, now: datetime, limit: int | Non
     query = search.plan(question.text, now, Scope(), limit)
     rankings = search.search_arms(query)
     fused = search.fuse(query, rankings)
-    matrix = build_matrix(indexes, search.ranker.sentences, query, rankings, fused, memory.zone)
+    matrix = build_matrix(indexes, search.classifiers, query, rankings, fused, memory.zone)
     assert matrix, "every question has candidates"
     with memory.record.read() as db:
         items = load_items(db, matrix.context.ids.tolist())

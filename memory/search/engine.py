@@ -61,9 +61,7 @@ class Search:
         self._zone = zone
         reranker = Reranker(settings.reranker, settings.device)
         self.classifiers = Classifiers(self.embedder)
-        self.ranker = Ranker(
-            self._indexes, self.classifiers.sentences, zone, reranker, settings.pairs
-        )
+        self.ranker = Ranker(self._indexes, self.classifiers, zone, reranker, settings.pairs)
         self._planner = Planner(record)
         self._pool = ThreadPoolExecutor(thread_name_prefix="everthread-recall")
         self._warm = False

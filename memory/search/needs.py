@@ -48,11 +48,11 @@ class Classifiers:
     def __init__(self, embedder: Embedder) -> None:
         here = Path(__file__).parent
         self._embedder = embedder
-        self._questions = SentenceClassifier(embedder, here / "question_examples.md")
+        self.questions = SentenceClassifier(embedder, here / "question_examples.md")
         self.sentences = SentenceClassifier(embedder, here / "sentence_examples.md")
 
     def need_of(self, question: str) -> Need:
-        kinds = self._questions.classify_vectors(self._embedder.embed_query(question)[np.newaxis])
+        kinds = self.questions.classify_vectors(self._embedder.embed_query(question)[np.newaxis])
         return Need(**{kind: float(chances[0]) for kind, chances in kinds.items()})
 
     def towards_wishes(self, question: str) -> list[Floats]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
 
-import regex
 from sqlalchemy import Connection, bindparam
 
 from ...config.errors import ModelError
@@ -14,13 +13,10 @@ from ...record.items import SELECT_ITEMS, Item, load_item
 from ...record.schema import items
 from ..classifier import SentenceClassifier
 from ..index.vectors import Span
+from ..sentences import sentence_spans
 from .cues import QUESTION_MARKS
 from .query import Query
 
-# The number of a list's entry ends no sentence.
-_SENTENCE_END = regex.compile(
-    r"(?<!(?:^|\n)[\W_]{0,8}\d{1,2})[.!?…؟।][\"”»)*]*\s+|[。！？；]\s*|\n\s*"
-)
 _NEIGHBOUR_TOKENS = 60
 _SHORT_TOKENS = 10
 # A longer message makes sense without the assistant's question before it.
@@ -119,7 +115,7 @@ class Excerpter:
 
 def sentences_of(text: str) -> list[Span]:
     """Spans that cover the text, one a sentence or line. An endless one is cut between words."""
-    ends = sorted({0, len(text), *(match.end() for match in _SENTENCE_END.finditer(text))})
+    ends = sorted({0, len(text), *(start for start, _ in sentence_spans(text)[1:])})
     spans = []
     for start, stop in pairwise(ends):
         while stop - start > _LONGEST_SENTENCE:

@@ -15,12 +15,12 @@ from ...config.errors import ModelError
 from ...models.encoders import Reranker
 from ...record.details import Detail
 from ...record.items import derived_from, load_items
-from ..classifier import SentenceClassifier
 from ..index.vectors import ROLE_NAMES, Span, pieces_of, similarities
 from . import twins
 from .arms import Indexes
 from .candidates import Candidate, CandidateContext, ContextItem, Rankings
 from .hits import describe
+from .needs import Classifiers
 from .query import Query
 from .relevance import keep_relevant, says_nothing
 from .signals import FeatureMatrix, build_matrix, find_terms
@@ -49,7 +49,7 @@ class Ranker:
     """Scores candidates by their signals, then has the cross-encoder read the close ones."""
 
     indexes: Indexes
-    sentences: SentenceClassifier
+    classifiers: Classifiers
     zone: tzinfo
     reranker: Reranker
     pairs: int
@@ -59,7 +59,7 @@ class Ranker:
         self, query: Query, rankings: Rankings, fused: list[int], limit: int | None
     ) -> list[Candidate]:
         """The candidates, best first. With no limit, only those that are worth their room."""
-        matrix = build_matrix(self.indexes, self.sentences, query, rankings, fused, self.zone)
+        matrix = build_matrix(self.indexes, self.classifiers, query, rankings, fused, self.zone)
         if matrix is None:
             return []
         scores = matrix.scores()

@@ -46,6 +46,7 @@ _LIKELY_SHARE = 0.01
 
 # Whether memory holds an answer at all: a logistic regression, fitted on both kinds of case.
 _ANSWER_ODDS = {"closeness": 10.2, "words": 5.2, "general": -3.0, "wide": 3.5, "least": 7.3}
+_LISTED_ANSWERS, _LISTED_LEAD, _LONGEST_LEAD = 8, 2.0, 5.0
 _LEADERS = 8
 _MANY, _CLEAR_LEAD = 50, 0.3
 _UNRELATED_WORDS = 0.3
@@ -77,9 +78,7 @@ def keep_relevant(
     Both dicts are keyed by row, and `scores` is best first.
     """
     rows = np.array(list(scores), int)
-    # The weights are fitted so that this is each candidate's expected share of the evidence.
-    odds = np.exp(np.array(list(scores.values())) - max(scores.values()))
-    shares = odds / odds.sum()
+    shares = _shares(np.array(list(scores.values())), query.need)
     sure, close = _is_sure(db, query, matrix, logits), _is_close(query, matrix)
     # Among a few candidates one always stands out.
     stands_out = len(rows) >= _MANY and shares[0] > _CLEAR_LEAD and _is_personal(query)
@@ -98,6 +97,15 @@ def keep_relevant(
     return rows[
         (relevant | wishes) & (shares >= prices * (sizes + _OVERHEAD_TOKENS) / 100)
     ].tolist()
+
+
+def _shares(scores: Column, need: Need) -> Column:
+    """Each candidate's expected share of the evidence, which is what the weights are fitted to."""
+    # However well a few match, they are not a whole list, and one match may since have changed.
+    answers = _LISTED_ANSWERS if need.is_wide else 2
+    highest = scores[:answers][-1] + (_LISTED_LEAD if need.is_wide else _LONGEST_LEAD)
+    odds = np.exp(scores.clip(max=highest) - highest)
+    return odds / odds.sum()
 
 
 def _may_hold_answer(

@@ -13,7 +13,6 @@ import numpy as np
 
 from ...config.errors import ModelError
 from ...models.tokens import count_tokens
-from ..classifier import SentenceClassifier
 from ..index.terms import folded, is_unspaced, telling_terms, terms_of_word, word_at
 from ..index.vectors import similarities
 from . import cues
@@ -27,6 +26,7 @@ from .candidates import (
     ranks_by_item,
     votes,
 )
+from .needs import Classifiers
 from .periods import period_asked
 from .query import Query
 from .weights import WITH_ASSISTANT, WITH_PEOPLE
@@ -55,7 +55,7 @@ _DISTILLED = ("fact", "entity", "commitment")
 _BARE_TOKENS = 14
 _PREFIX_LETTERS = 4
 _LEADERS = 4
-_SAME_QUESTION = 0.85
+_SAME_QUESTION, _SAME_SUBJECT, _ABOUT_PAST = 0.85, 0.6, 0.85
 _WORDS_WORTH = 8
 
 
@@ -129,7 +129,7 @@ def weights_for(context: CandidateContext, fused: list[int]) -> dict[str, float]
 
 def build_matrix(
     indexes: Indexes,
-    sentences: SentenceClassifier,
+    classifiers: Classifiers,
     query: Query,
     rankings: Rankings,
     fused: list[int],
@@ -156,7 +156,7 @@ def build_matrix(
         "other_arms": np.array(others),
         "distilled": np.array([each.kind in _DISTILLED for each in context.items]),
     }
-    kinds = _kinds_of(sentences, similarity)
+    kinds = _kinds_of(classifiers, similarity)
     found |= wish_signals(context, query, similarity, kinds)
     found |= reply_signals(context, query, found)
     found["like_the_leaders"] = _like_the_leaders(context, similarity, found)
@@ -255,13 +255,14 @@ def form_signals(context: CandidateContext, query: Query) -> Signals:
     }
 
 
-def _kinds_of(sentences: SentenceClassifier, similarity: Similarity) -> Signals:
-    """For each kind of sentence, its probability for each item; 0 with no vector."""
+def _kinds_of(classifiers: Classifiers, similarity: Similarity) -> Signals:
+    """For each kind of sentence or question, its probability for each item; 0 with no vector."""
     kinds = defaultdict[str, Column](lambda: np.zeros(len(similarity.closest)))
     if (embedded := similarity.closest.any(axis=1)).any():
         with suppress(ModelError):  # The semantic arm has reported it.
-            for kind, chances in sentences.classify_vectors(similarity.closest).items():
-                kinds[kind] = chances * embedded
+            for classifier in (classifiers.sentences, classifiers.questions):
+                for kind, chances in classifier.classify_vectors(similarity.closest).items():
+                    kinds[kind] = chances * embedded
     return kinds
 
 
@@ -308,15 +309,20 @@ def _asked_before(
     context: CandidateContext, query: Query, similarity: Similarity, kinds: Signals
 ) -> Column:
     """Which items are the owner's earlier askings of this question, or the answers to them."""
-    asked = context.is_owners & (similarity.closeness > _SAME_QUESTION)
+    # A question about the past tells nothing new, so it need only be on the same subject.
+    about_past = kinds["pointed"] + kinds["wide"] + kinds["reply"] > _ABOUT_PAST
+    least = np.where(about_past, _SAME_SUBJECT, _SAME_QUESTION)
+    asked = context.is_owners & (similarity.closeness > least)
     for row in np.flatnonzero(asked):
         item = context.items[row]
-        asks = item.text.rstrip().endswith(cues.QUESTION_MARKS) or kinds["request"][row] > 0.5
+        asks = any(mark in item.text for mark in cues.QUESTION_MARKS) or kinds["request"][row] > 0.5
         # One that says more than the question does may hold the answer.
         adds = set(telling_terms(item.text)).difference(query.terms)
         is_longer = len(adds) > 1 and item.tokens > count_tokens(query.text) * 3 // 2
         asked[row] = asks and not is_longer and not any(map(_CODE.search, adds))
-    return asked | ((context.shifted(asked, -1) > 0) & context.is_reply)
+    # The answer to a question that is only alike may be just what is wanted.
+    same = asked & (similarity.closeness > _SAME_QUESTION)
+    return asked | ((context.shifted(same, -1) > 0) & context.is_reply)
 
 
 def _has_cue(context: CandidateContext, cue: re.Pattern[str], asked_for: bool) -> Column:

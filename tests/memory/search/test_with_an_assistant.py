@@ -64,6 +64,13 @@ def test_asking_again_brings_the_facts_and_not_the_earlier_answer(talk, shown, m
     assert "Okafor" in first[0] and later == [first, first]
 
 
+def test_an_earlier_question_in_other_words_does_not_starve_a_list(agent, shown):
+    agent.memory.import_file(OWNER_CHAT)
+    first = shown("Can you list in order everything that happened in my job search?")
+    second = shown("Can you list in order everything that happened with my job and career?")
+    assert len(second) >= len(first) // 2 > 5 and "Can you list" not in "".join(second)
+
+
 def test_a_crowd_of_near_twins_is_one_hit_with_a_count_and_hides_nothing(talk, shown):
     log = (f"Watered the tomatoes in the greenhouse, day {day}." for day in range(200))
     talk("The greenhouse tomatoes caught blight, so I sprayed them with copper.", *log)
