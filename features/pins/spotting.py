@@ -25,11 +25,21 @@ _LEAST_BEFORE_HEALTH = 0.08
 """One sentence often tells what happened to whom, and the next names the medicine."""
 _LEAST_QUESTION = 0.65
 _LEAST_RELAY = 0.5
-# The one thing that must not be missed, or lose its room, is known by its name too.
-_ALLERGY = regex.compile(
-    r"all?[eé]rg|anaph[yi]la|anafila|epipen|аллерг|过敏|アレルギ|알레르기", regex.I
-)
-_LEAST_ALLERGY = 0.2
+# A vector tells the subject of a sentence, and names or details drown out its telling word.
+_CUES: dict[Topic, regex.Pattern[str]] = {
+    "health": regex.compile(
+        r"(?i)all?[eé]rg|anaph[yi]la|anafila|epipen|аллерг|过敏|アレルギ|알레르기"
+    ),
+    "instruction": regex.compile(
+        r"(?i)^(?:(?:and|please|also),? )*(?:always|never|don['’]?t ever|всегда|никогда не) "
+        r"|from now on|a partir de ahora|en adelante|ab jetzt|désormais|впредь|从现在起"
+    ),
+    "identity": regex.compile(
+        r"(?i)(?:^|\bi['’]?m )married to|\b(?:i|we) live (?:at|in)\b|\bmy name is"
+        r"|me llamo|ich heiße|je m['’]appelle|меня зовут|我叫"
+    ),
+}
+_LEAST_CUED = 0.2
 _PHRASE_WORDS, _PHRASE_BYTES = 2, 24
 _QUOTED = regex.compile(
     r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|»[^«]*«|「[^」]*」|(?<!\w)['‘](?:[^'’\n]|\b['’]\b)*['’](?!\w)"
@@ -87,8 +97,13 @@ class Spotter:
             topic: Topic = max(TOPICS, key=lambda each: odds[each][row])
             is_question = said[row].endswith(QUESTION_MARKS)
             following = float(health[row + 1]) if row + 1 < len(said) else 0.0
-            if not is_question and health[row] >= _LEAST_ALLERGY and _ALLERGY.search(said[row]):
-                found.append(Spotted(spans[row], "health", 1.0))
+            cued: list[Topic] = [
+                each
+                for each, cue in _CUES.items()
+                if odds[each][row] >= _LEAST_CUED and cue.search(said[row])
+            ]
+            if cued and not is_question:
+                found.append(Spotted(spans[row], cued[0], 1.0))
             elif health[row] >= (_LEAST_QUESTION if is_question else _LEAST_HEALTH):
                 found.append(Spotted(spans[row], "health", total))
             elif total >= (_LEAST_QUESTION if is_question else _LEAST):

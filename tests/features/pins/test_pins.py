@@ -70,6 +70,18 @@ def test_an_import_pins_the_owners_sentences_in_any_language_and_nobody_elses(
 
 
 @slow
+def test_an_allergy_that_is_told_as_a_story_is_at_hand_for_a_takeaway_order(agent, model):
+    agent.ask(
+        "Home from hospital. Mia's face puffed up after a falafel wrap, "
+        "it was the tahini. She has an EpiPen now."
+    )
+
+    agent.ask("Order us a takeaway.", "friday")
+
+    assert "it was the tahini" in model.asked()[-1]["messages"][0]["content"]
+
+
+@slow
 def test_a_long_import_is_read_to_its_first_message(agent, prefix, tmp_path):
     filler = [f"The bus was {number} minutes late." for number in range(150)]
     agent.memory.import_file(write_history(tmp_path / "old.jsonl", SESAME, *filler))
