@@ -144,7 +144,7 @@ def _take_bill(server: StrictServer) -> Day:
             continue
         day.tokens += asked.usage.input
         day.read += asked.usage.read
-        day.recalled += tokens_in(asked.text.partition("Memories, best match first:")[2])
+        day.recalled += tokens_in(asked.text.partition("Memories:")[2])
         day.dollars += asked.usage.input_dollars
     return day
 

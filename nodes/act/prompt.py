@@ -174,7 +174,7 @@ def _context(
     while sum(map(count_tokens, memories)) > budgets.recall:
         memories.pop()
     if "recalled" in state:
-        lines += ["Memories, best match first:", *memories] if memories else ["No memory matched."]
+        lines += ["Memories:", *memories] if memories else ["No memory matched."]
     lines += [*_enclosures(enclosed, budgets.tool_results // 2), folded]
     names = dict.fromkeys(filter(None, (DocumentDetail.of(each.detail).image for each in enclosed)))
     files = (services.memory.home.attachments / name for name in names)
