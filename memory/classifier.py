@@ -35,7 +35,8 @@ class SentenceClassifier:
 
     def classify(self, texts: Sequence[str]) -> dict[str, Floats]:
         """For each label, its probability for each text."""
-        return self.classify_vectors(self._embedder.embed(texts) if texts else np.zeros((0, 0)))
+        vectors = self._embedder.embed(texts) if texts else np.zeros((0, 0), np.float32)
+        return self.classify_vectors(vectors)
 
     def classify_vectors(self, vectors: Floats) -> dict[str, Floats]:
         """The same for texts that are embedded already, one a row."""

@@ -59,4 +59,6 @@ class Classifiers:
         """Vectors near the preferences, and the instructions, on the question's subject."""
         vector = self._embedder.embed_query(question)
         kinds = ("preference", "instruction")
-        return [vector + _BEND * self.sentences.direction(kind) for kind in kinds]
+        return [
+            (vector + _BEND * self.sentences.direction(kind)).astype(np.float32) for kind in kinds
+        ]

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Protocol
 
 from sqlalchemy import Connection
 
 from ...record.items import Item, load_items
 from ..index.terms import subject_terms, terms_of
 from .arms import Indexes
+from .candidates import ContextItem
 from .query import Query
 
 _COMPARED_CHARS = 400
@@ -20,25 +20,12 @@ _MOST_COUNTED = 2_000
 _CROWD, _CROWD_IN_A_LIST = 5, 25
 
 
-class Said(Protocol):
-    """What twins are told by."""
-
-    @property
-    def id(self) -> int: ...
-    @property
-    def text(self) -> str | None: ...
-    @property
-    def speaker(self) -> str | None: ...
-    @property
-    def position(self) -> int | None: ...
-
-
 @dataclass
 class Twins:
     """Messages that are like the first of them."""
 
     words: frozenset[str]
-    members: list[Said] = field(default_factory=list)
+    members: list[Item | ContextItem] = field(default_factory=list)
 
     def is_crowd(self, query: Query) -> bool:
         """Whether one of them should stand for all."""
@@ -52,7 +39,7 @@ def crowd_size(query: Query) -> int:
     return _CROWD_IN_A_LIST if query.need.is_wide else _CROWD
 
 
-def group_twins(found: Iterable[Said]) -> list[Twins]:
+def group_twins(found: Iterable[Item | ContextItem]) -> list[Twins]:
     """The messages in groups, each in the order given."""
     groups: dict[str | None, list[Twins]] = {}
     for each in found:
@@ -74,7 +61,9 @@ def thin_out(db: Connection, query: Query, ids: Sequence[int]) -> list[int]:
     return [key for key in ids if key not in surplus]
 
 
-def all_twins(db: Connection, indexes: Indexes, query: Query, first: Said) -> list[Item]:
+def all_twins(
+    db: Connection, indexes: Indexes, query: Query, first: Item | ContextItem
+) -> list[Item]:
     """The message and its twins within the query's scope, oldest first."""
     words = _words(first)
     terms = [term for term in subject_terms((first.text or "")[:_COMPARED_CHARS]) if term in words]
@@ -85,7 +74,7 @@ def all_twins(db: Connection, indexes: Indexes, query: Query, first: Said) -> li
     return sorted(alike, key=lambda each: (each.time, each.id))
 
 
-def _words(said: Said) -> frozenset[str]:
+def _words(said: Item | ContextItem) -> frozenset[str]:
     text = said.text or ""
     if len(text) > _COMPARED_CHARS:  # Long texts often open alike, so their ends count too.
         text = f"{text[: _COMPARED_CHARS // 2]} {text[-_COMPARED_CHARS // 2 :]}"
