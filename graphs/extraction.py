@@ -1,4 +1,4 @@
-"""read → extract → relate → apply"""
+"""read → extract → relate, which stores the facts; with none to compare, read → extract → apply"""
 
 from typing import Any, Literal
 
@@ -13,6 +13,6 @@ def _after_extract(state: ExtractionState) -> Literal["relate", "apply"]:
 
 def extraction_graph() -> Any:
     graph = StateGraph(ExtractionState, ExtractionContext)
-    graph.add_sequence([read, extract]).add_sequence([relate, apply])
+    graph.add_sequence([read, extract]).add_node(relate).add_node(apply)
     graph.add_edge(START, "read").add_conditional_edges("extract", _after_extract)
     return graph.compile(name="extraction")

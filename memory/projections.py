@@ -163,11 +163,15 @@ def _end_of(db: Connection, fact_id: int) -> tuple[datetime | None, int | None] 
 
 def _extracted_names(labels: list[Label]) -> list[dict]:
     """The names that extraction gave. A scan of the text finds the others again."""
-    named = [each for each in labels if each.source == "model"]
+    named = [each for each in labels if each.source in ("model", "owner")]
     ids = {each.id for each in named}
     aliases = {key: [each.name for each in named if each.alias_of == key] for key in ids}
     return [
-        asdict(links.Named(each.name, each.type, aliases[each.id], each.qualifier))
+        asdict(
+            links.Named(
+                each.name, each.type, aliases[each.id], each.qualifier, each.source == "owner"
+            )
+        )
         for each in named
         if each.alias_of not in ids
     ]

@@ -6,9 +6,10 @@ from datetime import datetime, tzinfo
 
 from sqlalchemy import Connection
 
-from ..record.details import Citation, Detail
+from ..record.details import Citation, Detail, FactDetail
 from ..record.items import Item, load_items
 from ..record.threads import thread_names
+from .updates import FactUpdate, updates_of
 
 Excerpt = list[int]
 """An item's id, and the start and stop of a stretch of its text.
@@ -80,21 +81,60 @@ def author(item: Item, assistant: str = "You") -> str:
     return f"Someone else named {name!r}" if poses else name
 
 
-def quote(item: Item, span: Sequence[int], thread: str | None, zone: tzinfo) -> str:
+def quote(
+    item: Item,
+    span: Sequence[int],
+    thread: str | None,
+    zone: tzinfo,
+    updates: Sequence[FactUpdate] = (),
+) -> str:
     text, (start, stop, *twins) = item.text or "", span
-    shown = f"{'…' if start else ''}{text[start:stop]}{'…' if stop < len(text) else ''}"
-    when = stamp(item.time, zone) + _validity(item, zone)
+    updates = [each for each in updates if each.touches(start, stop)]
+    marked = _marked(text, start, stop, updates, zone)
+    shown = f"{'…' if start else ''}{marked}{'…' if stop < len(text) else ''}"
+    when = stamp(item.time, zone)
+    if item.kind == "fact" and (about := FactDetail.of(item.detail).about):
+        when += f", about {about}"
+    when += _validity(item, zone) + "".join(_note(item, each) for each in updates)
     place = f", thread {thread}" if thread else ""
     offset = f", from character {start}" if start else ""
     more = f", and {twins[0]} more like it" if twins else ""
     return as_one_line(f"[#{item.id}, {when}{place}{offset}{more}] {author(item)}: {shown}")
 
 
+def _note(item: Item, update: FactUpdate) -> str:
+    """What the heading says of an update that is not marked in the text."""
+    if update.ended is None and update.other:
+        return f", conflicts with #{update.other.id}: ask the owner which is right"
+    if update.span:
+        return ""
+    is_all_past = Detail.of(item.detail).past
+    return ("" if is_all_past else ", partly outdated") + _see(update)
+
+
+def _see(update: FactUpdate) -> str:
+    return f", replaced by #{update.other.id}" if update.other else ""
+
+
+def _marked(text: str, start: int, stop: int, updates: Sequence[FactUpdate], zone: tzinfo) -> str:
+    """The stretch of the text, with the words that stated an ended fact in brackets."""
+    parts, at = [], start
+    for each in sorted(updates, key=lambda each: each.span or (0, 0)):
+        if each.span and each.ended:
+            left = max(each.span[0], at)
+            right = max(left, min(each.span[1], stop))
+            mark = f"outdated as of {each.ended.astimezone(zone):%Y-%m-%d}{_see(each)}"
+            parts += [text[at:left], f"⟦{mark}: {text[left:right]}⟧"]
+            at = right
+    return "".join([*parts, text[at:stop]])
+
+
 def quote_all(db: Connection, excerpts: Sequence[Excerpt], zone: tzinfo) -> list[str]:
+    """The excerpts as lines, with what is outdated or disputed in them marked."""
     found = load_items(db, [excerpt[0] for excerpt in excerpts])
-    names = thread_names(db, found.values())
+    names, updates = thread_names(db, found.values()), updates_of(db, found.values())
     return [
-        quote(item, span, names.get(item.thread_id), zone)
+        quote(item, span, names.get(item.thread_id), zone, updates.get(item_id, ()))
         for item_id, *span in excerpts
         if (item := found[item_id]).text is not None
     ]

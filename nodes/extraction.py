@@ -1,5 +1,6 @@
 """The nodes of the extraction graph. The work itself is `memory.facts`'s."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NotRequired, TypedDict
@@ -9,13 +10,14 @@ from langgraph.runtime import Runtime
 from ..config.errors import InvalidOutput, RequestRefused
 from ..memory.background_model import BackgroundModel
 from ..memory.batches.skipping import TextRange
-from ..memory.facts import extraction
+from ..memory.facts import comparison, extraction
 from ..memory.facts.backlog import EXTRACT_JOB, Portion
-from ..memory.facts.extraction import Finding
+from ..memory.facts.comparison import Finding
 from ..memory.facts.refusals import Refusal
 from ..memory.memory import Memory
 from ..models.tiers import Models
 from ..record.items import Item
+from ..record.leases import Lease
 
 _SHORT_PAGE_TOKENS = 600
 
@@ -57,18 +59,17 @@ async def extract(
     return {"findings": findings, "refused": refused}
 
 
-async def relate(
-    state: ExtractionState, runtime: Runtime[ExtractionContext]
-) -> dict[str, list[Finding]]:
-    """Ask which of them repeat or contradict what is known."""
+async def relate(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> None:
+    """Ask which of them repeat or contradict what is known, and store them, one batch at a time."""
     memory, model = runtime.context.memory, _model(state, runtime)
-    try:
-        await extraction.relate(model, memory.record, memory.search, state["findings"])
-    except (InvalidOutput, RequestRefused):
-        # A known fact may be the cause. Then the findings are kept, and the night compares them.
-        if not state.get("alone"):
-            raise
-    return {"findings": state["findings"]}
+    async with Lease(memory.record, comparison.LEASE).held():
+        try:
+            await comparison.relate(model, memory.record, memory.search, state["findings"])
+        except (InvalidOutput, RequestRefused):
+            # A known fact may be the cause. Then the findings are kept for the night to compare.
+            if not state.get("alone"):
+                raise
+        await asyncio.to_thread(apply, state, runtime)
 
 
 def apply(state: ExtractionState, runtime: Runtime[ExtractionContext]) -> None:

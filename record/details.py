@@ -100,11 +100,13 @@ class Citation(Detail):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MarkedFact(Citation):
-    """Of a `fact` that extraction found worth a place in every prompt."""
+class FactDetail(Citation):
+    """Of a `fact`."""
 
+    about: str | None = None
+    """The date of the event that it tells of: YYYY-MM-DD, YYYY-MM or YYYY."""
     pin: str = ""
-    """Its topic."""
+    """The topic under which extraction would have it in every prompt."""
 
 
 @dataclass(frozen=True, kw_only=True)

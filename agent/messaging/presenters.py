@@ -49,6 +49,8 @@ _CHANGES = {
     "correct": "#{other} corrected #{fact}",
     "merge": "merged #{fact} into #{other}",
     "retire": "retired #{fact}",
+    "conflict": "#{fact} conflicts with #{other}",
+    "split": "made #{fact} of the earlier time that #{other} held",
     "promote": "put line #{fact} in the profile",
     "drop": "took line #{fact} out of the profile",
 }
@@ -105,6 +107,14 @@ def hit_notes(hit: Hit) -> list[str]:
     return [note for note in notes if note]
 
 
+def hit_updates(hit: Hit) -> list[str]:
+    """The facts that have replaced it, or conflict with it, in words."""
+    return [
+        *(f"Now: {text}" for text in hit.details.get("now", ())),
+        *(f"Conflicts with: {text}" for text in hit.details.get("conflicts_with", ())),
+    ]
+
+
 def explanation(why: Explanation, *, brief: bool = False) -> str:
     parts = [_hit(why.memory, brief=brief), *explanation_notes(why)]
     for title, found in explanation_lists(why).items():
@@ -121,12 +131,24 @@ def explanation_notes(why: Explanation) -> list[str]:
         notes.append("You stated it yourself.")
     elif not (why.sources or why.recalled):
         notes.append("Nothing else went into it.")
+    if why.said:
+        about = f" It is about {why.about}." if why.about else ""
+        notes.append(
+            f"First said on {why.said[0]:%Y-%m-%d}; true from {why.memory.time:%Y-%m-%d}.{about}"
+        )
     return notes
 
 
 def explanation_lists(why: Explanation) -> dict[str, list[Hit]]:
     """The memories that it is tied to, by title. Empty lists are left out."""
-    lists = {"Sources": why.sources, "Recalled for it": why.recalled, "Made from it": why.derived}
+    lists = {
+        "Replaced by": why.replaced_by,
+        "Replaces": why.replaces,
+        "Conflicts with": why.conflicts,
+        "Sources": why.sources,
+        "Recalled for it": why.recalled,
+        "Made from it": why.derived,
+    }
     return {title: found for title, found in lists.items() if found}
 
 
@@ -300,6 +322,7 @@ def _hit(hit: Hit, *, explain: bool = False, brief: bool = False) -> str:
     lines = [
         f"#{hit.id}  {hit.time:%Y-%m-%d %H:%M}  {hit_author(hit)}  {place}".rstrip(),
         _indent(hit.matching_part(_BRIEF_HIT_CHARS if brief else _HIT_CHARS)),
+        *map(_indent, hit_updates(hit)),
     ]
     if explain:
         ranks = ", ".join(f"{arm} #{rank}" for arm, rank in hit.arms.items()) or "its neighbours"

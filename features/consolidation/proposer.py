@@ -18,7 +18,7 @@ from ...memory.background_model import BackgroundModel, numbered
 from ...memory.batches import samples
 from ...memory.batches.reader import Batch
 from ...memory.facts import policy
-from ...memory.facts.extraction import neighbours
+from ...memory.facts.comparison import neighbours
 from ...memory.memory import Memory
 from ...memory.quoting import as_one_line, stamp
 from ...models.structured import read_list

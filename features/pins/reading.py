@@ -10,7 +10,7 @@ from ...memory.index import vectors
 from ...memory.memory import Memory
 from ...models.onnx_model import Floats
 from ...record.database import get_property, set_property
-from ...record.details import MarkedFact, MessageDetail
+from ...record.details import FactDetail, MessageDetail
 from ...record.items import PRIVATE, Item, are_unchanged, is_own_statement, load_items
 from ...record.schema import facts, items, sources
 from ...record.storing import Draft, store
@@ -109,7 +109,7 @@ class PinReader:
         """The topics of the facts that extraction marked, if they rest on the owner alone."""
         marked: dict[int, Topic] = {}
         for item in batch:
-            topic, text = MarkedFact.of(item.detail).pin, item.text or ""
+            topic, text = FactDetail.of(item.detail).pin, item.text or ""
             is_fit = item.kind == "fact" and item.is_trusted and len(text) <= SENTENCE_CHARS
             if is_fit and topic in TOPICS and not self._discretion.are_secret([text])[0]:
                 marked[item.id] = topic

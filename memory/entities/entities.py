@@ -17,7 +17,7 @@ from ...models.encoders import Embedder
 from ...record.database import Record
 from ...record.items import Item, load_items, parse_id
 from ..background_model import Ask
-from . import judging, labels, links, merging, scanning, tables
+from . import judging, labels, links, merging, owner, scanning, tables
 from .graph import RecordGraph, count_ties
 from .labels import Entity, Label, load_entities
 from .names import fold
@@ -154,6 +154,8 @@ class Entities:
         entity = self.get(name)
         with self._record.read() as db:
             ids = links.items_of(db, entity.id)
+            if owner.is_owner(db, entity.id):
+                ids = list(dict.fromkeys([*ids, *owner.fact_ids(db)]))
             ties = count_ties(db, links.named_with(db, entity.id), [entity.id])
             strongest = dict(ties.most_common(_SHOWN_TIES))
             others, newest = load_entities(db, strongest), load_items(db, ids[-limit:])

@@ -14,9 +14,11 @@ from ..batches.skipping import WITHHELD
 from .names import PERSON, UNKNOWN, Name, read_name
 from .tables import IDS, label_keys, labels, log_changes, mentions
 
-Source = Literal["text", "speaker", "model"]
+Source = Literal["text", "speaker", "model", "owner"]
+"""Where a name is from. An `owner` label is a name of the owner's own."""
 
 NAME_CHARS = 120
+OWNER_KEY = "#owner"
 # More labels than this under one key are too many to tell apart by name.
 _MOST_UNDER_KEYS = 200
 
@@ -78,6 +80,10 @@ def by_key(db: Connection, keys: Collection[str], *, capped: bool = True) -> lis
     return _load(db, _SOME_BY_KEY if capped else _BY_KEY, keys)
 
 
+def of_owner(db: Connection) -> list[Label]:
+    return by_key(db, [OWNER_KEY])
+
+
 def of_entities(db: Connection, entity_ids: Collection[int]) -> list[Label]:
     return _load(db, _BY_ENTITY, entity_ids)
 
@@ -124,8 +130,23 @@ def rebuild_keys(db: Connection) -> None:
 
 
 def _add_keys(db: Connection, new: Iterable[Label]) -> None:
-    rows = [{"key": key, "label_id": each.id} for each in new for key in each.parsed.stored_keys]
+    rows = []
+    for label in new:
+        rows += [{"key": key, "label_id": label.id} for key in label.parsed.stored_keys]
+        if label.source == "owner":
+            rows.append({"key": OWNER_KEY, "label_id": label.id})
     db.execute(label_keys.insert(), rows)
+
+
+def adopt_owners_speakers(db: Connection) -> list[Label]:
+    """Mark the speakers of an older home who only ever spoke as the owner. Returns them."""
+    others = select(mentions.c.item_id).join(items).where(mentions.c.label_id == labels.c.id)
+    others = others.where(items.c.role != "user")
+    query = labels.update().where(labels.c.source == "speaker", ~others.exists())
+    ids = db.scalars(query.values(source="owner").returning(labels.c.id)).all()
+    if ids:
+        db.execute(label_keys.insert(), [{"key": OWNER_KEY, "label_id": each} for each in ids])
+    return list(by_id(db, ids).values())
 
 
 def load_entities(
@@ -153,4 +174,6 @@ def _as_entity(group: list[Label]) -> Entity:
     types = (label.type for label in ranked if label.type != UNKNOWN)
     type = next(types, PERSON if ranked[0].parsed.personal else UNKNOWN)
     qualifier = next((label.qualifier for label in ranked if label.qualifier), None)
+    if any(label.source == "owner" for label in group):
+        qualifier = "the owner"
     return Entity(group[0].entity_id, name, type, aliases, qualifier)

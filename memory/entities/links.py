@@ -50,6 +50,7 @@ class Named:
     aliases: Sequence[str] = ()
     qualifier: str | None = None
     """Tells it from others of its name: "sister", "colleague in sales"."""
+    is_owner: bool = False
 
 
 def link(
@@ -85,7 +86,8 @@ def _as_labels(named: Named) -> list[Label]:
     type = _tidy(named.type).casefold()
     names = dict.fromkeys(filter(None, [name, *map(_tidy, named.aliases[:_MOST_ALIASES])]))
     qualifier = _tidy(named.qualifier or "")
-    found = [Label(each, _TYPES.get(type, type), qualifier, "model") for each in names]
+    source = "owner" if named.is_owner else "model"
+    found = [Label(each, _TYPES.get(type, type), qualifier, source) for each in names]
     # A full name leads, or everyone who shares the short one would be given it.
     main = next((each for each in found[1:] if compare(found[0], each) is Match.VAGUER), found[0])
     return [main, *(each for each in found if each != main)]

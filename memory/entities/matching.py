@@ -5,7 +5,7 @@ from enum import Flag, auto
 
 from ..index.terms import subject_terms
 from . import vocabulary
-from .labels import Label
+from .labels import OWNER_KEY, Label
 from .names import PERSON, UNKNOWN, Name, NameWord, outline, romanised
 
 
@@ -133,9 +133,16 @@ def _distinctions(name: Name) -> set[str]:
     return found | {"han"} if name.is_han and name.personal else found
 
 
+def is_someone_else(label: Label) -> bool:
+    """Whether it cannot be the owner: another speaker, or one who is told apart, as a colleague."""
+    return label.source == "speaker" or bool(label.qualifier and _particulars(label))
+
+
 def _particulars(label: Label) -> set[str]:
     """What sets it apart from others of its name. A short alias is one entity's alone."""
     terms = set(subject_terms(label.qualifier)) - {"owner", "user"}
+    if label.source == "owner":
+        terms.add(OWNER_KEY)
     if label.alias_of and len(label.parsed.words) == 1:
         terms.add(f"#{label.alias_of}")
     return terms

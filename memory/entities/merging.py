@@ -16,7 +16,7 @@ from ...record.database import Record, in_batches
 from ...record.schema import items
 from . import labels, tables
 from .labels import SELECT_LABELS, Label
-from .matching import Match, compare, compare_names
+from .matching import Match, compare, compare_names, is_someone_else
 from .names import PERSON, UNKNOWN, script_of
 from .tables import IDS, log_changes, mentions, pairs
 
@@ -121,6 +121,9 @@ def merge_new(db: Connection, new: Collection[Label], run_id: int | None = None)
     """Join each label to its other spellings, then reconsider the short names it bears on."""
     short = list(new)
     for label in new:
+        if label.source == "owner":
+            for other in labels.of_owner(db):
+                join(db, label.id, other.id, "owner", run_id)
         matches = similar(db, label)
         for other in matches[Match.SAME]:
             join(db, label.id, other.id, "name", run_id)
@@ -182,6 +185,8 @@ def join(db: Connection, one: int, other: int, reason: Reason, run_id: int | Non
         return False
     if reason != "owner" and _have_rival_names(ours, theirs, {one, other}):
         return False
+    if reason != "owner" and _are_owner_and_namesake(ours, theirs):
+        return False
     if reason not in ("owner", "model") and _seem_different(db, ours, theirs, reason):
         return False
     decide(db, one, other, True, reason, run_id)
@@ -190,7 +195,7 @@ def join(db: Connection, one: int, other: int, reason: Reason, run_id: int | Non
 
 def queue_close_call(db: Connection, one: int, other: int) -> None:
     sides = _sides(db, one, other)
-    if sides and not decisions_across(db, *sides):
+    if sides and not decisions_across(db, *sides) and not _are_owner_and_namesake(*sides):
         decide(db, one, other, None, "waiting", None)
 
 
@@ -205,6 +210,13 @@ def _sides(db: Connection, one: int, other: int) -> tuple[list[Label], list[Labe
 
 def decisions_across(db: Connection, ours: list[Label], theirs: list[Label]) -> list[Decision]:
     return decisions_between(db, {each.id for each in ours}, {each.id for each in theirs})
+
+
+def _are_owner_and_namesake(ours: list[Label], theirs: list[Label]) -> bool:
+    return any(
+        any(label.source == "owner" for label in one) and any(map(is_someone_else, other))
+        for one, other in ((ours, theirs), (theirs, ours))
+    )
 
 
 def _seem_different(db: Connection, ours: list[Label], theirs: list[Label], reason: Reason) -> bool:

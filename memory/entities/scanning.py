@@ -35,6 +35,13 @@ _INTRODUCED = r"(?<=[和跟与叫给找问请]|同事|朋友|老板|告诉|见�
 _ACTS = r"(?=[说在是的和跟要去来也今昨明告问给]|一起)"
 
 _SCANNED_THROUGH = "entities_scanned_through"
+_OWNER_ADOPTED = "entities_owner_adopted"
+# With no model to read it, only the plainest way to give one's name counts, and not in a quotation.
+_OWN_NAME = regex.compile(
+    r"(?:^|[.!,] )(?i:my name is|my name['’]s|the owner['’]s name is|меня зовут|ich heiße|"
+    rf"je m['’]appelle|me llamo|mi chiamo) ({_CAPITALISED}(?: {_CAPITALISED}){{0,2}})"
+)
+_INTRODUCTION_CHARS = 80
 _BATCH = 250
 _NAMES_AN_ITEM = 40
 # Adding nothing to a column keeps SQLite from preferring its index to the range of ids.
@@ -127,6 +134,9 @@ def backlog(db: Connection) -> int:
 def scan_next(db: Connection) -> int:
     """Scan some of the backlog, and return how much."""
     start, count = _scanned_through(db), min(backlog(db), _BATCH)
+    if not get_property(db, _OWNER_ADOPTED):
+        merging.merge_new(db, labels.adopt_owners_speakers(db))
+        set_property(db, _OWNER_ADOPTED, "yes")
     if count:
         _scan(db, items.c.id.between(start + 1, start + count))
         set_property(db, _SCANNED_THROUGH, str(start + count))
@@ -216,7 +226,22 @@ def _labels_in(db: Connection, batch: Sequence[Item]) -> Iterable[list[Label]]:
         names = [each.name for each in found if each.name in known]
         names += han_names_in(item.text or "", han)
         named = [Label(name) for name in dict.fromkeys(names)][:_NAMES_AN_ITEM]
-        yield [Label(speaker, PERSON, source="speaker"), *named] if speaker else named
+        if own := _own_name(item):
+            named.insert(0, Label(own, PERSON, source="owner"))
+        if speaker:
+            source = "owner" if item.role == "user" and item.origin == "owner" else "speaker"
+            named.insert(0, Label(speaker, PERSON, source=source))
+        yield list(dict.fromkeys(named))
+
+
+def _own_name(item: Item) -> str:
+    """The name by which the owner introduces themselves at the start of a text."""
+    if item.origin != "owner" or item.kind == "document":
+        return ""
+    found = _OWN_NAME.search(item.text or "")
+    if not found or found.start() > _INTRODUCTION_CHARS:
+        return ""
+    return "" if regex.search(r'[:"“«>\n]', found.string[: found.start()]) else found[1]
 
 
 def _speaker(item: Item) -> str:

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
@@ -21,20 +20,16 @@ from pydantic import (
 from pydantic_core import PydanticUseDefault
 
 from ...config.limits import FACT_CHARS, storable
-from ...models.structured import read_list
 from ...record.items import Item
-from ..background_model import Ask, task_request
 from ..entities.links import Named
 from ..index.terms import is_unspaced
 from ..passed_on import is_passed_on
-from ..quoting import as_one_line
 from ..search.cues import is_pleasantry
 from .policy import Proposal
 
 NO_QUOTE = "The words given as its evidence are not in its source."
 PASSED_ON = "It is about the owner, and rests on forwarded or quoted words."
 
-_SUPERSEDE_PROMPT = Path(__file__).with_name("supersede.md").read_text(encoding="utf-8")
 _NAMES_OWNER = re.compile(
     r"^\W*(the )?(owner|user)\b|^\W*(владел|хозя|пользовател|主人|用户)", re.IGNORECASE
 )
@@ -201,6 +196,9 @@ def as_proposal(claim: Claim, source: Item | None, zone: tzinfo) -> Proposal | R
         entities,
         evidence=said[slice(*place)],
         pin=claim.pin,
+        about=claim.about,
+        topic=claim.topic,
+        owner_names=claim.owner_names,
     )
 
 
@@ -213,13 +211,3 @@ def start_of(since: str, said: datetime, zone: tzinfo) -> datetime:
     except ValueError:
         return said
     return start if 1900 <= start.year < 2200 else said
-
-
-class _Verdict(BaseModel):
-    replaces: bool
-
-
-async def supersedes(ask: Ask, new: str, old: str) -> bool:
-    task = f"Old: {as_one_line(old)}\nNew: {as_one_line(new)}"
-    verdicts = read_list(await ask(task_request(_SUPERSEDE_PROMPT, task)), "verdicts", _Verdict)
-    return any(each and each.replaces for each in verdicts)

@@ -84,7 +84,7 @@ class Facts:
             run_id = history.begin_run(db, "remember")
             fact_id = policy.apply(db, run_id, proposal, wording_of(self._record, proposal.text))
             for old in replaced:
-                if old.time > proposal.valid_from:
+                if not proposal.source and old.time > proposal.valid_from:
                     raise InputError(
                         f"Fact {old.id} began on {old.time:%Y-%m-%d}, later than this one, so it "
                         "cannot be replaced by it. If it is wrong, correct it."
@@ -154,10 +154,29 @@ def _revert(db: Connection, revision: Row) -> None:
             sources.delete().where(sources.c.item_id == fact_id, sources.c.source_id == other_id)
         )
         history.mark_outdated_sources(db, [other_id])
-    elif fact.closed_by == other_id:
+    elif revision.action == "split" and db.scalar(select(facts).filter_by(item_id=other_id)):
+        stated_in = history.source_ids(db, fact_id)
+        history.hand_over(db, fact_id, other_id, stated_in)
+        history.set_start(db, other_id, load_item(db, fact_id).time)
+        withdrawal.retire(db, [fact_id])
+        history.mark_outdated_sources(db, stated_in)
+    elif revision.action != "conflict" and fact.closed_by == other_id:
         # A corrected fact that had ended by then gets that ending back.
         ending = history.ending(db, other_id) if revision.action == "correct" else (None, None)
         history.set_end(db, fact_id, *ending)
+        if revision.action == "close":
+            _end_as_before(db, fact_id)
+
+
+def _end_as_before(db: Connection, fact_id: int) -> None:
+    """Give a fact back to the successor that it had before another was put between them."""
+    closes = select(revisions.c.other_id).join(facts, facts.c.item_id == revisions.c.other_id)
+    closes = closes.where(
+        revisions.c.fact_id == fact_id, revisions.c.action == "close", ~revisions.c.undone
+    )
+    if successor_id := db.scalar(closes.order_by(revisions.c.id.desc()).limit(1)):
+        fact, successor = load_item(db, fact_id), load_item(db, successor_id)
+        history.set_end(db, fact_id, policy.end_time(db, fact, successor), successor_id)
 
 
 def _fact(db: Connection, fact_id: int) -> Item:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from sqlalchemy import Connection, Row, func, select
 
+from ...record import withdrawal
 from ...record.database import in_batches
 from ...record.details import Detail
 from ...record.items import Item, derived_from, load_item, load_items
@@ -14,7 +15,9 @@ from ...record.schema import facts, items, sources
 from ...record.storing import set_detail
 from .tables import revisions, runs
 
-Action = Literal["add", "confirm", "close", "correct", "merge", "retire", "promote", "drop"]
+Action = Literal[
+    "add", "confirm", "close", "correct", "merge", "retire", "conflict", "split", "promote", "drop"
+]
 """The last two change a line of the profile."""
 
 
@@ -28,7 +31,8 @@ def note(
 ) -> None:
     """Store a revision.
 
-    `other_id` is the source that confirms the fact, or the fact that takes its place.
+    `other_id` is the source that confirms the fact, or the fact that takes its place,
+    conflicts with it or was split from it.
 
     For a line of the profile, it is the line's first version.
     """
@@ -56,6 +60,18 @@ def set_end(db: Connection, fact_id: int, valid_to: datetime | None, closed_by: 
     until = valid_to.isoformat() if valid_to else None
     _set_validity(db, load_item(db, fact_id), past=bool(valid_to), until=until)
     mark_outdated_sources(db, source_ids(db, fact_id))
+
+
+def set_start(db: Connection, fact_id: int, valid_from: datetime) -> None:
+    db.execute(items.update().where(items.c.id == fact_id).values(time=valid_from))
+    withdrawal.mark_changed(db)
+
+
+def hand_over(db: Connection, fact_id: int, to_id: int, stated_in: Collection[int]) -> None:
+    """Give these of a fact's sources, and the facts that it ended, to its like."""
+    moved = (sources.c.item_id == fact_id, sources.c.source_id.in_(stated_in))
+    db.execute(sources.update().where(*moved).values(item_id=to_id))
+    db.execute(facts.update().where(facts.c.closed_by == fact_id).values(closed_by=to_id))
 
 
 def mark_outdated_sources(db: Connection, item_ids: Collection[int]) -> None:

@@ -25,6 +25,7 @@ from .passages import Excerpter
 from .query import Planner, Query
 from .ranking import Ranker
 from .scope import Scope
+from .updating import with_updates
 
 log = logging.getLogger(__name__)
 
@@ -148,6 +149,10 @@ class Search:
             found = hits.fit(excerpter, ranked, self._zone, budget, limit)
         if limit is None:
             found = self.discretion.filter(query, found)
+        record = self._indexes.record
+        found = with_updates(
+            record, self.discretion, replace(query, limit=limit), found, self._zone, budget
+        )
         if limit is None and query.need.is_wide:
             found.sort(key=lambda hit: (hit.time, int(hit.id)))
         return found

@@ -131,6 +131,8 @@ class Hit:
             "shelf": self.details.get("shelf"),
             "true_until": ended and ended.isoformat(timespec="seconds"),
             "outdated": self.details.get("past"),
+            "now": self.details.get("now"),
+            "conflicts_with": self.details.get("conflicts_with"),
             "similar": self.details.get("similar"),
             "score": self.score or None,
         }
@@ -143,7 +145,7 @@ class Hit:
         info.append(self.details.get("file"))
         info += [ended and f"until {ended:%Y-%m-%d}", self.score and f"score {self.score:.1f}"]
         return _CARD.format(
-            info=escape(" · ".join(filter(None, info))),
+            about=escape(" · ".join(filter(None, info))),
             text=escape(self.matching_part(_SHOWN_CHARS)),
             arms="".join(_CHIP.format(escape(f"{arm} #{rank}")) for arm, rank in self.arms.items()),
         )

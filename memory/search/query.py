@@ -15,6 +15,7 @@ from ...models.tokens import head_within
 from ...record.database import Record, get_property
 from ...record.items import Role, load_item
 from ...record.schema import items
+from ..entities import owner
 from ..index.terms import native_stems, subject_terms, telling_terms, terms_of
 from ..index.vectors import ROLE_NAMES, WORD
 from . import cues
@@ -90,6 +91,7 @@ class Planner:
             compiled_scope = CompiledScope(db, scope)
             if text and scope.head is not None and cues.is_follow_up(text):
                 text = " ".join([*_earlier_context(db, scope.head), text])
+            text = owner.reworded(db, text, scope.audience)
         subject, named = self._take_out_speakers(text)
         speakers = list(dict.fromkeys(each for found in named.values() for each in found))
         role = cues.role_asked_about(text)

@@ -9,8 +9,9 @@ from ...config.errors import InputError, ModelError
 from ...config.settings import Settings
 from ...memory import quoting
 from ...memory.erasure.plans import Preview
-from ...memory.facts import claims, refusals
+from ...memory.facts import refusals
 from ...memory.facts.claims import NO_QUOTE, find_quote, start_of
+from ...memory.facts.comparison import supersedes
 from ...memory.facts.facts import checked_fact
 from ...memory.facts.policy import Proposal
 from ...memory.facts.refusals import Refusal
@@ -23,6 +24,7 @@ from ...memory.facts.verifying import (
     verify,
 )
 from ...memory.passed_on import is_passed_on
+from ...memory.updates import updates_of
 from ...models.tokens import head_within
 from ...record.items import PRIVATE, Item, Origin, are_unchanged, load_item, parse_id
 from ..tool import Arguments, Tool, ToolContext, no_objection
@@ -82,7 +84,9 @@ def memory_read(context: ToolContext, id: int | str, offset: int = 0, around: in
     context.sources.append(item.id)
     page_tokens = max(context.result_tokens - _FRAME_TOKENS, _FRAME_TOKENS) * 3 // 4
     stop = offset + len(head_within(item.text[offset:], page_tokens))
-    page = quoting.quote(item, (offset, stop), None, context.memory.zone)
+    with context.memory.record.read() as db:
+        updates = updates_of(db, [item]).get(item.id, ())
+    page = quoting.quote(item, (offset, stop), None, context.memory.zone, updates)
     if stop == len(item.text):
         return page
     return f"{page}\n{how_to_read_on(item.id, stop, len(item.text))}"
@@ -186,7 +190,7 @@ async def _require_supersession(context: ToolContext, text: str, old: list[Item]
     """Raise unless the text ends each old fact, or untrusted text could have any fact ended."""
     ask = partial(context.host.consult, tier="fast")
     for fact in old:
-        if not await claims.supersedes(ask, text, fact.text or ""):
+        if not await supersedes(ask, text, fact.text or ""):
             raise InputError("The owner's message does not end that fact. Nothing was stored.")
 
 

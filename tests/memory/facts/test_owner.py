@@ -33,7 +33,7 @@ def test_as_of_answers_from_what_held_then(cli, jobs):
 
 def test_the_model_is_told_that_a_fact_has_ended(cli, jobs, model):
     cli("ask", "Did I ever work at Acme?")
-    assert "true only until 2024-06-01] Fact: I work at Acme" in model.prompt
+    assert "true only until 2024-06-01, replaced by #2] Fact: I work at Acme" in model.prompt
 
 
 def test_why_shows_revisions_and_each_can_be_undone(cli, jobs):
