@@ -65,6 +65,7 @@ for name in (
     "channels",
     "runs",
     "shelf",
+    "pins",
     "night",
     "sandbox",
     "integrations",

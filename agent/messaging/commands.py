@@ -265,6 +265,22 @@ def _refused(chat: CommandChat, argument: str) -> str:
             raise InputError("Write /refused, /refused accept ID or /refused dismiss ID.")
 
 
+def _pins(chat: CommandChat, _: str) -> str:
+    return (
+        f"{presenters.pins(chat.agent.pins.all())}\n\n/pin TEXT adds one; /unpin ID takes one out."
+    )
+
+
+def _pin(chat: CommandChat, text: str) -> str:
+    if edited := re.fullmatch(r"#(\d+)(.*)", text, re.DOTALL):
+        return presenters.pins([chat.agent.pins.edit(edited[1], edited[2])])
+    return presenters.pins([chat.agent.pins.add(text)])
+
+
+def _unpin(chat: CommandChat, pin_id: str) -> str:
+    return presenters.unpinned(chat.agent.pins.remove(pin_id))
+
+
 def _forget(chat: CommandChat, what: str) -> Answer:
     words = what.split()
     # A bare number is a text, such as a code.
@@ -351,6 +367,9 @@ COMMANDS = {
     "why": SlashCommand("[ID]", "what went into the last reply, or into a memory", _why),
     "remember": SlashCommand("TEXT", "store a fact", _remember),
     "refused": SlashCommand("[accept|dismiss ID]", "facts that were not stored, and why", _refused),
+    "pins": SlashCommand("", "what I keep in mind in every conversation", _pins),
+    "pin": SlashCommand("TEXT", "add to that; #ID before the text edits a pin", _pin),
+    "unpin": SlashCommand("ID", "take a pin out", _unpin),
     "forget": SlashCommand("TEXT or #ID", "erase it everywhere, after a preview", _forget),
     "trace": SlashCommand("", "what the last prompt was made of", _trace),
     "personality": SlashCommand("[NAME]", "list the personalities, or show one", _personality),

@@ -10,6 +10,7 @@ from datetime import date, datetime, tzinfo
 
 from ...config.wording import counted, dollars
 from ...features.commitments.store import Commitment
+from ...features.pins.standing import Pin
 from ...memory.explaining import Explanation
 from ...memory.facts.backlog import Estimate
 from ...memory.facts.facts import Revision
@@ -360,3 +361,16 @@ def commitment_notes(one: Commitment, today: date) -> list[str]:
     if one.state != "open":
         notes.append(f"{one.state} {one.changed:%Y-%m-%d}")
     return notes
+
+
+def pins(found: Sequence[Pin]) -> str:
+    by_topic: dict[str, list[str]] = {}
+    for pin in found:
+        room = "" if pin.in_prompt else "  (no room: recalled by subject)"
+        line = f"#{pin.id}  {pin.time:%Y-%m-%d}  {pin.text}{room}"
+        by_topic.setdefault(pin.topic, [pin.topic.capitalize()]).append(line)
+    return "\n\n".join(map("\n".join, by_topic.values())) or "Nothing is pinned."
+
+
+def unpinned(pin: Pin) -> str:
+    return f"Unpinned #{pin.id}, which is still remembered: {pin.text}"
