@@ -1,6 +1,7 @@
 """The memory as an MCP server, for other assistants."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, datetime, time
 from functools import wraps
 from pathlib import Path
@@ -52,6 +53,7 @@ class _Tools:
         self._refused = agent.refused
         self._memory, self._shelf = agent.memory, agent.shelf
         self._commitments = agent.commitments
+        self._past = replace(agent.memory.past, asked="")
 
     def recall(
         self,
@@ -91,13 +93,13 @@ class _Tools:
         where = Filter(
             since=since, until=until, speaker=speaker, about=about, thread=thread, kind=kind
         )
-        return _page(self._memory.past.search(queries, where, mode, offset=offset, limit=limit))
+        return _page(self._past.search(queries, where, mode, offset=offset, limit=limit))
 
     search.__doc__ = SEARCH_HELP
 
     def read_around(self, id: str | int, count: int = AROUND) -> Fields:
         """The messages before and after one, or around the one that a fact was drawn from."""
-        return _page(self._memory.past.around(id, count))
+        return _page(self._past.around(id, count))
 
     def why(self, id: str | int, offset: Annotated[int, Field(ge=0)] = 0) -> Fields:
         """A memory in full, with what it was drawn from and how it has changed.

@@ -38,21 +38,25 @@ def test_slash_commands_take_filters_in_the_line(agent, cli):
 
 
 def test_an_mcp_client_searches_and_reads_around(agent):
+    agent.memory.remember("The key safe code is 4417")
+
     async def run():
         async with Client(memory_server(agent)) as client:
             calls = [
                 ("search", {"queries": ["boiler"], "mode": "outline", "since": "2025"}),
                 ("read_around", {"id": 3, "count": 1}),
                 ("search", {"until": "soon"}),
+                ("search", {"kind": "fact"}),
             ]
             return [await client.call_tool(*each) for each in calls]
 
-    outline, around, refused = asyncio.run(run())
+    outline, around, refused, facts = asyncio.run(run())
     assert outline.structured_content["periods"] == [
         {"name": "2025-06-01", "total": 1, "ids": ["6"]}
     ]
     assert ids(around.structured_content["memories"]) == [2, 3, 4]
     assert refused.is_error and "until: 'soon' is not a date" in refused.content[0].text
+    assert facts.structured_content["total"] == 1 and "4417" not in facts.content[0].text
 
 
 @pytest.mark.slow
