@@ -14,6 +14,7 @@ from ..memory.erasure.erasing import COMPACT_JOB
 from ..memory.facts import backlog, extraction
 from ..memory.facts.backlog import BACKLOG_JOB, EXTRACT_JOB, IDLE_JOB, Portion
 from ..memory.facts.portraits import PORTRAITS_JOB, rewrite, stale_subjects
+from ..memory.facts.reading import CommitmentWatch
 from ..memory.index.indexer import INDEX_JOB
 from ..memory.observations.keeper import REBUILD_JOB, LogKeeper
 from ..memory.observations.writers import OBSERVE_JOB, REFLECT_JOB
@@ -26,7 +27,8 @@ from ..tools.hooks import HookCall, Hooks
 class MemoryJobs:
     """The jobs that index, observe and mine what is said."""
 
-    def __init__(self, context: FeatureContext, hooks: Hooks) -> None:
+    def __init__(self, context: FeatureContext, hooks: Hooks, commitments: CommitmentWatch) -> None:
+        self._commitments = commitments
         self.context, self.memory, self._hooks = context, context.memory, hooks
 
     def jobs(self) -> Mapping[str, JobHandler]:
@@ -159,7 +161,9 @@ class MemoryJobs:
             ids = [item.id for item in batch.texts]
             start = {"ids": ids, "spans": portion.spans, "alone": batch.alone, "purpose": purpose}
             with tracing_context(enabled=False):
-                await graph.ainvoke(start, context=ExtractionContext(self.memory, models))
+                await graph.ainvoke(
+                    start, context=ExtractionContext(self.memory, models, self._commitments)
+                )
 
         def pass_the_rest() -> None:
             with record.write() as db:

@@ -191,7 +191,8 @@ def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
     )
     features |= {"inbox": inbox, "inspection": Inspection(memory, runner, checkpoints)}
     features |= {name: kind(context) for name, kind in kinds.items()}
-    for source in (MemoryJobs(context, hooks), *features.values()):
+    memory_jobs = MemoryJobs(context, hooks, feature_of(features, Commitments))
+    for source in (memory_jobs, *features.values()):
         worker.add_handlers(source.jobs())
 
     approvals = Approvals(record, loop, runner, runs)

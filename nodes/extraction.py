@@ -13,6 +13,7 @@ from ..memory.batches.skipping import TextRange
 from ..memory.facts import comparison, extraction
 from ..memory.facts.backlog import EXTRACT_JOB, Portion
 from ..memory.facts.comparison import Finding
+from ..memory.facts.reading import CommitmentWatch
 from ..memory.facts.refusals import Refusal
 from ..memory.memory import Memory
 from ..models.tiers import Models
@@ -28,6 +29,7 @@ class ExtractionContext:
 
     memory: Memory
     models: Models
+    commitments: CommitmentWatch | None = None
 
 
 class ExtractionState(TypedDict):
@@ -55,7 +57,9 @@ async def extract(
     model = _model(state, runtime)
     if state.get("alone"):  # A single text cannot be halved, but its answer may have been too long.
         model = replace(model, reading_tokens=min(model.reading_tokens, _SHORT_PAGE_TOKENS))
-    findings, refused = await extraction.find_claims(model, state["texts"])
+    findings, refused = await extraction.find_claims(
+        model, state["texts"], runtime.context.commitments
+    )
     return {"findings": findings, "refused": refused}
 
 
