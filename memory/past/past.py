@@ -35,6 +35,7 @@ from ..search.engine import Search
 from ..search.hits import Hit, as_hits
 from ..search.query import SpeakerIndex
 from ..search.scope import CompiledScope, Scope
+from ..search.updating import with_updates
 from .filters import Condition, holding_words, narrow, read_period, terms_in
 from .pages import OutlinePeriod, PastPage
 
@@ -145,10 +146,12 @@ class Past:
             return page
         query = self.engine.plan(" ".join(queries) or self.asked, datetime.now(UTC), Scope())
         hits = self.engine.discretion.filter(query, page.hits)
-        if hits == page.hits:
-            return page
-        note = "A secret is left out; a query that names it will show it."
-        return replace(page, hits=hits, summary=f"{page.summary} {note}")
+        if hits != page.hits:
+            note = "A secret is left out; a query that names it will show it."
+            page = replace(page, summary=f"{page.summary} {note}")
+        query = replace(query, scope=self.scope)
+        hits = with_updates(self.record, self.engine.discretion, query, hits, self.zone)
+        return replace(page, hits=hits)
 
     def _best(self, queries: list[str], where: Filter, offset: int, limit: int) -> PastPage:
         found = self._ranked(queries, where, self.scope)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
-from itertools import islice
+from itertools import accumulate, islice
 
 from sqlalchemy import Connection
 
@@ -19,11 +19,16 @@ from .scope import Scope
 
 
 def with_updates(
-    record: Record, discretion: Discretion, query: Query, hits: list[Hit], zone: tzinfo, budget: int
+    record: Record,
+    discretion: Discretion,
+    query: Query,
+    hits: list[Hit],
+    zone: tzinfo,
+    budget: int | None = None,
 ) -> list[Hit]:
     """The hits, each with the facts that replaced it or conflict with it.
 
-    Unless the query has a limit, the last hits make room for those facts.
+    With a budget and no limit, the last hits make room for those facts.
     """
     if query.scope.as_of is not None:  # What came later is not asked about.
         return hits
@@ -44,11 +49,11 @@ def with_updates(
         result.append(replace(hit, excerpts=together, details=hit.details | in_words))
         if hit.kind == "fact":
             shown.add(int(hit.id))
-    if query.limit is not None:
+    if budget is None or query.limit is not None:
         return result
     with record.read() as db:
         costs = [sum(map(count_tokens, quote_all(db, hit.excerpts, zone))) for hit in result]
-    return [hit for hit, cost in zip(result, costs, strict=True) if (budget := budget - cost) >= 0]
+    return [hit for hit, spent in zip(result, accumulate(costs), strict=True) if spent <= budget]
 
 
 def with_companions(db: Connection, excerpts: Sequence[Excerpt], scope: Scope) -> list[Excerpt]:

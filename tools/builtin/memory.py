@@ -24,7 +24,7 @@ from ...memory.facts.verifying import (
     verify,
 )
 from ...memory.passed_on import is_passed_on
-from ...memory.updates import updates_of
+from ...memory.search.updating import with_companions
 from ...models.tokens import head_within
 from ...record.items import PRIVATE, Item, Origin, are_unchanged, load_item, parse_id
 from ..tool import Arguments, Tool, ToolContext, no_objection
@@ -81,12 +81,12 @@ def memory_read(context: ToolContext, id: int | str, offset: int = 0, around: in
         raise InputError(f"Nothing has the id {item.id}.")
     if not 0 <= offset < len(item.text):
         raise InputError(f"#{item.id} has {len(item.text)} characters.")
-    context.sources.append(item.id)
     page_tokens = max(context.result_tokens - _FRAME_TOKENS, _FRAME_TOKENS) * 3 // 4
     stop = offset + len(head_within(item.text[offset:], page_tokens))
     with context.memory.record.read() as db:
-        updates = updates_of(db, [item]).get(item.id, ())
-    page = quoting.quote(item, (offset, stop), None, context.memory.zone, updates)
+        excerpts = with_companions(db, [[item.id, offset, stop]], context.scope)
+        page = "\n".join(quoting.quote_all(db, excerpts, context.memory.zone))
+    context.sources += (excerpt[0] for excerpt in excerpts)
     if stop == len(item.text):
         return page
     return f"{page}\n{how_to_read_on(item.id, stop, len(item.text))}"

@@ -120,6 +120,14 @@ def test_only_the_outdated_part_of_a_message_is_marked(agent, model, moved):
     assert f"⟦{mark}: {BERGEN[0]}⟧, and {CAT[0]}." in model.asked()[-1]["messages"][-1]["content"]
 
 
+@pytest.mark.parametrize("mode", ["best", "all"])
+def test_a_search_of_the_past_brings_the_replacement_once(agent, model, moved, mode):
+    model.will(Say(calls=[("memory_search", {"queries": ["Bergen"], "mode": mode})]), "Found.")
+    agent.ask("Search for it")
+    shown = model.asked()[-1]["messages"][-1]["content"]
+    assert "Bergen" in shown and shown.count(OSLO[1]) == 1
+
+
 def test_why_gives_both_statements_in_words(cli, moved):
     for asked in (BERGEN[1], OSLO[1]):
         told = cli("why", moved[asked].id).out
