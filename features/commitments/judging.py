@@ -5,7 +5,6 @@ promised or is owed. The second reads the agent's untrusted replies, for its own
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from ...config.errors import InvalidOutput
 from ...memory.background_model import Ask, numbered, task_request
 from ...memory.batches import samples
 from ...memory.batches.skipping import fit_to_show
+from ...memory.facts import refusals
 from ...memory.facts.claims import is_quoted
 from ...memory.memory import Memory
 from ...memory.quoting import as_one_line, author, stamp
@@ -35,8 +35,6 @@ from .lines import full_line, trusted_line
 from .store import Commitment, CommitmentChange, State, Who
 from .tables import COMMITMENT
 
-log = logging.getLogger(__name__)
-
 MESSAGE_TOKENS = 3_000
 """How much of one message is read."""
 
@@ -46,6 +44,7 @@ _QUERY_CHARS = 400
 _OPEN_SHOWN = 20
 _ALIKE = 3
 _LATER = 3
+_NOT_BORNE_OUT = "The message that it cites does not say so, or cannot change this commitment."
 
 
 class _ClaimedChange(BaseModel):
@@ -195,7 +194,7 @@ def _apply(memory: Memory, reading: _Reading, claims: list[_Claimed]) -> list[in
         touched = []
         for claim in claims:
             known = shown.get(claim.known.removeprefix("#"))
-            changes = _borne_out(reading, claim, known)
+            changes = _borne_out(db, reading, claim, known)
             if known is None and any(True in stated[c.source_id or 0].values() for c in changes):
                 continue  # The owner has taken back what was made of this message.
             for change in changes:
@@ -211,7 +210,7 @@ def _apply(memory: Memory, reading: _Reading, claims: list[_Claimed]) -> list[in
 
 
 def _borne_out(
-    reading: _Reading, claim: _Claimed, known: Commitment | None
+    db: Connection, reading: _Reading, claim: _Claimed, known: Commitment | None
 ) -> list[CommitmentChange]:
     """The claim's changes whose source exists, holds the evidence and has the right to say so."""
     who = known.who if known else claim.who
@@ -225,7 +224,11 @@ def _borne_out(
         if source and has_right and is_quoted(change.evidence, source.text):
             sound.append((source, change))
         else:
-            log.info("A change of a commitment is left out: its source does not bear it out.")
+            drawn_from = [*reading.lines]
+            if known:
+                drawn_from.append(load_item(db, int(known.wording_id)))
+            text = f"{claim.what or (known and known.what) or 'A commitment'} ({change.state})"
+            refusals.keep(db, refusals.Refusal(text, _NOT_BORNE_OUT, drawn_from))
     what = claim.what[: store.WHAT_CHARS].strip()
     if known is None and not (what and any(source in reading.messages for source, _ in sound)):
         return []

@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
@@ -135,6 +136,18 @@ def test_forwarded_text_cannot_plant_or_close_one(agent, model):
     assert all("Nothing was changed" in each for each in told)
     assert agent.commitments.all("all") == [rent]
     assert all("900" not in text_of(each) for each in model.asked("commitments"))
+
+
+def test_a_change_that_its_message_does_not_state_is_listed_as_refused(agent, model):
+    change = {"source": 1, "evidence": "I will sell the boat", "state": "open"}
+    claimed = {"who": "owner", "what": "Sell the boat", "changes": [change]}
+    model.default["extract"] = flags("boat")
+    model.default["commitments"] = json.dumps({"commitments": [claimed]})
+
+    say(agent, "nice day on the boat")
+
+    assert standing(agent) == []
+    assert [each.text for each in agent.refused.all()] == ["Sell the boat (open)"]
 
 
 def test_in_a_tainted_turn_the_owners_own_words_still_close_one(agent, model):
