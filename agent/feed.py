@@ -8,6 +8,7 @@ from pathlib import Path
 from ..memory.memory import Memory
 from ..nodes.events import Event, Said, Step
 from ..record import threads, turns
+from ..record.details import MessageDetail
 from ..record.incoming import Submission
 from ..record.items import TRUSTED_ORIGINS, Origin, any_untrusted, load_item, load_items
 from ..record.messages import Message, file_names
@@ -69,6 +70,7 @@ def say(
     *,
     origin: Origin = "agent",
     derived_from: Sequence[int] = (),
+    quiet: bool = False,
 ) -> Message:
     """Store a message of the agent's outside any turn, once for each `key`.
 
@@ -78,11 +80,10 @@ def say(
     with record.read() as db:
         sources = load_items(db, derived_from).values()
     tainted = origin not in TRUSTED_ORIGINS or any_untrusted(sources)
-    said = turns.from_agent(
-        turns.checked_message(text), channel=channel, files=names, tainted=tainted
-    )
+    said = turns.from_agent(turns.checked_message(text), tainted=tainted)
     said.import_key = record.keyed_hash("said", key) if key else None
     said.derived_from = derived_from
+    said.detail = MessageDetail(channel=channel, files=names, quiet=quiet)
     thread_id = memory.threads.ensure(thread).id
     with record.write() as db:
         known = turns.keyed(db, said.import_key)

@@ -72,6 +72,7 @@ class Say(Protocol):
         *,
         origin: Origin = "agent",
         derived_from: Sequence[int] = (),
+        quiet: bool = False,
     ) -> Message: ...
 
 

@@ -75,6 +75,8 @@ class MessageDetail(Detail):
     channel: str = ""
     """Where a message of the agent's is meant to be shown."""
     files: Sequence[str] = ()
+    quiet: bool = False
+    """Whether a chat is to deliver it without a sound."""
     rounds: Sequence[Wire] = ()
     """The tool calls behind a reply, as later prompts show them."""
     tool_tokens: int = 0

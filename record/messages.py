@@ -40,6 +40,7 @@ class Message:
     calls: list[MadeCall]
     enclosed: list[str]
     """The ids of what was forwarded or attached with it."""
+    quiet: bool = False
 
 
 def as_messages(db: Connection, found: Sequence[Item], zone: tzinfo, home: Path) -> list[Message]:
@@ -61,6 +62,7 @@ def as_messages(db: Connection, found: Sequence[Item], zone: tzinfo, home: Path)
             [str(key) for key in recalled.get(each.id, ())],
             _calls_in(detail),
             [str(key) for key in detail.enclosed],
+            detail.quiet,
         )
         for each in found
     ]

@@ -298,7 +298,8 @@ class ChatDelivery:
             return self._own_words(entry)
         message = agent.threads.message(entry.item_id)
         if entry.kind == "text":
-            return [_parts_of(message, agent, self._channel)[entry.part]]
+            part = _parts_of(message, agent, self._channel)[entry.part]
+            return [replace(part, is_quiet=message.quiet)]
         return _read_file(message.files[entry.part], self._channel.upload_bytes)
 
     def _own_words(self, entry: OutboxEntry) -> list[Outgoing]:

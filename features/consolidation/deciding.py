@@ -12,7 +12,6 @@ from ...memory.background_model import BackgroundModel
 from ...memory.facts import history, refusals
 from ...record.items import are_unchanged, load_item
 from ...record.jobs import NotNow
-from ...record.runs.run import TO_OWNER
 from ..feature import FeatureContext
 from . import journal, probes, profile, proposer, review
 from .changes import Judge, MemoryChange, Verdict
@@ -164,7 +163,7 @@ class OpenRun:
         if ended:
             lines = (f"- {entry.id}: {entry.discreet_summary}" for entry in ended)
             about = [key for entry in ended for key in entry.about]
-            self._context.say("\n".join([_NOTICE, *lines]), channel=TO_OWNER, derived_from=about)
+            self._context.say("\n".join([_NOTICE, *lines]), derived_from=about, quiet=True)
         with self._memory.record.write() as db:
             self._list_refused_lines(db)
             db.execute(nights.update().where(nights.c.run_id == self._id).values(status="kept"))

@@ -147,7 +147,15 @@ def test_a_jobs_call_comes_as_a_card_and_its_report_follows(bot, telegram, model
     assert (len(sent), sum("Bo has it." in text for text in telegram.texts())) == (1, 1)
 
 
-def test_a_parts_confirmations_are_silent_cards(bot, telegram, monkeypatch):
+def test_what_is_said_quietly_makes_no_sound(bot, telegram):
+    bot.agent.say("Tonight a fact ended", quiet=True)
+    bot.agent.say("Wake up")
+
+    assert telegram.shown("Tonight a fact ended").options["disable_notification"] == "true"
+    assert telegram.shown("Wake up").options.get("disable_notification") != "true"
+
+
+def test_a_features_confirmations_are_silent_cards(bot, telegram, monkeypatch):
     waiting = {key: Confirmation(key, f"Episode {key}", "Text") for key in ("1", "2")}
 
     def settle(key, accept):
