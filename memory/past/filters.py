@@ -16,7 +16,7 @@ from ...record import threads
 from ...record.branches import Branch
 from ...record.items import PRIVATE, Role
 from ...record.schema import facts, items, observations
-from ..entities import labels
+from ..entities import labels, owner
 from ..entities.scanning import find_by_name
 from ..entities.tables import mentions
 from ..importers.times import AmbiguousDate, parse_time
@@ -158,13 +158,16 @@ def _said_by(db: Connection, name: str, speakers: SpeakerIndex, audience: str) -
 
 def _about(db: Connection, name: str, audience: str) -> Condition:
     if _ROLES.get(name.casefold()) == "user":
-        return items.c.origin == "owner"
+        return items.c.id.in_(owner.fact_ids(db)) | (items.c.role == "user")
     # The name's own words count too, since entities are found a moment after a text is stored.
     selections = [keywords.holding(db, terms)] if (terms := terms_in(name)) else []
     if audience == PRIVATE:  # That two names are one person's may be private.
-        known = labels.of_entities(db, find_by_name(db, name))
+        meant = find_by_name(db, name)
+        known = labels.of_entities(db, meant)
         named = mentions.c.label_id.in_([label.id for label in known])
         selections.append(select(mentions.c.item_id).where(named))
+        if any(owner.is_owner(db, each) for each in meant):  # Facts call them "the owner".
+            selections.append(select(items.c.id).where(items.c.id.in_(owner.fact_ids(db))))
     return _among(db, *selections)
 
 

@@ -35,7 +35,7 @@ from ..search.engine import Search
 from ..search.hits import Hit, as_hits
 from ..search.query import SpeakerIndex
 from ..search.scope import CompiledScope, Scope
-from ..search.updating import with_updates
+from ..search.updating import with_companions, with_updates
 from .filters import Condition, holding_words, narrow, read_period, terms_in
 from .pages import OutlinePeriod, PastPage
 
@@ -150,8 +150,12 @@ class Past:
             note = "A secret is left out; a query that names it will show it."
             page = replace(page, summary=f"{page.summary} {note}")
         query = replace(query, scope=self.scope)
-        hits = with_updates(self.record, self.engine.discretion, query, hits, self.zone)
-        return replace(page, hits=hits)
+        updated = with_updates(self.record, self.engine.discretion, query, hits, self.zone)
+        own, listed = {hit.id: hit.excerpts for hit in hits}, []
+        for hit in updated:  # A replacement that is on the page itself keeps its place in time.
+            added = [each for each in hit.excerpts if str(each[0]) not in own]
+            listed.append(replace(hit, excerpts=[*added, *own[hit.id]]))
+        return replace(page, hits=listed)
 
     def _best(self, queries: list[str], where: Filter, offset: int, limit: int) -> PastPage:
         found = self._ranked(queries, where, self.scope)
@@ -282,7 +286,8 @@ class Past:
         if (left := self.tokens) is None:
             return hits
         for count, hit in enumerate(hits):
-            left -= sum(map(count_tokens, quoting.quote_all(db, hit.excerpts, self.zone)))
+            together = with_companions(db, hit.excerpts, self.scope)
+            left -= sum(map(count_tokens, quoting.quote_all(db, together, self.zone)))
             if count and left < 0:
                 return hits[:count]
         return hits

@@ -7,6 +7,7 @@ from helpers import files_holding, write_history
 from scripted import Say
 from toolkit import results
 
+from everthread.agent import Filter
 from everthread.record.items import load_item
 
 
@@ -151,3 +152,13 @@ def test_a_day_is_read_without_its_secrets_until_a_query_names_one(agent, model,
     )
     assert ids_in(listed) == ids_in(around) == [10] and "A secret is left out" in listed
     assert "4417" in asked and "4417" in agent.memory.past.read("2024-03-15").hits[0].text
+
+
+def test_the_owners_facts_are_listed_under_their_name(agent, tmp_path):
+    chat = write_history(tmp_path / "chat.jsonl", {"speaker": "Ida Holm", "text": "Hello."})
+    agent.memory.import_file(chat, me="Ida Holm")
+    fact = agent.memory.remember("The owner keeps bees")
+    agent.memory.remember_from("an editor", "The build takes an hour")
+    for name in ("Ida", "me"):
+        found = agent.memory.past.search(where=Filter(about=name, kind="fact"))
+        assert [hit.id for hit in found.hits] == [fact.id]
