@@ -9,7 +9,7 @@ import regex
 
 from ...memory.classifier import SentenceClassifier
 from ...memory.erasure.words import Span, overlaps
-from ...memory.passed_on import passed_on_spans
+from ...memory.passed_on import FIRST_PERSON, passed_on_spans
 from ...memory.search.cues import QUESTION_MARKS
 from ...memory.search.discretion import Discretion, may_hold_code
 from ...memory.sentences import sentence_spans
@@ -23,7 +23,7 @@ SENTENCE_CHARS = 400
 _LEAST, _LEAST_HEALTH = 0.5, 0.35
 _LEAST_BEFORE_HEALTH = 0.08
 """One sentence often tells what happened to whom, and the next names the medicine."""
-_LEAST_QUESTION = 0.65
+_LEAST_QUESTION = 0.8
 _LEAST_RELAY = 0.5
 # A vector tells the subject of a sentence, and names or details drown out its telling word.
 _CUES: dict[Topic, regex.Pattern[str]] = {
@@ -102,7 +102,8 @@ class Spotter:
                 for each, cue in _CUES.items()
                 if odds[each][row] >= _LEAST_CUED and cue.search(said[row])
             ]
-            if cued and not is_question:
+            is_owners_aside = is_question and FIRST_PERSON.search(said[row]) and total >= _LEAST
+            if cued and (is_owners_aside or not is_question):
                 found.append(Spotted(spans[row], cued[0], 1.0))
             elif health[row] >= (_LEAST_QUESTION if is_question else _LEAST_HEALTH):
                 found.append(Spotted(spans[row], "health", total))

@@ -80,6 +80,7 @@ def test_a_home_comes_back_whole_with_no_model_call(
     assert cli("shelf", "add", write(tmp_path / "boiler.md", EPISODE), "--yes").code == 0
     write(agent.home.workspace / "app" / ".env", "PORT=1")
     write(agent.home.root / "sandbox" / "sent" / "1" / "chart.png", b"\x89PNG\0")
+    agent.pins.all()  # Or the restored home would be the first to read the last message.
     agent.fork("twin", "everything")
     assert cli("export", tmp_path / "one").code == 0
     one, calls = files_in(tmp_path / "one"), len(model.requests)
