@@ -8,8 +8,7 @@ from sqlalchemy import Connection, Row, select
 
 from ..record.database import select_in
 from ..record.items import Item, derived_from, load_item
-from ..record.schema import facts, sources
-from .facts.tables import revisions
+from ..record.schema import facts, revisions, sources
 
 _STATED = (
     select(facts, sources.c.source_id, sources.c.start, sources.c.stop)

@@ -14,11 +14,11 @@ from ...memory.erasure.erasing import Intent
 from ...memory.facts import history, policy
 from ...memory.facts.backlog import NIGHT_JOB
 from ...memory.facts.facts import revert, wording_of
-from ...memory.facts.tables import revisions
 from ...memory.memory import Memory
 from ...record.items import parse_id
 from ...record.jobs import NotNow
 from ...record.runs.run import Run
+from ...record.schema import revisions
 from ...tools.taint import Section
 from ..feature import Confirmation, Feature, FeatureContext, JobHandler, Periodic
 from . import profile

@@ -10,10 +10,9 @@ from sqlalchemy import ColumnElement, Connection, select
 from ...config.errors import InputError
 from ...memory.facts import history
 from ...memory.facts.facts import revert
-from ...memory.facts.tables import revisions, runs
 from ...memory.secrets import holds_secret
 from ...record.items import derived_from, least_trusted, load_items
-from ...record.schema import items
+from ...record.schema import items, revisions, runs
 from ...record.storing import Draft, store
 from .changes import Action, Judge, MemoryChange, Verdict
 from .profile import LineDetail, cites

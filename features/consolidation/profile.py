@@ -15,14 +15,13 @@ from sqlalchemy import Connection, Row, select
 from ...config.errors import InputError
 from ...memory.facts import history
 from ...memory.facts.facts import holds_now
-from ...memory.facts.tables import revisions
 from ...memory.quoting import as_one_line
 from ...memory.secrets import holds_secret
 from ...models.tokens import count_tokens
 from ...record.database import select_in
 from ...record.details import Detail
 from ...record.items import PRIVATE, Item, load_items
-from ...record.schema import facts, items, sources
+from ...record.schema import facts, items, revisions, sources
 from ...record.storing import Draft, store
 
 LINE_CHARS = 300

@@ -2,8 +2,7 @@
 
 from sqlalchemy import JSON, Column, ForeignKey, Index, Integer, Table, Text
 
-from ...memory.facts.tables import revisions
-from ...record.schema import EXPORTED, metadata
+from ...record.schema import EXPORTED, metadata, revisions
 
 # The profile is read from its own revisions, before every turn.
 Index("revisions_by_action", revisions.c.action)

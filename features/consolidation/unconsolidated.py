@@ -10,10 +10,9 @@ from sqlalchemy import BindParameter, Connection, Select, bindparam, func, selec
 from ...memory.batches import skipping
 from ...memory.facts import history
 from ...memory.facts.backlog import BACKLOG_JOB, NIGHT_JOB
-from ...memory.facts.tables import revisions, runs
 from ...record.database import get_property, select_in, set_property
 from ...record.items import PRIVATE, Item, load_items
-from ...record.schema import facts, items
+from ...record.schema import facts, items, revisions, runs
 from . import profile
 from .tables import nights, proposals
 

@@ -14,13 +14,12 @@ from sqlalchemy import Connection, func, select
 
 from ...config.errors import StorageError
 from ...config.paths import Home
-from ...memory.facts.tables import revisions
 from ...memory.index.terms import subject_terms
 from ...memory.memory import Memory
 from ...memory.secrets import redact
 from ...record.database import get_property, set_property
 from ...record.items import derived_from
-from ...record.schema import facts, items
+from ...record.schema import facts, items, revisions
 from ...record.withdrawal import revision
 from . import catalogue, entries
 from .entries import ShelfEntry

@@ -8,9 +8,8 @@ from sqlalchemy import Connection, select
 
 from ...record.database import select_in
 from ...record.items import SELECT_ITEMS, Item, derived_from, linked_to, load_items, reachable
-from ...record.schema import facts, items, sources
+from ...record.schema import facts, items, revisions, sources
 from ...record.withdrawal import with_derived
-from ..facts.tables import revisions
 from ..personalities import personality_versions
 from .blanking import can_blank, pieces, remainder
 from .quotes import Secret, all_text, everything, first_hand

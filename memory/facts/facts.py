@@ -11,11 +11,10 @@ from ...config.limits import FACT_CHARS, storable
 from ...record import withdrawal
 from ...record.database import Record
 from ...record.items import SELECT_ITEMS, Item, load_item, parse_id
-from ...record.schema import facts, items, sources
+from ...record.schema import facts, items, revisions, runs, sources
 from ..entities import links
 from . import history, policy
 from .policy import Proposal
-from .tables import revisions, runs
 
 _CHANGE = re.compile(r"(run|r)(\d{1,18})")
 _REVISIONS = select(revisions, runs.c.kind, runs.c.time).join(runs).order_by(revisions.c.id)

@@ -11,9 +11,8 @@ from ...record import withdrawal
 from ...record.database import in_batches
 from ...record.details import Detail
 from ...record.items import Item, derived_from, load_item, load_items
-from ...record.schema import facts, items, sources
+from ...record.schema import facts, items, revisions, runs, sources
 from ...record.storing import set_detail
-from .tables import revisions, runs
 
 Action = Literal[
     "add", "confirm", "close", "correct", "merge", "retire", "conflict", "split", "promote", "drop"

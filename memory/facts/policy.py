@@ -26,7 +26,7 @@ from ...record.items import (
     load_item,
     load_items,
 )
-from ...record.schema import facts, items, sources
+from ...record.schema import facts, items, revisions, sources
 from ...record.storing import Draft, store
 from ..entities import links
 from ..entities.links import Named
@@ -36,7 +36,7 @@ from ..passed_on import own_words
 from ..updates import conflicts_of
 from . import history
 from .history import source_ids
-from .tables import portraits, revisions
+from .tables import portraits
 
 MOST_REPLACED = 3
 _FACT_IDS = select(items.c.id).join(facts, facts.c.item_id == items.c.id)

@@ -1,32 +1,8 @@
-"""The revisions of facts, the refused ones, and the entities' portraits."""
+"""The refused facts, and the entities' portraits."""
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer, Table
 
-from ...record.schema import EXPORTED, Instant, metadata, timer
-
-runs = Table(
-    "runs",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("kind", Text, nullable=False),
-    Column("time", Instant, nullable=False, info=timer()),
-    info=EXPORTED,
-)
-
-revisions = Table(
-    "revisions",
-    metadata,
-    Column("id", Integer, primary_key=True),
-    Column("run_id", ForeignKey("runs.id"), nullable=False),
-    Column("action", Text, nullable=False),
-    Column("fact_id", ForeignKey("items.id"), nullable=False),
-    Column("other_id", ForeignKey("items.id")),
-    Column("undone", Boolean, nullable=False),
-    Index("revisions_by_run", "run_id"),
-    Index("revisions_by_fact", "fact_id"),
-    Index("revisions_by_other", "other_id"),
-    info=EXPORTED,
-)
+from ...record.schema import EXPORTED, metadata
 
 refusals = Table(
     "refusals",

@@ -9,10 +9,10 @@ from pathlib import Path
 from sqlalchemy import Connection, Row, Select, Table, func, select
 
 from ....memory.entities.tables import labels, mentions
-from ....memory.facts.tables import portraits, revisions, runs
+from ....memory.facts.tables import portraits
 from ....record.details import Citation
 from ....record.items import derived_from
-from ....record.schema import every_table, facts, items, threads
+from ....record.schema import every_table, facts, items, revisions, runs, threads
 
 Page = tuple[str, Iterable[str]]
 
