@@ -50,6 +50,8 @@ class Section:
     origin: Origin = "external"
     needs_tools: bool = False
     """Whether it is of no use to a model that has none."""
+    essential: bool = False
+    """Whether even the small local model is shown it."""
     if_tainted: str = ""
     """Untrusted lines that a turn is shown too, with its new message, if it is tainted anyway."""
 

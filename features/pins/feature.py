@@ -93,7 +93,7 @@ class Pins(Feature):
         await asyncio.to_thread(self._catch_up)
 
     def prompt(self) -> Section:
-        return Section(written(self._standing()), "owner")
+        return Section(written(self._standing()), "owner", essential=True)
 
     def facts_in_prompt(self) -> Collection[int]:
         return [int(pin.id) for pin in self._standing() if pin.in_prompt and pin.by != "classifier"]

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from ...record.database import get_property, in_batches, set_property
 from ...record.items import SELECT_ITEMS, Item
 from ...record.schema import items
+from ..index.terms import COMMONEST_WORDS
 from . import labels, merging, tables, vocabulary
 from .labels import NAME_CHARS, SELECT_LABELS, Label
 from .matching import Match, compare
@@ -116,6 +117,8 @@ def _as_name(run: str, parts: list[regex.Match[str]], opens_sentence: bool) -> F
         before_name = first.isascii() and _is_given_name(parts[1][0])
         if word not in vocabulary.TITLES and (before_name or _VERB.search(word)):
             parts = parts[1:]
+    if not sure and any(fold(first) in words for words in COMMONEST_WORDS.values()):
+        return None
     name = run[parts[0].start() : parts[-1].end()]
     is_name = 1 < len(name.rstrip(".")) <= NAME_CHARS and fold(name) not in vocabulary.TITLES
     return FoundName(name, sure) if is_name and len(parts) <= MOST_WORDS else None

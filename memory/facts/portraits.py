@@ -109,7 +109,7 @@ def _supported(sentences: list[Sentence | None], shown: list[Item]) -> list[tupl
         cited = [fact for number, fact in enumerate(shown, 1) if number in sentence.facts]
         if cited and sentence.text.strip():
             kept.append((sentence.text.strip(), cited))
-    if not kept:
+    if sentences and not kept:  # With none, the model says that the facts are about others.
         raise InvalidOutput("No sentence of the portrait rests on a fact.")
     return kept
 
@@ -123,10 +123,11 @@ def _store(
     body = " ".join(f"{text} [{', '.join(f'#{f.id}' for f in cites)}]" for text, cites in sentences)
     draft = Draft(
         "entity",
-        f"{subject.name}: {body}",
+        f"{subject.name}: {body or 'Nothing is known.'}",
         least_trusted(fact.origin for fact in shown),
         detail=PortraitDetail(entity=f"e{subject.entity_id}"),
-        derived_from=list(cited),
+        derived_from=list(cited) or [fact.id for fact in shown],
+        searched=bool(sentences),
         tainted=any_untrusted(shown) or not is_named,
     )
     with record.write() as db:

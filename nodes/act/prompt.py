@@ -84,6 +84,9 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
         rules += f"\n\n{_WORK_RULES}"
     persona = f"\n\n{text}" if (text := state.get("persona")) else ""
     parts = [each for each in services.sections(state, run) if tools or not each.needs_tools]
+    tier = services.tier(state)
+    if tier.is_local:
+        parts = [each for each in parts if each.essential]
     feature_text = "".join(f"\n\n{each.text}" for each in parts)
     log = _log_section(state, services, window)
     write_rounds = write_work if kind == WORK else write_chat
@@ -96,12 +99,11 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
         state, services, run, toolset, "\n".join([*more, written.folded]).strip()
     )
     last = [("message", newest.text), ("context", f"\n\n{context}")]
-    tier = services.tier(state)
     if tier.is_local or (not tools and tier.models[0].context_tokens <= _SMALL_MODEL_CONTEXT):
         # A small model goes on with whatever it read last, and nobody bills for its prompt.
         rules, last = _LOCAL_RULES, [("context", f"{context}\n\n"), last[0]]
     if tier.is_local:
-        feature_text, images = "", []
+        images = []
 
     messages: list[Wire] = [{"role": "system", "content": rules + persona + feature_text + log}]
     _extend(messages, (message for each in earlier for message in each.messages))

@@ -1,6 +1,7 @@
 from helpers import eventually
 
 from everthread.agent import Finished, Notice, Text
+from everthread.models.chat import Answer
 from everthread.models.local import LocalModel
 
 
@@ -22,3 +23,18 @@ def test_the_local_model_answers_warns_once_unloads_and_does_no_background_work(
     assert len(weak) == 1
     assert agent.memory.jobs.all() == []
     eventually(lambda: models[0]._process is None)
+
+
+def test_the_local_model_is_shown_what_is_always_at_hand(open_agent, monkeypatch):
+    asked = []
+
+    async def complete(self, request, on_delta):
+        asked.append(request)
+        return Answer("local", "Fine.")
+
+    monkeypatch.setattr(LocalModel, "complete", complete)
+    agent = open_agent(recall__enabled=False)
+    agent.ask("I am allergic to penicillin.")
+    agent.ask("Hello", "other")
+
+    assert "penicillin" in asked[-1].messages[0]["content"]

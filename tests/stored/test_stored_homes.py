@@ -25,9 +25,9 @@ def test_it_opens_whole(archive, home, model, open_agent, cli):
     Record(home / "record.db").close()
     rows = json.loads((home / "rows.json").read_text())
     with closing(sqlite3.connect(home / "record.db")) as db:
-        assert {
-            name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in rows
-        } == rows
+        now = {name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in rows}
+    assert now.pop("properties") >= rows.pop("properties")  # A migration may leave work to do.
+    assert now == rows
 
     agent = open_agent(recall__effort="fast")
     memory = agent.memory

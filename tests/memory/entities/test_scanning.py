@@ -30,6 +30,12 @@ def test_a_name_is_always_a_piece_of_its_text(text):
     assert all(each.name in text for each in find_names(text) if each.sure)
 
 
+def test_an_article_that_opens_a_sentence_is_no_name_in_any_language():
+    found = find_names("El cumpleaños de Chloé es hoy. Le chat dort. Mia lacht.")
+
+    assert [each.name for each in found] == ["Chloé", "Mia"]
+
+
 def test_speakers_become_entities_but_roles_do_not(world):
     for speaker in ("user", "assistant", "caroline"):
         world.say("hello", speaker=speaker)
