@@ -86,7 +86,7 @@ class Memory:
         until: datetime | None = None,
         as_of: datetime | None = None,
     ) -> list[Hit]:
-        """What is remembered about the query: best first, or in time order for a list.
+        """What is remembered about the query, best first.
 
         `limit` replaces the token budget and the relevance cut. Relative dates in the query count
         from `now`. `as_of` answers from what had been said, and held, at that moment.

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from langgraph.runtime import Runtime
 
 from ..memory.search.candidates import Candidate
+from ..memory.search.hits import in_reading_order
 from ..memory.search.query import Query
 from ..memory.search.scope import Scope
 from .events import Recalled
@@ -69,7 +70,7 @@ def fit(state: RecallState, runtime: Runtime[Services]) -> TurnUpdate:
     hits = services.memory.search.fit(query, ranked, services.budgets_of(state).recall, None)
     services.queries.pop(state["message"], None)
     runtime.stream_writer(Recalled(hits, state["failures"]))
-    excerpts = [excerpt for hit in hits for excerpt in hit.excerpts]
+    excerpts = [excerpt for hit in in_reading_order(query, hits) for excerpt in hit.excerpts]
     return {"recalled": excerpts, "failed_arms": sorted(state["failures"])}
 
 

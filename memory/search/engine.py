@@ -77,10 +77,16 @@ class Search:
         *,
         insist: bool = False,
     ) -> list[Hit]:
+        """The hits, best first.
+
+        `insist` is for a model's own search: it gets the nearest matches even where memory seems
+        to hold no answer, in the order in which it should read them.
+        """
         query = replace(self.plan(text, now, scope, limit), insists=insist)
         rankings = self.search_arms(query)
         ranked = self.ranker.rank(query, rankings, self.fuse(query, rankings), limit)
-        return self.fit(query, ranked, budget, limit)
+        found = self.fit(query, ranked, budget, limit)
+        return hits.in_reading_order(query, found) if insist else found
 
     def plan(self, text: str, now: datetime, scope: Scope, limit: int | None = None) -> Query:
         if limit is None and cues.is_pleasantry(text):
@@ -143,19 +149,15 @@ class Search:
     def fit(
         self, query: Query, ranked: list[Candidate], budget: int, limit: int | None
     ) -> list[Hit]:
-        """The hits, best first; but in time order for a question that needs wide cover."""
         with self._indexes.record.read() as db:
             excerpter = Excerpter(db, query, self.classifiers.sentences)
             found = hits.fit(excerpter, ranked, self._zone, budget, limit)
         if limit is None:
             found = self.discretion.filter(query, found)
         record = self._indexes.record
-        found = with_updates(
+        return with_updates(
             record, self.discretion, replace(query, limit=limit), found, self._zone, budget
         )
-        if limit is None and query.need.is_wide:
-            found.sort(key=lambda hit: (hit.time, int(hit.id)))
-        return found
 
     def close(self) -> None:
         self._pool.shutdown()

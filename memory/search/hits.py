@@ -17,6 +17,7 @@ from ...record.threads import thread_names
 from ..quoting import Excerpt, quote
 from .candidates import Candidate
 from .passages import Excerpter
+from .query import Query
 from .relevance import EXCERPT_TOKENS
 
 # The best few hits are the likeliest to be read for their details.
@@ -192,6 +193,11 @@ def fit(
         if len(hits) == limit:
             break
     return hits
+
+
+def in_reading_order(query: Query, hits: list[Hit]) -> list[Hit]:
+    """The hits as a model is shown them: for a list or a summary, in time order."""
+    return sorted(hits, key=lambda hit: (hit.time, int(hit.id))) if query.need.is_wide else hits
 
 
 def as_hits(db: Connection, ids: Sequence[int], zone: tzinfo) -> list[Hit]:

@@ -48,7 +48,6 @@ _LIKELY_SHARE = 0.01
 _ANSWER_ODDS = {"closeness": 10.2, "words": 5.2, "general": -3.0, "wide": 3.5, "least": 7.3}
 _LISTED_ANSWERS, _LISTED_LEAD, _LONGEST_LEAD = 8, 2.0, 5.0
 _LEADERS = 8
-_MANY, _CLEAR_LEAD = 50, 0.3
 _UNRELATED_WORDS = 0.3
 _READ_CHARS = 300
 # Text without spaces is read in pairs of characters.
@@ -80,14 +79,12 @@ def keep_relevant(
     rows = np.array(list(scores), int)
     shares = _shares(np.array(list(scores.values())), query.need)
     sure, close = _is_sure(db, query, matrix, logits), _is_close(query, matrix)
-    # Among a few candidates one always stands out.
-    stands_out = len(rows) >= _MANY and shares[0] > _CLEAR_LEAD and _is_personal(query)
-    if stands_out or sure[rows].any() or _may_hold_answer(embedder, query, matrix, rows[:_LEADERS]):
+    if sure[rows].any() or _may_hold_answer(embedder, query, matrix, rows[:_LEADERS]):
         convincing = sure | close | (matrix.signals["words"] >= _RELEVANT_WORDS)
         convincing &= matrix.signals["asked_before"] == 0
         # An answer often shares nothing with the question but its neighbours.
         relevant = (matrix.context.best_within(convincing, 2, 1) > 0)[rows]
-        if stands_out or relevant.any():
+        if relevant.any():
             relevant |= shares >= _LIKELY_SHARE
     else:
         relevant = (close & (matrix.signals["distilled"] > 0))[rows]

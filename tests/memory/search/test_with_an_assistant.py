@@ -86,7 +86,7 @@ def test_a_value_and_its_change_are_no_twins(talk, shown):
     assert len(shown("How much is my rent?")) == 2
 
 
-def test_a_list_gets_every_entry_in_time_order(talk, shown):
+def test_a_list_gets_every_entry_in_time_order(agent, talk, shown):
     trips = {
         "Lisbon": "Just back from a week in Lisbon.",
         "Kyoto": "We flew to Kyoto for the cherry blossom.",
@@ -100,6 +100,8 @@ def test_a_list_gets_every_entry_in_time_order(talk, shown):
     for question in ("Which trips did I take?", "Перечисли все мои поездки."):
         lines = shown(question)
         assert [place for line in lines for place in trips if place in line] == list(trips)
+    scores = [hit.score for hit in agent.memory.recall("Which trips did I take?")]
+    assert scores == sorted(scores, reverse=True)
 
 
 def test_the_budget_follows_the_need(agent, shown):
