@@ -45,7 +45,7 @@ _WISH_DISCOUNT = 0.4
 _LIKELY_SHARE = 0.01
 
 # Whether memory holds an answer at all: a logistic regression, fitted on both kinds of case.
-_ANSWER_ODDS = {"closeness": 10.2, "words": 5.2, "general": -3.0, "wide": 3.5, "least": 7.3}
+_ANSWER_ODDS = {"closeness": 10.2, "words": 5.2, "general": -3.0, "wide": 3.5, "least": 7.0}
 _LISTED_ANSWERS, _LISTED_LEAD, _LONGEST_LEAD = 8, 2.0, 5.0
 _LEADERS = 8
 _UNRELATED_WORDS = 0.3
