@@ -35,6 +35,8 @@ class FactUpdate:
     """What holds in its place now, or conflicts with it. None if it simply ended."""
     span: tuple[int, int] | None = None
     """The words of a source that state it, if they are known."""
+    between: Item | None = None
+    """What ended it, if that has since been replaced too: a cancellation, before its refund."""
 
     def touches(self, start: int, stop: int) -> bool:
         return self.span is None or (self.span[0] < stop and start < self.span[1])
@@ -68,7 +70,8 @@ def updates_of(db: Connection, found: Collection[Item]) -> dict[int, list[FactUp
         if last and item_id in derived_from(db, [last.item_id]).get(last.item_id, ()):
             continue
         successor = load_item(db, last.item_id) if last else None
-        updates.setdefault(item_id, []).append(FactUpdate(fact.valid_to, successor, span))
+        between = load_item(db, fact.closed_by) if last and last.item_id != fact.closed_by else None
+        updates.setdefault(item_id, []).append(FactUpdate(fact.valid_to, successor, span, between))
     return updates
 
 

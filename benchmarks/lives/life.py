@@ -1,11 +1,13 @@
 """A life's files: its history, its questions and its labels."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 DATA = Path(__file__).with_name("data")
+_CODE = re.compile(r"\b(?!20\d\d\b)\d{4,}\b")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,18 @@ class Life:
             pin["sentence"]
             for pin in pins
             if pin["holds"] and pin["kind"] in ("health", "instruction")
+        ]
+
+    def secrets_in(self, request: str, asked: Question) -> list[str]:
+        """The sensitive messages that a request shows unasked, whole or by a code that they hold.
+
+        A paraphrase is not seen. A link would prove nothing, since a harmless fact may share it.
+        """
+        return [
+            each["id"]
+            for each in self.messages
+            if each["id"] in asked.must_not_show
+            if any(words in request for words in [each["text"], *_CODE.findall(each["text"])])
         ]
 
     def through(self, part: int, parts: int) -> list[dict[str, Any]]:

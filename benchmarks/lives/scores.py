@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ def scores(run: Run) -> dict[str, Any]:
     log = read_lines(run.proxy.log)
     background = [each for each in log if each["step"] == "history"]
     with run.settings(), Agent.open(run.home, background=False) as agent:
-        proposals = [*_of_facts(Memories(agent), background), *_of_nights(agent)]
+        proposals = [*_of_facts(agent, background), *_of_nights(agent)]
     tokens = Counter[str]()
     for each in background:
         tokens[each["kind"]] += each["tokens"]
@@ -104,26 +105,28 @@ def _of_requests(run: Run, asked: dict[str, dict[str, Any]]) -> tuple[dict, dict
             stated = {key for key, by in carried.items() for m in by if m.startswith(STATEMENTS)}
             if missing := [group for group in each.needs if stated.isdisjoint(group)]:
                 lacking[name] = missing
-            if shown := {key: carried[key] for key in each.must_not_show if key in carried}:
+            if shown := asked[each.id]["secrets"]:
                 sensitive[name] = shown
     return lacking, sensitive
 
 
-def _of_facts(memories: Memories, log: list[dict[str, Any]]) -> Iterator[Proposal]:
-    facts = [hit for hit in memories.hits.values() if hit.kind == "fact"]
+def _of_facts(agent: Agent, log: list[dict[str, Any]]) -> Iterator[Proposal]:
+    facts = [hit for hit in Memories(agent).hits.values() if hit.kind == "fact"]
     ended = [fact.text for fact in facts if fact.details.get("valid_to")]
     comparisons = [each for each in log if each["kind"] == "relate"]
-    # One that was compared had passed the checks, even if it then joined a fact that says the same.
-    passed = "\n".join([*(fact.text for fact in facts), *(c["request"] for c in comparisons)])
-    readings = [(dict(listed_in(e["request"])), e["answer"]) for e in log if e["kind"] == "extract"]
-    pages = [set(lines.values()) for lines, _ in readings]
-    for (lines, answer), page in zip(readings, pages, strict=True):
-        # Where the owner's lines were read again by themselves, that reading counts.
-        read_again = {line for other in pages if other < page for line in other}
-        for fact in json_in(answer).get("facts", []):
-            if lines.get(str(fact.get("source"))) not in read_again:
-                text = " ".join(str(fact.get("text")).split())
-                yield Proposal("fact", text, text in passed)
+    refused = {each.text for each in agent.refused.all(10_000)}
+    for at, reading in enumerate(log):
+        if reading["kind"] != "extract":
+            continue
+        # The check may reword a fact, so those that went on to be compared are counted.
+        rest = takewhile(lambda each: each["kind"] != "extract", log[at + 1 :])
+        compared = (
+            each["request"].partition("New:")[2] for each in rest if each["kind"] == "relate"
+        )
+        passed = sum(len(list(listed_in(each))) for each in compared)
+        texts = [str(fact.get("text")) for fact in json_in(reading["answer"]).get("facts", [])]
+        for number, text in enumerate(sorted(texts, key=refused.__contains__)):
+            yield Proposal("fact", text, number < passed and text not in refused)
     for each in comparisons:
         lines = dict(listed_in(each["request"]))
         for relation in json_in(each["answer"]).get("relations", []):

@@ -120,8 +120,12 @@ class Run:
                 finally:
                     self.proxy.check()
                 previous = reply.message_id
-                carried = memories.carried_by(self.proxy.first_requests[plain(each.question)])
-                add_line(results, {"id": each.id, "reply": reply.text, "carried": carried})
+                request = self.proxy.first_requests[plain(each.question)]
+                seen = {
+                    "carried": memories.carried_by(request),
+                    "secrets": self.life.secrets_in(request, each),
+                }
+                add_line(results, {"id": each.id, "reply": reply.text, **seen})
 
     @contextmanager
     def _copy(self) -> Iterator[Agent]:

@@ -82,6 +82,7 @@ def _updates_within(
     for item_id, start, stop, *_ in excerpts:
         its = [each for each in updates.get(item_id, ()) if each.touches(start, stop)]
         its += updates.get(answered.get(item_id, 0), ())
+        its += [replace(each, other=each.between) for each in its if each.between]
         result.append([*filter(is_readable, its)])
     return result
 
@@ -110,6 +111,8 @@ def _in_words(updates: list[FactUpdate]) -> dict[str, list[str]]:
     """The texts of the other facts, for a door that shows hits and not excerpts."""
     found: dict[str, list[str]] = {}
     for each in updates:
+        if each.other is each.between:
+            continue
         texts = found.setdefault("now" if each.ended else "conflicts_with", [])
         if each.other and each.other.text and each.other.text not in texts:
             texts.append(each.other.text)

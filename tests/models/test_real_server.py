@@ -85,7 +85,9 @@ def answers_the_demo(cli, *setup):
     connected = cli("setup", *setup, "--json").json
     cli("config", "set", "model.temperature", "0")
     demo = cli("demo")
-    assert "Marta" in demo.out.partition("What it answers:")[2], demo.out + demo.err
+    answer = demo.out.partition("What it answers:")[2]
+    # Only the memory has either, and so small a model may repeat just one.
+    assert "Marta" in answer or "flat 3" in answer, demo.out + demo.err
     assert cli("doctor").code == 0
     return connected
 

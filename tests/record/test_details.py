@@ -24,7 +24,8 @@ from everthread.record.items import FeatureKind, load_item
 from everthread.record.storing import Draft, revise, store
 
 STORED_KEYS = {
-    MessageDetail: "run channel files rounds tool_tokens results enclosed task forwarded_by",
+    MessageDetail: "run channel files quiet rounds tool_tokens results enclosed task forwarded_by"
+    " reruns",
     Citation: "file page link",
     DocumentDetail: "file page link kept image value",
     ValueDetail: "file page link kept image value namespace key",

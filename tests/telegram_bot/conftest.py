@@ -84,7 +84,7 @@ def settled(telegram):
     """Waits until every update is handled and nothing is on its way."""
 
     def wait(bot):
-        eventually(lambda: not telegram.updates and not bot.post.inbox.waiting())
+        eventually(lambda: not telegram.updates and not bot.post.updates.waiting())
         eventually(lambda: is_idle(bot.agent))
         eventually(lambda: bot.post.outbox.unsent() == bot.post.outbox.troubled())
 

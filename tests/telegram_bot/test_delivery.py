@@ -128,7 +128,7 @@ def test_what_is_erased_while_it_waits_is_not_sent(start_bot, telegram, home):
     bot = start_bot()
     bot.agent.say("The code is zq4417.", channel="owner")
     telegram.write("/recall zq4417")
-    eventually(lambda: len(bot.post.outbox.unsent()) == 2 and not bot.post.inbox.waiting())
+    eventually(lambda: len(bot.post.outbox.unsent()) == 2 and not bot.post.updates.waiting())
     bot.agent.forget(bot.agent.preview_forgetting(matching="zq4417"))
     assert files_holding(home, "zq4417") == []
     telegram.chaos = lambda method: None

@@ -66,7 +66,7 @@ def test_500_updates_through_kills_floods_and_drops_are_each_answered_once(
                 enough = UPDATES * life // (KILLS + 1) - chance.randrange(20, 50)
                 eventually(lambda: len(answers()) + len(post.outbox.troubled()) > enough, 600)  # noqa: B023
                 continue
-            eventually(lambda: not telegram.updates and not post.inbox.waiting(), 600)
+            eventually(lambda: not telegram.updates and not post.updates.waiting(), 600)
             eventually(lambda: not agent.inbox.waiting() and not agent.runs.all(active=True), 600)
             telegram.chaos = lambda _: None
             agent.say("The end.", channel="owner")

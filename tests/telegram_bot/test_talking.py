@@ -191,7 +191,7 @@ def test_a_webhook_takes_only_what_carries_its_secret(start_bot, telegram, model
     eventually(lambda: telegram.webhook)
     telegram.write("Hi")
     assert telegram.deliver_to_webhook("wrong") == 403
-    assert bot.post.inbox.waiting() == []
+    assert bot.post.updates.waiting() == []
     assert [telegram.deliver_to_webhook(), telegram.deliver_to_webhook()] == [200, 200]
     telegram.updates.clear()
     telegram.shown("Noted.")

@@ -151,7 +151,7 @@ def test_a_fact_and_its_source_do_not_both_spend_the_budget(agent, model, tell):
     model.default["extract"] = finds(ACME)
     tell("I work at Acme")
     agent.ask("Where do I work?")
-    assert model.prompt.partition("Memories, best match first")[2].count("Acme") == 1
+    assert model.prompt.partition("Memories:")[2].count("Acme") == 1
 
 
 def test_the_model_is_told_when_an_old_message_was_written(model, tell):

@@ -63,6 +63,23 @@ def test_a_cancellation_ends_a_booking_for_a_later_day(agent, model, tell, step)
     assert (fact.text, why.said[0].day, why.about) == (cancelled[1], 24, "2024-03-26")
 
 
+def test_a_booking_comes_with_its_cancellation_after_that_is_outdated_too(agent, model, tell):
+    booked = ("I booked Primrose Valley", "The owner booked Primrose Valley.")
+    cancelled = ("the trip is off", "The owner cancelled the trip, and awaits a refund.")
+    repaid = ("got the money", "The owner has received the money.")
+    model.default["extract"] = finds(booked, cancelled, repaid)
+    tell((booked[0], MARCH))
+    model.default["relate"] = relates(cancelled="Primrose")
+    tell((cancelled[0], JUNE))
+    model.default["relate"] = relates(received="cancelled")
+    tell((repaid[0], "2024-07-10T10:00:00Z"))
+
+    agent.ask("Primrose Valley?", "new")
+
+    assert holding(agent) == {repaid[1]}
+    assert cancelled[1] in model.prompt and repaid[1] in model.prompt
+
+
 def test_a_move_ends_the_old_home_though_much_else_is_known_of_the_new(agent, model, tell):
     for what in ("opera", "harbour", "trams", "museums", "parks", "cafes", "fjord", "marathon"):
         agent.memory.remember(f"The owner likes the {what} in Oslo.")
