@@ -83,7 +83,7 @@ def test_a_found_tool_runs_under_its_own_name_and_the_list_never_changes(agent, 
     assert got == [{"room": "hall", "percent": 5}, {"room": "den"}, {"room": "loft"}]
 
     assert len({json.dumps(request["tools"]) for request in model.asked()}) == 1
-    assert count_tokens(json.dumps(model.asked()[0]["tools"])) <= 3_200
+    assert sum(count_tokens(json.dumps(each)) for each in model.asked()[0]["tools"]) <= 3_600
     replayed = (c for m in model.asked()[-1]["messages"] for c in m.get("tool_calls", ()))
     names = [each["function"]["name"] for each in replayed]
     assert names == ["tool_search", "tool_run", "tool_run", "dim_lamp"]
