@@ -6,7 +6,7 @@ from typing import Self
 from ..config.settings import Settings
 
 _RULES = 450
-_CORE_TOOLS = 1_450
+_CORE_TOOLS = 1_500
 _LEAST_PROMPT_FOR_TOOLS = 3_000
 _USUAL_RECALL = 1_200
 _SECTIONS = 4_000

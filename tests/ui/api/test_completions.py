@@ -85,7 +85,8 @@ def test_the_official_client_talks_to_the_running_server(agent, model):
         assert streamed.choices[0].message.content == "Привет! You are Anna."
         assert streamed.usage.total_tokens == 77
         assert said(agent) == ["I am Anna", "Hello, Anna.", "Who am I?", "Привет! You are Anna."]
-        assert model.prompt.count("I am Anna") == 1
+        # The system message may pin it.
+        assert str(model.asked()[-1]["messages"][1:]).count("I am Anna") == 1
 
         with pytest.raises(openai.AuthenticationError):
             client.with_options(api_key="wrong").models.list()
