@@ -38,7 +38,7 @@ def test_the_preview_tells_of_copies_and_is_shown_again_if_it_has_changed(agent)
         second = post("forget", shown=digest(first)).json()["sheet"]
         assert "has changed" in second and len(texts(agent)) == 4
         done = post("forget", shown=digest(second), keep=f'["{holiday}"]').json()
-        assert done["say"].startswith("Erased: 2 messages.") and "todo.txt" in done["say"]
+        assert done["say"].startswith("Erased: 2 messages") and "todo.txt" in done["say"]
         assert texts(agent) == ["We sing on Christmas Eve", "Noted."]
 
 
