@@ -36,8 +36,10 @@ _POINTS_BACK = _any_of(
     "[那他她它]|呢",
 )
 _AGENT_SAID = _any_of(
-    r"(?:did|have|had) you|your (?:advice|tips?|suggestions?|recommendations?|ideas?|answer|plan)"
-    r"|you (?:said|told|gave|wrote|made|sent|\w{3,}ed)|ты (?:(?!я )\w+ ){0,2}\w+ла?|тво(?!р)\w+",
+    r"(?:did|have|had) (?:you|u)"
+    r"|your (?:advice|tips?|suggestions?|recommendations?|ideas?|answer|plan)"
+    r"|(?:you|u) (?:said|told|gave|wrote|made|sent|\w{3,}ed)"
+    r"|ты (?:(?!я )\w+ ){0,2}\w+ла?|тво(?!р)\w+",
     "你(?:之前|上次)?(?:说|推荐|建议|告诉|给)",
 )
 _OWNER = _any_of(

@@ -16,7 +16,7 @@ from .arms import ARMS_WITH_SIGNALS
 from .candidates import Column
 from .needs import Need
 from .query import Query
-from .signals import FeatureMatrix
+from .signals import FeatureMatrix, find_terms
 
 EXCERPT_TOKENS = 150
 """The usual room for a long text."""
@@ -31,6 +31,7 @@ _RELEVANT_LOGIT = -1.0
 _RELEVANT_CLOSENESS = 0.35
 _RELEVANT_WORDS, _SURE_WORDS = 0.4, 0.75
 _VOUCHED_RANK = 3
+_RARE_LETTERS, _RARE_TEXTS, _LEADS_TO_REPLIES = 5, 2, 2
 _PLEASANTRY, _PLEASANTRY_TOKENS = 0.6, 30
 # Only memory can answer a personal question, so there a miss costs more than padding does.
 _PERSONAL, _PERSONAL_CLOSENESS = 0.8, 0.25
@@ -90,10 +91,30 @@ def keep_relevant(
         relevant = (close & (matrix.signals["distilled"] > 0))[rows]
     wishes = _bears_on_request(query, matrix)[rows]
     sizes = np.array([min(matrix.context.items[row].tokens, EXCERPT_TOKENS) for row in rows])
+    # These are shown whatever else is: a rare word is the best lead that a question can give.
+    leads = _rare_word_leads(query, matrix, rows)[rows]
     prices = _price(query.need) * np.where(wishes, _WISH_DISCOUNT, 1)
     return rows[
-        (relevant | wishes) & (shares >= prices * (sizes + _OVERHEAD_TOKENS) / 100)
+        leads | ((relevant | wishes) & (shares >= prices * (sizes + _OVERHEAD_TOKENS) / 100))
     ].tolist()
+
+
+def _rare_word_leads(query: Query, matrix: FeatureMatrix, rows: Column) -> Column:
+    """Leaders that hold a rare word of the question; and their replies, if those are asked for."""
+    context, leading = matrix.context, np.zeros(len(matrix.context.items), bool)
+    leading[rows[:_LEADERS]] = True
+    if _is_personal(query):
+        terms = [term for term in query.topic if len(term) >= _RARE_LETTERS]
+        held = find_terms(terms, [each.text for each in context.items])[0]
+        leads = leading & held[held.sum(axis=1) <= _RARE_TEXTS].any(axis=0)
+    else:
+        leads = np.zeros_like(leading)
+    if query.role == "assistant":
+        best = [row for row in rows if context.is_owners[row]][:_LEADS_TO_REPLIES]
+        matching = leads.copy()
+        matching[best] |= matrix.signals["words"][best] > 0
+        leads |= context.is_reply & (context.shifted(matching, -1) > 0)
+    return leads
 
 
 def _shares(scores: Column, need: Need) -> Column:

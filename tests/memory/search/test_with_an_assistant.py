@@ -57,6 +57,13 @@ def test_the_owner_comes_first_unless_the_assistants_advice_is_asked_for(talk, s
         )
 
 
+def test_a_rare_word_leads_to_its_message_and_to_the_reply(agent, talk, shown):
+    agent.memory.import_file(OWNER_CHAT)
+    talk(("theres a squeal when i pull away", "Most likely a worn auxiliary belt."))
+    assert "auxiliary belt" in "".join(shown("what did u reckon the squeal was"))
+    assert "pull away" in "".join(shown("when did i first mention that squeal to anybody"))
+
+
 def test_asking_again_brings_the_facts_and_not_the_earlier_answer(talk, shown, model):
     talk("My dentist is Dr Okafor, on Mill Lane.", "I baked a cake.")
     model.default["chat"] = "I am not sure who your dentist is."
