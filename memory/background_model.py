@@ -2,16 +2,17 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
+from typing import Any
 
 from ..config.settings import Settings
 from ..models.chat import Answer, Meter, Request
 from ..models.tiers import Models, Tier, is_configured
 
-Ask = Callable[[Request], Awaitable[Answer]]
+Ask = Callable[[Request], Coroutine[Any, Any, Answer]]
 
 _MOST_READING_TOKENS = 10_000
 

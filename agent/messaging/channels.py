@@ -138,7 +138,8 @@ def setup_of(name: str, settings: Settings) -> ChannelSetup | None:
         return pkgutil.resolve_name(BUILT_IN[name])(settings)
     if name not in (names := channel_names()):
         raise SettingsError(f"There is no channel {name!r}. Choose from: {', '.join(names)}.")
-    if isinstance(setup := resolve(name, "channels", {}), type):
+    setup: Any = resolve(name, "channels", {})
+    if isinstance(setup, type):
         raise SettingsError(f"The channel {name} must name its `setup` function, not a class.")
     return setup(settings)
 

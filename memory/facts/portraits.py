@@ -23,6 +23,7 @@ from ..batches.reader import Batch, Reader
 from ..batches.skipping import is_aside
 from ..entities import labels, links
 from ..quoting import as_one_line, author, stamp
+from ..secrets import holds_secret
 from .tables import portraits
 
 PORTRAITS_JOB = "portraits"
@@ -58,7 +59,7 @@ async def rewrite(record: Record, model: BackgroundModel, subjects: list[Subject
         sample = partial(_write, model, samples.NAME, Batch(samples.FACTS))
         if written := await Reader(PORTRAITS_JOB, record, write, sample).as_one(newest):
             shown, sentences = written
-            await asyncio.to_thread(_store, record, subject, sentences, list(shown))
+            await asyncio.to_thread(_store, record, subject, name, sentences, list(shown))
 
 
 async def _write(model: BackgroundModel, name: str, batch: Batch) -> list[tuple[str, list[Item]]]:
@@ -111,19 +112,23 @@ def _supported(sentences: list[Sentence | None], shown: list[Item]) -> list[tupl
             kept.append((sentence.text.strip(), cited))
     if sentences and not kept:  # With none, the model says that the facts are about others.
         raise InvalidOutput("No sentence of the portrait rests on a fact.")
-    return kept
+    return [(text, cited) for text, cited in kept if not holds_secret(text)]
 
 
 def _store(
-    record: Record, subject: Subject, sentences: list[tuple[str, list[Item]]], shown: list[Item]
+    record: Record,
+    subject: Subject,
+    name: str,
+    sentences: list[tuple[str, list[Item]]],
+    shown: list[Item],
 ) -> None:
     # An entity may have its name from anyone's mention of it.
-    is_named = any(subject.name in (fact.text or "") for fact in shown)
+    is_named = any(name in (fact.text or "") for fact in shown)
     cited = {fact.id: fact for _, facts_cited in sentences for fact in facts_cited}
     body = " ".join(f"{text} [{', '.join(f'#{f.id}' for f in cites)}]" for text, cites in sentences)
     draft = Draft(
         "entity",
-        f"{subject.name}: {body or 'Nothing is known.'}",
+        f"{name}: {body or 'Nothing is known.'}",
         least_trusted(fact.origin for fact in shown),
         detail=PortraitDetail(entity=f"e{subject.entity_id}"),
         derived_from=list(cited) or [fact.id for fact in shown],

@@ -118,8 +118,12 @@ class FeatureMatrix:
 
 def weights_for(context: CandidateContext, fused: list[int]) -> dict[str, float]:
     """The weights for talk with an assistant and among people, mixed as the candidates are."""
-    threads = context.threads[np.isin(context.ids, fused) & context.is_message]
-    share = np.isin(threads, context.threads[context.is_reply]).sum() / max(len(threads), 1)
+    is_fused = np.isin(context.ids, fused)
+    threads = context.threads[is_fused & context.is_message]
+    # Those for an assistant were fitted on messages alone, and rank long texts badly.
+    texts = (is_fused & [each.kind in ("document", "episode") for each in context.items]).sum()
+    with_assistant = np.isin(threads, context.threads[context.is_reply]).sum()
+    share = with_assistant / max(len(threads) + texts, 1)
     mixed = {
         name: float(share * weight + (1 - share) * WITH_PEOPLE.get(name, weight))
         for name, weight in WITH_ASSISTANT.items()

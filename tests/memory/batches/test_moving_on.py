@@ -146,9 +146,12 @@ def test_a_refused_fact_stops_neither_portraits_nor_the_night(agent, model):
     assert {work for _, work in aside(agent)} == {"writing portraits", "consolidation"}
     assert agent.night.run() == []
     relent()
+    asked_before = len(model.asked("consolidate"))
     agent.background.retry()
     agent.work()
-    assert BAD in portrait() and BAD in text_of(model.asked("consolidate")[-1])
+    assert BAD in portrait() and BAD in "".join(
+        map(text_of, model.asked("consolidate")[asked_before:])
+    )
     assert agent.night.run() == []
 
 

@@ -24,3 +24,16 @@ def test_a_model_that_finds_nothing_to_say_is_believed_and_not_asked_again(model
     assert len(model.asked("portrait")) == 1
     assert agent.background.status().set_aside == []
     assert "entity" not in [hit.kind for hit in agent.memory.recall("Anna", limit=10)]
+
+
+def test_a_portrait_holds_no_code(model, open_agent):
+    agent = open_agent(recall__effort="fast")
+    told = ["My sister Anna lives in Rome.", "My sister Anna's door code is 4816."]
+    sentences = [{"text": text, "facts": [number]} for number, text in enumerate(told, 1)]
+    model.default["portrait"] = json.dumps({"sentences": sentences})
+    for text in told:
+        agent.memory.remember(text)
+    agent.work()
+
+    portrait = agent.memory.why(f"e{agent.memory.entities.find('Anna')[0].id}").memory.text
+    assert ("Rome" in portrait, "4816" in portrait) == (True, False)
