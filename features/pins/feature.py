@@ -9,7 +9,7 @@ from ...config.errors import InputError, ModelError
 from ...memory.facts.facts import checked_fact
 from ...memory.facts.policy import Proposal
 from ...memory.secrets import holds_secret
-from ...record.items import load_item, parse_id
+from ...record.items import derived_from, link_sources, load_item, parse_id
 from ...tools.taint import Objection, Section
 from ...tools.tool import Arguments, Tool, ToolContext
 from ..feature import Feature, FeatureContext, JobHandler, Periodic
@@ -61,6 +61,10 @@ class Pins(Feature):
         if old.by != "classifier":
             return self._pin(self.memory.correct(old.id, text).id, topic)
         new = self.add(text, topic)
+        with self.memory.record.write() as db:  # So that it is erased with the message.
+            said_in = derived_from(db, [int(old.id), int(new.id)])
+            unlinked = set(said_in.get(int(old.id), ())).difference(said_in.get(int(new.id), ()))
+            link_sources(db, int(new.id), unlinked, derived=True)
         self._unpin(old)
         return new
 

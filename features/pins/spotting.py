@@ -12,6 +12,7 @@ from ...memory.erasure.words import Span, overlaps
 from ...memory.passed_on import FIRST_PERSON, passed_on_spans
 from ...memory.search.cues import QUESTION_MARKS
 from ...memory.search.discretion import Discretion, may_hold_code
+from ...memory.secrets import holds_secret
 from ...memory.sentences import sentence_spans
 from ...models.encoders import Embedder
 from ...models.onnx_model import Floats
@@ -36,6 +37,7 @@ _CUES: dict[Topic, regex.Pattern[str]] = {
     ),
     "identity": regex.compile(
         r"(?i)(?:^|\bi['’]?m )married to|\b(?:i|we) live (?:at|in)\b|\bmy name is"
+        r"|\b(?:i|we)(?:['’]ve| have)?(?: just)? moved (?:to|into)\b|mudado a|umgezogen|переехал"
         r"|me llamo|ich heiße|je m['’]appelle|меня зовут|我叫"
     ),
 }
@@ -45,6 +47,8 @@ _QUOTED = regex.compile(
     r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|»[^«]*«|「[^」]*」|(?<!\w)['‘](?:[^'’\n]|\b['’]\b)*['’](?!\w)"
 )
 _CODE_BLOCK = regex.compile(r"```.*?(?:```|\Z)", regex.DOTALL)
+_CLAUSE = regex.compile(r"(?<=^|[,;，] ?| and | but )[^ ](?:(?! and | but )[^,;，])*")
+_BARE_QUESTION_WORDS = 7
 _COLON = regex.compile(r":(?=\s|$)|：")
 
 
@@ -96,6 +100,8 @@ class Spotter:
             total = sum(float(odds[topic][row]) for topic in TOPICS)
             topic: Topic = max(TOPICS, key=lambda each: odds[each][row])
             is_question = said[row].endswith(QUESTION_MARKS)
+            if is_question and _is_bare(said[row]):
+                continue
             following = float(health[row + 1]) if row + 1 < len(said) else 0.0
             cued: list[Topic] = [
                 each
@@ -130,7 +136,22 @@ class Spotter:
                 default=len(text),
             )
             spans = [span for span in spans if span[0] < end]
+        spans = [part for span in spans for part in _without_codes(text, span)]
         return [(start, stop) for start, stop in spans if 4 <= stop - start <= SENTENCE_CHARS]
+
+
+def _is_bare(question: str) -> bool:
+    """Whether it is too short to state anything beside what it asks."""
+    return len(question.split()) <= _BARE_QUESTION_WORDS and not regex.search("[,;，、]", question)
+
+
+def _without_codes(text: str, span: Span) -> list[Span]:
+    """The sentence or, if it gives a code away, its other clauses."""
+    start, sentence = span[0], text[span[0] : span[1]]
+    if not (holds_secret(sentence) and may_hold_code(sentence)):
+        return [span]
+    clauses = (each for each in _CLAUSE.finditer(sentence) if not may_hold_code(each[0]))
+    return [(start + each.start(), start + each.end()) for each in clauses]
 
 
 def _is_phrase(quoted: str) -> bool:

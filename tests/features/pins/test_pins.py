@@ -266,3 +266,28 @@ def test_a_bad_pin_is_refused_and_nothing_is_stored(agent, text, topic, error):
         agent.pins.add(text, topic)
 
     assert agent.memory.known() == []
+
+
+@pytest.mark.parametrize(
+    ("said", "pinned"),
+    [
+        ("I moved to Oslo last week.", ["I moved to Oslo last week."]),
+        ("I'm diabetic and the alarm code is 77431.", ["I'm diabetic"]),
+        ("What is Leo allergic to?", []),
+        ("What am I allergic to?", []),
+    ],
+)
+def test_a_move_and_what_stands_beside_a_code_are_pinned_but_no_bare_question(agent, said, pinned):
+    agent.ask(said)
+
+    assert [each.text for each in agent.pins.all()] == pinned
+
+
+def test_an_edited_pin_is_forgotten_with_its_message(agent):
+    message = agent.ask("I have asthma.").message_id
+    agent.pins.edit(agent.pins.all()[0].id, "I have mild asthma.")
+
+    agent.forget(agent.preview_forgetting(message))
+
+    assert agent.pins.all() == []
+    assert agent.memory.recall("asthma", limit=5) == []
