@@ -149,8 +149,9 @@ def _take_bill(server: StrictServer) -> Day:
     return day
 
 
-def _keep_all(db: Any, query: Any, sheet: Any, ranked: dict[int, Any], logits: Any) -> list[Any]:
-    return list(ranked.values())
+def _keep_all(*given: Any) -> list[int]:
+    *_, scores, _logits = given
+    return list(scores)
 
 
 def measure(
