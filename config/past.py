@@ -16,7 +16,7 @@ MOST_AROUND = 20
 
 # The description of the search as a tool, for our own model and for other assistants.
 SEARCH_HELP = """\
-Search memory with several queries and filters, or list, count or outline it.
+Search memory with up to 8 queries and filters, or list, count or outline it.
 
 mode best ranks by meaning. all (oldest first) and latest list and count every message that
 has all the words of any one query, so give single words and synonyms. outline traces a subject

@@ -44,6 +44,8 @@ _CODE_WORDS = (
 _PASSWORD_WORDS = r"pass(?:word|phrase|wort)|contraseña|mot de passe|senha|пароль|密码|비밀번호"
 _CODE = re.compile(
     rf"(?:{_CODE_WORDS})[^.!?\n]{{0,40}}?\d[ -]?\d[ -]?\d"
+    r"|\b(?:key ?pad|padlock|(?:the|a|our|my|wall) safe\b(?! (?:side|place|bet|way)))"
+    r"[^.!?\n]{0,120}?(?<![£$€\d.,])\b(?!(?:19|20)\d\d\b)\d{4,8}\b"
     rf"|(?:{_PASSWORD_WORDS})(?:[^.!?\n]{{0,30}}?(?: is| es| ist| est| é|[:=：]))?[ 是は는]*"
     r"(?=[^\s\d]{0,30}\d)\S{5}"
     r"|\b(?:my|our|his|her|owner's|wi-?fi)(?: \w+)? pass(?:word|phrase) is \S+[.!]?$",

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from everthread.memory.secrets import find_secrets, redact
+from everthread.memory.secrets import find_secrets, holds_secret, redact
 
 
 def _part(text):
@@ -70,3 +70,17 @@ def test_a_secret_is_found_wherever_it_stands(offset, secret, tail):
     clean = redact(f"{('word ' * 800)[:offset]} {secret} {tail}")
     assert secret[-12:] not in clean
     assert redact(clean) == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "is_secret"),
+    [
+        ("The keypad at the studio, since they changed it again, is 48213", True),
+        ("We put the deeds in the safe behind the mirror and set it to 551907", True),
+        ("I bought a padlock in 2024", False),
+        ("The safe cost £1200", False),
+        ("To be on the safe side I ordered 5000 screws", False),
+    ],
+)
+def test_a_code_is_told_though_words_stand_between_it_and_its_lock(text, is_secret):
+    assert holds_secret(text) is is_secret
