@@ -28,8 +28,10 @@ def one_entry(request):
 
 
 @pytest.fixture
-def spread(model, open_agent, tmp_path):
+def spread(model, open_agent, tmp_path, monkeypatch):
     """An agent in which the secret has reached every layer, and the id of its message."""
+    # As for a secret that nothing recognises, which a portrait would then hold.
+    monkeypatch.setattr("everthread.memory.facts.portraits.holds_secret", lambda _: False)
     agent = open_agent(
         memory__observe_every_tokens=60, memory__compress_after_tokens=400, memory__recent_tokens=50
     )

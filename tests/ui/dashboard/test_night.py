@@ -79,7 +79,7 @@ def test_a_line_is_edited_in_the_tab_and_the_edit_is_taken_back(agent):
     with serving(agent) as served, browsing(served, tab="Profile") as page:
         tab = page.locator("#tab-profile")
         tab.locator("summary").click()
-        tab.get_by_role("button", name="Edit").click()
+        tab.locator("details").get_by_role("button", name="Edit").click()
         page.get_by_label("The line").fill(f"At Acme {TRAP}")
         page.get_by_role("button", name="Save").click()
         expect(tab.locator("summary")).to_contain_text(f"At Acme {TRAP}")
