@@ -130,6 +130,7 @@ def _settings_for(server: StrictServer, embedder_url: str) -> Changes:
         "recall.embedder_url": embedder_url,
         "recall.effort": "fast",
         "recall.arms": ["keyword"],
+        "memory.pin_tokens": 0,  # With meaningless vectors, the classifier pins at random.
     }
 
 
