@@ -33,7 +33,7 @@ from ..record.old_branches import Leaving
 from ..record.runs.run import Terms
 from ..record.threads import MAIN
 from ..record.turns import Retry
-from ..tools.tool import Risk, Tool
+from ..tools.tool import Risk, Tool, as_tool
 from .background import Background
 from .fork_waking import ForkWaker
 from .forks import Clone, fork_agent
@@ -160,9 +160,7 @@ class Agent:
 
     def add_tool(self, tool: Tool | Callable[..., object], risk: Risk = "unknown") -> None:
         """Offer the model a typed function, for as long as this agent is open."""
-        self._parts.toolbox().own.append(
-            tool if isinstance(tool, Tool) else Tool.of(tool, risk=risk)
-        )
+        self._parts.toolbox().own.append(as_tool(tool, risk=risk))
 
     def tools(self) -> list[Tool]:
         """All that an owner's turn may be offered."""

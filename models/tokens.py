@@ -13,3 +13,8 @@ def head_within(text: str, tokens: int) -> str:
     while (size := count_tokens(text)) > tokens:
         text = text[: len(text) * tokens // size]
     return text
+
+
+def tail_within(text: str, tokens: int) -> str:
+    """The end of the text, as much as fits."""
+    return head_within(text[::-1], tokens)[::-1]

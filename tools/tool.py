@@ -202,6 +202,11 @@ class Tool:
         return self.risk(arguments) if callable(self.risk) else self.risk
 
 
+def as_tool(given: Tool | Callable[..., Any], **options: Any) -> Tool:
+    """The tool itself, or one made from a function with these options."""
+    return given if isinstance(given, Tool) else Tool.of(given, **options)
+
+
 def no_objection(context: ToolContext, arguments: Arguments) -> None:
     """The guard of a tool that is as safe with untrusted text in view as without."""
 

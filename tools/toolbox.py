@@ -18,7 +18,7 @@ from .builtin.tasks import CHAT_TOOLS, SUBAGENT, WORK_TOOLS
 from .builtin.tool_search import ToolIndex, ToolSearch
 from .policy import is_offered
 from .schemas import conformed
-from .tool import Role, Tool
+from .tool import Role, Tool, as_tool
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Toolbox:
             self._built_in += personality.TOOLS
         installed = [point.name for point in entry_points(group="everthread.tools")]
         found = (resolve(name, "tools", {}) for name in (*settings.tools.own, *installed))
-        self.own = [each if isinstance(each, Tool) else Tool.of(each) for each in found]
+        self.own = [as_tool(each) for each in found]
 
     def every(self, kind: str = "chat") -> Iterator[Tool]:
         """The tools for this kind of run, in the order of their claim to a place in the request."""
@@ -87,7 +87,7 @@ class Toolbox:
         yield from self.own
         for source in self._sources:
             try:
-                yield from [t if isinstance(t, Tool) else Tool.of(t) for t in source()]
+                yield from [as_tool(each) for each in source()]
             except Exception as error:
                 expected = isinstance(error, EverthreadError)
                 log.warning("Some tools are left out: %s", one_line(error), exc_info=not expected)

@@ -24,7 +24,7 @@ from ...memory.memory import Memory
 from ...memory.quoting import as_one_line, author, stamp
 from ...memory.search.scope import Scope
 from ...models.structured import read_list
-from ...models.tokens import head_within
+from ...models.tokens import head_within, tail_within
 from ...record.details import MessageDetail
 from ...record.items import Item, are_unchanged, load_item, load_items
 from ...record.jobs import NotNow
@@ -174,7 +174,7 @@ def _task(memory: Memory, known: list[str], lines: list[Item], judged: list[Item
         text = line.text or ""
         # A reply's promises and questions are at its end.
         is_reply = line.role == "assistant"
-        text = head_within(text[::-1], tokens)[::-1] if is_reply else head_within(text, tokens)
+        text = tail_within(text, tokens) if is_reply else head_within(text, tokens)
         writer = f"{author(line, 'Assistant')}{mark}"
         shown.append(f"[{stamp(line.time, memory.zone)}] {writer}: {as_one_line(text)}")
     listed = "\n".join(known) or "None."

@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 
 from ...config.limits import FACT_CHARS, storable
 from ...models.structured import read_list
-from ...models.tokens import head_within
+from ...models.tokens import head_within, tail_within
 from ...record.branches import Branch
 from ...record.items import Item, any_untrusted
 from ..background_model import Ask, numbered, task_request
@@ -87,7 +87,7 @@ def holds_others_words(texts: Collection[Item]) -> bool:
 
 
 def end_of_reply(text: str) -> str:
-    return head_within(text[::-1], REPLY_TOKENS)[::-1]
+    return tail_within(text, REPLY_TOKENS)
 
 
 async def verify(
