@@ -17,6 +17,7 @@ from ...record.details import MessageDetail
 from ...record.items import Role
 from .input_files import InputFile, refusal
 from .json_stream import JsonStream
+from .report import LeftOut
 from .times import parse_time
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -32,6 +33,17 @@ REASONING = "reasoning steps"
 TOOLS = "tool calls and results"
 BRANCHES = "on edited or retried branches"
 MEDIA = "pictures and files without text"
+UNKNOWN = "messages of an unknown kind"
+
+_UUID_CHARS = 32
+_SPEAKING_ROLES: dict[str, Role] = {
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["assistant", "model"], "assistant"),
+}
+_SILENT_ROLES = {
+    **dict.fromkeys(["system", "developer"], SYSTEM),
+    **dict.fromkeys(["tool", "function", "toolresult"], TOOLS),
+}
 
 
 @dataclass(frozen=True)
@@ -86,18 +98,23 @@ class Importer(ABC):
     """Whether the owner may have to say which speaker they are."""
     has_stable_chat_ids: ClassVar[bool] = True
     """False if a conversation may come again under another id."""
+    comes_with_files: ClassVar[bool] = False
+    """Whether the files beside it in an export are its attachments, and not the owner's notes."""
 
     def __init__(self, file: InputFile, options: ImportOptions) -> None:
         self.file, self.options = file, options
         self.skipped = Counter[str]()
+        self.left_out: list[LeftOut] = []
         self._stream: TextIO | None = None
 
     def __iter__(self) -> Iterator[ImportedMessage]:
         self.skipped.clear()
+        self.left_out.clear()
         try:
             for line in self.read():
                 if len(line.text) > MESSAGE_CHARS:
-                    self.skipped[f"longer than {MESSAGE_CHARS:,} characters"] += 1
+                    name = f"{line.thread}, {line.time:%Y-%m-%d %H:%M}"
+                    self.leave_out(name, f"longer than {MESSAGE_CHARS:,} characters")
                 else:
                     line.text = storable(line.text)
                     yield line
@@ -112,9 +129,27 @@ class Importer(ABC):
         """Whether the file, whose text starts so, is of this format."""
         return False
 
+    @classmethod
+    def confirms(cls, file: InputFile) -> bool:
+        """Whether a file that it recognizes is of this format all through."""
+        return True
+
     @abstractmethod
     def read(self) -> Iterator[ImportedMessage]:
         """The file's messages in order. What is left out is counted in `skipped`."""
+
+    def leave_out(self, name: str, reason: str, cause: str = "") -> None:
+        """Count a part of the file that is not imported, and name it in the report."""
+        self.left_out.append(LeftOut(name, reason, cause))
+
+    def role_of(self, written: str, where: str) -> Role | None:
+        """The role in a talk with a model. None, and counted, if it is neither's speech."""
+        name = written.strip().lower()
+        if name in _SILENT_ROLES:
+            self.skipped[_SILENT_ROLES[name]] += 1
+        elif name not in _SPEAKING_ROLES:
+            self.leave_out(f"a message in {where}", UNKNOWN, f"{written[:40]!r} is not a role")
+        return _SPEAKING_ROLES.get(name)
 
     def identity(self, line: ImportedMessage) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Where the message came from, and what it is under any file name and in any zone."""
@@ -153,7 +188,7 @@ class Importer(ABC):
             return content or ""
         texts = []
         for block in content:
-            kind = "text" if isinstance(block, str) else block.get("type", "text")
+            kind = "text" if isinstance(block, str) else block.get("type", "text").strip().lower()
             if kind in ("text", "input_text", "output_text", "voice_note"):
                 text = block if isinstance(block, str) else block.get("text")
                 texts.append(text["value"] if isinstance(text, dict) else text or "")
@@ -163,8 +198,11 @@ class Importer(ABC):
                 self.skipped[TOOLS] += 1
             elif any(word in kind for word in ("image", "audio", "file", "document")):
                 self.skipped[MEDIA] += 1
-            else:
+            elif kind in ("injected_prompt_block", "token_budget"):
                 self.skipped[SYSTEM] += 1
+            else:
+                cause = f"{kind[:40]!r} is not a kind of content"
+                self.leave_out(f"part of a message in {self.file.path.name}", UNKNOWN, cause)
         return "\n\n".join(filter(str.strip, texts))
 
 
@@ -178,6 +216,13 @@ class TextIds:
         digest = hashlib.sha256(storable(" ".join(parts)).encode()).hexdigest()[:12]
         self._seen[digest] += 1
         return digest if self._seen[digest] == 1 else f"{digest}-{self._seen[digest]}"
+
+
+def chat_id(stated: object, first_id: str, *opening: object) -> str:
+    """A conversation's id. With none stated, its first message's will do only if it is a UUID."""
+    if stated or len(first_id) >= _UUID_CHARS:
+        return label(stated or first_id)
+    return TextIds().next(first_id, *map(str, opening))
 
 
 def label(value: object) -> str:

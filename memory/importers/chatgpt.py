@@ -10,9 +10,11 @@ from .base import (
     REASONING,
     SYSTEM,
     TOOLS,
+    UNKNOWN,
     ImportedMessage,
     Importer,
     branch,
+    chat_id,
     label,
 )
 
@@ -27,6 +29,7 @@ class ChatGpt(Importer):
     """One conversations.json. Only each conversation's current branch is read."""
 
     format = "ChatGPT"
+    comes_with_files = True
 
     def read(self) -> Iterator[ImportedMessage]:
         with self.json() as stream:
@@ -48,37 +51,45 @@ class ChatGpt(Importer):
         self.skipped[BRANCHES] += len(messages) - len(path)
         if not path:
             return
-        chat = label(conversation.get("conversation_id") or conversation.get("id") or path[0])
         thread = self.titled(conversation.get("title"))
         times = (messages[key].get("create_time") for key in path)
         time = conversation.get("create_time") or next(filter(None, times), None)
+        stated = conversation.get("conversation_id") or conversation.get("id")
+        chat = chat_id(stated, path[0], time or thread, messages[path[0]].get("content"))
         for key in path:
             message = messages[key]
             time = message.get("create_time") or time
-            if reason := _why_left_out(message):
+            if not (role := self.role_of(message["author"]["role"], thread)):
+                continue
+            content = message["content"]
+            kind = content.get("content_type", "text").strip().lower()
+            if reason := _why_left_out(message, kind):
                 self.skipped[reason] += 1
                 continue
-            role, parts = message["author"]["role"], message["content"].get("parts") or []
-            text = _text(parts)
-            if not text and any(isinstance(part, dict) for part in parts):
-                self.skipped[MEDIA] += 1
-            else:
+            if kind not in ("text", "multimodal_text"):
+                cause = f"{kind[:40]!r} is not a kind of content"
+                self.leave_out(f"a message in {thread}", UNKNOWN, cause)
+                continue
+            parts = content.get("parts") or content.get("text") or []
+            parts = parts if isinstance(parts, list) else [parts]
+            media = sum(isinstance(part, dict) and not part.get("text") for part in parts)
+            self.skipped[MEDIA] += media
+            if (text := _text(parts)) or not media:
                 said = self.time(time) if time else self.file.modified
                 yield ImportedMessage(
                     chat, thread, label(key), said, role, role, text, dated=bool(time)
                 )
 
 
-def _why_left_out(message: dict[str, Any]) -> str | None:
-    role, kind = message["author"]["role"], message["content"].get("content_type", "text")
+def _why_left_out(message: dict[str, Any], kind: str) -> str | None:
     if kind in ("thoughts", "reasoning_recap") or message.get("channel") == "analysis":
         return REASONING
-    if role == "tool" or message.get("recipient") not in (None, "all") or kind == "code":
+    if (message.get("recipient") or "all").strip().lower() != "all" or kind == "code":
         return TOOLS
-    if role not in ("user", "assistant") or kind not in ("text", "multimodal_text"):
-        return SYSTEM
     if (message.get("metadata") or {}).get("is_visually_hidden_from_conversation"):
         return "hidden messages"
+    if kind in ("user_editable_context", "model_editable_context", "system_error"):
+        return SYSTEM
     return None
 
 

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...record.items import Role
-from .base import BRANCHES, MEDIA, SYSTEM, ImportedMessage, Importer, branch, label
+from .base import BRANCHES, MEDIA, ImportedMessage, Importer, branch, chat_id, label
 
-_ROLES: dict[str, Role] = {"human": "user", "assistant": "assistant"}
 _NO_PARENT = "00000000-0000-4000-8000-000000000000"
 
 
@@ -14,6 +12,7 @@ class Claude(Importer):
     """One conversations.json. Only each conversation's current branch is read."""
 
     format = "Claude"
+    comes_with_files = True
 
     def read(self) -> Iterator[ImportedMessage]:
         with self.json() as stream:
@@ -31,16 +30,13 @@ class Claude(Importer):
             leaf = max(leaves, key=lambda key: messages[key].get("created_at") or "")
         path = branch(parents, leaf)
         self.skipped[BRANCHES] += len(messages) - len(path)
-        chat = label(conversation.get("uuid") or path[0])
         thread, time = self.titled(conversation.get("name")), conversation.get("created_at")
+        chat = chat_id(conversation.get("uuid"), path[0], time or thread, messages[path[0]])
         for key in path:
             message = messages[key]
             time = message.get("created_at") or time
-            if (sender := message["sender"].strip().lower()) == "system":
-                self.skipped[SYSTEM] += 1
+            if not (role := self.role_of(message["sender"], thread)):
                 continue
-            if not (role := _ROLES.get(sender)):
-                raise ValueError(f"{sender[:40]!r} is not a sender")
             # An attachment's text is not the sender's own word.
             files = max(len(message.get(name) or ()) for name in ("attachments", "files"))
             self.skipped[MEDIA] += files

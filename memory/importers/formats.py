@@ -39,8 +39,9 @@ def importer_for(
 ) -> type[Importer] | None:
     """The importer that reads this file. None if it is no history."""
     start = file.start
-    if found := next((each for each in importers if each.recognizes(file.path, start)), None):
-        return found
+    for each in importers:
+        if each.recognizes(file.path, start) and each.confirms(file):
+            return each
     return _json_importer(file) if is_json(file.path, start) else None
 
 

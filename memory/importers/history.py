@@ -1,7 +1,8 @@
 """Checks a whole history, then stores it in batches. A repeat adds only what is new."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sqlalchemy import Connection, Row, select
@@ -17,7 +18,7 @@ from ..facts import backlog
 from ..index.indexer import Progress
 from . import storing
 from .base import ImportedMessage, Importer
-from .input_files import refusal
+from .input_files import InputFile, refusal
 from .jsonl import JsonLines
 from .report import ImportReport
 from .storing import batches, draft_of, lost_words, stored_alike, stored_by_key
@@ -36,24 +37,45 @@ class HistoryImport:
         self._thread_ids: dict[str, int] = {}
         self._touched: set[int] = set()
 
-    def check(self, progress: Progress, texts: dict[bytes, tuple[int, Path]]) -> None:
-        """Read the whole history for faults. `texts` gathers each owner-made id's text and file."""
+    @property
+    def is_readable(self) -> bool:
+        return bool(self._importers)
+
+    def check(
+        self,
+        progress: Progress,
+        texts: dict[bytes, tuple[int, Path]],
+        trying: Callable[[InputFile], AbstractContextManager[None]],
+    ) -> None:
+        """Read the whole history for faults. `texts` gathers each owner-made id's text and file.
+
+        A file whose fault `trying` lets pass is left out whole.
+        """
         done, size = 0, sum(importer.file.size for importer in self._importers)
+        stage, sound = f"Checking {Path(self.report.path).name} (MB)", []
         for importer in self._importers:
-            for batch in batches(importer):
-                self._total += len(batch)
-                if importer.names_people:
-                    self.speakers.update(line.speaker for line in batch if not line.detail)
-                    self._has_owner = self._has_owner or any(x.role == "user" for x in batch)
-                if isinstance(importer, JsonLines):
-                    self._check_ids(importer, batch, texts)
-                stage = f"Checking {Path(self.report.path).name} (MB)"
-                progress(stage, (done + importer.bytes_read) // 10**6, -(-size // 10**6))
+            with trying(importer.file):
+                total, speakers, has_owner = 0, Counter[str](), False
+                for batch in batches(importer):
+                    total += len(batch)
+                    if importer.names_people:
+                        speakers.update(line.speaker for line in batch if not line.detail)
+                        has_owner = has_owner or any(line.role == "user" for line in batch)
+                    if isinstance(importer, JsonLines):
+                        self._check_ids(importer, batch, texts)
+                    progress(stage, (done + importer.bytes_read) // 10**6, -(-size // 10**6))
+                is_blank = not (total or importer.skipped.total() or importer.left_out)
+                if is_blank and len(self._importers) == 1:
+                    raise refusal(importer.file.path, "holds no messages")
+                sound.append(importer)
+                self._total += total
+                self._has_owner = self._has_owner or has_owner
+                self.speakers.update(speakers)
+                for reason, count in importer.skipped.items():
+                    self.report.skip(reason, count)
+                self.report.leave_out(importer.left_out)
             done += importer.file.size
-            for reason, count in importer.skipped.items():
-                self.report.skip(reason, count)
-        if not (self._total or self.report.skipped):
-            raise refusal(self.report.path, "holds no messages")
+        self._importers = sound
 
     def store(self, progress: Progress) -> ImportReport:
         done = 0

@@ -33,6 +33,11 @@ def refusal(path: object, problem: str) -> InputError:
     return InputError(f"{path}: {problem}. Nothing was imported.")
 
 
+def cause_of(error: InputError, path: Path) -> str:
+    """What a refusal says is wrong with the file."""
+    return str(error).removeprefix(str(path)).removesuffix(". Nothing was imported.").lstrip(":, ")
+
+
 @dataclass(frozen=True)
 class InputFile:
     path: Path
@@ -42,6 +47,7 @@ class InputFile:
     opener: Callable[[], IO[bytes]]
     depth: int = 0
     """How many archives it is in."""
+    is_refused: bool = False
 
     @classmethod
     def at(cls, path: Path) -> "InputFile":
@@ -53,6 +59,15 @@ class InputFile:
             raise refusal(path, "is read twice, so it must be a file")
         modified = datetime.fromtimestamp(status.st_mtime, UTC)
         return cls(path, status.st_size, modified, partial(path.open, "rb"))
+
+    @classmethod
+    def refused(cls, path: Path, problem: str, depth: int = 0) -> "InputFile":
+        """One of a folder's or an archive's files, which gives this problem when it is opened."""
+
+        def opener() -> IO[bytes]:
+            raise refusal(path, problem)
+
+        return cls(path, 1, datetime.now(UTC), opener, depth, is_refused=True)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -99,17 +114,41 @@ class InputFile:
         return self.head.decode(self.encoding, "ignore")
 
 
-def files_at(path: Path, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN) -> list[InputFile]:
-    """The files at a path, in natural order: messages2 comes before messages10."""
+def files_at(
+    path: Path,
+    stack: ExitStack,
+    hidden: tuple[str, ...] = _HIDDEN,
+    passed: Callable[[Path], object] = lambda path: None,
+) -> list[InputFile]:
+    """The files at a path, in natural order: messages2 comes before messages10.
+
+    `passed` is told of each hidden file or folder.
+    """
     if not path.is_dir():
         file = InputFile.at(path)
-        return members_of(file, stack, hidden) if is_archive(file) else [file]
+        return members_of(file, stack, hidden, passed) if is_archive(file) else [file]
     found = []
-    for folder, folders, names in os.walk(path):
+
+    def unlisted(error: OSError) -> None:
+        found.append(InputFile.refused(Path(error.filename), str(error.strerror)))
+
+    for folder, folders, names in os.walk(path, onerror=unlisted):
+        links = [name for name in folders if Path(folder, name).is_symlink()]
+        for name in (*folders, *names):
+            if name.startswith(hidden):
+                passed(Path(folder, name))
         folders[:] = [name for name in folders if not name.startswith(hidden)]
-        paths = (Path(folder, name) for name in names if not name.startswith(hidden))
-        found += [InputFile.at(stream) for stream in paths if stream.is_file()]
+        found += [_listed(Path(folder, x)) for x in (*names, *links) if not x.startswith(hidden)]
     return sorted(found, key=_natural_order)
+
+
+def _listed(path: Path) -> InputFile:
+    try:
+        if os.path.isdir(path):  # noqa: PTH112 - it does not raise
+            return InputFile.refused(path, "is a link to a folder. Import that folder by itself")
+        return InputFile.at(path)
+    except InputError as error:
+        return InputFile.refused(path, cause_of(error, path))
 
 
 def is_archive(file: InputFile) -> bool:
@@ -123,7 +162,10 @@ def is_archive(file: InputFile) -> bool:
 
 
 def members_of(
-    file: InputFile, stack: ExitStack, hidden: tuple[str, ...] = _HIDDEN
+    file: InputFile,
+    stack: ExitStack,
+    hidden: tuple[str, ...] = _HIDDEN,
+    passed: Callable[[Path], object] = lambda path: None,
 ) -> list[InputFile]:
     """An archive's files. They can be read until the stack is closed."""
     if file.depth >= ARCHIVE_DEPTH:
@@ -143,14 +185,18 @@ def members_of(
         name = PureWindowsPath(_name(member))
         if name.anchor or ".." in name.parts:
             raise refusal(file.path, f"holds a path that leads out of it: {member.filename!r}")
-        if member.flag_bits & 1:
-            raise refusal(file.path, "is encrypted. Unpack it with its password first")
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise refusal(file.path, "is compressed in an unusual way. Unpack it first")
-        if not any(part.startswith(hidden) for part in name.parts):
-            path, opener = file.path.joinpath(*name.parts), partial(archive.open, member)
-            time = _modified(member) or file.modified
-            found.append(InputFile(path, member.file_size, time, opener, file.depth + 1))
+        path, depth = file.path.joinpath(*name.parts), file.depth + 1
+        if marks := [at for at, part in enumerate(name.parts, 1) if part.startswith(hidden)]:
+            passed(file.path.joinpath(*name.parts[: marks[0]]))
+        elif member.flag_bits & 1:
+            problem = "is encrypted. Unpack it with its password first"
+            found.append(InputFile.refused(path, problem, depth))
+        elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            problem = "is compressed in an unusual way. Unpack it first"
+            found.append(InputFile.refused(path, problem, depth))
+        else:
+            time, opener = _modified(member) or file.modified, partial(archive.open, member)
+            found.append(InputFile(path, member.file_size, time, opener, depth))
     return sorted(found, key=_natural_order)
 
 

@@ -26,6 +26,7 @@ _VIA_BOT = re.compile(r" via @\w+$")
 class Telegram(Importer):
     format = "Telegram"
     names_people = True
+    comes_with_files = True
     has_stable_chat_ids = False  # The same chat may have been imported from HTML, which has no id.
 
     def read(self) -> Iterator[ImportedMessage]:
@@ -118,6 +119,7 @@ class TelegramHtml(Importer):
 
     format = "Telegram"
     names_people = True
+    comes_with_files = True
     has_stable_chat_ids = False
 
     @classmethod

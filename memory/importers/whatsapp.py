@@ -74,6 +74,7 @@ def style_of(start: str) -> re.Pattern[str] | None:
 class WhatsApp(Importer):
     format = "WhatsApp"
     names_people = True
+    comes_with_files = True
     has_stable_chat_ids = False
 
     @classmethod

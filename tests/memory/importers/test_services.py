@@ -22,7 +22,7 @@ WITH_A_FRIEND = [
     ("Max", "owner", "Thanks"),
 ]
 SAMPLES = {
-    "ChatGPT: Trip to Lisbon": ("conversations.json", exports.chatgpt_sample(), WITH_A_MODEL, 6),
+    "ChatGPT: Trip to Lisbon": ("conversations.json", exports.chatgpt_sample(), WITH_A_MODEL, 7),
     "Claude: Trip to Lisbon": ("conversations.json", exports.claude_sample(), WITH_A_MODEL, 5),
     "Claude Code: trip": ("s1.jsonl", exports.claude_code_sample(), WITH_A_MODEL, 7),
     "list": ("list.json", exports.openai_sample(), WITH_A_MODEL, 3),
@@ -161,7 +161,7 @@ def test_notes_keep_their_own_dates_in_a_folder_or_a_zip(memory, tmp_path):
         "settings.json": "{ // not JSON",
     }
     reports = memory.import_files([zipped(tmp_path / "vault.zip", notes)])
-    assert reports[0].skipped == {"empty files": 1, "other files": 1}
+    assert reports[0].skipped == {"empty files": 1, "files that could not be read": 1}
     assert memory.recall("kayak", limit=1)[0].time == datetime(2021, 5, 4, tzinfo=UTC)
     assert memory.recall("boiler", limit=1)[0].time == datetime(2020, 1, 2, tzinfo=UTC)
 

@@ -35,7 +35,7 @@ def test_a_chat_is_read_from_either_phone(bring, stored, memory, tmp_path, archi
             ("Max", "owner", "Thanks"),
         ]
     }
-    assert list(report.skipped.values()) == [1, 2, 1]
+    assert list(report.skipped.values()) == [2, 1, 1]
     assert memory.threads.history("WhatsApp: Аня", 9)[0].time == MARCH
 
 

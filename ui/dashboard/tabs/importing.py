@@ -146,7 +146,7 @@ def _results(agent: Agent, reports: list[ImportReport]) -> Markup:
             note.replace("--me", "your name").replace("--replace", f"“{_REPLACE}”")
             for note in each.notes
         )
-        body = join([table(["How many", "What"], rows), *map(plain, notes)])
+        body = join([table(["How many", "What"], rows), *map(plain, [*notes, *each.named])])
         threads = f" · {len(each.threads):,} threads" if len(each.threads) > 1 else ""
         cards.append(card(_without_folder(agent, each.path), body, meta=each.format + threads))
     cards.append(empty(presenters.SEARCHABLE_SOON))

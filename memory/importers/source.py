@@ -1,0 +1,152 @@
+"""Sorts the files at one path into histories, documents, and what is left out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ...config.errors import InputError
+from .base import Importer, ImportOptions
+from .formats import importer_for
+from .input_files import InputFile, cause_of, files_at, is_archive, members_of, refusal
+from .json_stream import is_json
+from .jsonl import JsonLines
+from .report import UNREADABLE, LeftOut
+from .times import DateOrderNeeded
+
+_DOCUMENTS = (".txt", ".md", ".markdown", ".pdf", ".docx", ".html", ".htm")
+_READ = (*_DOCUMENTS, ".json", ".jsonl", ".ndjson")
+# What services put beside a history. Other files there are its attachments, not the owner's notes.
+_COMPANIONS = ("user.json", "users.json", "chat.html", "export_results.html", "_chat.txt")
+_EXPORT_FOLDERS = ("chatexport", "dataexport", "whatsapp")
+# What macOS leaves in folders and archives holds nothing of the owner's.
+_LITTER = (".DS_Store", "._", "__MACOSX")
+_KNOWN = (
+    "an export of ChatGPT, Claude, Claude Code or Telegram, a list of messages with role and "
+    "content, or a history in JSON Lines"
+)
+
+
+class Source:
+    """A file, folder or archive that the owner has named."""
+
+    def __init__(
+        self,
+        path: Path,
+        options: ImportOptions,
+        importers: Sequence[type[Importer]],
+        stack: ExitStack,
+    ) -> None:
+        self.path, self.options, self._importers, self._stack = path, options, importers, stack
+        self.histories: dict[tuple[Path, str], list[Importer]] = defaultdict(list)
+        """By the path and format that they are reported under."""
+        self.documents: list[InputFile] = []
+        self._left_out: dict[Path, LeftOut] = {}
+        self._formats: dict[Path, type[Importer] | None] = {}
+        self.files = files_at(path, stack, passed=self._pass_hidden)
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        return [self._left_out[path] for path in sorted(self._left_out)]
+
+    def sort(self) -> None:
+        if [file.path for file in self.files] == [self.path]:
+            self._sort_alone(self.files[0])
+            return
+        files = self._with_members(self.files)
+        roots = self._export_folders(files)
+        for file in files:
+            if importer := self._importer_of(file):
+                under = file.path if importer is JsonLines else self.path
+                self.histories[under, importer.format].append(importer(file, self.options))
+            elif file.path in self._left_out:
+                continue
+            elif reason := self._why_no_document(file, roots):
+                self.leave_out(file.path, reason)
+            else:
+                self.documents.append(file)
+
+    def leave_out(self, path: Path, reason: str, cause: str = "") -> None:
+        self._left_out[path] = LeftOut(path.relative_to(self.path).as_posix(), reason, cause)
+
+    @contextmanager
+    def trying(self, file: InputFile) -> Iterator[None]:
+        """A fault leaves this file out, with its cause, unless it is the one that was named."""
+        try:
+            yield
+        except InputError as error:
+            if file.path == self.path or isinstance(error, DateOrderNeeded):
+                raise
+            self.leave_out(file.path, UNREADABLE, cause_of(error, file.path))
+
+    def nothing_read(self) -> InputError:
+        faults = [f"{each.name}: {each.cause}" for each in self.left_out if each.cause]
+        if not faults:
+            return refusal(self.path, "holds no history or document that can be read")
+        more = [f"{len(faults) - 10:,} more"] if faults[10:] else []
+        return refusal(
+            self.path, f"holds nothing that can be read. {'; '.join(faults[:10] + more)}"
+        )
+
+    def _sort_alone(self, file: InputFile) -> None:
+        if not file.size:
+            raise refusal(file.path, "is empty")
+        if importer := importer_for(file, self._importers):
+            self.histories[file.path, importer.format].append(importer(file, self.options))
+        elif is_json(file.path, file.start):
+            raise refusal(file.path, f"is JSON, but holds no messages or is not {_KNOWN}")
+        else:
+            self.documents.append(file)
+
+    def _pass_hidden(self, path: Path) -> None:
+        if not path.name.startswith(_LITTER):
+            self.leave_out(path, "hidden files and folders")
+
+    def _has_known_suffix(self, file: InputFile) -> bool:
+        suffix = file.path.suffix.lower()
+        return suffix in _READ or any(suffix in each.suffixes for each in self._importers)
+
+    def _importer_of(self, file: InputFile) -> type[Importer] | None:
+        if file.path not in self._formats:
+            self._formats[file.path] = None
+            if file.is_refused or (file.size and self._has_known_suffix(file)):
+                with self.trying(file):
+                    self._formats[file.path] = importer_for(file, self._importers)
+        return self._formats[file.path]
+
+    def _why_no_document(self, file: InputFile, roots: set[Path]) -> str | None:
+        if not file.size:
+            return "empty files"
+        if not self._has_known_suffix(file):
+            return "other files"
+        if roots.intersection(file.path.parents) or "tool-results" in file.path.parts[-2:]:
+            return "other files of the export"
+        if is_json(file.path, file.start):
+            return "other files"
+        return "empty files" if file.size < 1000 and not file.start.strip() else None
+
+    def _with_members(self, files: list[InputFile]) -> list[InputFile]:
+        """The files, with each ZIP replaced by its members, unless it is a chat's attachment."""
+        roots, found = self._export_folders(files), []
+        for file in files:
+            if file.path.suffix.lower() != ".zip" or roots.intersection(file.path.parents):
+                found.append(file)
+                continue
+            with self.trying(file):
+                if is_archive(file):
+                    members = members_of(file, self._stack, passed=self._pass_hidden)
+                    found += self._with_members(members)
+                else:
+                    found.append(file)
+        return found
+
+    def _export_folders(self, files: list[InputFile]) -> set[Path]:
+        marked = {each.path.parent for each in files if each.path.name in _COMPANIONS}
+        found = set()
+        for file in files:
+            if (importer := self._importer_of(file)) and importer.comes_with_files:
+                folder = file.path.parent
+                found |= marked.intersection(file.path.parents)
+                if file.depth or folder.name.lower().startswith(_EXPORT_FOLDERS):
+                    found.add(folder)
+        return found
