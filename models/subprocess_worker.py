@@ -42,6 +42,17 @@ class SubprocessWorker:
             raise result
         return result
 
+    def call_blocking(self, function: Callable[..., T], *arguments: Any, seconds: float) -> T:
+        """Like `call`, for a caller that is not in an event loop."""
+        stopped = threading.Event()
+        try:
+            result = self._call(pickle.dumps((function, arguments)), seconds, stopped)
+        finally:
+            stopped.set()
+        if isinstance(result, EverthreadError):
+            raise result
+        return result
+
     def _call(self, task: bytes, seconds: float, stopped: threading.Event) -> Any:
         with self._busy:
             if stopped.is_set():

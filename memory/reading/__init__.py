@@ -1,0 +1,1 @@
+"""The one reader of documents, for imports, attachments, life events and fetched pages."""

@@ -1,0 +1,186 @@
+"""Reads word processors' files, slides and e-books with anydoc, and adds what it omits."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import anydoc
+from lxml import etree
+
+from ...config.limits import DOCUMENT_BYTES
+from .content import EMBEDDED_FILES, PICTURES, DocumentContent, Page, UnreadableDocument
+from .text import address_after
+
+PARTS = 50_000
+
+_MEDIA = re.compile(r"\.(png|jpe?g|gif|tiff?|bmp|webp|heic|[ew]mf|mp[34]|m4[av]|mov|wav)$", re.I)
+_NO_BREAK_HYPHEN = re.compile(rb"<(\w+:|)noBreakHyphen\b[^>]*/>")
+# Without these words, the text of RTF's headers, footers and comments is read as the body's.
+_RTF_MARGINS = re.compile(rb"(?<!\\)\{(?:\\\*)?\\(?:(?:header|footer)[lrf]?|annotation)(?![a-z]) ?")
+
+
+@dataclass(frozen=True)
+class _Margin:
+    """Text beside the body: its label, the archive's parts that have it, and the elements there."""
+
+    label: str
+    parts: str
+    tags: tuple[str, ...]
+
+
+_MARGINS = (
+    _Margin("Header", r"word/header\d*\.xml", ("hdr",)),
+    _Margin("Footer", r"word/footer\d*\.xml", ("ftr",)),
+    _Margin("Comment", r"(word|xl)/comments(/comment)?\d*\.xml", ("comment",)),
+    _Margin("Comment", r"ppt/comments/[^/]*\.xml", ("cm",)),
+    _Margin("Text box", r"xl/drawings/drawing\d*\.xml", ("txBody",)),
+    _Margin("Header", r"styles\.xml", ("header", "header-first", "header-left")),
+    _Margin("Footer", r"styles\.xml", ("footer", "footer-first", "footer-left")),
+    _Margin("Comment", r"content\.xml", ("annotation",)),
+)
+# Elements whose text is not shown: field codes, deletions, positions, and a second copy of a shape.
+_UNSEEN = ("instrText", "delText", "posOffset", "align", "Fallback", "date", "creator-initials")
+_SPACES = ("p", "s", "tab", "br", "line-break", "creator")
+
+
+def open_package(data: bytes) -> zipfile.ZipFile | None:
+    """The ZIP that a document is, if it is one. Its sizes are checked before it is unpacked."""
+    if not data.startswith(b"PK\x03\x04"):
+        return None
+    try:
+        package = zipfile.ZipFile(io.BytesIO(data))
+    except zipfile.BadZipFile:
+        raise UnreadableDocument("is cut off or damaged") from None
+    parts = package.infolist()
+    if len(parts) > PARTS:
+        raise UnreadableDocument(f"has more than {PARTS:,} parts")
+    if sum(part.file_size for part in parts if not _MEDIA.search(part.filename)) > DOCUMENT_BYTES:
+        raise UnreadableDocument(f"unpacks to more than {DOCUMENT_BYTES // 10**6} MB")
+    return package
+
+
+def read_office(data: bytes, form: anydoc.Format) -> DocumentContent:
+    package, content = open_package(data), DocumentContent(form)
+    if package:
+        data = _repacked(package)
+    elif form == "rtf":
+        data = _RTF_MARGINS.sub(rb"{\\par ", data)
+    try:
+        document = anydoc.to_document(data, form)
+    except anydoc.EncryptedError:
+        raise UnreadableDocument("is encrypted. Save a copy without its password") from None
+    except anydoc.ResourceLimitError as error:
+        raise UnreadableDocument(f"is too large or too deeply nested ({error.limit})") from None
+    writer = _PlainText(document, content)
+    paragraphs = [*writer.blocks(document.blocks), *writer.notes()]
+    if package:
+        paragraphs += margins(package)
+    content.pages.append(Page(None, "\n\n".join(paragraphs)))
+    return content
+
+
+def _repacked(package: zipfile.ZipFile) -> bytes:
+    """The package without its pictures' bytes, and with the hyphens that anydoc would drop."""
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as copy:
+        for name in dict.fromkeys(package.namelist()):
+            copy.writestr(name, b"" if _MEDIA.search(name) else _part(package, name))
+    return packed.getvalue()
+
+
+def _part(package: zipfile.ZipFile, name: str) -> bytes:
+    return _NO_BREAK_HYPHEN.sub(rb"<\1t>&#x2011;</\1t>", package.read(name))
+
+
+def margins(package: zipfile.ZipFile) -> list[str]:
+    """The headers, footers and comments of an Office or OpenDocument file, each once."""
+    found = []
+    for margin in _MARGINS:
+        for name in filter(re.compile(margin.parts).fullmatch, package.namelist()):
+            part = _part(package, name)
+            if not re.search(rf"[<:]({'|'.join(margin.tags)})[\s>]".encode(), part):
+                continue  # A large body need not be parsed a second time.
+            root = etree.fromstring(part, etree.XMLParser(resolve_entities=False))
+            for element in [*root.iter(*_any_namespace(margin.tags))]:
+                if text := _text_in(element):
+                    found.append(f"{margin.label}: {text}")
+    return [*dict.fromkeys(found)]
+
+
+def _text_in(element: etree._Element) -> str:
+    etree.strip_elements(element, *_any_namespace(_UNSEEN), with_tail=False)
+    for each in element.iter(*_any_namespace(_SPACES)):
+        each.tail = f" {each.tail or ''}"
+    return " ".join("".join(map(str, element.itertext())).split())
+
+
+def _any_namespace(tags: Iterable[str]) -> list[str]:
+    return [f"{{*}}{tag}" for tag in tags]
+
+
+def count_media(package: zipfile.ZipFile) -> int:
+    return sum("/media/" in name or name.startswith("Pictures/") for name in package.namelist())
+
+
+class _PlainText:
+    """Writes anydoc's model as plain text. Its Markdown would split a word that is partly bold."""
+
+    def __init__(self, document: anydoc.Document, content: DocumentContent) -> None:
+        self._notes, self._left_out = document.notes, content.left_out
+        self._numbers = {note.id: number for number, note in enumerate(self._notes, 1)}
+        self._is_picture = [each.media_type.startswith("image/") for each in document.assets]
+
+    def notes(self) -> Iterator[str]:
+        for note in self._notes:
+            yield f"[{self._numbers[note.id]}] {' '.join(self.blocks(note.blocks))}"
+
+    def blocks(self, blocks: list[anydoc.Block]) -> Iterator[str]:
+        for block in blocks:
+            if listed := block.list:
+                yield "\n".join(self._items(listed))
+            elif table := block.table:
+                yield "\n".join(" | ".join(self._cells(row)) for row in table.grid)
+            elif quoted := block.blocks:
+                yield from self.blocks(quoted)
+            elif text := block.text or self._inlines(block.content or []):
+                yield text
+
+    def _items(self, listed: anydoc.List) -> Iterator[str]:
+        for number, item in enumerate(listed.items, listed.start):
+            marker = item.marker_label or _marker(listed.marker, number)
+            yield f"{marker} " + "\n".join(self.blocks(item.blocks))
+
+    def _cells(self, row: list[anydoc.CellSlot]) -> Iterator[str]:
+        return (" ".join(self.blocks(slot.cell.blocks)) for slot in row if slot.cell)
+
+    def _inlines(self, inlines: list[anydoc.Inline]) -> str:
+        return "".join(map(self._inline, inlines))
+
+    def _inline(self, inline: anydoc.Inline) -> str:
+        match inline.kind:
+            case "link":
+                label = self._inlines(inline.content or [])
+                return label + address_after(label, inline.target.value if inline.target else "")
+            case "image":
+                asset = inline.source.asset_id if inline.source else None
+                is_picture = asset is None or self._is_picture[asset]
+                self._left_out[PICTURES if is_picture else EMBEDDED_FILES] += 1
+                return f"[{inline.alt}]" if inline.alt else ""
+            case "note_ref":
+                return f"[{self._numbers.get(inline.note_id or '', '')}]"
+            case "line_break":
+                return "\n"
+            case "checkbox":
+                return "[x] " if inline.checked else "[ ] "
+        text = inline.text or ""
+        # Struck out, a sentence means the opposite.
+        return f"~~{text}~~" if inline.style and inline.style.strike and text.strip() else text
+
+
+def _marker(kind: str, number: int) -> str:
+    if kind == "bullet":
+        return "-"
+    if kind.endswith("alpha") and 1 <= number <= 26:
+        return f"{chr(ord('a' if kind == 'lower_alpha' else 'A') + number - 1)}."
+    return f"{number}."

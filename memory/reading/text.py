@@ -1,0 +1,85 @@
+"""Turns bytes into text, and HTML into the text that a browser shows."""
+
+import json
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from .content import PICTURES, DocumentContent, Page, UnreadableDocument
+
+if TYPE_CHECKING:
+    from lxml.html import HtmlElement
+
+_UNSEEN = ("script", "style", "template", "meta", "link")
+_BLOCKS = ("table", "tr", "section", "article", "main", "nav", "address", "dt", "dd", "summary")
+
+
+def decode_text(data: bytes) -> str:
+    """The text, in whichever encoding it was saved. A damaged character becomes U+FFFD."""
+    text = data.decode(encoding := json.detect_encoding(data), "replace")
+    damaged = text.count("\ufffd")
+    # UTF-8 with a few bad bytes is still UTF-8, and a guess would garble all the rest of it.
+    sound = len(text) - len(text.encode("ascii", "ignore")) - damaged
+    if encoding != "utf-8" or sound >= damaged:
+        return text
+    with suppress(UnicodeError):
+        return data.decode()
+    import chardet
+
+    guess = chardet.detect(data, prefer_superset=True)["encoding"]
+    return data.decode(guess or "cp1252", "replace")
+
+
+def html_text(markup: str) -> str:
+    """The text of a page or a fragment, without the addresses behind its links."""
+    return _shown(_tree(markup))
+
+
+def read_html(markup: str) -> DocumentContent:
+    tree = _tree(markup)
+    for link in tree.iterfind(".//a[@href]"):
+        link.tail = address_after(link.text_content(), link.get("href", "")) + (link.tail or "")
+    content = DocumentContent("html")
+    content.left_out[PICTURES] = len(tree.findall(".//img"))
+    title, text = " ".join((tree.findtext("head/title") or "").split()), _shown(tree)
+    content.pages.append(Page(None, text if title in text else f"{title}\n\n{text}"))
+    return content
+
+
+def address_after(label: str, address: str) -> str:
+    """What to write after a link's label, so that its address is kept."""
+    shown = address.removeprefix("mailto:").rstrip("/")
+    if not address.startswith(("http:", "https:", "mailto:")) or shown in label:
+        return ""
+    return f" ({address})"
+
+
+def _tree(markup: str) -> "HtmlElement":
+    from lxml import etree, html
+
+    parser = html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    tree = etree.fromstring(markup.encode("utf-8", "replace") or b" ", parser)
+    if parser.error_log.filter_from_fatals():  # It would drop the rest of the page.
+        raise UnreadableDocument("is HTML that is nested too deeply")
+    return html.Element("html") if tree is None else tree
+
+
+def _shown(tree: "HtmlElement") -> str:
+    from inscriptis.css_profiles import CSS_PROFILES
+    from inscriptis.html_engine import Inscriptis
+    from inscriptis.model.config import ParserConfig
+    from lxml import etree
+
+    etree.strip_elements(tree, *_UNSEEN, with_tail=False)
+    # Drawn as a grid, a table would interleave the lines of its cells.
+    for cell in tree.iter("td", "th"):
+        cell.tag = "span"
+        if cell.getnext() is not None:
+            cell.tail = " | " if not len(cell.findall("table")) else " "
+    for block in tree.iter(*_BLOCKS):
+        block.tag = "p" if block.tag == "table" else "div"
+    config = ParserConfig(css=CSS_PROFILES["strict"], display_images=True)
+    try:
+        text = Inscriptis(tree, config).get_text()
+    except RecursionError:
+        raise UnreadableDocument("is HTML that is nested too deeply") from None
+    return "\n".join(line.rstrip() for line in text.split("\n") if line.strip(" |") or not line)
