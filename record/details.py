@@ -34,6 +34,8 @@ class Detail:
     """Whether it has ended or, for a source, all of its facts have."""
     until: str | None = None
     """When a fact ended, in ISO 8601."""
+    known_as: int | None = None
+    """The id to show in place of its own, if it words something that began as another item."""
     unknown: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The stored keys that this class has no field for. They are written back as they came."""
 
