@@ -99,7 +99,8 @@ def quote(
     place = f", thread {thread}" if thread else ""
     offset = f", from character {start}" if start else ""
     more = f", and {twins[0]} more like it" if twins else ""
-    return as_one_line(f"[#{item.id}, {when}{place}{offset}{more}] {author(item)}: {shown}")
+    shown_id = Detail.of(item.detail).known_as or item.id
+    return as_one_line(f"[#{shown_id}, {when}{place}{offset}{more}] {author(item)}: {shown}")
 
 
 def _note(item: Item, update: FactUpdate) -> str:
