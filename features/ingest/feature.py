@@ -130,9 +130,9 @@ class LifeEvents(Feature):
         from .readers import read
 
         async with self._one_at_a_time:
-            form, fragments = await read(event, self.context.config.current())
-            report = ImportReport(path, kind=form)
-            await asyncio.to_thread(self._store, event, fragments, report, file)
+            content = await read(event, self.context.config.current())
+            report = ImportReport(path, kind=content.form, skipped=dict(content.left_out))
+            await asyncio.to_thread(self._store, event, content.fragments, report, file)
         return report
 
     def _store(

@@ -1,18 +1,21 @@
 """Tells what an event is by its content, and turns it into fragments."""
 
 import asyncio
-import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
 from ...config.errors import InputError
 from ...config.settings import Settings
-from ...memory.documents.loaders import pages_in
 from ...memory.passed_on import FIRST_PERSON, IN_QUOTES, marked_lines
+from ...memory.reading.content import UnreadableDocument
+from ...memory.reading.pictures import is_image
+from ...memory.reading.reader import aread_document
+from ...memory.reading.text import decode_text
 from ...models.speech import is_recording, transcribe
-from ...tools.images.store import is_image
 from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
 
 Form = Literal["note", "calendar", "audio", "screenshot", "document"]
@@ -20,7 +23,15 @@ Form = Literal["note", "calendar", "audio", "screenshot", "document"]
 _JOINED_CHARS = 300
 # A line of a pasted chat, with or without its time.
 _SPEAKER = re.compile(r"\W*(?:\d[\d/.:, ]{3,22}(?:[AP]M)?\W+)?(?:[^\W\d][\w.'-]* ?){1,3}\**: ")
-_DOCUMENTS = (".pdf", ".docx", ".html", ".htm")
+
+
+@dataclass(frozen=True)
+class EventContent:
+    """What was read from an event."""
+
+    form: Form
+    fragments: list[Fragment]
+    left_out: Counter[str] = field(default_factory=Counter)
 
 
 def note_fragments(text: str) -> Iterator[Fragment]:
@@ -45,49 +56,53 @@ def _marked(lines: list[str]) -> Iterator[tuple[int, str, bool]]:
         yield number, line, is_marked or any(map(FIRST_PERSON.search, cited))
 
 
-async def read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:
+async def read(event: LifeEvent, settings: Settings) -> EventContent:
     check_size(event.name, len(event.data))
-    if is_recording(event.data) and not is_image(event.data):
-        try:
-            said = await transcribe(settings, event.data, event.name)
-        except InputError:
-            raise Unreadable(event.name, "is a recording that is damaged or too long") from None
-        form, fragments = "audio", [Fragment(said, "")] if said.strip() else []
-    else:
-        form, fragments = await asyncio.to_thread(_read, event, settings)
-    if not fragments and form != "calendar":
+    try:
+        content = await _read(event.name, event.data, settings)
+    except UnreadableDocument as error:
+        # A library's own words, in brackets, may quote the file.
+        raise Unreadable(event.name, error.cause.partition(" (")[0]) from None
+    if not content.fragments and content.form != "calendar":
         raise Unreadable(event.name, "holds no words")
-    return form, fragments
+    return content
 
 
-def _read(event: LifeEvent, settings: Settings) -> tuple[Form, list[Fragment]]:
-    name, data = event.name, event.data
+async def _read(name: str, data: bytes, settings: Settings) -> EventContent:
+    languages = settings.events.ocr_languages
     if is_image(data):
         from .screenshots import picture_fragments
 
-        return "screenshot", picture_fragments(name, data, settings.events.ocr_languages)
-    if data.startswith((b"%PDF-", b"PK\x03\x04")) or name.lower().endswith(_DOCUMENTS):
-        return "document", _pages(name, data)
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise Unreadable(name, "is no calendar, picture, recording, document or UTF-8 text")
-    if text.lstrip()[:15].upper() == "BEGIN:VCALENDAR":
-        from .calendars import calendar_fragments
+        return EventContent(
+            "screenshot", await asyncio.to_thread(picture_fragments, data, languages)
+        )
+    if is_recording(data):
+        try:
+            said = await transcribe(settings, data, name)
+        except InputError:
+            raise Unreadable(name, "is a recording that is damaged or too long") from None
+        return EventContent("audio", [Fragment(said, "")] if said.strip() else [])
+    if decode_text(data[:1000]).lstrip()[:15].upper() == "BEGIN:VCALENDAR":
+        return await asyncio.to_thread(_calendar, name, data, settings)
+    document = await aread_document(name, data, languages)
+    if document.format == "text":
+        return await asyncio.to_thread(_note, name, data)
+    pages = [page for page in document.pages if page.text]
+    fragments = [Fragment(x.text, f"page={x.number}" if x.number else "", True) for x in pages]
+    return EventContent("document", fragments, document.left_out)
 
-        return "calendar", calendar_fragments(name, text.lstrip(), settings.zone)
-    if len(text) > TEXT_CHARS:
+
+def _calendar(name: str, data: bytes, settings: Settings) -> EventContent:
+    from .calendars import calendar_fragments
+
+    text = decode_text(data).lstrip()
+    return EventContent("calendar", calendar_fragments(name, text, settings.zone))
+
+
+def _note(name: str, data: bytes) -> EventContent:
+    """A note, with its lines as they were, since its fragments link to them by number."""
+    if len(text := decode_text(data)) > TEXT_CHARS:
         raise Unreadable(
             name, f"holds more than {TEXT_CHARS:,} characters. Use `everthread import`"
         )
-    return "note", list(note_fragments(text))
-
-
-def _pages(name: str, data: bytes) -> list[Fragment]:
-    try:
-        pages = pages_in(name, data)
-    except InputError:
-        raise Unreadable(name, "is a document that is damaged, encrypted or a scan") from None
-    return [Fragment(p.text, f"page={p.number}" if p.number else "", True) for p in pages if p.text]
+    return EventContent("note", list(note_fragments(text)))

@@ -7,9 +7,7 @@ name is kept in a numbered folder beside that path.
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, tzinfo
 from itertools import count
 from pathlib import Path
 
@@ -25,13 +23,15 @@ from ...record.items import FILE_NAME, load_items
 from ...record.schema import items, sources
 from ...record.storing import Draft, set_detail, store
 from ..importers.base import ImportOptions, SameName
-from ..importers.input_files import InputFile
+from ..importers.input_files import InputFile, refusal
 from ..importers.report import ImportReport
 from ..importers.storing import lost_words, stored_alike
-from ..importers.times import parse_time
 from ..index.indexer import Progress
 from ..index.terms import folded
-from .loaders import format_of, passage_drafts, read_pages
+from ..reading.content import DocumentContent, UnreadableDocument
+from ..reading.reader import check_size, read_document
+from .loaders import passage_drafts
+from .note_dates import stated_date
 from .tables import barred_sentences, documents, passages
 
 _FOLDER = "namesake-"
@@ -42,9 +42,6 @@ _SHARED_BY_A_VERSION = 0.5
 
 _GLIMPSE_CHARS = 60
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[\n。！？])")
-_FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
-_STATED_DATE = re.compile(r"""^(?:date|created) *: *["']?([^"'\n]+)""", re.I | re.M)
-_DAILY_NOTE = re.compile(r"\d{4}[-_]\d\d[-_]\d\d(?!\d)")
 
 _CHOICE_CHARS = 40
 
@@ -119,10 +116,13 @@ class DocumentImport:
 
     def __init__(self, record: Record, file: InputFile, options: ImportOptions) -> None:
         self._record, self._path, self._options = record, file.path, options
-        self.report = ImportReport(str(file.path), kind="document", format=format_of(file))
-        pages, name = read_pages(file), storable(file.path.name)
-        time = _date_of(name, pages[0].text, options.zone) or file.modified
-        self._drafts = passage_drafts(name, pages)
+        content, name = _content_of(file, options), storable(file.path.name)
+        self.report = ImportReport(str(file.path), kind="document", format=content.format)
+        for what, number in content.left_out.items():
+            self.report.skip(what, number)
+        note = content.text if content.format in ("text", "html") else ""
+        time = stated_date(name, note, options) or file.modified
+        self._drafts = passage_drafts(name, content.pages)
         for draft in self._drafts:
             draft.time, draft.fingerprint = time, record.keyed_hash(draft.text)
 
@@ -140,6 +140,16 @@ class DocumentImport:
             )
         progress(f"Storing {self._path.name}", 1, 1)
         return self.report
+
+
+def _content_of(file: InputFile, options: ImportOptions) -> DocumentContent:
+    try:
+        check_size(file.size)
+        with file.open() as stream:
+            data = stream.read()
+        return read_document(file.path.name, data, options.ocr_languages)
+    except UnreadableDocument as error:
+        raise refusal(file.path, error.cause) from None
 
 
 def store_version(
@@ -231,15 +241,6 @@ def bar_sentences(record: Record, db: Connection, left: Mapping[int, str]) -> No
     }
     if keys := keys.difference(db.scalars(select(barred_sentences.c.hash))):
         db.execute(barred_sentences.insert(), [{"hash": key} for key in keys])
-
-
-def _date_of(name: str, text: str, zone: tzinfo) -> datetime | None:
-    """The date that a note states. Copying a file changes the time that the disk has for it."""
-    head = _FRONT_MATTER.match(text)
-    for stated in [*_STATED_DATE.findall(head[1] if head else ""), *_DAILY_NOTE.findall(name)]:
-        with suppress(ValueError):
-            return parse_time(stated.replace("_", "-"), zone)
-    return None
 
 
 def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:

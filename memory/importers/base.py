@@ -59,6 +59,7 @@ class ImportOptions:
     extract: bool | None = None
     """Whether background work may show it to a model. None leaves that to its size."""
     same_name: SameName = "update"
+    ocr_languages: str = "eng"
 
     def is_me(self, speaker: str) -> bool:
         return bool(self.me) and _plain(speaker) == _plain(self.me or "")

@@ -152,7 +152,7 @@ def _listed(path: Path) -> InputFile:
 
 
 def is_archive(file: InputFile) -> bool:
-    """Whether it is a ZIP, other than a Word document."""
+    """Whether it is a ZIP, other than an office document or an e-book."""
     if not file.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return False
     if file.depth:

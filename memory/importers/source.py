@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ...config.errors import InputError
+from ..reading.reader import SUFFIXES
 from .base import Importer, ImportOptions
 from .formats import importer_for
 from .input_files import InputFile, cause_of, files_at, is_archive, members_of, refusal
@@ -14,8 +15,7 @@ from .jsonl import JsonLines
 from .report import UNREADABLE, LeftOut
 from .times import DateOrderNeeded
 
-_DOCUMENTS = (".txt", ".md", ".markdown", ".pdf", ".docx", ".html", ".htm")
-_READ = (*_DOCUMENTS, ".json", ".jsonl", ".ndjson")
+_READ = (*SUFFIXES, ".json", ".jsonl", ".ndjson")
 # What services put beside a history. Other files there are its attachments, not the owner's notes.
 _COMPANIONS = ("user.json", "users.json", "chat.html", "export_results.html", "_chat.txt")
 _EXPORT_FOLDERS = ("chatexport", "dataexport", "whatsapp")

@@ -4,7 +4,6 @@ import io
 import re
 import secrets
 import time
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,8 @@ from pathlib import Path
 from sqlalchemy import select
 
 from ...config.errors import InputError
+from ...memory.reading.pictures import is_image as is_image
+from ...memory.reading.pictures import open_picture, upright
 from ...record.database import Record
 from ...record.details import DocumentDetail
 from ...record.items import IMAGE_NAME, load_items
@@ -19,15 +20,8 @@ from ...record.schema import items
 from ...record.storing import Draft, store
 from ..tool import ToolContext
 
-PIXELS = 60_000_000
 LONGEST_SIDE = 2_048
 
-_SIGNATURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
-    rb"|....ftyp(?:avif|heic|heix|mif1)",
-    re.DOTALL,
-)
-_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "TIFF", "BMP", "AVIF")
 _LARGEST_PNG = 3_500_000  # Encoded, it stays under the 5 MB that the strictest provider takes.
 _NAME = re.compile(r"image-[0-9a-f]{12}\.(?:png|jpg)")
 # A file is written before its item, with a model's answer in between.
@@ -96,27 +90,14 @@ class EncodedImage:
     suffix: str
 
 
-def is_image(data: bytes) -> bool:
-    return bool(_SIGNATURE.match(data))
-
-
 def normalize_image(data: bytes) -> EncodedImage:
     """The image upright, of a sane size, and without the place and camera that a photo may name."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        is_photo = image.format in ("JPEG", "MPO")
-        image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
-        if image.width * image.height > PIXELS:
-            raise Image.DecompressionBombError
-        image = ImageOps.exif_transpose(image)
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    except Image.DecompressionBombError:
-        raise InputError(f"It has more than {PIXELS // 10**6} million pixels.") from None
-    except (OSError, ValueError, SyntaxError):
-        raise InputError("It is damaged, or a rare kind of image. Use JPEG or PNG.") from None
+    image = open_picture(data)
+    is_photo = image.format in ("JPEG", "MPO", "HEIF")
+    image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
+    image = upright(image)
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     image.info.clear()
     if not is_photo:

@@ -2,7 +2,7 @@
 
 from ...config.errors import InputError
 from ...config.sections import SearchSettings
-from ...memory.documents.loaders import pages_in
+from ...memory.reading.reader import aread_document, is_binary_document
 from ...models.subprocess_worker import SubprocessWorker
 from .addresses import AddressFilter
 from .download import Download, download
@@ -11,7 +11,6 @@ PAGE_CHARS = 500_000
 READING_SECONDS = 40
 
 _HTML = ("text/html", "application/xhtml+xml")
-_DOCUMENTS = (b"%PDF-", b"PK\x03\x04")
 # With less than this, a page is a list or a form and no article, and all of its text is wanted.
 _ARTICLE_CHARS = 200
 
@@ -25,23 +24,30 @@ async def fetch_text(settings: SearchSettings, url: str) -> str:
     page = await download(url, AddressFilter(settings.private_networks))
     if page.status >= 300:
         raise InputError(f"The site answered {page.status}.")
-    text = await _parser.call(readable, page, seconds=READING_SECONDS)
+    if is_binary_document(page.body):
+        content = await aread_document("", page.body, seconds=READING_SECONDS)
+        left_out = f"[Left out: {content.omissions}.]\n" if content.left_out else ""
+        text = left_out + _shortened(content.text)
+    else:
+        text = await _parser.call(readable, page, seconds=READING_SECONDS)
     return text if page.url.rstrip("/") == url.rstrip("/") else f"From {page.url}\n{text}"
 
 
 def readable(page: Download) -> str:
-    """The text of a download. It is called in a process of its own."""
+    """The text of a page. It is called in a process of its own."""
     text = _text_of(page).strip()
     if not text:
         raise InputError("The page has no text. It may need a browser to run its scripts.")
+    return _shortened(text)
+
+
+def _shortened(text: str) -> str:
     return text if len(text) <= PAGE_CHARS else f"{text[:PAGE_CHARS]}\n[The rest was cut off.]"
 
 
 def _text_of(page: Download) -> str:
     from bs4 import UnicodeDammit
 
-    if page.body.startswith(_DOCUMENTS):
-        return "\n\n".join(each.text for each in pages_in("The document", page.body))
     is_html = page.media_type in _HTML
     stated = [page.charset] if page.charset else []
     text = UnicodeDammit(page.body, stated, is_html=is_html).unicode_markup or ""

@@ -169,9 +169,9 @@ def test_a_folder_that_holds_the_home_does_not_give_its_files_away(open_agent, t
 @pytest.mark.parametrize(
     ("data", "problem"),
     [
-        (b" \n", "holds no words"),
+        (b" \n", "holds no text"),
         (b"\0" * (EVENT_BYTES + 1), "larger than 25 MB"),
-        ("Müller".encode("latin-1"), "UTF-8"),
+        (b"\x7fELF\2\1\1\0\0\0", "no document"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "damaged picture"),
         (b"%PDF-1.4 and no more", "damaged"),
         (CALENDAR.replace("20240701", "soon").encode(), "damaged"),

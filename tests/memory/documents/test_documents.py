@@ -84,11 +84,10 @@ def cut_pdf(path):
 @pytest.mark.parametrize(
     ("write", "cause"),
     [
-        (archive, "no Word document"),
+        (archive, "is no document"),
         (cut_pdf, "damaged"),
         (lambda path: pdf(path, "secret"), "encrypted"),
-        (lambda path: path.write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0"), "is not JSON Lines, text"),
-        (lambda path: path.write_bytes("Привет".encode("cp1251")), "not UTF-8"),
+        (lambda path: path.write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0"), "damaged picture"),
         (lambda path: path.write_text(" \n"), "holds no text"),
     ],
 )
