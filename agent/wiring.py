@@ -36,6 +36,7 @@ from ..memory.memory import Memory
 from ..record.runs.run import Run
 from ..tools.hooks import Hooks
 from ..tools.images.store import ImageStore
+from ..tools.sandbox.attachments import AttachedFiles
 from ..tools.sandbox.sandbox import Sandbox
 from .background import Background
 from .erasure import Eraser
@@ -169,7 +170,7 @@ def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
             feature.after_turn(run)
 
     images = ImageStore(home.attachments, record)
-    intake = Intake(record, config.current, models, images.keep, memory.usage)
+    intake = Intake(record, config.current, models, images.keep, memory.usage, AttachedFiles(home))
     lifecycle = TurnLifecycle(memory, services, checkpoints, worker.request)
     runner = Runner(settings, record, hooks, feed, intake, lifecycle, before_turn)
     runs = Runs(record, loop, runner)

@@ -11,6 +11,7 @@ from ..config.paths import Home
 from ..config.settings import Settings
 from ..memory.erasure.erasing import Intent
 from ..memory.erasure.plans import Preview
+from ..tools.sandbox.attachments import AttachedFiles
 from ..tools.sandbox.backend import SandboxError, owner_mounts, state_folder
 from ..tools.sandbox.pages import Pages
 from ..tools.sandbox.process import CommandResult
@@ -36,7 +37,8 @@ class SandboxFeature(Feature):
     def __init__(self, context: FeatureContext) -> None:
         super().__init__(context)
         self.runtime = context.sandbox
-        self.files = Workspace(self.memory.home.workspace)
+        self._attached = AttachedFiles(self.memory.home)
+        self.files = Workspace(self.memory.home.workspace, self._attached.folder)
         self.git = Repository(self.runtime)
         self.pages = Pages(self.files, self.runtime)
         self._sent = state_folder(self.memory.home) / "sent"
@@ -68,20 +70,25 @@ class SandboxFeature(Feature):
 
     def preview_erasure(self, plan: Preview) -> None:
         plan.copies.update(copies_holding(self._sent, plan.reach.is_in))
-        if not next(self.files.files(), None):
+        self._preview_attached(plan)
+        own = Workspace(self.memory.home.workspace)
+        if not next(own.files(), None):
             return
         note = "The workspace's files and git history are not changed."
         try:
-            texts = dict.fromkeys((entry.path for entry in self.files.files()), "")
-            plan.note_files(note, texts | dict(WorkspaceSearch(self.files).texts()))
+            texts = dict.fromkeys((entry.path for entry in own.files()), "")
+            plan.note_files(note, texts | dict(WorkspaceSearch(own).texts()))
         except InputError:
             plan.notes.append(f"{note} They are too many to search.")
 
     def erase(self, intent: Intent) -> None:
         drop_copies(self._sent, intent.copies)
+        touched = [*intent.items, *(cut.item_id for cut in intent.cuts)]
+        self._attached.erase(self.memory.record, touched, intent.copies)
 
     def after_erase(self) -> None:
         drop_erased(self._sent, self.memory.record)
+        self._attached.sweep(self.memory.record)
 
     async def stop(self) -> None:
         await self.runtime.stop()
@@ -102,6 +109,15 @@ class SandboxFeature(Feature):
             is_chosen = settings.sandbox.backend not in ("auto", "off")
             is_optional = isinstance(error, SandboxError) and not is_chosen
             yield Check("sandbox", "note" if is_optional else "fault", str(error))
+
+    def _preview_attached(self, plan: Preview) -> None:
+        """A file goes with any item that was made from it. Others are listed if they match."""
+        touched = [*plan.reach.whole, *plan.reach.cuts]
+        going = self._attached.behind(self.memory.record, touched)
+        if going:
+            plan.notes.append("An attached file is deleted whole if any of its text is erased.")
+        if plan.reach.matcher:
+            plan.copies.update(self._attached.holding(plan.reach.matcher.is_in, going))
 
     @cached_property
     def _built_in(self) -> list[Tool]:

@@ -11,17 +11,19 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from ...config.errors import EverthreadError, InputError, one_line
-from ...config.limits import NAME_CHARS, checked_name, storable
+from ...config.limits import DOCUMENT_CHARS, NAME_CHARS, checked_name, storable
 from ...config.settings import Settings
 from ...memory.background_model import LazyModels
-from ...memory.documents.loaders import Page, drafts_of, pages_in
+from ...memory.documents.loaders import drafts_of
+from ...memory.reading.content import Page, UnreadableDocument
+from ...memory.reading.reader import aread_document
 from ...models.speech import is_recording, transcribe
 from ...models.subprocess_worker import SubprocessWorker
 from ...record import submissions, threads, turns
 from ...record.database import Record
 from ...record.details import DocumentDetail
 from ...record.incoming import Attachment, Incoming, Quoted, Submission
-from ...record.items import Item, Origin
+from ...record.items import PRIVATE, Item, Origin
 from ...record.old_branches import Leaving
 from ...record.runs import ledger
 from ...record.runs.run import Driver, Run, Terms
@@ -32,12 +34,17 @@ from ...record.turns import Opening, Retry, checked_message
 from ...record.usage import UsageLedger
 from ...tools.images.store import is_image
 from ...tools.images.tools import describe, uses_main_model
+from ...tools.sandbox.attachments import AttachedFiles, AttachmentDetail, SavedFile, sandbox_path
+from ...tools.sandbox.table_summary import summarize_table
 
 log = logging.getLogger(__name__)
 
 ATTACHMENTS = 10
 ATTACHMENT_BYTES = 50_000_000
-READING_SECONDS = 120
+LARGE_TABLE_ROWS = 50
+STORED_TABLE_CHARS = 100_000
+"""The rows of a longer table are not stored for recall: the next search would wait for them."""
+SUMMARY_SECONDS = 120
 
 # One child process for all agents, since a parser may crash or hang on a file.
 _parser = SubprocessWorker()
@@ -149,6 +156,7 @@ class Intake:
     models: LazyModels
     keep_image: Callable[[bytes], Path]
     usage: UsageLedger
+    files: AttachedFiles
 
     def load(self, row: SubmissionRow) -> DueSubmission:
         with self.record.read() as db:
@@ -195,36 +203,69 @@ class Intake:
     async def _read_files(self, attachments: Sequence[Attachment], audience: str) -> _Content:
         """The sender's own words in the attachments, and the enclosures to store with the message.
 
-        One that cannot be read becomes a note that says why, and the rest of the message goes on.
+        They are read in order, so that of two with one name the first keeps it.
         """
-        taken = await asyncio.gather(*(self._read_file(each) for each in attachments[:ATTACHMENTS]))
+        taken = [await self._read_file(each, audience) for each in attachments[:ATTACHMENTS]]
         drafts = [draft for _, made in taken for draft in made]
         if (extra := len(attachments) - ATTACHMENTS) > 0:
             drafts.append(_note(f"Only {ATTACHMENTS} attachments are read; {extra} more were not."))
         words = "\n\n".join(said for said, _ in taken if said)
         return words, [replace(draft, audience=audience) for draft in drafts]
 
-    async def _read_file(self, attachment: Attachment) -> _Content:
+    async def _read_file(self, attachment: Attachment, audience: str) -> _Content:
+        """One that cannot be read becomes a note that says why, and the message goes on."""
         last_part = re.split(r"[/\\]", storable(attachment.name))[-1]
         name, data = " ".join(last_part.split())[-NAME_CHARS:] or "attachment", attachment.data
+        saved = None
         try:
             if len(data) > ATTACHMENT_BYTES:
                 raise InputError(f"It is larger than {ATTACHMENT_BYTES // 10**6} MB.")
+            is_sound = not is_image(data) and is_recording(data)
+            # A group's turns have no sandbox, and a voice message is only a way to write.
+            is_voice = is_sound and not attachment.forwarded and Path(name).stem == "voice"
+            if audience == PRIVATE and not is_voice:
+                saved = await asyncio.to_thread(self.files.keep, name, data)
+            said = ""
             if is_image(data):
-                return "", [await self._image(name, data)]
-            if is_recording(data):
-                if not (said := await transcribe(self.settings(), data, name)):
-                    raise InputError("No speech was heard in it.")
-                if not attachment.forwarded:
-                    return said, []
-                pages = [Page(None, f"A recording of someone else, who says: {said}")]
+                drafts = [await self._image(name, data)]
+            elif not is_sound:
+                drafts = await self._document(name, data, saved)
+            elif not (heard := await transcribe(self.settings(), data, name)):
+                raise InputError("No speech was heard in it.")
+            elif attachment.forwarded:
+                page = Page(None, f"A recording of someone else, who says: {heard}")
+                drafts = await asyncio.to_thread(drafts_of, name, [page])
             else:
-                pages = await _parser.call(pages_in, name, data, seconds=READING_SECONDS)
-            return "", await asyncio.to_thread(drafts_of, name, pages)
+                said, drafts = heard, []
+                if saved:
+                    await asyncio.to_thread(self.files.keep_text, saved, heard)
+                    drafts = [_note(f"The recording {name} is written out in the message.")]
         except Exception as error:  # Whatever is in a file, the messages behind it must not wait.
             log.warning("An attachment could not be read.")
             log.debug("Its traceback:", exc_info=True)
-            return "", [_note(f"The attachment {name} could not be read. {one_line(error, 500)}")]
+            problem = f"The attachment {name} could not be read. {one_line(error, 500)}"
+            said, drafts = "", [_note(problem)]
+        return said, [saved.mark(each) if saved else each for each in drafts]
+
+    async def _document(self, name: str, data: bytes, saved: SavedFile | None) -> list[Draft]:
+        """Its passages. A large table that is kept has a summary first, or only that."""
+        try:
+            content = await aread_document(name, data, self.settings().events.ocr_languages)
+        except UnreadableDocument:
+            is_long_csv = len(data) > DOCUMENT_CHARS and name.lower().endswith((".csv", ".tsv"))
+            if saved and is_long_csv and (summary := await _table_summary(name, data, saved)):
+                return summary
+            raise
+        drafts, text = [], content.text
+        if saved and sum(len(table.rows) for table in content.tables) > LARGE_TABLE_ROWS:
+            drafts = await _table_summary(name, data, saved)
+        if saved and len(text) > STORED_TABLE_CHARS:
+            await asyncio.to_thread(self.files.keep_text, saved, text)
+            if drafts:
+                return drafts
+        if content.omissions:
+            drafts.append(_note(f"Not read in {name}: {content.omissions}."))
+        return [*drafts, *await asyncio.to_thread(drafts_of, name, content.pages)]
 
     async def _image(self, name: str, data: bytes) -> Draft:
         settings, main = self.settings(), (await self.models.get()).main
@@ -241,6 +282,17 @@ class Intake:
         return Draft(
             "document", f"An image, kept as {path.name}. {shows}", "external", detail=detail
         )
+
+
+async def _table_summary(name: str, data: bytes, saved: SavedFile) -> list[Draft]:
+    """One draft, or none if pandas cannot read the table."""
+    path = sandbox_path(saved.name)
+    try:
+        text = await _parser.call(summarize_table, path, data, seconds=SUMMARY_SECONDS)
+    except InputError:
+        return []
+    detail = AttachmentDetail(file=name, is_summary=True)
+    return [Draft("document", storable(text), "external", detail=detail)] if text else []
 
 
 def _note(text: str) -> Draft:

@@ -15,18 +15,22 @@ _BLOCKS = ("table", "tr", "section", "article", "main", "nav", "address", "dt", 
 
 def decode_text(data: bytes) -> str:
     """The text, in whichever encoding it was saved. A damaged character becomes U+FFFD."""
+    return data.decode(encoding_of(data), "replace")
+
+
+def encoding_of(data: bytes) -> str:
     text = data.decode(encoding := json.detect_encoding(data), "replace")
     damaged = text.count("\ufffd")
     # UTF-8 with a few bad bytes is still UTF-8, and a guess would garble all the rest of it.
     sound = len(text) - len(text.encode("ascii", "ignore")) - damaged
     if encoding != "utf-8" or sound >= damaged:
-        return text
+        return encoding
     with suppress(UnicodeError):
-        return data.decode()
+        data.decode()
+        return encoding
     import chardet
 
-    guess = chardet.detect(data, prefer_superset=True)["encoding"]
-    return data.decode(guess or "cp1252", "replace")
+    return chardet.detect(data, prefer_superset=True)["encoding"] or "cp1252"
 
 
 def html_text(markup: str) -> str:

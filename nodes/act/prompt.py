@@ -17,6 +17,7 @@ from ...record.runs import tool_stats
 from ...record.runs.journal import Round, calls_of
 from ...record.runs.run import WORK, Run
 from ...record.turns import enclosed_in
+from ...tools.sandbox.attachments import AttachmentDetail, sandbox_path
 from ...tools.toolbox import Toolset
 from ..services import Services
 from ..state import TurnState
@@ -48,6 +49,11 @@ _RECALL_RULE = (
 _NO_TOOLS_RULE = (
     "\n\nYou have no tools here. If asked to set a reminder, search the web or take another "
     "action, say that you cannot; never say that you have done it."
+)
+_LARGE_TABLE = (
+    "A large table is only described here. Work out every figure from the whole file with "
+    "sandbox_exec, not from the sample or from memories. Where a chart helps, as for sums over "
+    "time or by kind, save a PNG in /workspace and attach it with file_send."
 )
 _CAN_BE_CUT = ("log", "history", "message", "context", "tool_calls")
 _LONG_TOKENS = 1_000
@@ -177,18 +183,37 @@ def _context(
         memories.pop()
     if "recalled" in state:
         lines += ["Memories:", *memories] if memories else ["No memory matched."]
-    lines += [*_enclosures(enclosed, budgets.tool_results // 2), folded]
+    shown = enclosed
+    if "sandbox_exec" in tools.listed:
+        paths, shown = _attached_files(enclosed)
+        lines += paths
+    lines += [*_enclosures(shown, budgets.tool_results // 2), folded]
     names = dict.fromkeys(filter(None, (DocumentDetail.of(each.detail).image for each in enclosed)))
     files = (services.memory.home.attachments / name for name in names)
     text = "<context>\n{}\n</context>".format("\n".join(filter(None, lines)))
     return text, [image_part(path) for path in files if path.is_file()]
 
 
+def _attached_files(enclosed: list[Item]) -> tuple[list[str], list[Item]]:
+    """Where the files are in the sandbox, and the items with tables' summaries for their rows."""
+    details = {item.id: AttachmentDetail.of(item.detail) for item in enclosed}
+    tables = {each.saved for each in details.values() if each.is_summary}
+    lines = [
+        f"Attached, and in your sandbox: {json.dumps(sandbox_path(name), ensure_ascii=False)}"
+        for name in dict.fromkeys(filter(None, (each.saved for each in details.values())))
+    ]
+    if tables:
+        lines.append(_LARGE_TABLE)
+    rows = {key for key, each in details.items() if each.saved in tables and not each.is_summary}
+    shown = [item for item in enclosed if item.kind != "document" or item.id not in rows]
+    return lines, sorted(shown, key=lambda item: not details[item.id].is_summary)
+
+
 def _enclosures(enclosed: list[Item], tokens: int) -> list[str]:
     lines = []
     for item in enclosed:
         if tokens < _LEAST_TOKENS:
-            rest = f"#{item.id} to #{enclosed[-1].id}"
+            rest = f"#{item.id} to #{max(each.id for each in enclosed)}"
             return [*lines, f"The rest is {rest}. memory_recall searches it; memory_read shows it."]
         source = DocumentDetail.of(item.detail).file or item.speaker or "an attachment"
         lines.append(as_outside(item, excerpt(item, tokens), source))

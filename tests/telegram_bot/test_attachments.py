@@ -50,3 +50,16 @@ def test_a_reply_brings_what_it_quotes_and_a_location_is_described(bot, telegram
     telegram.write(reply_to_message=quoted, location={"latitude": 58.38, "longitude": 26.72})
     telegram.shown("Noted.")
     assert "being replied to" in model.prompt and "58.38, 26.72" in model.prompt
+
+
+def test_a_private_file_is_kept_and_a_group_is_told_nothing_of_it(bot, telegram, model):
+    telegram.write(document=telegram.file(b"The rent is 940.", file_name="lease.txt"))
+    telegram.shown("Noted.")
+    model.will("Seen.")
+    theirs = telegram.file(b"No pets.", file_name="lease.txt")
+    telegram.write(chat=-1001, document=theirs, caption="@ever_bot read this")
+    telegram.shown("Seen.")
+    assert "No pets." in model.prompt
+    assert not any(word in str(model.asked()[-1]) for word in ("940", "/workspace", "sandbox_exec"))
+    files = bot.agent.sandbox.files
+    assert [files.read(each.path) for each in files.files()] == ["The rent is 940."]

@@ -4,12 +4,21 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from functools import cached_property
 from pathlib import Path
 
 from ...config.errors import one_line
 from ...config.paths import Home, write_private
-from .backend import HOME, RUNTIME, LaunchCommand, SandboxSpec, private_paths, state_folder
+from .backend import (
+    HOME,
+    RUNTIME,
+    LaunchCommand,
+    SandboxSpec,
+    private_paths,
+    refuse_if_private,
+    state_folder,
+)
 
 _PYTHON = "/usr/bin/python3"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -40,6 +49,12 @@ def _is_stopped_by_apparmor(complaint: str) -> bool:
     except OSError:
         return False
     return is_restricted and ("uid map" in complaint or "loopback" in complaint)
+
+
+def system_abi() -> str:
+    """Which compiled libraries the system's Python can load."""
+    asked = [_PYTHON, "-I", "-c", "import sysconfig; print(sysconfig.get_config_var('SOABI'))"]
+    return subprocess.run(asked, capture_output=True, text=True).stdout.strip()
 
 
 class Bubblewrap:
@@ -91,7 +106,7 @@ class Bubblewrap:
         for mount in spec.mounts:
             bind = "--bind" if mount.writable else "--ro-bind"
             command += [bind, str(mount.source), mount.target]
-        command += ["--symlink", _PYTHON, f"{RUNTIME}/bin/python"]
+        command += self._python_options
         return LaunchCommand([*command, "--remount-ro", "/dev", "--remount-ro", "/", _PYTHON])
 
     def how_to_install(self, package: str) -> str:
@@ -103,6 +118,22 @@ class Bubblewrap:
     @cached_property
     def _options(self) -> str:
         return subprocess.run([self._program, "--help"], capture_output=True, text=True).stdout
+
+    @cached_property
+    def _python_options(self) -> list[str]:
+        """Commands get the system's Python, or ours if only that can load the lent libraries."""
+        if system_abi() == sysconfig.get_config_var("SOABI"):
+            return ["--symlink", _PYTHON, f"{RUNTIME}/bin/python"]
+        prefix, version = Path(sys.base_prefix), sysconfig.get_python_version()
+        options = []
+        if not prefix.is_relative_to("/usr"):
+            refuse_if_private(self._home, prefix)
+            options += ["--ro-bind", str(prefix), str(prefix)]
+        for name in ("python", "pip"):
+            if (program := prefix / "bin" / f"{name}{version}").exists():
+                for link in (name, f"{name}3"):
+                    options += ["--symlink", str(program), f"{RUNTIME}/bin/{link}"]
+        return options
 
     def _own_etc(self) -> list[Path]:
         """Stand-ins for the files that name the host's users and neighbours."""

@@ -30,6 +30,7 @@ _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "PYTHONPATH": f"{RUNTIME}/guest/lib",
     "PYTHONUNBUFFERED": "1",
+    "OPENBLAS_NUM_THREADS": "1",  # Else numpy reserves memory for each core, past the cap.
     "PIP_BREAK_SYSTEM_PACKAGES": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_ROOT_USER_ACTION": "ignore",

@@ -11,6 +11,7 @@ from pathlib import Path
 from ...config.errors import InputError
 from ...config.paths import Home
 from ...config.sections import SandboxSettings
+from .attachments import AttachedFiles
 from .backend import (
     HOME,
     RUNTIME,
@@ -24,6 +25,7 @@ from .backend import (
 )
 from .bubblewrap import Bubblewrap
 from .container import Container
+from .libraries import library_mounts
 from .process import CommandResult, SandboxProcess
 
 COMMAND_BYTES = 100_000
@@ -75,7 +77,8 @@ class Sandbox:
         packages.mkdir(parents=True, exist_ok=True)
         if mounts is None:
             workspace = Mount(self.home.workspace, WORKSPACE, writable=True)
-            mounts = [workspace, *owner_mounts(self.home, settings)]
+            attached = AttachedFiles(self.home).mount()
+            mounts = [workspace, attached, *library_mounts(), *owner_mounts(self.home, settings)]
         everything = [_GUEST, Mount(packages, HOME, writable=True), *mounts]
         caps = (settings.memory_mb, settings.processes, settings.disk_mb)
         return SandboxSpec(everything, settings.network, *caps)

@@ -37,6 +37,7 @@ def exec_tool(sandbox: Sandbox) -> Tool:
         context: ToolContext, command: str, background: bool = False, network: bool = False
     ) -> str:
         """Run a shell command in your sandbox, in /workspace. Files and packages persist.
+        Attached files are in attachments/. Python has pandas and matplotlib.
         Servers need `background`. `network` asks the owner to allow it for this command."""
         if not background:
             return (await sandbox.shell(command, network=network)).text or "[No output.]"

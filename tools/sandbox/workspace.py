@@ -17,6 +17,7 @@ from typing import BinaryIO
 import regex
 
 from ...config.errors import InputError
+from .attachments import FOLDER
 from .backend import WORKSPACE
 
 TEXT_BYTES = 5_000_000
@@ -50,8 +51,9 @@ class _Folder:
 
 
 class Workspace:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, attached: Path | None = None) -> None:
+        """`attached` is the folder that the sandbox sees in it, read-only, as attachments/."""
+        self._root, self._attached = root, attached
 
     def relative(self, path: str) -> str:
         """Where the path really leads, from the workspace."""
@@ -59,7 +61,8 @@ class Workspace:
             return "/".join(self._parts(path))
 
     def exists(self, path: str) -> bool:
-        return os.path.lexists(self._root / self.relative(path))
+        root, parts = self._mounted(self.relative(path).split("/"))
+        return os.path.lexists(root.joinpath(*parts))
 
     def open(self, path: str) -> BinaryIO:
         with self._parent(path) as (folder, name):
@@ -86,10 +89,12 @@ class Workspace:
         """Replace or make a file in one step, with its folders."""
         if len(data := text.encode("utf-8", "replace")) > TEXT_BYTES:
             raise InputError(f"A text file may have {TEXT_BYTES:,} bytes. Nothing was written.")
+        self._refuse_if_attached(path)
         with self._parent(path, create=True) as (folder, name):
             _replace(folder, name, data)
 
     def delete(self, path: str) -> None:
+        self._refuse_if_attached(path)
         with self._parent(path) as (folder, name):
             os.unlink(folder.at(name), dir_fd=folder.descriptor)
 
@@ -110,12 +115,25 @@ class Workspace:
         except OSError:
             return  # It is not a folder, or no longer one.
         for name, about in sorted(found):
-            if not name.isprintable():
+            if not name.isprintable() or (self._is_attached(parts) and name.startswith(".")):
                 continue
             if stat.S_ISREG(about.st_mode):
                 yield WorkspaceEntry("/".join([*parts, name]), about.st_size, about.st_ctime_ns)
             elif stat.S_ISDIR(about.st_mode) and depth > 1 and name not in _UNLISTED:
                 yield from self._walk([*parts, name], depth - 1)
+
+    def _is_attached(self, parts: Sequence[str]) -> bool:
+        return bool(self._attached and parts and parts[0] == FOLDER)
+
+    def _mounted(self, parts: Sequence[str]) -> tuple[Path, Sequence[str]]:
+        """The folder on this machine that a path is in, and the rest of the path."""
+        if self._attached and self._attached.is_dir() and self._is_attached(parts):
+            return self._attached.resolve(), parts[1:]
+        return self._root.resolve(), parts
+
+    def _refuse_if_attached(self, path: str) -> None:
+        if self._is_attached(self.relative(path).split("/")):
+            raise InputError(f"{FOLDER}/ is read-only. A file goes when its message is forgotten.")
 
     def _parts(self, path: str) -> tuple[str, ...]:
         root = self._root.resolve()
@@ -139,7 +157,8 @@ class Workspace:
     @contextmanager
     def _folder(self, parts: Sequence[str], create: bool = False) -> Iterator[_Folder]:
         """Opens one step at a time and follows no link, so that none can be swapped in."""
-        folder = _Folder(self._root.resolve(), None)
+        root, parts = self._mounted(parts)
+        folder = _Folder(root, None)
         with ExitStack() as opened:
             for name in [".", *parts]:
                 if create:
