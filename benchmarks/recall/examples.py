@@ -1,7 +1,8 @@
 """Questions with the signals of their candidates, and linear weights fitted to them."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -11,9 +12,10 @@ from scipy.optimize import minimize
 
 from everthread.memory.memory import Memory
 from everthread.memory.search.candidates import Column
+from everthread.memory.search.query import Query
 from everthread.memory.search.ranking import best_span, reranker_input
 from everthread.memory.search.scope import Scope
-from everthread.memory.search.signals import CHOSEN, Signals, build_matrix
+from everthread.memory.search.signals import CHOSEN, FeatureMatrix, Signals, build_matrix
 from everthread.record.items import load_items
 
 from . import ours
@@ -50,24 +52,38 @@ def examples_of(
     """Each group of histories shares a home, which is kept for the next run if `homes` is given."""
     found = []
     for group in chosen:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = (homes or Path(scratch)) / group[0].path.stem
-            folder.mkdir(parents=True, exist_ok=True)
-            with ours.fast(folder) as system:
-                for history in group:
-                    system.store(history)
-                asked = (question for history in group for question in history.answerable)
-                found += (_example(system.memory, each, group[0].now, limit) for each in asked)
+        with memory_of(group, homes) as memory:
+            asked = (question for history in group for question in history.answerable)
+            found += (_example(memory, each, group[0].now, limit) for each in asked)
     return found
 
 
-def _example(memory: Memory, question: Question, now: datetime, limit: int | None) -> Example:
+@contextmanager
+def memory_of(group: Sequence[History], homes: Path | None, name: str = "") -> Iterator[Memory]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (homes or Path(scratch)) / (name or group[0].path.stem)
+        folder.mkdir(parents=True, exist_ok=True)
+        with ours.fast(folder) as system:
+            for history in group:
+                system.store(history)
+            yield system.memory
+
+
+def matrix_of(
+    memory: Memory, question: str, now: datetime, limit: int | None
+) -> tuple[Query, FeatureMatrix]:
     search, indexes = memory.search, memory.search.ranker.indexes
-    query = search.plan(question.text, now, Scope(), limit)
+    query = search.plan(question, now, Scope(), limit)
     rankings = search.search_arms(query)
     fused = search.fuse(query, rankings)
     matrix = build_matrix(indexes, search.classifiers, query, rankings, fused, memory.zone)
     assert matrix, "every question has candidates"
+    return query, matrix
+
+
+def _example(memory: Memory, question: Question, now: datetime, limit: int | None) -> Example:
+    query, matrix = matrix_of(memory, question.text, now, limit)
+    indexes = memory.search.ranker.indexes
     with memory.record.read() as db:
         items = load_items(db, matrix.context.ids.tolist())
     worth = [question.score([items[each.id].external_id]) for each in matrix.context.items]

@@ -1,7 +1,7 @@
 """`python -m benchmarks.recall.fit FOLDER` fits the ranker's weights and writes them to its source.
 
-It reads the folder's `tune/` and `assistant/tune/` and half of the owner's questions,
-and never `check/`.
+It reads the folder's `tune/` and `assistant/tune/`, half of the owner's questions and two of the
+lives, and never `check/`.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from everthread.memory.search.signals import CHOSEN
 from everthread.memory.search.weights import WITH_PEOPLE
 from everthread.models.encoders import Reranker
 
+from .answerable import holds_answer
 from .data import histories
 from .examples import Example, examples_of, fit, fit_shares, owner_half
 from .first_request import chats
@@ -54,7 +55,8 @@ def main(options: argparse.Namespace) -> None:
     people = WITH_PEOPLE if options.keep_people else with_people(options.folder, options.homes)
     assistant = with_assistant(options.folder, options.homes, people)
     lines = [f'"""{weights_module.__doc__}"""\n']
-    for title, weights in {"WITH_PEOPLE": people, "WITH_ASSISTANT": assistant}.items():
+    fitted = {"WITH_PEOPLE": people, "WITH_ASSISTANT": assistant}
+    for title, weights in (fitted | {"HOLDS_ANSWER": holds_answer(options.homes)}).items():
         entries = (f'    "{name}": {round(weight, 2)},' for name, weight in weights.items())
         lines += [f"{title} = {{", *entries, "}"]
     Path(weights_module.__file__).write_text("\n".join([*lines, ""]), encoding="utf-8")
@@ -65,5 +67,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.recall.fit", description=__doc__)
     parser.add_argument("folder", type=Path, help="holds tune/ and assistant/tune/")
     parser.add_argument("--homes", type=Path, help="keep the homes here, to embed each chat once")
-    parser.add_argument("--keep-people", action="store_true", help="fit only WITH_ASSISTANT")
+    parser.add_argument("--keep-people", action="store_true", help="leave WITH_PEOPLE as it is")
     main(parser.parse_args())

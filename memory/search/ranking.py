@@ -28,7 +28,7 @@ from .signals import FeatureMatrix, build_matrix, find_terms
 log = logging.getLogger(__name__)
 
 _KEPT = 30
-_MOST_HITS = 100
+_MOST_HITS = 150
 _LEADERS = 16
 # In talk with an assistant the cross-encoder adds nothing, so its weight falls and it is skipped.
 _LEAST_WEIGHT = 0.15
@@ -108,7 +108,7 @@ class Ranker:
         # A crowd counts once, or it would take the others' share.
         folded = {key for crowd in crowds for key in crowd[1:]}
         scores = {row: by_row[row].score for row in rows if by_row[row].id not in folded}
-        kept = keep_relevant(db, self.indexes.embedder, query, matrix, scores, logits)
+        kept = keep_relevant(db, query, matrix, scores, logits)
         sizes = {crowd[0]: len(crowd) for crowd in crowds}
         for row in kept:
             if size := sizes.get(by_row[row].id):

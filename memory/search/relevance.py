@@ -1,22 +1,18 @@
 """Which of the ranked candidates are worth their room in the prompt."""
 
 import re
-from itertools import chain
 
 import numpy as np
-import regex
 from sqlalchemy import Connection
 
-from ...config.errors import ModelError
-from ...models.encoders import Embedder
 from ..entities.scanning import find_names, named_in
-from ..index.terms import telling_terms
 from . import cues
 from .arms import ARMS_WITH_SIGNALS
 from .candidates import Column
 from .needs import Need
 from .query import Query
 from .signals import FeatureMatrix, find_terms
+from .weights import HOLDS_ANSWER
 
 EXCERPT_TOKENS = 150
 """The usual room for a long text."""
@@ -24,7 +20,7 @@ EXCERPT_TOKENS = 150
 _OVERHEAD_TOKENS = 40
 
 # The least share of the expected evidence that 100 tokens must bring, for each kind of question.
-_PRICES = Need(pointed=0.004, wide=0.0025, advice=0.005, reply=0.004, general=0.006, remark=0.02)
+_PRICES = Need(pointed=0.004, wide=0.0017, advice=0.005, reply=0.004, general=0.006, remark=0.02)
 
 # With none of these, a candidate is only the least bad of an irrelevant lot.
 _RELEVANT_LOGIT = -1.0
@@ -45,14 +41,8 @@ _WISH_DISCOUNT = 0.4
 # One with this share may be the answer in other words: "started at Helio" to "where do I work?".
 _LIKELY_SHARE = 0.01
 
-# Whether memory holds an answer at all: a logistic regression, fitted on both kinds of case.
-_ANSWER_ODDS = {"closeness": 10.2, "words": 5.2, "general": -3.0, "wide": 3.5, "least": 7.0}
 _LISTED_ANSWERS, _LISTED_LEAD, _LONGEST_LEAD = 8, 2.0, 5.0
 _LEADERS = 8
-_UNRELATED_WORDS = 0.3
-_READ_CHARS = 300
-# Text without spaces is read in pairs of characters.
-_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|[\p{L}\p{M}\d]{3,}")
 
 
 def says_nothing(matrix: FeatureMatrix) -> Column:
@@ -67,7 +57,6 @@ def says_nothing(matrix: FeatureMatrix) -> Column:
 
 def keep_relevant(
     db: Connection,
-    embedder: Embedder,
     query: Query,
     matrix: FeatureMatrix,
     scores: dict[int, float],
@@ -80,7 +69,7 @@ def keep_relevant(
     rows = np.array(list(scores), int)
     shares = _shares(np.array(list(scores.values())), query.need)
     sure, close = _is_sure(db, query, matrix, logits), _is_close(query, matrix)
-    if sure[rows].any() or _may_hold_answer(embedder, query, matrix, rows[:_LEADERS]):
+    if sure[rows].any() or _may_hold_answer(query, matrix, rows):
         convincing = sure | close | (matrix.signals["words"] >= _RELEVANT_WORDS)
         convincing &= matrix.signals["asked_before"] == 0
         # An answer often shares nothing with the question but its neighbours.
@@ -126,44 +115,24 @@ def _shares(scores: Column, need: Need) -> Column:
     return odds / odds.sum()
 
 
-def _may_hold_answer(
-    embedder: Embedder, query: Query, matrix: FeatureMatrix, leaders: Column
-) -> bool:
+def _may_hold_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> bool:
     """False if even the best candidates are only on a neighbouring subject."""
-    if query.insists or query.need.is_advice or query.role == "assistant":
-        return True
-    if not matrix.closeness[leaders].all():  # Some have no vector yet.
-        return True
-    odds = (
-        _ANSWER_ODDS["closeness"] * matrix.closeness[leaders].max()
-        + _ANSWER_ODDS["general"] * query.need.general
-        + _ANSWER_ODDS["wide"] * query.need.wide
-    )
-    needed = (_ANSWER_ODDS["least"] - odds) / _ANSWER_ODDS["words"]
-    if not _UNRELATED_WORDS < needed < 1:
-        return needed < 1
-    try:
-        texts = [matrix.context.items[row].text for row in leaders]
-        return _closeness_of_words(embedder, query.subject, texts) >= needed
-    except ModelError:  # The semantic arm has reported it.
-        return True
+    signs = signs_of_answer(query, matrix, rows)
+    return signs is None or sum(HOLDS_ANSWER[name] * sign for name, sign in signs.items()) > 0
 
 
-def _closeness_of_words(embedder: Embedder, question: str, texts: list[str]) -> float:
-    """How well the best text has, for each word of the question, one that means the same."""
-    asked, *told = (
-        [word for word in _WORD.findall(text[:_READ_CHARS].lower()) if telling_terms(word)]
-        for text in (question, *texts)
-    )
-    words = list(dict.fromkeys(chain(asked, *told)))
-    if not asked:
-        return 1.0
-    vectors = embedder.embed(words)
-    close = (vectors[[words.index(word) for word in asked]] @ vectors.T - embedder.floor) / (
-        1 - embedder.floor
-    )
-    columns = ([words.index(word) for word in each] for each in told if each)
-    return max((float(close[:, each].max(axis=1).mean()) for each in columns), default=0.0)
+def signs_of_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> dict[str, float] | None:
+    """What tells whether the best of `rows` answer the question. None if they get the benefit."""
+    closeness = matrix.closeness[rows[:_LEADERS]]
+    lacks_vectors = not closeness.all()
+    if query.insists or query.need.is_advice or query.role == "assistant" or lacks_vectors:
+        return None
+    return {
+        "closeness": float(closeness.max()),
+        "general": query.need.general,
+        "wide": query.need.wide,
+        "constant": 1.0,
+    }
 
 
 def _price(need: Need) -> float:

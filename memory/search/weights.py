@@ -58,3 +58,9 @@ WITH_ASSISTANT = {
     "like_the_leaders": 2.0,
     "cross_encoder": 0.0,
 }
+HOLDS_ANSWER = {
+    "closeness": 12.97,
+    "general": -2.64,
+    "wide": 3.34,
+    "constant": -4.15,
+}
