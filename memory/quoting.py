@@ -17,6 +17,8 @@ Excerpt = list[int]
 A fourth number counts the other messages that say nearly the same, and are not shown.
 """
 
+# Past this many lines, those of one day and thread share a date, which is a sixth of each.
+_LONG_LIST = 30
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _TAGS = "context|log|messages|outside|personality|profile|result|shelf|task"
 _OUR_TAGS = re.compile(rf"<(?=\s*(?:/\s*)?(?:{_TAGS})\b)", re.IGNORECASE)
@@ -87,16 +89,19 @@ def quote(
     thread: str | None,
     zone: tzinfo,
     updates: Sequence[FactUpdate] = (),
+    *,
+    same_sitting: bool = False,
 ) -> str:
+    """One line. With `same_sitting` it leaves its day and thread to the line before."""
     text, (start, stop, *twins) = item.text or "", span
     updates = [each for each in updates if each.touches(start, stop)]
     marked = _marked(text, start, stop, updates, zone)
     shown = f"{'…' if start else ''}{marked}{'…' if stop < len(text) else ''}"
-    when = stamp(item.time, zone)
+    when = f"{item.time.astimezone(zone):%H:%M}" if same_sitting else stamp(item.time, zone)
     if item.kind == "fact" and (about := FactDetail.of(item.detail).about):
         when += f", about {about}"
     when += _validity(item, zone) + "".join(_note(item, each) for each in updates)
-    place = f", thread {thread}" if thread else ""
+    place = f", thread {thread}" if thread and not same_sitting else ""
     offset = f", from character {start}" if start else ""
     more = f", and {twins[0]} more like it" if twins else ""
     shown_id = Detail.of(item.detail).known_as or item.id
@@ -134,8 +139,12 @@ def quote_all(db: Connection, excerpts: Sequence[Excerpt], zone: tzinfo) -> list
     """The excerpts as lines, with what is outdated or disputed in them marked."""
     found = load_items(db, [excerpt[0] for excerpt in excerpts])
     names, updates = thread_names(db, found.values()), updates_of(db, found.values())
-    return [
-        quote(item, span, names.get(item.thread_id), zone, updates.get(item_id, ()))
-        for item_id, *span in excerpts
-        if (item := found[item_id]).text is not None
-    ]
+    lines, last = [], None
+    for item_id, *span in excerpts:
+        if (item := found[item_id]).text is not None:
+            thread, changed = names.get(item.thread_id), updates.get(item_id, ())
+            sitting = (thread, item.time.astimezone(zone).date())
+            same = len(excerpts) > _LONG_LIST and sitting == last
+            lines.append(quote(item, span, thread, zone, changed, same_sitting=same))
+            last = sitting
+    return lines
