@@ -53,7 +53,7 @@ class Night:
         self.profile, self.journal = consolidation.profile, consolidation.journal
         self.thinking, self.events = consolidation.thinking, events
         self.run, self.think = consolidation.run, consolidation.think
-        self.request_due = consolidation.request_due
+        self.request_due, self.why_idle = consolidation.request_due, consolidation.why_idle
 
 
 class Agent:

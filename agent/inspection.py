@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import select
-
 from ..checkpoints.lazy import LazyCheckpoints
 from ..features.feature import Feature
 from ..memory.memory import Memory
@@ -19,7 +17,6 @@ from ..record.details import DocumentDetail
 from ..record.items import load_items, parse_id
 from ..record.messages import Message
 from ..record.runs import journal
-from ..record.schema import facts, items
 from ..record.storing import LAST_ID
 from .runner.runner import Runner
 from .topology import Drawing, drawing_of
@@ -119,14 +116,6 @@ class Inspection(Feature):
                 files.setdefault((name, detail.kept), str(item.id))
         return [Enclosure(key, *file) for file, key in files.items()]
 
-    def facts_as_of(self, moment: datetime, limit: int) -> list[Hit]:
-        """The facts that held at that moment, the most recently learned first."""
-        held = (items.c.time <= moment, facts.c.valid_to.is_(None) | (facts.c.valid_to > moment))
-        query = select(items.c.id).join(facts, facts.c.item_id == items.c.id).where(*held)
-        with self._record.read() as db:
-            ids = db.scalars(query.order_by(items.c.id.desc()).limit(limit)).all()
-        return self.items(ids)
-
     def state_after(self, message_id: str) -> dict[str, Any]:
         """The closing checkpoint of the turn that ended with this message, if it has one."""
         return self._checkpoints.load().state_after(parse_id(message_id))
@@ -173,6 +162,7 @@ class Inspection(Feature):
         return self._stages(state["rankings"], state["fused"], ranked, shown)
 
     def after_erase(self) -> None:
+        self._memory.traces.drop_texts()
         shutil.rmtree(self._memory.home.uploads, ignore_errors=True)
 
     def _stages(

@@ -20,12 +20,11 @@ LimitOption = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many t
 @group.command("list")
 def list_(
     agent: CurrentAgent,
-    name: Annotated[str | None, typer.Argument(help="Only those that go by this name.")] = None,
+    name: Annotated[str | None, typer.Argument(help="A name, or a part of one.")] = None,
     limit: LimitOption = 100,
 ) -> Report:
     """List the entities, the most mentioned first."""
-    entities = agent.memory.entities
-    found = (entities.find(name) if name else entities.all())[:limit]
+    found = agent.memory.entities.search(name or "", limit)
     return found, _listing(found) if found or not name else f"No {name!r} is known."
 
 

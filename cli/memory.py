@@ -52,8 +52,16 @@ def facts(
     agent: CurrentAgent,
     limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many.")] = 50,
     past: Annotated[bool, typer.Option("--past", help="Also those that have ended.")] = False,
+    removed: Annotated[bool, typer.Option("--removed", help="Those that were undone.")] = False,
+    restore: Annotated[str | None, typer.Option(metavar="ID", help="Bring one back.")] = None,
 ) -> Report:
     """List facts, the most recently learned first."""
+    if restore:
+        hit = agent.memory.restore(restore)
+        return hit, presenters.hits([hit])
+    if removed:
+        found = agent.memory.browse.removed_facts(limit)
+        return found, presenters.hits(found) if found else "No fact has been removed."
     found = agent.memory.known(limit, past=past)
     return found, presenters.hits(found) if found else "No facts are known yet."
 

@@ -97,7 +97,7 @@ def log(agent: CurrentAgent, limit: Limit = 5) -> Report:
 def run_now(agent: CurrentAgent) -> Report:
     """Consolidate now."""
     runs = agent.night.run()
-    return runs, _runs(runs, agent.memory.zone) or "Nothing is new."
+    return runs, _runs(runs, agent.memory.zone) or agent.night.why_idle()
 
 
 @night.command()

@@ -43,3 +43,10 @@ def remove(agent: CurrentAgent, pin_id: IdArgument) -> Report:
     """Unpin it. It is still remembered."""
     pin = agent.pins.remove(pin_id)
     return pin, presenters.unpinned(pin)
+
+
+@pins.command()
+def restore(agent: CurrentAgent, pin_id: IdArgument) -> Report:
+    """Take back the unpinning or the edit of a pin, given the id that it had."""
+    pin = agent.pins.restore(pin_id)
+    return pin, presenters.pins([pin])

@@ -22,6 +22,7 @@ from ..record.traces import Traces
 from ..record.usage import UsageLedger
 from .background_model import has_background_model
 from .batches.tables import unmined
+from .browsing import Browsing
 from .entities import names
 from .entities.entities import Entities
 from .erasure.plans import Preview, Target, preview
@@ -67,6 +68,7 @@ class Memory:
         self.upkeep = Upkeep(self.record, self.indexer, self.entities)
         self.past = Past(self.record, self.search, self.zone, self.upkeep.wait)
         self.facts = Facts(self.record)
+        self.browse = Browsing(self.record, self.entities, self.zone)
         self.extracts = settings.memory.facts and has_background_model(settings)
         self.threads = Threads(self.record)
         self.windows = Windows(self.record)
@@ -212,6 +214,16 @@ class Memory:
     def correct(self, fact_id: str, text: str) -> Hit:
         """Put right a fact that was never true."""
         return self.publish(self.facts.correct(parse_id(fact_id), checked_fact(text)))
+
+    def remove(self, fact_id: str) -> None:
+        """Take a fact out of recall. It is not erased, and `restore` brings it back."""
+        self.facts.remove(parse_id(fact_id))
+        self._request_portraits()
+
+    def restore(self, fact_id: str) -> Hit:
+        """Bring back a fact that was removed, or whose adding was undone."""
+        self.facts.restore(parse_id(fact_id))
+        return self.publish(parse_id(fact_id))
 
     def publish(self, fact_id: int) -> Hit:
         """Bring the indexes and portraits up to date with a fact that was just stored."""

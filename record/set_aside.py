@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select
 
 from . import withdrawal
 from .database import change_in, select_in
-from .items import Item, Kind, derived_from, link_sources, load_items
+from .items import Item, Kind, derived_from, is_own_statement, link_sources, load_item, load_items
 from .projections import SavedState, projections_of
 from .schema import facts, items, log_parts, observations, set_aside_items, sources
 
@@ -17,6 +17,8 @@ _WRITTEN_ANEW: tuple[Kind, ...] = ("entity", "slice")
 _SEARCHED = "is_searched"
 _ON_BRANCH = "is_on_branch"  # It comes back only with its branch, not merely with its sources.
 _STATED = "stated"  # The facts of which it was a source. Some outlive it.
+_IS_ROOT = set_aside_items.c.state[_ON_BRANCH].as_boolean()
+_RESTORABLE = (items.c.replaced, items.c.text.is_not(None))
 
 
 def take_out(db: Connection, message_ids: Collection[int], branch: Collection[int]) -> list[Item]:
@@ -61,6 +63,28 @@ def put_back(db: Connection, message_ids: Collection[int]) -> list[Item]:
     change_in(db, set_aside_items.delete(), set_aside_items.c.item_id, [each.id for each in back])
     withdrawal.mark_changed(db)
     return whole
+
+
+def removed(db: Connection, kind: Kind, limit: int) -> list[int]:
+    """The items of a kind that were taken out by themselves, the newest first."""
+    of_kind = select(items.c.id).where(
+        items.c.id == set_aside_items.c.item_id, items.c.kind == kind, *_RESTORABLE
+    )
+    ids = select(set_aside_items.c.item_id).where(_IS_ROOT, of_kind.exists())
+    return list(db.scalars(ids.order_by(set_aside_items.c.item_id.desc()).limit(limit)))
+
+
+def restore(db: Connection, item_id: int, kind: Kind) -> bool:
+    """Bring back one of the `removed`. False if it is none, or its sources have left since."""
+    own = (
+        select(items.c.id).join(set_aside_items).where(items.c.id == item_id, items.c.kind == kind)
+    )
+    if not db.scalar(own.where(_IS_ROOT, *_RESTORABLE)):
+        return False
+    item = load_item(db, item_id)
+    if derived_from(db, [item_id]) and not (is_own_statement(item) or _has_its_sources(db, item)):
+        return False
+    return bool(put_back(db, [item_id]))
 
 
 def _current_states(db: Connection, ids: list[int]) -> dict[int, SavedState]:

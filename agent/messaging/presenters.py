@@ -17,6 +17,7 @@ from ...memory.facts.facts import Revision
 from ...memory.importers.report import ImportReport
 from ...memory.past.pages import PastPage
 from ...memory.personalities import Personality
+from ...memory.score_parts import score_parts
 from ...memory.search.hits import Hit
 from ...record.incoming import Submission
 from ...record.items import PRIVATE
@@ -319,16 +320,16 @@ def _argument(value: object) -> str:
 
 
 def _hit(hit: Hit, *, explain: bool = False, brief: bool = False) -> str:
-    place = ", ".join(hit_notes(hit))
+    place, shown_id = ", ".join(hit_notes(hit)), hit.details.get("known_as", hit.id)
     lines = [
-        f"#{hit.id}  {hit.time:%Y-%m-%d %H:%M}  {hit_author(hit)}  {place}".rstrip(),
+        f"#{shown_id}  {hit.time:%Y-%m-%d %H:%M}  {hit_author(hit)}  {place}".rstrip(),
         _indent(hit.matching_part(_BRIEF_HIT_CHARS if brief else _HIT_CHARS)),
         *map(_indent, hit_updates(hit)),
     ]
     if explain:
         ranks = ", ".join(f"{arm} #{rank}" for arm, rank in hit.arms.items()) or "its neighbours"
-        signals = ", ".join(f"{name} {value:.2f}" for name, value in hit.signals.items() if value)
-        lines.append(f"    score {hit.score:.2f} · found by {ranks} · {signals}")
+        lines.append(f"    score {hit.score:.2f} · found by {ranks}")
+        lines += (f"    {part.points:+6.2f}  {part.reason}" for part in score_parts(hit.signals))
     return "\n".join(lines)
 
 

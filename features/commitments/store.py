@@ -128,7 +128,7 @@ def add_entry(db: Connection, change: CommitmentChange, to: Commitment | None) -
         change.what or f"Marked as {change.state}.",
         "agent" if change.who == "agent" else "owner",
         change.time,
-        detail=CommitmentDetail(what=change.what),
+        detail=CommitmentDetail(what=change.what, known_as=int(to.id) if to else None),
         derived_from=made_from,
         searched=False,
         tainted=change.tainted,

@@ -15,6 +15,7 @@ from ...memory.facts import history, policy
 from ...memory.facts.backlog import NIGHT_JOB
 from ...memory.facts.facts import revert, wording_of
 from ...memory.memory import Memory
+from ...memory.status import status_of
 from ...record.items import parse_id
 from ...record.jobs import NotNow
 from ...record.runs.run import Run
@@ -169,6 +170,12 @@ class Consolidation(Feature):
     def run(self) -> list[NightRun]:
         """Consolidate now, whatever the hour."""
         return self._now(self.journal.work)
+
+    def why_idle(self) -> str:
+        """Why a run finds nothing to do: it reads facts, and texts may still wait to be mined."""
+        memory = self.memory
+        waits = status_of(memory.record, memory.settings, memory.budget).what_waits
+        return f"No new fact has been learned yet. {waits}" if waits else "Nothing is new."
 
     def think(self) -> list[Note]:
         """Run the thinking loop once now, even if it is not enabled."""

@@ -9,10 +9,11 @@ from ...config.errors import InputError, ModelError
 from ...memory.facts.facts import checked_fact
 from ...memory.facts.policy import Proposal
 from ...memory.secrets import holds_secret
-from ...record.items import derived_from, link_sources, load_item, parse_id
+from ...record.items import load_item, parse_id
 from ...tools.taint import Objection, Section
 from ...tools.tool import Arguments, Tool, ToolContext
 from ..feature import Feature, FeatureContext, JobHandler, Periodic
+from . import editing
 from .reading import PinReader, add_row
 from .spotting import SENTENCE_CHARS
 from .standing import Pin, standing, written
@@ -55,18 +56,23 @@ class Pins(Feature):
         return self._unpin(self.get(pin_id))
 
     def edit(self, pin_id: str | int, text: str) -> Pin:
-        """Put other words in a pin's place. If it is a fact, the fact is corrected."""
+        """Put other words in a pin's place. What it said before counts as corrected."""
         old = self.get(pin_id)
         text, topic = self._checked(text, old.topic)
         if old.by != "classifier":
             return self._pin(self.memory.correct(old.id, text).id, topic)
-        new = self.add(text, topic)
-        with self.memory.record.write() as db:  # So that it is erased with the message.
-            said_in = derived_from(db, [int(old.id), int(new.id)])
-            unlinked = set(said_in.get(int(old.id), ())).difference(said_in.get(int(new.id), ()))
-            link_sources(db, int(new.id), unlinked, derived=True)
+        if text == old.text:
+            raise InputError(f"Pin {old.id} already says that.")
+        fact_id = editing.correct_sentence(self.memory.record, int(old.id), text)
+        new = self._pin(self.memory.publish(fact_id).id, topic)
         self._unpin(old)
         return new
+
+    def restore(self, pin_id: str | int) -> Pin:
+        """Take back the unpinning or the edit of a pin, given the id that it had."""
+        with self.memory.record.write() as db:
+            editing.take_back(db, parse_id(pin_id))
+        return self.get(pin_id)
 
     def memory_pin(
         self,

@@ -14,7 +14,7 @@ from ...memory.background_model import BackgroundModel
 from ...memory.batches import samples
 from ...memory.batches.reader import Batch, Reader
 from ...memory.index.terms import subject_terms
-from ...record.items import Item, any_untrusted, are_unchanged, least_trusted
+from ...record.items import Item, any_untrusted, are_unchanged, derived_from, least_trusted
 from ...record.schema import items, sources
 from .entries import SHARED, ShelfEntry
 from .episode import with_field, written
@@ -78,6 +78,17 @@ def propose(
     origin = least_trusted(["agent", *(item.origin for item in messages)])
     entry = replace(entry, tainted=tainted or any_untrusted(messages))
     return shelves.propose(entry, origin, [item.id for item in drawn])
+
+
+def waiting_draft(shelves: Shelves, messages: Sequence[Item]) -> ShelfEntry | None:
+    """The draft that was written mostly from these messages, if one waits."""
+    waiting, ids = shelves.drafts(), {each.id for each in messages}
+    with shelves.syncer.record.read() as db:
+        drawn = derived_from(db, [each.id for each in waiting])
+    for each in waiting:
+        if len(ids.intersection(own := drawn.get(each.id, ()))) * 2 > len(own):
+            return each
+    return None
 
 
 def has_episode(db: Connection, messages: Sequence[Item]) -> bool:

@@ -11,8 +11,8 @@ from ...config.paths import Home, StrPath, user_path
 from ...memory.memory import Memory
 from ...memory.search.hits import Hit
 from ...memory.search.scope import Scope
-from ...record import withdrawal
-from ...record.items import Origin, least_trusted, load_items
+from ...record import set_aside
+from ...record.items import Origin, least_trusted, load_items, parse_id
 from . import catalogue, entries
 from .composer import composed, free_path, is_same, refusing, rollup
 from .entries import SHARED, ShelfEntry
@@ -86,11 +86,14 @@ class Shelves:
         return text, [entry for entry in listed if f"{catalogue.url_of(entry.path)})" in text]
 
     def search(self, query: str, limit: int = 10) -> list[Hit]:
+        """The episodes that hold a word of the query or are close to it in meaning, best first."""
         if not 1 <= limit <= RECALL_HITS:
             raise InputError(f"The limit must be from 1 to {RECALL_HITS}.")
         self.syncer.sync()
         self._memory.upkeep.wait()
-        return self._memory.search.run(query, datetime.now(UTC), Scope(kind="episode"), 0, limit)
+        best = self._memory.search.run(query, datetime.now(UTC), Scope(kind="episode"), 0, limit)
+        close = self._memory.past.close_in_meaning([query], best) if best else []
+        return [hit for hit in best if "keyword" in hit.arms or int(hit.id) in close]
 
     def checked(
         self, text: str, shelf: str = SHARED, category: str | None = None, title: str = ""
@@ -163,8 +166,17 @@ class Shelves:
         with self.syncer.holding():
             draft = self._draft(draft_id)
             with self._record.write() as db:
-                withdrawal.retire(db, [draft.id])
+                set_aside.take_out(db, [draft.id], ())
             return draft
+
+    def restore_draft(self, draft_id: str | int) -> ShelfEntry:
+        """Take back the rejection of a draft."""
+        with self.syncer.holding(), self._record.write() as db:
+            if not set_aside.restore(db, parse_id(draft_id), "episode"):
+                raise InputError(
+                    f"#{draft_id} is not a discarded draft whose messages still stand."
+                )
+        return self._draft(draft_id)
 
     def expire(self, name: str | int, on: date | None) -> ShelfEntry:
         """Take it out of the index and of recall from that day. None keeps it for good."""

@@ -29,6 +29,13 @@ log = logging.getLogger(__name__)
 
 _SHOWN_TIES = 10
 _RETRY_EMBEDDER_SECONDS = 60
+# Counted a label at a time, which is a range of an index and needs no sorting.
+_USES = select(func.count()).where(mentions.c.label_id == tables.labels.c.id).scalar_subquery()
+_BY_MENTIONS = (
+    select(tables.labels.c.entity_id)
+    .group_by(tables.labels.c.entity_id)
+    .order_by(func.sum(_USES).desc(), tables.labels.c.entity_id)
+)
 
 
 @dataclass(frozen=True)
@@ -142,11 +149,19 @@ class Entities:
 
     def all(self, limit: int | None = None) -> list[Entity]:
         """The entities, most mentioned first."""
-        entity_id = tables.labels.c.entity_id
-        count = func.count(tables.mentions.c.item_id.distinct())
-        ranked = select(entity_id).join(tables.mentions).group_by(entity_id)
+        return self.search("", limit)
+
+    def search(self, part: str, limit: int | None = None, offset: int = 0) -> list[Entity]:
+        """Those that `find` finds, then those with `part` in a name, most mentioned first."""
+        part = fold(" ".join(part.split()))
         with self._record.read() as db:
-            ids = db.scalars(ranked.order_by(count.desc(), entity_id).limit(limit)).all()
+            ids = db.scalars(_BY_MENTIONS).all()
+            if part:
+                named = db.execute(select(tables.labels.c["entity_id", "name", "qualifier"]))
+                holding = {key for key, *words in named if part in fold(" ".join(words))}
+                exact = scanning.find_by_name(db, storable(part))
+                ids = [*dict.fromkeys([*exact, *filter(holding.__contains__, ids)])]
+            ids = ids[offset:][:limit]
             found = load_entities(db, ids)
         return [found[each] for each in ids]
 

@@ -1,4 +1,4 @@
-"""Facts as the owner handles them: state, correct, list or share one, or undo a change."""
+"""Facts as the owner handles them: state, correct, remove or share one, or undo a change."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, select
 
 from ...config.errors import InputError
 from ...config.limits import FACT_CHARS, storable
-from ...record import withdrawal
+from ...record import set_aside, withdrawal
 from ...record.database import Record
 from ...record.items import SELECT_ITEMS, Item, load_item, parse_id
 from ...record.schema import facts, items, revisions, runs, sources
@@ -27,7 +27,7 @@ class Revision:
     id: str
     run: str
     by: str
-    """What made it: `remember`, `correct`, `extract`, `night` or `profile`."""
+    """What made it: `remember`, `correct`, `restore`, `extract`, `night` or `profile`."""
     time: datetime
     action: str
     fact: str
@@ -83,6 +83,8 @@ class Facts:
             run_id = history.begin_run(db, "remember")
             fact_id = policy.apply(db, run_id, proposal, wording_of(self._record, proposal.text))
             for old in replaced:
+                if not proposal.source and old.id == fact_id:
+                    raise InputError(f"Fact {old.id} already says that.")
                 if not proposal.source and old.time > proposal.valid_from:
                     raise InputError(
                         f"Fact {old.id} began on {old.time:%Y-%m-%d}, later than this one, so it "
@@ -110,6 +112,26 @@ class Facts:
                 history.set_end(db, new.id, valid_to, closed_by)
             policy.end(db, run_id, old, new, was_wrong=True)
             return new.id
+
+    def remove(self, fact_id: int) -> None:
+        """Take a fact out of recall, with all its revisions. One that it had ended holds again."""
+        with self._record.write() as db:
+            _remove(db, _fact(db, fact_id).id)
+
+    def restore(self, fact_id: int) -> None:
+        """Bring back a fact that was removed or undone, with its sources and what it had ended."""
+        with self._record.write() as db:
+            wording = wording_of(self._record, load_item(db, fact_id).text or "")
+            same = select(facts.c.item_id).where(facts.c.wording == wording, holds_now())
+            if known := db.scalar(same):
+                raise InputError(f"Fact {known} already says that.")
+            if not set_aside.restore(db, fact_id, "fact"):
+                raise InputError(f"{fact_id} is not a removed fact whose source still stands.")
+            run_id = history.begin_run(db, "restore")
+            history.note(db, run_id, "add", fact_id)
+            for old in db.execute(select(facts).where(facts.c.closed_by == fact_id)).all():
+                was_wrong = old.valid_to == load_item(db, old.item_id).time
+                history.note(db, run_id, "correct" if was_wrong else "close", old.item_id, fact_id)
 
     def ids(self, limit: int, *, past: bool = False) -> list[int]:
         """The facts' ids, most recently learned first."""
@@ -145,9 +167,7 @@ def _revert(db: Connection, revision: Row) -> None:
     if not (fact := db.execute(select(facts).where(facts.c.item_id == fact_id)).first()):
         return  # It has been withdrawn since, or it is a line of the profile.
     if revision.action == "add":
-        withdrawal.retire(db, [fact_id])
-        resting = (revisions.c.fact_id == fact_id) | (revisions.c.other_id == fact_id)
-        db.execute(revisions.update().where(resting).values(undone=True))
+        _remove(db, fact_id)
     elif revision.action == "confirm":
         db.execute(
             sources.delete().where(sources.c.item_id == fact_id, sources.c.source_id == other_id)
@@ -165,6 +185,12 @@ def _revert(db: Connection, revision: Row) -> None:
         history.set_end(db, fact_id, *ending)
         if revision.action == "close":
             _end_as_before(db, fact_id)
+
+
+def _remove(db: Connection, fact_id: int) -> None:
+    set_aside.take_out(db, [fact_id], ())
+    resting = (revisions.c.fact_id == fact_id) | (revisions.c.other_id == fact_id)
+    db.execute(revisions.update().where(resting).values(undone=True))
 
 
 def _end_as_before(db: Connection, fact_id: int) -> None:

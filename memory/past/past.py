@@ -207,7 +207,7 @@ class Past:
     def _outline(self, queries: list[str], where: Filter) -> PastPage:
         if not (queries or where.about):
             raise InputError("An outline needs a subject: give a query, or whom it is about.")
-        ranked = self._close_in_meaning(queries, self._ranked(queries, where, self._whole_scope()))
+        ranked = self.close_in_meaning(queries, self._ranked(queries, where, self._whole_scope()))
         mentions = select(*items.c[_Mention._fields])
         with self.record.read() as db:
             rows = db.execute(mentions.where(*self._conditions(db, queries, where))).all()
@@ -232,7 +232,7 @@ class Past:
             summary += f", of which {len(hits)} are shown"
         return PastPage(hits, f"{summary}.", len(found), periods=outline)
 
-    def _close_in_meaning(self, queries: list[str], hits: list[Hit]) -> list[int]:
+    def close_in_meaning(self, queries: list[str], hits: list[Hit]) -> list[int]:
         """The ids of those on the subject themselves. Recall brings their neighbours too."""
         embedder, ids, close = self.engine.embedder, [int(hit.id) for hit in hits], set[int]()
         with suppress(ModelError):  # The words alone will do.

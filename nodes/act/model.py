@@ -53,6 +53,9 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
         runtime.stream_writer(Restarted(text, said) if kind == "restart" else _EVENTS[kind](text))
 
     update, prompt, answer = await _complete(state, services, run, rounds, relay)
+    assert answer.usage
+    traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
+    await asyncio.to_thread(services.memory.traces.add, *traced, prompt.request, erasures)
     is_work = state.get("kind") == WORK
     report = rounds[-1].message if is_work and rounds and not rounds[-1].calls else None
     # In work, plain text is a report on progress, unless it comes twice running.
@@ -113,9 +116,6 @@ async def _complete(
         notice := await asyncio.to_thread(_no_tools_notice, state, services)
     ):
         relay("notice", notice)
-    assert answer.usage
-    traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
-    await asyncio.to_thread(services.memory.traces.add, *traced)
     return update, prompt, answer
 
 

@@ -37,5 +37,5 @@ def test_facts_as_of_a_day_are_those_that_held_then(agent):
     march, april, june = (datetime(2024, month, 1, tzinfo=UTC) for month in (3, 4, 6))
     old = agent.memory.remember("I work at Acme.", march)
     new = agent.memory.remember("I work at Globex.", june, replaces=old.id)
-    held = [[hit.id for hit in agent.inspection.facts_as_of(day, 9)] for day in (april, june)]
+    held = [[hit.id for hit in agent.memory.browse.facts(as_of=day).rows] for day in (april, june)]
     assert held == [[old.id], [new.id]]

@@ -1,6 +1,7 @@
 """When threads are sliced into topics, and topics are drafted as episodes."""
 
 import asyncio
+import threading
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -32,6 +33,7 @@ class Topics:
         self._context, self._memory, self._shelves = context, context.memory, shelves
         self._record, settings = self._memory.record, self._memory.settings
         self._settings, self._has_model = settings.shelf, has_background_model(settings)
+        self._drafting = threading.Lock()
 
     def slice(self, thread: str | None = None) -> None:
         """Slice all of one thread or of every thread now, imports included."""
@@ -44,7 +46,10 @@ class Topics:
     def draft(
         self, thread: str = MAIN, topic: str | int | None = None, shelf: str = SHARED
     ) -> ShelfEntry:
-        """Draft an episode now: of a slice, given its id, or of the thread's current topic."""
+        """Draft an episode now: of a slice, given its id, or of the thread's current topic.
+
+        A topic has one draft: if one waits already, that is returned.
+        """
         self._require_model()
         shelf = self._shelves.named(shelf)
         with self._record.read() as db:
@@ -54,8 +59,11 @@ class Topics:
                 messages = slicer.messages_of(db, parse_id(topic))
         if not messages:
             raise InputError("There is no such topic. `everthread timeline` lists them.")
-        model = self._context.loop.run(self._context.models.background(DRAFT_JOB))
-        return self._context.loop.run(drafts.draft(self._shelves, model, messages, shelf))
+        with self._drafting:
+            if waiting := drafts.waiting_draft(self._shelves, messages):
+                return waiting
+            model = self._context.loop.run(self._context.models.background(DRAFT_JOB))
+            return self._context.loop.run(drafts.draft(self._shelves, model, messages, shelf))
 
     def jobs(self) -> Mapping[str, JobHandler]:
         handlers = {SLICE_JOB: self._slice, DRAFT_JOB: self._draft_unasked}

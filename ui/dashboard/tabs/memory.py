@@ -86,7 +86,7 @@ def _build_facts(page: TabPage) -> None:
             found = agent.memory.recall(query, _FOUND, as_of=moment)
             return render("hits", hits=found, nothing="Nothing is remembered about that.")
         if moment:
-            found = agent.inspection.facts_as_of(moment, _LISTED)
+            found = agent.memory.browse.facts(as_of=moment).rows
         else:
             found = agent.memory.known(_LISTED, past=past)
         listing = render("hits", hits=found, nothing="No facts. They are learned as you talk.")
