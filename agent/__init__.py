@@ -35,7 +35,7 @@ from ..record.listing import Listing
 from ..record.messages import Message
 from ..record.old_branches import ConfirmationNeeded, Leaving, OldBranch
 from ..record.runs.approvals import Approval, Decision
-from ..record.runs.run import TO_OWNER, Run, Terms
+from ..record.runs.run import INSIDE, TO_OWNER, Run, Terms
 from ..record.threads import MAIN
 from ..tools.hooks import HookCall
 from ..tools.tool import Tool, ToolContext
@@ -44,6 +44,7 @@ from .feed import Update
 
 __all__ = [
     "COMMON",
+    "INSIDE",
     "MAIN",
     "TO_OWNER",
     "Agent",

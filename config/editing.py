@@ -26,6 +26,7 @@ _OUR_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "includ
 # Only the first agent's are in force, since its process runs the server, the bot and the timers.
 _OF_THE_INSTALL = (
     "web",
+    "https",
     "telegram",
     "webhook",
     "proactive",

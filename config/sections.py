@@ -54,11 +54,47 @@ def _host_name(value: str) -> str:
     return value.strip("[]").lower()
 
 
+def _dns_name(value: str) -> str:
+    if not re.fullmatch(r"([a-z0-9-]+\.)*[a-z][a-z0-9-]*", name := value.lower().rstrip(".")):
+        raise ValueError("write a name with no scheme or port, like agent.example.org")
+    return name
+
+
 class WebSettings(SettingsSection):
     token: ApiKey | None = None
     hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
     theme: ThemeName = "indigo"
     colours: Annotated[tuple[Colour, ...], Field(max_length=2)] = ()
+
+
+class HttpsSettings(SettingsSection):
+    """[https]: the dashboard's HTTPS address, as `everthread https` writes it."""
+
+    via: Literal["tailscale", "caddy", "ssh"] | None = None
+    host: Annotated[str, AfterValidator(_dns_name)] | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] = 443
+    own_ca: bool = False
+    server: Annotated[str, Field(pattern=r"^\w\S*$")] | None = None
+    tunnel_port: Annotated[int, Field(ge=1, le=65535)] = 8767
+    tunnel_only: bool = False
+
+    @property
+    def url(self) -> str | None:
+        return self._url_of(f"{self.host}") if self.via else None
+
+    @property
+    def apps_url(self) -> str | None:
+        """Apps need a second name, which Tailscale does not give to a machine."""
+        return self._url_of(f"apps.{self.host}") if self.via in ("caddy", "ssh") else None
+
+    def _url_of(self, host: str) -> str:
+        return f"https://{host}" if self.port == 443 else f"https://{host}:{self.port}"
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.via and not (self.host and (self.server or self.via != "ssh")):
+            raise ValueError("it needs a host, and for ssh a server; `everthread https` sets all")
+        return self
 
 
 def _matching(pattern: str, otherwise: str) -> AfterValidator:
@@ -95,6 +131,7 @@ class TelegramSettings(SettingsSection):
     owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
     group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(_listed)] = ()
     verbose: bool = False
+    voice_replies: bool = False
     burst_seconds: Annotated[float, Field(ge=0, le=30)] = 1.0
     api_url: Url = "https://api.telegram.org"
     proxy: Proxy | None = None
@@ -225,6 +262,12 @@ class ImageSettings(Served):
 
 class SpeechSettings(Served):
     language: str | None = None
+
+
+class VoiceSettings(Served):
+    """[voice]: the voice that reads replies aloud."""
+
+    speaker: str | None = None
 
 
 class McpServer(SettingsSection):

@@ -20,6 +20,7 @@ from .sections import (
     ChromaSettings,
     DatabaseUrl,
     EventSettings,
+    HttpsSettings,
     ImageSettings,
     McpServer,
     McpSettings,
@@ -34,6 +35,7 @@ from .sections import (
     SpeechSettings,
     TelegramSettings,
     ThinkingSettings,
+    VoiceSettings,
     WebhookSettings,
     WebSettings,
 )
@@ -106,7 +108,9 @@ class Settings(SettingsSection):
     search: SearchSettings = SearchSettings()
     images: ImageSettings = ImageSettings()
     speech: SpeechSettings = SpeechSettings()
+    voice: VoiceSettings = VoiceSettings()
     web: WebSettings = WebSettings()
+    https: HttpsSettings = HttpsSettings()
     telegram: TelegramSettings = TelegramSettings()
     proactive: ProactiveSettings = ProactiveSettings()
     sandbox: SandboxSettings = SandboxSettings()

@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,7 +90,7 @@ def cached_folder(name: str) -> Path | None:
     if Path(name).is_dir():
         return Path(name)
     try:
-        folder = Path(_snapshot(name, local_files_only=True))
+        folder = Path(_snapshot(name, _NEEDED, local_files_only=True))
     except (OSError, ValueError):
         return None
     complete = any(folder.glob("*.safetensors")) and (folder / "tokenizer_config.json").exists()
@@ -98,18 +98,32 @@ def cached_folder(name: str) -> Path | None:
 
 
 def model_folder(name: str) -> Path:
+    return cached_folder(name) or _download(name, _NEEDED)
+
+
+def model_files(name: str, paths: Sequence[str]) -> Path:
+    """The folder that holds these files of a repository."""
+    with suppress(OSError, ValueError):
+        folder = Path(_snapshot(name, paths, local_files_only=True))
+        if all((folder / path).exists() for path in paths):
+            return folder
+    return _download(name, paths)
+
+
+def _download(name: str, patterns: Sequence[str]) -> Path:
     try:
-        return cached_folder(name) or _download(name)
+        return _fetch(name, patterns)
     except Exception as error:
         raise ModelError(f"{name} could not be downloaded: {one_line(error, 200)}") from error
 
 
-def _download(name: str) -> Path:
-    files = _snapshot(name, dry_run=True, tqdm_class=_bar_that_counts_into(_Transfer(name, 0)))
+def _fetch(name: str, patterns: Sequence[str]) -> Path:
+    counter = _bar_that_counts_into(_Transfer(name, 0))
+    files = _snapshot(name, patterns, dry_run=True, tqdm_class=counter)
     total = sum(file.file_size for file in files if file.will_download)
     log.info("Downloading %s (%s). This happens once.", name, _megabytes(total))
     with downloads.tracking(name, total) as transfer:
-        return Path(_snapshot(name, tqdm_class=_bar_that_counts_into(transfer)))
+        return Path(_snapshot(name, patterns, tqdm_class=_bar_that_counts_into(transfer)))
 
 
 def _bar_that_counts_into(transfer: _Transfer) -> type:
@@ -133,10 +147,10 @@ def _bar_that_counts_into(transfer: _Transfer) -> type:
     return Counter
 
 
-def _snapshot(name: str, **options: Any) -> Any:
+def _snapshot(name: str, patterns: Sequence[str], **options: Any) -> Any:
     from huggingface_hub import snapshot_download
 
-    return snapshot_download(name, allow_patterns=_NEEDED, ignore_patterns=_UNNEEDED, **options)
+    return snapshot_download(name, allow_patterns=[*patterns], ignore_patterns=_UNNEEDED, **options)
 
 
 def _megabytes(size: int) -> str:

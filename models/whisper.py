@@ -38,12 +38,12 @@ def transcribe(folder: str, data: bytes, language: str | None) -> str:
     return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
 
 
-def decode(data: bytes) -> np.ndarray:
-    """One channel, at the rate Whisper was trained on."""
+def decode(data: bytes, rate: int = _RATE) -> np.ndarray:
+    """One channel, by default at the rate Whisper was trained on."""
     import av
     from av.error import FFmpegError
 
-    resampler, pieces, length = av.AudioResampler("flt", "mono", _RATE), [np.zeros(0, "f")], 0
+    resampler, pieces, length = av.AudioResampler("flt", "mono", rate), [np.zeros(0, "f")], 0
     try:
         with av.open(io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}) as file:
             if not file.streams.audio:

@@ -34,6 +34,8 @@ class Terms:
     tier: TierName = "main"
     schedule: int | None = None
     """The scheduled job that this is a run of."""
+    spoken: bool = False
+    """Whether its chat gets each reply as a voice note too."""
 
 
 @dataclass(frozen=True)
