@@ -45,6 +45,10 @@ class ThreadManager:
             inner = ledger.child_threads(db)
         return [thread for thread in self._threads.all() if thread.id not in inner]
 
+    def exists(self, name: str) -> bool:
+        with self._record.read() as db:
+            return threads.find(db, name) is not None
+
     def fork(self, name: str, new_name: str, at: str | None = None) -> Thread:
         """Branch off after the turn of the message `at`; by default, after the last."""
         return self._threads.fork(name, new_name, self._resolve(name, at))

@@ -9,8 +9,10 @@ from typing import Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
+from ..config.errors import InputError
 from ..record import set_aside
 from ..record.database import Record
+from ..record.items import derived_from, load_items, parse_id
 from ..record.schema import facts, items, threads
 from .documents.tables import documents, passages
 from .entities import labels, links, owner
@@ -184,6 +186,19 @@ class Browsing:
                 count, first, at = db.execute(standing.where(passages.c.document_id == key)).one()
                 found.append(ImportedDocument(path, count, first, at.astimezone(self._zone)))
         return Paged.of(found, offset)
+
+    def message_behind(self, memory_id: str) -> str:
+        """The id of the message that a memory was first made from, through any summaries."""
+        with self._record.read() as db:
+            ids = [parse_id(memory_id)]
+            while ids:
+                found = [each for each in load_items(db, ids).values() if each.text is not None]
+                if said := [each.id for each in found if each.kind == "message"]:
+                    return str(min(said))
+                ids = [
+                    key for own in derived_from(db, ids).values() for key in own if key < max(ids)
+                ]
+        raise InputError("It does not come from a conversation.")
 
     def _hits(self, db: Connection, ids: Select, offset: int) -> Paged[Hit]:
         return Paged.of(as_hits(db, db.scalars(_page(ids, offset)).all(), self._zone), offset)

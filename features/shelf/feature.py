@@ -110,12 +110,15 @@ class Shelf(Feature, Shelves):
         self._pick_up_edits()
 
     def timeline(
-        self, by: Unit = "day", since: date | None = None, until: date | None = None
+        self, by: Unit = "day", since: date | None = None, until: date | None = None, limit: int = 0
     ) -> list[Period]:
-        """The days or weeks in which anything happened, newest first."""
+        """The days or weeks in which anything happened, newest first.
+
+        With no `since`, they are the last `limit` or, by default, those of the last few weeks.
+        """
         shelved = self.episodes()
         with self.memory.record.read() as db:
-            return timeline(db, shelved, self.memory.zone, by, since, until)
+            return timeline(db, shelved, self.memory.zone, by, since, until, limit)
 
     def preview_purge(self, *names: str | int) -> Preview:
         """Plan their erasure, for `agent.forget`. The messages that they were written from stay."""

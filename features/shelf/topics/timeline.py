@@ -58,19 +58,26 @@ def timeline(
     by: Unit,
     since: date | None,
     until: date | None,
+    limit: int,
 ) -> list[Period]:
     """The periods in which anything happened, newest first. By default, the last few."""
 
     def start_of(day: date) -> date:
         return day - timedelta(days=day.weekday()) if by == "week" else day
 
-    until = min(until or date.max, _LAST_DAY)
-    if since is None:  # The usual span, back from the last day on which anything happened.
+    def last_busy_day(until: date) -> date:
         before = items.c.time <= datetime.combine(max(until, _FIRST_DAY), time.max, zone)
         newest = select(items.c.time).where(*_MESSAGES, before).order_by(items.c.time.desc())
         days = [at.astimezone(zone).date() for at in db.scalars(newest.limit(1))]
-        days += (entry.date for entry in episodes if entry.date <= until)
-        since = start_of(max([_FIRST_DAY, *days]) - _USUAL_SPAN[by])
+        return max([_FIRST_DAY, *days, *(each.date for each in episodes if each.date <= until)])
+
+    until = min(until or date.max, _LAST_DAY)
+    if since is None and limit:
+        since = until + timedelta(days=1)
+        for _ in range(limit):
+            since = start_of(last_busy_day(max(since, _FIRST_DAY) - timedelta(days=1)))
+    elif since is None:
+        since = start_of(last_busy_day(until) - _USUAL_SPAN[by])
     since, until = max(since, _FIRST_DAY), max(until, _FIRST_DAY)
     low, high = datetime.combine(since, time.min, zone), datetime.combine(until, time.max, zone)
     talk = Counter[tuple[date, int]]()
