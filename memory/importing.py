@@ -19,6 +19,7 @@ from .importers.input_files import InputFile, refusal
 from .importers.report import ImportReport
 from .importers.source import Source
 from .index.indexer import Progress
+from .mail.importing import MailImport
 
 # An import that costs less than this to mine for facts is mined without asking.
 _UNASKED_TOKENS = 6_000
@@ -27,7 +28,7 @@ Restore = Callable[[Record, Home, ExitStack, bool, Progress], ImportReport]
 FindExport = Callable[[Path, Sequence[InputFile]], Restore | None]
 """Tells whether the files at a path are an export of ours, and if so, how to restore it."""
 
-_Import = HistoryImport | DocumentImport
+_Import = HistoryImport | MailImport | DocumentImport
 
 
 def import_paths(
@@ -54,12 +55,14 @@ def import_paths(
             source.sort()
             sources.append(source)
         texts: dict[bytes, tuple[int, Path]] = {}
-        imports = [x for each in sources for x in _checked(record, each, texts, progress)]
+        imports = [x for each in sources for x in _checked(record, each, texts, progress, stack)]
         _check_owner(imports, options)
         with record.read() as db:
             before = db.execute(LAST_ID).scalar_one()
         reports = [each.store(progress) for each in imports]
-    claimed = [one for each in imports if isinstance(each, HistoryImport) for one in each.claimed]
+    claimed = [
+        one for each in imports if not isinstance(each, DocumentImport) for one in each.claimed
+    ]
     after = min(claimed, default=before + 1) - 1
     with record.write() as db:
         if options.extract is False:
@@ -70,7 +73,11 @@ def import_paths(
 
 
 def _checked(
-    record: Record, source: Source, texts: dict[bytes, tuple[int, Path]], progress: Progress
+    record: Record,
+    source: Source,
+    texts: dict[bytes, tuple[int, Path]],
+    progress: Progress,
+    stack: ExitStack,
 ) -> list[_Import]:
     """Read all at one path. The first report tells of the files that are left out."""
     found: list[_Import] = []
@@ -79,6 +86,8 @@ def _checked(
         history.check(progress, texts, source.trying)
         if history.is_readable:
             found.append(history)
+    if source.mails and (mail := MailImport(record, source, stack)).places:
+        found.append(mail)
     for file in source.documents:
         with source.trying(file):
             found.append(DocumentImport(record, file, source.options))

@@ -187,7 +187,7 @@ class HistoryImport:
                 else:
                     self.report.already_stored += 1
                 if live and live[0].role == "other" and draft.role == "user":
-                    _claim_for_owner(db, live[0].id)
+                    claim_for_owner(db, live[0].id)
                     self.claimed.append(live[0].id)
             elif not importer.options.include_erased and (
                 (row and ids_are_stable) or any(each.text is None for each in duplicates)
@@ -208,7 +208,7 @@ def _unblank(db: Connection, item: Item, text: str) -> None:
     rescan(db, [item.id])
 
 
-def _claim_for_owner(db: Connection, item_id: int) -> None:
+def claim_for_owner(db: Connection, item_id: int) -> None:
     """Mark a stored message as the owner's, who has repeated the import with `--me`."""
     db.execute(items.update().where(items.c.id == item_id).values(role="user", origin="owner"))
     backlog.remove(db, [item_id])  # To be mined again, since it can now speak for the owner.

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ...config.errors import InputError
+from ..reading.mail.files import MAIL_SUFFIXES, is_mail
 from ..reading.reader import SUFFIXES
 from .base import Importer, ImportOptions
 from .formats import importer_for
@@ -40,6 +41,7 @@ class Source:
         self.path, self.options, self._importers, self._stack = path, options, importers, stack
         self.histories: dict[tuple[Path, str], list[Importer]] = defaultdict(list)
         """By the path and format that they are reported under."""
+        self.mails: list[InputFile] = []
         self.documents: list[InputFile] = []
         self._left_out: dict[Path, LeftOut] = {}
         self._formats: dict[Path, type[Importer] | None] = {}
@@ -61,6 +63,8 @@ class Source:
                 self.histories[under, importer.format].append(importer(file, self.options))
             elif file.path in self._left_out:
                 continue
+            elif self._holds_mail(file):
+                self.mails.append(file)
             elif reason := self._why_no_document(file, roots):
                 self.leave_out(file.path, reason)
             else:
@@ -91,7 +95,9 @@ class Source:
     def _sort_alone(self, file: InputFile) -> None:
         if not file.size:
             raise refusal(file.path, "is empty")
-        if importer := importer_for(file, self._importers):
+        if is_mail(file.path.suffix.lower(), file.head):
+            self.mails.append(file)
+        elif importer := importer_for(file, self._importers):
             self.histories[file.path, importer.format].append(importer(file, self.options))
         elif is_json(file.path, file.start):
             raise refusal(file.path, f"is JSON, but holds no messages or is not {_KNOWN}")
@@ -113,6 +119,14 @@ class Source:
                 with self.trying(file):
                     self._formats[file.path] = importer_for(file, self._importers)
         return self._formats[file.path]
+
+    def _holds_mail(self, file: InputFile) -> bool:
+        # Thunderbird's and Apple's mailboxes have no ending, and a Maildir's files have any.
+        suffix = file.path.suffix.lower()
+        if suffix in ("", *MAIL_SUFFIXES) or file.path.parent.name in ("cur", "new"):
+            with self.trying(file):
+                return is_mail(suffix, file.head)
+        return False
 
     def _why_no_document(self, file: InputFile, roots: set[Path]) -> str | None:
         if not file.size:

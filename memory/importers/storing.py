@@ -129,18 +129,20 @@ def new_threads(db: Connection, titles: Sequence[tuple[str, datetime]]) -> list[
     return list(db.scalars(made.order_by(schema.threads.c.id)))
 
 
-def append_all(db: Connection, messages: dict[int, list[Draft]]) -> None:
-    """What `threads.append` does, for many threads in a few statements."""
+def append_all(db: Connection, messages: dict[int, list[Draft]]) -> list[int]:
+    """What `threads.append` does, for many threads in a few statements. Returns the new ids."""
     found = db.execute(_HEADS, {"ids": list(messages)}).all()
     for thread in found:
         for draft in messages[thread.id]:
             draft.thread_id, draft.audience = thread.id, thread.audience
     if len(found) < len(messages):
         raise InputError("A thread was deleted during the import. Run it again.")
+    ids = []
     if drafts := [draft for each in messages.values() for draft in each]:
         ids = store(db, drafts, heads={x.id: (x.head_id, x.position or 0) for x in found})
         last = {draft.thread_id: key for draft, key in zip(drafts, ids, strict=True)}
         db.execute(_MOVE_HEAD, [{"thread": thread, "head_id": key} for thread, key in last.items()])
+    return ids
 
 
 def note_threads(db: Connection, placed: dict[bytes, int]) -> None:

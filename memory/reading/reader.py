@@ -13,6 +13,7 @@ from ...config.errors import InputError, one_line
 from ...config.limits import DOCUMENT_BYTES, storable
 from ...models.subprocess_worker import SubprocessWorker
 from .content import DocumentContent, Page, UnreadableDocument, check_length
+from .mail.files import is_mail, read_mail
 from .pictures import Ocr, is_image, read_picture
 from .sheets import looks_like_csv, read_csv, read_workbook
 from .text import decode_text, read_html
@@ -79,7 +80,8 @@ def check_size(size: int) -> None:
 
 def _is_small_text(data: bytes) -> bool:
     check_size(len(data))
-    return len(data) <= _SMALL_BYTES and not (is_binary_document(data) or is_image(data))
+    is_text = not (is_binary_document(data) or is_image(data) or is_mail(".eml", data))
+    return len(data) <= _SMALL_BYTES and is_text
 
 
 @contextmanager
@@ -127,6 +129,8 @@ def _read(name: str, data: bytes, ocr: Ocr) -> DocumentContent:
 
 
 def _parsed(suffix: str, data: bytes, ocr: Ocr) -> DocumentContent:
+    if is_mail(suffix, data):
+        return read_mail(data, lambda name, attached: _read(name, attached, ocr))
     if data.startswith(_OFFICE):
         return _office_file(data)
     if _PDF.match(data):

@@ -1,0 +1,1 @@
+"""Reads e-mail: MIME, mbox and Outlook files, and what a server hands over."""
