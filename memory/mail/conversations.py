@@ -56,7 +56,7 @@ class MailDetail(MessageDetail):
 
 
 @dataclass(frozen=True)
-class Arrival:
+class IncomingMail:
     """A mail that is to be stored."""
 
     mail: Mail
@@ -69,7 +69,7 @@ class Arrival:
 class _Entry:
     """A mail on its way into the record."""
 
-    arrival: Arrival
+    arrival: IncomingMail
     message: Draft
     history: list[QuotedPart]
     keys: list[bytes]
@@ -85,7 +85,7 @@ class _Conversation:
     entries: list[_Entry] = field(default_factory=list)
 
 
-def in_mail_batches(arrivals: Iterable[Arrival]) -> Iterator[list[Arrival]]:
+def in_mail_batches(arrivals: Iterable[IncomingMail]) -> Iterator[list[IncomingMail]]:
     batch, size = [], 0
     for each in arrivals:
         batch.append(each)
@@ -113,7 +113,7 @@ class MailStore:
         self.claimed: list[int] = []
         """Mails stored earlier that are now known to be the owner's."""
 
-    def add(self, arrivals: Sequence[Arrival]) -> set[int]:
+    def add(self, arrivals: Sequence[IncomingMail]) -> set[int]:
         """Store those that are new. Returns the ids of the threads that grew."""
         entries = [self._entry(each) for each in arrivals]
         # Attachments are slow to read, so that is done before the transaction.
@@ -130,7 +130,7 @@ class MailStore:
             self._keep_history(db, conversations, alike)
             return self._store(db, conversations)
 
-    def _entry(self, arrival: Arrival) -> _Entry:
+    def _entry(self, arrival: IncomingMail) -> _Entry:
         mail = arrival.mail
         own, history = split_history(mail.body)
         # In a reply, the subject and the names of files may be someone else's words.

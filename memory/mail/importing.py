@@ -20,7 +20,7 @@ from ..reading.content import UnreadableDocument
 from ..reading.mail.files import MboxEntry, is_mbox, mbox_entries, parse_file
 from ..reading.mail.parsing import Mail
 from ..reading.reader import check_size
-from .conversations import FORMAT, Arrival, MailStore, in_mail_batches
+from .conversations import FORMAT, IncomingMail, MailStore, in_mail_batches
 
 _DELIVERY_HEADERS = ("received", "delivered-to", "return-path")
 
@@ -65,7 +65,7 @@ class MailImport:
             )
         return self.report
 
-    def _arrivals(self) -> Iterator[Arrival]:
+    def _arrivals(self) -> Iterator[IncomingMail]:
         for place in sorted(self.places, key=lambda each: each.time):
             try:
                 mail = place.read()
@@ -77,7 +77,7 @@ class MailImport:
             is_owners = any(map(self._options.is_me, names)) and _was_sent(mail, place.file)
             self._has_owner |= is_owners
             self._senders[mail.sender.address or mail.sender.name] += 1
-            yield Arrival(mail, mail.time or place.time, is_owners)
+            yield IncomingMail(mail, mail.time or place.time, is_owners)
 
 
 def _was_sent(mail: Mail, file: InputFile) -> bool:
