@@ -25,6 +25,7 @@ from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
 from ..features.self_modify.feature import SelfModification
 from ..features.shelf.feature import Shelf
+from ..features.voice import Voice
 from ..memory.erasure.plans import Preview, Target
 from ..nodes.events import Event, Reply, outcome_of
 from ..record import old_branches
@@ -75,7 +76,7 @@ class Agent:
         self.background, self.inspection = of_type(Background), of_type(Inspection)
         self.integrations, self.refused = of_type(Integrations), of_type(Refusals)
         self.commitments = of_type(Commitments).book
-        self.pins = of_type(Pins)
+        self.pins, self.voice = of_type(Pins), of_type(Voice)
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)
         self.schedules.run_due_in_forks = self.forks.run_due

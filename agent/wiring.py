@@ -31,6 +31,7 @@ from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
 from ..features.self_modify.feature import SelfModification
 from ..features.shelf.feature import Shelf
+from ..features.voice import Voice
 from ..memory.background_model import LazyModels
 from ..memory.memory import Memory
 from ..record.runs.run import Run
@@ -71,6 +72,7 @@ FEATURES: dict[str, type[Feature]] = {
     "commitments": Commitments,
     "events": LifeEvents,
     "refused": Refusals,
+    "voice": Voice,
     "transfer": Transfer,
     "background": Background,
 }

@@ -10,7 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiogram.exceptions import TelegramBadRequest, TelegramRetryAfter
-from aiogram.methods import EditMessageText, SendDocument, SendMessage, SendPhoto, TelegramMethod
+from aiogram.methods import (
+    EditMessageText,
+    SendDocument,
+    SendMessage,
+    SendPhoto,
+    SendVoice,
+    TelegramMethod,
+)
 from aiogram.types import (
     BotCommand,
     BufferedInputFile,
@@ -37,7 +44,7 @@ from ..config.sections import TelegramSettings
 from .api import FAILURES, cause_of, connect, fate_of, persist, poll, serve_webhook
 from .contents import ContentReader
 from .formatting import Piece, formatted, plain
-from .updates import Groups, UpdateReader
+from .updates import Groups, UpdateReader, is_relayed
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +105,11 @@ class TelegramChannel(Channel):
         return chat in self._groups
 
     async def contents(self, messages: Sequence[InboundMessage]) -> MessageContents:
-        return await ContentReader(self._bot, self._reader).read([each.raw for each in messages])
+        sent = [each.raw for each in messages]
+        found = await ContentReader(self._bot, self._reader).read(sent)
+        has_spoken = any(each.voice and not is_relayed(each) for each in sent)
+        found.wants_voice = self._settings.voice_replies and has_spoken
+        return found
 
     def split(self, text: str, *, is_markdown: bool) -> list[Piece]:
         return formatted(text) if is_markdown else plain(text)
@@ -126,6 +137,14 @@ class TelegramChannel(Channel):
         requests: list[Request] = [SendDocument(document=upload, **_to(address))]
         if file.name.lower().endswith(_PHOTOS) and len(file.data) < _PHOTO_BYTES:
             requests.insert(0, SendPhoto(photo=upload, **_to(address)))
+        return await self._first_accepted(address, requests)
+
+    async def send_voice(self, address: ChatAddress, note: Attachment) -> str | None:
+        # The text has just rung the phone.
+        more = {"disable_notification": True, **_to(address)}
+        upload = BufferedInputFile(note.data, note.name)
+        # A user's privacy settings may forbid voice notes.
+        requests = [SendVoice(voice=upload, **more), SendDocument(document=upload, **more)]
         return await self._first_accepted(address, requests)
 
     async def show_typing(self, address: ChatAddress) -> None:

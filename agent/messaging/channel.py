@@ -70,6 +70,8 @@ class MessageContents:
     attachments: list[Attachment] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """What was left out, and why. The sender is told."""
+    wants_voice: bool = False
+    """Whether the reply should be spoken too, with `Channel.send_voice`."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,10 @@ class Channel(Protocol):
 
     async def send_file(self, address: ChatAddress, file: Attachment) -> str | None:
         raise SendError("this channel cannot send files", "refused")
+
+    async def send_voice(self, address: ChatAddress, note: Attachment) -> str | None:
+        """Send a recording, which is Opus in Ogg."""
+        return await self.send_file(address, note)
 
     async def show_typing(self, address: ChatAddress) -> None:
         """Called every few seconds while a turn is under way."""

@@ -20,6 +20,7 @@ from ...record.database import get_property, set_property
 from ...record.incoming import Attachment
 from ...record.items import derived_from, load_items
 from ...record.messages import Message
+from ...record.runs import ledger
 from ...record.schema import CURSOR_SUFFIX, items
 from ...record.storing import LAST_ID
 from ..agent import Agent
@@ -107,6 +108,8 @@ class Sender:
         # With the time, since an agent made anew under an old name uses the same ids.
         key = f"{name}:{message.id}:{message.time.timestamp()}"
         counts = {"text": len(parts), "file": len(message.files)}
+        if await asyncio.to_thread(_is_spoken, message, agent):
+            counts["voice"] = 1
         entries = [
             OutboxEntry.to(
                 address,
@@ -117,8 +120,8 @@ class Sender:
                 part=part,
                 run_id=message.run_id if (kind, part) == ("text", 0) else None,
             )
-            for kind in ("text", "file")
-            for part in range(counts[kind])
+            for kind, count in counts.items()
+            for part in range(count)
         ]
         await self.post(*entries)
 
@@ -260,7 +263,8 @@ class ChatDelivery:
         channel, address, message_id = self._channel, entry.address, entry.message_id
         try:
             if isinstance(content, Attachment):
-                message_id = await channel.send_file(address, content)
+                send = channel.send_voice if entry.kind == "voice" else channel.send_file
+                message_id = await send(address, content)
             else:
                 for part in content[:-1]:
                     await channel.send(address, part)
@@ -300,6 +304,8 @@ class ChatDelivery:
         if entry.kind == "text":
             part = _parts_of(message, agent, self._channel)[entry.part]
             return [replace(part, is_quiet=message.quiet)]
+        if entry.kind == "voice":
+            return agent.voice.note(message.text)
         return _read_file(message.files[entry.part], self._channel.upload_bytes)
 
     def _own_words(self, entry: OutboxEntry) -> list[Outgoing]:
@@ -346,6 +352,12 @@ def _parts_of(message: Message, agent: Agent, channel: Channel) -> Sequence[Outg
     # A reminder holds the owner's words, which are not Markdown.
     is_verbatim = any(each.kind == "schedule" for each in made_from.values())
     return channel.split(message.text, is_markdown=not is_verbatim)
+
+
+def _is_spoken(message: Message, agent: Agent) -> bool:
+    with agent.memory.record.read() as db:
+        run = ledger.find(db, message.run_id) if message.run_id else None
+    return bool(run and run.terms.spoken)
 
 
 def _read_file(path: Path, most_bytes: int) -> Attachment:

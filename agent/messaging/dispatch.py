@@ -323,7 +323,12 @@ def _incoming(first: Arrival, contents: MessageContents) -> Incoming:
         "\n".join(contents.texts),
         contents.attachments,
         contents.quoted,
-        Terms(driver=driver, channel=str(first.message.address), attended=first.from_owner),
+        Terms(
+            driver=driver,
+            channel=str(first.message.address),
+            attended=first.from_owner,
+            spoken=contents.wants_voice,
+        ),
         speaker=None if first.from_owner else first.message.sender_name,
         key=first.turn_key,
     )

@@ -12,8 +12,8 @@ from ...record.database import Record
 from .addresses import ChatAddress
 from .tables import outbox
 
-Kind = Literal["text", "file", "note", "draft", "card"]
-"""A part or a file of an agent's message; the bot's own words; a reply so far; a question."""
+Kind = Literal["text", "file", "voice", "note", "draft", "card"]
+"""A part, a file or the sound of a message; the bot's own words; a reply so far; a question."""
 State = Literal["pending", "sending", "sent", "doubt", "failed"]
 
 _REMEMBERED = timedelta(days=30)
@@ -64,6 +64,8 @@ class OutboxEntry:
         if self.item_id is None:
             return "a question with buttons" if self.kind == "card" else "a note from the bot"
         of_agent = f" of the agent {self.agent}" if self.agent else ""
+        if self.kind == "voice":
+            return f"the voice note of message #{self.item_id}{of_agent}"
         piece = "file" if self.kind == "file" else "part"
         return f"{piece} {self.part + 1} of message #{self.item_id}{of_agent}"
 

@@ -16,7 +16,7 @@ TOKEN = "7000:loopback-secret"
 BOT = {"id": 7000, "is_bot": True, "first_name": "Everthread", "username": "ever_bot"}
 OWNER, STRANGER, GROUP, FORUM = 5_000_000_001, 42, -1001, -1002
 NAMES = {OWNER: "Olga", STRANGER: "Sam"}
-SENDS = ("sendMessage", "sendPhoto", "sendDocument")
+SENDS = ("sendMessage", "sendPhoto", "sendDocument", "sendVoice")
 
 
 class Refusal(Exception):
@@ -227,6 +227,8 @@ class BotApi:
                 raise bad("file must be non-empty")
             if kind == "photo" and not data.startswith((b"\x89PNG", b"\xff\xd8", b"RIFF")):
                 raise bad("IMAGE_PROCESS_FAILED")
+            if kind == "voice" and not (data.startswith(b"OggS") and b"OpusHead" in data[:64]):
+                raise bad("the voice note is not Opus in Ogg")
         self.sent.append(sent)
         return self.as_message(sent)
 
