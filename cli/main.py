@@ -60,6 +60,7 @@ for name in (
     "agents",
     "settings",
     "serve",
+    "devices",
     "commitments",
     "jobs",
     "channels",

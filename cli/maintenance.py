@@ -16,8 +16,13 @@ app = Commands()
 def doctor(home: CurrentHome, as_json: JsonOption = False) -> None:
     """Check settings, stored data and models. It changes nothing."""
     from ..agent.doctor import examine
+    from ..config.loading import load_settings
 
     checks = list(examine(home))
+    if checks[0].status == "ok" and (https := load_settings(home).https).url:
+        from ..ui.https import HttpsProxy
+
+        checks += HttpsProxy(home).checks(https)
     rows = ((each.name, each.status, each.detail) for each in checks)
     report(as_json, checks, table(("check", "status", "detail"), rows))
     raise typer.Exit(any(each.status == "fault" for each in checks))

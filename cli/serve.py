@@ -40,6 +40,8 @@ def serve(
                 server, token = WebServer(agent), owner_token(agent)
                 if token != announced:
                     _announce(listener, announced := token)
+                    if url := agent.settings.https.url:
+                        tell(f"It is also at {url}. `everthread devices pair` signs a phone in.")
                 # A copy, so that visitors wait through a restart and are not turned away.
                 asyncio.run(_serve_with_channels(agent, server, listener.dup()))
             if not server.restarting:
@@ -62,11 +64,9 @@ async def _serve_with_channels(
 
 
 def _announce(listener: "socket", token: str) -> None:
-    host, port, *_ = listener.getsockname()
-    address = ip_address(host)
-    if not address.is_loopback:
-        tell("Other machines can reach this port, unencrypted. See docs/dashboard.md, Remote use.")
-    if address.is_unspecified:
-        host = "::1" if address.version == 6 else "127.0.0.1"
+    from ..ui.server import local_address
+
+    if not ip_address(listener.getsockname()[0]).is_loopback:
+        tell("Other machines can reach this port, unencrypted. See `everthread https --help`.")
     tell("Open this link to sign in. Ctrl-C stops the server.")
-    show(f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={quote(token, safe='')}")
+    show(f"http://{local_address(listener.getsockname())}/?token={quote(token, safe='')}")

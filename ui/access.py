@@ -1,87 +1,22 @@
-"""The owner's token, the browsers that are signed in, and the limit on guessing."""
+"""The owner's token, the cookies that stand for it, and the limit on guessing."""
 
-import asyncio
 import hashlib
 import hmac
 import secrets
 import time
 from collections import OrderedDict
-from contextlib import suppress
-from pathlib import Path
 
 from filelock import FileLock
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import HTTPConnection
 
 from ..agent import Agent
 from ..config.paths import write_private
+from .devices import SESSION_SECONDS, Sessions
 
-SESSION_SECONDS = 90 * 24 * 3600
-_SIGN_OUT_POLL_SECONDS = 0.5
+HOST_ONLY = "__Host-"
 GUESSES = 10
 GUESS_SECONDS = 60
 _REMEMBERED_CLIENTS = 10_000
-
-
-class Sessions:
-    """The browsers that are signed in. Each has a file, so a sign-out holds in every process.
-
-    An id is no secret: it counts only under a signature.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def begin(self, session: str | None = None) -> str:
-        """Open a session, or renew the one given."""
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        for path in self._folder.iterdir():
-            with suppress(FileNotFoundError):
-                if path.stat().st_mtime < time.time() - SESSION_SECONDS:
-                    path.unlink()
-        session = session or secrets.token_hex(16)
-        (self._folder / session).touch()
-        return session
-
-    def is_open(self, session: str) -> bool:
-        return session.isalnum() and (self._folder / session).exists()
-
-    def end(self, session: str) -> None:
-        (self._folder / session).unlink(missing_ok=True)
-
-    def until_signed_out(self, session: str, app: ASGIApp) -> ASGIApp:
-        """The app, with its streams and WebSockets cut off when the session ends."""
-
-        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            watcher: asyncio.Task[None] | None = None
-            cutoff = asyncio.timeout(None)
-
-            async def send_while_open(message: Message) -> None:
-                nonlocal watcher
-                if watcher and not self.is_open(session):
-                    await asyncio.Future()  # Nothing more goes out, and the cut is about to come.
-                if message.get("more_body") or message["type"] == "websocket.accept":
-                    watcher = watcher or asyncio.create_task(self._cut_at_end(session, cutoff))
-                await send(message)
-
-            try:
-                async with cutoff:
-                    await app(scope, receive, send_while_open)
-            except TimeoutError:
-                if not cutoff.expired():
-                    raise
-                is_http = scope["type"] == "http"
-                with suppress(RuntimeError):  # A file that is cut short cannot end well.
-                    await send({"type": "http.response.body" if is_http else "websocket.close"})
-            finally:
-                if watcher:
-                    watcher.cancel()
-
-        return guarded
-
-    async def _cut_at_end(self, session: str, cutoff: asyncio.Timeout) -> None:
-        while self.is_open(session):
-            await asyncio.sleep(_SIGN_OUT_POLL_SECONDS)
-        cutoff.reschedule(0)
 
 
 def owner_token(agent: Agent) -> str:
@@ -107,13 +42,26 @@ class Credentials:
         self._key = f"{_home_secret(agent)} {self._token}".encode()
         # Browsers share cookies between ports, so each home needs a name of its own.
         self.cookie_name = f"everthread-{self._sign('name')[:8]}"
-        self.sessions = Sessions((agent.home.parent or agent.home).root / "web-sessions")
+        self.sessions = Sessions(agent.home)
+
+    def end_sessions_of_old_token(self) -> None:
+        """Their cookies are void already. This ends their pushes, and takes them off the list."""
+        self.sessions.end_all_if_changed(self._sign("fingerprint"))
 
     def is_token(self, offered: str) -> bool:
         return hmac.compare_digest(offered.strip().encode(), self._token.encode())
 
-    def new_cookie(self, session: str | None = None) -> str:
-        return self.issue("cookie", SESSION_SECONDS, self.sessions.begin(session))
+    def cookie(self, visit: HTTPConnection, session: str | None) -> str:
+        """The `Set-Cookie` that keeps this browser in the session, or with None takes it out."""
+        seconds = SESSION_SECONDS if session else 0
+        value = self.issue("cookie", seconds, session) if session else ""
+        cookie = f"{self.cookie_name}={value}; HttpOnly; Max-Age={seconds}; Path=/; SameSite=lax"
+        # The prefix keeps an app on a subdomain from setting a cookie in this one's place.
+        return f"{HOST_ONLY}{cookie}; Secure" if visit.url.is_secure else cookie
+
+    def session_in(self, visit: HTTPConnection) -> str | None:
+        names = (f"{HOST_ONLY}{self.cookie_name}", self.cookie_name)
+        return next(filter(None, (self.session_of(visit.cookies.get(n, "")) for n in names)), None)
 
     def issue(self, purpose: str, seconds: int, session: str) -> str:
         """A proof that the bearer has this session, good for one purpose."""

@@ -1,18 +1,19 @@
 """Checks every request's `Host`, `Origin` and the owner's token."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from urllib.parse import parse_qs
 
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from .access import GUESS_SECONDS, SESSION_SECONDS, Credentials, GuessLimiter
+from ..config.settings import Settings
+from .access import GUESS_SECONDS, Credentials, GuessLimiter
 from .dashboard.markup import render
-from .http import LOOPBACK, body_within, editing_headers, error_response, is_cross_site
+from .http import LOOPBACK, SHARE_PATH, body_within, editing_headers, error_response, is_cross_site
 
 log = logging.getLogger(__name__)
 
@@ -35,33 +36,35 @@ class Guard:
         self,
         app: ASGIApp,
         keys: Credentials,
-        hosts: Collection[str],
+        settings: Callable[[], Settings],
         unguarded: Collection[str],
-        frames: Collection[str],
+        frames: Callable[[], Collection[str]],
     ) -> None:
         self._app, self._keys, self._unguarded = app, keys, unguarded
-        self._hosts = {*LOOPBACK, *hosts}
+        self._settings, self._frames = settings, frames
         self._guesses = GuessLimiter()
-        self._headers = {
-            "Content-Security-Policy": " ".join([_POLICY, *frames]),
-            "Referrer-Policy": "same-origin",
-            "X-Content-Type-Options": "nosniff",
-        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         scope["headers"] = [pair for pair in scope["headers"] if pair[0] not in _DROPPED]
+        if f"https://{Headers(scope=scope).get('host', '').lower()}" == self._settings().https.url:
+            scope["scheme"] = "https" if scope["type"] == "http" else "wss"
+        visit = HTTPConnection(scope)
+        session = scope["device"] = self._keys.session_in(visit)
 
         def add_headers(headers: MutableHeaders) -> None:
-            for name, value in self._headers.items():
-                headers.setdefault(name, value)
+            headers.setdefault("Content-Security-Policy", " ".join([_POLICY, *self._frames()]))
+            headers.setdefault("Referrer-Policy", "same-origin")
+            headers.setdefault("X-Content-Type-Options", "nosniff")
+            # A device that is in use stays signed in.
+            if session and scope["path"] == "/" and not answer:
+                self._keys.sessions.note_use(session)
+                headers.append("Set-Cookie", self._keys.cookie(visit, session))
             # A copy in the browser's cache would outlive `forget`.
             if not scope["path"].startswith(_CACHEABLE):
                 headers["Cache-Control"] = "no-store"
 
-        visit = HTTPConnection(scope)
-        session = self._keys.session_of(visit.cookies.get(self._keys.cookie_name, ""))
         answer = await self._intercept(visit, session, receive)
         if answer and scope["type"] == "websocket":
             answer = WebSocketClose(1008)
@@ -76,10 +79,12 @@ class Guard:
             return error_response(
                 403, "This host name is not served. Add it to the setting web.hosts."
             )
-        opens_page = visit.headers.get("sec-fetch-dest") == "document"
-        if is_cross_site(visit.headers, follows_a_link=opens_page and visit.scope["path"] == "/"):
-            return error_response(403, "Requests from other sites are refused.")
         route = visit.scope.get("method"), visit.scope["path"]
+        opens_page = visit.headers.get("sec-fetch-dest") == "document" and route[1] == "/"
+        # The system's share sheet posts with no origin. No page can make a browser send "none".
+        is_shared = route == ("POST", SHARE_PATH) and visit.headers.get("sec-fetch-site") == "none"
+        if is_cross_site(visit.headers, follows_a_link=opens_page) and not is_shared:
+            return error_response(403, "Requests from other sites are refused.")
         if visit.scope["path"] in self._unguarded:
             return None
         if route == ("GET", "/") and "token" in visit.query_params:
@@ -87,7 +92,7 @@ class Guard:
         if route == ("POST", "/sign-in"):
             return self._sign_in(visit, session, await _typed_token(Request(visit.scope, receive)))
         if session:
-            return self._sign_out(session) if route == ("POST", "/sign-out") else None
+            return self._sign_out(visit, session) if route == ("POST", "/sign-out") else None
         scheme, _, token = visit.headers.get("authorization", "").partition(" ")
         return self._check(visit, token if scheme.lower() == "bearer" else "")
 
@@ -95,9 +100,11 @@ class Guard:
         host = visit.headers.get("host", "").lower()
         name, _, port = host.rpartition(":")
         name = (name if port.isdecimal() else host).strip("[]")
-        return name in self._hosts or name == (visit.scope.get("server") or [None])[0]
+        settings, listening = self._settings(), (visit.scope.get("server") or [None])[0]
+        public = settings.https.host if settings.https.url else None
+        return name in (*LOOPBACK, *settings.web.hosts, public, listening)
 
-    def _check(self, visit: HTTPConnection, token: str) -> Response | None:
+    def _check(self, visit: HTTPConnection, token: str, *, pairs: bool = False) -> Response | None:
         if not token:
             return _ask_to_sign_in(visit, 401, "")
         client = visit.client.host if visit.client else ""
@@ -105,34 +112,26 @@ class Guard:
             refusal = _ask_to_sign_in(visit, 429, "Too many wrong tokens. Try again in a minute.")
             refusal.headers["Retry-After"] = str(GUESS_SECONDS)
             return refusal
-        if self._keys.is_token(token):
+        if self._keys.is_token(token) or (pairs and self._keys.sessions.use_code(token)):
             return None
         self._guesses.note(client, token)
         log.debug("%s offered a wrong token.", client)
-        return _ask_to_sign_in(visit, 401, "That is not the token.")
+        nor = ", nor a pairing code that is still good" if pairs else ""
+        return _ask_to_sign_in(visit, 401, f"That is not the token{nor}.")
 
     def _sign_in(self, visit: HTTPConnection, session: str | None, token: str) -> Response:
-        if refusal := self._check(visit, token):
+        if refusal := self._check(visit, token, pairs=visit.scope["method"] == "POST"):
             return refusal
         log.debug("A browser signed in.")
         query = visit.url.remove_query_params("token").query
-        redirect = RedirectResponse(f"/?{query}" if query else "/", 303)
-        redirect.set_cookie(
-            self._keys.cookie_name,
-            # One session a browser, or signing out would leave its earlier ones open.
-            self._keys.new_cookie(session),
-            max_age=SESSION_SECONDS,
-            httponly=True,
-            samesite="lax",
-            secure=visit.scope["scheme"] == "https",
-        )
-        return redirect
+        # One session a browser, or signing out would leave its earlier ones open.
+        session = self._keys.sessions.begin(session, visit.headers.get("user-agent", ""))
+        cookie = {"Set-Cookie": self._keys.cookie(visit, session)}
+        return RedirectResponse(f"/?{query}" if query else "/", 303, cookie)
 
-    def _sign_out(self, session: str) -> Response:
+    def _sign_out(self, visit: HTTPConnection, session: str) -> Response:
         self._keys.sessions.end(session)
-        redirect = RedirectResponse("/", 303)
-        redirect.delete_cookie(self._keys.cookie_name)
-        return redirect
+        return RedirectResponse("/", 303, {"Set-Cookie": self._keys.cookie(visit, None)})
 
 
 async def _typed_token(request: Request) -> str:

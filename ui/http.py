@@ -8,6 +8,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Message, Send
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+SHARE_PATH = "/share"
 
 
 async def body_within(request: Request, limit: int) -> bytes | None:

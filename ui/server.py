@@ -7,12 +7,14 @@ import shutil
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from ..agent import Agent, EverthreadError
+from ..config.event_loop import cancel_all
 from .access import Credentials
 from .api import events, mcp, webhook
 from .api.completions import endpoint as completions
@@ -21,6 +23,8 @@ from .dashboard.app import mount_dashboard
 from .dashboard.live.hub import ServedAgents
 from .guard import Guard
 from .http import error_response
+from .https import HttpsProxy
+from .push import PushNotifier
 
 _GRACE_SECONDS = 2
 _TICK_SECONDS = 0.5
@@ -39,6 +43,7 @@ def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.state.agents, app.state.restart, app.state.boot = agents, restart, secrets.token_hex(8)
+    app.state.push = PushNotifier(agent, agents.get)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -52,8 +57,9 @@ def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
         module.add(app, agent)
     mount_dashboard(app, agents, uploads)  # Last, since Gradio takes every path that is left.
     unguarded = {"/healthz", webhook.PATH}  # The webhook checks a secret of its own.
-    frames = gate.AppHosts(agent).frames()
-    app.add_middleware(Guard, Credentials(agent), agent.settings.web.hosts, unguarded, frames)
+    keys, frames = Credentials(agent), gate.AppHosts(agent).frames
+    keys.end_sessions_of_old_token()
+    app.add_middleware(Guard, keys, agent.config.current, unguarded, frames)
     app.add_middleware(gate.AppsGuard, agent)  # Outside the guard: apps have their own sign-in.
     return app
 
@@ -73,11 +79,17 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def local_address(bound: tuple[Any, ...]) -> str:
+    """The host and port at which this machine reaches a socket with that name."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound[0], bound[0])
+    return f"[{host}]:{bound[1]}" if ":" in host else f"{host}:{bound[1]}"
+
+
 class WebServer(uvicorn.Server):
     """Uvicorn with the app. If `restarting` is set once it has stopped, start another."""
 
     def __init__(self, agent: Agent) -> None:
-        self.restarting = False
+        self.restarting, self._agent = False, agent
         self.app = create_app(agent, self._restart)
         super().__init__(
             uvicorn.Config(
@@ -91,9 +103,17 @@ class WebServer(uvicorn.Server):
         )
 
     async def main_loop(self) -> None:
-        # Uvicorn's own wakes ten times a second, which an idle server would pay for.
-        while not await self.on_tick(0):
-            await asyncio.sleep(_TICK_SECONDS)
+        upstream = local_address(self.servers[0].sockets[0].getsockname())
+        beside = [
+            asyncio.create_task(self.app.state.push.run()),
+            asyncio.create_task(HttpsProxy(self._agent.home).keep_up(self._agent, upstream)),
+        ]
+        try:
+            # Uvicorn's own wakes ten times a second, which an idle server would pay for.
+            while not await self.on_tick(0):
+                await asyncio.sleep(_TICK_SECONDS)
+        finally:
+            await cancel_all(beside)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Event streams never end by themselves, and uvicorn would wait for them.

@@ -23,6 +23,10 @@ def stranger(served):
         yield client
 
 
+def new_cookie(keys):
+    return keys.issue("cookie", access.SESSION_SECONDS, keys.sessions.begin())
+
+
 def routes_of(router, prefix=""):
     for route in router.routes:
         if included := getattr(route, "original_router", None):
@@ -97,7 +101,7 @@ def test_the_form_signs_in_and_says_when_the_token_is_wrong(served, stranger):
 
 def test_a_forged_or_expired_cookie_is_refused(agent, monkeypatch):
     keys = access.Credentials(agent)
-    cookie = keys.new_cookie()
+    cookie = new_cookie(keys)
     assert keys.session_of(cookie)
     assert not any(map(keys.session_of, ["", ".", f"9{cookie}", cookie[:-1], "é.é"]))
     later = time.time() + access.SESSION_SECONDS + 1
@@ -150,7 +154,7 @@ def test_guessing_is_cut_off_but_a_signed_in_browser_is_not(served, stranger, mo
 
 def test_the_token_is_kept_and_a_new_one_ends_old_cookies(open_agent):
     first = open_agent()
-    cookie = access.Credentials(first).new_cookie()
+    cookie = new_cookie(access.Credentials(first))
     assert owner_token(open_agent()) == owner_token(first)
     assert not access.Credentials(open_agent(web__token="another")).session_of(cookie)
 

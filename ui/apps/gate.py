@@ -4,7 +4,6 @@ They have a host name of their own, since browsers share cookies between the por
 """
 
 import asyncio
-import hashlib
 from urllib.parse import quote, urlencode, urlsplit
 
 from fastapi import FastAPI, Request
@@ -15,20 +14,20 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from ...agent import Agent, EverthreadError
-from ..access import Credentials
+from ..access import HOST_ONLY, Credentials
+from ..devices import BEARER_SESSION
 from ..http import LOOPBACK, editing_headers, is_cross_site
+from .hosts import apps_host_of
 from .site import AppSite
 
 _ENTRY_PATH = "/.enter"
 TICKET_SECONDS = 60
 PASS_SECONDS = 7 * 24 * 3600
 
-_BEARER_SESSION = "bearer"
-"""The session of programs, which send the token and never sign out."""
 _LOCAL = "apps.localhost"
 # An app runs in the owner's browser, which has the network even when the sandbox has not.
 _OFFLINE = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'self'"
-_OUR_COOKIES = "everthread-"
+_OUR_COOKIES = ("everthread-", f"{HOST_ONLY}everthread-")
 
 
 def add(app: FastAPI, agent: Agent) -> None:
@@ -43,8 +42,7 @@ def add(app: FastAPI, agent: Agent) -> None:
         query = request.url.remove_query_params("agent").query
         address = f"{quote(path)}?{query}" if query else quote(path)
         fork = None if agent.home.parent else fork
-        cookie = request.cookies.get(hosts.cookie_name, "")
-        return RedirectResponse(hosts.entry_url(request.url, fork, address, cookie), 303)
+        return RedirectResponse(hosts.entry_url(request, fork, address), 303)
 
 
 class AppHosts(Credentials):
@@ -52,34 +50,45 @@ class AppHosts(Credentials):
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self._url = agent.settings.sandbox.apps_url
-        self.host = (self._url and urlsplit(self._url).hostname) or _LOCAL
+        self._settings = agent.config.current
 
-    def covers(self, host: str) -> bool:
-        return f".{host}".endswith(f".{self.host}")
+    def base_of(self, host: str) -> str | None:
+        """The main agent's host name for apps, if `host` is that or a forked agent's."""
+        bases = (str(urlsplit(url).hostname) for url in self._urls())
+        return next((base for base in bases if f".{host}".endswith(f".{base}")), None)
 
-    def host_of(self, fork: str | None) -> str:
-        """An agent's host name. Each has its own, so that no agent's apps read another's."""
-        return (
-            f"{hashlib.sha256(fork.encode()).hexdigest()[:12]}.{self.host}" if fork else self.host
-        )
-
-    def entry_url(self, dashboard: URL, fork: str | None, path: str, cookie: str) -> str:
+    def entry_url(self, visit: HTTPConnection, fork: str | None, path: str) -> str:
         """An address that signs the browser in to the apps, if it is opened soon."""
-        if not self._url and dashboard.hostname not in LOOPBACK:
+        settings = self._settings()
+        if settings.sandbox.apps_url:
+            base = URL(settings.sandbox.apps_url)
+        elif settings.https.apps_url and visit.url.hostname == settings.https.host:
+            base = URL(settings.https.apps_url)
+        elif visit.url.hostname in LOOPBACK:
+            base = visit.url.replace(hostname=_LOCAL)
+        else:
             raise EverthreadError(
                 "Apps need a host name of their own. Point one at this server and set "
                 "sandbox.apps_url, or reach the dashboard through an SSH tunnel."
             )
-        base, host = URL(self._url) if self._url else dashboard, self.host_of(fork)
-        session = self.session_of(cookie) or self.sessions.begin(_BEARER_SESSION)
+        host = apps_host_of(str(base.hostname), fork)
+        session = self.session_in(visit) or self.sessions.begin(BEARER_SESSION)
         ticket = self.issue(f"ticket {host}", TICKET_SECONDS, session)
         query = urlencode({"ticket": ticket, "to": path})
         return str(base.replace(hostname=host, path=_ENTRY_PATH, query=query))
 
     def frames(self) -> list[str]:
-        scheme = urlsplit(self._url).scheme if self._url else "http"
-        return [f"{scheme}://{self.host}:*", f"{scheme}://*.{self.host}:*"]
+        return [
+            f"{url.scheme}://{fork}{url.hostname}:*"
+            for url in map(urlsplit, self._urls())
+            for fork in ("", "*.")
+        ]
+
+    def _urls(self) -> list[str]:
+        settings = self._settings()
+        if settings.sandbox.apps_url:
+            return [settings.sandbox.apps_url]
+        return list(filter(None, [settings.https.apps_url, f"http://{_LOCAL}"]))
 
 
 class AppsGuard:
@@ -95,12 +104,12 @@ class AppsGuard:
             return await self._app(scope, receive, send)
         visit = HTTPConnection(scope)
         host = visit.headers.get("host", "").lower().partition(":")[0]
-        if not self._hosts.covers(host):
+        if not (base := self._hosts.base_of(host)):
             return await self._app(scope, receive, send)
         session = self._admit(visit, host)
         if isinstance(session, Response):
             return await _respond(session, scope, receive, send)
-        if not (agent := await self._agent_at(visit, host)):
+        if not (agent := await self._agent_at(visit, base, host)):
             unknown = PlainTextResponse("There is no such agent.", 404)
             return await _respond(unknown, scope, receive, send)
 
@@ -142,12 +151,12 @@ class AppsGuard:
         redirect.headers.append("Set-Cookie", f"{self._framed_cookie}={common}; {framed}")
         return redirect
 
-    async def _agent_at(self, visit: HTTPConnection, host: str) -> Agent | None:
+    async def _agent_at(self, visit: HTTPConnection, base: str, host: str) -> Agent | None:
         agents = visit.app.state.agents
-        if host == self._hosts.host:
+        if host == base:
             return agents.served
         for name in agents.names():
-            if self._hosts.host_of(name) == host:
+            if apps_host_of(base, name) == host:
                 return await asyncio.to_thread(agents.get, name)
         return None
 
