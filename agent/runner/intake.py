@@ -250,7 +250,9 @@ class Intake:
     async def _document(self, name: str, data: bytes, saved: SavedFile | None) -> list[Draft]:
         """Its passages. A large table that is kept has a summary first, or only that."""
         try:
-            content = await aread_document(name, data, self.settings().events.ocr_languages)
+            settings = self.settings()
+            languages = settings.events.ocr_languages
+            content = await aread_document(name, data, languages, zone=settings.zone)
         except UnreadableDocument:
             is_long_csv = len(data) > DOCUMENT_CHARS and name.lower().endswith((".csv", ".tsv"))
             if saved and is_long_csv and (summary := await _table_summary(name, data, saved)):
@@ -265,6 +267,7 @@ class Intake:
                 return drafts
         if content.omissions:
             drafts.append(_note(f"Not read in {name}: {content.omissions}."))
+        drafts += map(_note, content.notes)
         return [*drafts, *await asyncio.to_thread(drafts_of, name, content.pages)]
 
     async def _image(self, name: str, data: bytes) -> Draft:

@@ -1,6 +1,6 @@
 """An event as it arrives, the fragments that it is cut into, and how they are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -10,6 +10,7 @@ from ...config.errors import InputError
 from ...config.limits import storable
 from ...memory.documents.library import store_version
 from ...memory.documents.loaders import cut_passages
+from ...memory.entities.links import Named
 from ...memory.facts import backlog
 from ...memory.importers.report import ImportReport
 from ...record.database import Record
@@ -69,6 +70,7 @@ def keep(
     event: LifeEvent,
     fragments: Sequence[Fragment],
     report: ImportReport,
+    subjects: Mapping[str, Named],
 ) -> bool:
     """Store the fragments as a document's passages. True if there are facts to mine."""
     link = event.link.partition("#")[0] or event.name
@@ -89,5 +91,7 @@ def keep(
     before = db.execute(LAST_ID).scalar_one()
     # A calendar that has moved on shares little with its last state, yet is the same calendar.
     is_same = event.key or report.kind == "calendar"
-    store_version(record, db, path, drafts, report, "replace" if is_same else "update")
+    store_version(
+        record, db, path, drafts, report, "replace" if is_same else "update", subjects=subjects
+    )
     return backlog.permit(db, before, UNASKED_TOKENS)

@@ -13,9 +13,11 @@ from ...config.health import Check
 from ...config.limits import checked_name, storable
 from ...config.paths import Home, user_path
 from ...config.settings import Settings
+from ...memory.documents.library import report_omissions, subjects_of
 from ...memory.facts.backlog import BACKLOG_JOB
 from ...memory.importers.report import ImportReport
 from ...memory.index.indexer import INDEX_JOB
+from ...memory.reading.content import Page
 from ..feature import Feature, FeatureContext, JobHandler, Periodic
 from . import folder
 from .event import Fragment, LifeEvent, Unreadable, keep
@@ -131,19 +133,25 @@ class LifeEvents(Feature):
 
         async with self._one_at_a_time:
             content = await read(event, self.context.config.current())
-            report = ImportReport(path, kind=content.form, skipped=dict(content.left_out))
-            await asyncio.to_thread(self._store, event, content.fragments, report, file)
+            report = ImportReport(path, kind=content.form)
+            pages = content.document.pages if content.document else []
+            if content.document:
+                report_omissions(report, event.name, content.document)
+            await asyncio.to_thread(self._store, event, content.fragments, pages, report, file)
         return report
 
     def _store(
         self,
         event: LifeEvent,
         fragments: list[Fragment],
+        pages: list[Page],
         report: ImportReport,
         file: Watched | None,
     ) -> None:
         with self._record.write() as db:
-            to_mine = keep(self._record, db, report.path, event, fragments, report)
+            to_mine = keep(
+                self._record, db, report.path, event, fragments, report, subjects_of(pages)
+            )
             if file:
                 folder.mark(db, file)
         self.context.jobs.request(INDEX_JOB)

@@ -2,23 +2,22 @@
 
 import asyncio
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
 from ...config.errors import InputError
 from ...config.settings import Settings
 from ...memory.passed_on import FIRST_PERSON, IN_QUOTES, marked_lines
-from ...memory.reading.content import UnreadableDocument
+from ...memory.reading.content import DocumentContent, UnreadableDocument
 from ...memory.reading.pictures import is_image
 from ...memory.reading.reader import aread_document
 from ...memory.reading.text import decode_text
 from ...models.speech import is_recording, transcribe
 from .event import TEXT_CHARS, Fragment, LifeEvent, Unreadable, check_size
 
-Form = Literal["note", "calendar", "audio", "screenshot", "document"]
+Form = Literal["note", "calendar", "contacts", "audio", "screenshot", "document"]
 
 _JOINED_CHARS = 300
 # A line of a pasted chat, with or without its time.
@@ -31,7 +30,7 @@ class EventContent:
 
     form: Form
     fragments: list[Fragment]
-    left_out: Counter[str] = field(default_factory=Counter)
+    document: DocumentContent | None = None
 
 
 def note_fragments(text: str) -> Iterator[Fragment]:
@@ -82,21 +81,16 @@ async def _read(name: str, data: bytes, settings: Settings) -> EventContent:
         except InputError:
             raise Unreadable(name, "is a recording that is damaged or too long") from None
         return EventContent("audio", [Fragment(said, "")] if said.strip() else [])
-    if decode_text(data[:1000]).lstrip()[:15].upper() == "BEGIN:VCALENDAR":
-        return await asyncio.to_thread(_calendar, name, data, settings)
-    document = await aread_document(name, data, languages)
+    document = await aread_document(name, data, languages, zone=settings.zone)
     if document.format == "text":
         return await asyncio.to_thread(_note, name, data)
     pages = [page for page in document.pages if page.text]
-    fragments = [Fragment(x.text, f"page={x.number}" if x.number else "", True) for x in pages]
-    return EventContent("document", fragments, document.left_out)
-
-
-def _calendar(name: str, data: bytes, settings: Settings) -> EventContent:
-    from .calendars import calendar_fragments
-
-    text = decode_text(data).lstrip()
-    return EventContent("calendar", calendar_fragments(name, text, settings.zone))
+    fragments = [
+        Fragment(x.text, f"page={x.number}" if x.number else x.place, x.foreign, x.time)
+        for x in pages
+    ]
+    form = document.format if document.format in ("calendar", "contacts") else "document"
+    return EventContent(form, fragments, document)
 
 
 def _note(name: str, data: bytes) -> EventContent:

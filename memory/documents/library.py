@@ -6,7 +6,7 @@ name is kept in a numbered folder beside that path.
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -22,15 +22,16 @@ from ...record.details import DocumentDetail
 from ...record.items import FILE_NAME, load_items
 from ...record.schema import items, sources
 from ...record.storing import Draft, set_detail, store
+from ..entities.links import Named, link
 from ..importers.base import ImportOptions, SameName
 from ..importers.input_files import InputFile, refusal
-from ..importers.report import ImportReport
+from ..importers.report import ImportReport, LeftOut
 from ..importers.storing import lost_words, stored_alike
 from ..index.indexer import Progress
 from ..index.terms import folded
-from ..reading.content import DocumentContent, UnreadableDocument
+from ..reading.content import ODD_ENTRIES, DocumentContent, Page, UnreadableDocument
 from ..reading.reader import check_size, read_document
-from .loaders import passage_drafts
+from .loaders import cut_passages, passage_drafts
 from .note_dates import stated_date
 from .tables import barred_sentences, documents, passages
 
@@ -118,13 +119,13 @@ class DocumentImport:
         self._record, self._path, self._options = record, file.path, options
         content, name = _content_of(file, options), storable(file.path.name)
         self.report = ImportReport(str(file.path), kind="document", format=content.format)
-        for what, number in content.left_out.items():
-            self.report.skip(what, number)
+        report_omissions(self.report, name, content)
         note = content.text if content.format in ("text", "html") else ""
         time = stated_date(name, note, options) or file.modified
         self._drafts = passage_drafts(name, content.pages)
         for draft in self._drafts:
-            draft.time, draft.fingerprint = time, record.keyed_hash(draft.text)
+            draft.time, draft.fingerprint = draft.time or time, record.keyed_hash(draft.text)
+        self._subjects = subjects_of(content.pages)
 
     def store(self, progress: Progress) -> ImportReport:
         path, options = storable(str(self._path.resolve())), self._options
@@ -137,6 +138,7 @@ class DocumentImport:
                 self.report,
                 options.same_name,
                 options.include_erased,
+                self._subjects,
             )
         progress(f"Storing {self._path.name}", 1, 1)
         return self.report
@@ -147,9 +149,25 @@ def _content_of(file: InputFile, options: ImportOptions) -> DocumentContent:
         check_size(file.size)
         with file.open() as stream:
             data = stream.read()
-        return read_document(file.path.name, data, options.ocr_languages)
+        return read_document(file.path.name, data, options.ocr_languages, options.zone)
     except UnreadableDocument as error:
         raise refusal(file.path, error.cause) from None
+
+
+def report_omissions(report: ImportReport, name: str, content: DocumentContent) -> None:
+    for what, number in content.left_out.items():
+        report.skip(what, number)
+    report.leave_out(LeftOut(name, ODD_ENTRIES, each) for each in content.faults)
+    report.notes += content.notes
+
+
+def subjects_of(pages: Iterable[Page]) -> dict[str, Named]:
+    """Whom each contact card is about, by its first passage."""
+    return {
+        next(cut_passages(page.text)): Named(about.name, about.type, about.nicknames)
+        for page in pages
+        if (about := page.subject)
+    }
 
 
 def store_version(
@@ -160,6 +178,7 @@ def store_version(
     report: ImportReport,
     same_name: SameName,
     include_erased: bool = False,
+    subjects: Mapping[str, Named] | None = None,
 ) -> None:
     """Make these the passages of the document at `path`, or of a namesake beside it."""
     if not include_erased:
@@ -184,8 +203,11 @@ def store_version(
         else:
             new.append(draft)
     if new:
-        rows = [{"item_id": key, "document_id": document_id} for key in store(db, new)]
-        db.execute(passages.insert(), rows)
+        ids = store(db, new)
+        db.execute(passages.insert(), [{"item_id": key, "document_id": document_id} for key in ids])
+        for key, draft in zip(ids, new, strict=True):
+            if subjects and draft.text in subjects:
+                link(db, key, [subjects[draft.text]])
     replaced = [row.id for row in old.values()]
     if place.replaces:
         replaced += place.replaces.passages

@@ -27,7 +27,11 @@ def drafts_of(name: str, pages: list[Page]) -> list[Draft]:
 def passage_drafts(name: str, pages: list[Page]) -> list[Draft]:
     return [
         Draft(
-            "document", text, "external", detail=DocumentDetail(file=name, page=page.number or None)
+            "document",
+            text,
+            "external",
+            time=page.time,
+            detail=DocumentDetail(file=name, page=page.number or None),
         )
         for page in pages
         for text in filter(None, cut_passages(page.text))

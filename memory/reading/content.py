@@ -1,13 +1,18 @@
 """What is read from a document, and why one could not be read."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from ...config.errors import InputError
 from ...config.limits import DOCUMENT_CHARS
 
 PICTURES = "pictures"
 EMBEDDED_FILES = "embedded files"
+ODD_ENTRIES = "entries that could not be read"
+
+_FAULTS_NAMED = 10
 
 
 class UnreadableDocument(InputError):
@@ -23,12 +28,27 @@ class UnreadableDocument(InputError):
 
 
 @dataclass(frozen=True)
+class Subject:
+    """The person or company that a contact card is about."""
+
+    name: str
+    type: str
+    nicknames: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Page:
-    """A page's text, or all the text of a format that has no pages."""
+    """A page's text, an entry of a calendar or an address book, or all the text of a file."""
 
     number: int | None
     """From 1, in a format that has pages."""
     text: str
+    place: str = ""
+    """Where an entry is in the original, as the fragment part of a URL."""
+    time: datetime | None = None
+    foreign: bool = True
+    """Whether the words may be someone else's, even in a file that the owner sends as theirs."""
+    subject: Subject | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,9 @@ class DocumentContent:
     """Their text is in `pages` too."""
     left_out: Counter[str] = field(default_factory=Counter)
     """By what it is, such as "pictures"."""
+    faults: list[str] = field(default_factory=list)
+    """Each entry that could not be read, with the cause."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -59,7 +82,13 @@ class DocumentContent:
     @property
     def omissions(self) -> str:
         """What was left out, in words: "pictures (2), embedded files (1)"."""
-        return ", ".join(f"{what} ({count:,})" for what, count in self.left_out.items() if count)
+        counts = (f"{what} ({count:,})" for what, count in self.left_out.items() if count)
+        return ", ".join([*counts, *self.faults[:_FAULTS_NAMED]])
+
+
+def labelled(said: Sequence[tuple[str, object]]) -> str:
+    """A line for each value that is not empty."""
+    return "\n".join(f"{label}: {value}" for label, value in said if value)
 
 
 def check_length(characters: int) -> None:

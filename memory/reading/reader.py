@@ -6,6 +6,8 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, tzinfo
 from pathlib import PurePath
 from time import monotonic
 
@@ -22,6 +24,7 @@ SUFFIXES = (
     *(".txt", ".md", ".markdown", ".html", ".htm", ".xhtml", ".pdf", ".epub", ".rtf"),
     *(".docx", ".docm", ".doc", ".odt", ".pptx", ".ppsx", ".ppt", ".odp"),
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".csv", ".tsv"),
+    *(".ics", ".ical", ".vcf", ".vcard"),
 )
 """The endings of the files that are taken from a folder as documents."""
 
@@ -39,6 +42,8 @@ _HTML = re.compile(
     re.I | re.S,
 )
 _STARTS_WITH_TAG = re.compile(r"\s*<(div|p|table|h[1-6])[\s>]", re.I)
+_CALENDAR = re.compile(r"\s*BEGIN:VCALENDAR", re.I)
+_VCARD = re.compile(r"\s*BEGIN:VCARD", re.I)
 _UNKNOWN = "is no document, table, picture or text that can be read"
 _TOO_HEAVY = f"is damaged, or needs more than {MEMORY_BYTES / 10**9:g} GB of memory"
 
@@ -46,25 +51,31 @@ _TOO_HEAVY = f"is damaged, or needs more than {MEMORY_BYTES / 10**9:g} GB of mem
 _import_parser, _waiting_parser = SubprocessWorker(), SubprocessWorker()
 
 
-def read_document(name: str, data: bytes, ocr_languages: str = "eng") -> DocumentContent:
+def read_document(
+    name: str, data: bytes, ocr_languages: str = "eng", zone: tzinfo = UTC
+) -> DocumentContent:
     """Read a document, however long its scans take. Raises UnreadableDocument."""
     if _is_small_text(data):
-        return _read(name, data, Ocr(ocr_languages))
+        return _read(name, data, Ocr(ocr_languages), zone)
     with _child_errors(IMPORT_SECONDS):
         return _import_parser.call_blocking(
-            _read_capped, name, data, ocr_languages, IMPORT_SECONDS, seconds=IMPORT_SECONDS
+            _read_capped, name, data, ocr_languages, IMPORT_SECONDS, zone, seconds=IMPORT_SECONDS
         )
 
 
 async def aread_document(
-    name: str, data: bytes, ocr_languages: str = "eng", seconds: float = WAITING_SECONDS
+    name: str,
+    data: bytes,
+    ocr_languages: str = "eng",
+    seconds: float = WAITING_SECONDS,
+    zone: tzinfo = UTC,
 ) -> DocumentContent:
     """Read a document that someone waits for. Scans that it has no time for are left out."""
     if _is_small_text(data):
-        return await asyncio.to_thread(_read, name, data, Ocr(ocr_languages))
+        return await asyncio.to_thread(_read, name, data, Ocr(ocr_languages), zone)
     with _child_errors(seconds):
         return await _waiting_parser.call(
-            _read_capped, name, data, ocr_languages, seconds, seconds=seconds
+            _read_capped, name, data, ocr_languages, seconds, zone, seconds=seconds
         )
 
 
@@ -97,7 +108,9 @@ def _child_errors(seconds: float) -> Iterator[None]:
         raise UnreadableDocument(cause) from None
 
 
-def _read_capped(name: str, data: bytes, languages: str, seconds: float) -> DocumentContent:
+def _read_capped(
+    name: str, data: bytes, languages: str, seconds: float, zone: tzinfo
+) -> DocumentContent:
     """Read in the child process, where a parser may crash or run out of memory."""
     # Threads make Tesseract slower on few cores, and each of numpy's takes memory.
     os.environ.update(OMP_THREAD_LIMIT="1", OPENBLAS_NUM_THREADS="1")
@@ -106,12 +119,12 @@ def _read_capped(name: str, data: bytes, languages: str, seconds: float) -> Docu
 
         with suppress(ValueError, OSError):  # There is a lower limit already.
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    return _read(name, data, Ocr(languages, monotonic() + seconds * 0.7))
+    return _read(name, data, Ocr(languages, monotonic() + seconds * 0.7), zone)
 
 
-def _read(name: str, data: bytes, ocr: Ocr) -> DocumentContent:
+def _read(name: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent:
     try:
-        content = _parsed(PurePath(name).suffix.lower(), data, ocr)
+        content = _parsed(PurePath(name).suffix.lower(), data, ocr, zone)
     except UnreadableDocument:
         raise
     except MemoryError:
@@ -119,16 +132,17 @@ def _read(name: str, data: bytes, ocr: Ocr) -> DocumentContent:
     except Exception as error:
         raise UnreadableDocument(f"is damaged ({one_line(error, 100)})") from error
     check_length(sum(len(page.text) for page in content.pages))
-    content.pages = [Page(page.number, _tidied(page.text)) for page in content.pages]
+    content.pages = [replace(page, text=_tidied(page.text)) for page in content.pages]
     content.left_out["damaged characters"] = sum(x.text.count("\ufffd") for x in content.pages)
     content.left_out = +content.left_out
-    if not any(page.text for page in content.pages):
-        only = f", only {content.omissions}" if content.left_out else ""
+    is_empty_calendar = content.format == "calendar" and not content.faults
+    if not (any(page.text for page in content.pages) or is_empty_calendar):
+        only = f", only {content.omissions}" if content.omissions else ""
         raise UnreadableDocument(f"holds no text{only}")
     return content
 
 
-def _parsed(suffix: str, data: bytes, ocr: Ocr) -> DocumentContent:
+def _parsed(suffix: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent:
     if is_mail(suffix, data):
         return read_mail(data, lambda name, attached: _read(name, attached, ocr))
     if data.startswith(_OFFICE):
@@ -144,6 +158,14 @@ def _parsed(suffix: str, data: bytes, ocr: Ocr) -> DocumentContent:
     text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text[:16_384]:
         raise UnreadableDocument(_UNKNOWN)
+    if _CALENDAR.match(text):
+        from .calendars import read_calendar
+
+        return read_calendar(text, zone)
+    if _VCARD.match(text):
+        from .contacts import read_contacts
+
+        return read_contacts(text)
     is_markdown = suffix in (".md", ".markdown")
     is_fragment = not is_markdown and _STARTS_WITH_TAG.match(text)
     if _HTML.match(text) or is_fragment or suffix in (".html", ".htm", ".xhtml"):

@@ -74,12 +74,12 @@ def picture(*lines, paper="white", ink="black"):
 )
 def test_each_calendar_entry_is_a_fragment_in_the_owners_zone(agent, saved):
     agent.night.events.add(LifeEvent("export.txt", saved, mine=True))
-    dentist, holiday = best(agent, "dentist"), best(agent, "sailing")
+    dentist, holiday = best(agent, "insurance card"), best(agent, "sailing")
     assert dentist.text.splitlines() == [
         "Calendar: Dentist, Dr Müller",
-        "When: Friday 2024-03-15 08:30 to Friday 2024-03-15 09:30",
-        "Repeats: FREQ=WEEKLY;COUNT=3",
-        "Organiser: The surgery",
+        "Begins: 2024-03-15 08:30",
+        "Repeats: every week on Friday, 3 times",
+        "Organiser: The surgery <desk@example.org>",
         "Details: Bring your insurance card",
     ]
     assert dentist.time == datetime(2024, 3, 15, 8, 30, tzinfo=UTC)
@@ -174,8 +174,7 @@ def test_a_folder_that_holds_the_home_does_not_give_its_files_away(open_agent, t
         (b"\x7fELF\2\1\1\0\0\0", "no document"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "damaged picture"),
         (b"%PDF-1.4 and no more", "damaged"),
-        (CALENDAR.replace("20240701", "soon").encode(), "damaged"),
-        (CALENDAR.replace("Europe/Berlin", "Middle Earth").encode(), "time zone"),
+        (CALENDAR[:-20].encode(), "cut off"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
