@@ -17,8 +17,15 @@ PARTS = 50_000
 
 _MEDIA = re.compile(r"\.(png|jpe?g|gif|tiff?|bmp|webp|heic|[ew]mf|mp[34]|m4[av]|mov|wav)$", re.I)
 _NO_BREAK_HYPHEN = re.compile(rb"<(\w+:|)noBreakHyphen\b[^>]*/>")
-# Without these words, the text of RTF's headers, footers and comments is read as the body's.
-_RTF_MARGINS = re.compile(rb"(?<!\\)\{(?:\\\*)?\\(?:(?:header|footer)[lrf]?|annotation)(?![a-z]) ?")
+_ENCRYPTED_CHAPTER = re.compile(rb'URI="[^"]*\.x?html?"')
+_XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_COUNTED = {
+    "deletions under tracked changes": re.compile(rb"<w:del [^>]*[^/]>|<text:deletion>"),
+    EMBEDDED_FILES: re.compile(rb"<w:altChunk "),
+}
+# RTF's headers and footers are read as paragraphs of the body, and its comments as footnotes.
+_RTF_MARGIN = re.compile(rb"(?<!\\)\{(?:\\\*)?\\(?:header|footer)[lrf]?(?![a-z]) ?")
+_RTF_COMMENT = re.compile(rb"(?<!\\)\{\\\*\\annotation(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -64,9 +71,11 @@ def open_package(data: bytes) -> zipfile.ZipFile | None:
 def read_office(data: bytes, form: anydoc.Format) -> DocumentContent:
     package, content = open_package(data), DocumentContent(form)
     if package:
-        data = _repacked(package)
+        data = _repacked(package, content)
     elif form == "rtf":
-        data = _RTF_MARGINS.sub(rb"{\\par ", data)
+        data = _RTF_COMMENT.sub(rb"{\\footnote", _RTF_MARGIN.sub(rb"{\\par ", data))
+        if not data.rstrip(b"\0 \r\n").endswith(b"}"):
+            content.left_out["an end that is cut off"] = 1
     try:
         document = anydoc.to_document(data, form)
     except anydoc.EncryptedError:
@@ -81,12 +90,56 @@ def read_office(data: bytes, form: anydoc.Format) -> DocumentContent:
     return content
 
 
-def _repacked(package: zipfile.ZipFile) -> bytes:
-    """The package without its pictures' bytes, and with the hyphens that anydoc would drop."""
+def _repacked(package: zipfile.ZipFile, content: DocumentContent) -> bytes:
+    """The package without its pictures' bytes, and with what anydoc would drop written as text."""
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(package.namelist()):
-            copy.writestr(name, b"" if _MEDIA.search(name) else _part(package, name))
+            part = b"" if _MEDIA.search(name) else _part(package, name)
+            if name == "META-INF/encryption.xml" and _ENCRYPTED_CHAPTER.search(part):
+                raise UnreadableDocument("is encrypted, as a book with copy protection is")
+            if name.endswith(".xml"):
+                for what, pattern in _COUNTED.items():
+                    content.left_out[what] += len(pattern.findall(part))
+                if b":ffData" in part or b'"superscript"' in part:
+                    part = _spelled_out(part)
+                if b"<office:annotation" in part:  # It would be read into the middle of a word.
+                    etree.strip_elements(root := _xml(part), "{*}annotation", with_tail=False)
+                    part = etree.tostring(root)
+            copy.writestr(name, part)
     return packed.getvalue()
+
+
+def _spelled_out(part: bytes) -> bytes:
+    """A part of a Word file, with its form's choices as text, and 10² as 10^2."""
+    root = _xml(part)
+    word = f"{{{etree.QName(root).namespace}}}"
+
+    def value(element: etree._Element, tag: str, default: str) -> str:
+        found = element.find(word + tag)
+        return default if found is None else found.get(f"{word}val", "1")
+
+    for field in root.iter(f"{word}checkBox", f"{word}ddList"):
+        if field.tag == f"{word}checkBox":
+            is_on = value(field, "checked", value(field, "default", "0")) in ("1", "true", "on")
+            shown = "[x] " if is_on else "[ ] "
+        else:
+            choices = [each.get(f"{word}val") for each in field.iter(f"{word}listEntry")]
+            chosen = int(value(field, "result", value(field, "default", "0")))
+            shown = choices[chosen] if chosen < len(choices) else ""
+        for run in field.iterancestors(f"{word}r"):
+            run.addprevious(written := etree.Element(f"{word}r"))
+            text = etree.SubElement(written, f"{word}t", {_XML_SPACE: "preserve"})
+            text.text = shown
+            break
+    for raised in root.iterfind(f".//{word}r/{word}rPr/{word}vertAlign[@{word}val='superscript']"):
+        text = raised.getparent().getparent().find(f"{word}t")  # pyright: ignore[reportOptionalMemberAccess]
+        if text is not None and (text.text or "")[:1].isdigit():
+            text.text = f"^{text.text}"
+    return etree.tostring(root)
+
+
+def _xml(part: bytes) -> etree._Element:
+    return etree.fromstring(part, etree.XMLParser(resolve_entities=False))
 
 
 def _part(package: zipfile.ZipFile, name: str) -> bytes:
@@ -101,8 +154,7 @@ def margins(package: zipfile.ZipFile) -> list[str]:
             part = _part(package, name)
             if not re.search(rf"[<:]({'|'.join(margin.tags)})[\s>]".encode(), part):
                 continue  # A large body need not be parsed a second time.
-            root = etree.fromstring(part, etree.XMLParser(resolve_entities=False))
-            for element in [*root.iter(*_any_namespace(margin.tags))]:
+            for element in [*_xml(part).iter(*_any_namespace(margin.tags))]:
                 if text := _text_in(element):
                     found.append(f"{margin.label}: {text}")
     return [*dict.fromkeys(found)]

@@ -29,6 +29,7 @@ _SCAN_PIXELS = 16_000_000
 # Pictures that fill this share of a page may be a scan, unless more text than a stamp lies on them.
 _SCAN_SHARE = 0.08
 _STAMP_CHARS = 300
+_LABEL_WORDS = 8
 # PDFium writes U+FFFE for a hyphen at a line's end.
 _SPLIT_WORD = re.compile(r"\b(\w+)(?:\ufffe\n?|(?<=[^\W\d])[-\u2010\xad]\n)(?=(\w+))")
 _WORD = re.compile(r"\w+(?:-\w+)?")
@@ -57,7 +58,8 @@ def read_pdf(data: bytes, ocr: Ocr) -> DocumentContent:
                 with closing(document[index]) as page:
                     parts.append(_page_text(page, ocr, content))
                     if raw.FPDFPage_GetAnnotCount(page):
-                        parts.append("\n".join(dict.fromkeys(_annotations(annotated()[index]))))
+                        notes = _annotations(annotated()[index], page.get_textpage())
+                        parts.append("\n".join(dict.fromkeys(notes)))
             except Exception:  # noqa: BLE001  pypdf raises all kinds, and other pages may be sound.
                 content.left_out["damaged forms or comments" if parts else "damaged pages"] += 1
             texts.append("\n\n".join(parts))
@@ -68,11 +70,13 @@ def read_pdf(data: bytes, ocr: Ocr) -> DocumentContent:
 
 def _page_text(page: pdfium.PdfPage, ocr: Ocr, content: DocumentContent) -> str:
     layer = page.get_textpage()
-    text = layer.get_text_range().replace("\r\n", "\n")
+    text = as_stored = layer.get_text_range().replace("\r\n", "\n")
     objects = list(page.get_objects())
     boxes = [_box_on_page(each) for each in objects if each.type == raw.FPDF_PAGEOBJ_IMAGE]
     written = [each for each in objects if each.type == raw.FPDF_PAGEOBJ_TEXT]
     hidden = raw.FPDF_TEXTRENDERMODE_INVISIBLE
+    if _is_garbled(layer):
+        text, written = "", []
     if not text.strip():
         is_scan = bool(objects)  # Letters may also be drawn as outlines.
     elif any(raw.FPDFTextObj_GetTextRenderMode(each) == hidden for each in written):
@@ -91,13 +95,20 @@ def _page_text(page: pdfium.PdfPage, ocr: Ocr, content: DocumentContent) -> str:
         scanned = ocr.text(_rendered(page), content)
     except UnreadableDocument as error:
         content.left_out[f"a page that {error.cause}"] += 1
-        return text
+        return as_stored
     if not scanned and text.strip():
         content.left_out[PICTURES] += len(boxes)
     elif not scanned:
         content.left_out["pages in which OCR found no text"] += 1
     known = set(text.split("\n"))
     return "\n".join([text, "", *(x for x in scanned.split("\n") if not x or x not in known)])
+
+
+def _is_garbled(layer: pdfium.PdfTextPage) -> bool:
+    """Whether the page's fonts do not say which letters they draw, so that only OCR can tell."""
+    sample = range(0, layer.count_chars(), layer.count_chars() // 40 + 1)
+    unknown = sum(raw.FPDFText_HasUnicodeMapError(layer, index) == 1 for index in sample)
+    return unknown > len(sample) / 2
 
 
 def _box_on_page(picture: pdfium.PdfObject) -> _Box:
@@ -119,19 +130,30 @@ def _annotated_pages(data: bytes) -> Any:
     return PdfReader(io.BytesIO(data)).pages
 
 
-def _annotations(page: Any) -> Iterator[str]:
+def _annotations(page: Any, layer: pdfium.PdfTextPage) -> Iterator[str]:
     """A line for each filled field, comment and link."""
     for reference in page.annotations or ():
         if not (note := reference.get_object()):
             continue
         if note.get("/Subtype") == "/Widget":
-            name = note.get_inherited("/TU") or note.get_inherited("/T") or "Field"
             if value := _value_of(note):
-                yield f"{name}: {value}"
+                yield f"{_label_of(note, layer)}: {value}"
         elif "/A" in note and "/URI" in note["/A"]:
             yield f"Link: {note['/A']['/URI']}"
         elif "/Contents" in note and note["/Contents"] and note.get("/Subtype") != "/Link":
             yield f"Comment: {note['/Contents']}"
+
+
+def _label_of(field: Any, layer: pdfium.PdfTextPage) -> str:
+    """A field's description, or else its name, often a code, with the words on its left."""
+    if described := field.get_inherited("/TU"):
+        return described
+    name = field.get_inherited("/T") or "Field"
+    if field.get_inherited("/FT") == "/Btn" or "/Rect" not in field:
+        return name
+    left, bottom, _, top = (float(each.get_object()) for each in field["/Rect"])
+    beside = layer.get_text_bounded(0, bottom, left, top).split()[-_LABEL_WORDS:]
+    return f"{' '.join(beside).rstrip(':')} [{name}]" if beside else name
 
 
 def _value_of(field: Any) -> str:

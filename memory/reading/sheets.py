@@ -21,6 +21,7 @@ from .content import (
 
 CELLS = 5_000_000
 
+_TOO_MANY_CELLS = f"has more than {CELLS:,} cells"
 _DELIMITERS = "\t;,|"
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\n')
 _SAMPLE_CHARS = 100_000
@@ -32,16 +33,11 @@ _LABEL_CHARS = 60
 _REPEATED_CHARS = DOCUMENT_CHARS // 10
 
 
-def read_workbook(data: bytes, form: str) -> DocumentContent:
+def _sheets(data: bytes, content: DocumentContent) -> list[str]:
+    """Add each sheet to the content's tables, and return all as paragraphs."""
     import python_calamine as calamine
 
-    from .office import count_media, margins, open_package
-
-    package, content, paragraphs, cells = open_package(data), DocumentContent(form), [], 0
-    try:
-        workbook = calamine.load_workbook(io.BytesIO(data))
-    except calamine.PasswordError:
-        raise UnreadableDocument("is encrypted. Save a copy without its password") from None
+    workbook, paragraphs, cells = calamine.load_workbook(io.BytesIO(data)), [], 0
     for index, about in enumerate(workbook.sheets_metadata):
         if about.typ != calamine.SheetTypeEnum.WorkSheet:
             content.left_out["sheets of charts or macros"] += 1
@@ -50,6 +46,23 @@ def read_workbook(data: bytes, form: str) -> DocumentContent:
         _check_cells(cells := cells + sheet.height * sheet.width)
         rows = ([*map(_cell_text, row)] for row in sheet.to_python(preserve_errors=True))
         paragraphs += _add_table(content, about.name, rows)
+    return paragraphs
+
+
+def read_workbook(data: bytes, form: str) -> DocumentContent:
+    import python_calamine as calamine
+
+    from .office import count_media, margins, open_package
+
+    package, content = open_package(data), DocumentContent(form)
+    try:
+        paragraphs = _sheets(data, content)
+    except calamine.PasswordError:
+        raise UnreadableDocument("is encrypted. Save a copy without its password") from None
+    except calamine.CalamineError as error:
+        if "limit exceeded" in str(error):  # Its own limit is higher, and is met first.
+            raise UnreadableDocument(_TOO_MANY_CELLS) from None
+        raise
     if package:
         paragraphs += margins(package)
         content.left_out[PICTURES] = count_media(package)
@@ -154,4 +167,4 @@ def _paragraphs(rows: list[list[str]]) -> list[str]:
 
 def _check_cells(cells: int) -> None:
     if cells > CELLS:
-        raise UnreadableDocument(f"has more than {CELLS:,} cells")
+        raise UnreadableDocument(_TOO_MANY_CELLS)

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from lxml.html import HtmlElement
 
 _UNSEEN = ("script", "style", "template", "meta", "link")
-_BLOCKS = ("table", "tr", "section", "article", "main", "nav", "address", "dt", "dd", "summary")
+_BLOCKS = (
+    *("table", "tr", "section", "article", "main", "nav", "address", "dt", "dd", "summary"),
+    *("option", "button", "legend", "textarea"),
+)
+_HIDDEN = ".//*[contains(translate(@style, ' ', ''), 'display:none')][normalize-space()]"
 
 
 def decode_text(data: bytes) -> str:
@@ -30,7 +34,8 @@ def encoding_of(data: bytes) -> str:
         return encoding
     import chardet
 
-    return chardet.detect(data, prefer_superset=True)["encoding"] or "cp1252"
+    guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    return guess["encoding"] or "cp1252"
 
 
 def html_text(markup: str) -> str:
@@ -43,6 +48,7 @@ def read_html(markup: str) -> DocumentContent:
     for link in tree.iterfind(".//a[@href]"):
         link.tail = address_after(link.text_content(), link.get("href", "")) + (link.tail or "")
     content = DocumentContent("html")
+    content.left_out["hidden parts"] = len(tree.xpath(_HIDDEN))
     content.left_out[PICTURES] = len(tree.findall(".//img"))
     title, text = " ".join((tree.findtext("head/title") or "").split()), _shown(tree)
     content.pages.append(Page(None, text if title in text else f"{title}\n\n{text}"))
@@ -67,6 +73,23 @@ def _tree(markup: str) -> "HtmlElement":
     return html.Element("html") if tree is None else tree
 
 
+def _mark_inlines(tree: "HtmlElement") -> None:
+    """Keep apart what only its look keeps apart, so that 10² is not 102."""
+    for each in tree.iter("sup"):
+        if (each.text or "")[:1].isdigit():
+            each.text = f"^{each.text}"
+    for each in tree.iter("s", "del", "strike"):
+        each.text, each.tail = f"~~{each.text or ''}", f"~~{each.tail or ''}"
+    for each in tree.iter("a"):
+        after = each.getnext()
+        if (
+            not each.tail
+            and after is not None
+            and after.get("href") not in (None, each.get("href"))
+        ):
+            each.tail = " "
+
+
 def _shown(tree: "HtmlElement") -> str:
     from inscriptis.css_profiles import CSS_PROFILES
     from inscriptis.html_engine import Inscriptis
@@ -74,14 +97,17 @@ def _shown(tree: "HtmlElement") -> str:
     from lxml import etree
 
     etree.strip_elements(tree, *_UNSEEN, with_tail=False)
+    _mark_inlines(tree)
     # Drawn as a grid, a table would interleave the lines of its cells.
     for cell in tree.iter("td", "th"):
         cell.tag = "span"
         if cell.getnext() is not None:
-            cell.tail = " | " if not len(cell.findall("table")) else " "
+            cell.tail = " | "
     for block in tree.iter(*_BLOCKS):
         block.tag = "p" if block.tag == "table" else "div"
-    config = ParserConfig(css=CSS_PROFILES["strict"], display_images=True)
+    config = ParserConfig(
+        css=CSS_PROFILES["strict"], display_images=True, deduplicate_captions=True
+    )
     try:
         text = Inscriptis(tree, config).get_text()
     except RecursionError:

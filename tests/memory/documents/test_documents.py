@@ -104,3 +104,25 @@ def test_a_folder_gives_its_documents_and_skips_hidden_ones(cli, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"About {name}")
     assert len(cli("import", tmp_path / "notes", "--json").json) == 2
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "# Trip\n\nCreated: March 15, 2024 2:30 PM\nTags: travel\n\nWe slept in Porto.",
+        "# Trip\n\nDate: March 15, 2024 → March 17, 2024\n\nWe slept in Porto.",
+        "<html><h1>Trip</h1><table><tr><th>Created time<td>@March 15, 2024</table>Porto",
+        "---\r\ncreated_at: '2024-03-15'\r\n---\r\nWe slept in Porto.",
+        "+++\ndate = 2024-03-15T10:00:00\n+++\nWe slept in Porto.",
+    ],
+)
+def test_a_note_has_the_date_that_it_states(memory, tmp_path, note):
+    (tmp_path / "Trip 0a1b.md").write_bytes(note.encode())
+    memory.import_file(tmp_path / "Trip 0a1b.md")
+    time = memory.recall("Porto", limit=1)[0].time
+    assert str(time.astimezone(memory.zone).date()) == "2024-03-15"
+
+
+def test_an_import_says_what_it_left_out_of_a_document(cli, tmp_path):
+    (tmp_path / "page.html").write_text(f"<p>{CODE}</p><img src=a.png><img src=b.png>")
+    assert "Skipped: pictures (2)" in cli("import", tmp_path / "page.html").out
