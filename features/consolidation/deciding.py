@@ -28,7 +28,7 @@ MOST_QUESTIONS = 3
 _ORDER = ("supersede", "merge", "promote", "retire")
 _NOTICE = (
     "While tidying my memory I ended these facts of yours. If I got one wrong, undo it in the "
-    "dashboard's Profile tab, or with `everthread night undo` and its number."
+    "dashboard's Memory, under Me, or with `everthread night undo` and its number."
 )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, tzinfo
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, Row
+from sqlalchemy import ColumnElement, Connection, Row, select
 
 from ...record.details import Detail, always_stored
 from ...record.items import SELECT_ITEMS, Origin, is_trusted
@@ -105,7 +105,9 @@ class EpisodeDetail(Detail):
 def load(db: Connection, *conditions: ColumnElement[bool]) -> list[ShelfEntry]:
     """The entries that meet the conditions, newest first."""
     query = SELECT_ITEMS.add_columns(episodes.c.state).join(episodes)
-    rows = db.execute(query.where(items.c.text.is_not(None), *conditions))
+    # By a list of ids, or SQLite would walk all items.
+    listed = items.c.id.in_(select(episodes.c.item_id).correlate(None))
+    rows = db.execute(query.where(listed, items.c.text.is_not(None), *conditions))
     return newest_first([_entry(row) for row in rows])
 
 
