@@ -10,6 +10,7 @@ from typing import Self
 from ..config.errors import InputError
 from ..config.loading import load_settings
 from ..config.paths import Home, StrPath
+from ..features.browser.feature import WebBrowser
 from ..features.commitments.feature import Commitments
 from ..features.consolidation.feature import Consolidation
 from ..features.export.backups import BackupStore
@@ -77,6 +78,7 @@ class Agent:
         self.integrations, self.refused = of_type(Integrations), of_type(Refusals)
         self.commitments = of_type(Commitments).book
         self.pins, self.voice = of_type(Pins), of_type(Voice)
+        self.browser = of_type(WebBrowser)
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)
         self.schedules.run_due_in_forks = self.forks.run_due

@@ -16,6 +16,7 @@ from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, installed
 from ..config.privacy import disable_telemetry
 from ..config.settings import Settings
+from ..features.browser.feature import WebBrowser
 from ..features.commitments.feature import Commitments
 from ..features.consolidation.feature import Consolidation
 from ..features.export.archive.restoring import find_export
@@ -63,6 +64,7 @@ T = TypeVar("T")
 FEATURES: dict[str, type[Feature]] = {
     "integrations": Integrations,
     "sandbox": SandboxFeature,
+    "browser": WebBrowser,
     "changes": SelfModification,
     "schedules": Schedules,
     "channels": Channels,

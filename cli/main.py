@@ -69,6 +69,7 @@ for name in (
     "pins",
     "night",
     "sandbox",
+    "browser",
     "integrations",
     "maintenance",
 ):

@@ -11,7 +11,7 @@ from .settings import Settings
 
 log = logging.getLogger(__name__)
 
-_LIVE_SECTIONS = ("search", "images", "speech", "voice", "https", "mcpServers")
+_LIVE_SECTIONS = ("search", "browser", "images", "speech", "voice", "https", "mcpServers")
 
 
 class LiveSettings:

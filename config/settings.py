@@ -13,6 +13,7 @@ from pydantic import (
 )
 from tzlocal import get_localzone
 
+from .browser import BrowserSettings
 from .models import LocalModelSettings, ModelSettings
 from .sections import (
     BackupSettings,
@@ -106,6 +107,7 @@ class Settings(SettingsSection):
     budget: BudgetSettings = BudgetSettings()
     tools: ToolSettings = ToolSettings()
     search: SearchSettings = SearchSettings()
+    browser: BrowserSettings = BrowserSettings()
     images: ImageSettings = ImageSettings()
     speech: SpeechSettings = SpeechSettings()
     voice: VoiceSettings = VoiceSettings()

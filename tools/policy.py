@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ..record.items import PRIVATE
-from ..record.runs.approvals import ANYWHERE, NOWHERE, Question
+from ..record.runs.approvals import ANYWHERE, NOWHERE, ON_SITE, Question, grant_of
 from ..record.runs.run import Run
 from .taint import Objection, Taint
 from .tool import Arguments, Tool, ToolContext
@@ -58,6 +58,11 @@ def question_for(
         return None
     if any(name in names and situation in covering for name, situation in allowed):
         return None
+    if tool.site:
+        site = tool.site(arguments)
+        if grant_of(tool.name, site) in run.terms.grants:
+            return None
+        return Question(risk, None, ON_SITE + site, " ".join([f"The site is {site}.", *reasons]))
     return Question(risk, tool.family, tainted if taint.tainted else clean, " ".join(reasons))
 
 

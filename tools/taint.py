@@ -35,6 +35,8 @@ from ..record.turns import enclosed_in
 PICKS = 3
 """How often one request may choose an address unasked. Each choice tells a site a few bits."""
 
+_FETCHING = ("web_fetch", "browser_open")
+"""They share one count of picks."""
 _ADDRESS = re.compile(
     r"(?<![a-z0-9_.@-])(?:https?://|[\w-]+(?:\.[\w-]+)+)[^\s<>\"`，。！？；、」）]*", re.I
 )
@@ -122,10 +124,9 @@ class Taint:
             given = set(_given_addresses(db, self.shown, earlier))
         requested = set(addresses_in(self.request.text or "")) if self.request else set()
         given |= requested
-        same_tool = (each for each in [*earlier, self.call] if each.tool == self.call.tool)
-        addresses = [
-            _spelt_out(str(json.loads(each.arguments).get(argument))) for each in same_tool
-        ]
+        alike = _FETCHING if self.call.tool in _FETCHING else (self.call.tool,)
+        fetches = (each for each in [*earlier, self.call] if each.tool in alike)
+        addresses = [_spelt_out(str(json.loads(each.arguments).get(argument))) for each in fetches]
         if addresses[-1] not in given:
             return Objection(
                 "Neither you nor the search engine gave this address. An address, or a choice "

@@ -118,6 +118,9 @@ class Tool:
     """Whether its results hold text from outside."""
     fetches: str | None = None
     """The argument that holds a URL which the call will request."""
+    site: Callable[[Arguments], str] | None = None
+    """The web site that a call is confined to. An approval then covers at most that site, for
+    one run."""
     family: str | None = None
     """A name under which the owner can allow it together with others."""
     repeatable: bool = False

@@ -305,7 +305,9 @@ def approval_arguments(asked: Approval, most: int | None = None) -> str:
 def approval_choices(asked: Approval) -> dict[Decision, str]:
     """The answers that mean something for this call, with their labels."""
     choices: dict[Decision, str] = {"once": "Allow once", "deny": "Deny"}
-    if not (asked.each_time or asked.preview):
+    if asked.site:
+        choices["run"] = "On this site, for this task"
+    elif not (asked.each_time or asked.preview):
         choices["run"], choices["always"] = "For this task", "Always"
         if asked.family:
             choices["family"] = f"Always the read-only tools of {asked.family}"

@@ -22,6 +22,8 @@ Decision = Literal["once", "run", "always", "family", "deny"]
 ANYWHERE = "anywhere"
 NOWHERE = "nowhere"
 """The situation of a question that is asked each time."""
+ON_SITE = "site "
+"""The start of the situation of a question about one web site, which follows it."""
 _ROWS_IN_REASON = 200
 _HEAD_START_SECONDS = 5
 """Whoever answered goes on with the run. If that process dies first, a worker does."""
@@ -59,6 +61,13 @@ class Approval:
     """The reason without that list."""
     each_time: bool = False
     """Whether an answer can cover only this call, so that "run" and "always" mean "once"."""
+    site: str | None = None
+    """The one web site for which "run" allows the tool. "always" then means "run"."""
+
+
+def grant_of(tool: str, site: str | None) -> str:
+    """The entry in a run's grants that allows a tool, on one site or anywhere."""
+    return f"{tool} on {site}" if site else tool
 
 
 def ask(db: Connection, call: Call, question: Question, preview: Listing | None = None) -> Approval:
@@ -116,10 +125,11 @@ def decide(
         allow(db, approval.family, ANYWHERE)
     elif decision in ("always", "run") and row.situation != NOWHERE:
         run = ledger.get(db, approval.run_id)
-        if decision == "always" and not run.is_task:
+        if decision == "always" and not (run.is_task or approval.site):
             allow(db, approval.tool, row.situation)
         else:  # No task comes again, so there "always" is until it ends.
-            wider = replace(run.terms, grants=[*run.terms.grants, approval.tool])
+            grant = grant_of(approval.tool, approval.site)
+            wider = replace(run.terms, grants=[*run.terms.grants, grant])
             ledger.update(db, run.id, terms=ledger.stored(wider))
     close(db, approval_id, "denied" if decision == "deny" else "allowed")
     ledger.update(db, approval.run_id, wake=time.time() + _HEAD_START_SECONDS)
@@ -172,4 +182,5 @@ def _approval(db: Connection, row: Any) -> Approval:
         preview,
         row.reason,
         each_time=row.situation == NOWHERE,
+        site=row.situation.removeprefix(ON_SITE) if row.situation.startswith(ON_SITE) else None,
     )

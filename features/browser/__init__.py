@@ -1,0 +1,1 @@
+"""A browser for pages that need JavaScript, clicks or forms."""
