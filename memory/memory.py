@@ -139,8 +139,9 @@ class Memory:
         With `extract` False no background work shows them to a model, and with True they are
         mined for facts. Otherwise only a small import is.
         """
+        languages = self.settings.events.ocr_languages
         options = ImportOptions(
-            self.zone, me, date_order, include_erased, trust, extract, same_name
+            self.zone, me, date_order, include_erased, trust, extract, same_name, languages
         )
         reports = import_paths(self.record, self.home, paths, options, progress, self._find_export)
         self._request_backlog()

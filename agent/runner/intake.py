@@ -16,6 +16,7 @@ from ...config.settings import Settings
 from ...memory.background_model import LazyModels
 from ...memory.documents.loaders import drafts_of
 from ...memory.reading.content import Page, UnreadableDocument
+from ...memory.reading.pictures import is_image
 from ...memory.reading.reader import aread_document
 from ...models.speech import is_recording, transcribe
 from ...models.subprocess_worker import SubprocessWorker
@@ -32,7 +33,6 @@ from ...record.submissions import SubmissionRow
 from ...record.threads import Thread
 from ...record.turns import Opening, Retry, checked_message
 from ...record.usage import UsageLedger
-from ...tools.images.store import is_image
 from ...tools.images.tools import describe, uses_main_model
 from ...tools.sandbox.attachments import AttachedFiles, AttachmentDetail, SavedFile, sandbox_path
 from ...tools.sandbox.table_summary import summarize_table

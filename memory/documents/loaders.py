@@ -8,14 +8,9 @@ from ...record.details import DocumentDetail
 from ...record.storing import Draft
 from ..index.vectors import pieces_of
 from ..reading.content import Page
-from ..reading.reader import read_document
 
 ATTACHED_CHARS = 1_000_000
 _PASSAGE_TOKENS = 130
-
-
-def pages_in(name: str, data: bytes) -> list[Page]:
-    return read_document(name, data).pages
 
 
 def drafts_of(name: str, pages: list[Page]) -> list[Draft]:

@@ -8,6 +8,7 @@ from datetime import datetime
 from ...config.errors import InputError
 from ...config.limits import DOCUMENT_CHARS
 
+ENCRYPTED = "is encrypted. Save a copy without its password"
 PICTURES = "pictures"
 EMBEDDED_FILES = "embedded files"
 ODD_ENTRIES = "entries that could not be read"

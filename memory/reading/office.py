@@ -10,7 +10,7 @@ import anydoc
 from lxml import etree
 
 from ...config.limits import DOCUMENT_BYTES
-from .content import EMBEDDED_FILES, PICTURES, DocumentContent, Page, UnreadableDocument
+from .content import EMBEDDED_FILES, ENCRYPTED, PICTURES, DocumentContent, Page, UnreadableDocument
 from .text import address_after
 
 PARTS = 50_000
@@ -79,7 +79,7 @@ def read_office(data: bytes, form: anydoc.Format) -> DocumentContent:
     try:
         document = anydoc.to_document(data, form)
     except anydoc.EncryptedError:
-        raise UnreadableDocument("is encrypted. Save a copy without its password") from None
+        raise UnreadableDocument(ENCRYPTED) from None
     except anydoc.ResourceLimitError as error:
         raise UnreadableDocument(f"is too large or too deeply nested ({error.limit})") from None
     writer = _PlainText(document, content)

@@ -14,6 +14,7 @@ import pypdfium2.raw as raw
 
 from .content import (
     EMBEDDED_FILES,
+    ENCRYPTED,
     PICTURES,
     DocumentContent,
     Page,
@@ -42,7 +43,7 @@ def read_pdf(data: bytes, ocr: Ocr) -> DocumentContent:
         document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise UnreadableDocument("is encrypted. Save a copy without its password") from None
+            raise UnreadableDocument(ENCRYPTED) from None
         raise UnreadableDocument("is a damaged or cut-off PDF") from None
     content, texts, length = DocumentContent("pdf"), [], 0
     annotated = cache(lambda: _annotated_pages(data))

@@ -14,7 +14,7 @@ from time import monotonic
 from ...config.errors import InputError, one_line
 from ...config.limits import DOCUMENT_BYTES, storable
 from ...models.subprocess_worker import SubprocessWorker
-from .content import DocumentContent, Page, UnreadableDocument, check_length
+from .content import ENCRYPTED, DocumentContent, Page, UnreadableDocument, check_length
 from .mail.files import is_mail, read_mail
 from .pictures import Ocr, is_image, read_picture
 from .sheets import looks_like_csv, read_csv, read_workbook
@@ -44,6 +44,7 @@ _HTML = re.compile(
 _STARTS_WITH_TAG = re.compile(r"\s*<(div|p|table|h[1-6])[\s>]", re.I)
 _CALENDAR = re.compile(r"\s*BEGIN:VCALENDAR", re.I)
 _VCARD = re.compile(r"\s*BEGIN:VCARD", re.I)
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _UNKNOWN = "is no document, table, picture or text that can be read"
 _TOO_HEAVY = f"is damaged, or needs more than {MEMORY_BYTES / 10**9:g} GB of memory"
 
@@ -56,7 +57,7 @@ def read_document(
 ) -> DocumentContent:
     """Read a document, however long its scans take. Raises UnreadableDocument."""
     if _is_small_text(data):
-        return _read(name, data, Ocr(ocr_languages), zone)
+        return read_here(name, data, Ocr(ocr_languages), zone)
     with _child_errors(IMPORT_SECONDS):
         return _import_parser.call_blocking(
             _read_capped, name, data, ocr_languages, IMPORT_SECONDS, zone, seconds=IMPORT_SECONDS
@@ -72,7 +73,7 @@ async def aread_document(
 ) -> DocumentContent:
     """Read a document that someone waits for. Scans that it has no time for are left out."""
     if _is_small_text(data):
-        return await asyncio.to_thread(_read, name, data, Ocr(ocr_languages), zone)
+        return await asyncio.to_thread(read_here, name, data, Ocr(ocr_languages), zone)
     with _child_errors(seconds):
         return await _waiting_parser.call(
             _read_capped, name, data, ocr_languages, seconds, zone, seconds=seconds
@@ -119,10 +120,11 @@ def _read_capped(
 
         with suppress(ValueError, OSError):  # There is a lower limit already.
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
-    return _read(name, data, Ocr(languages, monotonic() + seconds * 0.7), zone)
+    return read_here(name, data, Ocr(languages, monotonic() + seconds * 0.7), zone)
 
 
-def _read(name: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent:
+def read_here(name: str, data: bytes, ocr: Ocr, zone: tzinfo = UTC) -> DocumentContent:
+    """Read in this process, with no cap on memory or time."""
     try:
         content = _parsed(PurePath(name).suffix.lower(), data, ocr, zone)
     except UnreadableDocument:
@@ -144,7 +146,7 @@ def _read(name: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent:
 
 def _parsed(suffix: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent:
     if is_mail(suffix, data):
-        return read_mail(data, lambda name, attached: _read(name, attached, ocr))
+        return read_mail(data, lambda name, attached: read_here(name, attached, ocr, zone))
     if data.startswith(_OFFICE):
         return _office_file(data)
     if _PDF.match(data):
@@ -156,7 +158,8 @@ def _parsed(suffix: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent
     if re.fullmatch(r"\.crypt\d+", suffix):
         raise UnreadableDocument("is an encrypted WhatsApp backup. Use Export chat in the app")
     text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
-    if "\0" in text[:16_384]:
+    start = text[:16_384]
+    if len(_CONTROL.findall(start)) > 1 + len(start) // 50:  # A stray one does not make it binary.
         raise UnreadableDocument(_UNKNOWN)
     if _CALENDAR.match(text):
         from .calendars import read_calendar
@@ -171,7 +174,7 @@ def _parsed(suffix: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent
     if _HTML.match(text) or is_fragment or suffix in (".html", ".htm", ".xhtml"):
         return read_html(text)
     if suffix in (".csv", ".tsv"):
-        return read_csv(text)
+        return read_csv(storable(text))
     if not is_markdown and looks_like_csv(text):  # It is a guess, so the text stays as written.
         return DocumentContent("csv", [Page(None, text)], read_csv(text).tables)
     return DocumentContent("text", [Page(None, text)])
@@ -183,7 +186,7 @@ def _office_file(data: bytes) -> DocumentContent:
     from .office import open_package, read_office
 
     if not open_package(data) and _ENCRYPTED_OFFICE in data:
-        raise UnreadableDocument("is encrypted. Save a copy without its password")
+        raise UnreadableDocument(ENCRYPTED)
     match form := anydoc.format_from_bytes(data):
         case None:
             raise UnreadableDocument(_UNKNOWN)

@@ -11,6 +11,7 @@ from statistics import median_high
 
 from ...config.limits import DOCUMENT_CHARS
 from .content import (
+    ENCRYPTED,
     PICTURES,
     DataTable,
     DocumentContent,
@@ -58,7 +59,7 @@ def read_workbook(data: bytes, form: str) -> DocumentContent:
     try:
         paragraphs = _sheets(data, content)
     except calamine.PasswordError:
-        raise UnreadableDocument("is encrypted. Save a copy without its password") from None
+        raise UnreadableDocument(ENCRYPTED) from None
     except calamine.CalamineError as error:
         if "limit exceeded" in str(error):  # Its own limit is higher, and is met first.
             raise UnreadableDocument(_TOO_MANY_CELLS) from None

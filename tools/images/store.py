@@ -11,7 +11,6 @@ from pathlib import Path
 from sqlalchemy import select
 
 from ...config.errors import InputError
-from ...memory.reading.pictures import is_image as is_image
 from ...memory.reading.pictures import open_picture, upright
 from ...record.database import Record
 from ...record.details import DocumentDetail

@@ -263,6 +263,7 @@ def csv_text(delimiter, end="\n"):
         csv_text(";", "\r").encode("utf-8-sig"),
         csv_text("\t", "\r\n").encode("utf-16"),
         csv_text("|", "\n\n").encode(),
+        csv_text(",").replace("shop", "sh\0op").encode(),
         ("sep=;\n" + csv_text(";")).encode(),
         ("My account;;\n;;\n" + csv_text(";", ";\n")).encode(),
     ],
@@ -316,9 +317,9 @@ def test_one_bad_byte_spoils_one_character_and_is_counted():
     assert (content.text, content.left_out) == ("Привет, Анн\ufffd", {"damaged characters": 1})
 
 
-def far_cell():
+def far_cell(place):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.active["A1"] = book.active[place] = "x"
     return saved(book)
 
 
@@ -328,7 +329,8 @@ def far_cell():
     [
         ("a", lambda: word_file(" " * 200_000_001), "unpacks to more than 200 MB"),
         ("a", lambda: zipped(dict.fromkeys(map(str, range(50_001)), "")), "more than 50,000 parts"),
-        ("a", far_cell, "more than 5,000,000 cells"),
+        ("a", lambda: far_cell("XFD1048576"), "more than 5,000,000 cells"),
+        ("a", lambda: far_cell("CA1048576"), "more than 1.5 GB of memory"),
         ("a.csv", lambda: b"," * 9_000 + b"x\n" + b"x\n" * 9_000, "more than 5,000,000 cells"),
         ("a", lambda: b"word " * 4_000_001, "more than 20,000,000 characters"),
         ("a", lambda: b"<html>" + b"<div>" * 5_000 + b"x", "nested too deeply"),
