@@ -122,9 +122,9 @@ class DocumentImport:
         report_omissions(self.report, name, content)
         note = content.text if content.format in ("text", "html") else ""
         time = stated_date(name, note, options) or file.modified
-        self._drafts = passage_drafts(name, content.pages)
+        self._drafts = passage_drafts(name, content.pages, time)
         for draft in self._drafts:
-            draft.time, draft.fingerprint = draft.time or time, record.keyed_hash(draft.text)
+            draft.fingerprint = record.keyed_hash(draft.text)
         self._subjects = subjects_of(content.pages)
 
     def store(self, progress: Progress) -> ImportReport:

@@ -1,6 +1,7 @@
 """Cuts a document's text into passages."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from ...config.errors import InputError
 from ...models.tokens import count_tokens
@@ -19,13 +20,14 @@ def drafts_of(name: str, pages: list[Page]) -> list[Draft]:
     return passage_drafts(name, pages)
 
 
-def passage_drafts(name: str, pages: list[Page]) -> list[Draft]:
+def passage_drafts(name: str, pages: list[Page], time: datetime | None = None) -> list[Draft]:
+    """The passages. Each has its page's own time, or else `time`, or else the present."""
     return [
         Draft(
             "document",
             text,
             "external",
-            time=page.time,
+            time=page.time or time or datetime.now(UTC),
             detail=DocumentDetail(file=name, page=page.number or None),
         )
         for page in pages
