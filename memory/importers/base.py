@@ -239,3 +239,9 @@ def branch(parents: dict[Any, Any], leaf: Any) -> list[Any]:
         path[leaf] = None
         leaf = parents[leaf]
     return list(reversed(path))
+
+
+def with_address(shown: str, address: str | None) -> str:
+    """A link as text. Its address follows its words, unless they are the address."""
+    is_shown = not address or (address.rstrip("/").endswith(shown.rstrip("/")) and "." in shown)
+    return shown if is_shown else f"{shown} ({address})".removeprefix(" ")

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...config.limits import DOCUMENT_BYTES
 from ...record.details import MessageDetail
-from .base import MEDIA, ImportedMessage, Importer, label
+from .base import MEDIA, ImportedMessage, Importer, label, with_address
 from .input_files import refusal
 from .json_stream import JsonStream, is_json
 from .times import parse_time
@@ -16,7 +16,7 @@ from .times import parse_time
 SERVICE = "service messages"
 DELETED = "Deleted Account"
 
-_MEDIA_FIELDS = ("photo", "file", "poll", "location_information", "contact_information")
+_MEDIA_FIELDS = ("photo", "file")
 _NESTED = ("title", "text", "blocks", "items", "rows", "cells", "caption")
 
 _PAGE = re.compile(r"""class=["']?history\b.*?class=["']message (default|service)""", re.S)
@@ -62,7 +62,8 @@ class Telegram(Importer):
         if message.get("type") in ("service", "unsupported"):
             self.skipped[SERVICE] += 1
             return
-        text = (_plain(message.get("text")) or _rich(message.get("rich_message"))).strip()
+        text = _plain(message.get("text")) or _rich(message.get("rich_message"))
+        text = "\n".join([*_shared(message), text]).strip()
         if not text and any(field in message for field in _MEDIA_FIELDS):
             self.skipped[MEDIA] += 1
             return
@@ -102,7 +103,23 @@ def forwarded(line: ImportedMessage, author: object) -> ImportedMessage:
 def _plain(text: Any) -> str:
     if isinstance(text, list):
         return "".join(map(_plain, text))
-    return _plain(text.get("text", text.get("source"))) if isinstance(text, dict) else text or ""
+    if not isinstance(text, dict):
+        return text or ""
+    return with_address(_plain(text.get("text", text.get("source"))), text.get("href"))
+
+
+def _shared(message: dict[str, Any]) -> Iterator[str]:
+    """A poll, a place or a contact, in words."""
+    if poll := message.get("poll"):
+        yield f"Poll: {_plain(poll.get('question'))}"
+        for answer in poll.get("answers") or ():
+            yield f"- {_plain(answer.get('text'))} ({answer.get('voters', 0)})"
+    if place := message.get("location_information"):
+        point = f"{place.get('latitude')}, {place.get('longitude')}"
+        names = filter(None, [message.get("place_name"), message.get("address"), point])
+        yield f"Location: {', '.join(names)}"
+    if contact := message.get("contact_information"):
+        yield f"Contact: {' '.join(str(each) for each in contact.values() if each)}"
 
 
 def _rich(block: Any) -> str:
@@ -189,6 +206,10 @@ def _sender_name(body: Any) -> str:
 
 
 def _html_text(element: Any) -> str:
+    for link in element.iter("a"):
+        shown, address = link.text_content(), link.get("href", "")
+        if "://" in address and not shown.startswith("@"):
+            link.tail = with_address(shown, address).removeprefix(shown) + (link.tail or "")
     for line_break in element.iter("br"):
         line_break.tail = "\n" + (line_break.tail or "")
     return element.text_content().strip()

@@ -1,9 +1,11 @@
 from datetime import UTC
 
 import pytest
+from babel import Locale
+from babel.dates import format_date, format_time
 from exports import ANDROID, IOS, MARCH, write, zipped
 
-from everthread.memory.importers.base import ImportOptions
+from everthread.memory.importers.base import MEDIA, SYSTEM, ImportOptions
 from everthread.memory.importers.formats import importer_for
 from everthread.memory.importers.input_files import InputFile
 from everthread.memory.importers.times import DateOrderNeeded
@@ -35,7 +37,7 @@ def test_a_chat_is_read_from_either_phone(bring, stored, memory, tmp_path, archi
             ("Max", "owner", "Thanks"),
         ]
     }
-    assert list(report.skipped.values()) == [2, 1, 1]
+    assert report.skipped == {MEDIA: 1, SYSTEM: 2, "other files of the export": 1}
     assert memory.threads.history("WhatsApp: Аня", 9)[0].time == MARCH
 
 
@@ -55,6 +57,10 @@ def test_a_chat_is_read_from_either_phone(bring, stored, memory, tmp_path, archi
         "[15/3/2567 14:30:00]",
         "١٥/٣/٢٠٢٤، ٢:٣٠ م -",
         "[2:30 pm, 15/03/2024]",
+        "15/3/67 14:30 -",
+        "۱۴۰۲/۱۲/۲۵،\u200f ۱۴:۳۰ -",
+        "[١٤٤٥\u200f/٩\u200f/٥ هـ، ٢:٣٠:٠٠ م]",
+        "15/03/2024 14:30:00:",
     ],
 )
 def test_each_regions_way_with_times_is_read(tmp_path, stamp):
@@ -104,3 +110,66 @@ def test_a_log_is_not_a_chat(tmp_path):
     assert not importer_for(
         InputFile.at(write(tmp_path / "a.txt", "[2024-03-15 10:00:00] INFO: up"))
     )
+
+
+@pytest.mark.parametrize(
+    "name", ["el", "ms", "hi", "ar", "bg", "vi", "zh_TW", "fi", "tr", "es_MX", "fr_CA", "ta", "hu"]
+)
+def test_both_clocks_of_a_locale_are_read_as_its_data_writes_them(tmp_path, name):
+    locale, moments = Locale.parse(name), [MARCH.replace(hour=hour) for hour in (0, 9, 12, 14, 23)]
+    for clock in ("short", locale.datetime_skeletons["hm"], locale.datetime_skeletons["Bhm"]):
+        joined = locale.datetime_formats["short"].replace("'", "")
+        stamps = [
+            joined.format(format_time(x, clock, locale=locale), format_date(x, "short", locale))
+            for x in moments
+        ]
+        assert times(tmp_path / "chat.txt", *(f"{each} -" for each in stamps)) == moments
+
+
+def texts(tmp_path, chat):
+    file = InputFile.at(write(tmp_path / "chat.txt", chat))
+    return [line.text for line in importer_for(file)(file, ImportOptions(UTC))]
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "20/04/2026 10:30 - Lisbon to Oslo\n27/04/2026 18:00 - Oslo to Lisbon",
+        "20/04/2026, 10:30 - Lisbon to Oslo",
+        "20/04/2026, 10:30 - Flight: TP 764",
+        "15/03/2026, 18:00 - Dinner\nBring wine",
+        "01/01/2020, 10:00 - We met",
+        "3/16/26, 09:00 - Vera: Come at nine",
+    ],
+)
+def test_dated_lines_inside_a_message_stay_in_it(tmp_path, inside):
+    chat = (
+        f"15/03/2026, 14:30 - Anna: Plans\n{inside}\n"
+        "16/03/2026, 14:31 - Max: Thanks\n16/03/2026, 14:32 - Anna: Bye\n"
+        "17/03/2026, 14:32 - Max: Bye\n"
+    )
+    assert texts(tmp_path, chat) == [f"Plans\n{inside}", "Thanks", "Bye", "Bye"]
+
+
+def test_a_direction_mark_does_not_make_a_text_a_notice(tmp_path):
+    chat = (
+        "[15/03/2026, 14:30:00] Gym INFO: We close at six\n"
+        "[15/03/2026, 14:31:00] Max: \u200eThe code is 5521\n"
+        "\u200e[15/03/2026, 14:32:00] Max: \u200ePOLL:\nWhere?\n\u200eOPTION: Thai (2 votes)\n"
+        "\u200e[15/03/2026, 14:33:00] Max: Unser Hotel \u200eBild weggelassen\n"
+    )
+    poll = "POLL:\nWhere?\nOPTION: Thai (2 votes)"
+    assert texts(tmp_path, chat) == ["We close at six", "The code is 5521", poll, "Unser Hotel"]
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "My diary\n15/03/2026 10:30 - Dentist: bring the card\n",
+        "15/03/2026 10:30 - Dentist: bring the card\n16/03/2026 09:00 - Called mum\n",
+        "15/03/2026 10:30 - Ran 5 km\n16/03/2026 09:00 - Todo: call mum\n",
+        "".join(f"1{day}/03/2026 10:30 - Task {day}: done\n" for day in range(3, 8)),
+    ],
+)
+def test_a_note_whose_lines_start_with_dates_is_a_document(bring, tmp_path, note):
+    assert bring(write(tmp_path / "note.txt", note)).kind == "document"
