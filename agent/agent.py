@@ -36,6 +36,7 @@ from ..record.runs.run import Terms
 from ..record.threads import MAIN
 from ..record.turns import Retry
 from ..tools.tool import Risk, Tool, as_tool
+from .accounts import Accounts
 from .background import Background
 from .fork_waking import ForkWaker
 from .forks import Clone, fork_agent
@@ -79,6 +80,7 @@ class Agent:
         self.commitments = of_type(Commitments).book
         self.pins, self.voice = of_type(Pins), of_type(Voice)
         self.browser = of_type(WebBrowser)
+        self.accounts = Accounts(self.home, self.features.values())
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)
         self.schedules.run_due_in_forks = self.forks.run_due

@@ -59,6 +59,7 @@ for name in (
     "personalities",
     "agents",
     "settings",
+    "accounts",
     "serve",
     "devices",
     "commitments",

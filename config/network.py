@@ -15,7 +15,7 @@ def proxies_for(url: str) -> list[str]:
     """The environment's proxies for this address: HTTP_PROXY or HTTPS_PROXY, then ALL_PROXY."""
     address = urlsplit(url)
     host = address.hostname or ""
-    if _is_loopback(host) or proxy_bypass(host):
+    if is_loopback(host) or proxy_bypass(host):
         return []
     known = getproxies()
     return [_spelled_out(known[key]) for key in (address.scheme, "all") if key in known]
@@ -34,7 +34,7 @@ def tls_context() -> ssl.SSLContext:
     return context
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host == "localhost"

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
+from ..config.accounts import Account
 from ..config.errors import InputError
 from ..config.event_loop import EventLoopThread
 from ..config.health import Check
@@ -161,6 +162,11 @@ class Feature:
     @staticmethod
     def clone(source: Home, copy: Home) -> None:
         """Finish a clone of everything. The record and the workspace are already copied."""
+
+    @staticmethod
+    def accounts() -> Iterable[Account]:
+        """The outside accounts that the terminal and the dashboard offer to set up for it."""
+        return ()
 
     @staticmethod
     def health_checks(home: Home, settings: Settings) -> Iterable[Check]:

@@ -1,0 +1,137 @@
+"""Sets up, tests and removes the outside accounts that features offer."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import SecretStr
+
+from ..config.accounts import Account, AccountSignIn
+from ..config.editing import in_force, update_settings
+from ..config.errors import EverthreadError, InputError
+from ..config.loading import load_settings, validate
+from ..config.paths import Home
+from ..config.settings import Settings
+from ..features.feature import Feature
+
+Changes = dict[str, Any]
+"""By key within a section. None unsets one."""
+
+
+@dataclass(frozen=True)
+class AccountState:
+    """An account as it is saved."""
+
+    account: Account
+    is_set_up: bool
+    values: Mapping[str, str]
+    """Each field as it would be typed. A secret is stars, or empty."""
+
+
+@dataclass(frozen=True)
+class ConnectResult:
+    """What came of a set-up: a line for the owner, or a sign-in that it waits for."""
+
+    summary: str = ""
+    sign_in_url: str | None = None
+
+
+class Accounts:
+    """Mail, calendars and the like, as `agent.accounts`."""
+
+    def __init__(self, home: Home, features: Iterable[Feature]) -> None:
+        self._home, self._features = home, features
+        self._waiting: dict[str, tuple[AccountSignIn, Changes]] = {}
+
+    def all(self) -> list[AccountState]:
+        settings, found = load_settings(self._home), []
+        for account in (each for feature in self._features for each in feature.accounts()):
+            shown = in_force(self._home, account.section)
+            values = {each.key: _as_typed(shown[each.key]) for each in account.fields}
+            found.append(AccountState(account, account.is_set_up(settings), values))
+        return found
+
+    def get(self, name: str) -> AccountState:
+        found = {each.account.section: each for each in self.all()}
+        if name not in found:
+            raise InputError(f"There is no account {name!r}. There are: {', '.join(found)}.")
+        return found[name]
+
+    def test(self, name: str) -> str:
+        """Connect with what is saved, and say what was found."""
+        if not (state := self.get(name)).is_set_up:
+            raise InputError(f"{name} is not set up. Run `everthread accounts connect {name}`.")
+        return state.account.test(self._home, load_settings(self._home))
+
+    def connect(self, name: str, typed: Mapping[str, str]) -> ConnectResult:
+        """Try these values, and save them if they work. A secret that is left empty is kept."""
+        state = self.get(name)
+        account, changes = state.account, self._changes(state, typed)
+        settings = self._with(name, changes)
+        for field in account.fields:
+            if field.required and not getattr(getattr(settings, name), field.key):
+                raise InputError(f"{field.label} is needed: give {field.key}.")
+        if account.sign_in and (begun := account.sign_in(settings)):
+            self._waiting[name] = begun, changes
+            return ConnectResult(sign_in_url=begun.url)
+        return self._save(account, changes)
+
+    def finish_sign_in(self, name: str, address: str) -> ConnectResult:
+        """End the sign-in that `connect` began, with the address at which the browser ended."""
+        if name not in self._waiting:
+            raise InputError(f"No sign-in to {name} is under way. Start again.")
+        begun, changes = self._waiting[name]
+        changes = {**changes, **begun.finish(address.strip())}
+        del self._waiting[name]
+        return self._save(self.get(name).account, changes)
+
+    def disconnect(self, name: str) -> str:
+        title = self.get(name).account.title
+        update_settings(self._home, {name: None})
+        return f"{title} is disconnected. What is in memory stays.{_overridden(name)}"
+
+    def _changes(self, state: AccountState, typed: Mapping[str, str]) -> Changes:
+        fields = {each.key: each for each in state.account.fields}
+        if unknown := typed.keys() - fields.keys():
+            raise InputError(f"There is no {min(unknown)!r}. There are: {', '.join(fields)}.")
+        changes: Changes = {}
+        for key, text in typed.items():
+            if fields[key].kind == "secret":
+                changes |= {key: text.strip()} if text.strip() else {}
+            elif fields[key].kind == "list" and text.strip() != state.values[key]:
+                changes[key] = [*filter(None, map(str.strip, re.split(r"\n|, ", text)))] or None
+            elif text.strip() != state.values[key]:
+                changes[key] = text.strip() or None
+        if any(fields[key].names_server for key in changes):
+            saved = getattr(load_settings(self._home), state.account.section)
+            secrets = [key for key, value in saved if isinstance(value, SecretStr)]
+            changes = dict.fromkeys(secrets) | changes
+        return changes
+
+    def _with(self, name: str, changes: Changes) -> Settings:
+        settings = load_settings(self._home)
+        saved = getattr(settings, name)
+        values = {key: getattr(saved, key) for key in saved.model_fields_set} | changes
+        tree = {name: {key: value for key, value in values.items() if value is not None}}
+        section = getattr(validate(tree, "Nothing was saved"), name)
+        return settings.model_copy(update={name: section})
+
+    def _save(self, account: Account, changes: Changes) -> ConnectResult:
+        name = account.section
+        try:
+            found = account.test(self._home, self._with(name, changes))
+        except EverthreadError as error:
+            raise error.with_outcome("Nothing was saved.") from None
+        update_settings(self._home, {f"{name}.{key}": value for key, value in changes.items()})
+        return ConnectResult(f"{found.removesuffix('.')}. Saved.{_overridden(name)}")
+
+
+def _as_typed(value: object) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")
+
+
+def _overridden(name: str) -> str:
+    names = [each for each in os.environ if each.startswith(f"EVERTHREAD_{name.upper()}__")]
+    return f" The environment still sets {', '.join(sorted(names))}." if names else ""
