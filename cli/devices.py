@@ -17,7 +17,7 @@ app = Commands()
 devices = app.group("devices", "Pair a phone, and see or sign out the devices that are signed in.")
 https = app.group("https", "Give the dashboard an HTTPS address, which a phone needs.")
 
-WAIT_SECONDS = 45.0
+_WAIT_SECONDS = 60
 HostArgument = Annotated[str, typer.Argument(help="Its name, such as agent.example.org.")]
 PortOption = Annotated[int, typer.Option(help="The port of the HTTPS address.")]
 OwnCaOption = Annotated[
@@ -130,9 +130,9 @@ def _turn_on(home: CurrentHome, **chosen: Any) -> Report:
         advice = "Start `everthread serve`, then pair a phone with `everthread devices pair`."
         return {"url": settings.url}, f"The address will be {settings.url}\n{advice}"
     tell(f"Waiting for {settings.url} to answer…")
-    deadline = time.monotonic() + WAIT_SECONDS
+    began = time.time()
     while problem := proxy.problem(settings):
-        if time.monotonic() > deadline:
+        if time.time() > began + _WAIT_SECONDS or proxy.has_ended_since(began):
             raise EverthreadError(
                 f"{settings.url}: {problem} The server keeps trying until `everthread https off`."
             )

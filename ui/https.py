@@ -77,6 +77,7 @@ class HttpsProxy:
         self._home = home
         self._log = Sessions(home).folder / "https" / "log"
         self._lock = self._log.with_name("running.lock")
+        self._ended = self._log.with_name("ended")
 
     async def keep_up(self, agent: Agent, upstream: str) -> None:
         """Run what `[https]` asks for, and follow its changes, until cancelled."""
@@ -107,6 +108,10 @@ class HttpsProxy:
         with suppress(Timeout), FileLock(self._lock, timeout=0):
             return False
         return True
+
+    def has_ended_since(self, moment: float) -> bool:
+        """Whether the program has given up by itself, as when its port is taken."""
+        return self._ended.exists() and self._ended.stat().st_mtime > moment
 
     def problem(self, settings: HttpsSettings) -> str | None:
         """Why the address does not answer, or None if it does."""
@@ -159,6 +164,7 @@ class HttpsProxy:
                     await asyncio.sleep(LOOK_SECONDS)
                     if self._log.stat().st_size > _LOG_BYTES:
                         output.truncate(0)
+                self._ended.touch()
                 log.warning("The HTTPS address is down, and is tried again. %s", self._last_words())
             finally:
                 with suppress(ProcessLookupError):

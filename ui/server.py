@@ -81,7 +81,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def local_address(bound: tuple[Any, ...]) -> str:
     """The host and port at which this machine reaches a socket with that name."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound[0], bound[0])
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound[0]) or bound[0]
     return f"[{host}]:{bound[1]}" if ":" in host else f"{host}:{bound[1]}"
 
 

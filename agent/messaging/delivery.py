@@ -28,7 +28,7 @@ from ..feed import Update
 from .addresses import ChatAddress
 from .channel import Channel, Outgoing, SendError, backoff
 from .channels import CLONED_AT
-from .outbox import CLOSED, OutboxEntry, note
+from .outbox import CLOSED, Kind, OutboxEntry, note
 from .presenters import shortened
 from .routing import AgentRouter
 from .tasks import Tasks, explained
@@ -107,7 +107,7 @@ class Sender:
         parts = await asyncio.to_thread(_parts_of, message, agent, self._channel)
         # With the time, since an agent made anew under an old name uses the same ids.
         key = f"{name}:{message.id}:{message.time.timestamp()}"
-        counts = {"text": len(parts), "file": len(message.files)}
+        counts: dict[Kind, int] = {"text": len(parts), "file": len(message.files)}
         if await asyncio.to_thread(_is_spoken, message, agent):
             counts["voice"] = 1
         entries = [

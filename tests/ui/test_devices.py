@@ -133,6 +133,19 @@ def test_reminders_approvals_and_finished_tasks_are_pushed_and_replies_are_not(
     assert "no wood" in task["body"] and task["url"] == "/?thread=boat"
 
 
+@pytest.mark.slow
+def test_a_forked_agents_reminder_is_pushed_and_opens_that_agent(
+    served, agent, open_agent, browser, service
+):
+    phone, due = subscribed(browser(served), service), datetime.now(UTC) + timedelta(seconds=20)
+    agent.fork("garden")
+    (fork := open_agent(agent="garden")).schedules.add("Water the fern", at=due)
+    agent.forks.wake_due()
+    fork.schedules.run_due(due)
+    (pushed,) = eventually(lambda: phone.received)
+    assert "fern" in pushed["body"] and pushed["url"] == "/?thread=main&agent=garden"
+
+
 def test_signing_a_device_out_ends_its_pushes_and_no_others(served, agent, browser, service, cli):
     lost, kept = browser(served), browser(served, IPHONE)
     theirs, mine = subscribed(lost, service), subscribed(kept, service)

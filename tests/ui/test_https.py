@@ -134,11 +134,10 @@ def test_caddy_serves_the_dashboard_and_apps_apart_until_it_is_turned_off(
     assert served.client.get("/", headers={"Host": HOST}).status_code == 403
 
 
-def test_a_port_that_is_taken_is_named(served, cli, caddys_root, monkeypatch):
-    monkeypatch.setattr("everthread.cli.devices.WAIT_SECONDS", 0)
-    taken = served.url.rpartition(":")[2]
-    assert cli("https", "caddy", HOST, "--port", taken, "--own-ca").code == 1
-    eventually(lambda: "address already in use" in cli("https").out)
+def test_a_port_that_is_taken_is_named(served, cli, caddys_root):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        failed = cli("https", "caddy", HOST, "--port", taken.getsockname()[1], "--own-ca")
+    assert failed.code == 1 and "address already in use" in failed.err
 
 
 def test_an_ssh_server_serves_it_and_keeps_nothing_running_afterwards(
