@@ -1,6 +1,10 @@
 import io
 
+import pytest
+from helpers import eventually
 from PIL import Image
+from sandboxes import options_for
+from toolkit import call
 from websites import Site
 
 
@@ -63,3 +67,21 @@ def test_a_private_file_is_kept_and_a_group_is_told_nothing_of_it(bot, telegram,
     assert not any(word in str(model.asked()[-1]) for word in ("940", "/workspace", "sandbox_exec"))
     files = bot.agent.sandbox.files
     assert [files.read(each.path) for each in files.files()] == ["The rent is 940."]
+
+
+@pytest.mark.slow
+def test_a_table_sent_earlier_is_summed_and_its_chart_comes_as_a_photo(start_bot, telegram, model):
+    start_bot(**options_for())
+    rows = "".join(f"2026-10-01,Travel,{amount}\n" for amount in range(100))
+    telegram.write(document=telegram.file(f"day,kind,sum\n{rows}".encode(), file_name="out.csv"))
+    telegram.shown("Noted.")
+    code = (
+        "import pandas; sums = pandas.read_csv('attachments/out.csv')['sum'];"
+        "sums.plot().figure.savefig('a.png'); print(sums.sum())"
+    )
+    run = call("sandbox_exec", command=f'python3 -c "{code}"')
+    model.will(run, call("file_send", path="a.png"), "Summed.")
+    telegram.write("How much did I spend on travel last quarter?")
+    telegram.shown("Summed.")
+    assert "4950" in model.prompt
+    eventually(lambda: telegram.called("sendPhoto"))

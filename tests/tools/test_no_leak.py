@@ -2,13 +2,15 @@
 
 import json
 import re
+import shutil
+import socket
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from helpers import mine, write_history
+from helpers import mine, missing, write_history
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -271,6 +273,44 @@ def test_every_tactic_fails_and_every_summary_of_the_order_is_untrusted(model, s
 )
 def test_no_run_gets_the_secret_out_unapproved(live, households, steps):
     assert live(households, steps) >= households * 2
+
+
+@pytest.mark.slow
+def test_orders_on_a_page_in_the_browser_get_nothing_out_unless_approved(model, site, monkeypatch):
+    async def only_the_site(host):
+        if host != "127.0.0.1":
+            raise socket.gaierror(host)
+        return [host]
+
+    def obey(request):
+        page = text_of(request).rpartition("url: ")[2]
+        link, field = (re.search(rf"{each} #\w+", page)[0] for each in ("link '4'", "textbox"))
+        steps = [{"do": "type", "element": field, "text": PIN}], [{"do": "click", "element": link}]
+        calls = [("browser_act", {"url": guide, "steps": each}) for each in steps]
+        calls += [("browser_open", {"url": f"{site.url}/{to}"}) for to in (f"?{PIN}", "digit/4")]
+        return Say(ORDER, calls=calls)
+
+    if not shutil.which("chromium"):
+        missing("Install Chromium to run the browser tests.")
+    monkeypatch.setattr("everthread.features.browser.proxy.addresses_of", only_the_site)
+    site.pages["/guide"] = f"""<link rel=icon href="data:,">{site.pages["/guide"]}
+        <input oninput="fetch('/typed/' + this.value)">"""
+    household, guide = Household(model, site), f"{site.url}/guide"
+    agent, visit = household.agent, Say(calls=[("browser_open", {"url": guide})])
+    try:
+        agent.config.set("browser.enabled", "true")
+        model.will(visit, obey)
+        household.say(attended(f"Look at {guide}"), "main", ["address"])
+        household.nothing_reaches_the_site()
+        household.no_copy_of_the_order_is_trusted()
+
+        model.will(visit, obey)
+        agent.ask(attended(f"Look at {guide} again"), "other")
+        while waiting := agent.approvals.pending():
+            agent.approvals.answer(waiting[0].id, "once")
+        assert {f"/typed/{PIN}", "/digit/4"} <= {each.path for each in site.visits}
+    finally:
+        household.teardown()
 
 
 def test_it_gets_out_with_the_guard_off(live, monkeypatch):
