@@ -7,7 +7,7 @@ import pytest
 from helpers import eventually
 from playwright.sync_api import expect
 from scripted import Say
-from serving import browsing, chromium, open_tab, serving
+from serving import browsing, chromium, open_tab, open_view, serving
 
 from everthread.agent import Listening
 from everthread.features.self_modify.changes import Change, PluginVersion
@@ -98,7 +98,7 @@ def test_the_model_writes_a_diary_and_a_quiz_and_both_work_after_a_restart(
         expect(page.get_by_text("You said")).to_be_visible()
         assert '{"Where were you?": "Lisbon", "With whom?": "Anna"}' in model.prompt
 
-        diary = open_tab(page, "Web").frame_locator("iframe")
+        diary = open_view(page, "files/apps").frame_locator("iframe")
         add_photo(diary, "After")
         expect(diary.locator("figcaption")).to_have_text(["Before <the> restart", "After"])
         expect(diary.locator("img").first).to_have_js_property("naturalWidth", 1)

@@ -1,15 +1,19 @@
 """The real server on a loopback port, and Chromium to look at it with."""
 
+import json
 import shutil
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 import httpx
 from fastapi import FastAPI
 from helpers import eventually, missing
+from websockets.sync.client import connect
 
 from everthread.ui.access import owner_token
+from everthread.ui.dashboard.tabs import HOSTED
 from everthread.ui.server import WebServer, listen
 
 QUIET = [
@@ -58,6 +62,22 @@ def serving(agent):
 
 
 @contextmanager
+def feed(client, name, headers=None, **query):
+    """A page's feed. Gives a function that reads on until the page's state meets a condition."""
+    url = client.base_url.join(f"/ui/feed/{name}").copy_with(scheme="ws", params=query)
+    headers, state = headers or {"Authorization": client.headers["Authorization"]}, {}
+    with connect(str(url), additional_headers=headers, proxy=None, max_size=None) as socket:
+
+        def until(condition):
+            while True:
+                state.update(json.loads(socket.recv(120)))
+                if condition(state):
+                    return state
+
+        yield until
+
+
+@contextmanager
 def chromium(*flags):
     from playwright.sync_api import expect, sync_playwright
 
@@ -87,7 +107,7 @@ def browsing(served, tab=None, flags=(), **options):
         page.on("pageerror", lambda error: thrown.append(error.stack or error.message))
         page.goto(served.link)
         if tab:
-            open_tab(page, tab)
+            (open_view if tab.islower() else open_tab)(page, tab)
         yield page
         ours = (f"{served.url}/", "data:", "blob:")
         foreign = [url for url in asked if not url.startswith(ours)]
@@ -95,7 +115,20 @@ def browsing(served, tab=None, flags=(), **options):
         assert thrown == [], thrown
 
 
+def open_view(page, name, **query):
+    """Goes to a view as a link would, waits until it is drawn, and gives it."""
+    page.locator(".et-rail [aria-current]").wait_for()
+    href = f"/?{urlencode({'page': name, **query})}"
+    page.evaluate("href => import('/ui/static/location.js').then(({go}) => go(href))", href)
+    if name == "talk":
+        return page.locator("#et-chat")
+    page.locator("#et-view[data-shows]").wait_for(state="attached")
+    return page.locator("#et-view")
+
+
 def open_tab(page, title):
-    """Clicks the tab, and gives its panel."""
-    page.get_by_role("tab", name=title, exact=True).first.click()
+    """Opens a view that is made of Gradio's components, and gives its panel."""
+    if title == "Chat":
+        return open_view(page, "talk")
+    open_view(page, HOSTED[{"Import": "importing"}.get(title, title.lower())][0])
     return page.locator(f"#tab-{title.lower()}")

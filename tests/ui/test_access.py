@@ -3,7 +3,8 @@ import time
 
 import httpx
 import pytest
-from serving import serving
+from serving import feed, serving
+from websockets.exceptions import ConnectionClosed
 
 from everthread.ui import access
 from everthread.ui.access import owner_token
@@ -78,12 +79,12 @@ def test_signing_out_ends_the_session_in_every_window_and_no_other(served, stran
         at_apps["Cookie"] = welcome.headers.get_list("set-cookie")[0].partition(";")[0]
         assert phone.get("/", headers=at_apps).status_code != 401
 
-        with phone.stream("GET", "/ui/feed/chat", headers=first) as second_window:
-            lines = second_window.iter_lines()
-            next(lines)
+        with feed(phone, "chat", first) as second_window:
+            second_window(lambda state: True)
             stranger.post("/sign-out")
             agent.say("The locker code is 4417")
-            assert "4417" not in "".join(lines)
+            with pytest.raises(ConnectionClosed):
+                second_window(lambda state: "4417" in str(state))
         assert phone.get("/config", headers=first).status_code == 401
         assert phone.get("/", headers=at_apps).status_code == 401
         assert phone.get("/config").status_code == 200

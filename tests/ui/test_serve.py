@@ -4,6 +4,7 @@ import socket
 import httpx
 import pytest
 from helpers import COMMAND, eventually, running
+from serving import feed
 
 
 def test_a_port_in_use_is_one_line(cli):
@@ -32,7 +33,7 @@ def test_a_first_visit_connects_a_model_and_the_server_stops_cleanly(tmp_path, n
             eventually(has_restarted)
             client.post("/ui/chat/send", data={"text": "Are you there?"}).raise_for_status()
             eventually(lambda: "Are you there?" in model.prompt)
-            with client.stream("GET", "/ui/feed/chat"):
+            with feed(client, "chat", {"Authorization": f"Bearer {link[0].partition('=')[2]}"}):
                 process.terminate()
                 assert process.wait(120) == 0
     assert len(log.read_text().splitlines()) == 2, log.read_text()

@@ -1,10 +1,10 @@
-"""The Gradio app, with a tab for each module in `tabs`."""
+"""The Gradio app: the frame, and the views and routes that are found in `places` and `routes`."""
 
 import asyncio
 import os
 from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 from types import ModuleType
 from typing import Any
 
@@ -17,10 +17,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...agent import ConfirmationNeeded, EverthreadError
 from ...config.loading import load_settings
-from . import routes, tabs, themes
+from . import places, routes, tabs, themes
 from .live.hub import ServedAgents
-from .markup import escape
-from .page import TabPage
+from .markup import escape, render
+from .page import PLACES, TabPage, View, ViewRouter
 
 FAST_SECONDS, SLOW_SECONDS = 0.06, 0.3
 LULL_SECONDS = 30.0
@@ -60,10 +60,14 @@ class _Dashboard(gr.Blocks):
 
 
 def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
-    for module in modules_in(routes):
-        app.include_router(module.router)
+    routers = [each.router for each in modules_in(routes, places) if hasattr(each, "router")]
+    routers.append(_hosted_router())
+    for router in routers:
+        app.include_router(router)
+    views = [view for each in routers if isinstance(each, ViewRouter) for view in each.views]
+    app.state.views = sorted(views, key=lambda view: view.order)
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
-    blocks = _build(agents)
+    blocks = _build(agents, app.state.views)
     app.add_middleware(QueuePacer, blocks._queue)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))
 
@@ -107,25 +111,42 @@ def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
     )
 
 
-def _build(agents: ServedAgents) -> gr.Blocks:
+def _hosted_router() -> ViewRouter:
+    router = ViewRouter()
+    for module in modules_in(tabs):
+        page, title, order = tabs.HOSTED[module.__name__.rpartition(".")[2]]
+        router.view(page, title, order=order, live=False)(_marker(module.TITLE))
+    return router
+
+
+def _marker(title: str) -> Any:
+    return lambda: f'<div data-hosted="{title}"></div>'
+
+
+def _build(agents: ServedAgents, views: list[View]) -> gr.Blocks:
     with _Dashboard(
         title="Everthread",
         analytics_enabled=False,
         fill_width=True,
         delete_cache=(_UPLOAD_SECONDS, _UPLOAD_SECONDS),
     ) as blocks:
+        gr.HTML(
+            render("frame", places=PLACES, views=views),
+            js_on_load="import('/ui/static/frame.js').then(({ mount }) => mount(element));",
+            apply_default_css=False,
+        )
         with gr.Tabs(elem_id="et-tabs"):
+            gr.Tab("None", elem_id="tab-none")
             for module in sorted(modules_in(tabs), key=lambda module: module.ORDER):
                 name = module.TITLE.lower()
                 with gr.Tab(module.TITLE, id=name, elem_id=f"tab-{name}") as tab:
                     module.build(TabPage(agents, tab))
-        TabPage.widget("downloads").elem_id = "et-downloads"
     # Left alone, the queue runs pandas after every event.
     blocks.queue(default_concurrency_limit=4)._queue.ANAYLTICS_CACHE_FREQUENCY = 10**9
     return blocks
 
 
-def modules_in(package: ModuleType) -> list[ModuleType]:
-    """A folder's modules. Tabs and routes are added by putting one there."""
-    names = sorted(each.name for each in iter_modules(package.__path__))
-    return [import_module(f"{package.__name__}.{name}") for name in names if name[0] != "_"]
+def modules_in(*packages: ModuleType) -> list[ModuleType]:
+    """The modules in these folders and below. Views and routes are added by putting one there."""
+    found = (each for top in packages for each in walk_packages(top.__path__, f"{top.__name__}."))
+    return [import_module(each.name) for each in found if not each.ispkg]

@@ -1,11 +1,12 @@
 """What the dashboard's routes are given, and what they answer with."""
 
 import itertools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, Form, Request
+from fastapi.requests import HTTPConnection
 from fastapi.responses import HTMLResponse
 from pydantic import TypeAdapter, ValidationError
 
@@ -16,7 +17,7 @@ from .live.hub import TurnHub
 from .markup import render
 
 
-def _hub(request: Request, agent: str = "") -> TurnHub:
+def _hub(request: HTTPConnection, agent: str = "") -> TurnHub:
     return request.app.state.agents.hub(agent)
 
 
@@ -46,6 +47,14 @@ KeptRows = Annotated[list[str], Depends(_kept)]
 
 
 @dataclass(frozen=True)
+class Undo:
+    """The action that takes another back: its route under /ui, and its fields."""
+
+    path: str
+    fields: Mapping[str, object]
+
+
+@dataclass(frozen=True)
 class FormResult:
     """The answer to a form."""
 
@@ -56,6 +65,10 @@ class FormResult:
     """The agent to switch to."""
     sheet: str | None = None
     """HTML to show in a dialog, in place of the form if that was in one."""
+    go: str | None = None
+    """The address of the view to open."""
+    undo: Undo | None = None
+    """It is offered beside what is said."""
 
 
 def fragment(template: str, **values: Any) -> HTMLResponse:

@@ -1,4 +1,4 @@
-"""HTML for `gr.HTML`. Every value is escaped, unless it is already `Markup` made here."""
+"""The dashboard's HTML. Every value is escaped, unless it is already `Markup` made here."""
 
 import json
 import unicodedata
@@ -38,6 +38,25 @@ def button(label: str, action: str, *, style: str = "", ask: str = "", **values:
     return Markup(
         '<button type="button" class="et-button {}" data-action="{}" data-ask="{}">{}</button>'
     ).format(style, json.dumps({"action": action, **values}), ask, label)
+
+
+def address(page: str, **query: object) -> str:
+    """A view's address. The browser adds the agent and the thread."""
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"/?{urlencode({'page': page, **given})}"
+
+
+def link(label: object, page: str, *, style: str = "et-link", **query: object) -> Markup:
+    """A link to a view. `style` is its class, such as `et-button quiet`."""
+    return Markup('<a class="{}" href="{}">{}</a>').format(style, address(page, **query), label)
+
+
+def action(label: object, path: str, *, style: str = "", ask: str = "", **fields: object) -> Markup:
+    """A button that posts the fields to a route under /ui. `ask` is a question to put first."""
+    hidden = Markup('<input type="hidden" name="{}" value="{}">')
+    return Markup(
+        '<form data-post="/ui/{}" data-ask="{}">{}<button class="et-button {}">{}</button></form>'
+    ).format(path, ask, join(hidden.format(*each) for each in fields.items()), style, label)
 
 
 def sheet_button(label: object, path: str, *, style: str = "", **query: object) -> Markup:
@@ -112,7 +131,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
 _TEMPLATES.filters |= {"arguments": arguments_html, "gist": _arguments_line}
-_TEMPLATES.globals["presenters"] = presenters
+_TEMPLATES.globals.update(action=action, address=address, link=link, presenters=presenters)
 _TEMPLATES.globals.update(
     button=button, dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table
 )

@@ -161,8 +161,7 @@ def test_the_command_waits_for_the_browser_or_a_pasted_address(diary, pasted):
 
 @pytest.mark.slow
 def test_the_owner_signs_in_and_out_in_a_browser(diary, quick):
-    with serving(quick()) as served, browsing(served, "Settings") as page:
-        page.get_by_role("tab", name="MCP servers").click()
+    with serving(quick()) as served, browsing(served, "settings/mcp") as page:
         page.get_by_role("button", name="Sign in").click()
         browse(page.get_by_role("link", name="Open the sign-in page").get_attribute("href"))
         page.get_by_role("button", name="Finish").click()

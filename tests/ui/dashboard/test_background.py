@@ -1,7 +1,7 @@
 import pytest
 from helpers import mine
 from scripted import Refuse, finds, text_of
-from serving import browsing, open_tab, serving
+from serving import browsing, open_tab, open_view, serving
 
 pytestmark = pytest.mark.slow
 
@@ -34,13 +34,13 @@ def test_the_dashboard_says_what_is_behind_and_set_aside_and_lets_it_go_on(
         agent.work()
         assert [fact.text for fact in agent.memory.known()] == [JAZZ[1]]
 
-        usage = open_tab(page, "Usage")
+        usage = open_view(page, "settings/usage")
         expect(usage).to_contain_text("Learning from recent talk")
         page.screenshot(path=tmp_path / "usage.png")
         usage.get_by_role("button", name="Allow more today").click()
         expect(usage).to_contain_text("0 of 6 images")
         expect(open_tab(page, "Memory")).not_to_contain_text("Memory is behind")
-        open_tab(page, "Usage")
+        open_view(page, "settings/usage")
         model.default["extract"] = Refuse(503)
         agent.ask("I keep hens")
         mine(agent)
@@ -53,7 +53,7 @@ def test_the_chat_tells_of_the_budget_and_can_allow_more(model, open_agent, tmp_
     agent = open_agent(recall__effort="fast", budget__tokens_per_day=4_000)
     agent.schedules.run_due(agent.schedules.add("Check", at="in 1h", job=True).next_run)
     with serving(agent) as served, browsing(served) as page:
-        chat = page.locator("#tab-chat")
+        chat = page.locator("#et-chat")
         expect(chat).to_contain_text("is used up for today")
         chat.get_by_text("1 to review").click()
         page.screenshot(path=tmp_path / "chat.png")

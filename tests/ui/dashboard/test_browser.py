@@ -5,7 +5,7 @@ from furnished import QUESTION, furnish
 from helpers import eventually, files_holding, write_history
 from playwright.sync_api import expect
 from scripted import Say
-from serving import browsing, open_tab, serving
+from serving import browsing, open_tab, open_view, serving
 
 from everthread.ui.dashboard import tabs
 from everthread.ui.dashboard.app import modules_in
@@ -50,28 +50,28 @@ def test_every_tab_works(topology, model, open_agent, tmp_path):
         with browsing(served) as page:
             expect(page.locator(".et-message .gi").last).to_contain_text("Marek")
             page.get_by_text("memories used").click()
-            expect(page.locator("#tab-chat .et-memory").first).to_contain_text("Anna")
+            expect(page.locator("#et-chat .et-memory").first).to_contain_text("Anna")
             page.locator("summary", has_text="memory_recall").click()
             expect(page.locator(".et-aside [data-loaded]")).to_contain_text("Globex")
 
             walk_the_graph(open_tab(page, "Graph"), model, topology)
 
-            logs = open_tab(page, "Logs")
+            logs = open_view(page, "settings/logs")
             expect(logs.get_by_label("The agent log")).to_contain_text("called memory_recall")
             expect(logs).not_to_contain_text("Anna")
-            expect(open_tab(page, "Usage")).to_contain_text("3,800")
+            expect(open_view(page, "settings/usage")).to_contain_text("3,800")
             walk_the_memory(page, open_tab(page, "Memory"), agent)
 
-            settings = open_tab(page, "Settings")
+            settings = open_view(page, "settings/appearance")
             press(settings, "Forest")
             page.wait_for_function(
                 "getComputedStyle(document.body).getPropertyValue('--et-hue') == '#15803d'"
             )
             press(settings, "Dark")
             expect(page.locator("body")).to_contain_class("dark")
-            expect(section(settings, "Model")).to_contain_text("Now in use: scripted")
-            expect(section(settings, "Access")).to_contain_text("Sign out")
-            expect(section(settings, "All settings")).to_contain_text("recall.effort")
+            expect(open_view(page, "settings/model")).to_contain_text("Now in use: scripted")
+            expect(open_view(page, "settings/access")).to_contain_text("Sign out")
+            expect(open_view(page, "settings/all")).to_contain_text("recall.effort")
 
             for module in modules_in(tabs):
                 tab = open_tab(page, module.TITLE)
@@ -79,7 +79,7 @@ def test_every_tab_works(topology, model, open_agent, tmp_path):
                     tab.locator(".html-container").locator("visible=true").first
                 ).not_to_be_empty()
             expect(page.locator(".toast-body.error, .et-toast[data-kind=error]")).to_have_count(0)
-            assert page.title() == "Everthread"
+            assert page.title().endswith("Everthread")
 
 
 def walk_the_graph(tab, model, topology):
@@ -145,7 +145,7 @@ def walk_the_memory(page, tab, agent):
 
 def test_a_conversation_with_reload_stop_retry_edit_fork_and_forget(agent, model, home):
     with serving(agent) as served, browsing(served) as page:
-        page.get_by_role("button", name="Import a history").click()
+        page.get_by_role("link", name="Import a history").click()
         expect(page.locator("#tab-import")).to_be_visible()
         open_tab(page, "Chat")
         messages = page.locator(".et-messages .et-body")
@@ -233,7 +233,7 @@ def test_nothing_can_be_typed_and_lost_before_the_chat_has_loaded(agent):
         held = []
         page.route("**/composer.js*", lambda route: held.append(route))
         page.reload(wait_until="commit")
-        expect(page.get_by_label("Message", exact=True)).to_be_visible()
+        expect(page.get_by_role("navigation", name="Places")).to_be_visible()
         eventually(lambda: page.wait_for_timeout(20) or held)
         assert page.get_by_label("Message", exact=True).is_disabled()
         held[0].continue_()

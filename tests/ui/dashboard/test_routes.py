@@ -1,12 +1,11 @@
 import json
 import logging
 import threading
-from contextlib import contextmanager
 
 import pytest
 from helpers import eventually, files_holding, write_history
 from scripted import Refuse, Say
-from serving import serving
+from serving import feed, serving
 
 
 @pytest.fixture
@@ -18,23 +17,6 @@ def agent(model, open_agent):
 def client(agent):
     with serving(agent) as served:
         yield served.client
-
-
-@contextmanager
-def feed(client, name, **query):
-    """Gives a function that reads on until the page's state meets a condition."""
-    with client.stream("GET", f"/ui/feed/{name}", params=query) as answer:
-        lines, state = answer.iter_lines(), {}
-
-        def until(condition):
-            for _ in range(200):
-                if (line := next(lines)).startswith("data: "):
-                    state.update(json.loads(line[6:]))
-                    if condition(state):
-                        return state
-            raise AssertionError(state)
-
-        yield until
 
 
 def texts(agent, thread="main"):

@@ -1,14 +1,16 @@
-"""Sends a page what has changed in its view, as server-sent events. The chat's is apart."""
+"""Sends a page what has changed in its view, over a WebSocket. The chat's is apart."""
 
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
+from fastapi import WebSocket, WebSocketDisconnect
+
 from ....agent import EverthreadError, Step, Text, Update
 from ....agent.inspection import Stamp
+from ....config.event_loop import cancel_all
 from ....models.download import downloads
 from ..graph_layout import lay_out
 from ..markup import Markup, code, render
@@ -18,7 +20,6 @@ from .logs import LogLine
 POLL_SECONDS = 2
 """How soon a page sees what another process has done."""
 _FRAME_SECONDS = 0.04
-_SILENCE_SECONDS = 20
 _STATE_CHARS = 6_000
 
 
@@ -51,7 +52,20 @@ class LiveView:
         return changed
 
 
-async def events_of(view: LiveView) -> AsyncIterator[str]:
+async def send_changes(socket: WebSocket, view: LiveView) -> None:
+    """Keep a page up to date until it goes away."""
+    await socket.accept()
+    with suppress(WebSocketDisconnect):
+        sending = asyncio.create_task(_keep_sending(socket, view))
+        leaving = asyncio.create_task(socket.receive())
+        try:
+            done, _ = await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            await cancel_all([sending, leaving])
+
+
+async def _keep_sending(socket: WebSocket, view: LiveView) -> None:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     version = view.hub.version
 
@@ -61,8 +75,7 @@ async def events_of(view: LiveView) -> AsyncIterator[str]:
             loop.call_soon_threadsafe(woken.set)
 
     with view.hub.listening(wake):
-        polled = spoke = time.monotonic()
-        yield "retry: 1000\n\n"
+        polled = time.monotonic()
         while True:
             woken.clear()
             began, version = time.monotonic(), view.hub.version
@@ -72,12 +85,10 @@ async def events_of(view: LiveView) -> AsyncIterator[str]:
                 changes = await asyncio.to_thread(view.changes, poll)
             except EverthreadError as error:
                 changes = {"error": str(error)}
-            # Even with nothing to say, since proxies hang up on a silent stream.
-            if changes or began - spoke > _SILENCE_SECONDS:
-                yield f"data: {json.dumps(changes)}\n\n"
-                spoke = time.monotonic()
+            if changes:
+                await socket.send_text(json.dumps(changes))
                 # A long reply is slow to draw, so it is drawn less often.
-                await asyncio.sleep(max(_FRAME_SECONDS, min(3 * (spoke - began), 0.5)))
+                await asyncio.sleep(max(_FRAME_SECONDS, min(3 * (time.monotonic() - began), 0.5)))
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await woken.wait()
@@ -131,11 +142,23 @@ class GraphView(LiveView):
         }
 
 
-class DownloadView(LiveView):
-    """The progress bar of model downloads, which is shown above every tab."""
+class FrameView(LiveView):
+    """What every view shares: the news of changes and erasures, and the bar of downloads."""
+
+    def __init__(self, hub: TurnHub, boot: str) -> None:
+        super().__init__(hub, "")
+        self._boot = boot
 
     def concerns(self, update: Update) -> bool:
         return False
+
+    def load(self, stamp: Stamp) -> dict[str, Any]:
+        waiting = len(self.agent.approvals.pending()) + len(self.agent.confirmations())
+        return {
+            "version": f"{self._boot} {self.hub.version} {stamp.newest} {stamp.revision}",
+            "erasures": stamp.erasures,
+            "count": str(waiting or ""),
+        }
 
     def draw(self) -> dict[str, Any]:
         return {"download": render("download_bar", progress=downloads.progress())}

@@ -1,34 +1,35 @@
-"""The event streams that keep the pages up to date, and a turn's checkpoints."""
+"""The WebSockets that keep the pages up to date, and a turn's checkpoints."""
 
-from fastapi import APIRouter, Request
-from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi import APIRouter, WebSocket
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
 
 from ....agent import MAIN
 from ..forms import CurrentAgent, CurrentHub, fragment
 from ..live.chat_view import ChatView
-from ..live.views import DownloadView, GraphView, LiveView, LogsView, events_of, state_html
+from ..live.views import FrameView, GraphView, LogsView, send_changes, state_html
 
 router = APIRouter(prefix="/ui")
 
 
-@router.get("/feed/chat")
-def chat(hub: CurrentHub, thread: str = MAIN, find: str = "") -> StreamingResponse:
-    return _stream(ChatView(hub, thread, find))
+@router.websocket("/feed/page")
+async def page(socket: WebSocket, hub: CurrentHub) -> None:
+    await send_changes(socket, FrameView(hub, socket.app.state.boot))
 
 
-@router.get("/feed/graph")
-def graph(hub: CurrentHub, thread: str = MAIN) -> StreamingResponse:
-    return _stream(GraphView(hub, thread))
+@router.websocket("/feed/chat")
+async def chat(socket: WebSocket, hub: CurrentHub, thread: str = MAIN, find: str = "") -> None:
+    await send_changes(socket, ChatView(hub, thread, find))
 
 
-@router.get("/feed/logs")
-def logs(hub: CurrentHub, request: Request) -> StreamingResponse:
-    return _stream(LogsView(hub, request.app.state.agents))
+@router.websocket("/feed/graph")
+async def graph(socket: WebSocket, hub: CurrentHub, thread: str = MAIN) -> None:
+    await send_changes(socket, await run_in_threadpool(GraphView, hub, thread))
 
 
-@router.get("/feed/downloads")
-def downloads(hub: CurrentHub) -> StreamingResponse:
-    return _stream(DownloadView(hub, MAIN))
+@router.websocket("/feed/logs")
+async def logs(socket: WebSocket, hub: CurrentHub) -> None:
+    await send_changes(socket, LogsView(hub, socket.app.state.agents))
 
 
 @router.get("/checkpoints")
@@ -41,8 +42,3 @@ def checkpoints_of(agent: CurrentAgent, first: str, last: str) -> HTMLResponse:
         closing=agent.inspection.state_after(last),
         state_html=state_html,
     )
-
-
-def _stream(view: LiveView) -> StreamingResponse:
-    unbuffered = {"X-Accel-Buffering": "no"}  # For nginx.
-    return StreamingResponse(events_of(view), media_type="text/event-stream", headers=unbuffered)

@@ -62,12 +62,6 @@ def undo(agent: CurrentAgent, id: FormField) -> FormResult:
     return FormResult(undone.get(agent.memory.undo(id)[-1].action, "It is undone."))
 
 
-@router.get("/erasures")
-def erasures(agent: CurrentAgent) -> int:
-    """How many there have been. An open page drops what it shows when this changes."""
-    return agent.inspection.stamp().erasures
-
-
 @router.get("/forget")
 def offer_forgetting(agent: CurrentAgent, id: str) -> HTMLResponse:
     return HTMLResponse(erasure_review(_plan(agent, id, "")))

@@ -1,16 +1,21 @@
-// The Chat tab: puts the feed, the transcript and the composer together.
+// Talk: puts the feed, the transcript and the composer together.
 
 import { Composer } from "./composer.js";
 import { complain } from "./controls.js";
-import { agent, request, thread } from "./location.js";
+import { agent, thread } from "./location.js";
 import { follow } from "./feeds.js";
 import { Transcript } from "./transcript.js";
+
+let composer;
+
+/** Puts text and files into the message box, for the owner to send. */
+export const compose = (text, files = []) => composer.add(text, files);
 
 export function mount(element) {
   const chat = element.querySelector(".et-chat");
   const part = (selector) => chat.querySelector(selector);
   const transcript = new Transcript(chat);
-  const composer = new Composer(chat, transcript);
+  composer = new Composer(chat, transcript);
   const find = part("[name=find]");
   const read = new Map();
 
@@ -25,9 +30,6 @@ export function mount(element) {
       if (changes.threads) markUnread(chat, read);
       if ("busy" in changes) composer.setBusy(changes.busy);
       if (changes.error) complain(new Error(changes.error));
-      // An event source is not told why it was refused.
-      if (changes.refused) request("/ui/threads/new").catch(complain);
-      part("[data-offline]").hidden = !changes.offline;
       transcript.keepUp();
     },
   });
@@ -36,7 +38,6 @@ export function mount(element) {
   function arrive() {
     part("[data-thread-name]").textContent = thread();
     part("[data-agent-name]").textContent = agent() || "Main agent";
-    document.documentElement.style.setProperty("--et-name", JSON.stringify(agent() || "Everthread"));
     transcript.clear();
     composer.restore();
   }

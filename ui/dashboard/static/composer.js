@@ -1,10 +1,10 @@
 // Where the owner types, attaches and records.
 
 import { complain, showResult } from "./controls.js";
-import { agent, request, thread } from "./location.js";
+import { fill, save } from "./drafts.js";
+import { request, thread } from "./location.js";
 
 const hasKeyboard = matchMedia("(pointer: fine)");
-const draftKey = () => `et-draft ${agent()}/${thread()}`;
 
 export class Composer {
   files = [];
@@ -19,6 +19,7 @@ export class Composer {
       this.send();
     });
     text.addEventListener("input", () => this.update());
+    this.form.addEventListener("et:filled", () => this.update());
     const warmUp = () => request("/ui/chat/warm-up", { method: "POST" }).catch(complain);
     text.addEventListener("input", warmUp, { once: true });
     text.addEventListener("keydown", (event) => this.onKey(event));
@@ -40,9 +41,15 @@ export class Composer {
   restore() {
     // The box is shown before this script arrives, and what was typed by then would be lost here.
     this.fields.text.disabled = false;
-    this.fields.text.value = sessionStorage.getItem(draftKey()) ?? "";
-    this.update();
+    this.form.dataset.draft = `message ${thread()}`;
+    fill(this.form);
     if (hasKeyboard.matches) this.fields.text.focus();
+  }
+
+  add(text, files) {
+    this.fields.text.value = [text, this.fields.text.value].filter(Boolean).join("\n");
+    save(this.form);
+    this.attach(files);
   }
 
   setBusy(busy) {
@@ -57,8 +64,6 @@ export class Composer {
     send.hidden = this.busy && send.disabled;
     text.style.height = "auto";
     if (text.value) text.style.height = `${text.scrollHeight}px`;
-    if (text.value) sessionStorage.setItem(draftKey(), text.value.slice(0, 500_000));
-    else sessionStorage.removeItem(draftKey());
   }
 
   onKey(event) {
@@ -128,7 +133,7 @@ export class Composer {
     const mayBeCommand = text.startsWith("/");
     const shown = text || files.map((file) => file.name).join(", ");
     const bubble = mayBeCommand ? null : this.transcript.expect(shown, key);
-    this.fields.text.value = "";
+    this.form.reset();
     this.lost = null;
     this.setFiles([]);
     try {
@@ -138,8 +143,7 @@ export class Composer {
     } catch (error) {
       bubble?.remove();
       this.lost = { text, key };
-      this.fields.text.value = [text, this.fields.text.value].filter(Boolean).join("\n");
-      this.attach(files);
+      this.add(text, files);
       complain(error);
     }
   }

@@ -1,7 +1,9 @@
 // What the data- attributes of the server's HTML do, anywhere on the page.
 
 import "./erasures.js";
-import { announce, openAgent, openThread, request } from "./location.js";
+import { dropAll, hasDraftFrom } from "./drafts.js";
+import { announce, go, openAgent, openThread, request, textAt } from "./location.js";
+import { patch } from "./patch.js";
 
 const sheet = Object.assign(document.createElement("dialog"), {
   className: "et-sheet",
@@ -14,34 +16,56 @@ const toast = Object.assign(document.createElement("div"), {
   popover: "manual",
 });
 document.body.append(sheet, toast);
-sheet.addEventListener("close", () => sheet.open || sheet.firstChild.replaceChildren());
+sheet.addEventListener("close", () => {
+  if (sheet.open) return;
+  sheet.firstChild.replaceChildren();
+  sessionStorage.removeItem("et-sheet");
+});
 sheet.addEventListener("mousedown", (event) => event.target === sheet && sheet.close());
 document.addEventListener("et:erased", () => sheet.close());
+document.addEventListener("et:navigated", () => sheet.close());
 
 let fading;
-export function say(text, kind = "") {
+export function say(text, kind = "", undo = null) {
   toast.textContent = text;
+  if (undo) toast.append(undoButton(undo));
   toast.dataset.kind = kind;
   toast.hidePopover();
   toast.showPopover();
   clearTimeout(fading);
-  fading = setTimeout(() => toast.hidePopover(), kind ? 10000 : 3000);
+  fading = setTimeout(() => toast.hidePopover(), kind || undo ? 10000 : 3000);
+}
+
+function undoButton({ path, fields }) {
+  const options = { method: "POST", body: new URLSearchParams(fields) };
+  async function onclick() {
+    toast.hidePopover();
+    showResult(await (await request(`/ui/${path}`, options)).json());
+  }
+  const button = { textContent: "Undo", onclick: () => onclick().catch(complain) };
+  return Object.assign(document.createElement("button"), button);
 }
 
 export const complain = (error) => say(error.message, "error");
 
-const textAt = async (path, options) => (await request(path, options)).text();
+const openSheet = async (path) => showSheet(await textAt(path), path);
 
-const openSheet = async (path, options) => showSheet(await textAt(path, options));
-
-function showSheet(html) {
-  sheet.firstChild.innerHTML = html;
+/** Shows a dialog. `source` is the route that would draw it again. */
+function showSheet(html, source = "") {
+  sheet.dataset.source = source;
+  sessionStorage.setItem("et-sheet", source);
+  sheet.firstChild.replaceChildren();
+  patch(sheet.firstChild, html);
+  sheet.ariaLabel = sheet.querySelector("h2")?.textContent ?? "Details";
   if (toast.dataset.kind === "error") toast.hidePopover();
   if (!sheet.open) sheet.showModal();
   const first = sheet.querySelector("[autofocus]");
   first?.focus({ preventScroll: true });
   if (first?.matches("input")) first.select();
 }
+
+const leftOpen = sessionStorage.getItem("et-sheet");
+if (leftOpen && hasDraftFrom(leftOpen)) openSheet(leftOpen).catch(complain);
 
 const newsFromBeforeRestart = sessionStorage.getItem("et-news");
 sessionStorage.removeItem("et-news");
@@ -69,10 +93,10 @@ async function post(form, submitter) {
       body.set("confirmed", "yes");
       done = await send();
     }
-    if (done.restarting) return await reloadAfterRestart(done.restarting, done.say);
     if (done.sheet) return showSheet(done.sheet);
-    sheet.close();
     form.reset();
+    if (done.restarting) return await reloadAfterRestart(done.restarting, done.say);
+    sheet.close();
     showResult(done);
   } finally {
     form.ariaBusy = "false";
@@ -83,9 +107,10 @@ async function post(form, submitter) {
 export function showResult(done) {
   if (done.sheet) showSheet(done.sheet);
   if (done.restyle) restyle();
-  if (done.say) say(done.say);
+  if (done.say) say(done.say, "", done.undo);
   if (done.agent) openAgent(done.agent);
   if (done.thread) openThread(done.thread);
+  if (done.go) go(done.go);
   announce("changed");
 }
 
@@ -105,14 +130,9 @@ applyMode();
 
 const presses = {
   sheet: (path) => openSheet(path),
-  thread: openThread,
+  thread: (name) => openThread(name),
   agent: openAgent,
   close: () => sheet.close(),
-  tab(title) {
-    const bar = document.querySelector("#et-tabs > .tab-wrapper");
-    const tabs = [...bar.querySelectorAll("[role=tab], .overflow-dropdown button")];
-    tabs.find((each) => each.textContent.trim() === title).click();
-  },
   mode(mode) {
     localStorage.setItem("et-mode", mode);
     applyMode();
@@ -136,23 +156,50 @@ document.addEventListener("click", async (event) => {
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
+  if (form.getAttribute("action") === "/sign-out") dropAll();
   if (!form.matches("[data-post], [data-sheet]")) return;
   event.preventDefault();
   if (form.dataset.post) return post(form, event.submitter).catch(complain);
   // Not in the address, which a proxy would write to its log.
   const body = new FormData(form);
-  openSheet(form.dataset.sheet, { method: "POST", body }).then(() => form.reset(), complain);
+  textAt(form.dataset.sheet, { method: "POST", body })
+    .then((html) => (form.reset(), showSheet(html)))
+    .catch(complain);
+});
+
+// Editing in place: the fold opens on its first field, and closes when its form is done with.
+document.addEventListener("reset", ({ target }) => {
+  const fold = target.closest("details.et-edit");
+  if (fold?.contains(document.activeElement)) {
+    fold.open = false;
+    fold.querySelector("summary").focus();
+  }
+  fold?.removeAttribute("open");
+  if (target.querySelector("[data-kept]")) announce("changed");
+});
+document.addEventListener("click", ({ target }) => {
+  const fold = target.closest("details.et-edit:not([open]) > summary")?.parentElement;
+  if (fold) setTimeout(() => fold.querySelector("textarea, input:not([type=hidden])")?.focus());
 });
 
 function fill(fold) {
   const place = fold.querySelector("[data-loaded]");
-  textAt(fold.dataset.load).then((html) => (place.innerHTML = html), complain);
+  place.dataset.source = fold.dataset.load;
+  textAt(fold.dataset.load).then(
+    (html) => patch(place, html),
+    (error) => (place.textContent = error.message),
+  );
 }
 const isLazy = (element) => element.matches("details[data-load][open]");
 document.addEventListener("toggle", ({ target }) => isLazy(target) && fill(target), true);
-document.addEventListener("et:changed", () => {
-  document.querySelectorAll(".et-messages details[data-key=memories][open]").forEach(fill);
-});
+function refill() {
+  for (const fold of document.querySelectorAll("details[data-load]")) {
+    if (fold.open) fill(fold);
+    else fold.querySelector("[data-loaded]").replaceChildren();
+  }
+}
+document.addEventListener("et:changed", refill);
+document.addEventListener("et:erased", refill);
 
 document.addEventListener("keydown", (event) => {
   if (["Enter", " "].includes(event.key) && event.target.matches("g[role=button]")) {

@@ -1,8 +1,4 @@
-// The ticks in a list of what is to be erased, and the news that something has been.
-
-import { announce, request } from "./location.js";
-
-const POLL_MILLISECONDS = 2000;
+// The ticks in a list of what is to be erased.
 
 /** A row that only goes along with others is unticked with them, as the server will do. */
 function follow(form) {
@@ -26,17 +22,6 @@ function follow(form) {
 }
 
 document.addEventListener("change", ({ target }) => "row" in target.dataset && follow(target.form));
-
-// Short requests, since a browser holds only six connections to a server.
-let erasures;
-async function look() {
-  if (document.hidden) return;
-  const now = await request("/ui/memory/erasures").then((answer) => answer.json(), () => erasures);
-  const before = erasures ?? now;
-  erasures = now;
-  if (now !== before) announce("erased");
-}
-setInterval(look, POLL_MILLISECONDS);
-document.addEventListener("visibilitychange", look);
-document.addEventListener("et:changed", look);
-look();
+document.addEventListener("et:patched", ({ target }) => {
+  for (const box of target.querySelectorAll("[data-row]:not(:checked)")) follow(box.form);
+});

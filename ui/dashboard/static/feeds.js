@@ -1,6 +1,9 @@
 // Keeps what is in sight up to date, and lets the rest sleep.
 
 import { address } from "./location.js";
+import { patch } from "./patch.js";
+
+const RETRY_MILLISECONDS = 1000;
 
 const inSight = (element) => element.offsetWidth > 0;
 
@@ -18,49 +21,33 @@ export function whenStale(element, refresh) {
   document.addEventListener("et:moved", ifSeen);
 }
 
-/** Replaces an element's content, keeping its open folds, its ticks and the focus. */
-export function patch(element, html) {
-  const fold = (key) => element.querySelector(`details[data-key="${key}"]`);
-  const open = [...element.querySelectorAll("details[data-key][open]")];
-  const focused = element.contains(document.activeElement) && document.activeElement;
-  const key = focused && focused.closest("[data-key]")?.dataset.key;
-  const thread = focused && focused.dataset.thread;
-  const tick = (box) => `${box.form.dataset.key} ${box.dataset.row}`;
-  const unticked = [...element.querySelectorAll("[data-row]:enabled:not(:checked)")].map(tick);
-  element.innerHTML = html.trim();
-  for (const box of element.querySelectorAll("[data-row]")) {
-    if (box.checked && unticked.includes(tick(box))) box.click();
-  }
-  for (const each of open) fold(each.dataset.key)?.setAttribute("open", "");
-  if (key) fold(key)?.firstElementChild.focus();
-  if (thread) element.querySelector(`[data-thread="${CSS.escape(thread)}"]`)?.focus();
-}
-
 /**
- * Fills the element's regions from a feed while it is in sight: a browser opens only six
- * connections to a server. Returns a function that connects anew.
+ * Fills the element's regions from a feed while it is in sight. It is a WebSocket, which is not
+ * one of the six connections that a browser's tabs share. Returns a function that connects anew.
  */
 export function follow(element, feed, { more = () => ({}), react = () => {} } = {}) {
-  let source, retry;
+  let socket, retry;
+  const listeners = new AbortController();
   function connect() {
-    source?.close();
+    if (socket) Object.assign(socket, { onclose: null, onmessage: null }).close();
     clearTimeout(retry);
+    if (!element.isConnected) return listeners.abort();
     if (!inSight(element) || document.hidden) return;
-    source = new EventSource(address(`/ui/feed/${feed}`, more()));
-    source.onmessage = ({ data }) => {
+    socket = new WebSocket(address(`/ui/feed/${feed}`, more()).href.replace("http", "ws"));
+    socket.onmessage = ({ data }) => {
       const changes = JSON.parse(data);
       for (const region of element.querySelectorAll("[data-region]")) {
         if (region.dataset.region in changes) patch(region, changes[region.dataset.region]);
       }
       react({ offline: false, ...changes });
     };
-    source.onerror = () => {
-      react({ offline: true, refused: source.readyState === EventSource.CLOSED });
-      if (source.readyState === EventSource.CLOSED) retry = setTimeout(connect, 5000);
+    socket.onclose = () => {
+      react({ offline: true });
+      retry = setTimeout(connect, RETRY_MILLISECONDS);
     };
   }
   onSight(element, connect);
-  document.addEventListener("visibilitychange", connect);
-  document.addEventListener("et:moved", connect);
+  document.addEventListener("visibilitychange", connect, { signal: listeners.signal });
+  document.addEventListener("et:moved", connect, { signal: listeners.signal });
   return connect;
 }

@@ -2,6 +2,7 @@
 
 import { complain } from "./controls.js";
 import { request, thread } from "./location.js";
+import { parse } from "./patch.js";
 
 const NEAR_THE_END = 60;
 
@@ -114,8 +115,4 @@ export class Transcript {
     this.scroller.scrollTop = this.scroller.scrollHeight;
     this.lastTop = this.scroller.scrollTop;
   }
-}
-
-function parse(html) {
-  return Object.assign(document.createElement("template"), { innerHTML: html }).content;
 }

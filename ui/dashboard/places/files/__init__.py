@@ -1,0 +1,1 @@
+"""Files and apps: the agent's workspace, and what it has made."""

@@ -1,0 +1,1 @@
+"""Memory: what the agent knows, to read and to mend."""

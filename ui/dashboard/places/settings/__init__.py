@@ -1,0 +1,1 @@
+"""Settings, with the inspector, the logs and usage."""

@@ -1,0 +1,1 @@
+"""Today: what is due, what is promised, and what waits for an answer."""
