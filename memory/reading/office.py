@@ -16,7 +16,8 @@ from .text import address_after
 PARTS = 50_000
 
 _MEDIA = re.compile(r"\.(png|jpe?g|gif|tiff?|bmp|webp|heic|[ew]mf|mp[34]|m4[av]|mov|wav)$", re.I)
-_NO_BREAK_HYPHEN = re.compile(rb"<(\w+:|)noBreakHyphen\b[^>]*/>")
+_NO_BREAK_HYPHEN = re.compile(rb"<(\w+:|)noBreakHyphen\s*(?:/>|></\1noBreakHyphen>)")
+_TO_SPELL_OUT = re.compile(rb':ffData|"superscript"|:sym |:ruby>')
 _ENCRYPTED_CHAPTER = re.compile(rb'URI="[^"]*\.x?html?"')
 _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _COUNTED = {
@@ -25,6 +26,7 @@ _COUNTED = {
 }
 # RTF's headers and footers are read as paragraphs of the body, and its comments as footnotes.
 _RTF_MARGIN = re.compile(rb"(?<!\\)\{(?:\\\*)?\\(?:header|footer)[lrf]?(?![a-z]) ?")
+_RTF_DELETED = re.compile(rb"(?<!\\)\\deleted(?![a-z])")
 _RTF_COMMENT = re.compile(rb"(?<!\\)\{\\\*\\annotation(?![a-z])")
 
 
@@ -74,6 +76,7 @@ def read_office(data: bytes, form: anydoc.Format) -> DocumentContent:
         data = _repacked(package, content)
     elif form == "rtf":
         data = _RTF_COMMENT.sub(rb"{\\footnote", _RTF_MARGIN.sub(rb"{\\par ", data))
+        data = _RTF_DELETED.sub(rb"\\strike", data)
         if not data.rstrip(b"\0 \r\n").endswith(b"}"):
             content.left_out["an end that is cut off"] = 1
     try:
@@ -100,7 +103,7 @@ def _repacked(package: zipfile.ZipFile, content: DocumentContent) -> bytes:
             if name.endswith(".xml"):
                 for what, pattern in _COUNTED.items():
                     content.left_out[what] += len(pattern.findall(part))
-                if b":ffData" in part or b'"superscript"' in part:
+                if name.startswith("word/") and _TO_SPELL_OUT.search(part):
                     part = _spelled_out(part)
                 if b"<office:annotation" in part:  # It would be read into the middle of a word.
                     etree.strip_elements(root := _xml(part), "{*}annotation", with_tail=False)
@@ -110,7 +113,7 @@ def _repacked(package: zipfile.ZipFile, content: DocumentContent) -> bytes:
 
 
 def _spelled_out(part: bytes) -> bytes:
-    """A part of a Word file, with its form's choices as text, and 10² as 10^2."""
+    """A part of a Word file, with its form's choices and its symbols as text, and 10² as 10^2."""
     root = _xml(part)
     word = f"{{{etree.QName(root).namespace}}}"
 
@@ -135,7 +138,23 @@ def _spelled_out(part: bytes) -> bytes:
         text = raised.getparent().getparent().find(f"{word}t")  # pyright: ignore[reportOptionalMemberAccess]
         if text is not None and (text.text or "")[:1].isdigit():
             text.text = f"^{text.text}"
+    for symbol in root.iter(f"{word}sym"):
+        symbol.text = _symbol(symbol.get(f"{word}font", ""), symbol.get(f"{word}char", "0"))
+        symbol.tag = f"{word}t"
+    for ruby in [*root.iter(f"{word}ruby")]:  # Characters with their reading written above them.
+        base = "".join(each.text or "" for each in ruby.iterfind(f"{word}rubyBase//{word}t"))
+        ruby.clear()
+        ruby.tag, ruby.text = f"{word}t", base
     return etree.tostring(root)
+
+
+def _symbol(font: str, code: str) -> str:
+    """The character that a font has under a code. A font of pictographs gives a damaged one."""
+    if (number := int(code, 16)) < 0xF000 and font != "Symbol":
+        return chr(max(number, 0x20))
+    from pypdf._codecs import charset_encoding
+
+    return charset_encoding["/Symbol"][max(number % 256, 0x20)] if font == "Symbol" else "\ufffd"
 
 
 def _xml(part: bytes) -> etree._Element:

@@ -109,8 +109,16 @@ class Ocr:
     def text(self, picture: "Image", content: DocumentContent) -> str:
         """The legible text. What is not is counted in `content`."""
         blocks = self.blocks(picture)
+        if blocks and not _is_mostly_legible(blocks):  # It needs much text to tell which way is up.
+            turned = (self.blocks(picture.rotate(angle, expand=True)) for angle in (180, 90, 270))
+            blocks = next(filter(_is_mostly_legible, turned), blocks)
         content.left_out["illegible parts of scans"] += sum(not x.is_legible for x in blocks)
         return "\n\n".join(block.text for block in blocks if block.is_legible)
+
+
+def _is_mostly_legible(blocks: list[TextBlock]) -> bool:
+    legible = sum(len(block.text) for block in blocks if block.is_legible)
+    return legible > sum(len(block.text) for block in blocks) / 2
 
 
 def _languages() -> set[str] | None:

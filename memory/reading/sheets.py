@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from datetime import datetime, time
 from itertools import islice
@@ -91,7 +91,10 @@ def read_csv(text: str) -> DocumentContent:
         text, delimiter = text[stated.end() :], stated[1]
     else:
         delimiter = max(_DELIMITERS, key=lambda each: _evenness(_sample(text, each)))
-    paragraphs = _add_table(content, "", _rows(text, delimiter))
+    rows = _rows(text, delimiter)
+    if _has_open_quote(text, delimiter):  # It would take all the later rows into its cell.
+        rows = (row for line in text.split("\n") for row in _rows(line, delimiter))
+    paragraphs = _add_table(content, "", rows)
     content.pages.append(Page(None, "\n\n".join(paragraphs)))
     return content
 
@@ -107,9 +110,19 @@ def looks_like_csv(text: str) -> bool:
     return False
 
 
-def _rows(text: str, delimiter: str) -> Iterable[list[str]]:
+def _rows(text: str, delimiter: str, strict: bool = False) -> Iterable[list[str]]:
     csv.field_size_limit(DOCUMENT_CHARS)
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _has_open_quote(text: str, delimiter: str) -> bool:
+    if text.count('"') % 2 == 0:
+        return False
+    try:
+        deque(_rows(text, delimiter, strict=True), maxlen=0)
+    except csv.Error:
+        return True
+    return False
 
 
 def _sample(text: str, delimiter: str) -> list[list[str]]:

@@ -1,6 +1,7 @@
 """Turns bytes into text, and HTML into the text that a browser shows."""
 
 import json
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,10 @@ if TYPE_CHECKING:
 _UNSEEN = ("script", "style", "template", "meta", "link")
 _BLOCKS = (
     *("table", "tr", "section", "article", "main", "nav", "address", "dt", "dd", "summary"),
-    *("option", "button", "legend", "textarea"),
+    *("option", "button", "legend", "textarea", "center", "text"),
 )
+# A browser shows what follows these, and the parser would drop it.
+_END_OF_PAGE = re.compile(r"</(?:body|html)\s*>", re.I)
 _HIDDEN = ".//*[contains(translate(@style, ' ', ''), 'display:none')][normalize-space()]"
 
 
@@ -67,6 +70,7 @@ def _tree(markup: str) -> "HtmlElement":
     from lxml import etree, html
 
     parser = html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    markup = _END_OF_PAGE.sub("", markup)
     tree = etree.fromstring(markup.encode("utf-8", "replace") or b" ", parser)
     if parser.error_log.filter_from_fatals():  # It would drop the rest of the page.
         raise UnreadableDocument("is HTML that is nested too deeply")
@@ -74,12 +78,15 @@ def _tree(markup: str) -> "HtmlElement":
 
 
 def _mark_inlines(tree: "HtmlElement") -> None:
-    """Keep apart what only its look keeps apart, so that 10² is not 102."""
+    """Write out what only a look or an attribute says, so that 10² is not 102."""
     for each in tree.iter("sup"):
         if (each.text or "")[:1].isdigit():
             each.text = f"^{each.text}"
     for each in tree.iter("s", "del", "strike"):
         each.text, each.tail = f"~~{each.text or ''}", f"~~{each.tail or ''}"
+    for each in tree.iter("input"):
+        if each.get("type", "text").lower() in ("text", "number", "date", "email", "tel"):
+            each.tail = f" {each.get('value', '')} {each.tail or ''}"
     for each in tree.iter("a"):
         after = each.getnext()
         if (

@@ -95,6 +95,17 @@ def test_word_keeps_numbers_apart_as_they_were_written(namespace):
     assert read(word_file(runs, namespace)).text == "Stay 3‑5 nights on 10^2"
 
 
+def test_word_keeps_symbols_and_characters_that_have_a_reading():
+    micro = '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>'
+    ruby = f"<w:rt>{run('きょう')}</w:rt><w:rubyBase>{run('京')}</w:rubyBase>"
+    file = word_file(f"{run('50 ')}{micro}{run('g ')}<w:r><w:ruby>{ruby}</w:ruby></w:r>")
+    assert read(file).text.casefold() == "50 μg 京"
+
+
+def test_a_deletion_in_rtf_is_struck_out():
+    assert read(rb"{\rtf1 Rent: {\deleted 800}{\revised 900}}").text == "Rent: ~~800~~900"
+
+
 def test_word_gives_its_tracked_changes_as_accepted_and_counts_the_deletions():
     gone = '<w:del w:id="1"><w:r><w:delText>800</w:delText></w:r></w:del>'
     content = read(word_file(f'{run("Rent: ")}{gone}<w:ins w:id="2">{run("900")}</w:ins>'))
@@ -215,6 +226,13 @@ def test_scans_are_read_among_typed_pages_and_beside_typed_text():
     assert content.left_out == {"pages in which OCR found no text": 1}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("angle", [90, 180, 270])
+def test_a_scan_is_read_whichever_way_it_lay(angle):
+    page = scan("The boiler code is 9931").rotate(angle, expand=True)
+    assert read(saved(page, "PNG")).text == "The boiler code is 9931"
+
+
 def test_a_scan_that_ocr_cannot_take_is_counted_with_the_cause():
     content = read(pdf(["The cover letter"], [scan("Code 9931")]), ocr_languages="eng+xyz")
     assert content.text == "The cover letter"
@@ -243,7 +261,7 @@ def test_html_reads_as_a_browser_shows_it():
 
 
 def test_html_with_tags_left_open_loses_nothing():
-    assert read(b"<html>" + b"<font>a " * 300 + b"the end").text.endswith("the end")
+    assert read(b"<html>" + b"<font>a " * 300 + b"</body></html>the end").text.endswith("the end")
 
 
 ROWS = [["date", "shop", "amount"], ["2026-10-01", "Café Müller, Köln", "4,50"]]
@@ -272,6 +290,11 @@ def test_csv_is_the_same_table_however_it_was_saved(data):
     content = read(data, "bank.csv")
     assert [table.rows for table in content.tables] == [ROWS]
     assert content.text.endswith("date: 2026-10-02; shop: Bäckerei; amount: 1.200,00")
+
+
+def test_a_quote_left_open_takes_no_later_row_into_its_cell():
+    rows = read(b'item,size\nnail,"5 inch\nbolt,2\n', "a.csv").tables[0].rows
+    assert rows[1:] == [["nail", "5 inch"], ["bolt", "2"]]
 
 
 def test_a_table_is_told_by_content_and_prose_is_not_taken_for_one():
