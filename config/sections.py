@@ -219,7 +219,7 @@ class RecallSettings(SettingsSection):
     device: Device = "auto"
     reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
     effort: Literal["fast", "full"] = "full"
-    budget_tokens: PositiveInt = 5000
+    budget_tokens: PositiveInt = 8000
 
     @property
     def pairs(self) -> int:

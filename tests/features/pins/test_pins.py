@@ -283,6 +283,18 @@ def test_a_move_and_what_stands_beside_a_code_are_pinned_but_no_bare_question(ag
     assert [each.text for each in agent.pins.all()] == pinned
 
 
+def test_an_instruction_is_pinned_whatever_its_subject_and_a_habit_is_not(agent):
+    rules = [
+        "Always mention the frost dates when I ask about my allotment.",
+        "Always compare interest rates if the subject is mortgages.",
+        "Always credit the composer when we talk about film music.",
+    ]
+    for said in [*rules, "Always loved the sea.", "Never seen so much snow in April."]:
+        agent.ask(said)
+
+    assert [each.text for each in agent.pins.all()] == rules
+
+
 def test_an_edited_pin_is_forgotten_with_its_message(agent):
     message = agent.ask("I have asthma.").message_id
     agent.pins.edit(agent.pins.all()[0].id, "I have mild asthma.")

@@ -111,6 +111,16 @@ def test_a_list_gets_every_entry_in_time_order(agent, talk, shown):
     assert scores == sorted(scores, reverse=True)
 
 
+def test_a_long_list_gives_each_day_once_and_every_line_its_time(agent, shown):
+    agent.memory.import_file(OWNER_CHAT)
+    lines = shown("Summarise everything that I have told you this year.")
+    days = [agent.memory.message(line[2:].partition(",")[0]).time.date() for line in lines]
+
+    assert len(lines) > 30
+    for line, day, before in zip(lines, days, [None, *days], strict=False):
+        assert (str(day) in line.partition("]")[0]) == (day != before)
+
+
 def test_the_budget_follows_the_need(agent, shown):
     agent.memory.import_file(OWNER_CHAT)
     pointed = shown("What's my cat called?")
