@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import anydoc
-from lxml import etree
+import lxml.etree as etree
 
 from ...config.limits import DOCUMENT_BYTES
 from .content import EMBEDDED_FILES, ENCRYPTED, PICTURES, DocumentContent, Page, UnreadableDocument

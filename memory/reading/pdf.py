@@ -72,7 +72,7 @@ def read_pdf(data: bytes, ocr: Ocr) -> DocumentContent:
 def _page_text(page: pdfium.PdfPage, ocr: Ocr, content: DocumentContent) -> str:
     layer = page.get_textpage()
     text = as_stored = layer.get_text_range().replace("\r\n", "\n")
-    objects = list(page.get_objects())
+    objects: list[Any] = list(page.get_objects())
     boxes = [_box_on_page(each) for each in objects if each.type == raw.FPDF_PAGEOBJ_IMAGE]
     written = [each for each in objects if each.type == raw.FPDF_PAGEOBJ_TEXT]
     hidden = raw.FPDF_TEXTRENDERMODE_INVISIBLE

@@ -67,7 +67,8 @@ def address_after(label: str, address: str) -> str:
 
 
 def _tree(markup: str) -> "HtmlElement":
-    from lxml import etree, html
+    import lxml.etree as etree
+    from lxml import html
 
     parser = html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     markup = _END_OF_PAGE.sub("", markup)
@@ -98,10 +99,10 @@ def _mark_inlines(tree: "HtmlElement") -> None:
 
 
 def _shown(tree: "HtmlElement") -> str:
+    import lxml.etree as etree
     from inscriptis.css_profiles import CSS_PROFILES
     from inscriptis.html_engine import Inscriptis
     from inscriptis.model.config import ParserConfig
-    from lxml import etree
 
     etree.strip_elements(tree, *_UNSEEN, with_tail=False)
     _mark_inlines(tree)
