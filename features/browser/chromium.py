@@ -31,6 +31,9 @@ _FLAGS = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
+# Only pages get the real proxy, so that Chromium's own calls to its maker go nowhere.
+_DEAD_PROXY = "socks5://nowhere.invalid:1080"
+_NO_AUTOFILL = "--autofill-server-url=https://autofill.invalid/"
 # The others may hold keys.
 _VARIABLES = (
     *("PATH", "HOME", "LANG", "TMPDIR", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
@@ -62,12 +65,16 @@ class Chromium:
 
     browser: "Browser"
     proxy: CheckingProxy
+    proxy_url: str
     zone: str
 
     async def new_profile(self, state: Any = None) -> "BrowserContext":
         """A profile in memory, so that no history, cache or typed text reaches the disk."""
         return await self.browser.new_context(
-            storage_state=state, accept_downloads=False, timezone_id=self.zone
+            proxy={"server": self.proxy_url, "bypass": "<-loopback>"},
+            storage_state=state,
+            accept_downloads=False,
+            timezone_id=self.zone,
         )
 
 
@@ -88,8 +95,8 @@ async def run_chromium(
             browser = await playwright.chromium.launch(
                 executable_path=program,
                 headless=not window,
-                args=_FLAGS,
-                proxy={"server": address, "bypass": "<-loopback>"},
+                args=[*_FLAGS, _NO_AUTOFILL],
+                proxy={"server": _DEAD_PROXY, "bypass": "<-loopback>"},
                 chromium_sandbox=is_sandboxed(chosen),
                 env={name: os.environ[name] for name in _VARIABLES if name in os.environ},
                 handle_sigint=False,
@@ -97,7 +104,7 @@ async def run_chromium(
         except Error as error:
             raise InputError(f"{program} did not start. {_cause(error.message)}") from None
         held.push_async_callback(browser.close)
-        yield Chromium(browser, proxy, str(settings().zone))
+        yield Chromium(browser, proxy, address, str(settings().zone))
 
 
 def _cause(message: str) -> str:

@@ -65,6 +65,8 @@ class CheckingProxy:
         from python_socks import ProxyError
         from python_socks.async_.asyncio import Proxy
 
+        if host.endswith(".invalid"):  # RFC 6761: no such name is looked up.
+            return None
         admitted = list(filter(AddressFilter(self._allowed()).admits, await addresses_of(host)))
         if not admitted:
             self.refusals += 1

@@ -12,6 +12,8 @@ BUTTONS = ("button", "link", "checkbox", "radio", "switch", "tab", "menuitem")
 
 _CONTROLS = (*FIELDS, *BUTTONS, "combobox", "listbox", "option", "slider", "treeitem")
 _STATES = ("checked", "disabled", "expanded", "invalid", "pressed", "required", "selected")
+_GROUPS = ("generic", "list", "listitem", "rowgroup", "paragraph")
+"""Their roles tell a reader nothing, and take room."""
 _NAME_CHARS = 100
 
 _Node = dict[str, Any] | str
@@ -51,12 +53,17 @@ class PageTree:
                 continue
             children, line = node.get("children", ()), self._line(node, passwords)
             is_plain = node["role"] in ("link", "button") and not any(map(_has_control, children))
-            if line == "generic":  # It only groups others.
+            if line in _GROUPS:
                 self.add(children, passwords, depth)
                 continue
+            if node["role"] == "row" and children and all(map(_is_text, children)):
+                cells = (" ".join(_words(each, passwords)) for each in children)
+                self.lines.append(" " * depth + " | ".join(cells))
+                continue
+            role, _, text = line.partition(": ")
             if url := node.get("url"):
                 self.links[len(self.lines)] = url
-            self.lines.append(" " * depth + line.removeprefix("generic: "))
+            self.lines.append(" " * depth + (text if role in _GROUPS and text else line))
             if not is_plain or len(" ".join(_words(node, passwords))) > _NAME_CHARS:
                 self.add(children, passwords, depth + 1)
 
@@ -95,6 +102,10 @@ def _words(node: _Node, passwords: Collection[str]) -> Iterator[str]:
     else:
         for child in node.get("children", ()):
             yield from _words(child, passwords)
+
+
+def _is_text(cell: _Node) -> bool:
+    return isinstance(cell, str) or not (cell.get("children") or cell.get("cursor"))
 
 
 def _has_control(node: _Node) -> bool:

@@ -54,14 +54,17 @@ def site():
 def names(monkeypatch):
     """Stands in for DNS, so that Chromium can reach nothing else. The last answer stays."""
     known = {"127.0.0.1": ["127.0.0.1"], "127.0.0.2": ["127.0.0.2"]}
+    others = set()
 
     async def addresses_of(host):
         if not (answers := known.get(host)):
+            others.add(host)
             raise socket.gaierror(host)
         return [answers.pop(0) if len(answers) > 1 else answers[0]]
 
     monkeypatch.setattr("everthread.features.browser.proxy.addresses_of", addresses_of)
-    return known
+    yield known
+    assert others == set(), "Chromium calls its maker"
 
 
 @pytest.fixture
