@@ -11,6 +11,7 @@ from ..config.errors import InputError
 from ..config.loading import load_settings
 from ..config.paths import Home, StrPath
 from ..features.browser.feature import WebBrowser
+from ..features.calendar.feature import Calendars, Contacts
 from ..features.commitments.feature import Commitments
 from ..features.consolidation.feature import Consolidation
 from ..features.export.backups import BackupStore
@@ -80,6 +81,7 @@ class Agent:
         self.commitments = of_type(Commitments).book
         self.pins, self.voice = of_type(Pins), of_type(Voice)
         self.browser = of_type(WebBrowser)
+        self.calendar, self.contacts = of_type(Calendars), of_type(Contacts)
         self.accounts = Accounts(self.home, self.features.values())
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)

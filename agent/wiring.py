@@ -17,6 +17,7 @@ from ..config.plugins import add_plugin_folder, installed
 from ..config.privacy import disable_telemetry
 from ..config.settings import Settings
 from ..features.browser.feature import WebBrowser
+from ..features.calendar.feature import Calendars, Contacts
 from ..features.commitments.feature import Commitments
 from ..features.consolidation.feature import Consolidation
 from ..features.export.archive.restoring import find_export
@@ -72,6 +73,8 @@ FEATURES: dict[str, type[Feature]] = {
     "shelf": Shelf,
     "night": Consolidation,
     "commitments": Commitments,
+    "calendar": Calendars,
+    "contacts": Contacts,
     "events": LifeEvents,
     "refused": Refusals,
     "voice": Voice,

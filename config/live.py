@@ -11,7 +11,17 @@ from .settings import Settings
 
 log = logging.getLogger(__name__)
 
-_LIVE_SECTIONS = ("search", "browser", "images", "speech", "voice", "https", "mcpServers")
+_LIVE_SECTIONS = (
+    "search",
+    "browser",
+    "images",
+    "speech",
+    "voice",
+    "https",
+    "mcpServers",
+    "calendar",
+    "contacts",
+)
 
 
 class LiveSettings:

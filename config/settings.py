@@ -14,6 +14,7 @@ from pydantic import (
 from tzlocal import get_localzone
 
 from .browser import BrowserSettings
+from .calendars import CalendarSettings, DavSettings
 from .models import LocalModelSettings, ModelSettings
 from .sections import (
     BackupSettings,
@@ -114,6 +115,8 @@ class Settings(SettingsSection):
     web: WebSettings = WebSettings()
     https: HttpsSettings = HttpsSettings()
     telegram: TelegramSettings = TelegramSettings()
+    calendar: CalendarSettings = CalendarSettings()
+    contacts: DavSettings = DavSettings()
     proactive: ProactiveSettings = ProactiveSettings()
     sandbox: SandboxSettings = SandboxSettings()
     webhook: WebhookSettings = WebhookSettings()

@@ -92,7 +92,7 @@ class Series:
 
     @property
     def is_endless(self) -> bool:
-        rules = _all(self.parts[0], "RRULE")
+        rules = values_of(self.parts[0], "RRULE")
         return any("COUNT" not in each and "UNTIL" not in each for each in rules)
 
     @property
@@ -130,7 +130,7 @@ class Series:
         if _text(entry, "X-MICROSOFT-CDO-ALLDAYEVENT").upper() == "TRUE":
             start, end = (date(each.year, each.month, each.day) for each in (start, end))
         all_day = not isinstance(start, datetime)
-        start, end = sorted(_in_zone(each, self.zone) for each in (start, end))
+        start, end = sorted(in_zone(each, self.zone) for each in (start, end))
         if all_day:
             end = max(end, start + _DAY)
         title = _text(entry, "SUMMARY") or "(no title)"
@@ -203,17 +203,17 @@ def pages_of(series: Series, dates: Sequence[Occurrence] = ()) -> Iterator[Page]
         (heading, _text(main, "SUMMARY") or "(no title)"),
         ("Begins" if series.repeats else label, when),
         ("Repeats", _rule_in_words(series, dates)),
-        *_particulars(main),
+        *particulars(main),
     ]
     yield Page(None, labelled(said), place, _time_of(first), series.is_foreign)
-    usual = {*_particulars(main)}
+    usual = {*particulars(main)}
     for each in dates:
-        was = _in_zone(each.original, series.zone)
+        was = in_zone(each.original, series.zone)
         said = [
             (heading, each.title),
             (label, each.when),
             ("Moved from", was != each.start and not each.all_day and f"{was:%A %Y-%m-%d %H:%M}"),
-            *(x for x in _particulars(each.entry) if x not in usual or x[0] == "Where"),
+            *(x for x in particulars(each.entry) if x not in usual or x[0] == "Where"),
         ]
         yield Page(None, labelled(said), place, _time_of(each), series.is_foreign)
 
@@ -237,10 +237,10 @@ def _listed(series: Series, now: datetime, most: int) -> tuple[list[Occurrence],
 def _rule_in_words(series: Series, dates: Sequence[Occurrence]) -> str:
     """A rule's weekdays are those of its own zone, so they are taken from the true dates."""
     said = []
-    for rule in _all(series.parts[0], "RRULE"):
+    for rule in values_of(series.parts[0], "RRULE"):
         unit, every = _UNITS[rule["FREQ"][0]], rule.get("INTERVAL", [1])[0]
         words = f"every {unit if every == 1 else counted(every, unit)}"
-        unmoved = [x.start for x in dates if x.start == _in_zone(x.original, series.zone)]
+        unmoved = [x.start for x in dates if x.start == in_zone(x.original, series.zone)]
         days = {each.weekday(): f"{each:%A}" for each in unmoved}
         if days and (unit == "week" or (unit == "day" and "BYDAY" in rule)):
             words += f" on {', '.join(name for _, name in sorted(days.items()))}"
@@ -252,7 +252,7 @@ def _rule_in_words(series: Series, dates: Sequence[Occurrence]) -> str:
     return "; ".join(said)
 
 
-def _particulars(entry: Any) -> list[tuple[str, str]]:
+def particulars(entry: Any) -> list[tuple[str, str]]:
     status = _text(entry, "STATUS").lower()
     return [
         ("Organiser", _people(entry, "ORGANIZER")),
@@ -304,15 +304,15 @@ def _entry(kind: str, block: str, zones: dict[str, tzinfo], floating: tzinfo) ->
     try:
         entry = _parsed(kind, re.sub(r"\n(?:RRULE|EXDATE|RDATE):(?=\n)", "", block))
         for key in ("DTSTART", "DTEND", "DUE"):
-            if len({each.dt for each in _all(entry, key)}) > 1:
+            if len({each.dt for each in values_of(entry, key)}) > 1:
                 raise _OddEntry(f"has more than one {key}")
             if key in entry:
-                entry[key] = _all(entry, key)[0]
+                entry[key] = values_of(entry, key)[0]
         if kind == "VEVENT" and "DTSTART" not in entry:
             raise _OddEntry("has no date")
-        for value in (each for key in _TIMES for each in _all(entry, key)):
+        for value in (each for key in _TIMES for each in values_of(entry, key)):
             _give_zone(value, zones, floating)
-        for rule in _all(entry, "RRULE"):
+        for rule in values_of(entry, "RRULE"):
             _mend_rule(rule, (entry.get("DTSTART") or entry["DUE"]).dt)
         if _steps(entry, datetime.now(UTC) + _YEAR) > _MOST_STEPS:
             raise _OddEntry("repeats too often")
@@ -351,7 +351,7 @@ def _mend_rule(rule: Any, start: date) -> None:
 def _steps(entry: Any, stop: datetime) -> float:
     """About how many dates the entry's rules give before `stop`."""
     total = 0.0
-    for rule in _all(entry, "RRULE"):
+    for rule in values_of(entry, "RRULE"):
         start = entry.get("DTSTART") or entry["DUE"]
         last = min(each.toordinal() for each in [stop, *rule.get("UNTIL", [])])
         steps = (last - start.dt.toordinal()) * _PER_DAY[rule["FREQ"][0]]
@@ -381,7 +381,7 @@ def _named(title: str, cause: str) -> str:
     return f"“{one_line(title, 60)}”, which {cause}" if title else f"an entry that {cause}"
 
 
-def _in_zone(moment: date, zone: tzinfo) -> datetime:
+def in_zone(moment: date, zone: tzinfo) -> datetime:
     if not isinstance(moment, datetime):
         return datetime.combine(moment, time(), zone)
     return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(zone)
@@ -389,7 +389,7 @@ def _in_zone(moment: date, zone: tzinfo) -> datetime:
 
 def _people(entry: Any, key: str) -> str:
     said = []
-    for each in _all(entry, key):
+    for each in values_of(entry, key):
         name, address = each.params.get("CN"), str(each).rpartition(":")[2]
         is_both = name and "@" in address and name != address
         said.append(f"{name} <{address}>" if is_both else str(name or address))
@@ -397,9 +397,10 @@ def _people(entry: Any, key: str) -> str:
 
 
 def _text(entry: Any, key: str) -> str:
-    return " ".join(map(str, _all(entry, key))).strip()
+    return " ".join(map(str, values_of(entry, key))).strip()
 
 
-def _all(entry: Any, key: str) -> list[Any]:
+def values_of(entry: Any, key: str) -> list[Any]:
+    """The values of a property, which may be given once, often or not at all."""
     value = entry.get(key, [])
     return value if isinstance(value, list) else [value]

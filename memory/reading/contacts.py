@@ -12,7 +12,7 @@ from vobject.base import VObjectError, getLogicalLines, textLineToContentLine
 from vobject.icalendar import stringToTextValues
 from vobject.vcard import splitComponents
 
-from .content import DocumentContent, Page, Subject, labelled
+from .content import CardSubject, DocumentContent, Page, labelled
 
 _LABELS = {
     "NICKNAME": "Also called",
@@ -56,12 +56,12 @@ class Person:
     lines: Sequence[tuple[str, str]]
     """What the card says, each with its label."""
     nicknames: Sequence[str] = ()
-    birthday: tuple[int, int] | None = None
-    """The month and the day."""
 
     @property
     def page(self) -> Page:
-        about = Subject(self.name, "organization" if self.is_company else "person", self.nicknames)
+        about = CardSubject(
+            self.name, "organization" if self.is_company else "person", self.nicknames
+        )
         text = labelled([("Contact", self.name), *self.lines])
         return Page(None, text, f"uid={quote(self.uid or self.name)}", foreign=False, subject=about)
 
@@ -109,7 +109,6 @@ def _person(card: list[Any]) -> Person | None:
     name = own or first.get("Organisation") or first.get("Email") or first.get("Phone")
     if not name:
         return None
-    born = _DATE.fullmatch(_plain(given["BDAY"])) if "BDAY" in given else None
     nicknames = (value.split(",") for label, _, value in fields if label == "Also called")
     lines = ((f"{label} ({kind})" if kind else label, value) for label, kind, value in fields)
     return Person(
@@ -118,7 +117,6 @@ def _person(card: list[Any]) -> Person | None:
         name == first.get("Organisation"),
         list(dict.fromkeys(lines)),
         [each.strip() for some in nicknames for each in some if each.strip()],
-        (int(born[2]), int(born[3])) if born else None,
     )
 
 

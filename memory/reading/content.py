@@ -29,7 +29,7 @@ class UnreadableDocument(InputError):
 
 
 @dataclass(frozen=True)
-class Subject:
+class CardSubject:
     """The person or company that a contact card is about."""
 
     name: str
@@ -49,7 +49,7 @@ class Page:
     time: datetime | None = None
     foreign: bool = True
     """Whether the words may be someone else's, even in a file that the owner sends as theirs."""
-    subject: Subject | None = None
+    subject: CardSubject | None = None
 
 
 @dataclass(frozen=True)
