@@ -20,7 +20,7 @@ EXCERPT_TOKENS = 150
 _OVERHEAD_TOKENS = 40
 
 # The least share of the expected evidence that 100 tokens must bring, for each kind of question.
-_PRICES = Need(pointed=0.004, wide=0.0017, advice=0.005, reply=0.004, general=0.006, remark=0.02)
+_PRICES = Need(pointed=0.004, wide=0.0014, advice=0.004, reply=0.003, general=0.006, remark=0.02)
 
 # With none of these, a candidate is only the least bad of an irrelevant lot.
 _RELEVANT_LOGIT = -1.0
@@ -41,6 +41,9 @@ _WISH_DISCOUNT = 0.4
 # One with this share may be the answer in other words: "started at Helio" to "where do I work?".
 _LIKELY_SHARE = 0.01
 
+_EVEN = 0.5
+# Where memory seems to hold no answer, a rare word must be this much of the question.
+_LEAD_WORDS = 0.3
 _LISTED_ANSWERS, _LISTED_LEAD, _LONGEST_LEAD = 8, 2.0, 5.0
 _LEADERS = 8
 
@@ -69,7 +72,8 @@ def keep_relevant(
     rows = np.array(list(scores), int)
     shares = _shares(np.array(list(scores.values())), query.need)
     sure, close = _is_sure(db, query, matrix, logits), _is_close(query, matrix)
-    if sure[rows].any() or _may_hold_answer(query, matrix, rows):
+    chance = 1.0 if sure[rows].any() else _chance_of_answer(query, matrix, rows)
+    if chance > _EVEN:
         convincing = sure | close | (matrix.signals["words"] >= _RELEVANT_WORDS)
         convincing &= matrix.signals["asked_before"] == 0
         # An answer often shares nothing with the question but its neighbours.
@@ -78,11 +82,14 @@ def keep_relevant(
             relevant |= shares >= _LIKELY_SHARE
     else:
         relevant = (close & (matrix.signals["distilled"] > 0))[rows]
-    wishes = _bears_on_request(query, matrix)[rows]
+    wishes = _bears_on_request(query, matrix, chance)[rows]
     sizes = np.array([min(matrix.context.items[row].tokens, EXCERPT_TOKENS) for row in rows])
     # These are shown whatever else is: a rare word is the best lead that a question can give.
     leads = _rare_word_leads(query, matrix, rows)[rows]
-    prices = _price(query.need) * np.where(wishes, _WISH_DISCOUNT, 1)
+    if chance <= _EVEN and query.role != "assistant":
+        leads &= matrix.signals["words"][rows] >= _LEAD_WORDS
+    # Where no candidate stands out, all have a share, though there may be nothing to share.
+    prices = _price(query.need) * np.where(wishes, _WISH_DISCOUNT, max(chance, _EVEN) ** -2)
     return rows[
         leads | ((relevant | wishes) & (shares >= prices * (sizes + _OVERHEAD_TOKENS) / 100))
     ].tolist()
@@ -115,10 +122,12 @@ def _shares(scores: Column, need: Need) -> Column:
     return odds / odds.sum()
 
 
-def _may_hold_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> bool:
-    """False if even the best candidates are only on a neighbouring subject."""
+def _chance_of_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> float:
+    """Under a half if even the best candidates are only on a neighbouring subject."""
     signs = signs_of_answer(query, matrix, rows)
-    return signs is None or sum(HOLDS_ANSWER[name] * sign for name, sign in signs.items()) > 0
+    if signs is None:
+        return 1.0
+    return float(1 / (1 + np.exp(-sum(HOLDS_ANSWER[name] * sign for name, sign in signs.items()))))
 
 
 def signs_of_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> dict[str, float] | None:
@@ -160,10 +169,11 @@ def _is_sure(
     return sure
 
 
-def _bears_on_request(query: Query, matrix: FeatureMatrix) -> Column:
+def _bears_on_request(query: Query, matrix: FeatureMatrix, chance: float) -> Column:
     wished = matrix.signals["preference_for_advice"] + matrix.signals["instruction_for_advice"]
     # To an embedder, "no subtitles" and "a film for tonight" are unrelated, so the price decides.
-    on_subject = (matrix.closeness > _PERSONAL_CLOSENESS) | (query.need.advice > _MAY_BE_ADVICE)
+    may_be_advice = query.need.advice > _MAY_BE_ADVICE and chance > _EVEN
+    on_subject = (matrix.closeness > _PERSONAL_CLOSENESS) | may_be_advice
     return (wished > _WISH) & on_subject
 
 
