@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 from helpers import files_holding
 from scripted import Say
+from serving import browsing, serving
 
 from everthread.agent import Agent, Attachment, Incoming, ToolReturned
 from everthread.tools.sandbox.table_summary import summarize_table
@@ -132,3 +133,17 @@ def test_a_banks_csv_is_described_with_the_options_that_read_it():
     summary = summarize_table("a.csv", "\r\n".join([*lines, ";Summe;-270,00"]).encode("cp1252"))
     for words in ("61 rows", "sep=';'", "decimal=','", "skiprows=2", "'Empfänger'", ",Summe,-270"):
         assert words in summary
+
+
+@pytest.mark.slow
+def test_the_dashboard_takes_a_table_and_shows_its_chart(coder, model):
+    calls = [("sandbox_exec", {"command": SUM_AND_CHART}), ("file_send", {"path": "travel.png"})]
+    model.will(*(Say(calls=[each]) for each in calls), "Here it is.")
+    with serving(coder) as served, browsing(served, "talk") as page:
+        file = {"name": "expenses.xlsx", "mimeType": "application/zip", "buffer": as_xlsx()}
+        page.locator("#et-chat input[type=file]").first.set_input_files(file)
+        page.locator("#et-chat textarea").first.fill("How much went on travel?")
+        page.locator("#et-chat textarea").first.press("Enter")
+        chart = page.get_by_alt_text("travel.png")
+        assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") == 640
+    assert str(TRAVEL) in model.prompt

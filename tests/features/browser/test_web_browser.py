@@ -9,6 +9,7 @@ from http.cookies import SimpleCookie
 import pytest
 from helpers import files_holding, missing
 from scripted import Say, content_of
+from serving import browsing, serving
 from toolkit import attended, call, offered, results
 from websites import Serve, Site, redirect
 
@@ -245,3 +246,23 @@ def test_the_owner_signs_in_and_the_password_is_kept_nowhere(
     assert cookie_sent() == {}
     with pytest.raises(InputError, match="not signed in"):
         surfer.browser.sign_out(site.url)
+
+
+@pytest.mark.slow
+def test_the_dashboard_sets_it_up_and_signs_in(surfer, model, site, home):
+    site.pages["/"] = LOGIN
+    site.pages["/login"] = Serve("Welcome", 200, {"Set-Cookie": "session=token"})
+    surfer.browser.turn_off()
+    with serving(surfer) as served, browsing(served, "settings/browser") as page:
+        page.get_by_role("button", name="Test and turn on").click()
+        page.get_by_label("Address").fill(site.url)
+        page.get_by_role("button", name="Open", exact=True).click()
+        page.get_by_label("User").fill("ada")
+        page.get_by_label("Password").fill("Quillfeather9")
+        assert "Quillfeather9" not in page.evaluate("JSON.stringify(localStorage)")
+        page.get_by_role("button", name="Sign in", exact=True).click()
+        page.get_by_alt_text("Welcome").wait_for()
+        page.get_by_role("button", name="I am signed in").click()
+        page.locator("#et-view").get_by_role("button", name="Sign out").wait_for()
+    assert b"user=ada&password=Quillfeather9" in [each.body for each in site.visits]
+    assert surfer.browser.signed_in() == [site.url] and files_holding(home, "Quillfeather9") == []
