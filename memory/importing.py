@@ -15,6 +15,7 @@ from .facts import backlog
 from .importers.base import DateOrder, ImportOptions
 from .importers.formats import all_importers
 from .importers.history import HistoryImport
+from .importers.homes.adopting import HomeImport
 from .importers.input_files import InputFile, refusal
 from .importers.report import ImportReport
 from .importers.source import Source
@@ -28,7 +29,7 @@ Restore = Callable[[Record, Home, ExitStack, bool, Progress], ImportReport]
 FindExport = Callable[[Path, Sequence[InputFile]], Restore | None]
 """Tells whether the files at a path are an export of ours, and if so, how to restore it."""
 
-_Import = HistoryImport | MailImport | DocumentImport
+_Import = HistoryImport | MailImport | DocumentImport | HomeImport
 
 
 def import_paths(
@@ -55,13 +56,18 @@ def import_paths(
             source.sort()
             sources.append(source)
         texts: dict[bytes, tuple[int, Path]] = {}
-        imports = [x for each in sources for x in _checked(record, each, texts, progress, stack)]
-        _check_owner(imports, options)
+        imports = [
+            x for each in sources for x in _checked(record, home, each, texts, progress, stack)
+        ]
+        _check_owner(imports, sources, options)
         with record.read() as db:
             before = db.execute(LAST_ID).scalar_one()
         reports = [each.store(progress) for each in imports]
     claimed = [
-        one for each in imports if not isinstance(each, DocumentImport) for one in each.claimed
+        one
+        for each in imports
+        if isinstance(each, HistoryImport | MailImport)
+        for one in each.claimed
     ]
     after = min(claimed, default=before + 1) - 1
     with record.write() as db:
@@ -74,6 +80,7 @@ def import_paths(
 
 def _checked(
     record: Record,
+    home: Home,
     source: Source,
     texts: dict[bytes, tuple[int, Path]],
     progress: Progress,
@@ -91,15 +98,21 @@ def _checked(
     for file in source.documents:
         with source.trying(file):
             found.append(DocumentImport(record, file, source.options))
+    for other in source.homes.values():
+        # A folder that the owner names is theirs. What lies in an archive may be anyone's.
+        trusted = source.options.trust or (other.root == source.path and source.path.is_dir())
+        if other.personas or other.skill_files:
+            found.append(HomeImport(record, home, other, trusted))
     if not found:
         raise source.nothing_read()
     found[0].report.leave_out(source.left_out)
     return found
 
 
-def _check_owner(imports: list[_Import], options: ImportOptions) -> None:
+def _check_owner(imports: list[_Import], sources: list[Source], options: ImportOptions) -> None:
     speakers = {x for each in imports if isinstance(each, HistoryImport) for x in each.speakers}
-    if options.me and speakers and not any(map(options.is_me, speakers)):
+    names = speakers.union(*(x.owners_names for each in sources for x in each.importers))
+    if options.me and speakers and not any(map(options.is_me, names)):
         raise InputError(
             f"No speaker is named {options.me!r}; there are {', '.join(sorted(speakers)[:10])}. "
             "Nothing was imported."

@@ -4,7 +4,7 @@ import hashlib
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
@@ -15,6 +15,7 @@ from ...config.errors import InputError, one_line
 from ...config.limits import MESSAGE_CHARS, NAME_CHARS, storable
 from ...record.details import MessageDetail
 from ...record.items import Role
+from .beside import Beside
 from .input_files import InputFile, refusal
 from .json_stream import JsonStream
 from .report import LeftOut
@@ -33,8 +34,11 @@ REASONING = "reasoning steps"
 TOOLS = "tool calls and results"
 BRANCHES = "on edited or retried branches"
 MEDIA = "pictures and files without text"
+SERVICE = "service messages"
+SUBAGENTS = "subagents' messages"
 UNKNOWN = "messages of an unknown kind"
 
+_ALONE = Beside()
 _UUID_CHARS = 32
 _SPEAKING_ROLES: dict[str, Role] = {
     **dict.fromkeys(["user", "human"], "user"),
@@ -42,7 +46,7 @@ _SPEAKING_ROLES: dict[str, Role] = {
 }
 _SILENT_ROLES = {
     **dict.fromkeys(["system", "developer"], SYSTEM),
-    **dict.fromkeys(["tool", "function", "toolresult"], TOOLS),
+    **dict.fromkeys(["tool", "function", "toolresult", "bashexecution"], TOOLS),
 }
 
 
@@ -106,6 +110,9 @@ class Importer(ABC):
         self.file, self.options = file, options
         self.skipped = Counter[str]()
         self.left_out: list[LeftOut] = []
+        self.beside = _ALONE
+        self.owners_names: set[str] = set()
+        """Other names of the speakers that were found to be the owner."""
         self._stream: TextIO | None = None
 
     def __iter__(self) -> Iterator[ImportedMessage]:
@@ -131,6 +138,14 @@ class Importer(ABC):
         return False
 
     @classmethod
+    def recognizes_json(cls, fields: Mapping[str, Any]) -> bool:
+        """Whether a JSON file, whose first object has these fields, is of this format.
+
+        Of a list of `messages` it is given only the first, and no field that follows the list.
+        """
+        return False
+
+    @classmethod
     def confirms(cls, file: InputFile) -> bool:
         """Whether a file that it recognizes is of this format all through."""
         return True
@@ -139,9 +154,25 @@ class Importer(ABC):
     def read(self) -> Iterator[ImportedMessage]:
         """The file's messages in order. What is left out is counted in `skipped`."""
 
+    def export_folder(self) -> Path | None:
+        """A folder whose other files are the service's, and not the owner's notes."""
+        return None
+
+    @property
+    def place(self) -> int:
+        """Its turn among an export's files, where that is not the order of their names."""
+        return 0
+
     def leave_out(self, name: str, reason: str, cause: str = "") -> None:
         """Count a part of the file that is not imported, and name it in the report."""
         self.left_out.append(LeftOut(name, reason, cause))
+
+    def role_by_name(self, names: Sequence[str]) -> Role:
+        """The role of a person who goes by all these names."""
+        if not any(map(self.options.is_me, names)):
+            return "other"
+        self.owners_names.update(names)
+        return "user"
 
     def role_of(self, written: str, where: str) -> Role | None:
         """The role in a talk with a model. None, and counted, if it is neither's speech."""
@@ -245,3 +276,23 @@ def with_address(shown: str, address: str | None) -> str:
     """A link as text. Its address follows its words, unless they are the address."""
     is_shown = not address or (address.rstrip("/").endswith(shown.rstrip("/")) and "." in shown)
     return shown if is_shown else f"{shown} ({address})".removeprefix(" ")
+
+
+def abandoned(parents: dict[str, str | None], lines: dict[str, ImportedMessage]) -> set[str]:
+    """Prompts that the user went back and wrote again, with all that followed them.
+
+    Other forks are not branches: tool calls made side by side fork the tree too.
+    """
+    prompts = [key for key, line in lines.items() if line.role == "user" and parents[key]]
+    gone = set(prompts).difference({parents[key]: key for key in prompts}.values())
+    for key, parent in parents.items():
+        if parent in gone:
+            gone.add(key)
+    return gone
+
+
+def forwarded(line: ImportedMessage, author: object) -> ImportedMessage:
+    """Attribute a forwarded message to its author, not to its sender."""
+    line.detail = MessageDetail(forwarded_by=line.speaker)
+    line.speaker, line.role = author, "other"
+    return line

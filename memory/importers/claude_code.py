@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any
 
-from .base import BRANCHES, SYSTEM, ImportedMessage, Importer, label
+from .base import BRANCHES, SUBAGENTS, SYSTEM, ImportedMessage, Importer, abandoned, label
 
 # The program puts these into the user's turn; the user did not write them.
 _INJECTED = re.compile(
@@ -32,39 +32,29 @@ class ClaudeCode(Importer):
                 session = event.get("sessionId") or session
                 if "uuid" in event:
                     parents[event["uuid"]] = event.get("parentUuid")
-                if event.get("type") in ("user", "assistant") and (text := self._text(event)):
-                    role, key, time = event["type"], event["uuid"], self.time(event["timestamp"])
+                if not isinstance(event.get("message"), dict) or event["type"] == "progress":
+                    continue
+                role = self.role_of(event["type"], self.file.path.name)
+                if role and (text := self._text(event, role)):
+                    key, time = event["uuid"], self.time(event["timestamp"])
                     lines[key] = ImportedMessage("", "", label(key), time, role, role, text)
-        abandoned = _abandoned(parents, lines)
-        self.skipped[BRANCHES] += len(abandoned.intersection(lines))
+        gone = abandoned(parents, lines)
+        self.skipped[BRANCHES] += len(gone.intersection(lines))
         for key, line in lines.items():
-            if key not in abandoned:
+            if key not in gone:
                 line.chat = label(session or self.file.path.stem)
                 line.thread = self.titled(title or project)
                 yield line
 
-    def _text(self, event: dict[str, Any]) -> str:
+    def _text(self, event: dict[str, Any], role: str) -> str:
         if event.get("isSidechain"):
-            self.skipped["subagents' messages"] += 1
+            self.skipped[SUBAGENTS] += 1
             return ""
         if any(map(event.get, _NOT_SAID)) or event["message"].get("model") == "<synthetic>":
             self.skipped[SYSTEM] += 1
             return ""
         text = self.blocks_text(event["message"]["content"])
-        said = (_INJECTED.sub("", text) if event["type"] == "user" else text).strip()
+        said = (_INJECTED.sub("", text) if role == "user" else text).strip()
         if text and not said:
             self.skipped[SYSTEM] += 1
         return said
-
-
-def _abandoned(parents: dict[str, str | None], lines: dict[str, ImportedMessage]) -> set[str]:
-    """Prompts that the user went back and wrote again, with all that followed them.
-
-    Other forks are not branches: tool calls made side by side fork the tree too.
-    """
-    prompts = [key for key, line in lines.items() if line.role == "user" and parents[key]]
-    abandoned = set(prompts).difference({parents[key]: key for key in prompts}.values())
-    for key, parent in parents.items():
-        if parent in abandoned:
-            abandoned.add(key)
-    return abandoned

@@ -10,14 +10,33 @@ from .base import Importer
 from .chatgpt import ChatGpt
 from .claude import Claude
 from .claude_code import ClaudeCode
+from .codex import Codex
+from .discord import DiscordExporter, DiscordPackage
+from .gemini import Gemini, GeminiHtml
+from .homes.hermes import Hermes
+from .homes.openclaw import OpenClaw
 from .input_files import InputFile, refusal
 from .json_stream import LINES_SUFFIXES, JsonStream, is_json
 from .jsonl import JsonLines
+from .messenger import Messenger
 from .openai_lists import OpenAiLists
+from .slack import Slack
 from .telegram import Telegram, TelegramHtml
 from .whatsapp import WhatsApp
 
-IMPORTERS: tuple[type[Importer], ...] = (TelegramHtml, WhatsApp)
+IMPORTERS: tuple[type[Importer], ...] = (
+    TelegramHtml,
+    WhatsApp,
+    GeminiHtml,
+    Gemini,
+    Codex,
+    Slack,
+    DiscordPackage,
+    DiscordExporter,
+    Messenger,
+    OpenClaw,
+    Hermes,
+)
 """Each is asked in turn whether it recognizes a file."""
 # The JSON formats below are told apart in one pass, as a file's first object may be huge.
 _JSON_KEYS: dict[str, type[Importer]] = {
@@ -42,10 +61,10 @@ def importer_for(
     for each in importers:
         if each.recognizes(file.path, start) and each.confirms(file):
             return each
-    return _json_importer(file) if is_json(file.path, start) else None
+    return _json_importer(file, importers) if is_json(file.path, start) else None
 
 
-def _json_importer(file: InputFile) -> type[Importer] | None:
+def _json_importer(file: InputFile, importers: Sequence[type[Importer]]) -> type[Importer] | None:
     by_name = file.path.suffix.lower() in LINES_SUFFIXES
     fields: dict[str, Any] = {}
     try:
@@ -64,6 +83,8 @@ def _json_importer(file: InputFile) -> type[Importer] | None:
         )
     if "speaker" in names and "text" in names:
         return JsonLines
+    if by_fields := next((each for each in importers if each.recognizes_json(fields)), None):
+        return by_fields
     if found is None and {"role", "content"} <= fields.keys():
         return OpenAiLists
     if "type" in fields and '"parentUuid"' in file.start:
@@ -83,6 +104,7 @@ def _first_object(stream: JsonStream, fields: dict[str, Any]) -> type[Importer] 
     for key in stream.keys():  # noqa: SIM118
         if key == "messages" and stream.peek() == "[":
             first = {} if next(stream.elements(), "empty") else stream.value()
+            fields[key] = [first] if first else []
             keys = first.keys() if isinstance(first, dict) else set()
             is_telegram = "date" in keys or (not keys and "type" in fields)
             return OpenAiLists if "role" in keys else Telegram if is_telegram else None

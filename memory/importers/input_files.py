@@ -186,7 +186,7 @@ def members_of(
         if name.anchor or ".." in name.parts:
             raise refusal(file.path, f"holds a path that leads out of it: {member.filename!r}")
         path, depth = file.path.joinpath(*name.parts), file.depth + 1
-        if marks := [at for at, part in enumerate(name.parts, 1) if part.startswith(hidden)]:
+        if marks := [at for at, part in enumerate(name.parts, 1) if _is_hidden(part, hidden)]:
             passed(file.path.joinpath(*name.parts[: marks[0]]))
         elif member.flag_bits & 1:
             problem = "is encrypted. Unpack it with its password first"
@@ -198,6 +198,11 @@ def members_of(
             time, opener = _modified(member) or file.modified, partial(archive.open, member)
             found.append(InputFile(path, member.file_size, time, opener, depth))
     return sorted(found, key=_natural_order)
+
+
+def _is_hidden(name: str, hidden: tuple[str, ...]) -> bool:
+    """Whether an archive's member is hidden. Another agent's home is packed under its own name."""
+    return name.startswith(hidden) and name not in (".openclaw", ".hermes")
 
 
 def _zip(file: InputFile, stream: Path | IO[bytes]) -> zipfile.ZipFile:

@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ...config.limits import DOCUMENT_BYTES
-from ...record.details import MessageDetail
-from .base import MEDIA, ImportedMessage, Importer, label, with_address
+from .base import MEDIA, SERVICE, ImportedMessage, Importer, forwarded, label, with_address
 from .input_files import refusal
 from .json_stream import JsonStream, is_json
 from .times import parse_time
 
-SERVICE = "service messages"
 DELETED = "Deleted Account"
 
 _MEDIA_FIELDS = ("photo", "file")
@@ -79,7 +77,9 @@ class Telegram(Importer):
             "user" if self._is_owner(chat, message, sender) else "other",
             text,
         )
-        yield forwarded(line, message["forwarded_from"]) if "forwarded_from" in message else line
+        if "forwarded_from" in message:
+            line = forwarded(line, label(message["forwarded_from"]) or DELETED)
+        yield line
 
     def _is_owner(self, chat: dict[str, Any], message: dict[str, Any], sender: str) -> bool:
         sender_id = str(message.get("from_id", "")).removeprefix("user")
@@ -91,13 +91,6 @@ class Telegram(Importer):
         of_two = chat.get("type") in ("personal_chat", "bot_chat") and "id" in chat
         is_other = sender_id in ("", str(chat.get("id"))) or message.get("from") == chat.get("name")
         return chat.get("type") == "saved_messages" or (of_two and not is_other)
-
-
-def forwarded(line: ImportedMessage, author: object) -> ImportedMessage:
-    """Attribute a forwarded message to its author, not to its sender."""
-    line.detail = MessageDetail(forwarded_by=line.speaker)
-    line.speaker, line.role = label(author) or DELETED, "other"
-    return line
 
 
 def _plain(text: Any) -> str:

@@ -12,7 +12,7 @@ _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d{2
 # dateutil reads GMT+3 the POSIX way, as three hours behind; people mean ahead.
 _ZONE_BEFORE_OFFSET = re.compile(r"\b(?:UTC|GMT) ?(?=[+-]\d)")
 _ZONE_COMMENT = re.compile(r"(?<=\d) \([^()]*\)$")
-_ZONE_HOURS = {
+ZONE_HOURS = {
     **{"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9},
     **{"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
 }
@@ -98,6 +98,6 @@ def _from_text(text: str, day_first: bool | None) -> datetime:
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:
     if offset is not None:
         return timezone(timedelta(seconds=offset))
-    if name and name not in _ZONE_HOURS:
+    if name and name not in ZONE_HOURS:
         raise ValueError
-    return timezone(timedelta(hours=_ZONE_HOURS[name])) if name else None
+    return timezone(timedelta(hours=ZONE_HOURS[name])) if name else None

@@ -1,0 +1,1 @@
+"""The homes of other personal agents: their conversations, memory, persona and skills."""
