@@ -41,7 +41,6 @@ _WISH_DISCOUNT = 0.4
 # One with this share may be the answer in other words: "started at Helio" to "where do I work?".
 _LIKELY_SHARE = 0.01
 
-_EVEN = 0.5
 # Where memory seems to hold no answer, a rare word must be this much of the question.
 _LEAD_WORDS = 0.3
 _LISTED_ANSWERS, _LISTED_LEAD, _LONGEST_LEAD = 8, 2.0, 5.0
@@ -72,8 +71,8 @@ def keep_relevant(
     rows = np.array(list(scores), int)
     shares = _shares(np.array(list(scores.values())), query.need)
     sure, close = _is_sure(db, query, matrix, logits), _is_close(query, matrix)
-    chance = 1.0 if sure[rows].any() else _chance_of_answer(query, matrix, rows)
-    if chance > _EVEN:
+    has_answer = bool(sure[rows].any()) or _may_hold_answer(query, matrix, rows)
+    if has_answer:
         convincing = sure | close | (matrix.signals["words"] >= _RELEVANT_WORDS)
         convincing &= matrix.signals["asked_before"] == 0
         # An answer often shares nothing with the question but its neighbours.
@@ -82,14 +81,13 @@ def keep_relevant(
             relevant |= shares >= _LIKELY_SHARE
     else:
         relevant = (close & (matrix.signals["distilled"] > 0))[rows]
-    wishes = _bears_on_request(query, matrix, chance)[rows]
+    wishes = _bears_on_request(query, matrix, has_answer)[rows]
     sizes = np.array([min(matrix.context.items[row].tokens, EXCERPT_TOKENS) for row in rows])
     # These are shown whatever else is: a rare word is the best lead that a question can give.
     leads = _rare_word_leads(query, matrix, rows)[rows]
-    if chance <= _EVEN and query.role != "assistant":
+    if not has_answer:
         leads &= matrix.signals["words"][rows] >= _LEAD_WORDS
-    # Where no candidate stands out, all have a share, though there may be nothing to share.
-    prices = _price(query.need) * np.where(wishes, _WISH_DISCOUNT, max(chance, _EVEN) ** -2)
+    prices = _price(query.need) * np.where(wishes, _WISH_DISCOUNT, 1)
     return rows[
         leads | ((relevant | wishes) & (shares >= prices * (sizes + _OVERHEAD_TOKENS) / 100))
     ].tolist()
@@ -122,16 +120,14 @@ def _shares(scores: Column, need: Need) -> Column:
     return odds / odds.sum()
 
 
-def _chance_of_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> float:
-    """Under a half if even the best candidates are only on a neighbouring subject."""
+def _may_hold_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> bool:
+    """False if even the best candidates are only on a neighbouring subject."""
     signs = signs_of_answer(query, matrix, rows)
-    if signs is None:
-        return 1.0
-    return float(1 / (1 + np.exp(-sum(HOLDS_ANSWER[name] * sign for name, sign in signs.items()))))
+    return signs is None or sum(HOLDS_ANSWER[name] * sign for name, sign in signs.items()) > 0
 
 
 def signs_of_answer(query: Query, matrix: FeatureMatrix, rows: Column) -> dict[str, float] | None:
-    """What tells whether the best of `rows` answer the question. None if they get the benefit."""
+    """What tells whether the best of `rows` answer the question. None if it is not asked."""
     closeness = matrix.closeness[rows[:_LEADERS]]
     lacks_vectors = not closeness.all()
     if query.insists or query.need.is_advice or query.role == "assistant" or lacks_vectors:
@@ -169,10 +165,10 @@ def _is_sure(
     return sure
 
 
-def _bears_on_request(query: Query, matrix: FeatureMatrix, chance: float) -> Column:
+def _bears_on_request(query: Query, matrix: FeatureMatrix, has_answer: bool) -> Column:
     wished = matrix.signals["preference_for_advice"] + matrix.signals["instruction_for_advice"]
     # To an embedder, "no subtitles" and "a film for tonight" are unrelated, so the price decides.
-    may_be_advice = query.need.advice > _MAY_BE_ADVICE and chance > _EVEN
+    may_be_advice = query.need.advice > _MAY_BE_ADVICE and has_answer
     on_subject = (matrix.closeness > _PERSONAL_CLOSENESS) | may_be_advice
     return (wished > _WISH) & on_subject
 
