@@ -53,6 +53,8 @@ class Request:
     tokens: int | None = None
     needs_images: bool = False
     """If not, a model that refuses the images is asked again without them."""
+    may_be_empty: bool = False
+    """Whether no reply at all is an answer, and not a fault to try again."""
 
     @property
     def images(self) -> int:

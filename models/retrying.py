@@ -74,6 +74,8 @@ class RetryingModel:
                     f"{name} used its whole length on reasoning.",
                     "Raise model.max_tokens, or lower model.reasoning_effort.",
                 )
+            if request.may_be_empty:
+                return answer
             raise TransientModelError(f"{name} gave an empty reply.", "Try again.")
         except ModelError as error:
             if has_begun:

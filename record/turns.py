@@ -16,7 +16,7 @@ from .items import BLANK, Item, load_item, load_items
 from .old_branches import Leaving
 from .runs import journal, ledger
 from .runs.reports import route_of
-from .runs.run import INSIDE, WORK, Run, Status, Terms
+from .runs.run import INSIDE, NOTHING_TO_SAY, WORK, Run, Status, Terms
 from .schema import items, sources
 from .storing import Draft, set_detail, store
 from .withdrawal import erasures_so_far
@@ -176,7 +176,8 @@ def say_in_run(db: Connection, run: Run, said: Draft) -> int:
         # Its place does not show what it answers, and it must go when that does.
         here.derived_from, here.recalled = [run.id], [*set(said.recalled) - {run.id}]
     (said_id,) = threads.append(db, run.thread_id, [here])
-    if route := route_of(db, run):
+    is_quiet = run.is_scheduled and said.text == NOTHING_TO_SAY and not detail.files
+    if not is_quiet and (route := route_of(db, run)):
         text, tainted = f"{route.sender}: {said.text}", said.tainted is not False
         report = from_agent(text, tainted=tainted, channel=route.channel, files=detail.files)
         thread = threads.find(db, route.thread) or threads.create(db, route.thread)

@@ -25,6 +25,8 @@ _EACH_TIME = "You are asked this each time."
 def is_offered(tool: Tool, run: Run) -> bool:
     if run.terms.tools is not None and tool.name not in run.terms.tools:
         return False
+    if tool.offered_to == "scheduled":
+        return run.is_scheduled
     if run.terms.driver == "other":
         return tool.offered_to == "anyone"
     return run.audience == PRIVATE or tool.offered_to != "private"

@@ -135,8 +135,9 @@ class Tool:
     call can then run unasked."""
     preview: Callable[[ToolContext, Arguments], Preview] | None = None
     """Works out what a call would erase. The owner approves that list, and not just the call."""
-    offered_to: Literal["private", "group", "anyone"] = "private"
-    """`group` adds the owner's turns in a group, and `anyone` those of its other members."""
+    offered_to: Literal["private", "group", "anyone", "scheduled"] = "private"
+    """`group` adds the owner's turns in a group, and `anyone` those of its other members.
+    `scheduled` leaves only the runs of a scheduled job."""
     core: bool = False
     """Whether it is in every request of a run that may use it, whatever the budget."""
     category: str | None = None

@@ -14,7 +14,7 @@ from ...record.database import get_property, set_property
 from ...record.items import load_item
 from ...record.runs import journal, ledger
 from ...record.runs.journal import Call, Round
-from ...record.runs.run import WORK, Run
+from ...record.runs.run import NOTHING_TO_SAY, WORK, Run
 from ...record.spending.budget import BudgetReached
 from ...record.spending.shares import purpose_of
 from ...record.withdrawal import erasures_so_far
@@ -44,6 +44,7 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     said = unsaid(state, run, rounds)
     for call in journal.calls_of(rounds[-1:]):
         if call.ending in ("done", "blocked"):
+            said = "" if call.result == NOTHING_TO_SAY else said
             runtime.stream_writer(Restarted("the task is over", f"{said}{call.result}"))
             return await asyncio.to_thread(_end_with, call, said, state, services)
     if not is_wanted:
@@ -56,6 +57,9 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     assert answer.usage
     traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
     await asyncio.to_thread(services.memory.traces.add, *traced, prompt.request, erasures)
+    if run.is_scheduled and not (answer.text.strip() or answer.tool_calls):
+        quiet = (services.memory.record, state, NOTHING_TO_SAY, "done", prompt.tainted)
+        return {**update, **await asyncio.to_thread(store_reply, *quiet)}
     is_work = state.get("kind") == WORK
     report = rounds[-1].message if is_work and rounds and not rounds[-1].calls else None
     # In work, plain text is a report on progress, unless it comes twice running.

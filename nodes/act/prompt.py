@@ -132,6 +132,7 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
         messages + written.messages,
         schemas,
         may_call_tools=written.has_room and within_limits,
+        may_be_empty=run.is_scheduled,
         stable_messages=stable,
         tokens=sum(count_tokens(text) for _, text in sections),
     )

@@ -14,6 +14,8 @@ TO_OWNER = "owner"
 """The channel of a message that should reach the owner wherever they are."""
 INSIDE = "task"
 """The channel of a message in a child thread, which is shown nowhere else."""
+NOTHING_TO_SAY = "(Nothing to say.)"
+"""The reply of a scheduled job that reports nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +59,11 @@ class Run:
     def is_task(self) -> bool:
         """Whether it goes on by itself and reports to the thread that started it."""
         return self.parent_id is not None and self.terms.topology == WORK
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether a schedule began it. Nobody waits for its reply, so it may have none."""
+        return self.terms.schedule is not None and self.parent_id is None
 
     @property
     def is_active(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 from ...config.errors import InputError
 from ...record.items import parse_id
 from ...record.runs import journal, ledger
-from ...record.runs.run import TierName
+from ...record.runs.run import NOTHING_TO_SAY, TierName
 from ..tool import Tool, ToolContext
 
 _LONGEST_WAIT_SECONDS = 86_400
@@ -65,6 +65,12 @@ def task_control(
     return summary
 
 
+def stay_quiet(context: ToolContext) -> str:
+    """End this job and send the owner nothing. Use it if there is nothing worth telling."""
+    context.ending = "done"
+    return NOTHING_TO_SAY
+
+
 def _check_evidence(context: ToolContext, cited: set[int]) -> None:
     with context.memory.record.read() as db:
         calls = journal.calls_of(journal.read(db, context.run.id))
@@ -80,7 +86,11 @@ def _check_evidence(context: ToolContext, cited: set[int]) -> None:
 _tool = partial(Tool.of, external=False, category="background tasks")
 SUBAGENT = _tool(spawn_subagent, risk="read", category="subagents")
 """Each of the subagent's calls is judged by itself, and after a restart it goes on, not anew."""
-CHAT_TOOLS = [_tool(task_start, risk="contained"), _tool(task_cancel, risk="contained")]
+CHAT_TOOLS = [
+    _tool(task_start, risk="contained"),
+    _tool(task_cancel, risk="contained"),
+    _tool(stay_quiet, risk="read", core=True, offered_to="scheduled"),
+]
 WORK_TOOLS = [
     _tool(task_control, risk="read", repeatable=True, core=True),
     _tool(task_plan, risk="read", role="plan", core=True),
