@@ -167,6 +167,9 @@ class Importer(ABC):
         """Count a part of the file that is not imported, and name it in the report."""
         self.left_out.append(LeftOut(name, reason, cause))
 
+    def leave_out_unknown(self, where: str, written: str, what: str = "kind of message") -> None:
+        self.leave_out(f"a message in {where}", UNKNOWN, f"{written[:40]!r} is not a known {what}")
+
     def role_by_name(self, names: Sequence[str]) -> Role:
         """The role of a person who goes by all these names."""
         if not any(map(self.options.is_me, names)):
@@ -176,11 +179,11 @@ class Importer(ABC):
 
     def role_of(self, written: str, where: str) -> Role | None:
         """The role in a talk with a model. None, and counted, if it is neither's speech."""
-        name = written.strip().lower()
+        name = keyword(written)
         if name in _SILENT_ROLES:
             self.skipped[_SILENT_ROLES[name]] += 1
         elif name not in _SPEAKING_ROLES:
-            self.leave_out(f"a message in {where}", UNKNOWN, f"{written[:40]!r} is not a role")
+            self.leave_out_unknown(where, written, "role")
         return _SPEAKING_ROLES.get(name)
 
     def identity(self, line: ImportedMessage) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -220,7 +223,7 @@ class Importer(ABC):
             return content or ""
         texts = []
         for block in content:
-            kind = "text" if isinstance(block, str) else block.get("type", "text").strip().lower()
+            kind = "text" if isinstance(block, str) else keyword(block.get("type", "text"))
             if kind in ("text", "input_text", "output_text", "voice_note"):
                 text = block if isinstance(block, str) else block.get("text")
                 texts.append(text["value"] if isinstance(text, dict) else text or "")
@@ -233,8 +236,7 @@ class Importer(ABC):
             elif kind in ("injected_prompt_block", "token_budget"):
                 self.skipped[SYSTEM] += 1
             else:
-                cause = f"{kind[:40]!r} is not a kind of content"
-                self.leave_out(f"part of a message in {self.file.path.name}", UNKNOWN, cause)
+                self.leave_out_unknown(self.file.path.name, kind, "kind of content")
         return "\n\n".join(filter(str.strip, texts))
 
 
@@ -248,6 +250,11 @@ class TextIds:
         digest = hashlib.sha256(storable(" ".join(parts)).encode()).hexdigest()[:12]
         self._seen[digest] += 1
         return digest if self._seen[digest] == 1 else f"{digest}-{self._seen[digest]}"
+
+
+def keyword(written: str) -> str:
+    """A role or a kind, in whatever case or width it was written."""
+    return unicodedata.normalize("NFKC", written).casefold().strip(" .\t\n")
 
 
 def chat_id(stated: object, first_id: str, *opening: object) -> str:

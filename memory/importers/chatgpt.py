@@ -10,11 +10,11 @@ from .base import (
     REASONING,
     SYSTEM,
     TOOLS,
-    UNKNOWN,
     ImportedMessage,
     Importer,
     branch,
     chat_id,
+    keyword,
     label,
 )
 
@@ -62,13 +62,12 @@ class ChatGpt(Importer):
             if not (role := self.role_of(message["author"]["role"], thread)):
                 continue
             content = message["content"]
-            kind = content.get("content_type", "text").strip().lower()
+            kind = keyword(content.get("content_type", "text"))
             if reason := _why_left_out(message, kind):
                 self.skipped[reason] += 1
                 continue
             if kind not in ("text", "multimodal_text"):
-                cause = f"{kind[:40]!r} is not a kind of content"
-                self.leave_out(f"a message in {thread}", UNKNOWN, cause)
+                self.leave_out_unknown(thread, kind, "kind of content")
                 continue
             parts = content.get("parts") or content.get("text") or []
             parts = parts if isinstance(parts, list) else [parts]
@@ -84,7 +83,7 @@ class ChatGpt(Importer):
 def _why_left_out(message: dict[str, Any], kind: str) -> str | None:
     if kind in ("thoughts", "reasoning_recap") or message.get("channel") == "analysis":
         return REASONING
-    if (message.get("recipient") or "all").strip().lower() != "all" or kind == "code":
+    if keyword(message.get("recipient") or "all") != "all" or kind == "code":
         return TOOLS
     if (message.get("metadata") or {}).get("is_visually_hidden_from_conversation"):
         return "hidden messages"

@@ -14,6 +14,7 @@ from .base import (
     ImportedMessage,
     Importer,
     TextIds,
+    keyword,
     label,
 )
 
@@ -23,6 +24,11 @@ _INJECTED = re.compile(
     r"|# AGENTS\.md instructions.*</INSTRUCTIONS>",
     re.DOTALL,
 )
+# By a word of the item's kind.
+_NOT_SAID = {
+    **{"call": TOOLS, "tool": TOOLS, "reasoning": REASONING, "agent_message": SUBAGENTS},
+    **{"compaction": SYSTEM, "snapshot": SYSTEM},
+}
 _EDITOR_CONTEXT = ("# Context from my IDE setup:", "# Files mentioned by the user:")
 _REQUEST = "## My request for Codex:"
 
@@ -42,15 +48,16 @@ class Codex(Importer):
         lines: list[ImportedMessage] = []
         ids = TextIds()
         with self.json() as stream:
-            first = stream.value()
+            events = stream.records()
+            first = next(events)
             about, time = first.get("payload", first), first["timestamp"]
             chat, project = label(about["id"]), PureWindowsPath(about.get("cwd") or "").name
-            for event in stream.records():
+            for event in events:
                 time, item = event.get("timestamp") or time, event.get("payload", event)
-                kind = item.get("type")
+                kind = keyword(item.get("type") or "")
                 if kind == "thread_rolled_back":
                     self._roll_back(lines, item["num_turns"])
-                elif "payload" in event and event["type"] != "response_item":
+                elif "payload" in event and keyword(event["type"]) != "response_item":
                     continue  # Events repeat the items, or hold settings and counts.
                 elif kind == "message":
                     role = self.role_of(item["role"], self.file.path.name)
@@ -58,9 +65,10 @@ class Codex(Importer):
                         key, said = ids.next(role, text), self.time(time)
                         thread = self.titled(project)
                         lines.append(ImportedMessage(chat, thread, key, said, role, role, text))
+                elif reason := next((x for word, x in _NOT_SAID.items() if word in kind), None):
+                    self.skipped[reason] += 1
                 elif kind:
-                    reason = TOOLS if "call" in kind or "tool" in kind else SYSTEM
-                    self.skipped[REASONING if kind == "reasoning" else reason] += 1
+                    self.leave_out_unknown(self.file.path.name, kind)
         if "subagent" in str(about.get("source")).lower():
             self.skipped[SUBAGENTS] += len(lines)
         else:
@@ -68,8 +76,8 @@ class Codex(Importer):
 
     def _text(self, item: dict[str, Any]) -> str:
         blocks = content = item["content"]
-        if item["role"].strip().lower() == "user" and isinstance(content, list):
-            blocks = [x for x in content if not _INJECTED.fullmatch(x.get("text", "").strip())]
+        if keyword(item["role"]) == "user" and isinstance(content, list):
+            blocks = [x for x in content if not _INJECTED.fullmatch((x.get("text") or "").strip())]
             self.skipped[SYSTEM] += len(content) - len(blocks)
         text = self.blocks_text(blocks).strip()
         if text.startswith(_EDITOR_CONTEXT) and _REQUEST in text:

@@ -7,12 +7,13 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any
 
-from .base import MEDIA, SERVICE, ImportedMessage, Importer, forwarded, label
+from .base import MEDIA, SERVICE, ImportedMessage, Importer, forwarded, keyword, label
 from .times import parse_time
 
 _CSV_HEADER = re.compile(r'"?ID"?,"?Timestamp"?,"?Contents"?,')
 # Kinds that the exporter has no name for are numbers. These two are answers to commands.
 _SPEECH = ("default", "reply", "20", "23")
+_SERVICE = re.compile(r"\d+|call|(recipient|channel|guild|thread|poll)\w+")
 
 
 class DiscordPackage(Importer):
@@ -59,7 +60,8 @@ class DiscordPackage(Importer):
             return
         with self.text() as file:
             try:
-                yield from csv.DictReader(file, strict=True)
+                rows = csv.DictReader(file, strict=True)
+                yield from (row for row in rows if row["ID"].strip() or row["Contents"])
             except csv.Error as error:
                 raise ValueError(error) from None
 
@@ -72,7 +74,10 @@ class DiscordExporter(Importer):
 
     @classmethod
     def recognizes_json(cls, fields: Mapping[str, Any]) -> bool:
-        return {"guild", "channel"} <= fields.keys()
+        match fields:
+            case {"guild": _, "channel": _} | {"messages": [{"author": _, "timestampEdited": _}]}:
+                return True
+        return False
 
     def export_folder(self) -> Path | None:
         return self.file.path.with_name(f"{self.file.path.name}_Files")
@@ -90,8 +95,11 @@ class DiscordExporter(Importer):
             yield from self._lines(about, message)
 
     def _lines(self, about: dict[str, Any], message: dict[str, Any]) -> Iterator[ImportedMessage]:
-        if str(message.get("type", "default")).strip().lower() not in _SPEECH:
-            self.skipped[SERVICE] += 1
+        if (kind := keyword(str(message.get("type", "default")))) not in _SPEECH:
+            if _SERVICE.fullmatch(kind):
+                self.skipped[SERVICE] += 1
+            else:
+                self.leave_out_unknown(self.file.path.name, kind)
             return
         guild, channel, author = about["guild"], about["channel"], message["author"]
         is_direct = str(guild.get("id")) == "0"

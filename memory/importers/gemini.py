@@ -90,7 +90,7 @@ class Gemini(Importer):
                 canvas = (x for x in notes if not (_FILES_LINE.match(x) or x.startswith("-")))
                 text = "\n\n".join([self._answer(answer), *canvas]).strip()
                 links = f"{each.get('titleUrl')} {each.get('details')}"
-                yield _Activity(self.time(each["time"]), each["title"], text, links)
+                yield _Activity(self.time(each["time"]), each["title"].strip(), text, links)
 
     def _answer(self, markup: str) -> str:
         content = read_html(markup)
@@ -138,7 +138,9 @@ class GeminiHtml(Gemini):
             answer = "<br>".join([*map(escape, lines[at + 1 :]), answer])
             # An answer may quote the address of another conversation.
             links = card.xpath("(.//a[not(ancestor::p or ancestor::li)])/@href")
-            yield _Activity(time, "\n".join(lines[:files]), self._answer(answer), " ".join(links))
+            yield _Activity(
+                time, "\n".join(lines[:files]).strip(), self._answer(answer), " ".join(links)
+            )
 
     def _cards(self) -> Iterator[Any]:
         """Each activity's element. The page is never held whole."""

@@ -68,7 +68,7 @@ class Messenger(Importer):
             if (link := (message.get("share") or {}).get("link")) and link not in text:
                 text = f"{text}\n{link}"
             if text.strip() or not files:
-                sender = label(mend(message.get("sender_name", message.get("senderName"))))
+                sender = label(mend(message.get("sender_name") or message.get("senderName") or ""))
                 role = "user" if sender == owner or self.options.is_me(sender) else "other"
                 key, time = ids.next(str(_milliseconds(message))), self.time(_milliseconds(message))
                 thread, sender = self.titled(title), sender or "Facebook user"

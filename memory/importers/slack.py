@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .base import MEDIA, SERVICE, ImportedMessage, Importer, label, with_address
+from .base import MEDIA, SERVICE, ImportedMessage, Importer, keyword, label, with_address
 
-_SPEECH = (None, "thread_broadcast", "me_message", "file_share", "file_comment", "bot_message")
+_SPEECH = ("", "thread_broadcast", "me_message", "file_share", "file_comment", "bot_message")
+_SERVICE = re.compile(
+    r"(channel|group|bot|app|message|reminder|huddle|sh_room|slackbot)_|.*pinned|tombstone"
+)
 _LISTS = ("channels.json", "groups.json", "mpims.json", "dms.json")
 _MARKUP = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 
@@ -21,7 +24,7 @@ class Slack(Importer):
 
     @classmethod
     def recognizes_json(cls, fields: Mapping[str, Any]) -> bool:
-        return "ts" in fields and str(fields.get("type")).strip().lower() == "message"
+        return "ts" in fields and keyword(str(fields.get("type"))) == "message"
 
     def export_folder(self) -> Path | None:
         root = self.file.path.parent.parent
@@ -38,8 +41,11 @@ class Slack(Importer):
         chat = label(about.get("id") or folder.name)
         with self.json() as stream:
             for message in stream.records():
-                if message.get("subtype") not in _SPEECH:
-                    self.skipped[SERVICE] += 1
+                if (kind := keyword(message.get("subtype") or "")) not in _SPEECH:
+                    if _SERVICE.match(kind):
+                        self.skipped[SERVICE] += 1
+                    else:
+                        self.leave_out_unknown(f"{folder.name}/{self.file.path.name}", kind)
                     continue
                 self.skipped[MEDIA] += len(message.get("files") or ())
                 if not (text := self._text(message)) and message.get("files"):

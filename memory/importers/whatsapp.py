@@ -35,7 +35,7 @@ _MEDIA = re.compile(
     r"|^\u200e?(IMG|VID|PTT|AUD|STK|DOC)-\d{8}-WA\d+\.\w* \(.{1,30}\)"
     r"|^(image|video|audio|sticker|GIF|document) omitted$"
     # iOS puts a direction mark before its own words, in any language.
-    r"|\u200e<[^<>\n]+: [^<>\n]+>|\u200e[^\u200e\n]{1,40} omitted$"
+    r"|\u200e<[^<>:\n]+: [^<>\n]+>|\u200e[^\u200e\n]{1,40} omitted$"
 )
 # On a line that iOS has marked as a file's, such as "Bild weggelassen".
 _OMITTED = re.compile(r"\u200e[^\s\u200e\d:]{1,20}( [^\s\u200e\d:]{1,20}){0,2}$")

@@ -23,7 +23,7 @@ _WITH_SKILL = re.compile(
 _NOTES = re.compile(
     r"\A(?:\[(?:System|System note|Replying to[^:\n]*|IMPORTANT(?=: (?:Background process|MCP s"
     r"|You are running as|The [^\n]{1,80} skill))):.*?\](?:\n+|\Z)"
-    r"|\[The user sent .*?\](?:\n+|\Z))+|\n\n\[System note:[^\]]*\]\Z",
+    r"|\[The user sent .*?\](?:\n+|\Z))+|\n\n\[System note:[^\]]{0,2000}\]\Z",
     re.DOTALL,
 )
 _SENDER = re.compile(r"\[([^\]\n]{1,80})\] ")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ....record.items import Role
-from ..base import BRANCHES, SUBAGENTS, SYSTEM, ImportedMessage, Importer, abandoned, label
+from ..base import BRANCHES, SUBAGENTS, SYSTEM, ImportedMessage, Importer, abandoned, keyword, label
 from ..json_stream import JsonStream
 from .stores import Database, compressed_records, database
 
@@ -67,9 +67,13 @@ class OpenClaw(Importer):
                 event = json.loads(event["row"]["event_json"]) if event["kind"] == "event" else {}
             own_id = label(event.get("id") or number)
             parents[own_id] = event.get("parentId")
-            if event.get("type") == "session":
+            if (kind := keyword(event.get("type", ""))) == "session":
                 session = event["id"]
-            elif event.get("type") == "message" and (said := self._said(event["message"], key)):
+            elif kind != "message" and "message" in event:
+                self.leave_out_unknown(self.file.path.name, kind)
+            elif kind in ("compaction", "branch_summary", "custom_message"):
+                self.skipped[SYSTEM] += 1
+            elif kind == "message" and (said := self._said(event["message"], key)):
                 time = self.time(event.get("timestamp") or event["message"]["timestamp"])
                 lines[own_id] = ImportedMessage(label(session), "", own_id, time, *said)
         gone = abandoned(parents, lines).intersection(lines)

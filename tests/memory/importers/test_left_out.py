@@ -43,10 +43,10 @@ def test_a_folder_of_nothing_readable_is_refused_with_each_cause(bring, tmp_path
 
 
 def test_a_respelt_role_is_read_and_an_unknown_one_is_named(bring, stored, tmp_path):
-    talk = chatgpt("a", "Bees", said(" User", "I keep bees"), said("critic", "Too short"))
+    talk = chatgpt("a", "Bees", said(" User.", "I keep bees"), said("critic", "Too short"))
     report = bring(write(tmp_path / "conversations.json", [talk]))
     assert stored() == {"ChatGPT: Bees": [("user", "owner", "I keep bees")]}
-    assert "Left out a message in ChatGPT: Bees: 'critic' is not a role." in str(report)
+    assert "Left out a message in ChatGPT: Bees: 'critic' is not a known role." in str(report)
 
 
 def test_conversations_without_ids_are_told_apart(bring, tmp_path):
