@@ -15,6 +15,7 @@ from .discord import DiscordExporter, DiscordPackage
 from .gemini import Gemini, GeminiHtml
 from .homes.hermes import Hermes
 from .homes.openclaw import OpenClaw
+from .imessage import AppleMessages
 from .input_files import InputFile, refusal
 from .json_stream import LINES_SUFFIXES, JsonStream, is_json
 from .jsonl import JsonLines
@@ -34,6 +35,7 @@ IMPORTERS: tuple[type[Importer], ...] = (
     DiscordPackage,
     DiscordExporter,
     Messenger,
+    AppleMessages,
     OpenClaw,
     Hermes,
 )

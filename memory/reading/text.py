@@ -1,8 +1,6 @@
 """Turns bytes into text, and HTML into the text that a browser shows."""
 
-import json
 import re
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .content import PICTURES, DocumentContent, Page, UnreadableDocument
@@ -26,19 +24,11 @@ def decode_text(data: bytes) -> str:
 
 
 def encoding_of(data: bytes) -> str:
-    text = data.decode(encoding := json.detect_encoding(data), "replace")
-    damaged = text.count("\ufffd")
-    # UTF-8 with a few bad bytes is still UTF-8, and a guess would garble all the rest of it.
-    sound = len(text) - len(text.encode("ascii", "ignore")) - damaged
-    if encoding != "utf-8" or sound >= damaged:
-        return encoding
-    with suppress(UnicodeError):
-        data.decode()
-        return encoding
     import chardet
 
-    guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
-    return guess["encoding"] or "cp1252"
+    era, size = chardet.EncodingEra.MODERN_WEB, len(data) + 1
+    guess = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=size)
+    return guess["encoding"] or "utf-8"  # It names none for what is binary.
 
 
 def html_text(markup: str) -> str:
