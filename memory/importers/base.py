@@ -298,7 +298,7 @@ def abandoned(parents: dict[str, str | None], lines: dict[str, ImportedMessage])
     return gone
 
 
-def forwarded(line: ImportedMessage, author: object) -> ImportedMessage:
+def forwarded(line: ImportedMessage, author: str) -> ImportedMessage:
     """Attribute a forwarded message to its author, not to its sender."""
     line.detail = MessageDetail(forwarded_by=line.speaker)
     line.speaker, line.role = author, "other"

@@ -204,7 +204,7 @@ def _lines_and_rest(cell: Any) -> tuple[list[str], str]:
     lines = [cell.text or ""]
     for at, child in enumerate(cell):
         if child.tag not in ("br", "a"):
-            return lines, "".join(html.tostring(each, encoding=str) for each in cell[at:])
+            return lines, "".join(str(html.tostring(each, encoding=str)) for each in cell[at:])
         if child.tag == "br":
             lines.append("")
         lines[-1] += child.text_content() + (child.tail or "")

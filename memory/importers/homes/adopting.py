@@ -83,7 +83,8 @@ class HomeImport:
         for file in files:
             with file.open() as stream:  # More than a personality holds, which then says so.
                 texts.append(decode_text(stream.read(8 * PERSONALITY_CHARS)).strip())
-        head = f"---\ndescription: How the owner's agent spoke in {self._program}.\n---"
+        about = f"The persona that the owner set up in {self._program}. It fits any talk with them."
+        head = f"---\ndescription: {about}\n---"
         self._personalities.save(name, "\n\n".join([head, *texts]) + "\n")
         return True
 
