@@ -149,6 +149,8 @@ class ProactiveSettings(SettingsSection):
     briefing_at: ClockTime = "08:00"
     quiet_from: ClockTime = "23:00"
     quiet_until: ClockTime = "08:00"
+    minutes_before: Annotated[int, Field(ge=0, le=720)] = 45
+    """How long before a meeting it speaks up. 0 is never."""
     hours_apart: Annotated[float, Field(ge=0, le=24)] = 2
     most_per_day: PositiveInt = 4
 

@@ -50,6 +50,22 @@ class Confirmation:
     text: str
 
 
+@dataclass(frozen=True)
+class Upcoming:
+    """A meeting or a commitment that is near enough to speak up about."""
+
+    key: str
+    """It is raised once under this."""
+    line: str
+    about: str
+    """What to ask memory."""
+    until: datetime
+    item_ids: Sequence[int] = ()
+    """The item that the line quotes, then its sources. With none, the line is outside text."""
+    is_routine: bool = False
+    """Whether it is raised only if memory has something on it."""
+
+
 class Jobs(Protocol):
     """The job queue, as features use it."""
 
@@ -135,9 +151,16 @@ class Feature:
         """The work to repeat while an agent with background work is open."""
         return ()
 
-    def briefing(self, now: datetime) -> Mapping[str, Sequence[tuple[int, str]]]:
-        """Lines for the morning briefing by heading, each with the id of the item it quotes."""
+    def briefing(self, now: datetime) -> Mapping[str, Sequence[tuple[int | None, str]]]:
+        """Lines for the morning briefing by heading, each with the id of the item it quotes.
+
+        A line with no id counts as outside text.
+        """
         return {}
+
+    def upcoming(self, now: datetime) -> Iterable[Upcoming]:
+        """What is about to happen or fall due, for a proactive message."""
+        return ()
 
     def confirmations(self) -> list[Confirmation]:
         """The drafts that wait for the owner."""

@@ -24,6 +24,8 @@ class Quoted:
 
     text: str
     source: str
+    item_id: int | None = None
+    """The item that they are copied from, if any, so that they are erased with it."""
 
 
 @dataclass(frozen=True)

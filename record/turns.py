@@ -143,7 +143,10 @@ def store_message(db: Connection, thread_id: int, opening: Opening) -> Item:
     (message_id,) = threads.append(db, thread_id, [opening.message])
     if opening.enclosures:
         placed = {"thread_id": thread_id, "audience": opening.message.audience}
-        drafts = [replace(each, **placed, derived_from=[message_id]) for each in opening.enclosures]
+        drafts = [
+            replace(each, **placed, derived_from=[message_id, *each.derived_from])
+            for each in opening.enclosures
+        ]
         detail = MessageDetail.of(load_item(db, message_id).detail)
         set_detail(db, message_id, replace(detail, enclosed=store(db, drafts)))
     return load_item(db, message_id)

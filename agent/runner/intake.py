@@ -304,7 +304,10 @@ def _note(text: str) -> Draft:
 
 def _enclosure(quoted: Quoted) -> Draft:
     detail = DocumentDetail(file=quoted.source)
-    return Draft("document", checked_message(quoted.text), "external", detail=detail)
+    draft = Draft("document", checked_message(quoted.text), "external", detail=detail)
+    if quoted.item_id:  # Recall finds the original.
+        draft.derived_from, draft.searched, draft.mined = [quoted.item_id], False, False
+    return draft
 
 
 def _checked_speaker(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from itertools import accumulate
 
@@ -16,7 +16,7 @@ from ...record.database import change_in, get_property, set_property
 from ...record.items import SELECT_ITEMS, Item
 from ...record.schema import items
 from ...tools.tool import Tool
-from ..feature import Feature, FeatureContext, JobHandler, Periodic, Section
+from ..feature import Feature, FeatureContext, JobHandler, Periodic, Section, Upcoming
 from . import store
 from .book import CommitmentBook
 from .lines import full_line, trusted_line
@@ -38,6 +38,7 @@ _CUES = (
     "I am still waiting for the refund, or for their answer",
 )
 _SOON = timedelta(days=3)
+_WARNED_BEFORE = timedelta(hours=9)
 _ALL_OPEN = (
     "Open commitments, {count} in all. If fewer follow, the commitments tool lists the rest:"
 )
@@ -79,6 +80,19 @@ class Commitments(Feature):
             elif each.who == "owed":
                 waiting.append(line)
         return {"Due": due, "Overdue": overdue, "Waiting for": waiting}
+
+    def upcoming(self, now: datetime) -> Iterable[Upcoming]:
+        """From the afternoon before one is due, while there is still time to act."""
+        zone = self.memory.zone
+        today = now.astimezone(zone).date()
+        for each in self.book.all():
+            if not (each.due and each.trusted and each.who == "owner"):
+                continue
+            begins = datetime.combine(each.due, time(), zone)
+            if begins - _WARNED_BEFORE <= now < (ends := begins + timedelta(days=1)):
+                line = f"Due {'today' if each.due == today else 'tomorrow'}: {each.what}"
+                ids = [*map(int, [each.wording_id, *each.sources])]
+                yield Upcoming(f"commitment {each.id} {each.due}", line, each.what, ends, ids)
 
     def jobs(self) -> Mapping[str, JobHandler]:
         return {COMMITMENTS_JOB: self._judge_flagged} if self.memory.extracts else {}
