@@ -116,6 +116,23 @@ def test_forgetting_a_word_deletes_the_table_that_holds_it(coder, home, times):
     assert listed(coder) == ["other.txt"] and files_holding(home, "Quillfeather") == []
 
 
+def test_a_deleted_thread_takes_its_files_and_a_retry_keeps_them(coder, model, home):
+    attach(coder, "bill.txt", b"Quillfeather", "flat")
+    attach(coder, "kept.txt", b"Marrowgate")
+    coder.retry()
+    assert "/workspace/attachments/kept.txt" in model.prompt
+    coder.threads.delete("flat")
+    assert listed(coder) == ["kept.txt"]
+
+
+@pytest.mark.slow
+def test_forgetting_one_months_table_leaves_the_next_months(coder):
+    first = attach(coder, "expenses.csv", as_csv(ROWS[:80]))
+    attach(coder, "expenses.csv", as_csv(ROWS[40:]))
+    coder.forget(coder.preview_forgetting(first))
+    assert listed(coder) == ["expenses-2.csv"]
+
+
 @pytest.mark.slow
 def test_an_export_carries_the_files(coder, cli, tmp_path, monkeypatch):
     attach(coder, "bill.txt", b"Quillfeather")
@@ -123,6 +140,7 @@ def test_an_export_carries_the_files(coder, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("EVERTHREAD_HOME", str(tmp_path / "new"))
     assert cli("import", tmp_path / "out").code == 0
     with Agent.open(background=False) as restored:
+        assert [each.path for each in restored.sandbox.files.files()] == ["attachments/bill.txt"]
         assert restored.sandbox.run("cat attachments/bill.txt").text == "Quillfeather"
         restored.forget(restored.preview_forgetting(matching="bill.txt"))
         assert listed(restored) == []

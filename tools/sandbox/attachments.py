@@ -19,7 +19,7 @@ from ...config.paths import Home
 from ...record.database import Record
 from ...record.details import DocumentDetail
 from ...record.items import load_items
-from ...record.schema import items
+from ...record.schema import items, submission_files
 from ...record.storing import Draft
 from .backend import WORKSPACE, Mount
 
@@ -47,6 +47,8 @@ class AttachmentDetail(DocumentDetail):
 
 @dataclass(frozen=True)
 class SavedFile:
+    """A file that has been kept."""
+
     name: str
     digest: str
 
@@ -122,15 +124,17 @@ class AttachedFiles:
             self._delete(path)
 
     def sweep(self, record: Record) -> None:
-        """Delete the files that no item names, as a crash may leave them."""
+        """Delete the files that no item names, as a deleted thread or a crash leaves them."""
         if not (files := self._files()):
             return
         saved = items.c.detail["saved"].as_string()
         with record.read() as db:
+            is_any_arriving = db.scalar(select(submission_files.c.submission_id).limit(1))
             enclosed = items.c.kind.in_(("document", "enclosure"))
             named = set(db.scalars(select(saved).where(enclosed, saved.is_not(None))))
         for path in files:
-            if path.name not in named and time.time() - path.stat().st_mtime >= _UNCLAIMED_SECONDS:
+            is_new = time.time() - path.stat().st_mtime < _UNCLAIMED_SECONDS
+            if path.name not in named and not (is_new and is_any_arriving):
                 self._delete(path)
 
     def _prepare(self) -> None:

@@ -114,6 +114,8 @@ class Workspace:
                         found.append((each.name, each.stat(follow_symlinks=False)))
         except OSError:
             return  # It is not a folder, or no longer one.
+        if not parts and self._attached and self._attached.is_dir():
+            found = [*{**dict(found), FOLDER: self._attached.stat()}.items()]
         for name, about in sorted(found):
             if not name.isprintable() or (self._is_attached(parts) and name.startswith(".")):
                 continue
