@@ -90,11 +90,6 @@ def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
     def icon() -> FileResponse:
         return FileResponse(_STATIC / "icon.svg")
 
-    @app.get("/manifest.json")
-    def manifest() -> dict[str, Any]:
-        icons = [{"src": "/favicon.ico", "sizes": "any", "type": "image/svg+xml"}]
-        return {"name": "Everthread", "start_url": "/", "display": "standalone", "icons": icons}
-
     gr.mount_gradio_app(
         app,
         blocks,

@@ -71,7 +71,7 @@ SharesFolder = Annotated[Path, Depends(_shares)]
 
 
 @router.get("/manifest.webmanifest")
-@router.get("/manifest.json")  # Gradio's page names this one.
+@router.get("/manifest.json")  # Gradio's page names this one, until its link is replaced.
 def manifest() -> JSONResponse:
     return JSONResponse(_MANIFEST, media_type="application/manifest+json")
 

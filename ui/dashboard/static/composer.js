@@ -3,6 +3,7 @@
 import { complain, showResult } from "./controls.js";
 import { fill, save } from "./drafts.js";
 import { request, thread } from "./location.js";
+import { Microphone, Speaker } from "./voice.js";
 
 const hasKeyboard = matchMedia("(pointer: fine)");
 
@@ -34,7 +35,8 @@ export class Composer {
       this.attach(picker.files);
       picker.value = "";
     });
-    record.addEventListener("click", () => this.record().catch(complain));
+    this.speaker = new Speaker(() => this.update());
+    new Microphone(record, this.speaker, (file) => this.attach([file]));
     stop.addEventListener("click", () => this.stop());
   }
 
@@ -60,8 +62,8 @@ export class Composer {
   update() {
     const { text, send, stop } = this.fields;
     send.disabled = !text.value.trim() && !this.files.length;
-    stop.hidden = !this.busy;
-    send.hidden = this.busy && send.disabled;
+    stop.hidden = !this.busy && !this.speaker.isSpeaking;
+    send.hidden = !stop.hidden && send.disabled;
     text.style.height = "auto";
     if (text.value) text.style.height = `${text.scrollHeight}px`;
   }
@@ -100,22 +102,8 @@ export class Composer {
     this.update();
   }
 
-  async record() {
-    if (this.recorder?.state === "recording") return this.recorder.stop();
-    if (!navigator.mediaDevices) throw new Error("Recording needs HTTPS, or localhost.");
-    const microphone = await navigator.mediaDevices.getUserMedia({ audio: true });
-    this.recorder = new MediaRecorder(microphone);
-    this.recorder.ondataavailable = ({ data }) => {
-      microphone.getTracks().forEach((track) => track.stop());
-      this.fields.record.ariaPressed = "false";
-      const ending = data.type.includes("mp4") ? "m4a" : data.type.includes("ogg") ? "ogg" : "webm";
-      this.attach([new File([data], `voice.${ending}`, { type: data.type })]);
-    };
-    this.recorder.start();
-    this.fields.record.ariaPressed = "true";
-  }
-
   stop() {
+    this.speaker.stop();
     request("/ui/chat/stop", { method: "POST" }).catch(complain);
   }
 

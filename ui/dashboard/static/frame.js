@@ -6,6 +6,7 @@ import { sift } from "./drafts.js";
 import { follow } from "./feeds.js";
 import { address, agent, announce, go, page, request, textAt } from "./location.js";
 import { carryAlong, patch } from "./patch.js";
+import { mount as mountPhone } from "./phone.js";
 
 /** A view also shows what the feed does not tell of: the time, and files. */
 const REDRAW_MILLISECONDS = 15_000;
@@ -24,6 +25,7 @@ export function mount(frame) {
   setInterval(drawIfLive, REDRAW_MILLISECONDS);
   part("[data-skip]").addEventListener("click", () => (current ? view : part(".et-scroll")).focus());
   followChanges(frame);
+  mountPhone();
 }
 
 function show({ first, refine }) {
