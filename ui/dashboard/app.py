@@ -51,6 +51,16 @@ class QueuePacer:
         self._queue.sleep_when_free = seconds
 
 
+def _without_view_address(app: ASGIApp) -> ASGIApp:
+    """Middleware that hides the page's query from Gradio, which takes `page` for one of its own."""
+
+    async def hiding(scope: Scope, receive: Receive, send: Send) -> None:
+        is_page = scope.get("path") == "/"
+        await app({**scope, "query_string": b""} if is_page else scope, receive, send)
+
+    return hiding
+
+
 class _Dashboard(gr.Blocks):
     async def call_function(self, *arguments: Any, **options: Any) -> Any:
         try:
@@ -69,6 +79,7 @@ def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
     blocks = _build(agents, app.state.views)
     app.add_middleware(QueuePacer, blocks._queue)
+    app.add_middleware(_without_view_address)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))
 
     @app.exception_handler(ConfirmationNeeded)
