@@ -1,7 +1,7 @@
 """`everthread jobs` and `everthread worker`: reminders, scheduled jobs and background work."""
 
 import threading
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -37,8 +37,8 @@ def list_(agent: CurrentAgent) -> Report:
 def add(
     agent: CurrentAgent,
     text: str,
-    at: Annotated[str, typer.Option(help="2031-06-14T09:00, 09:00 or 'in 20m'.")] = "",
-    every: Annotated[str, typer.Option(help="Repeat: 30m, 2h, 1d, 1w.")] = "",
+    at: Annotated[str, typer.Option(help="2031-06-14T09:00, 'monday 9am', 'in 20m'.")] = "",
+    every: Annotated[str, typer.Option(help="Repeat: 2h, daily, monday, monthly.")] = "",
     cron: Annotated[str, typer.Option(help="Repeat: '30 8 * * mon-fri'.")] = "",
     job: Annotated[bool, typer.Option("--job", help="The text is a task for the model.")] = False,
     allow: Annotated[list[str] | None, typer.Option(help="A tool the job may use unasked.")] = None,
@@ -50,8 +50,6 @@ def add(
         text, at=at, every=every, cron=cron, job=job, grants=allow or (), thread=thread
     )
     report(as_json, added, str(added))
-    if added.next_run < datetime.now(UTC):
-        tell("That time has passed, so it fires as soon as `serve` or `jobs run` sees it.")
 
 
 @jobs.command()

@@ -137,7 +137,7 @@ class Schedules(Feature):
         self.timetable = Timetable(memory.record, memory.zone)
         self.proactive = Proactive(context)
         self.all, self.delete = self.timetable.all, self.timetable.delete
-        self.log = self.timetable.log
+        self.log, self.restore = self.timetable.log, self.timetable.restore
         self.pause, self.resume = self.timetable.pause, self.timetable.resume
         self.run_due_in_forks: Callable[[datetime | None], None] = lambda _: None
         self._firing: dict[str, asyncio.Task[None]] = {}
@@ -162,6 +162,21 @@ class Schedules(Feature):
             raise InputError(f"A group reads the thread {thread!r}. Choose a private one.")
         kind, draft = "job" if job else "reminder", Draft("schedule", text, "owner")
         return self.timetable.add(kind, draft, timing, home.id, TO_OWNER, grants)
+
+    def edit(
+        self,
+        schedule_id: str,
+        text: str | None = None,
+        *,
+        at: datetime | str = "",
+        every: str = "",
+        cron: str = "",
+    ) -> Schedule:
+        """Change its text, its times or both. Times that are given replace the old ones whole."""
+        timing = None
+        if at or every or cron:
+            timing = Timing.read(str(at), every, cron, datetime.now(UTC), self.memory.zone)
+        return self.timetable.edit(schedule_id, text, timing)
 
     def offer(self, text: str, topic_key: str, sources: Sequence[int] = ()) -> bool:
         """Say this to the owner unasked, as soon as the caps and quiet hours allow.

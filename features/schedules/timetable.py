@@ -11,11 +11,11 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 from ...config.errors import InputError
 from ...config.limits import storable
 from ...record.database import Record
-from ...record.items import Origin, parse_id
+from ...record.items import Origin, load_item, parse_id
 from ...record.projections import Projection
 from ...record.runs.run import TO_OWNER
 from ...record.schema import items, threads
-from ...record.storing import Draft, store
+from ...record.storing import Draft, rewrite, store
 from ...record.threads import MAIN
 from .tables import firings, schedules
 from .timing import Timing
@@ -96,9 +96,7 @@ class Timetable:
         channel: str,
         grants: Sequence[str] = (),
     ) -> Schedule:
-        draft.text = storable(draft.text).strip()
-        if not 0 < len(draft.text) <= TEXT_CHARS:
-            raise InputError(f"The text of a {kind} must have 1 to {TEXT_CHARS:,} characters.")
+        draft.text = _checked_text(draft.text, kind)
         if grants and kind == "reminder":
             raise InputError("A reminder calls no tools, so there is nothing to allow.")
         first = timing.after(datetime.now(UTC), self._zone) or timing.start
@@ -129,6 +127,33 @@ class Timetable:
         self._follow_the_zone()
         with self._record.read() as db:
             return self._select(db, schedules.c.next_run <= now, ~schedules.c.paused)
+
+    def get(self, schedule_id: str) -> Schedule:
+        self._follow_the_zone()
+        with self._record.read() as db:
+            return self._one(db, schedule_id)
+
+    def edit(self, schedule_id: str, text: str | None, timing: Timing | None) -> Schedule:
+        """Change what is given. It keeps its id, so a job keeps its earlier runs."""
+        with self._record.write() as db:
+            schedule = self._one(db, schedule_id)
+            if text is not None and text != schedule.text:
+                rewrite(db, load_item(db, int(schedule.id)), _checked_text(text, schedule.kind))
+            if timing:
+                first = timing.after(datetime.now(UTC), self._zone) or timing.start
+                _update(db, schedule, next_run=first, **self._columns(timing))
+            return self._one(db, schedule_id)
+
+    def restore(self, schedule_id: str) -> Schedule:
+        """Bring back one that was deleted, if it still has a run to come."""
+        this = schedules.c.item_id == parse_id(schedule_id)
+        with self._record.write() as db:
+            row = db.execute(select(schedules).where(this)).first()
+            if row and not row.next_run:
+                if not (coming := self._timing_of(row).after(datetime.now(UTC), self._zone)):
+                    raise InputError("Its time has passed. Add it again with another.")
+                db.execute(schedules.update().where(this).values(next_run=coming))
+            return self._one(db, schedule_id)
 
     def pause(self, schedule_id: str) -> Schedule:
         with self._record.write() as db:
@@ -168,9 +193,10 @@ class Timetable:
                 message_id=message_id and int(message_id),
             )
             db.execute(entry)
-            if self._select(db, schedules.c.item_id == int(schedule.id)):
-                coming = schedule.timing.after(now, self._zone)
-                _update(db, schedule, next_run=coming, **self._columns(schedule.timing))
+            # Read again, since it may have been edited or deleted while it ran.
+            for current in self._select(db, schedules.c.item_id == int(schedule.id)):
+                coming = current.timing.after(now, self._zone)
+                _update(db, current, next_run=coming, **self._columns(current.timing))
 
     def times_fired(self, schedule: Schedule) -> int:
         """How often its next run has been made already, by a clock that was ahead."""
@@ -269,6 +295,12 @@ class Timetable:
             )
             for row in db.execute(_STANDING.where(*conditions))
         ]
+
+
+def _checked_text(text: str, kind: ScheduleKind) -> str:
+    if not 0 < len(text := storable(text).strip()) <= TEXT_CHARS:
+        raise InputError(f"The text of a {kind} must have 1 to {TEXT_CHARS:,} characters.")
+    return text
 
 
 def _update(db: Connection, schedule: Schedule, **values: Any) -> None:

@@ -2,29 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Self
 
 from ...config.errors import InputError, one_line
-from ...memory.importers.times import parse_time
+from .phrases import WEEKDAYS, is_repeat, read_moment, read_repeat, read_span, repeat_in_words
 
 if TYPE_CHECKING:
     from apscheduler.triggers.base import BaseTrigger
 
 SHORTEST_INTERVAL = timedelta(minutes=1)
-_TIME_OF_A_BARE_DATE = time(9)
 _DAY = timedelta(days=1)
 _TICK = timedelta(microseconds=1)
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_SPAN = (
-    r"(\d{1,4}) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) ?"
-)
-_CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))? ?([ap]m)?")
-_WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_NAMED_DAY = re.compile(
-    r"(?:on )?\b(today|tomorrow|(?:sun|mon|fri)(?:day)?|tue(?:sday)?|wed(?:nesday)?"
-    r"|thu(?:rsday)?|sat(?:urday)?)\b,?"
-)
+_JUST_NOW = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -40,17 +30,27 @@ class Timing:
     def read(cls, at: str, every: str, cron: str, now: datetime, zone: tzinfo) -> Self:
         """Parse what the owner or the model wrote. An empty text is one that is not given."""
         at, every, cron = (" ".join(text.split()) for text in (at, every.lower(), cron.lower()))
+        if not (every or cron) and is_repeat(at):
+            at, every = "", at.lower()
         if every and cron:
             raise InputError("Give an interval or a cron line, not both.")
         if not (at or every or cron):
             raise InputError("Say when: a time, an interval or a cron line.")
-        step = _span(every) if every else timedelta()
+        if every:
+            repeat = read_repeat(every, at, now, zone)
+            every, cron, first = repeat.every, repeat.cron, repeat.first
+        else:
+            first = read_moment(at, now, zone) if at else None
+        step = read_span(every) if every else timedelta()
         if every and step < SHORTEST_INTERVAL:
             raise InputError("The shortest interval is one minute.")
-        if at:
-            first = _moment(at, now, zone)
-        else:  # Whole days are counted on the clock, and anything else in seconds.
-            first = now.astimezone(UTC if step % _DAY else zone) + step
+        # Whole days are counted on the clock, and anything else in seconds.
+        first = first or now.astimezone(UTC if step % _DAY else zone) + step
+        if not (every or cron) and first.astimezone(UTC) < now - _JUST_NOW:
+            raise InputError(
+                f"{first.astimezone(zone):%a %d %b %Y, %H:%M} has passed: "
+                f"it is {now.astimezone(zone):%a %d %b %Y, %H:%M} in {zone}."
+            )
         # A time that the clock skips survives here, since converting to its own zone does nothing.
         shown = first.astimezone(zone).replace(tzinfo=None)
         timing = cls(first.astimezone(UTC), every or None, cron or None, shown)
@@ -81,6 +81,11 @@ class Timing:
                 return run
         return None
 
+    @property
+    def in_words(self) -> str:
+        """How it repeats, as the owner would type it. Empty if it does not."""
+        return repeat_in_words(self.every, self.cron)
+
     def __str__(self) -> str:
         return f"every {self.every}" if self.every else f"cron {self.cron}" if self.cron else "once"
 
@@ -89,14 +94,14 @@ class Timing:
         """Whether it keeps its time of day, in any season and zone."""
         if self.cron:
             return self.cron.split()[1:2] != ["*"]
-        return bool(self.every) and not _span(self.every or "") % _DAY
+        return bool(self.every) and not read_span(self.every or "") % _DAY
 
     def _trigger(self, start: datetime, zone: tzinfo) -> "BaseTrigger":
         from apscheduler.triggers.interval import IntervalTrigger
 
         if self.cron:
             return _cron_trigger(self.cron, zone)
-        seconds = int(_span(self.every or "").total_seconds())
+        seconds = int(read_span(self.every or "").total_seconds())
         return IntervalTrigger(seconds=seconds, start_date=start, timezone=zone)
 
 
@@ -121,7 +126,7 @@ def _cron_trigger(line: str, zone: tzinfo) -> "BaseTrigger":
 
 def _weekday_names(field: str) -> str:
     """The weekdays by name, since cron counts from Sunday and APScheduler from Monday."""
-    for number, name in enumerate(_WEEKDAYS):
+    for number, name in enumerate(WEEKDAYS):
         field = field.replace(name, str(number))
     names: list[str] = []
     for part in field.replace("*", "0-6").split(","):
@@ -129,56 +134,5 @@ def _weekday_names(field: str) -> str:
             raise ValueError("weekdays are 0 to 7 or mon to sun")
         first, last = int(match[1]), int(match[2] or (7 if match[3] else match[1]))
         numbers = range(first, last + (8 if last < first else 1), int(match[3] or 1))
-        names += (_WEEKDAYS[number % 7] for number in numbers)
+        names += (WEEKDAYS[number % 7] for number in numbers)
     return ",".join(names)
-
-
-def _span(text: str) -> timedelta:
-    if not re.fullmatch(f"(?:{_SPAN}){{1,5}}", text):
-        raise InputError(f"{text[:60]!r} is not a length of time like 20m, 2h, 1d or 1w.")
-    parts = re.findall(_SPAN, text)
-    return sum((timedelta(**{_UNITS[unit[0]]: int(count)}) for count, unit in parts), timedelta())
-
-
-def _moment(text: str, now: datetime, zone: tzinfo) -> datetime:
-    if delay := re.fullmatch(r"(?:in |\+)(.+)", text.lower()):
-        return now.astimezone(UTC) + _span(delay[1])
-    try:
-        if coming := _coming(text.lower(), now, zone):
-            return coming
-        moment = parse_time(text, zone)
-    except ValueError as error:
-        raise InputError(f"The time: {error}. Or write 18:30, tomorrow 9am or in 2h.") from None
-    if moment.time() == time() and not re.search(r":|T\d|^\d{9}|am\b", text, re.IGNORECASE):
-        moment = datetime.combine(moment, _TIME_OF_A_BARE_DATE, moment.tzinfo)
-    return moment
-
-
-def _coming(text: str, now: datetime, zone: tzinfo) -> datetime | None:
-    """The next such time, if the text is a time of day, a day's name, or both."""
-    named = _NAMED_DAY.search(text)
-    rest = _NAMED_DAY.sub("", text, count=1).strip().removeprefix("at ")
-    if clock := _CLOCK.fullmatch(rest):
-        hour = int(clock[1])
-        if clock[3] and hour <= 12:
-            hour = hour % 12 + (12 if clock[3] == "pm" else 0)
-        shown = time(hour, int(clock[2] or 0))
-    elif rest:
-        return None
-    else:
-        shown = _TIME_OF_A_BARE_DATE
-    today = now.astimezone(zone).date()
-    match named and named[1]:
-        case None:
-            ahead = [0, 1]
-        case "today":
-            ahead = [0]
-        case "tomorrow":
-            ahead = [1]
-        case weekday:
-            first = (_WEEKDAYS.index(weekday[:3]) - today.isoweekday()) % 7
-            ahead = [first, first + 7]
-    for days in ahead:
-        if (moment := datetime.combine(today + _DAY * days, shown, zone)).astimezone(UTC) > now:
-            return moment
-    raise InputError(f"{shown:%H:%M} today has passed.")

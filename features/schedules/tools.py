@@ -1,9 +1,8 @@
 """Tools for reminders and scheduled jobs."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Literal
 
-from ...config.errors import InputError
 from ...record.runs.reports import route_of
 from ...record.runs.run import TO_OWNER
 from ...record.storing import Draft
@@ -11,8 +10,6 @@ from ...tools.taint import Objection
 from ...tools.tool import Arguments, Tool, ToolContext
 from .timetable import Timetable
 from .timing import Timing
-
-_JUST_NOW = timedelta(minutes=1)
 
 
 def schedule_add(
@@ -30,8 +27,6 @@ def schedule_add(
     """
     memory, run, now = context.memory, context.run, datetime.now(UTC)
     timing = Timing.read(at, every, cron, now, memory.zone)
-    if not timing.repeats and timing.start < now - _JUST_NOW:
-        raise InputError(f"That has passed: it is {now.astimezone(memory.zone):%Y-%m-%d %H:%M}.")
     draft = Draft("schedule", text, "agent", audience=run.audience, derived_from=[run.id])
     # The owner has read a tainted job's text and approved it, which makes it their request.
     draft.tainted = context.taint.tainted and not job

@@ -110,12 +110,12 @@ def test_approvals_work_and_news_are_each_shown_once(terminal, model, open_agent
     say("/work Dig a pond", "I will go on at", "I lack a spade.")
 
     model.will(call("memory_remember", text="Bins go out on Friday."), "Bins noted.")
-    elsewhere.schedules.add("Note the bins", at="2020-01-01T09:00", job=True)
+    elsewhere.schedules.add("Note the bins", at="in 0s", job=True)
     chat.expect("/approvals shows what waits")
     say("/approvals", "Allow it?")
     say("y", "Bins noted.", "0 waiting.")
     answered = len(screen.getvalue())
-    elsewhere.schedules.add("Call Vera", at="2020-01-01T09:00")
+    elsewhere.schedules.add("Call Vera", at="in 0s")
     chat.expect("Reminder: Call Vera")
     say("/config search.fetch", "true")
     assert "Bins noted." not in screen.getvalue()[answered:]

@@ -194,7 +194,7 @@ class Household(RuleBasedStateMachine):
     @rule(plan=plans)
     def schedules_fire(self, plan):
         self.model.plan, self.now = plan, self.now + timedelta(hours=2)
-        self.agent.schedules.add("Report on kettles", at=self.now - timedelta(hours=1), job=True)
+        self.agent.schedules.add("Report on kettles", at="in 0s", job=True)
         self.agent.schedules.run_due(self.now)
         self.refuse()
 

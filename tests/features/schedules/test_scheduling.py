@@ -8,6 +8,7 @@ from scripted import Refuse, Say
 from toolkit import call, with_mail
 
 from everthread.config.errors import InputError
+from everthread.features.schedules.timing import Timing
 
 DAY = timedelta(days=1)
 
@@ -23,7 +24,8 @@ def said(agent, thread="main"):
 
 def test_a_reminder_that_fell_due_while_down_fires_once_with_no_model(model, open_agent):
     with open_agent() as before:
-        before.schedules.add("Call Vera", at=datetime.now(UTC) - DAY)
+        added = before.schedules.add("Call Vera", at="in 1h")
+        before.schedules.timetable.edit(added.id, None, Timing(datetime.now(UTC) - DAY))
     agent = open_agent(background=True)
     (run,) = eventually(agent.schedules.log)
     agent.schedules.run_due()
@@ -143,7 +145,7 @@ def test_the_model_is_told_of_a_time_that_has_passed_and_can_delete(agent, model
     ]
     model.will(Say(calls=calls))
     agent.ask("Change it")
-    assert "That has passed" in model.prompt and agent.schedules.all() == []
+    assert "09:00 has passed" in model.prompt and agent.schedules.all() == []
 
 
 def test_a_schedule_ends_with_the_message_that_asked_for_it(agent, model, home):
@@ -174,7 +176,9 @@ def test_a_text_of_the_wrong_size_is_refused(agent, text):
 
 def test_the_jobs_command_adds_lists_pauses_runs_and_deletes(cli):
     later = cli("jobs", "add", "Dentist", "--at", "2100-03-01T09:00", "--json").json["id"]
-    assert "has passed" in cli("jobs", "add", "Bins", "--at", "2020-03-01T09:00").err
+    refused = cli("jobs", "add", "Bins", "--at", "2020-03-01T09:00")
+    assert refused.code == 1 and "has passed" in refused.err
+    cli("jobs", "add", "Bins", "--at", "in 0s")
     bins, dentist = cli("jobs", "list", "--json").json
     assert (dentist["text"], dentist["kind"], dentist["error"]) == ("Dentist", "reminder", None)
     assert "paused" in cli("jobs", "pause", bins["id"]).out
@@ -185,3 +189,19 @@ def test_the_jobs_command_adds_lists_pauses_runs_and_deletes(cli):
     cli("jobs", "delete", later)
     assert cli("jobs", "delete", later).err == f"No reminder or job has the id {later}.\n"
     assert cli("jobs", "add", "When?").code == 1
+
+
+def test_a_schedule_is_edited_under_its_id_and_a_deleted_one_comes_back(agent):
+    schedules = agent.schedules
+    first = schedules.add("Call Vera", at="in 1h")
+    edited = schedules.edit(first.id, "Call Omar", every="every monday")
+    assert (edited.id, edited.text, f"{edited.next_run:%a %H}") == (first.id, "Call Omar", "Mon 09")
+    with pytest.raises(InputError, match="has passed"):
+        schedules.edit(first.id, "Lost", at="2020-01-01")
+    schedules.delete(first.id)
+    assert schedules.restore(first.id) == edited
+    schedules.run_due(edited.next_run)
+    assert said(agent) == ["Reminder: Call Omar"]
+    agent.forget(agent.preview_forgetting(first.id))
+    with pytest.raises(InputError, match="No reminder"):
+        schedules.restore(first.id)

@@ -79,8 +79,13 @@ def test_weekdays_mean_what_they_mean_to_cron(cron, days):
         ({"at": "soonish"}, "not a date"),
         ({"at": "25:00"}, "hour"),
         ({"at": "03/04/2027 9:00"}, "could be the month"),
+        ({"at": "2026-03-04T09:00"}, "has passed"),
+        ({"at": "yesterday 9am"}, "has passed"),
+        ({"at": "Mar 4 9am"}, "has passed"),
+        ({"at": "Feb 30"}, "not a date"),
+        ({"every": "monthly on the 30th"}, "February"),
         ({"every": "10s"}, "one minute"),
-        ({"every": "1 month"}, "not a length"),
+        ({"every": "5 months"}, "not a length"),
         ({"every": "1h", "cron": "* * * * *"}, "not both"),
         ({"cron": "9 * *"}, "needs a minute"),
         ({"cron": "61 * * * *"}, "not a cron line"),
@@ -126,5 +131,46 @@ def test_a_day_may_be_named(typed, meant):
 
 def test_a_time_today_that_has_passed_is_refused():
     zone = ZoneInfo("Pacific/Auckland")
-    with pytest.raises(InputError, match="09:00 today has passed"):
+    with pytest.raises(InputError, match="14 Jun 2031, 09:00 has passed"):
         Timing.read("today 9am", "", "", datetime(2031, 6, 14, 12, tzinfo=zone), zone)
+
+
+@pytest.mark.parametrize(
+    ("at", "every", "expected"),
+    [
+        ("next monday 9am", "", "Mon 09 Mar 09:00"),
+        ("next wednesday at 5 p.m.", "", "Wed 11 Mar 17:00"),
+        ("Jan 5 3pm", "", "Tue 05 Jan 15:00"),
+        ("3.30pm on the 5th of April", "", "Sun 05 Apr 15:30"),
+        ("Thursday, March 12 at 8", "", "Thu 12 Mar 08:00"),
+        ("tonight at 9", "", "Wed 04 Mar 21:00"),
+        ("tomorrow morning", "", "Thu 05 Mar 09:00"),
+        ("tomorrow 7", "", "Thu 05 Mar 07:00"),
+        ("friday noon", "", "Fri 06 Mar 12:00"),
+        ("today at midnight", "", "Thu 05 Mar 00:00"),
+        ("in half an hour", "", "Wed 04 Mar 13:30"),
+        ("in 2 days at 7am", "", "Fri 06 Mar 07:00"),
+        ("2026-03-09 10:00:00+00:00", "", "Mon 09 Mar 11:00"),
+        ("9 March 2026 10:00 EST", "", "Mon 09 Mar 16:00"),
+        ("", "daily", "Thu 05 Mar 13:00, Fri 06 Mar 13:00"),
+        ("friday 8am", "Weekly", "Fri 06 Mar 08:00, Fri 13 Mar 08:00"),
+        ("", "every monday", "Mon 09 Mar 09:00, Mon 16 Mar 09:00"),
+        ("7pm", "every Monday", "Mon 09 Mar 19:00, Mon 16 Mar 19:00"),
+        ("tomorrow 7pm", "mondays", "Mon 09 Mar 19:00, Mon 16 Mar 19:00"),
+        ("every tuesday at 6:30pm", "", "Tue 10 Mar 18:30, Tue 17 Mar 18:30"),
+        ("every morning", "", "Thu 05 Mar 09:00, Fri 06 Mar 09:00"),
+        ("weekdays at 8", "", "Thu 05 Mar 08:00, Fri 06 Mar 08:00"),
+        ("", "mon, wed and fri 7pm", "Wed 04 Mar 19:00, Fri 06 Mar 19:00"),
+        ("", "every other day", "Fri 06 Mar 13:00, Sun 08 Mar 13:00"),
+        ("", "every 2 hours", "Wed 04 Mar 15:00, Wed 04 Mar 17:00"),
+        ("2026-03-09T08:00Z", "1d", "Mon 09 Mar 09:00, Tue 10 Mar 09:00"),
+        ("", "monthly on the 31st", "Tue 31 Mar 09:00, Thu 30 Apr 09:00"),
+        ("June 14", "yearly", "Sun 14 Jun 09:00, Mon 14 Jun 09:00"),
+        ("", "30 8 * * mon-fri", "Thu 05 Mar 08:30, Fri 06 Mar 08:30"),
+    ],
+)
+def test_times_are_read_as_people_say_them_and_written_back_the_same(at, every, expected):
+    found = runs(2, at=at, every=every)
+    assert ", ".join(shown(found, "%a %d %b %H:%M")) == expected
+    words = Timing.read(at, every, "", NOW, BERLIN).in_words
+    assert runs(2, at=f"{found[0]:%Y-%m-%d %H:%M}", every=words) == found
