@@ -104,7 +104,7 @@ export class Composer {
 
   stop() {
     this.speaker.stop();
-    request("/ui/chat/stop", { method: "POST" }).catch(complain);
+    if (this.busy) request("/ui/chat/stop", { method: "POST" }).catch(complain);
   }
 
   async send() {

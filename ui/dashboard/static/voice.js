@@ -36,6 +36,7 @@ export class Speaker {
     this.onChange();
     try {
       speech.reader = (await answer).body.pipeThrough(new TextDecoderStream()).getReader();
+      if (this.speech !== speech) return;
       // Or an iPhone's silent switch would mute it.
       if (navigator.audioSession) navigator.audioSession.type = "playback";
       await this.speak(speech).catch(complain);
