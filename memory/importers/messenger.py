@@ -44,10 +44,11 @@ class Messenger(Importer):
             about = stream.value()
         mend = str if "threadName" in about else _without_mojibake
         people = [
-            label(mend(x if isinstance(x, str) else x["name"])) for x in about["participants"]
+            label(mend(x if isinstance(x, str) else x["name"]))
+            for x in about.get("participants", ())
         ]
         title = about.get("title") or re.sub(r"_\d+$", "", about.get("threadName") or "")
-        title = label(mend(title)) or ", ".join(people)
+        title = label(mend(title)) or ", ".join(people) or self.file.path.parent.name
         path = about.get("thread_path", "").rpartition("/")[2]
         chat, ids = label(path or " ".join([title, *sorted(people)])), TextIds()
         # A chat of two has the other's name.
