@@ -200,8 +200,9 @@ class PushNotifier:
                 self._tell_of(name, device)
             self._put_off.pop(device, None)
         except Exception as error:  # noqa: BLE001
-            wait = error.retry_after if isinstance(error, PushFailed) else None
-            self._put_off[device] = failures + 1, time.monotonic() + (wait or backoff(failures))
+            asked = error.retry_after if isinstance(error, PushFailed) else None
+            wait = asked or backoff(failures)
+            self._put_off[device] = failures + 1, time.monotonic() + wait
             if not failures:
                 log.warning("A device's notifications wait. %s", one_line(error))
 
