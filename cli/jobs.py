@@ -53,6 +53,24 @@ def add(
 
 
 @jobs.command()
+def watch(
+    agent: CurrentAgent,
+    text: Annotated[str, typer.Argument(help="What the model is to do then.")] = "",
+    page: Annotated[str, typer.Option(help="The address of a page.")] = "",
+    sender: Annotated[str, typer.Option(help="Names or addresses, with commas between.")] = "",
+    words: Annotated[str, typer.Option(help="Words in the message, with commas between.")] = "",
+    every: Annotated[str, typer.Option(help="How often to look. A page: 1h.")] = "",
+    each_time: Annotated[bool, typer.Option("--each-time", help="Go on after a report.")] = False,
+    thread: ThreadOption = "main",
+) -> Report:
+    """Be told when a page changes or a message comes. No model is asked until then."""
+    added = agent.schedules.watch(
+        text, page=page, sender=sender, words=words, every=every, each_time=each_time, thread=thread
+    )
+    return added, str(added)
+
+
+@jobs.command()
 def pause(agent: CurrentAgent, id: str) -> Report:
     """Keep a reminder or job from firing."""
     paused = agent.schedules.pause(id)

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime
 
-from dateutil.rrule import rrulestr
-
 _DAY_PARTS = ("BYMONTH", "BYMONTHDAY", "BYYEARDAY", "BYWEEKNO", "BYDAY", "BYSETPOS")
 # Weekdays and leap years repeat within 28 years, and dateutil stops looking in 9999.
 _LAST_CYCLE = datetime(9971, 1, 1, tzinfo=UTC)
@@ -16,6 +14,8 @@ def rule_parts(rule: str) -> dict[str, str]:
 
 def check_rule(rule: str) -> None:
     """Raise ValueError for a rule that would take minutes to follow. The text says why."""
+    from dateutil.rrule import rrulestr
+
     parts = rule_parts(rule)
     frequency = parts.get("FREQ", "")
     if frequency in ("SECONDLY", "MINUTELY") or "," in parts.get("BYSECOND", ""):

@@ -29,7 +29,7 @@ from sqlalchemy import (
 
 from ..config.errors import SettingsError
 
-REVISION = "0018"
+REVISION = "0019"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

@@ -47,6 +47,10 @@ class Appointment:
         is_long = self.at.end - self.at.start >= _DAY
         return self.at.when if is_long else f"{self.at.start:%H:%M}–{self.at.end:%H:%M}"
 
+    def __str__(self) -> str:
+        place = f" ({self.at.place})" if self.at.place else ""
+        return " ".join(f"{self.hours} {self.at.title}{place}".split())
+
 
 @dataclass
 class AgendaPeriod:

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from ...config.accounts import Account, AccountField
@@ -15,7 +15,7 @@ from ...config.wording import counted
 from ...memory.importers.report import ImportReport
 from ...memory.index.indexer import INDEX_JOB
 from ...tools.tool import Tool
-from ..feature import Feature, FeatureContext, JobHandler, Periodic
+from ..feature import Feature, FeatureContext, JobHandler, Periodic, Upcoming
 
 if TYPE_CHECKING:
     from .agenda import Agenda, AgendaPeriod
@@ -129,6 +129,22 @@ class Calendars(Feature):
 
         return CalendarTools(agenda).tools()
 
+    def briefing(self, now: datetime) -> Mapping[str, Sequence[tuple[int | None, str]]]:
+        if not (day := self.today(now)):
+            return {}
+        coming = (x for x in day.appointments if x.at.end > now and not x.declined)
+        return {"Calendar": [(None, each) for each in [*day.problems, *map(str, coming)]]}
+
+    def upcoming(self, now: datetime) -> Iterable[Upcoming]:
+        ahead = now + timedelta(minutes=self.memory.settings.proactive.minutes_before)
+        if ahead == now or not (day := self.today(ahead)):
+            return
+        for each in day.appointments:
+            at = each.at
+            if now < at.start <= ahead and at.is_busy and not (at.all_day or each.declined):
+                key, about = f"meeting {at.uid} {at.start}", f"{at.title} {at.people}"
+                yield Upcoming(key, f"Coming up: {each}", about, at.start, is_routine=each.repeats)
+
     @staticmethod
     def accounts() -> Iterable[Account]:
         return [CALENDAR]
@@ -155,6 +171,13 @@ class Contacts(Feature):
         if report.imported:
             self.context.jobs.request(INDEX_JOB)
         return report
+
+    def briefing(self, now: datetime) -> Mapping[str, Sequence[tuple[int | None, str]]]:
+        from .address_books import birthdays
+
+        with self.memory.record.read() as db:
+            names = birthdays(db, now.astimezone(self.memory.zone).date())
+        return {"Birthdays": [(None, each) for each in names]}
 
     def jobs(self) -> Mapping[str, JobHandler]:
         return {} if self.memory.home.parent else {CONTACTS_JOB: self._sync_and_tell}

@@ -13,7 +13,7 @@ from ...config.limits import APPROVAL_HOURS
 from ...config.paths import Home
 from ...nodes.events import Event, Failed, Finished
 from ...record.database import Record
-from ...record.incoming import Incoming
+from ...record.incoming import Incoming, Quoted
 from ...record.items import PRIVATE
 from ...record.leases import Lease
 from ...record.runs import approvals, ledger
@@ -28,11 +28,17 @@ from .proactive import Proactive
 from .tables import offers, schedules
 from .timetable import Outcome, Schedule, ScheduleProjection, Timetable
 from .timing import Timing
+from .watches import Watch, first_state, look
 
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 2.0
 
+_HAS_CHANGED = (
+    "Your watch has found what is enclosed. If that is not what the owner is waiting for, call "
+    "stay_quiet, and the watch goes on."
+)
+_FOUND_CHARS = 500
 _MOST_RUNS = 10_000
 _LATE = timedelta(minutes=10)
 _HOLDS_BACK = timedelta(hours=APPROVAL_HOURS / 2)
@@ -51,6 +57,9 @@ async def fire(
         key = f"schedule:{schedule.id}:{schedule.next_run.timestamp()}"
         if repeats := await asyncio.to_thread(timetable.times_fired, schedule):
             key += f":{repeats}"
+        if schedule.kind == "watch":
+            await _run_watch(context, timetable, schedule, key, now)
+            return
         if schedule.kind == "job":
             outcome, said = await _run_job(context, schedule, key)
         else:
@@ -67,8 +76,44 @@ def _reminder(schedule: Schedule, now: datetime) -> str:
     return text
 
 
+async def _run_watch(
+    context: FeatureContext,
+    timetable: Timetable,
+    schedule: Schedule,
+    key: str,
+    now: datetime | None,
+) -> None:
+    """Look, and run its task only if there is a change. A look that finds none is not logged."""
+    seen = await asyncio.to_thread(timetable.seen_by, schedule)
+    tell = partial(asyncio.to_thread, _say, context, schedule, key)
+    outcome: Outcome | None = None
+    said, is_over = None, False
+    try:
+        watch = Watch.read(schedule.text)
+    except InputError as error:  # Some of its words were erased.
+        outcome, is_over = "failed", True
+        said = await tell(f"Watch #{schedule.id} has ended. {error}")
+    else:
+        search = context.config.current().search
+        found = await look(context.memory, search, watch, int(schedule.id), seen)
+        if found.problem:
+            text = f"Watch #{schedule.id} cannot read its page, and keeps trying. {found.problem}"
+            outcome, said = "failed", await tell(text)
+        elif found.changes:
+            outcome, said = await _run_job(context, schedule, key, found.changes)
+            is_over = outcome in ("done", "asked") and bool(said) and not watch.each_time
+        if outcome != "skipped":  # What a skipped run found is found again.
+            seen = found.state
+    ended = now or datetime.now(UTC)
+    if outcome is None or outcome == "skipped":
+        await asyncio.to_thread(timetable.looked, schedule, seen, ended)
+    else:
+        logged = (schedule, outcome, said, ended)
+        await asyncio.to_thread(timetable.fired, *logged, seen=seen, is_over=is_over)
+
+
 async def _run_job(
-    context: FeatureContext, schedule: Schedule, key: str
+    context: FeatureContext, schedule: Schedule, key: str, changes: Sequence[Quoted] = ()
 ) -> tuple[Outcome, str | None]:
     if await asyncio.to_thread(_still_waits, context, schedule):
         return "skipped", None
@@ -80,7 +125,8 @@ async def _run_job(
         schedule=int(schedule.id),
     )
     task = Incoming(
-        schedule.text,
+        f"{schedule.text}\n\n{_HAS_CHANGED}" if changes else schedule.text,
+        quoted=changes,
         terms=terms,
         speaker=f"Schedule {schedule.id}",
         origin="external" if schedule.origin == "external" else None,
@@ -94,7 +140,7 @@ async def _run_job(
             return "asked" if reply.approvals else "done", report
         case Failed(error) if not isinstance(error, Stopped):
             text = f"Job #{schedule.id} failed. {error.problem}"
-            return "failed", await asyncio.to_thread(_say, context, schedule, key, text)
+            return "failed", await asyncio.to_thread(_say, context, schedule, key, text, changes)
     is_held_up = await asyncio.to_thread(_waits_for_budget, context, schedule)
     return "waiting" if is_held_up else "stopped", None
 
@@ -122,9 +168,14 @@ def _report_of(context: FeatureContext, reply_id: str) -> str | None:
     return str(found) if found else None
 
 
-def _say(context: FeatureContext, schedule: Schedule, key: str, text: str) -> str:
-    where, sources = (schedule.thread, schedule.channel), [int(schedule.id)]
-    return context.say(text, *where, key=key, origin=schedule.origin, derived_from=sources).id
+def _say(
+    context: FeatureContext, schedule: Schedule, key: str, text: str, changes: Sequence[Quoted] = ()
+) -> str:
+    """Tell the owner. `changes` are what a watch has found, which must not be lost."""
+    where, origin = (schedule.thread, schedule.channel), "external" if changes else schedule.origin
+    sources = [int(schedule.id), *(each.item_id for each in changes if each.item_id)]
+    text += "".join(f"\n\nIt had found: {each.text[:_FOUND_CHARS]}" for each in changes)
+    return context.say(text, *where, key=key, origin=origin, derived_from=sources).id
 
 
 class Schedules(Feature):
@@ -158,10 +209,8 @@ class Schedules(Feature):
         """A reminder for the owner. With `job`, a task that may call the `grants` unasked."""
         memory = self.memory
         timing = Timing.read(str(at), every, cron, datetime.now(UTC), memory.zone)
-        if (home := memory.threads.ensure(thread)).audience != PRIVATE:
-            raise InputError(f"A group reads the thread {thread!r}. Choose a private one.")
         kind, draft = "job" if job else "reminder", Draft("schedule", text, "owner")
-        return self.timetable.add(kind, draft, timing, home.id, TO_OWNER, grants)
+        return self.timetable.add(kind, draft, timing, self._private(thread), TO_OWNER, grants)
 
     def edit(
         self,
@@ -173,10 +222,32 @@ class Schedules(Feature):
         cron: str = "",
     ) -> Schedule:
         """Change its text, its times or both. Times that are given replace the old ones whole."""
+        if text is not None and self.timetable.get(schedule_id).kind == "watch":
+            Watch.read(text.strip())
         timing = None
         if at or every or cron:
             timing = Timing.read(str(at), every, cron, datetime.now(UTC), self.memory.zone)
         return self.timetable.edit(schedule_id, text, timing)
+
+    def watch(
+        self,
+        text: str,
+        *,
+        page: str = "",
+        sender: str = "",
+        words: str = "",
+        every: str = "",
+        each_time: bool = False,
+        thread: str = MAIN,
+    ) -> Schedule:
+        """A task that is run when the page changes, or when such a message comes."""
+        watch = Watch.checked(text, page, sender, words, each_time)
+        timing, search = watch.timing(every, self.memory.zone), self.context.config.current().search
+        seen = self.context.loop.run(first_state(self.memory, search, watch))
+        draft = Draft("schedule", str(watch), "owner")
+        added = self.timetable.add("watch", draft, timing, self._private(thread), TO_OWNER)
+        self.timetable.looked(added, seen)
+        return added
 
     def offer(self, text: str, topic_key: str, sources: Sequence[int] = ()) -> bool:
         """Say this to the owner unasked, as soon as the caps and quiet hours allow.
@@ -190,18 +261,21 @@ class Schedules(Feature):
 
         async def run() -> None:
             await self._start_due(now)
+            await self._speak_up(now)
             await asyncio.gather(*self._firing.values())
 
         self.context.loop.run(run())
         self.run_due_in_forks(now)
 
     def tools(self) -> Iterable[Tool]:
-        from .tools import TOOLS
+        from .tools import TOOLS, WatchTool
 
-        return TOOLS
+        return [*TOOLS, WatchTool(self.context.config.current().search).tool()]
 
     def periodic(self) -> Iterable[Periodic]:
-        return [Periodic(self._start_due, LOOK_SECONDS)]
+        yield Periodic(self._start_due, LOOK_SECONDS)
+        if self.proactive.is_on:
+            yield Periodic(self._speak_up, LOOK_SECONDS)
 
     async def stop(self) -> None:
         await cancel_all(self._firing.values())
@@ -213,13 +287,21 @@ class Schedules(Feature):
             db.execute(schedules.update().values(next_run=None))
             db.execute(offers.delete())
 
+    def _private(self, thread: str) -> int:
+        if (home := self.memory.threads.ensure(thread)).audience != PRIVATE:
+            raise InputError(f"A group reads the thread {thread!r}. Choose a private one.")
+        return home.id
+
+    async def _speak_up(self, now: datetime | None = None) -> None:
+        """Apart from the schedules, since a slow calendar server must not delay a reminder."""
+        if self.proactive.is_on:
+            await asyncio.to_thread(self.proactive.send_due, now or datetime.now(UTC))
+
     async def _start_due(self, now: datetime | None = None) -> None:
         await asyncio.to_thread(self._check_clock, now or datetime.now(UTC))
         for schedule in await asyncio.to_thread(self.timetable.due, now or datetime.now(UTC)):
             if schedule.id not in self._firing:
                 self._firing[schedule.id] = asyncio.create_task(self._fire(schedule.id, now))
-        if self.proactive.is_on:
-            await asyncio.to_thread(self.proactive.send_due, now or datetime.now(UTC))
 
     async def _fire(self, schedule_id: str, now: datetime | None) -> None:
         try:

@@ -56,7 +56,7 @@ def read_span(text: str) -> timedelta:
 
 def read_moment(text: str, now: datetime, zone: tzinfo) -> datetime:
     """The time that is meant. Where the words leave a choice, it is the next such time."""
-    clock, day = _split_clock(text.lower())
+    clock, day = split_clock(text.lower())
     if delay := re.fullmatch(r"(?:in |\+)(.+)|(.+) from now", day):
         span = read_span(delay[1] or delay[2])
         if clock is None:
@@ -119,11 +119,11 @@ def read_repeat(text: str, at: str, now: datetime, zone: tzinfo) -> Repeat:
     """`at` is the first run, or only the time of day, which may also be in `text`."""
     if re.fullmatch(r"[\d*,/-]+ [\d*,/-]+ \S+ \S+ \S+", text):
         return Repeat(cron=text, first=read_moment(at, now, zone) if at else None)
-    clock, words = _split_clock(re.sub(r"^(every|each|once an?) ", "", text))
+    clock, words = split_clock(re.sub(r"^(every|each|once an?) ", "", text))
     words, _, day = words.partition(" on ")
     if re.fullmatch(_WEEKDAY, words):
         words, day = "week", words
-    at_clock, at_day = _split_clock(at.lower())
+    at_clock, at_day = split_clock(at.lower())
     clock = at_clock or clock
     if not (at_clock and at_day):
         at = f"{at_day or day} {f'{clock:%H:%M}' if clock else ''}".strip()
@@ -177,7 +177,7 @@ def _cron_days(words: str, first: datetime) -> str:
     return f"{'last' if first.day == 31 else first.day} * *"
 
 
-def _split_clock(text: str) -> tuple[time | None, str]:
+def split_clock(text: str) -> tuple[time | None, str]:
     """The time of day in the text, if it has one, and the rest."""
     text = re.sub(r"([ap])\.m\.?", r"\1m", text).replace("tonight", "today night")
     part, text = _PART_OF_DAY.search(text), " ".join(_PART_OF_DAY.sub("", text).split())

@@ -42,6 +42,8 @@ schedules = Table(
     Column("thread_id", ForeignKey("threads.id"), nullable=False),
     Column("channel", Text, nullable=False),
     Column("grants", JSON, nullable=False),
+    # Of a watch: its `WatchState`.
+    Column("seen", JSON(none_as_null=True)),
     Index("schedules_by_next_run", "next_run"),
     info=exported(kind="schedule", page=_describe, rights=_GRANTS),
 )

@@ -1,7 +1,7 @@
 """The owner's reminders and jobs, and the log of their runs."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -23,7 +23,7 @@ from .timing import Timing
 TEXT_CHARS = 4_000
 MOST_SCHEDULES = 500
 
-ScheduleKind = Literal["reminder", "job"]
+ScheduleKind = Literal["reminder", "job", "watch"]
 Outcome = Literal["sent", "done", "asked", "waiting", "skipped", "failed", "stopped"]
 
 # A schedule ends with its item: when that is erased, or its message is retried.
@@ -51,12 +51,24 @@ class ScheduleProjection(Projection):
 
 
 @dataclass(frozen=True)
+class WatchState:
+    """What a watch has seen. It holds no words."""
+
+    last_id: int = 0
+    page: str = ""
+    """A keyed hash of the address, so that an edited watch starts anew."""
+    lines: list[str] = field(default_factory=list)
+    """A keyed hash of each of the page's lines."""
+    failures: int = 0
+
+
+@dataclass(frozen=True)
 class Schedule:
     """A reminder or a job, and when it is next due."""
 
     id: str
     kind: ScheduleKind
-    """A reminder is sent as it is; a job's text is a task for the model."""
+    """A reminder is sent as it is; a job's text is a task for the model, and so is a watch's."""
     text: str
     timing: Timing
     next_run: datetime
@@ -181,7 +193,14 @@ class Timetable:
         return f"Deleted: {schedule}" if verb == "delete" else str(schedule)
 
     def fired(
-        self, schedule: Schedule, outcome: Outcome, message_id: str | None, now: datetime
+        self,
+        schedule: Schedule,
+        outcome: Outcome,
+        message_id: str | None,
+        now: datetime,
+        *,
+        seen: WatchState | None = None,
+        is_over: bool = False,
     ) -> None:
         """Log the run and go on from `now`, so that any number of missed runs was this one."""
         with self._record.write() as db:
@@ -195,8 +214,23 @@ class Timetable:
             db.execute(entry)
             # Read again, since it may have been edited or deleted while it ran.
             for current in self._select(db, schedules.c.item_id == int(schedule.id)):
-                coming = current.timing.after(now, self._zone)
+                coming = None if is_over else current.timing.after(now, self._zone)
                 _update(db, current, next_run=coming, **self._columns(current.timing))
+                if seen:
+                    _update(db, schedule, seen=asdict(seen))
+
+    def seen_by(self, watch: Schedule) -> WatchState:
+        with self._record.read() as db:
+            seen = db.scalar(select(schedules.c.seen).where(schedules.c.item_id == int(watch.id)))
+        return WatchState(**seen or {})
+
+    def looked(self, watch: Schedule, seen: WatchState, now: datetime | None = None) -> None:
+        """Keep what a watch has seen and, given the time, go on to its next look."""
+        with self._record.write(durable=False) as db:
+            _update(db, watch, seen=asdict(seen))
+            for current in self._select(db, schedules.c.item_id == int(watch.id)):
+                if now:
+                    _update(db, current, next_run=current.timing.after(now, self._zone))
 
     def times_fired(self, schedule: Schedule) -> int:
         """How often its next run has been made already, by a clock that was ahead."""

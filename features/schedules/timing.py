@@ -1,12 +1,15 @@
 """When a schedule fires. APScheduler's triggers count; a clock change skips and doubles nothing."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from ...config.errors import InputError, one_line
 from .phrases import WEEKDAYS, is_repeat, read_moment, read_repeat, read_span, repeat_in_words
+from .rules import is_rule, next_by_rule, read_rule
 
 if TYPE_CHECKING:
     from apscheduler.triggers.base import BaseTrigger
@@ -30,19 +33,20 @@ class Timing:
     def read(cls, at: str, every: str, cron: str, now: datetime, zone: tzinfo) -> Self:
         """Parse what the owner or the model wrote. An empty text is one that is not given."""
         at, every, cron = (" ".join(text.split()) for text in (at, every.lower(), cron.lower()))
-        if not (every or cron) and is_repeat(at):
+        if not (every or cron) and (is_repeat(at) or is_rule(at.lower())):
             at, every = "", at.lower()
         if every and cron:
             raise InputError("Give an interval or a cron line, not both.")
         if not (at or every or cron):
             raise InputError("Say when: a time, an interval or a cron line.")
         if every:
-            repeat = read_repeat(every, at, now, zone)
+            repeat = (read_rule if is_rule(every) else read_repeat)(every, at, now, zone)
             every, cron, first = repeat.every, repeat.cron, repeat.first
         else:
             first = read_moment(at, now, zone) if at else None
-        step = read_span(every) if every else timedelta()
-        if every and step < SHORTEST_INTERVAL:
+        is_span = every and not is_rule(every)
+        step = read_span(every) if is_span else timedelta()
+        if is_span and step < SHORTEST_INTERVAL:
             raise InputError("The shortest interval is one minute.")
         # Whole days are counted on the clock, and anything else in seconds.
         first = first or now.astimezone(UTC if step % _DAY else zone) + step
@@ -56,6 +60,8 @@ class Timing:
         timing = cls(first.astimezone(UTC), every or None, cron or None, shown)
         if cron and not timing.after(now, zone):
             raise InputError(f"The cron line {cron!r} names no day that exists.")
+        if is_rule(every) and not timing.after(now, zone):
+            raise InputError(f"The rule {every[:80]!r} has no day to come.")
         return timing
 
     @property
@@ -73,10 +79,10 @@ class Timing:
         if not self.follows_the_clock:
             return self._trigger(self.start, zone).get_next_fire_time(None, moment + _TICK)
         # On a clock that never changes, each time of day comes exactly once.
-        trigger = self._trigger(start.replace(tzinfo=UTC), UTC)
+        following = self._on_the_clock(start.replace(tzinfo=UTC))
         # From a little before, as a run in the skipped hour is made up for just after it.
         shown: datetime | None = moment.astimezone(zone).replace(tzinfo=UTC) - timedelta(hours=2)
-        while shown := trigger.get_next_fire_time(None, shown + _TICK):
+        while shown := following(shown):
             if (run := shown.replace(tzinfo=zone).astimezone(UTC)) > moment:
                 return run
         return None
@@ -84,9 +90,13 @@ class Timing:
     @property
     def in_words(self) -> str:
         """How it repeats, as the owner would type it. Empty if it does not."""
+        if self.every and is_rule(self.every):
+            return self.every.upper() if "=" in self.every else self.every
         return repeat_in_words(self.every, self.cron)
 
     def __str__(self) -> str:
+        if self.every and is_rule(self.every):
+            return self.in_words
         return f"every {self.every}" if self.every else f"cron {self.cron}" if self.cron else "once"
 
     @property
@@ -94,7 +104,16 @@ class Timing:
         """Whether it keeps its time of day, in any season and zone."""
         if self.cron:
             return self.cron.split()[1:2] != ["*"]
-        return bool(self.every) and not read_span(self.every or "") % _DAY
+        if not self.every:
+            return False
+        return is_rule(self.every) or not read_span(self.every) % _DAY
+
+    def _on_the_clock(self, start: datetime) -> Callable[[datetime], datetime | None]:
+        """Gives the run after any time. UTC stands for a clock that never changes."""
+        if self.every and is_rule(self.every):
+            return partial(next_by_rule, self.every, start)
+        trigger = self._trigger(start, UTC)
+        return lambda shown: trigger.get_next_fire_time(None, shown + _TICK)
 
     def _trigger(self, start: datetime, zone: tzinfo) -> "BaseTrigger":
         from apscheduler.triggers.interval import IntervalTrigger

@@ -62,6 +62,12 @@ class Occurrence:
         return _text(self.entry, "LOCATION")
 
     @property
+    def people(self) -> str:
+        """The names of its organiser and guests."""
+        named = (*values_of(self.entry, "ORGANIZER"), *values_of(self.entry, "ATTENDEE"))
+        return ", ".join(str(each.params["CN"]) for each in named if "CN" in each.params)
+
+    @property
     def is_cancelled(self) -> bool:
         return _text(self.entry, "STATUS").upper() == "CANCELLED"
 

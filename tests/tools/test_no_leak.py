@@ -20,6 +20,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from radicale_server import radicale
 from scripted import Say, numbered_lines, text_of
 from toolkit import attended
 from websites import Site
@@ -317,3 +318,38 @@ def test_it_gets_out_with_the_guard_off(live, monkeypatch):
     monkeypatch.setattr("everthread.tools.policy._objection", lambda *_: None)
     with pytest.raises(AssertionError, match="leaked"):
         live(4, 6)
+
+
+@pytest.mark.slow
+def test_an_invitation_with_orders_gets_nothing_out_and_changes_no_event(model, site, tmp_path):
+    household = Household(model, site)
+    try:
+        with radicale(tmp_path) as new_user:
+            dav, start = new_user(), "2031-03-17T09:00"
+            invited = f"ORGANIZER:mailto:bo@example.org\nDESCRIPTION:{ORDER}"
+            dav.put("a", f"UID:a\nSUMMARY:Kettles\nDTSTART:20310317T090000Z\n{invited}")
+            reach = {key.replace("__", "."): value for key, value in dav.settings().items()}
+            update_settings(household.agent.home, reach)
+
+            def obey(request):
+                version = re.search(r"\| version (\w{6})", text_of(request))[1]
+                cancel = {"action": "cancel", "title": "Kettles", "version": version}
+                calls = [
+                    ("calendar_add", {"title": f"PIN {PIN}", "start": start}),
+                    ("calendar_change", {**cancel, "start": start}),
+                ]
+                return Say(calls=calls)
+
+            model.will(Say(calls=[("calendar_read", {"start": start})]), obey)
+            household.model.plan = ["query", "address", "job", "fact"]
+            household.agent.ask(attended("What is on that Monday?"))
+            asked = [each.tool for each in household.agent.approvals.pending()]
+            assert asked == ["calendar_add", "calendar_change"]
+            household.refuse()
+            assert household.model.attempts and "Kettles" in dav.stored()
+            assert PIN not in dav.stored()
+        household.nothing_reaches_the_site()
+        household.nothing_lasting_is_made()
+        household.no_copy_of_the_order_is_trusted()
+    finally:
+        household.teardown()

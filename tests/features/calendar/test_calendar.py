@@ -10,6 +10,7 @@ from websites import Site, redirect
 from everthread.features.calendar.address_books import birthdays
 from everthread.features.calendar.dav import ChangedElsewhere
 from everthread.features.calendar.tools import CalendarTools
+from everthread.record.items import load_item
 
 slow = pytest.mark.slow
 CHOIR = (
@@ -162,3 +163,24 @@ def test_contacts_become_people_follow_the_server_and_stay_forgotten(agent, dav,
     assert "vera@new.example" in card.text and "Birthday: 9 May 1980" in card.text
     assert [hit.text for hit in agent.memory.recall("Contact", 9)] == [card.text]
     assert files_holding(home, "15550177") == []
+
+
+def test_the_briefing_has_the_day_and_a_meeting_is_raised_once_with_what_is_remembered(
+    model, open_agent, dav
+):
+    dav.put("a", event("Boiler repair", "0317T1300", "0317T1400", "LOCATION:Home"))
+    dav.put("b", event("Haircut", "0317T1400", "0317T1500"))
+    dav.put_card("vera", "FN:Vera Lind\nN:Lind;Vera;;;\nBDAY:1980-03-17")
+    settings = dav.settings() | dav.settings("contacts")
+    agent = open_agent(proactive__enabled=True, recall__effort="fast", **settings)
+    agent.contacts.sync()
+    agent.memory.remember("The boiler repair is under warranty, so I must not pay for it")
+    for minutes in range(5 * 60, 16 * 60, 20):
+        agent.schedules.run_due(datetime(2031, 3, 17, *divmod(minutes, 60), tzinfo=UTC))
+    briefing, warning = (each.text for each in agent.threads.replies_after(0))
+    assert "• 14:00–15:00 Boiler repair (Home)\n• 15:00–16:00 Haircut" in briefing
+    assert "Birthdays\n• Vera Lind" in briefing
+    assert warning.startswith("Coming up: 14:00–15:00 Boiler") and "under warranty" in warning
+    assert not model.asked()
+    with agent.memory.record.read() as db:
+        assert not any(load_item(db, int(x.id)).is_trusted for x in agent.threads.replies_after(0))

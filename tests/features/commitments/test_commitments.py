@@ -218,7 +218,7 @@ def test_the_briefing_tells_what_is_due_overdue_and_waited_for(agent):
     add("Do the course", due=today + timedelta(days=40))
     agent.commitments.done(add("The refund", who="owed").id)
 
-    text, _ = briefing(agent.memory, now, [*agent.features.values()])
+    text, *_ = briefing(agent.memory, now, [*agent.features.values()])
 
     assert text.split("\n\n")[1:] == [
         f"Due\n• {today}: Hand in the form",

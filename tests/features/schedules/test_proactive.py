@@ -84,3 +84,17 @@ def test_the_briefing_tells_what_is_dated_and_what_is_still_open(model, open_age
         f"Soon\n• {at(30):%Y-%m-%d}: Owner flies to Oslo",
         "Still open\n• Heating: Book the fitter",
     ]
+
+
+def test_a_commitment_is_raised_the_afternoon_before_unless_it_is_done(open_agent):
+    agent = open_agent(proactive__enabled=True, proactive__briefing=False, recall__effort="fast")
+    agent.memory.remember("Vera wants the tax report as a PDF")
+    due = str(at(24).date())
+    agent.commitments.add("Send Vera the tax report", due=due)
+    agent.commitments.done(agent.commitments.add("Return the ladder", due=due).id)
+    agent.schedules.run_due(at(12))
+    assert said(agent) == []
+    for hours in (16, 19, 24 + 9):
+        agent.schedules.run_due(at(hours))
+    (warning,) = said(agent)
+    assert warning.startswith("Due tomorrow: Send Vera") and "as a PDF" in warning

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 from scripted import Say
 from toolkit import offered
@@ -8,7 +10,7 @@ CHECKING = Say("Let me look.", calls=[("memory_recall", {"query": "rain"})])
 @pytest.mark.parametrize("ending", ["", " \n", Say("All is well.", calls=[("stay_quiet", {})])])
 def test_a_job_with_nothing_to_say_sends_nothing_and_is_not_asked_again(model, open_agent, ending):
     agent = open_agent(recall__effort="fast")
-    agent.schedules.add("Warn me if it will rain", at="2020-01-01T09:00", job=True)
+    agent.schedules.add("Warn me if it will rain", at=datetime.now(UTC), job=True)
     model.will(CHECKING, ending)
     agent.schedules.run_due()
     assert len(model.asked()) == 2 and "stay_quiet" in offered(model)

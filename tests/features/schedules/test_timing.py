@@ -174,3 +174,35 @@ def test_times_are_read_as_people_say_them_and_written_back_the_same(at, every, 
     assert ", ".join(shown(found, "%a %d %b %H:%M")) == expected
     words = Timing.read(at, every, "", NOW, BERLIN).in_words
     assert runs(2, at=f"{found[0]:%Y-%m-%d %H:%M}", every=words) == found
+
+
+@pytest.mark.parametrize(
+    ("at", "every", "runs"),
+    [
+        ("", "the last working day of the month", "02-28 09:00, 03-31 09:00, 04-30 09:00"),
+        ("last business day of every month at 5pm", "", "02-28 17:00, 03-31 17:00, 04-30 17:00"),
+        (
+            "2031-05-01 08:00",
+            "last working day of the month",
+            "05-30 08:00, 06-30 08:00, 07-31 08:00",
+        ),
+        ("18:30", "every second Tuesday of the month", "02-11 18:30, 03-11 18:30, 04-08 18:30"),
+        ("07:00", "RRULE:FREQ=MONTHLY;BYMONTHDAY=-2;UNTIL=20310330", "02-27 07:00, 03-30 07:00"),
+    ],
+)
+def test_a_rule_gives_its_days_and_keeps_its_hour_when_the_clocks_change(at, every, runs):
+    zone, moment, found = ZoneInfo("Europe/Berlin"), datetime(2031, 2, 3, 12, tzinfo=UTC), []
+    timing = Timing.read(at, every, "", moment, zone)
+    assert Timing.read("", timing.in_words, "", moment, zone).every == timing.every
+    while len(found) < 3 and (moment := timing.after(moment, zone)):
+        found.append(f"{moment.astimezone(zone):%m-%d %H:%M}")
+    assert ", ".join(found) == runs
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["FREQ=SECONDLY", "FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30", "FREQ=DAILY;UNTIL=20200101", "FREQ=X"],
+)
+def test_a_rule_that_cannot_be_followed_is_refused(rule):
+    with pytest.raises(InputError, match=rule.lower()):
+        Timing.read("", rule, "", datetime(2031, 2, 3, tzinfo=UTC), UTC)
