@@ -13,6 +13,7 @@ from everthread.memory.budgets import Budgets
 from everthread.models.tokens import count_tokens
 from everthread.tools.tool import Tool
 
+JOBS_ONLY = {"stay_quiet"}
 CORE = {
     *("memory_recall", "memory_read", "memory_remember", "memory_forget", "sandbox_exec"),
     *("personality_load", "personality_update", "schedule_add", "schedule_manage"),
@@ -55,7 +56,7 @@ def agent(model, open_agent):
 def test_tools_within_the_budget_need_no_search(agent, model):
     add(agent, "dim_lamp", "Set the brightness of a lamp.")
     agent.ask("Hello")
-    assert offered(model) == {tool.name for tool in agent.tools()}
+    assert offered(model) == {tool.name for tool in agent.tools()} - JOBS_ONLY
     assert "tool_search" not in model.prompt
 
 
@@ -171,7 +172,10 @@ def test_a_tool_that_a_provider_would_refuse_is_found_instead(model, open_agent)
     add(agent, "погода", "The weather.")
     model.will(call("tool_search", query="users"), run("list_users", **{"$filter": "new"}))
     assert "$filter" in results(agent.stream("Who is new?"))[0] and got == [{"$filter": "new"}]
-    assert {tool.name for tool in agent.tools()} - offered(model) == {"list_users", "погода"}
+    assert {tool.name for tool in agent.tools()} - offered(model) - JOBS_ONLY == {
+        "list_users",
+        "погода",
+    }
 
 
 def test_null_for_an_optional_argument_means_that_it_is_absent(agent, model):
