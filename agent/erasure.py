@@ -18,6 +18,8 @@ from ..memory.facts.portraits import PORTRAITS_JOB
 from ..memory.memory import Memory
 from ..memory.observations.keeper import REBUILD_JOB
 from ..record.turns import end_baseless_runs
+from ..record.withdrawal import erasures_so_far
+from .erased_phrases import leave_mark
 from .forks import clones_of
 
 
@@ -42,6 +44,9 @@ class Eraser:
             self._finish()
             if self._may_be_stale(plan):
                 plan = self._confirmed(plan)
+            if phrase := (plan.target.matching or "").strip():
+                with self.memory.record.read() as db:
+                    leave_mark(self.memory.home, phrase, erasures_so_far(db))
             if plan:
                 erasing.declare(self.memory.record, plan)
                 self._finish()

@@ -64,6 +64,16 @@ class ThreadManager:
             found = self._threads.history(name, limit, self._resolve(name, before))
         return self._memory.messages(found)
 
+    def following(self, name: str, after: str, limit: int = 50) -> list[Message]:
+        """The messages that come after one, oldest first."""
+        return self._memory.messages(self._threads.following(name, limit, parse_id(after)))
+
+    def name_of(self, thread_id: int) -> str | None:
+        """What a thread is called now. None if it has been deleted."""
+        with self._record.read() as db, suppress(InputError):
+            return threads.by_id(db, thread_id).name
+        return None
+
     def branches(self, name: str = MAIN, limit: int = 50) -> list[OldBranch]:
         """What retries and edits have set aside in the thread, the newest first."""
         thread = self.get(name)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,12 +23,13 @@ from everthread.ui.dashboard.app import LULL_SECONDS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from helpers import COMMAND, free_port, write_history
-from scripted import ScriptedModel
+from scripted import Say, ScriptedModel
 from serving import chromium
 
 MODEL_SECONDS = 1.0
 IDLE_SECONDS = 30
-MEASURES = ("start", "opening", "first-token", "idle")
+MEASURES = ("start", "opening", "first-token", "tabs", "idle")
+TABS = 10
 THREADS = {"short": 20, "long": 10_000}
 
 BARE = """
@@ -129,6 +131,32 @@ def first_token(page: Page, agent: Agent, model: ScriptedModel, rounds: int) -> 
     compare("the first token on screen, against Python's", in_browser, in_python, rounds, 1.1)
 
 
+def tabs(browser: Browser, link: str, model: ScriptedModel, rounds: int) -> None:
+    """All the tabs show the same thread, and all count as visible, which is the worst case."""
+
+    def send_and_stop(page: Page) -> tuple[float, float]:
+        time.sleep(2)  # The last turn's indexing ends, and the other tabs catch up.
+        mark = f"R{len(model.asked())}"
+        model.will(Say(mark, hold=threading.Event()))
+        page.fill(".et-composer textarea", "Go on.")
+        sent = page.evaluate(TIMED, ["[name=send]", ".et-prose", mark])
+        return sent, page.evaluate(TIMED, ["[name=stop]", ".et-message", f"{mark}…"])
+
+    def with_tabs(count: int) -> list[tuple[float, float]]:
+        with browser.new_context() as context:
+            for page in [context.new_page() for _ in range(count)]:
+                page.goto(f"{link}&thread=short")
+                page.wait_for_selector(".et-chat[data-shows]", timeout=120_000)
+            return [send_and_stop(context.pages[-1]) for _ in range(rounds + 1)][1:]
+
+    runs = {1: [], TABS: []}
+    for count in (1, TABS, TABS, 1):
+        runs[count] += with_tabs(count)
+    for column, title in enumerate(("sending, to the first word", "Stop, to the stored reply")):
+        one, many = (median(each[column] for each in found) for found in runs.values())
+        print(f"{title}, {TABS} tabs: {many:.3f} s against {one:.3f} s: {many / one:.2f}x")
+
+
 def idle(process: psutil.Process, title: str) -> None:
     time.sleep(LULL_SECONDS)
     process.cpu_percent()
@@ -163,6 +191,8 @@ def main() -> None:
         if "start" in wanted:
             start(browser, Path(folder), rounds)
         with started(serve(Path(folder))) as (link, process):
+            if "tabs" in wanted:
+                tabs(browser, link, model, rounds)
             with browser.new_page() as page:
                 page.goto(link)
                 page.wait_for_selector("[data-thread=long]")

@@ -17,7 +17,7 @@ from ..config.errors import ModelError
 from .tokens import count_tokens
 
 Wire = dict[str, Any]
-DeltaKind = Literal["text", "reasoning", "restart", "notice"]
+DeltaKind = Literal["text", "reasoning", "restart", "notice", "delay"]
 Delta = Callable[[DeltaKind, str], None]
 """Told each piece of a reply. After `restart`, whose text is the cause, the reply starts over.
 

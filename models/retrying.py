@@ -24,7 +24,9 @@ class RetryingModel:
         except ModelError as error:
             if request.needs_images or not request.images or isinstance(error, ModelTimeout):
                 raise
-        return await self._with_retries(request.without_images(), on_delta)
+        answer = await self._with_retries(request.without_images(), on_delta)
+        on_delta("notice", f"{self._model.name} refused the image, and answered without seeing it.")
+        return answer
 
     async def _with_retries(self, request: Request, on_delta: Delta) -> Answer:
         attempt = 0
@@ -44,7 +46,7 @@ class RetryingModel:
                 wait = error.retry_after or backoff
                 if is_spent or wait > _LONGEST_WAIT_SECONDS:
                     raise
-                on_delta("notice", f"{error.cause} Trying again in {wait:.0f} s.")
+                on_delta("delay", f"{error.cause} Trying again in {wait:.0f} s.")
             await asyncio.sleep(wait)
             attempt += 1
 
@@ -89,4 +91,4 @@ class RetryingModel:
         while True:
             await asyncio.sleep(pause)
             waited, pause = waited + pause, pause * 3
-            on_delta("notice", f"Still waiting for {self._model.name}, after {waited:.0f} s.")
+            on_delta("delay", f"Still waiting for {self._model.name}, after {waited:.0f} s.")

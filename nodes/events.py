@@ -96,6 +96,8 @@ class Notice:
     """Something the owner should know that is not part of the reply."""
 
     text: str
+    passing: bool = False
+    """Whether it tells of a wait, and so holds only until the turn goes on."""
 
 
 @dataclass(frozen=True)

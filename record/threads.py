@@ -79,6 +79,7 @@ class Threads:
         with self._record.write() as db:
             thread = named(db, name)
             db.execute(_UPDATE, {"thread": thread.id, "name": _unused(db, new_name)})
+            withdrawal.mark_changed(db)  # So that pages which other processes serve follow it.
             return by_id(db, thread.id)
 
     def history(self, name: str, limit: int, before: int | None = None) -> list[Item]:
@@ -87,6 +88,14 @@ class Threads:
             thread = named(db, name)
             end = on_branch(db, thread, before).position - 1 if before else thread.messages
             found = Branch.ending_at(db, thread.head_id).messages(db, end - limit, end)
+        return [message for message in found if message.text is not None]
+
+    def following(self, name: str, limit: int, after: int) -> list[Item]:
+        """The first `limit` messages after the one with the id `after`."""
+        with self._record.read() as db:
+            thread = named(db, name)
+            start = on_branch(db, thread, after).position
+            found = Branch.ending_at(db, thread.head_id).messages(db, start, start + limit)
         return [message for message in found if message.text is not None]
 
     def fork(self, name: str, new_name: str, at: int | None) -> Thread:

@@ -19,6 +19,7 @@ from .access import Credentials
 from .api import events, mcp, webhook
 from .api.completions import endpoint as completions
 from .apps import gate
+from .dashboard.advice import in_page_words
 from .dashboard.app import mount_dashboard
 from .dashboard.live.hub import ServedAgents
 from .guard import Guard
@@ -50,8 +51,9 @@ def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
         return {"status": "ok"}
 
     @app.exception_handler(EverthreadError)
-    async def explain(_: Request, error: EverthreadError) -> JSONResponse:
-        return error_response(400, str(error))
+    async def explain(request: Request, error: EverthreadError) -> JSONResponse:
+        is_for_a_page = request.url.path.startswith("/ui/")
+        return error_response(400, in_page_words(str(error)) if is_for_a_page else str(error))
 
     for module in (completions, mcp, webhook, events, gate):
         module.add(app, agent)

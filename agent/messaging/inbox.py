@@ -245,7 +245,7 @@ class Inbox(Feature):
                     failed = ((type(ahead), ahead.id), error) if error and is_fault else None
                 elif not is_told:
                     is_told = True
-                    tell(Notice(_WAITS))
+                    tell(Notice(_WAITS, passing=True))
                 continue
             with suppress(LeaseLost):
                 async with self._runner.holding(row.thread_id):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
@@ -32,7 +33,12 @@ _SHORTENED = (
 )
 _MOST_GUESSES = 5
 _TOLD_OF_TOOLS = "no_tools_notice"
-_EVENTS = {"text": Text, "reasoning": Reasoning, "notice": Notice}
+_EVENTS = {
+    "text": Text,
+    "reasoning": Reasoning,
+    "notice": Notice,
+    "delay": partial(Notice, passing=True),
+}
 
 
 async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:

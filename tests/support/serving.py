@@ -44,8 +44,8 @@ class Served:
 
 
 @contextmanager
-def serving(agent):
-    server, listener = WebServer(agent), listen("127.0.0.1", 0)
+def serving(agent, port=0):
+    server, listener = WebServer(agent), listen("127.0.0.1", port)
     url, token = f"http://127.0.0.1:{listener.getsockname()[1]}", owner_token(agent)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 
 from ...agent.messaging import presenters
 from ...config.wording import dollars
+from .advice import in_page_words
 from .prose import code, markdown, plain
 
 _LANGUAGES = {"command": "bash", "code": "python", "diff": "diff", "patch": "diff"}
@@ -130,7 +131,11 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {"markdown": markdown, "plain": plain, "code": code}
-_TEMPLATES.filters |= {"arguments": arguments_html, "gist": _arguments_line}
+_TEMPLATES.filters |= {
+    "arguments": arguments_html,
+    "gist": _arguments_line,
+    "advice": in_page_words,
+}
 _TEMPLATES.globals.update(action=action, address=address, link=link, presenters=presenters)
 _TEMPLATES.globals.update(
     button=button, dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table

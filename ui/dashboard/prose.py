@@ -10,6 +10,7 @@ import pygments
 from latex2mathml.converter import convert_to_element
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
+from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup
@@ -32,6 +33,9 @@ _FORMULA = re.compile(
     r"|(?<![\w$])\$(?P<inline2>[^\s$`](?:[^\n$`]{0,500}[^\s$`])?)\$(?![\w${])",
     re.DOTALL,
 )
+_LINE_BREAK = re.compile(r"<br ?/?>\n?", re.IGNORECASE)
+_TASK = re.compile(r"\[([ xX])\] ")
+_BOX = '<span role="img" aria-label="{}"></span>'
 _LAYOUT = {
     *("accent", "columnalign", "columnspacing", "display", "displaystyle", "fence", "form"),
     *("linethickness", "mathvariant", "movablelimits", "rowspacing", "stretchy"),
@@ -84,6 +88,29 @@ def _formula(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _line_break(state: StateInline, silent: bool) -> bool:
+    """Read `<br>`, which is how models break a line in a table. No other tag is read."""
+    found = _LINE_BREAK.match(state.src, state.pos, state.posMax)
+    if not found:
+        return False
+    if not silent:
+        state.push("hardbreak", "br", 0)
+    state.pos = found.end()
+    return True
+
+
+def _task_lists(state: StateCore) -> None:
+    """Draw a box for the `[ ]` or `[x]` that begins an item of a list."""
+    for item, line in zip(state.tokens, state.tokens[2:], strict=False):
+        if item.type == "list_item_open" and line.children and (box := _TASK.match(line.content)):
+            first = line.children[0]
+            if first.type == "text":
+                item.attrs["class"] = "et-task"
+                first.content = first.content.removeprefix(box[0])
+                drawn = _BOX.format("to do" if box[1] == " " else "done")
+                line.children.insert(0, Token("html_inline", "", 0, content=drawn))
+
+
 def _as_mathml(found: re.Match[str]) -> str:
     kind = found.lastgroup or ""
     try:
@@ -101,6 +128,8 @@ _PARSER = MarkdownIt("js-default", {"breaks": True, "linkify": True})
 assert _PARSER.linkify
 _PARSER.linkify.set({"fuzzy_link": False})  # Or "main.py" would be a link.
 _PARSER.inline.ruler.before("escape", "formula", _formula)
+_PARSER.inline.ruler.before("autolink", "line_break", _line_break)
+_PARSER.core.ruler.push("task_lists", _task_lists)
 _PARSER.add_render_rule("fence", _fence)
 _PARSER.add_render_rule("image", _image)
 _PARSER.add_render_rule("link_open", _link)

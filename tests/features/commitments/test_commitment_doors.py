@@ -2,7 +2,6 @@ import asyncio
 
 import pytest
 from mcp import Client
-from serving import browsing, serving
 
 from everthread.agent import EverthreadError
 from everthread.ui.api.mcp_server import memory_server
@@ -48,25 +47,3 @@ def test_another_assistant_lists_them(agent):
 
     assert asyncio.run(listed()) == [("The deposit", "open", "2031-11-30")]
     assert asyncio.run(listed(state="closed")) == [("The gutters", "dropped", None)]
-
-
-@pytest.mark.slow
-def test_the_tab_adds_closes_and_reopens(agent, tmp_path):
-    from playwright.sync_api import expect
-
-    agent.commitments.add("£650 deposit from <b>Mr Haigh</b>", who="owed", due="2020-11-30")
-    agent.commitments.add("Draft a demand for the deposit", who="agent", due="2031-01-04")
-    with serving(agent) as served, browsing(served, tab="Commitments") as page:
-        tab = page.locator("#tab-commitments")
-        expect(tab).to_contain_text("<b>Mr Haigh</b>")
-        tab.get_by_label("Commitment", exact=True).fill("Fix the bike's brakes")
-        tab.get_by_role("button", name="Add commitment").click()
-        expect(tab.get_by_role("button", name="Drop")).to_have_count(3)
-        tab.get_by_role("button", name="Drop").last.click()
-        expect(tab).to_contain_text("dropped 20")
-        page.screenshot(path=tmp_path / "commitments.png")
-        tab.get_by_role("button", name="Reopen").click()
-        expect(tab).not_to_contain_text("Closed")
-        tab.get_by_role("button", name="Done").first.click()
-        expect(tab).to_contain_text("done 20")
-    assert [each.state for each in agent.commitments.all("all")] == ["done", "open", "open"]

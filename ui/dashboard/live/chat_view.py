@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Any
 
-from ....agent import MAIN, Message, Step, Update
+from ....agent import MAIN, Agent, Message, Step, Update
 from ....agent.inspection import Stamp
 from ....models.tiers import is_configured
-from ..markup import render
+from ..markup import Markup, render
 from .hub import LiveTurn, TurnHub
 from .views import LiveView
 
@@ -24,11 +24,29 @@ def message_html(hub: TurnHub, thread: str, message: Message) -> str:
     )
 
 
-class ChatView(LiveView):
-    """One thread as the Chat tab shows it, beside the threads whose names hold `find`."""
+def waiting_html(agent: Agent, thread: str | None = None) -> Markup:
+    """The running tasks, approvals and questions, to show under a thread or else by themselves."""
+    tasks = [run for run in agent.runs.all(active=True) if run.is_task]
+    aims = {hit.id: hit.text for hit in agent.inspection.items(run.id for run in tasks)}
+    return render(
+        "waiting",
+        tasks=[(run, aims.get(str(run.id), "")) for run in tasks],
+        approvals=agent.approvals.pending(),
+        confirmations=agent.confirmations(),
+        thread=thread,
+        zone=agent.memory.zone,
+    )
 
-    def __init__(self, hub: TurnHub, thread: str, find: str) -> None:
+
+class ChatView(LiveView):
+    """One thread as Talk shows it, beside the threads whose names hold `find`.
+
+    `known` is the id of the thread that the page last saw under that name.
+    """
+
+    def __init__(self, hub: TurnHub, thread: str, find: str, known: int) -> None:
         super().__init__(hub, thread)
+        self._known = known
         self._find = find.casefold()
         self._shown: dict[str, bool] = {}
         self._erasures = 0
@@ -41,12 +59,12 @@ class ChatView(LiveView):
 
     def load(self, stamp: Stamp) -> dict[str, Any]:
         agent = self.agent
-        active = agent.runs.all(active=True)
-        runs = [run for run in active if run.status == "running"]
-        tasks = [run for run in active if run.is_task]
-        aims = {hit.id: hit.text for hit in agent.inspection.items(run.id for run in tasks)}
+        if self._known and (name := agent.threads.name_of(self._known)) not in (None, self.thread):
+            return {"renamed": name}
+        runs = [run for run in agent.runs.all(active=True) if run.status == "running"]
         threads = agent.threads.all()
         here = next((each for each in threads if each.name == self.thread), None)
+        self._known = here.id if here else 0
         messages = agent.threads.history(self.thread, PAGE_MESSAGES) if here else []
         self._running = [run.id for run in runs if run.thread == self.thread]
         unanswered = messages and messages[-1].role == "user" and not messages[-1].external_id
@@ -59,6 +77,7 @@ class ChatView(LiveView):
         queued = agent.inbox.waiting(self.thread)
         connected = is_configured(agent.settings.model)
         return {
+            "known": self._known,
             "messages": self._messages(messages, stamp, here.messages if here else 0),
             "threads": render(
                 "threads",
@@ -74,14 +93,7 @@ class ChatView(LiveView):
                 "versions", has_any=here and agent.threads.has_branches(self.thread)
             ),
             "welcome": render("welcome", connected=connected, is_empty=not (messages or queued)),
-            "waiting": render(
-                "waiting",
-                tasks=[(run, aims.get(str(run.id), "")) for run in tasks],
-                approvals=agent.approvals.pending(),
-                confirmations=agent.confirmations(),
-                thread=self.thread,
-                zone=agent.memory.zone,
-            ),
+            "waiting": waiting_html(agent, self.thread),
         }
 
     def draw(self) -> dict[str, Any]:

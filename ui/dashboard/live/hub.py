@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ....agent import Agent, Event, Incoming, Stopped, Update, events
+from ....agent.erased_phrases import ErasedPhrases
 from ....agent.inspection import Stamp
 from .logs import LogBuffer
 
@@ -41,11 +42,15 @@ class LiveTurn:
     reasoning: list[str] = field(default_factory=list)
     calls: dict[str, LiveCall] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    delay: str = ""
+    """What it waits for now."""
     recalled: int = 0
     running: set[tuple[str, ...]] = field(default_factory=set)
     steps: list[events.Step] = field(default_factory=list)
 
     def apply(self, event: Event | events.Step) -> None:
+        if not isinstance(event, events.Step):
+            self.delay = ""
         match event:
             case events.Text():
                 self.text.append(event.text)
@@ -60,7 +65,9 @@ class LiveTurn:
             case events.ToolReturned():
                 call = self.calls.setdefault(event.id, LiveCall(event.name, ""))
                 call.result, call.failed = event.result, event.failed
-            case events.Notice():
+            case events.Notice(passing=True):
+                self.delay = event.text
+            case events.Notice() if event.text not in self.notices:
                 self.notices.append(event.text)
             case events.Step(done=False):
                 self.running = self.running | {event.path}
@@ -84,12 +91,19 @@ class TurnHub:
         self.agent, self.logs = agent, logs
         self.version = 0
         """Rises when messages, threads or approvals may have changed."""
+        self.tab_in_use = ""
+        """The browser tab in which the owner last typed or pressed."""
         self.refusals: dict[str, Update] = {}
         """For each thread, its last message if that was refused after it had waited."""
         self._turns: dict[int, LiveTurn] = {}
         self._listeners: set[Listener] = set()
         self._erasures = agent.inspection.stamp().erasures
-        self.close = agent.watch(self._on_update, steps=True)
+        self.erased = ErasedPhrases(agent.home)
+        self._stop_watching = agent.watch(self._on_update, steps=True)
+
+    def close(self) -> None:
+        self._stop_watching()
+        self.erased.close()
 
     def turns(self, thread: str) -> list[LiveTurn]:
         """The thread's recent turns in this process, oldest first."""
@@ -101,6 +115,7 @@ class TurnHub:
         if stamp.erasures != self._erasures:
             self._erasures, self._turns, self.refusals = stamp.erasures, {}, {}
             self.logs.clear()
+            self.erased.collect()
         return stamp
 
     @contextmanager
@@ -181,7 +196,9 @@ class ServedAgents:
         self._first.close()
         with self._opening:
             while self._others:
-                self._others.popitem()[1].agent.close()
+                hub = self._others.popitem()[1]
+                hub.close()
+                hub.agent.close()
 
 
 def _log_turn(logs: LogBuffer, update: Update, began: float) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
@@ -12,6 +13,7 @@ from ....agent import EverthreadError, Step, Text, Update
 from ....agent.inspection import Stamp
 from ....config.event_loop import cancel_all
 from ....models.download import downloads
+from ..advice import in_page_words
 from ..graph_layout import lay_out
 from ..markup import Markup, code, render
 from .hub import ServedAgents, TurnHub
@@ -20,6 +22,8 @@ from .logs import LogLine
 POLL_SECONDS = 2
 """How soon a page sees what another process has done."""
 _FRAME_SECONDS = 0.04
+_REMINDERS, _REMINDER_SHOWN = 3, timedelta(hours=1)
+_BYSTANDER_SECONDS = 0.6
 _STATE_CHARS = 6_000
 
 
@@ -53,19 +57,28 @@ class LiveView:
 
 
 async def send_changes(socket: WebSocket, view: LiveView) -> None:
-    """Keep a page up to date until it goes away."""
+    """Keep a page up to date until it goes away. The page says when the owner is using it."""
+    tab = socket.query_params.get("tab", "")
+
+    async def listen() -> None:
+        while True:
+            await socket.receive_text()
+            view.hub.tab_in_use = tab
+
     await socket.accept()
     with suppress(WebSocketDisconnect):
-        sending = asyncio.create_task(_keep_sending(socket, view))
-        leaving = asyncio.create_task(socket.receive())
+        sending = asyncio.create_task(_keep_sending(socket, view, tab))
+        leaving = asyncio.create_task(listen())
         try:
             done, _ = await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
+            if view.hub.tab_in_use == tab and isinstance(view, FrameView):
+                view.hub.tab_in_use = ""
             await cancel_all([sending, leaving])
 
 
-async def _keep_sending(socket: WebSocket, view: LiveView) -> None:
+async def _keep_sending(socket: WebSocket, view: LiveView, tab: str) -> None:
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
     version = view.hub.version
 
@@ -84,7 +97,7 @@ async def _keep_sending(socket: WebSocket, view: LiveView) -> None:
             try:
                 changes = await asyncio.to_thread(view.changes, poll)
             except EverthreadError as error:
-                changes = {"error": str(error)}
+                changes = {"error": in_page_words(str(error))}
             if changes:
                 await socket.send_text(json.dumps(changes))
                 # A long reply is slow to draw, so it is drawn less often.
@@ -92,6 +105,9 @@ async def _keep_sending(socket: WebSocket, view: LiveView) -> None:
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await woken.wait()
+            # The other tabs give way to the one in use, which so is as quick as if it were alone.
+            if tab and view.hub.tab_in_use not in ("", tab):
+                await asyncio.sleep(_BYSTANDER_SECONDS)
 
 
 def state_html(state: Any) -> Markup:
@@ -143,11 +159,14 @@ class GraphView(LiveView):
 
 
 class FrameView(LiveView):
-    """What every view shares: the news of changes and erasures, and the bar of downloads."""
+    """What every view shares: the news of changes and erasures, downloads, and reminders.
 
-    def __init__(self, hub: TurnHub, boot: str) -> None:
+    `seen` is the id of the last reminder's message that the browser has dismissed.
+    """
+
+    def __init__(self, hub: TurnHub, boot: str, seen: int) -> None:
         super().__init__(hub, "")
-        self._boot = boot
+        self._boot, self._seen = boot, seen
 
     def concerns(self, update: Update) -> bool:
         return False
@@ -161,7 +180,14 @@ class FrameView(LiveView):
         }
 
     def draw(self) -> dict[str, Any]:
-        return {"download": render("download_bar", progress=downloads.progress())}
+        since, runs = datetime.now(UTC) - _REMINDER_SHOWN, self.agent.schedules.log(_REMINDERS)
+        sent = (each for each in runs if each.outcome == "sent" and each.ended > since)
+        unseen = [each for each in sent if int(each.message_id or 0) > self._seen]
+        fired = [each for each in unseen if self.agent.inspection.items([each.message_id or 0])]
+        return {
+            "download": render("download_bar", progress=downloads.progress()),
+            "fired": render("today/fired", fired=fired[::-1]),
+        }
 
 
 class LogsView(LiveView):

@@ -1,5 +1,6 @@
-"""The Chat tab's routes: sending messages and commands, and reading what was said."""
+"""Talk's routes: sending messages and commands, and reading what was said."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -52,7 +53,10 @@ class _PageChat:
 
 
 @router.post("/send")
-async def send(hub: CurrentHub, request: Request, thread: str = MAIN) -> FormResult:
+async def send(hub: CurrentHub, request: Request, thread: str = MAIN, known: int = 0) -> FormResult:
+    """`known` is the id of the thread that the page shows, which may just have been renamed."""
+    if known:
+        thread = await run_in_threadpool(hub.agent.threads.name_of, known) or thread
     if int(request.headers.get("content-length", SENT_BYTES + 1)) > SENT_BYTES:
         raise InputError(f"A message and its files hold at most {SENT_BYTES // 10**6} MB.")
     async with request.form(max_files=SENT_FILES, max_part_size=4 * MESSAGE_CHARS + 4) as form:
@@ -160,6 +164,30 @@ def older(hub: CurrentHub, before: str, thread: str = MAIN) -> dict[str, Any]:
     messages = hub.agent.threads.history(thread, PAGE_MESSAGES, before)
     html = "".join(message_html(hub, thread, each) for each in messages)
     return {"html": html, "more": len(messages) == PAGE_MESSAGES}
+
+
+@router.get("/later")
+def later(hub: CurrentHub, after: str, thread: str = MAIN) -> dict[str, Any]:
+    hub.stamp()
+    messages = hub.agent.threads.following(thread, after, PAGE_MESSAGES)
+    html = "".join(message_html(hub, thread, each) for each in messages)
+    return {"html": html, "more": len(messages) == PAGE_MESSAGES}
+
+
+@router.get("/locate")
+def locate(hub: CurrentHub, id: str, thread: str = MAIN) -> dict[str, str]:
+    """A message and its thread. For any other memory, the first message that it came from."""
+    hub.stamp()
+    found = hub.agent.inspection.items([id])
+    found += hub.agent.inspection.items(sorted(found[0].sources, key=int)) if found else []
+    for hit in (each for each in found if each.kind == "message" and each.thread):
+        # A fork shows the messages that it shares with the thread that holds them.
+        for name in (thread, hit.thread or ""):
+            with suppress(InputError):
+                hub.agent.threads.following(name, hit.id, 0)
+                html = message_html(hub, name, hub.agent.threads.message(hit.id))
+                return {"thread": name, "id": hit.id, "html": html}
+    raise InputError("That is in no conversation. It may have been erased, or answered again.")
 
 
 @router.get("/text")

@@ -13,13 +13,15 @@ router = APIRouter(prefix="/ui")
 
 
 @router.websocket("/feed/page")
-async def page(socket: WebSocket, hub: CurrentHub) -> None:
-    await send_changes(socket, FrameView(hub, socket.app.state.boot))
+async def page(socket: WebSocket, hub: CurrentHub, seen: int = 0) -> None:
+    await send_changes(socket, FrameView(hub, socket.app.state.boot, seen))
 
 
 @router.websocket("/feed/chat")
-async def chat(socket: WebSocket, hub: CurrentHub, thread: str = MAIN, find: str = "") -> None:
-    await send_changes(socket, ChatView(hub, thread, find))
+async def chat(
+    socket: WebSocket, hub: CurrentHub, thread: str = MAIN, find: str = "", known: int = 0
+) -> None:
+    await send_changes(socket, ChatView(hub, thread, find, known))
 
 
 @router.websocket("/feed/graph")

@@ -48,7 +48,10 @@ def restore(agent: CurrentAgent, id: FormField, confirmed: FormField = "") -> Fo
 
 @router.post("/threads/rename")
 def rename(agent: CurrentAgent, name: FormField = "", thread: str = MAIN) -> FormResult:
-    return FormResult(thread=thread if name == thread else agent.threads.rename(thread, name).name)
+    """Every page that shows the thread follows it, through its feed."""
+    if name != thread:
+        agent.threads.rename(thread, name)
+    return FormResult()
 
 
 @router.post("/threads/delete")

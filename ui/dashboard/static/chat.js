@@ -2,7 +2,7 @@
 
 import { Composer } from "./composer.js";
 import { complain } from "./controls.js";
-import { agent, thread } from "./location.js";
+import { agent, asked, go, know, known, openThread, page, request, thread } from "./location.js";
 import { follow } from "./feeds.js";
 import { Transcript } from "./transcript.js";
 
@@ -14,14 +14,19 @@ export const compose = (text, files = []) => composer.add(text, files);
 export function mount(element) {
   const chat = element.querySelector(".et-chat");
   const part = (selector) => chat.querySelector(selector);
-  const transcript = new Transcript(chat);
+  const transcript = new Transcript(chat, () => reconnect());
   composer = new Composer(chat, transcript);
   const find = part("[name=find]");
   const read = new Map();
 
   const reconnect = follow(chat, "chat", {
-    more: () => ({ find: find.value }),
+    more: () => ({ find: find.value, known: known() }),
     react(changes) {
+      if (changes.renamed) {
+        composer.moveTo(changes.renamed);
+        return openThread(changes.renamed, { replace: true });
+      }
+      if ("known" in changes) know(changes.known);
       if (changes.messages) {
         transcript.show(changes.messages);
         chat.dataset.shows = thread();
@@ -43,6 +48,30 @@ export function mount(element) {
   }
   document.addEventListener("et:moved", arrive);
   arrive();
+
+  let sought = null;
+  /** Opens the conversation at the message that the address names, or else at its end. */
+  async function seek() {
+    const had = sought;
+    const wanted = (sought = page() === "talk" ? asked("message") : null);
+    if (had && !wanted) {
+      transcript.clear();
+      reconnect();
+    }
+    if (!wanted) return;
+    try {
+      const found = await (await request(`/ui/chat/locate?id=${encodeURIComponent(wanted)}`)).json();
+      if (wanted !== sought) return;
+      if (found.thread === thread()) return await transcript.showAround(found);
+      go(`/?${new URLSearchParams({ thread: found.thread, message: wanted })}`, { replace: true });
+    } catch (error) {
+      complain(error);
+      openThread(thread(), { replace: true });
+    }
+  }
+  document.addEventListener("et:navigated", seek);
+  document.addEventListener("et:erased", () => (sought ? seek() : chat.offsetWidth || transcript.clear()));
+  seek();
 
   const narrow = matchMedia("(max-width: 760px)");
   chat.addEventListener("click", ({ target }) => {

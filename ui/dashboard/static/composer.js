@@ -1,14 +1,16 @@
 // Where the owner types, attaches and records.
 
 import { complain, showResult } from "./controls.js";
-import { fill, save } from "./drafts.js";
-import { request, thread } from "./location.js";
+import { fill, move, save } from "./drafts.js";
+import { known, request, thread } from "./location.js";
 import { Microphone, Speaker } from "./voice.js";
 
 const hasKeyboard = matchMedia("(pointer: fine)");
 
 export class Composer {
   files = [];
+  /** The files that wait in each thread's box. */
+  waiting = new Map();
 
   constructor(chat, transcript) {
     this.form = chat.querySelector(".et-composer");
@@ -35,6 +37,10 @@ export class Composer {
       this.attach(picker.files);
       picker.value = "";
     });
+    // Unlike text, a file cannot be saved, so leaving the page asks first.
+    addEventListener("beforeunload", (event) => {
+      if ([...this.waiting.values()].some((files) => files.length)) event.preventDefault();
+    });
     this.speaker = new Speaker(() => this.update());
     new Microphone(record, this.speaker, (file) => this.attach([file]));
     stop.addEventListener("click", () => this.stop());
@@ -45,7 +51,14 @@ export class Composer {
     this.fields.text.disabled = false;
     this.form.dataset.draft = `message ${thread()}`;
     fill(this.form);
+    this.setFiles(this.waiting.get(thread()) ?? []);
     if (hasKeyboard.matches) this.fields.text.focus();
+  }
+
+  /** Takes the text and the files along to the thread's new name. */
+  moveTo(name) {
+    move(this.form, `message ${name}`);
+    this.waiting.set(name, this.files).delete(thread());
   }
 
   add(text, files) {
@@ -84,6 +97,7 @@ export class Composer {
 
   setFiles(files) {
     this.files = files;
+    this.waiting.set(thread(), files);
     const chips = files.map((file) => {
       const chip = Object.assign(document.createElement("button"), {
         type: "button",
@@ -116,7 +130,7 @@ export class Composer {
     body.set("text", text);
     body.set("key", key);
     for (const file of files) body.append("files", file);
-    const sending = request("/ui/chat/send", { method: "POST", body });
+    const sending = request(`/ui/chat/send?known=${known()}`, { method: "POST", body });
     // Only the server can tell a command from a message that starts with a path.
     const mayBeCommand = text.startsWith("/");
     const shown = text || files.map((file) => file.name).join(", ");

@@ -22,7 +22,10 @@ sheet.addEventListener("close", () => {
   sessionStorage.removeItem("et-sheet");
 });
 sheet.addEventListener("mousedown", (event) => event.target === sheet && sheet.close());
-document.addEventListener("et:erased", () => sheet.close());
+document.addEventListener("et:erased", () => {
+  sheet.close();
+  toast.querySelector("button")?.remove(); // Undoing could bring erased words back.
+});
 document.addEventListener("et:navigated", () => sheet.close());
 
 let fading;

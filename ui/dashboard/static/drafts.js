@@ -3,7 +3,7 @@
 // A draft is { source, erasures, fields }: the route that drew its form, the count of erasures
 // when it was last checked, and for each changed field its `value` and the `base` it began as.
 
-import { agent, textAt } from "./location.js";
+import { agent, request, textAt } from "./location.js";
 
 const PREFIX = "et-draft ";
 const FORMS = "form:is([data-post], [data-draft]):not([data-no-draft])";
@@ -91,6 +91,11 @@ export function restore(root) {
 }
 
 export const hasDraftFrom = (source) => ownKeys().some((key) => read(key).source === source);
+export function move(form, draft) {
+  localStorage.removeItem(keyOf(form));
+  form.dataset.draft = draft;
+  save(form);
+}
 export const dropAll = () => savedKeys(PREFIX).forEach((key) => localStorage.removeItem(key));
 
 function show(key) {
@@ -102,26 +107,40 @@ export async function sift(count) {
   erasures = count;
   for (const key of ownKeys().filter((each) => read(each).erasures !== count)) {
     const redrawn = await fieldsAt(read(key), key);
-    const draft = read(key); // It may have grown meanwhile.
+    const cleaned = await withoutPhrases(read(key));
+    const draft = read(key);
     if (!draft) continue;
+    const typed = Object.values(draft.fields).filter(isText);
+    if (!typed.every(({ value }) => cleaned.has(value))) return sift(count); // It has grown meanwhile.
     for (const [name, saved] of Object.entries(draft.fields)) {
       const field = redrawn?.get(name);
-      if (!isEdit(saved)) continue;
-      if (!field) delete draft.fields[name];
+      if (!isText(saved)) continue;
+      if (!isEdit(saved)) saved.value = cleaned.get(saved.value);
+      else if (!field) delete draft.fields[name];
       else if ("kept" in field.dataset) saved.value = saved.base = field.value;
-      else if (!field.matches("select")) rebase(saved, baseOf(field));
+      else if (!field.matches("select")) rebase(saved, cleaned.get(saved.value), baseOf(field));
     }
     write(key, { ...draft, erasures: count });
     show(key);
   }
 }
 
-const isEdit = ({ base }) => typeof base === "string" && base !== "";
+const isText = ({ base }) => typeof base === "string";
+const isEdit = (saved) => isText(saved) && saved.base !== "";
+
+/** For each text of a draft, that text with a blank for every phrase that has been erased. */
+async function withoutPhrases(draft) {
+  const texts = Object.values(draft?.fields ?? {}).filter(isText).map(({ value }) => value);
+  const body = JSON.stringify({ texts, erasures: draft?.erasures ?? erasures });
+  const headers = { "Content-Type": "application/json" };
+  const cleaned = await (await request("/ui/drafts/sift", { method: "POST", body, headers })).json();
+  return new Map(texts.map((text, at) => [text, cleaned[at]]));
+}
 
 /** The fields of a draft's form as the server draws it now, unless it is gone. */
-async function fieldsAt({ source, fields }, key) {
-  if (!source || !Object.values(fields).some(isEdit)) return null;
-  const html = await textAt(source).catch((error) => (error.status < 500 ? "" : Promise.reject(error)));
+async function fieldsAt(draft, key) {
+  if (!draft?.source || !Object.values(draft.fields).some(isEdit)) return null;
+  const html = await textAt(draft.source).catch((error) => (error.status < 500 ? "" : Promise.reject(error)));
   const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
   const form = formsIn(content).find((each) => keyOf(each) === key);
   return form && fieldsOf(form);
@@ -130,7 +149,7 @@ async function fieldsAt({ source, fields }, key) {
 const wordsOf = (line) => new Set(line.toLowerCase().match(/[\p{L}\p{N}]+/gu));
 
 /** Drops from an edit the lines that the stored text has lost, also where they were touched up. */
-function rebase(saved, base) {
+function rebase(saved, edited, base) {
   const stored = new Set(base.split("\n"));
   const lost = saved.base.split("\n").filter((line) => line.trim() && !stored.has(line));
   const isLost = (line) =>
@@ -139,7 +158,7 @@ function rebase(saved, base) {
       const shared = [...words].filter((word) => typed.has(word));
       return line === gone || shared.length / words.size >= ALIKE;
     });
-  const lines = saved.value.split("\n").filter((line) => stored.has(line) || !isLost(line));
+  const lines = edited.split("\n").filter((line) => stored.has(line) || !isLost(line));
   Object.assign(saved, { base, value: lines.length ? lines.join("\n") : base });
 }
 

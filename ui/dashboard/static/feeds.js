@@ -5,6 +5,8 @@ import { patch } from "./patch.js";
 
 const RETRY_MILLISECONDS = 1000;
 
+const tab = crypto.getRandomValues(new Uint32Array(2)).join("-");
+
 const inSight = (element) => element.offsetWidth > 0;
 
 function onSight(element, react) {
@@ -33,7 +35,7 @@ export function follow(element, feed, { more = () => ({}), react = () => {} } = 
     clearTimeout(retry);
     if (!element.isConnected) return listeners.abort();
     if (!inSight(element) || document.hidden) return;
-    socket = new WebSocket(address(`/ui/feed/${feed}`, more()).href.replace("http", "ws"));
+    socket = new WebSocket(address(`/ui/feed/${feed}`, { tab, ...more() }).href.replace("http", "ws"));
     socket.onmessage = ({ data }) => {
       const changes = JSON.parse(data);
       for (const region of element.querySelectorAll("[data-region]")) {
@@ -45,6 +47,10 @@ export function follow(element, feed, { more = () => ({}), react = () => {} } = 
       react({ offline: true });
       retry = setTimeout(connect, RETRY_MILLISECONDS);
     };
+  }
+  const sayInUse = () => feed === "page" && socket?.readyState === WebSocket.OPEN && socket.send("");
+  for (const kind of ["pointerdown", "keydown", "input"]) {
+    document.addEventListener(kind, sayInUse, { signal: listeners.signal });
   }
   onSight(element, connect);
   document.addEventListener("visibilitychange", connect, { signal: listeners.signal });

@@ -98,7 +98,16 @@ function showHosted() {
 
 function followChanges(frame) {
   let erasures, version;
-  follow(frame, "page", {
+  const seenKey = `et-seen ${agent()}`;
+  addEventListener("storage", ({ key }) => key === seenKey && reconnect());
+  part("[data-region=fired]").addEventListener("click", ({ target }) => {
+    const dismiss = target.closest("a, button")?.parentElement.querySelector("[data-seen]");
+    if (!dismiss) return;
+    localStorage.setItem(seenKey, dismiss.dataset.seen);
+    reconnect();
+  });
+  const reconnect = follow(frame, "page", {
+    more: () => ({ seen: localStorage.getItem(seenKey) ?? 0 }),
     react(changes) {
       part("[data-offline]").hidden = !changes.offline;
       // A socket is not told why it was refused. This reloads a page that has been signed out.
@@ -108,7 +117,8 @@ function followChanges(frame) {
         if (changes.erasures !== (erasures ?? changes.erasures)) announce("erased");
         sift((erasures = changes.erasures)).catch(complain);
       }
-      if (changes.version && version && changes.version !== version) drawIfLive();
+      if (version && (changes.version ?? version) !== version) drawIfLive();
+      else if (changes.fired) drawIfLive();
       version = changes.version ?? version;
     },
   });

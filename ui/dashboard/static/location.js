@@ -7,6 +7,10 @@ export const thread = () => query().get("thread") || "main";
 export const page = () => query().get("page") || "talk";
 export const asked = (name) => query().get(name);
 
+/** The id of the thread that was last seen under this name, by which a rename is followed. */
+export const known = () => history.state?.known ?? 0;
+export const know = (id) => id === known() || history.replaceState({ known: id }, "");
+
 /** A route's address, for this tab's agent and thread. */
 export function address(path, more = {}) {
   const url = new URL(path, location.origin);
@@ -42,7 +46,8 @@ addEventListener("popstate", () => arrive({}));
 /** Opens a view. With `replace`, Back skips the present one; with `refine`, it is only redrawn. */
 export function go(href, how = {}) {
   const url = pageAddress(href);
-  history[how.replace || url.href === location.href ? "replaceState" : "pushState"](null, "", url);
+  const state = (url.searchParams.get("thread") || "main") === thread() ? history.state : null;
+  history[how.replace || url.href === location.href ? "replaceState" : "pushState"](state, "", url);
   arrive(how);
 }
 

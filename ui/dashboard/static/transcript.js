@@ -1,20 +1,24 @@
 // The messages on screen: the newest page from the feed, and older ones as they scroll into sight.
 
 import { complain } from "./controls.js";
-import { request, thread } from "./location.js";
+import { asked, openThread, request, thread } from "./location.js";
 import { parse } from "./patch.js";
 
 const NEAR_THE_END = 60;
 
 export class Transcript {
-  constructor(chat) {
+  /** `rejoin` asks the feed for the newest page again. */
+  constructor(chat, rejoin) {
+    this.rejoin = rejoin;
+    this.later = chat.querySelector(".et-later");
+    this.later.addEventListener("click", () => this.loadLater());
     this.scroller = chat.querySelector(".et-scroll");
     this.list = chat.querySelector(".et-messages");
     this.pending = chat.querySelector(".et-pending");
     this.older = chat.querySelector(".et-older");
     this.latest = chat.querySelector(".et-latest");
     this.older.addEventListener("click", () => this.loadOlder());
-    this.latest.addEventListener("click", () => this.toEnd());
+    this.latest.addEventListener("click", () => this.toLatest());
     this.scroller.addEventListener("scroll", () => this.noteScroll());
     // Unfolding something is no reason to move the page.
     this.scroller.addEventListener("click", ({ target }) => {
@@ -28,11 +32,33 @@ export class Transcript {
   clear() {
     this.list.replaceChildren();
     this.pending.replaceChildren();
-    this.older.hidden = true;
+    this.older.hidden = this.later.hidden = true;
+    this.toEnd();
+  }
+
+  /** Shows one message in its place. Until the later ones reach the end, the feed's are not shown. */
+  async showAround({ html }) {
+    this.clear();
+    this.following = this.older.hidden = this.later.hidden = false;
+    this.list.append(parse(html));
+    const sought = Object.assign(this.list.firstElementChild, { tabIndex: -1, source: html });
+    sought.classList.add("sought");
+    await this.loadOlder();
+    await this.loadLater();
+    if (!sought.isConnected) return;
+    this.following = false;
+    sought.scrollIntoView({ block: "center" });
+    sought.focus({ preventScroll: true });
+  }
+
+  toLatest() {
+    if (asked("message")) openThread(thread());
     this.toEnd();
   }
 
   show({ ids, html, more, erasures }) {
+    this.erasures ??= erasures;
+    if (!this.later.hidden) return;
     const present = new Map([...this.list.children].map((each) => [each.dataset.id, each]));
     // Older pages stay only if they still join on to this one, and nothing was erased.
     const joined = erasures === this.erasures && present.get(ids[0]);
@@ -48,6 +74,7 @@ export class Transcript {
       let element = present.get(id);
       if (id in html && element?.source !== html[id]) {
         const fresh = Object.assign(parse(html[id]).firstElementChild, { source: html[id] });
+        fresh.classList.toggle("sought", element?.matches(".sought") ?? false);
         if (element) element.replaceWith(fresh);
         else this.list.insertBefore(fresh, next);
         if (!element && fresh.matches(".user")) this.pending.firstElementChild?.remove();
@@ -63,8 +90,8 @@ export class Transcript {
       <div class="et-plain" dir="auto"></div></div></article>`).firstElementChild;
     bubble.querySelector(".et-plain").textContent = text;
     bubble.dataset.expected = `web:${key}`;
+    this.toLatest();
     this.pending.append(bubble);
-    this.toEnd();
     return bubble;
   }
 
@@ -78,12 +105,11 @@ export class Transcript {
 
   async loadOlder() {
     const first = this.list.firstElementChild;
-    if (this.loading || this.older.hidden || !first) return;
-    this.loading = true;
-    const [name, erasures] = [thread(), this.erasures];
+    if (this.loading === first || this.older.hidden || !first) return;
+    this.loading = first;
     try {
       const page = await (await request(`/ui/chat/older?before=${first.dataset.id}`)).json();
-      if (name !== thread() || erasures !== this.erasures || !first.isConnected) return;
+      if (first !== this.list.firstElementChild) return;
       const top = first.getBoundingClientRect().top;
       this.list.prepend(parse(page.html));
       this.older.hidden = !page.more;
@@ -91,14 +117,30 @@ export class Transcript {
     } catch (error) {
       complain(error);
     } finally {
-      this.loading = false;
+      this.loading = null;
+    }
+  }
+
+  async loadLater() {
+    const last = this.list.lastElementChild;
+    if (this.later.hidden || !last) return;
+    try {
+      const page = await (await request(`/ui/chat/later?after=${last.dataset.id}`)).json();
+      if (last !== this.list.lastElementChild) return;
+      this.list.append(parse(page.html));
+      this.later.hidden = !page.more;
+      if (!page.more) this.rejoin();
+    } catch (error) {
+      complain(error);
     }
   }
 
   noteScroll() {
     const { scrollTop, scrollHeight, clientHeight } = this.scroller;
     if (!clientHeight) return;
-    const atEnd = scrollHeight - scrollTop - clientHeight < NEAR_THE_END;
+    const isNearEnd = scrollHeight - scrollTop - clientHeight < NEAR_THE_END;
+    const atEnd = isNearEnd && this.later.hidden;
+    if (isNearEnd && scrollTop > this.lastTop) this.loadLater();
     if (atEnd || scrollTop < this.lastTop) this.following = atEnd;
     this.lastTop = scrollTop;
     this.latest.hidden = atEnd || this.following;
