@@ -72,14 +72,14 @@ def test_the_terminal_shows_one_bar_for_a_download_through_a_socks_proxy(
 @pytest.mark.slow
 def test_the_dashboard_shows_the_bar_on_any_tab_until_the_download_ends(hub, agent):
     from playwright.sync_api import expect
-    from serving import browsing, open_tab, serving
+    from serving import browsing, open_view, serving
 
     with serving(agent) as served, browsing(served) as page, ThreadPoolExecutor() as pool:
         pool.submit(model_folder, NAME)
         try:
             bar = page.get_by_role("progressbar", name="Downloading tiny")
             expect(page.get_by_text(re.compile(r"[12]\d of 42 MB"))).to_be_visible()
-            open_tab(page, "Memory")
+            open_view(page, "memory/search")
             expect(bar).to_be_in_viewport()
         finally:
             hub.go_on.set()

@@ -1,6 +1,6 @@
 import pytest
 from helpers import eventually, write_history
-from serving import browsing, serving
+from serving import serving
 
 SESAME = "My son Leo is allergic to sesame."
 BRIEF = "From now on, always answer in two sentences."
@@ -42,27 +42,6 @@ def test_the_slash_commands_pin_edit_list_and_unpin(agent):
         assert "sesame and eggs" in send("/pins")
         assert "Unpinned" in send(f"/unpin {pin.id}")
         assert "Nothing is pinned" in send("/pins")
-
-
-def test_the_profile_tab_pins_edits_and_unpins(agent, tmp_path):
-    from playwright.sync_api import expect
-
-    agent.ask(SESAME)
-    with serving(agent) as served, browsing(served, tab="Profile") as page:
-        pins, words = page.locator("#pins"), page.locator("#pin-text input")
-        pins.get_by_role("button", name="Edit").click()
-        expect(words).to_have_value(SESAME)
-        words.fill("Leo is allergic to <b>eggs</b>.")
-        page.locator("#pin-save").click()
-        expect(pins).to_contain_text("<b>eggs</b>")
-        expect(words).to_have_value("")
-        words.fill(BRIEF)
-        words.press("Enter")
-        expect(pins).to_contain_text(BRIEF)
-        page.screenshot(path=tmp_path / "pins.png")
-        pins.get_by_role("button", name="Unpin").first.click()
-        expect(pins).not_to_contain_text("eggs")
-    assert [pin.text for pin in agent.pins.all()] == [BRIEF]
 
 
 def test_a_home_from_before_pins_is_read_in_the_background(model, open_agent, tmp_path):

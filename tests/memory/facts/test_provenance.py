@@ -209,9 +209,8 @@ def test_the_dashboard_lists_what_was_refused_and_accepts_it(agent, doubted):
     from playwright.sync_api import expect
     from serving import browsing, serving
 
-    with serving(agent) as served, browsing(served, tab="Memory") as page:
-        tab = page.locator("#tab-memory")
-        tab.get_by_role("tab", name="Refused").click()
+    with serving(agent) as served, browsing(served, "memory/facts/refused") as page:
+        tab = page.locator("#et-view")
         expect(tab).to_contain_text(doubted.reason)
         tab.get_by_role("button", name="Accept").click()
         expect(tab).to_contain_text("Nothing was refused")

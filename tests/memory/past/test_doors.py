@@ -60,22 +60,22 @@ def test_an_mcp_client_searches_and_reads_around(agent):
 
 
 @pytest.mark.slow
-def test_the_memory_tab_pages_filters_outlines_and_reads_around(agent, tmp_path):
+def test_the_dashboard_pages_filters_and_outlines(agent, tmp_path):
     from playwright.sync_api import expect
 
     notes = [f"<b>Swim</b> {number}" for number in range(30)]
     agent.memory.import_file(write_history(tmp_path / "pool.jsonl", *notes))
-    with serving(agent) as served, browsing(served, tab="Memory") as page:
-        tab = page.locator("#tab-memory")
-        tab.get_by_role("tab", name="Past").click()
+    with serving(agent) as served, browsing(served, "memory/search") as page:
+        tab = page.locator("#et-view")
+        tab.get_by_text("Filters").click()
+        tab.get_by_label("Show").select_option("latest")
         expect(tab).to_contain_text("38 messages, newest first; these are 1 to 30.")
         expect(tab).to_contain_text("<b>Swim</b> 29")
-        tab.get_by_role("button", name="Next page").click()
+        tab.get_by_role("link", name="Next").click()
         expect(tab).to_contain_text("these are 31 to 38.")
-        tab.get_by_label("Look for").fill("boiler; trip")
+        tab.get_by_label("Search memory").fill("boiler; trip")
         tab.get_by_label("Said by").fill("me")
-        tab.get_by_label("Show", exact=True).click()
-        page.get_by_role("option", name="Outline over time").click()
+        tab.get_by_label("Show").select_option("outline")
         expect(tab).to_contain_text("2024-01-11: 1 mention")
-        tab.get_by_role("button", name="Read around").first.click()
-        expect(page.get_by_role("dialog")).to_contain_text("Pack light.")
+        tab.get_by_role("link", name="Open").first.click()
+        expect(page.locator("#et-chat")).to_contain_text("Pack light.")

@@ -1,7 +1,7 @@
 import pytest
 from helpers import mine
 from scripted import Refuse, finds, text_of
-from serving import browsing, open_tab, open_view, serving
+from serving import browsing, open_view, serving
 
 pytestmark = pytest.mark.slow
 
@@ -21,8 +21,8 @@ def test_the_dashboard_says_what_is_behind_and_set_aside_and_lets_it_go_on(
     model.default["extract"] = Refuse(402, "Out of credit")
     agent.ask("I keep bees")
     mine(agent)
-    with serving(agent) as served, browsing(served, tab="Memory") as page:
-        tab = page.locator("#tab-memory")
+    with serving(agent) as served, browsing(served, "memory/search") as page:
+        tab = page.locator("#et-view")
         for words in ("Memory is behind", "402", "1 text set aside", TRAP, "refused it"):
             expect(tab).to_contain_text(words)
         page.screenshot(path=tmp_path / "memory.png")
@@ -30,7 +30,7 @@ def test_the_dashboard_says_what_is_behind_and_set_aside_and_lets_it_go_on(
         tab.get_by_role("button", name="Try again").click()
         expect(tab).not_to_contain_text("set aside")
         tab.get_by_role("button", name="Try now").click()
-        expect(page.get_by_text("It is being tried again.")).to_have_count(2)
+        expect(page.get_by_text("Memory is catching up.")).to_be_visible()
         agent.work()
         assert [fact.text for fact in agent.memory.known()] == [JAZZ[1]]
 
@@ -39,12 +39,12 @@ def test_the_dashboard_says_what_is_behind_and_set_aside_and_lets_it_go_on(
         page.screenshot(path=tmp_path / "usage.png")
         usage.get_by_role("button", name="Allow more today").click()
         expect(usage).to_contain_text("0 of 6 images")
-        expect(open_tab(page, "Memory")).not_to_contain_text("Memory is behind")
+        expect(open_view(page, "memory/search")).not_to_contain_text("Memory is behind")
         open_view(page, "settings/usage")
         model.default["extract"] = Refuse(503)
         agent.ask("I keep hens")
         mine(agent)
-        expect(open_tab(page, "Memory")).to_contain_text("503")
+        expect(open_view(page, "memory/search")).to_contain_text("503")
 
 
 def test_the_chat_tells_of_the_budget_and_can_allow_more(model, open_agent, tmp_path):

@@ -33,7 +33,7 @@ def press(place, name):
 
 
 def section(tab, title):
-    tab.get_by_role("tab", name=title, exact=True).click()
+    tab.get_by_role("link", name=title, exact=True).click()
     return tab
 
 
@@ -54,13 +54,13 @@ def test_every_tab_works(topology, model, open_agent, tmp_path):
             page.locator("summary", has_text="memory_recall").click()
             expect(page.locator(".et-aside [data-loaded]")).to_contain_text("Globex")
 
-            walk_the_graph(open_tab(page, "Graph"), model, topology)
+            walk_the_graph(open_view(page, "settings/inspector"), model, topology)
 
             logs = open_view(page, "settings/logs")
             expect(logs.get_by_label("The agent log")).to_contain_text("called memory_recall")
             expect(logs).not_to_contain_text("Anna")
             expect(open_view(page, "settings/usage")).to_contain_text("3,800")
-            walk_the_memory(page, open_tab(page, "Memory"), agent)
+            walk_the_memory(page, open_view(page, "memory/facts"), agent)
 
             settings = open_view(page, "settings/appearance")
             press(settings, "Forest")
@@ -100,7 +100,7 @@ def walk_the_graph(tab, model, topology):
     expect(section(tab, "Prompt")).to_contain_text("starts as the last request did")
     section(tab, "Recall").get_by_label("Question").fill("Who is vegetarian?")
     tab.page.keyboard.press("Enter")
-    expect(tab.locator("tbody tr").first).to_contain_text("Anna is vegetarian")
+    expect(tab.locator(".et-scored").first).to_contain_text("Anna is vegetarian")
 
     section(tab, "Checkpoints").locator("summary", has_text=QUESTION).click()
     expect(tab.locator(".et-tree")).to_contain_text("Dinner, plan B")
@@ -116,28 +116,22 @@ def walk_the_memory(page, tab, agent):
     press(card("Globex"), "Why")
     expect(page.get_by_role("dialog")).to_contain_text("ended")
     page.keyboard.press("Escape")
-    tab.locator("input.time").fill("2024-04-01")
+    tab.get_by_label("As of").fill("2024-04-01")
     page.keyboard.press("Enter")
-    expect(card("Acme")).to_contain_text("2024-03-01 to 2024-06-10")
+    expect(card("Acme")).to_contain_text("1 Mar 2024 to 10 Jun 2024")
     expect(card("Globex")).to_have_count(0)
 
-    press(card("brother"), "Correct")
-    page.get_by_label("The fact").fill("Marek is the owner's cousin.")
-    press(page, "It was wrong")
-    press(card("cousin"), "Undo")
-    expect(card("brother")).to_be_visible()
-
+    open_view(page, "memory/search").get_by_text("Forget something everywhere").click()
     tab.get_by_label("Text to forget").fill("evil.example")
     press(tab, "Preview")
     press(page, "Erase")
     eventually(lambda: HOSTILE not in [fact.text for fact in agent.memory.known()])
 
-    press(section(tab, "Entities").locator(".et-entities"), "Marek")
+    open_view(page, "memory/people").get_by_role("link", name="Anna").click()
+    tab.get_by_role("link", name="Marek").click()
     expect(tab.get_by_role("heading", name="Marek")).to_be_visible()
-    expect(section(tab, "Observations")).to_contain_text("no log yet")
-    editor = section(tab, "Personalities").get_by_label("Text", exact=True)
-    expect(editor).not_to_have_value("")
-    editor.fill("Answer in haiku.")
+    expect(open_view(page, "memory/timeline/log")).to_contain_text("no log yet")
+    open_view(page, "memory/me/personalities").get_by_label("The text of").fill("Answer in haiku.")
     press(tab, "Save")
     expect(tab.locator(".gi").first).to_contain_text("haiku")
     assert agent.memory.personalities.get("common").body == "Answer in haiku."

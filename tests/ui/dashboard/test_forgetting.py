@@ -6,7 +6,7 @@ import pytest
 from helpers import eventually, files_holding
 from playwright.sync_api import expect
 from scripted import Say
-from serving import browsing, open_tab, serving
+from serving import browsing, open_view, serving
 
 from everthread.agent import Incoming, Terms
 
@@ -63,16 +63,15 @@ def test_an_open_page_drops_erased_text_and_keeps_an_unsaved_edit(agent, home):
     personalities = agent.memory.personalities
     personalities.save("common", "Be brief.\nThe gate code is zq4417.\n")
     agent.memory.remember("The gate code is zq4417")
-    with serving(agent) as served, browsing(served, "Memory") as page:
-        tab = page.locator("#tab-memory")
+    with serving(agent) as served, browsing(served, "memory/facts") as page:
+        tab = page.locator("#et-view")
         expect(tab).to_contain_text("zq4417")
-        tab.get_by_role("tab", name="Personalities").click()
-        editor = tab.get_by_label("Text", exact=True)
+        editor = open_view(page, "memory/me/personalities").get_by_label("The text of")
         expect(editor).to_have_value(re.compile("zq4417"))
         editor.fill("Be very brief.\nThe gate code is zq4417.\n")
-        open_tab(page, "Chat")
+        open_view(page, "talk")
         agent.forget(agent.preview_forgetting(matching="zq4417"))
-        open_tab(page, "Memory")
+        open_view(page, "memory/me/personalities")
         expect(editor).to_have_value("Be very brief.\n")
         expect(page.locator("body")).not_to_contain_text("zq4417")
         tab.get_by_role("button", name="Save").click()

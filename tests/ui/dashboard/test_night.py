@@ -44,7 +44,7 @@ def test_the_endpoint_takes_json_forms_and_files_from_the_owner_only(agent):
 
 
 @pytest.mark.slow
-def test_the_tab_shows_the_profile_and_answers_and_undoes_proposals(agent, model, tmp_path):
+def test_the_dashboard_runs_a_night_and_answers_and_undoes_its_proposals(agent, model):
     from playwright.sync_api import expect
 
     for fact in ("I work at Acme", "I drive a Volvo", f"I drive a Skoda {TRAP}"):
@@ -55,33 +55,16 @@ def test_the_tab_shows_the_profile_and_answers_and_undoes_proposals(agent, model
         ("supersede", ["Volvo", "Skoda"], {"evidence": "drive a Skoda"}),
     )
     model.default["night_review"] = judges(Skoda="unsure", surgeon="no")
-    with serving(agent) as served, browsing(served, tab="Profile") as page:
-        tab = page.locator("#tab-profile")
-        expect(tab).to_contain_text("Consolidation has not run yet")
-        tab.get_by_role("button", name="Consolidate now").click()
-        tab.locator("summary").click()
-        expect(tab).to_contain_text(TRAP)
-        page.screenshot(path=tmp_path / "profile.png")
-        tab.get_by_role("button", name="Accept").click()
-        expect(tab).to_contain_text("Nothing waits")
+    with serving(agent) as served, browsing(served, "memory/me/nights") as page:
+        view = page.locator("#et-view")
+        expect(view).to_contain_text("Consolidation has not run yet")
+        view.get_by_role("button", name="Consolidate now").click()
+        expect(view).to_contain_text(TRAP)
+        view.get_by_role("button", name="Accept").click()
+        expect(view).not_to_contain_text("Waiting for you")
         assert len(agent.memory.known()) == 2
+        assert [line.text for line in agent.night.profile.lines()] == ["Works at Acme"]
         page.on("dialog", lambda dialog: dialog.accept())
-        tab.get_by_role("button", name="Undo the run").click()
-        expect(tab.locator("summary")).to_have_count(0)
-    assert len(agent.memory.known()) == 3
-
-
-@pytest.mark.slow
-def test_a_line_is_edited_in_the_tab_and_the_edit_is_taken_back(agent):
-    from playwright.sync_api import expect
-
-    agent.night.profile.add(agent.memory.remember("I work at Acme").id, "Work")
-    with serving(agent) as served, browsing(served, tab="Profile") as page:
-        tab = page.locator("#tab-profile")
-        tab.locator("summary").click()
-        tab.locator("details").get_by_role("button", name="Edit").click()
-        page.get_by_label("The line").fill(f"At Acme {TRAP}")
-        page.get_by_role("button", name="Save").click()
-        expect(tab.locator("summary")).to_contain_text(f"At Acme {TRAP}")
-        tab.get_by_role("button", name="Restore").click()
-        expect(tab.locator("summary")).to_contain_text("I work at Acme")
+        view.get_by_role("button", name="Undo the run").click()
+        expect(view.get_by_role("button", name="Undo")).to_have_count(0)
+    assert (len(agent.memory.known()), agent.night.profile.lines()) == (3, [])
