@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from threading import Thread
 from time import monotonic
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
@@ -54,6 +55,8 @@ class Appointment:
 
 @dataclass
 class AgendaPeriod:
+    """What is in the calendars between two times, in order."""
+
     appointments: list[Appointment] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Each calendar or entry that is missing from them, with the cause."""
@@ -67,14 +70,28 @@ class Agenda:
         self._account = DavAccount(settings, "caldav")
         self._subscribed: dict[str, tuple[float, list[Series], list[str]]] = {}
         self._day: tuple[float, date, AgendaPeriod] | None = None
+        self._reading: Thread | None = None
 
-    def day_of(self, moment: datetime) -> AgendaPeriod:
-        """That day's events, which are asked for so often that they are kept for a while."""
+    def day_of(self, moment: datetime, patience: float | None = None) -> AgendaPeriod:
+        """That day's events, which are asked for so often that they are kept for a while.
+
+        After `patience` seconds it gives what it had, and the reading goes on.
+        """
         day, kept = moment.astimezone(self.zone).date(), self._day
-        if not kept or kept[1] != day or monotonic() - kept[0] > DAY_SECONDS:
+
+        def read() -> None:
             period = self.between(in_zone(day, self.zone), in_zone(day + _DAY, self.zone))
-            self._day = kept = monotonic(), day, period
-        return kept[2]
+            self._day = monotonic(), day, period
+
+        if not kept or kept[1] != day or monotonic() - kept[0] > DAY_SECONDS:
+            reading = self._reading
+            if not (reading and reading.is_alive()):
+                (reading := Thread(target=read, daemon=True)).start()
+                self._reading = reading
+            reading.join(patience)
+        if (kept := self._day) and kept[1] == day:
+            return kept[2]
+        return AgendaPeriod(problems=["The calendar has not answered yet."])
 
     def calendars(self) -> list[DavCollection]:
         return self._account.collections() if self.settings.url else []

@@ -70,6 +70,8 @@ class DavResource:
 
 @dataclass(frozen=True)
 class HttpAnswer:
+    """A response, with the address that gave it."""
+
     url: str
     status: int
     headers: httpx.Headers

@@ -117,10 +117,12 @@ class Calendars(Feature):
             self._agenda = Agenda(settings, self.memory.settings.zone)
         return self._agenda
 
-    def today(self, now: datetime | None = None) -> "AgendaPeriod | None":
+    def today(
+        self, now: datetime | None = None, *, patience: float | None = None
+    ) -> "AgendaPeriod | None":
         """Today's events as they were at most five minutes ago. None if there is no calendar."""
         agenda = self.agenda()
-        return agenda.day_of(now or datetime.now(UTC)) if agenda else None
+        return agenda.day_of(now or datetime.now(UTC), patience) if agenda else None
 
     def tools(self) -> Iterable[Tool]:
         if not (agenda := self.agenda()):

@@ -22,6 +22,8 @@ _RESULT_CHARS = 8_000
 
 @dataclass(frozen=True)
 class CalendarTools:
+    """The three tools, of which subscribed calendars alone give only the first."""
+
     agenda: Agenda
 
     def tools(self) -> Iterator[Tool]:

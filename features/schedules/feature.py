@@ -85,20 +85,20 @@ async def _run_watch(
 ) -> None:
     """Look, and run its task only if there is a change. A look that finds none is not logged."""
     seen = await asyncio.to_thread(timetable.seen_by, schedule)
-    tell = partial(asyncio.to_thread, _say, context, schedule, key)
+    tell = partial(_say, context, schedule, key)
     outcome: Outcome | None = None
     said, is_over = None, False
     try:
         watch = Watch.read(schedule.text)
     except InputError as error:  # Some of its words were erased.
         outcome, is_over = "failed", True
-        said = await tell(f"Watch #{schedule.id} has ended. {error}")
+        said = await asyncio.to_thread(tell, f"Watch #{schedule.id} has ended. {error}")
     else:
         search = context.config.current().search
         found = await look(context.memory, search, watch, int(schedule.id), seen)
         if found.problem:
             text = f"Watch #{schedule.id} cannot read its page, and keeps trying. {found.problem}"
-            outcome, said = "failed", await tell(text)
+            outcome, said = "failed", await asyncio.to_thread(tell, text)
         elif found.changes:
             outcome, said = await _run_job(context, schedule, key, found.changes)
             is_over = outcome in ("done", "asked") and bool(said) and not watch.each_time

@@ -36,6 +36,8 @@ def schedule_add(
 
 @dataclass(frozen=True)
 class WatchTool:
+    """`watch_add`, which fetches a page under the web's settings."""
+
     search: SearchSettings
 
     def tool(self) -> Tool:

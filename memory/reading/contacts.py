@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from vobject.base import VObjectError, getLogicalLines, textLineToContentLine
 from vobject.icalendar import stringToTextValues
-from vobject.vcard import splitComponents
+from vobject.vcard import splitComponents  # type: ignore[attr-defined]
 
 from .content import CardSubject, DocumentContent, Page, labelled
 
@@ -50,6 +50,8 @@ _NO_YEAR = ("-", "0000", "1604")
 
 @dataclass(frozen=True)
 class Person:
+    """What one card says."""
+
     uid: str
     name: str
     is_company: bool

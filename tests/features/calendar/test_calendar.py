@@ -184,3 +184,26 @@ def test_the_briefing_has_the_day_and_a_meeting_is_raised_once_with_what_is_reme
     assert not model.asked()
     with agent.memory.record.read() as db:
         assert not any(load_item(db, int(x.id)).is_trusted for x in agent.threads.replies_after(0))
+
+
+@slow
+@pytest.mark.parametrize(
+    ("start", "hour"),
+    [
+        (';TZID="W. Europe Standard Time":20310317T180000', "T18:00"),
+        (":20310317T180000", "T18:00"),
+        (";VALUE=DATE:20310317", ""),
+    ],
+)
+def test_other_programs_ways_to_give_a_time_survive_a_change(tools, dav, start, hour):
+    zone = (
+        "BEGIN:VTIMEZONE\nTZID:W. Europe Standard Time\nBEGIN:STANDARD\nDTSTART:16010101T030000\n"
+        "TZOFFSETFROM:+0100\nTZOFFSETTO:+0100\nEND:STANDARD\nEND:VTIMEZONE\nBEGIN:VEVENT"
+    )
+    text = calendar(f"UID:a\nSUMMARY:Choir\nDTSTART{start}\nRRULE:FREQ=DAILY;COUNT=3")
+    dav.client.put("home/a.ics", content=text.replace("BEGIN:VEVENT", zone)).raise_for_status()
+    change(tools, "cancel", f"2031-03-17{hour}")
+    change(tools, "move", f"2031-03-18{hour}", new_start="2031-03-25")
+    days = re.findall(r"^\w+ 2031-(.+?) \|", tools.calendar_read("2031-03-01", "2031-04-01"), re.M)
+    assert days == [f"{day}{hour}".replace("T", " ") for day in ("03-19", "03-25")]
+    assert "Choir" in tools.calendar_read("2031-03-25")
