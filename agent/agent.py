@@ -21,6 +21,7 @@ from ..features.export.transfer import Transfer
 from ..features.feature import Confirmation
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
+from ..features.mail.feature import MailFeature
 from ..features.pins.feature import Pins
 from ..features.refusals import Refusals
 from ..features.sandbox import SandboxFeature
@@ -82,6 +83,7 @@ class Agent:
         self.pins, self.voice = of_type(Pins), of_type(Voice)
         self.browser = of_type(WebBrowser)
         self.calendar, self.contacts = of_type(Calendars), of_type(Contacts)
+        self.mail = of_type(MailFeature)
         self.accounts = Accounts(self.home, self.features.values())
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
         self.forks = ForkWaker(self.home, self.settings, Agent)

@@ -27,6 +27,7 @@ from ..features.export.transfer import Transfer
 from ..features.feature import Feature, FeatureContext
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
+from ..features.mail.feature import MailFeature
 from ..features.pins.feature import Pins
 from ..features.refusals import Refusals
 from ..features.sandbox import SandboxFeature
@@ -76,6 +77,7 @@ FEATURES: dict[str, type[Feature]] = {
     "calendar": Calendars,
     "contacts": Contacts,
     "events": LifeEvents,
+    "mail": MailFeature,
     "refused": Refusals,
     "voice": Voice,
     "transfer": Transfer,

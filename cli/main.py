@@ -60,6 +60,7 @@ for name in (
     "agents",
     "settings",
     "accounts",
+    "mail",
     "serve",
     "devices",
     "commitments",

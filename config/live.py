@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 _LIVE_SECTIONS = (
     "search",
+    "mail",
     "browser",
     "images",
     "speech",

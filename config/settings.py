@@ -15,6 +15,7 @@ from tzlocal import get_localzone
 
 from .browser import BrowserSettings
 from .calendars import CalendarSettings, DavSettings
+from .mail import MailSettings
 from .models import LocalModelSettings, ModelSettings
 from .sections import (
     BackupSettings,
@@ -117,6 +118,7 @@ class Settings(SettingsSection):
     telegram: TelegramSettings = TelegramSettings()
     calendar: CalendarSettings = CalendarSettings()
     contacts: DavSettings = DavSettings()
+    mail: MailSettings = MailSettings()
     proactive: ProactiveSettings = ProactiveSettings()
     sandbox: SandboxSettings = SandboxSettings()
     webhook: WebhookSettings = WebhookSettings()

@@ -6,10 +6,11 @@ conversation does not have, are documents made from it, so they are never the ow
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial
+from typing import Literal
 
 from sqlalchemy import Connection, Row, select
 
@@ -19,7 +20,7 @@ from ...record.database import Record, select_in
 from ...record.details import MessageDetail
 from ...record.items import BLANK, FILE_NAME, ORIGIN_OF_ROLE, load_item
 from ...record.schema import items, threads
-from ...record.storing import Draft, rewrite, store
+from ...record.storing import LAST_ID, Draft, rewrite, store
 from ..documents.loaders import passage_drafts
 from ..importers import storing
 from ..importers.base import label
@@ -28,12 +29,14 @@ from ..importers.report import ImportReport, LeftOut
 from ..reading.content import PICTURES, Page, UnreadableDocument
 from ..reading.mail.files import mail_text
 from ..reading.mail.history import QuotedPart, comparable, split_history, unknown_history
-from ..reading.mail.parsing import Address, Mail
+from ..reading.mail.parsing import MAILER, Address, Mail
 from ..reading.reader import read_document
 
 FORMAT = "Mail"
 QUOTED = "Quoted or forwarded mail"
 """Stands for a file's name in the passages of a mail's history."""
+
+MailSource = Literal["file", "server"]
 
 _BATCH_MAILS = 500
 _BATCH_BYTES = 20_000_000
@@ -51,6 +54,8 @@ _SAID = select(*items.c["thread_id", "text"]).where(
 class MailDetail(MessageDetail):
     """Of a `message` that is a mail."""
 
+    mail: MailSource | None = None
+    """Where it came from. Any other message has none."""
     bulk: bool = False
     """Whether a list or a program sent it. It is found by search, and never mined."""
 
@@ -106,15 +111,30 @@ class MailStore:
     """Stores batches of mails, and counts in `report` what became of them."""
 
     def __init__(
-        self, record: Record, report: ImportReport, ocr_languages: str, include_erased: bool = False
+        self,
+        record: Record,
+        report: ImportReport,
+        ocr_languages: str,
+        zone: tzinfo,
+        *,
+        source: MailSource = "file",
+        include_erased: bool = False,
     ) -> None:
         self._record, self.report, self._include_erased = record, report, include_erased
-        self._read = partial(read_document, ocr_languages=ocr_languages)
+        self._read = partial(read_document, ocr_languages=ocr_languages, zone=zone)
+        self._source: MailSource = source
         self.claimed: list[int] = []
         """Mails stored earlier that are now known to be the owner's."""
 
-    def add(self, arrivals: Sequence[IncomingMail]) -> set[int]:
-        """Store those that are new. Returns the ids of the threads that grew."""
+    def add(
+        self,
+        arrivals: Sequence[IncomingMail],
+        then: Callable[[Connection, int], None] | None = None,
+    ) -> set[int]:
+        """Store those that are new. Returns the ids of the threads that grew.
+
+        `then` is called in the same transaction, with the last id from before it.
+        """
         entries = [self._entry(each) for each in arrivals]
         # Attachments are slow to read, so that is done before the transaction.
         if attached := [x for x in entries if x.arrival.mail.files or x.arrival.mail.forwarded]:
@@ -128,7 +148,10 @@ class MailStore:
             alike = self._alike(db, entries)
             conversations = self._conversations(db, self._new_among(db, entries, alike), alike)
             self._keep_history(db, conversations, alike)
-            return self._store(db, conversations)
+            before, grown = db.execute(LAST_ID).scalar_one(), self._store(db, conversations)
+            if then:
+                then(db, before)
+        return grown
 
     def _entry(self, arrival: IncomingMail) -> _Entry:
         mail = arrival.mail
@@ -143,7 +166,9 @@ class MailStore:
         words = storable(" ".join(mail.body.split()))
         origin = storable(mail.sender.address.lower()), storable(mail.subject)
         own_key = mail_key(self._record, mail.id or f"{origin} {mail.time} {words}")
-        role = "user" if arrival.is_owners else "other"
+        role = "other"
+        if arrival.is_owners:
+            role = "assistant" if mail.headers.get("x-mailer", "").strip() == MAILER else "user"
         message = Draft(
             "message",
             f"{text}\n\n{_envelope(mail, names_files=not is_mixed)}".strip(),
@@ -155,7 +180,7 @@ class MailStore:
             # Anyone can give a mail another's id, so a copy must have its words too.
             import_key=self._record.keyed_hash(own_key.hex(), *origin, words),
             fingerprint=own_key,
-            detail=MailDetail(bulk=mail.is_bulk),
+            detail=MailDetail(mail=self._source, bulk=mail.is_bulk),
             mined=not mail.is_bulk,
         )
         keys = [*(mail_key(self._record, each) for each in mail.references), own_key]
@@ -179,7 +204,7 @@ class MailStore:
             rows, key = alike[entry.keys[-1]], entry.message.import_key
             if copy := _copy_of(entry, rows):
                 self.report.already_stored += 1
-                if copy.role == "other" and entry.arrival.is_owners:
+                if copy.role == "other" and entry.message.role == "user":
                     if BLANK not in copy.text and copy.text != entry.message.text:
                         rewrite(db, load_item(db, copy.id), storable(entry.message.text))
                     claim_for_owner(db, copy.id)
@@ -302,9 +327,11 @@ def _lost_words(texts: list[str | None]) -> bool:
 def _envelope(mail: Mail, *, names_files: bool) -> str:
     """A message's last line. Addresses stand in the text, where search and erasure find them."""
     line = "Mail"
-    for word, people in (("from", [mail.sender]), ("to", [*mail.to, *mail.cc])):
+    for word, people in (("from", [mail.sender]), ("to", mail.to), ("cc", mail.cc)):
         if listed := _listed(people):
             line += f" {word} {listed}"
+    if (listed := _listed(mail.reply_to)) and listed != mail.sender.address:
+        line += f", replies go to {listed}"
     names = [label(each.name) for each in mail.files if not each.decorates]
     if names:
         line += f", with {', '.join(names) if names_files else counted(len(names), 'file')}"

@@ -41,7 +41,13 @@ class MailImport:
         self._record, self._options = record, source.options
         self.report = ImportReport(str(source.path), format=FORMAT)
         options = source.options
-        self._store = MailStore(record, self.report, options.ocr_languages, options.include_erased)
+        self._store = MailStore(
+            record,
+            self.report,
+            options.ocr_languages,
+            options.zone,
+            include_erased=options.include_erased,
+        )
         self.claimed = self._store.claimed
         self.places: list[_Place] = []
         self._senders, self._has_owner = Counter[str](), False

@@ -13,6 +13,9 @@ from email.utils import getaddresses, parsedate_to_datetime
 from ..content import UnreadableDocument
 from .decoding import decoded, header_text, html_body, unflowed
 
+MAILER = "Everthread"
+"""The X-Mailer of what the agent writes, which is not the owner's word even in Sent."""
+
 _PREFIXES = re.compile(
     r"(?:(?:re|fwd?|aw|wg|sv|vs|tr|rv|enc|res|r|i|antw|odp|отв|ответ|回复|答复|转发)"
     r"(?:\[\d+\])? ?[:：]\s*)+",

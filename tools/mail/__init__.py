@@ -1,0 +1,1 @@
+"""A plain client of IMAP and SMTP, for any feature or channel. It blocks."""
