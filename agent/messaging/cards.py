@@ -15,12 +15,13 @@ from ..agent import Agent
 from .addresses import ChatAddress
 from .channel import ButtonPress
 from .delivery import Sender
-from .outbox import OutboxEntry, card
-from .presenters import approval_choices, approval_heading, shortened
+from .outbox import OutboxEntry, card, note
+from .presenters import approval_arguments, approval_choices, approval_heading, shortened
 
 CONFIRMATIONS_SECONDS = 20
 _OPEN_CONFIRMATIONS = 5
 _SHOWN_CHARS = 1_800
+_WHOLE_CHARS = 40_000
 _ROWS = 8
 _ROW_CHARS = 280
 _CARD_CHARS = 4_000
@@ -202,10 +203,12 @@ class Cards:
     def _missing(self, owner_id: str) -> list[OutboxEntry]:
         agents, owner = self._router.agents(), self._router.private_chat(owner_id)
         kinds, wanted = ["approval:", "doubt:"], list(self._doubts(owner))
+        in_full: dict[str, str] = {}
         for name, agent in agents.items():
             for approval in agent.approvals.pending():
                 if address := self._router.address_for(approval.channel):
                     wanted.append(_approval_card(name, approval, address))
+                    in_full[wanted[-1].key] = _too_long_for_a_card(approval)
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + CONFIRMATIONS_SECONDS
             kinds.append("confirm:")
@@ -215,7 +218,13 @@ class Cards:
             if not missing.pop(asked.key, None) and asked.key.startswith(tuple(kinds)):
                 self._reviews.pop(asked.key, None)
                 self._outbox.close_card(asked.id, _last_words(asked, agents))
-        return list(missing.values())
+        entries = []
+        for key, asked in missing.items():
+            if text := in_full.get(key):
+                parts = enumerate(self._router.channel.split(text, is_markdown=False))
+                entries += (note(f"whole:{key}:{n}", asked.address, x.text) for n, x in parts)
+            entries.append(asked)
+        return entries
 
     def _doubts(self, owner: ChatAddress) -> Iterator[OutboxEntry]:
         for entry in self._outbox.troubled():
@@ -242,7 +251,19 @@ def _approval_card(name: str, approval: Approval, to: ChatAddress) -> OutboxEntr
     key = f"approval:{name}:{approval.id}"
     if review := _review_of(approval):
         return review.card(key, to)
-    return card(key, to, approval_heading(approval, _SHOWN_CHARS), approval_choices(approval))
+    text = approval_heading(approval, _SHOWN_CHARS)
+    if _too_long_for_a_card(approval):
+        reason = shortened(approval.reason, _SHOWN_CHARS)
+        text = f"Allow {approval.tool}?\n{reason}\n\nAll that it would send is shown above."
+    return card(key, to, text, approval_choices(approval))
+
+
+def _too_long_for_a_card(approval: Approval) -> str:
+    """What a call would send, such as a long mail, if it must be shown before its card."""
+    if approval.risk != "outward" or approval.preview:
+        return ""
+    text = approval_arguments(approval)
+    return text if _SHOWN_CHARS < len(text) <= _WHOLE_CHARS else ""
 
 
 def _confirmations(agents: dict[str, Agent], owner: ChatAddress) -> Iterator[OutboxEntry]:

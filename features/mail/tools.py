@@ -35,10 +35,10 @@ class MailTools:
         self.login, self._workspace, self._refresh = login, workspace, refresh
         tool = partial(Tool.of, category="the owner's e-mail")
         self.all = [
-            tool(self.mail_search, risk="read", repeatable=True),
-            tool(self.mail_read, risk="read"),
+            tool(self.mail_search, risk="read", repeatable=True, core=True),
+            tool(self.mail_read, risk="read", core=True),
             tool(self.mail_draft, risk="contained", external=False),
-            tool(self.mail_send, risk="outward", external=False, guard=self._guard_sending),
+            tool(self.mail_send, risk="outward", external=False, guard=self._guard, core=True),
             tool(self.mail_archive, risk="outward", external=False),
         ]
 
@@ -138,7 +138,7 @@ class MailTools:
             settings, to, subject, body, sent=now, cc=cc, references=references, files=files
         )
 
-    def _guard_sending(self, context: ToolContext, arguments: Arguments) -> Objection | None:
+    def _guard(self, context: ToolContext, arguments: Arguments) -> Objection | None:
         """A mail to the owner alone tells nobody anything, so a job may be allowed to send it."""
         people = [*smtp.recipients_in(arguments["to"]), *smtp.recipients_in(arguments["cc"])]
         own = (self.login.settings.address or "").lower()

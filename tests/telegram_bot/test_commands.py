@@ -123,6 +123,18 @@ def test_only_the_owner_can_approve_and_only_once(bot, telegram, model, settled)
     assert [text[:14] for text in telegram.texts()].count("That is erased") == 1
 
 
+def test_a_long_mail_is_shown_whole_before_its_card(bot, telegram, model):
+    with_mail(bot.agent)
+    words = [f"word{number}" for number in range(700)]
+    model.will(call("send_mail", to="vera@example.com", text=" ".join(words)))
+    telegram.write("Write to Vera")
+
+    card = telegram.shown("Allow send_mail?")
+
+    above = " ".join(telegram.texts()).partition(card.text)[0].split()
+    assert [each for each in above if each.startswith("word")] == words
+
+
 def test_an_approval_answered_elsewhere_closes_its_card(bot, telegram, model, open_agent):
     card = ask_to_forget(bot, telegram, model)
     elsewhere = open_agent()
