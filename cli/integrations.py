@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..config.errors import EverthreadError
+from ..config.errors import EverthreadError, InputError
 from .command import Commands, CurrentAgent, CurrentHome, JsonOption, YesOption, opened
 from .output import Report, confirm, is_interactive, report, table, tell
 
@@ -40,9 +40,33 @@ def show_skill(agent: CurrentAgent, name: str) -> Report:
 
 
 @skills.command("add")
-def add_skill(agent: CurrentAgent, folder: str) -> Report:
-    """Copy in a folder that has a SKILL.md. Read it first: the agent will trust it."""
-    skill = agent.integrations.skills.add(folder)
+def add_skill(
+    agent: CurrentAgent,
+    source: Annotated[str, typer.Argument(help="A folder, or a git address.")],
+    name: Annotated[str, typer.Option(help="Which, if there are several.")] = "",
+    digest: Annotated[
+        str, typer.Option(help="Install only if it is what was shown with this.")
+    ] = "",
+    yes: YesOption = False,
+) -> Report:
+    """Show a skill's files, and install them if you agree. The agent will trust them."""
+    from ..tools.skills.installing import find_skills, is_git_address
+
+    offers = find_skills(source, name)
+    if len(names := dict.fromkeys(each.name for each in offers)) > 1:
+        raise InputError(f"There are several skills. Choose with --name: {', '.join(names)}.")
+    offer = offers[0]
+    if digest and digest != offer.digest:
+        raise InputError(f"{offer.name} has changed since it was shown. Nothing was installed.")
+    if not digest:
+        for path, text in offer.shown().items():
+            tell(f"── {path} ──\n{text}")
+        question = f"The agent will trust this like your own words. Install {offer.name}?"
+        if is_interactive():
+            confirm(question, yes)
+        elif is_git_address(source) and not yes:
+            raise InputError(f"{question} Add --digest {offer.digest} to confirm.")
+    skill = offer.install(agent.integrations.skills)
     return skill, f"Added {skill.name}."
 
 

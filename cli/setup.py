@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..config.errors import InputError
+from ..config.errors import EverthreadError, InputError
 from .command import Commands, CurrentHome
 from .output import Report, is_interactive, table, tell
 
@@ -48,7 +48,7 @@ def setup(
 ) -> Report:
     """Choose a chat model from those that its server lists, try it, and save it."""
     key = sys.stdin.readline().strip() if key_stdin else None
-    server = _reach(provider, base_url, key, api, header or [])
+    server = _reach(provider, base_url, key, api, header or [], bool(model))
     if list_only:
         from ..agent.model_setup import NO_MODELS
 
@@ -89,7 +89,12 @@ def offer_a_model(home: CurrentHome) -> None:
 
 
 def _reach(
-    choice: str | None, url: str | None, key: str | None, api: str | None, headers: Sequence[str]
+    choice: str | None,
+    url: str | None,
+    key: str | None,
+    api: str | None,
+    headers: Sequence[str],
+    has_model: bool = False,
 ) -> "Server":
     from ..agent.model_setup import Server
     from ..models.providers import OTHER, PROVIDERS
@@ -100,17 +105,32 @@ def _reach(
     if not (choice or url) or (choice := (choice or "other").lower()) not in PROVIDERS:
         raise InputError(f"Give --provider, one of {', '.join(PROVIDERS)}; or --base-url.")
     provider = PROVIDERS[choice]
-    if not url and not provider.needs_key and asking:
-        url = typer.prompt("Server", default=provider.base_url or None, err=True)
-    if key is None and asking and (provider.needs_key or provider is OTHER):
-        key = typer.prompt(
-            "API key (hidden)", default="", show_default=False, hide_input=True, err=True
-        )
-    if provider.needs_key and not key:
+    asks_url = asking and not url and not provider.needs_key
+    asks_key = asking and key is None and (provider.needs_key or provider is OTHER)
+    if provider.needs_key and not (key or asks_key):
         raise InputError(
             f"{provider.title} needs a key. Type it in a terminal, or use --key-stdin."
         )
-    return Server.reach(choice, url, key, api, headers)
+    if not (asks_url or asks_key):
+        return Server.reach(choice, url, key, api, headers)
+    while True:
+        if asks_url:
+            url = typer.prompt("Server", default=url or provider.base_url or None, err=True)
+        if asks_key:
+            key = typer.prompt(
+                "API key (hidden)", default="", show_default=False, hide_input=True, err=True
+            )
+        try:
+            server = Server.reach(choice, url, key, api, headers)
+        except EverthreadError as error:
+            tell(str(error))
+            continue
+        # A key may be allowed to chat and not to list, so a named model is tried all the same.
+        if not server.failure or has_model:
+            return server
+        tell(f"{server.failure.cause} Try again, or press Ctrl-C.")
+        # The address may be the fault, also where it was given as an option.
+        asks_url = asks_url or bool(url)
 
 
 def _connect(

@@ -142,7 +142,7 @@ class SandboxFeature(Feature):
     def _remark_on(self, path: str) -> str:
         is_page = path.startswith("web/") and path.endswith((".html", ".py"))
         if is_page and self.pages.find(path[4:]):
-            return f"The owner can open it in the Web tab, or by the link /apps/{path[4:]}"
+            return f"The owner can open it under Files and apps, or by the link /apps/{path[4:]}"
         if not path.startswith("tools/"):
             return ""
         self._self_made.clear_cache()

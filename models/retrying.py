@@ -1,11 +1,14 @@
 """Asks one model until it answers or should be given up, and tells the owner of every wait."""
 
 import asyncio
+import logging
 import random
 import time
 
 from ..config.errors import ModelError, ReplyWithheld
 from .chat import Answer, ChatModel, Delta, DeltaKind, ModelTimeout, Request, TransientModelError
+
+log = logging.getLogger(__name__)
 
 FIRST_WAIT_SECONDS = 0.5
 FIRST_NOTICE_SECONDS = 30.0
@@ -46,6 +49,7 @@ class RetryingModel:
                 wait = error.retry_after or backoff
                 if is_spent or wait > _LONGEST_WAIT_SECONDS:
                     raise
+                log.info("Trying %s again in %.0f s.", self._model.name, wait)
                 on_delta("delay", f"{error.cause} Trying again in {wait:.0f} s.")
             await asyncio.sleep(wait)
             attempt += 1
@@ -80,6 +84,7 @@ class RetryingModel:
                 return answer
             raise TransientModelError(f"{name} gave an empty reply.", "Try again.")
         except ModelError as error:
+            log.info("%s", error.cause)
             if has_begun:
                 on_delta("restart", str(error))
             raise

@@ -44,6 +44,7 @@ def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.state.agents, app.state.restart, app.state.boot = agents, restart, secrets.token_hex(8)
+    app.state.imports = {}
     app.state.push = PushNotifier(agent, agents.get)
 
     @app.get("/healthz")

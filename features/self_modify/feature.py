@@ -145,5 +145,5 @@ class SelfModification(Feature):
             return f"{change.report}\nIt cannot be installed until it passes."
         return (
             f"{change.report}\nThe owner can now read and approve change {change.id}: in the "
-            f"Workspace tab, or with `everthread changes show {change.id}`."
+            f"dashboard's Files and apps, or with `everthread changes show {change.id}`."
         )

@@ -1,6 +1,7 @@
 """The workspace's files, for the host. No path or link leads out, even one made meanwhile."""
 
 import errno
+import io
 import math
 import os
 import re
@@ -89,9 +90,13 @@ class Workspace:
         """Replace or make a file in one step, with its folders."""
         if len(data := text.encode("utf-8", "replace")) > TEXT_BYTES:
             raise InputError(f"A text file may have {TEXT_BYTES:,} bytes. Nothing was written.")
+        self.put(path, io.BytesIO(data))
+
+    def put(self, path: str, content: BinaryIO) -> None:
+        """Like `write`, for a file of any kind and size."""
         self._refuse_if_attached(path)
         with self._parent(path, create=True) as (folder, name):
-            _replace(folder, name, data)
+            _replace(folder, name, content)
 
     def delete(self, path: str) -> None:
         self._refuse_if_attached(path)
@@ -187,7 +192,7 @@ def copy_folder(source: Path, target: Path) -> None:
     )
 
 
-def _replace(folder: _Folder, name: str, data: bytes) -> None:
+def _replace(folder: _Folder, name: str, content: BinaryIO) -> None:
     here, mode = folder.descriptor, 0o644
     with suppress(FileNotFoundError):
         mode = os.stat(folder.at(name), dir_fd=here, follow_symlinks=False).st_mode & 0o777
@@ -195,7 +200,7 @@ def _replace(folder: _Folder, name: str, data: bytes) -> None:
     opened = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _PLAINLY, mode, dir_fd=here)
     try:
         with os.fdopen(opened, "wb") as file:
-            file.write(data)
+            shutil.copyfileobj(content, file)
         os.replace(draft, folder.at(name), src_dir_fd=here, dst_dir_fd=here)
     except OSError:
         os.unlink(draft, dir_fd=here)

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from ...config.errors import InputError
 from ...config.limits import checked_file_name, storable
-from ...config.paths import StrPath, user_path, write_private
+from ...config.paths import write_private
 from ...memory.quoting import as_one_line
 
 FILE_NAME = "SKILL.md"
@@ -131,23 +130,6 @@ class Skills:
         head = f"---\nname: {folder.name}\ndescription: {stated}\n---"
         write_private(folder / FILE_NAME, f"{head}\n\n{body.strip()}\n")
         return Skill.read(folder)
-
-    def add(self, path: StrPath) -> Skill:
-        """Copy a skill's folder in."""
-        source = user_path(path).resolve()
-        source = source.parent if source.name == FILE_NAME else source
-        target = self.folder / checked_file_name(Skill.read(source).declared_name, "skill")
-        if target.exists():
-            raise InputError(f"There is already a skill {target.name!r}. Remove it first.")
-        if self.folder.resolve().is_relative_to(source):
-            raise InputError(f"{source} holds the home folder. Give the skill a folder of its own.")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=self.folder) as scratch:
-            draft, hidden = Path(scratch, "skill"), shutil.ignore_patterns(".*")
-            shutil.copytree(source, draft, symlinks=True, ignore=hidden)
-            Skill.read(draft)
-            draft.rename(target)
-        return Skill.read(target)
 
     def remove(self, name: str) -> None:
         if not (found := [path for path in self.folder.glob("[!.]*") if path.name == name]):

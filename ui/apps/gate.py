@@ -138,7 +138,7 @@ class AppsGuard:
             for name in (self._cookie, self._framed_cookie):
                 if session := self._hosts.session_of(visit.cookies.get(name, ""), f"pass {host}"):
                     return session
-        return PlainTextResponse("Open this app from the dashboard's Web tab.", 401)
+        return PlainTextResponse("Open this app from the dashboard's Files and apps.", 401)
 
     def _sign_in(self, visit: HTTPConnection, host: str, session: str) -> Response:
         redirect = RedirectResponse("/" + visit.query_params.get("to", "").lstrip("/\\"), 303)
@@ -146,7 +146,7 @@ class AppsGuard:
         common = f"{value}; Path=/; Max-Age={PASS_SECONDS}; HttpOnly"
         secure = "; Secure" if visit.scope["scheme"] == "https" else ""
         redirect.headers.append("Set-Cookie", f"{self._cookie}={common}; SameSite=Lax{secure}")
-        # In the Web tab the app is a third party, which may keep only a cookie of this kind.
+        # In the dashboard the app is a third party, which may keep only a cookie of this kind.
         framed = "SameSite=None; Secure; Partitioned"
         redirect.headers.append("Set-Cookie", f"{self._framed_cookie}={common}; {framed}")
         return redirect

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from ...agent import Agent
 from ...config.errors import InputError
 from ...config.limits import NAME_CHARS
+from .advice import in_page_words
 from .live.hub import TurnHub
 from .markup import render
 
@@ -69,6 +70,9 @@ class FormResult:
     """The address of the view to open."""
     undo: Undo | None = None
     """It is offered beside what is said."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "say", in_page_words(self.say))
 
 
 def fragment(template: str, **values: Any) -> HTMLResponse:

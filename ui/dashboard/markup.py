@@ -1,7 +1,6 @@
 """The dashboard's HTML. Every value is escaped, unless it is already `Markup` made here."""
 
 import json
-import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ...agent.messaging import presenters
-from ...config.wording import dollars
+from ...config.wording import dollars, visible
 from .advice import in_page_words
 from .prose import code, markdown, plain
 
@@ -98,21 +97,11 @@ def _argument_texts(arguments: str) -> dict[str, str]:
     except (ValueError, TypeError, RecursionError):
         values = {"arguments": arguments}
     return {
-        _visible(name): _visible(
+        visible(name): visible(
             value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         )
         for name, value in values.items()
     }
-
-
-def _visible(text: str) -> str:
-    """Spell out invisible and direction marks, which could make a command read as another."""
-    hidden = {
-        ord(mark): ascii(mark)[1:-1]
-        for mark in set(text) - {"\n", "\t"}
-        if unicodedata.category(mark) in ("Cc", "Cf", "Cs")
-    }
-    return text.translate(hidden)
 
 
 def _display_value(value: object) -> object:

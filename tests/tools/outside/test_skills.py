@@ -34,7 +34,7 @@ def test_a_link_does_not_lead_out_of_a_skill(tmp_path):
     (tmp_path / "diary").write_text("private")
     (write_skill(tmp_path / "skill") / "notes").symlink_to(tmp_path / "diary")
     with pytest.raises(InputError, match="has no file"):
-        Skills(tmp_path / "skills").add(tmp_path / "skill").file("notes")
+        Skill.read(tmp_path / "skill").file("notes")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from ....agent import Agent, Event, Incoming, Stopped, Update, events
 from ....agent.erased_phrases import ErasedPhrases
 from ....agent.inspection import Stamp
+from ....config.errors import ModelError
 from .logs import LogBuffer
 
 KEPT_TURNS = 50
@@ -225,6 +226,8 @@ def _log_turn(logs: LogBuffer, update: Update, began: float) -> None:
             logs.add("agent", f"{name}: the model broke off and was asked again.", "warning")
         case events.Failed(error=Stopped()):
             logs.add("agent", f"{name} was stopped.")
+        case events.Failed(error=ModelError() as error):
+            logs.add("agent", f"{name} got no reply: {error.cause}", "error")
         case events.Failed():
             logs.add("agent", f"{name} got no reply ({type(event.error).__name__}).", "error")
         case events.Finished():

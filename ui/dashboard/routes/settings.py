@@ -1,25 +1,31 @@
-"""The Settings tab's forms: the model, settings, restart, MCP servers and backups."""
+"""The forms of Settings: the model, settings, restart, MCP servers and backups."""
 
 import json
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
 
 from ....agent import Agent
-from ....agent.model_setup import Server, connect_model, separate_fast_model
-from ....config.editing import in_force, update_settings
-from ....config.errors import InputError
+from ....agent.model_setup import Server, check_models, connect_model, separate_fast_model
+from ....config.editing import add_servers, in_force, parse_value, unset, update_settings
+from ....config.errors import EverthreadError, InputError, SettingsError
+from ....config.loading import flatten, load_settings, read_file
+from ....config.models import SERVER_SECRETS
+from ....graphs.turn import build_turn
 from ....models.chat import WITHOUT_TOOLS
 from ....models.failures import server_name
 from ....models.providers import PROVIDERS, provider_of
 from ....models.tiers import is_configured
+from ..advice import in_page_words
 from ..forms import CurrentAgent, FormField, FormResult, fragment
 from ..markup import render
 
 router = APIRouter(prefix="/ui")
 
 _SECRET_ENDINGS = ("key", "token", "password", "secret")
+_TOKEN_CHARS = 16
 
 
 def connect_form(agent: Agent) -> str:
@@ -62,6 +68,7 @@ def offer_models(
     separate = separate_fast_model(agent.home)
     return fragment(
         "choose_model",
+        zone=None if agent.settings.timezone else agent.settings.zone,
         given={"provider": provider, "url": url, "key": key, "header": header},
         models=server.chat_models,
         main=server.suggestion,
@@ -77,9 +84,19 @@ def connect(
     server: ProviderServer,
     name: FormField = "",
     fast: FormField = "",
+    zone: FormField = "",
 ) -> dict[str, str]:
+    _require_no_import(request)
     connected = connect_model(agent.home, server, name.strip() or server.suggestion, fast or None)
-    return {**restart(request), "say": connected.summary}
+    if zone:
+        with suppress(SettingsError):  # A browser may name a zone that this machine lacks.
+            update_settings(agent.home, {"timezone": zone})
+    return {**restart(request), "say": in_page_words(connected.summary)}
+
+
+@router.get("/settings/model/test")
+def try_models(agent: CurrentAgent) -> HTMLResponse:
+    return fragment("settings/model_test", checks=list(check_models(agent.settings)))
 
 
 @router.post("/settings/theme")
@@ -100,10 +117,35 @@ def offer_value(agent: CurrentAgent, key: str) -> HTMLResponse:
 
 
 @router.post("/settings/value")
-def set_value(agent: CurrentAgent, key: FormField, value: FormField = "") -> FormResult:
+def set_value(
+    agent: CurrentAgent, key: FormField, value: FormField = "", confirmed: FormField = ""
+) -> FormResult | dict[str, str]:
     if "*" * 10 in value:  # A secret as it is shown, which would replace the real one.
         raise InputError("This holds a hidden secret. Type the secret in place of the asterisks.")
+    value = value.strip()
+    if key == "topology" and value:
+        build_turn(load_settings(agent.home), str(parse_value(value)))
+    if key == "web.token" and 0 < len(value) < _TOKEN_CHARS:
+        raise InputError(f"That is easy to guess. Use at least {_TOKEN_CHARS} characters.")
+    if not confirmed and (dropped := _dropped_with(agent, key, value)):
+        warning = f"{' and '.join(dropped)} will be removed, being meant for the old server."
+        return {"ask": f"{warning} Go on?"}
     return FormResult(agent.config.set(key, value))
+
+
+def _dropped_with(agent: Agent, key: str, typed: str) -> list[str]:
+    """The saved secrets that go when this setting names another server."""
+    section, _, last = key.rpartition(".")
+    saved, value = dict(flatten(read_file(agent.home.config))), parse_value(typed)
+    if last not in ("base_url", "url") or saved.get(key, value) == value:
+        return []
+    secrets = (f"{section}.{each}" for each in SERVER_SECRETS)
+    return [name for name in secrets if any(f"{each}.".startswith(f"{name}.") for each in saved)]
+
+
+def _require_no_import(request: Request) -> None:
+    if any(each.is_running for each in request.app.state.imports.values()):
+        raise InputError("This restarts the server. Wait until the import has finished.")
 
 
 @router.post("/settings/revoke")
@@ -114,6 +156,7 @@ def revoke(agent: CurrentAgent, name: FormField) -> FormResult:
 
 @router.post("/settings/restart")
 def restart(request: Request) -> dict[str, str]:
+    _require_no_import(request)
     state = request.app.state
     # Settings that no agent can open with must not take the server down.
     Agent(state.agents.served.home, background=False).close()
@@ -129,7 +172,21 @@ def boot(request: Request) -> str:
 
 @router.post("/mcp-servers/sign-in")
 def start_sign_in(agent: CurrentAgent, name: FormField) -> HTMLResponse:
-    return fragment("mcp_sign_in", name=name, url=agent.integrations.start_sign_in(name))
+    url = agent.integrations.start_sign_in(name)
+    return fragment("settings/sign_in", name=name, url=url, to="mcp-servers")
+
+
+@router.post("/mcp-servers/add")
+def add_mcp_servers(agent: CurrentAgent, pasted: FormField = "") -> FormResult:
+    return FormResult(f"Saved {', '.join(add_servers(agent.home, pasted))}.")
+
+
+@router.post("/mcp-servers/remove")
+def remove_mcp_server(agent: CurrentAgent, name: FormField) -> FormResult:
+    with suppress(EverthreadError):  # It may have no sign-in.
+        agent.integrations.sign_out(name)
+    unset(agent.home, f"mcpServers.{name}")
+    return FormResult(f"Removed {name}.")
 
 
 @router.post("/mcp-servers/finish")
