@@ -43,6 +43,11 @@ class Refusals(Feature):
         with self.memory.record.write() as db:
             refusals.close(db, parse_id(refusal_id))
 
+    def reopen(self, refusal_id: str | int) -> None:
+        """Take back its dismissal."""
+        with self.memory.record.write() as db:
+            refusals.reopen(db, parse_id(refusal_id))
+
     def confirmations(self) -> list[Confirmation]:
         with self.memory.record.read() as db:
             doubts = refusals.listed(db, _ASKED_AT_ONCE, doubts_only=True)

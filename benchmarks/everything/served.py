@@ -1,6 +1,5 @@
 """The dashboard, Telegram, MCP and HTTP, all through one `everthread serve` for each home."""
 
-import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -11,6 +10,7 @@ import httpx
 import psutil
 from bot_api import OWNER, TOKEN, BotApi
 from helpers import eventually
+from serving import feed
 
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
@@ -20,7 +20,6 @@ from .measuring import Door, Visit
 
 _QUIET_SECONDS, _QUIET_SHARE = 0.7, 0.04
 _WORKERS_LOOK_SECONDS = 2.2
-_FEEDS = {"Chat": "chat", "Graph": "graph", "Logs": "logs"}
 
 Actions = dict[str, Callable[[], Any]]
 
@@ -67,38 +66,22 @@ class Served:
         return next(self._visit.facts)
 
     def _dashboard(self) -> Actions:
-        """The requests that a browser makes. Its own drawing is not counted."""
-        client, config = self._client, self._client.get("/config").json()
-        tabs: Actions = {f"{tab} tab": partial(self._feed, name) for tab, name in _FEEDS.items()}
-        for tab, calls in _calls_on_opening(config).items():
-            tabs[f"{tab} tab"] = lambda calls=calls: [*map(self._call_gradio, calls)]
+        """The requests that a browser makes. `benchmarks.views` times the opening of each view."""
+        client = self._client
 
         def turn(*, with_tools: bool) -> None:
             question, reply = self._visit.turn(with_tools=with_tools)
             client.post("/ui/chat/send", data={"text": question})
-            self._feed("chat", until=lambda part: part.get("busy") is False)
+            with feed(client, "chat") as until:
+                until(lambda state: state.get("busy") is False)
             assert not self._visit.model.script["chat"], reply
 
         return {
-            **tabs,
             "why": lambda: client.get("/ui/memory/why", params={"id": self._visit.ids["fact"]}),
             "turn": partial(turn, with_tools=False),
             "turn with a tool": partial(turn, with_tools=True),
             "remember": lambda: client.post("/ui/memory/remember", data={"text": self._fact()}),
         }
-
-    def _feed(self, name: str, until: Callable[[Any], bool] = lambda _: True) -> None:
-        self._event(f"/ui/feed/{name}", until)
-
-    def _call_gradio(self, call: dict[str, Any]) -> None:
-        self._client.post("/gradio_api/queue/join", json={**call, "session_hash": "timing"})
-        address = "/gradio_api/queue/data?session_hash=timing"
-        assert self._event(address, lambda each: each["msg"] == "process_completed")["success"]
-
-    def _event(self, address: str, until: Callable[[Any], bool]) -> Any:
-        with self._client.stream("GET", address) as answer:
-            lines = (line for line in answer.iter_lines() if line.startswith("data:"))
-            return next(filter(until, (json.loads(line[5:]) for line in lines)))
 
     def _bot(self) -> Actions:
         visit, telegram = self._visit, self._telegram
@@ -147,29 +130,6 @@ class Served:
             "turn with a tool": partial(self.complete, with_tools=True),
             "a note to /events": note,
         }
-
-
-def _calls_on_opening(config: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    """For each tab that fills itself, the calls with which it does."""
-    components = {each["id"]: each for each in config["components"]}
-
-    def tabs_around(node: dict[str, Any], path: list[str]) -> Iterator[tuple[int, str]]:
-        own = components.get(node["id"], {})
-        path = [*path, own["props"]["label"]] if own.get("type") == "tabitem" else path
-        yield node["id"], ", ".join(path)
-        for child in node.get("children", ()):
-            yield from tabs_around(child, path)
-
-    tab_of, found = dict(tabs_around(config["layout"], [])), {}
-    for each in config["dependencies"]:
-        for key, event in each["targets"]:
-            kind = components.get(key, {}).get("type")
-            if each["backend_fn"] and (kind, event) in (("tabitem", "select"), ("html", "input")):
-                data = [components[given]["props"].get("value") for given in each["inputs"]]
-                kinds = [components[given]["type"] for given in each["inputs"]]
-                data = [x or "" if k == "textbox" else x for x, k in zip(data, kinds, strict=True)]
-                found.setdefault(tab_of[key], []).append({"fn_index": each["id"], "data": data})
-    return found
 
 
 @contextmanager

@@ -80,6 +80,13 @@ class Consolidator:
         self._context.jobs.request(PORTRAITS_JOB)
         return entry
 
+    def reopen(self, proposal_id: str | int) -> None:
+        """Take back the owner's rejection of a proposal, so that it waits again."""
+        with self._record.write() as db:
+            if (entry := journal.entry(db, parse_id(proposal_id))).status != "declined":
+                raise InputError(f"Proposal {entry.id} is {entry.status}, not declined.")
+            journal.update(db, entry.id, status="waiting")
+
     def undo(self, reference: str | int) -> list[JournalEntry]:
         """Take back one entry of the journal, or all of a run such as `run3`."""
         text = str(reference).strip().lower()

@@ -9,7 +9,15 @@ from sqlalchemy import Connection
 from ...config.errors import InputError
 from ...config.limits import FACT_CHARS, storable
 from ...record.details import Detail
-from ...record.items import SELECT_ITEMS, FeatureKind, Item, derived_from, linked_to, load_items
+from ...record.items import (
+    SELECT_ITEMS,
+    FeatureKind,
+    Item,
+    derived_from,
+    linked_to,
+    load_item,
+    load_items,
+)
 from ...record.schema import items
 from ...record.storing import Draft, store
 from .tables import refusals
@@ -106,6 +114,15 @@ def close(db: Connection, item_id: int) -> Item:
         raise InputError(f"Nothing refused has the id {item_id}. See `everthread refused`.")
     db.execute(refusals.delete().where(refusals.c.item_id == item_id))
     return Item(*row)
+
+
+def reopen(db: Connection, item_id: int) -> None:
+    """Put one back on the list. The owner is not asked about it again."""
+    item = load_item(db, item_id)
+    if item.kind != _KIND or item.text is None or item.replaced:
+        raise InputError(f"Nothing refused has the id {item_id}.")
+    db.execute(refusals.delete().where(refusals.c.item_id == item_id))
+    db.execute(refusals.insert(), {"item_id": item_id, "is_doubt": False})
 
 
 def _as_stored(text: str) -> str:

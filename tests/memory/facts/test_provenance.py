@@ -212,6 +212,9 @@ def test_the_dashboard_lists_what_was_refused_and_accepts_it(agent, doubted):
     with serving(agent) as served, browsing(served, "memory/facts/refused") as page:
         tab = page.locator("#et-view")
         expect(tab).to_contain_text(doubted.reason)
+        tab.get_by_role("button", name="Dismiss").click()
+        page.locator(".et-toast").get_by_role("button", name="Undo").click()
+        expect(page.locator(".et-toast")).to_contain_text("back on the list")
         tab.get_by_role("button", name="Accept").click()
         expect(tab).to_contain_text("Nothing was refused")
     assert [fact.text for fact in agent.memory.known()] == [doubted.text]

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
+from accessibility import PHONE, barriers
 from helpers import mine, write_history
 from playwright.sync_api import expect
 from scripted import finds
@@ -13,7 +14,6 @@ from shelving import HEATING, episode, shelve
 pytestmark = pytest.mark.slow
 
 TRAP = "<img src=x onerror=alert(1)>"
-PHONE = {"width": 390, "height": 844}
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_a_person_has_a_portrait_facts_and_all_mentions_and_the_page_stays(agent
         edit(view, "vegetarian", "Anna Berg is vegan.", "It was wrong")
         expect(row(view, "vegan")).to_be_visible()
         expect(view.get_by_role("heading", name="Anna Berg")).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        assert barriers(page) == []
 
         follow(view, "Next")
         follow(row(view, "ok 0"), "Open")
@@ -148,6 +148,7 @@ def test_pins_and_profile_lines_are_mended_in_place_and_each_change_is_taken_bac
         view.get_by_text("From 1 fact").click()
         edit(view.locator(".et-cited"), "ketch", "The boat is a yawl", "It was wrong")
         expect(line).to_have_text("The boat is a yawl")
+        assert barriers(page) == []
 
 
 def test_a_topic_gets_one_draft_which_is_edited_where_it_stands(agent, model):
@@ -171,6 +172,7 @@ def test_a_topic_gets_one_draft_which_is_edited_where_it_stands(agent, model):
         view.get_by_label("Draft").fill(episode(**HEATING).replace("Daikin", "Nibe"))
         page.reload()
         expect(view.get_by_label("Draft")).to_have_value(re.compile("Nibe"))
+        assert barriers(page) == []
         press(view, "Shelve")
         expect(view.locator(".et-episode")).to_contain_text("Nibe")
 
@@ -210,8 +212,10 @@ def test_the_inspector_shows_the_prompts_text_and_a_score_in_words(agent):
     with serving(agent) as served, browsing(served) as page:
         view = open_view(page, "settings/inspector/prompt")
         expect(view.locator(".et-sent[open]")).to_contain_text(f"blue flowerpot {TRAP}")
+        assert barriers(page) == []
         follow(view, "Recall")
         expect(view.locator(".et-scored[open]")).to_contain_text("Has the question's words")
+        assert barriers(page) == []
 
         agent.forget(agent.preview_forgetting(matching="blue flowerpot"))
         follow(view, "Prompt")

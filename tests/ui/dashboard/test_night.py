@@ -60,6 +60,9 @@ def test_the_dashboard_runs_a_night_and_answers_and_undoes_its_proposals(agent, 
         expect(view).to_contain_text("Consolidation has not run yet")
         view.get_by_role("button", name="Consolidate now").click()
         expect(view).to_contain_text(TRAP)
+        view.get_by_role("button", name="Reject").click()
+        page.locator(".et-toast").get_by_role("button", name="Undo").click()
+        expect(page.locator(".et-toast")).to_contain_text("waits for you again")
         view.get_by_role("button", name="Accept").click()
         expect(view).not_to_contain_text("Waiting for you")
         assert len(agent.memory.known()) == 2

@@ -1,7 +1,7 @@
 """The facts: those that hold or held, those that were removed, and those that were refused."""
 
 from .....config.errors import InputError
-from ...forms import CurrentAgent, FormField, FormResult
+from ...forms import CurrentAgent, FormField, FormResult, Undo
 from ...markup import Markup, render
 from ...page import ViewRouter
 
@@ -34,6 +34,12 @@ def refused(agent: CurrentAgent) -> Markup:
 def answer(agent: CurrentAgent, id: FormField, accept: FormField = "") -> FormResult:
     if not accept:
         agent.refused.dismiss(id)
-        return FormResult("Dismissed.")
+        return FormResult("Dismissed.", undo=Undo("refused/reopen", {"id": id}))
     agent.refused.accept(id)
     return FormResult("Remembered as your own word.")
+
+
+@router.post("/refused/reopen")
+def reopen(agent: CurrentAgent, id: FormField) -> FormResult:
+    agent.refused.reopen(id)
+    return FormResult("It is back on the list.")

@@ -99,9 +99,17 @@ def consolidate(agent: CurrentAgent) -> FormResult:
 @router.post("/night/answer")
 def answer(agent: CurrentAgent, id: FormField, accept: FormField = "") -> FormResult:
     entry = agent.night.journal.answer(id, accept=bool(accept))
-    if accept and entry.action != "skill":
-        return FormResult("Done.", undo=Undo("night/undo", {"id": id}))
-    return FormResult("Done." if accept else "Left as it is.")
+    if not accept:
+        return FormResult("Left as it is.", undo=Undo("night/reopen", {"id": id}))
+    if entry.action == "skill":
+        return FormResult("The skill is kept.")
+    return FormResult("Done.", undo=Undo("night/undo", {"id": id}))
+
+
+@router.post("/night/reopen")
+def reopen(agent: CurrentAgent, id: FormField) -> FormResult:
+    agent.night.journal.reopen(id)
+    return FormResult("It waits for you again.")
 
 
 @router.post("/night/undo")
