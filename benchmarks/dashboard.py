@@ -19,7 +19,6 @@ from playwright.sync_api import Browser, Page
 from everthread.agent import Agent, Text
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
-from everthread.ui.dashboard.app import LULL_SECONDS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from helpers import COMMAND, free_port, write_history
@@ -27,7 +26,7 @@ from scripted import Say, ScriptedModel
 from serving import chromium
 
 MODEL_SECONDS = 1.0
-IDLE_SECONDS = 30
+SETTLING_SECONDS, IDLE_SECONDS = 10, 30
 MEASURES = ("start", "opening", "first-token", "tabs", "idle")
 TABS = 10
 THREADS = {"short": 20, "long": 10_000}
@@ -158,7 +157,7 @@ def tabs(browser: Browser, link: str, model: ScriptedModel, rounds: int) -> None
 
 
 def idle(process: psutil.Process, title: str) -> None:
-    time.sleep(LULL_SECONDS)
+    time.sleep(SETTLING_SECONDS)
     process.cpu_percent()
     time.sleep(IDLE_SECONDS)
     print(f"idle, {title}: {process.cpu_percent():.1f}% of a core")

@@ -7,7 +7,7 @@ import pytest
 from helpers import eventually
 from playwright.sync_api import expect
 from scripted import Say
-from serving import browsing, chromium, open_tab, open_view, serving
+from serving import browsing, chromium, open_view, serving
 
 from everthread.agent import Listening
 from everthread.features.self_modify.changes import Change, PluginVersion
@@ -74,7 +74,7 @@ def test_the_model_writes_a_diary_and_a_quiz_and_both_work_after_a_restart(
     calls = [("file_write", {"path": path, "text": text}) for path, text in files.items()]
     model.will(Say(calls=calls), "Here is [your diary](/apps/diary/).")
     with open_coder(backend) as agent, visiting(agent) as (_, page):
-        expect(page.get_by_role("button", name="Import a history")).to_be_visible()
+        expect(page.get_by_role("link", name="Import a history")).to_be_visible()
         send(page, "Make me a photo diary and a quiz")
         expect(page.locator(".et-messages")).to_contain_text("your diary")
         with page.expect_popup() as opened:
@@ -128,45 +128,45 @@ def test_with_the_network_on_an_app_still_gets_nothing_from_the_dashboard(open_c
         assert page.evaluate("document.cookie") == ""
 
 
-def test_the_owner_edits_commits_and_decides_in_the_workspace_tab(coder, home):
+def test_the_owner_edits_commits_and_decides_under_files_and_apps(coder, home):
     files, changes = coder.sandbox.files, coder.changes
     files.write("src/<b>.py", " one = 1\r\n")
     after = PluginVersion(files={"mine.py": "x = '<i>'\n"}, settings={})
     changes.add(Change(branch="b", before=changes.current(after), after=after, passed=True))
     with serving(coder) as served, browsing(served) as page:
         page.on("dialog", lambda dialog: dialog.accept())
-        tab = open_tab(page, "Workspace")
+        tab = open_view(page, "files/workspace")
 
         def press(name, role="button"):
             tab.get_by_role(role, name=name, exact=True).click()
 
         def type_and_save(text):
-            tab.locator(".cm-content").press("Control+End")
+            tab.get_by_label("Text").press("Control+End")
             page.keyboard.insert_text(text)
             press("Save")
 
-        press("<b>.py")
-        expect(tab.locator(".cm-content")).to_contain_text("one = 1")
-        type_and_save("\ntwo = 2")
+        press("<b>.py", "link")
+        expect(tab.get_by_label("Text")).to_have_value(" one = 1\n")
+        type_and_save("two = 2\n")
         expect(page.get_by_text("Saved.")).to_be_visible()
         assert files.read("src/<b>.py") == " one = 1\r\ntwo = 2\r\n"
+        expect(tab.get_by_label("Text")).to_have_value(" one = 1\ntwo = 2\n")
+        tab.get_by_label("Text").fill("mine = 3")
         files.write("src/<b>.py", "theirs = 3\n")
-        type_and_save("2")
+        press("Save")
         expect(page.get_by_text("changed since you opened it")).to_be_visible()
-        tab.get_by_label("Path").fill("../config.toml")
-        tab.get_by_label("Path").press("Enter")
+        open_view(page, "files/workspace", path="../config.toml")
         expect(page.get_by_text("leads out of /workspace")).to_be_visible()
 
-        press("Uncommitted", "tab")
+        open_view(page, "files/history")
         expect(tab.get_by_text("+theirs = 3")).to_be_visible()
         tab.get_by_label("Commit message").fill("Count to three")
         press("Commit all")
         expect(tab.get_by_text("Everything is committed.")).to_be_visible()
-        press("Commits", "tab")
         press("Diff")
         expect(tab.get_by_text("+theirs = 3")).to_be_visible()
 
-        press("Changes to the agent", "tab")
+        open_view(page, "files/changes")
         expect(tab.get_by_text("+x = '<i>'")).to_be_visible()
         press("Install")
         eventually(lambda: page.wait_for_timeout(20) or (home / "plugins/mine.py").exists())

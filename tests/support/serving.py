@@ -13,7 +13,6 @@ from helpers import eventually, missing
 from websockets.sync.client import connect
 
 from everthread.ui.access import owner_token
-from everthread.ui.dashboard.tabs import HOSTED
 from everthread.ui.server import WebServer, listen
 
 QUIET = [
@@ -94,7 +93,7 @@ def chromium(*flags):
 
 
 @contextmanager
-def browsing(served, tab=None, flags=(), **options):
+def browsing(served, view=None, flags=(), **options):
     """A signed-in Playwright page. It fails if the page threw, or asked another host for anything.
 
     The options are those of Playwright's `new_page`, such as `viewport` and `color_scheme`.
@@ -106,8 +105,8 @@ def browsing(served, tab=None, flags=(), **options):
         page.on("request", lambda request: asked.append(request.url))
         page.on("pageerror", lambda error: thrown.append(error.stack or error.message))
         page.goto(served.link)
-        if tab:
-            (open_view if tab.islower() else open_tab)(page, tab)
+        if view:
+            open_view(page, view)
         yield page
         ours = (f"{served.url}/", "data:", "blob:")
         foreign = [url for url in asked if not url.startswith(ours)]
@@ -124,11 +123,3 @@ def open_view(page, name, **query):
         return page.locator("#et-chat")
     page.locator("#et-view[data-shows]").wait_for(state="attached")
     return page.locator("#et-view")
-
-
-def open_tab(page, title):
-    """Opens a view that is made of Gradio's components, and gives its panel."""
-    if title == "Chat":
-        return open_view(page, "talk")
-    open_view(page, HOSTED[{"Import": "importing"}.get(title, title.lower())][0])
-    return page.locator(f"#tab-{title.lower()}")

@@ -33,13 +33,6 @@ def empty(text: str) -> Markup:
     return Markup('<p class="et-empty">{}</p>').format(text)
 
 
-def button(label: str, action: str, *, style: str = "", ask: str = "", **values: object) -> Markup:
-    """A button for `page.panel`. `style` is `primary` or `danger`; `ask` is a question first."""
-    return Markup(
-        '<button type="button" class="et-button {}" data-action="{}" data-ask="{}">{}</button>'
-    ).format(style, json.dumps({"action": action, **values}), ask, label)
-
-
 def address(page: str, **query: object) -> str:
     """A view's address. The browser adds the agent and the thread."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
@@ -127,5 +120,5 @@ _TEMPLATES.filters |= {
 }
 _TEMPLATES.globals.update(action=action, address=address, link=link, presenters=presenters)
 _TEMPLATES.globals.update(
-    button=button, dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table
+    dollars=dollars, empty=empty, icon=icon, sheet_button=sheet_button, table=table
 )

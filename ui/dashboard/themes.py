@@ -10,7 +10,7 @@ from ...config.sections import WebSettings
 _SERIF = "Charter, 'Iowan Old Style', Georgia, 'Liberation Serif', serif"
 _STYLES = Path(__file__).parent / "styles"
 # Lightness is fixed for each shade, so text stays readable whatever the colours are.
-_LIGHTNESS = (0.985, 0.965, 0.92, 0.86, 0.72, 0.54, 0.48, 0.35, 0.27, 0.225, 0.19)
+_LIGHTNESS = (0.985, 0.965, 0.92, 0.86, 0.72, 0.5, 0.48, 0.35, 0.27, 0.225, 0.19)
 _ACCENT_CHROMA = (0.015, 0.03, 0.05, 0.09, 0.14, 0.2, 0.2, 0.12, 0.08, 0.06, 0.04)
 _TINT_CHROMA = (0.006, 0.01, 0.014, 0.018, 0.022, 0.025, 0.025, 0.022, 0.02, 0.018, 0.016)
 
@@ -46,28 +46,12 @@ def stylesheet(theme: Theme) -> str:
 
 
 def gradio_theme() -> Base:
-    """Gradio's own components, in the variables that `styles/base.css` sets."""
+    """The shades that `styles/base.css` chooses from, and Gradio's page in those colours."""
     accent = _shades("--et-hue", _ACCENT_CHROMA)
     ours = {
         "body_background_fill": "var(--et-page)",
         "body_text_color": "var(--et-text)",
         "body_text_color_subdued": "var(--et-faint)",
-        "background_fill_primary": "var(--et-page)",
-        "background_fill_secondary": "var(--et-side)",
-        "block_background_fill": "var(--et-card)",
-        "block_title_text_color": "var(--et-faint)",
-        "block_info_text_color": "var(--et-faint)",
-        "border_color_primary": "var(--et-line)",
-        "input_background_fill": "var(--et-card)",
-        "checkbox_border_color": "var(--et-faint)",
-        "checkbox_border_width": "1px",
-        "input_border_width": "1px",
-        "input_border_color_focus": "var(--et-accent)",
-        "input_placeholder_color": "var(--et-faint)",
-        "button_border_width": "1px",
-        "button_secondary_background_fill": "var(--et-card)",
-        "button_secondary_background_fill_hover": "var(--et-hover)",
-        "button_secondary_border_color": "var(--et-line)",
     }
     return Base(
         primary_hue=accent,
@@ -79,10 +63,6 @@ def gradio_theme() -> Base:
     ).set(
         **ours,
         **{f"{name}_dark": value for name, value in ours.items()},
-        checkbox_border_radius="4px",
-        button_large_text_size="14px",
-        button_large_text_weight="500",
-        button_large_padding="9px 16px",
     )
 
 

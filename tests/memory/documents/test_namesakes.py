@@ -53,14 +53,13 @@ def test_a_forgotten_sentence_does_not_return_in_a_namesake(agent, tmp_path):
 def test_an_upload_replaces_its_namesake_only_when_told_to(agent, tmp_path):
     from playwright.sync_api import expect
 
-    with serving(agent) as served, browsing(served, tab="Import") as page:
-        tab, results = page.locator("#tab-import"), page.locator("#import-results")
+    with serving(agent) as served, browsing(served, "memory/import") as page:
+        tab, results = page.locator("#et-view"), page.locator("#import-results")
 
         def bring(text, answer):
             if text:
                 (path := tmp_path / "notes.md").write_text(text)
-                page.locator("#import-files input[type=file]").set_input_files(path)
-                expect(page.locator("#import-files .file-preview")).to_be_visible()
+                tab.locator("[type=file]").set_input_files(path)
             tab.get_by_role("button", name="Import", exact=True).click()
             expect(results).to_contain_text(answer)
 
@@ -69,5 +68,5 @@ def test_an_upload_replaces_its_namesake_only_when_told_to(agent, tmp_path):
         assert stored(agent) == [alike, WORK]
         tab.get_by_label("Replace earlier uploads").check()
         bring(None, "replaced")
-        expect(tab.get_by_label("Replace earlier uploads")).not_to_be_checked()
+        expect(tab.locator("[name=replace]:checked")).to_have_count(0)
         assert stored(agent) == [alike]

@@ -5,10 +5,7 @@ from furnished import QUESTION, furnish
 from helpers import eventually, files_holding, write_history
 from playwright.sync_api import expect
 from scripted import Say
-from serving import browsing, open_tab, open_view, serving
-
-from everthread.ui.dashboard import tabs
-from everthread.ui.dashboard.app import modules_in
+from serving import browsing, open_view, serving
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +39,7 @@ def texts(agent, thread="main"):
 
 
 @pytest.mark.parametrize("topology", ["standard", "on-demand"])
-def test_every_tab_works(topology, model, open_agent, tmp_path):
+def test_every_place_works(topology, model, open_agent, tmp_path):
     agent = open_agent(recall__effort="fast", topology=topology)
     with serving(agent) as served:
         furnish(agent, model, tmp_path)
@@ -73,12 +70,7 @@ def test_every_tab_works(topology, model, open_agent, tmp_path):
             expect(open_view(page, "settings/access")).to_contain_text("Sign out")
             expect(open_view(page, "settings/all")).to_contain_text("recall.effort")
 
-            for module in modules_in(tabs):
-                tab = open_tab(page, module.TITLE)
-                expect(
-                    tab.locator(".html-container").locator("visible=true").first
-                ).not_to_be_empty()
-            expect(page.locator(".toast-body.error, .et-toast[data-kind=error]")).to_have_count(0)
+            expect(page.locator(".et-toast[data-kind=error]")).to_have_count(0)
             assert page.title().endswith("Everthread")
 
 
@@ -140,8 +132,8 @@ def walk_the_memory(page, tab, agent):
 def test_a_conversation_with_reload_stop_retry_edit_fork_and_forget(agent, model, home):
     with serving(agent) as served, browsing(served) as page:
         page.get_by_role("link", name="Import a history").click()
-        expect(page.locator("#tab-import")).to_be_visible()
-        open_tab(page, "Chat")
+        expect(page.get_by_text("Choose files")).to_be_visible()
+        open_view(page, "talk")
         messages = page.locator(".et-messages .et-body")
         model.will(Say("It began like this", hold=threading.Event()))
         send(page, "Tell me about zanzibar")

@@ -167,5 +167,6 @@ document.addEventListener("reset", ({ target }) => {
   localStorage.removeItem(keyOf(target));
   unsaved.delete(target);
 });
+document.addEventListener("et:signed-out", dropAll);
 // Another tab has typed, sent or cancelled.
 addEventListener("storage", ({ key }) => key?.startsWith(PREFIX) && show(key));

@@ -16,13 +16,6 @@ function onSight(element, react) {
   }).observe(element);
 }
 
-export function whenStale(element, refresh) {
-  const ifSeen = () => inSight(element) && refresh();
-  onSight(element, ifSeen);
-  document.addEventListener("et:changed", ifSeen);
-  document.addEventListener("et:moved", ifSeen);
-}
-
 /**
  * Fills the element's regions from a feed while it is in sight. It is a WebSocket, which is not
  * one of the six connections that a browser's tabs share. Returns a function that connects anew.

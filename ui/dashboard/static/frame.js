@@ -50,7 +50,6 @@ function show({ first, refine }) {
     if (!first && !document.activeElement.closest("nav")) view.focus({ preventScroll: true });
     view.replaceChildren();
     delete view.dataset.shows;
-    showHosted();
     scrollTo(0, 0);
   }
   drawing?.abort();
@@ -69,7 +68,6 @@ async function draw() {
     const html = await textAt(pathname + search, { signal: mine.signal });
     view.dataset.source = pathname + search;
     patch(view, html);
-    showHosted();
   } catch (error) {
     if (mine.signal.aborted) return;
     // While the server is away, what is on the page stays.
@@ -87,13 +85,6 @@ async function draw() {
 
 function drawIfLive() {
   if (current && !document.hidden && !("still" in current.dataset)) draw();
-}
-
-function showHosted() {
-  const title = view.querySelector("[data-hosted]")?.dataset.hosted ?? "None";
-  const tabs = document.querySelectorAll("#et-tabs > .tab-wrapper :is([role=tab], .overflow-dropdown button)");
-  if (view.hosts !== title) [...tabs].find((each) => each.textContent.trim() === title)?.click();
-  view.hosts = title;
 }
 
 function followChanges(frame) {

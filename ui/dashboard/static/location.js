@@ -68,7 +68,10 @@ export async function request(path, options) {
     throw new Error("The server cannot be reached. Try again in a moment.");
   });
   if (response.ok) return response;
-  if (response.status === 401) location.reload();
+  if (response.status === 401) {
+    announce("signed-out");
+    location.reload();
+  }
   const body = await response.json().catch(() => ({}));
   const { status } = response;
   const unknown = { 404: "There is no such page.", 422: "The form or the address is incomplete." };
