@@ -159,7 +159,9 @@ def _parsed(suffix: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent
         raise UnreadableDocument("is an encrypted WhatsApp backup. Use Export chat in the app")
     text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     start = text[:16_384]
-    if len(_CONTROL.findall(start)) > 1 + len(start) // 50:  # A stray one does not make it binary.
+    # A stray one does not make it binary, nor do a few in a file that is named as text.
+    strays = 10 if suffix in (".txt", ".md", ".markdown") else 1
+    if len(_CONTROL.findall(start)) > strays + len(start) // 50:
         raise UnreadableDocument(_UNKNOWN)
     if _CALENDAR.match(text):
         from .calendars import read_calendar
