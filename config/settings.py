@@ -82,7 +82,7 @@ class ToolSettings(SettingsSection):
     own: tuple[str, ...] = ()
     """Import paths of the owner's functions."""
     off: tuple[str, ...] = ()
-    budget_tokens: PositiveInt = 3_600
+    budget_tokens: PositiveInt = 4_400
     """For the schemas in each request. Tools past it are found by search."""
 
 

@@ -27,7 +27,7 @@ class CalendarTools:
     agenda: Agenda
 
     def tools(self) -> Iterator[Tool]:
-        tool = partial(Tool.of, core=True)
+        tool = partial(Tool.of, category="the owner's calendar")
         yield tool(self.calendar_read, risk="read", repeatable=True, result_chars=_RESULT_CHARS)
         if self.agenda.settings.url:
             yield tool(self.calendar_add, risk="outward")

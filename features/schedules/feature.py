@@ -222,11 +222,13 @@ class Schedules(Feature):
         cron: str = "",
     ) -> Schedule:
         """Change its text, its times or both. Times that are given replace the old ones whole."""
-        if text is not None and self.timetable.get(schedule_id).kind == "watch":
-            Watch.read(text.strip())
         timing = None
         if at or every or cron:
             timing = Timing.read(str(at), every, cron, datetime.now(UTC), self.memory.zone)
+        if (old := self.timetable.get(schedule_id)).kind == "watch":
+            watch = Watch.read((text or old.text).strip())
+            if timing:
+                timing = watch.timing(every or cron, self.memory.zone)
         return self.timetable.edit(schedule_id, text, timing)
 
     def watch(

@@ -9,6 +9,7 @@ from typing import Self
 from ...config.errors import InputError
 from ...config.sections import SearchSettings
 from ...memory.index.terms import folded
+from ...memory.mail.stored import StoredMail
 from ...memory.memory import Memory
 from ...record.database import Record
 from ...record.incoming import Quoted
@@ -85,8 +86,7 @@ class Watch:
         return timing
 
     def matches(self, message: Item) -> bool:
-        mailed = re.match(r"\[Mail from ([^\s,\]]+)", (message.text or "").rpartition("\n")[2])
-        sender = f"{message.speaker or ''} {mailed[1] if mailed else ''}"
+        sender = f"{message.speaker or ''} {StoredMail.of(message).sender}"
         return _has_any(sender, self.sender) and _has_any(message.text or "", self.words)
 
 

@@ -84,7 +84,7 @@ def test_a_found_tool_runs_under_its_own_name_and_the_list_never_changes(agent, 
     assert got == [{"room": "hall", "percent": 5}, {"room": "den"}, {"room": "loft"}]
 
     assert len({json.dumps(request["tools"]) for request in model.asked()}) == 1
-    assert sum(count_tokens(json.dumps(each)) for each in model.asked()[0]["tools"]) <= 3_600
+    assert sum(count_tokens(json.dumps(each)) for each in model.asked()[0]["tools"]) <= 4_400
     replayed = (c for m in model.asked()[-1]["messages"] for c in m.get("tool_calls", ()))
     names = [each["function"]["name"] for each in replayed]
     assert names == ["tool_search", "tool_run", "tool_run", "dim_lamp"]
@@ -93,7 +93,7 @@ def test_a_found_tool_runs_under_its_own_name_and_the_list_never_changes(agent, 
 @pytest.mark.parametrize("context", [4_096, 8_192, 128_000])
 def test_the_core_is_in_every_request_and_all_else_can_be_found(model, open_agent, context):
     agent = open_agent(recall__effort="fast", model__context_tokens=context)
-    crowd(agent, 40)
+    crowd(agent, 70)
     model.will(call("tool_search", query="dim_lamp"), run("config_read", key="topology"))
     found, setting = results(agent.stream("Hello"))
     assert offered(model) > CORE and found.startswith('{"name":"dim_lamp"')

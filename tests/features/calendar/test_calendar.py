@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 import pytest
 from helpers import files_holding, free_port
 from radicale_server import PASSWORD, calendar
+from serving import browsing, serving
 from toolkit import attended, call, offered, results
 from websites import Site, redirect
 
@@ -207,3 +208,18 @@ def test_other_programs_ways_to_give_a_time_survive_a_change(tools, dav, start, 
     days = re.findall(r"^\w+ 2031-(.+?) \|", tools.calendar_read("2031-03-01", "2031-04-01"), re.M)
     assert days == [f"{day}{hour}".replace("T", " ") for day in ("03-19", "03-25")]
     assert "Choir" in tools.calendar_read("2031-03-25")
+
+
+@slow
+def test_today_shows_the_days_events_as_text(agent, dav):
+    day = datetime.now(agent.memory.zone).date()
+    dav.put(
+        "a",
+        f"UID:a\nSUMMARY:<b>Dentist</b>\nLOCATION:Quay 1\n"
+        f"DTSTART:{day:%Y%m%d}T093000\nDURATION:PT1H",
+    )
+    dav.put("b", f"UID:b\nSUMMARY:Bin day\nDTSTART;VALUE=DATE:{day:%Y%m%d}")
+    agent.calendar.today()
+    with serving(agent) as served, browsing(served, "today") as page:
+        shown = page.get_by_role("region", name="Calendar").inner_text()
+    assert all(x in shown for x in ("<b>Dentist</b>", "09:30–10:30", "Quay 1", "Bin day"))

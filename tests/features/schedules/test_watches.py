@@ -70,6 +70,8 @@ def test_the_model_is_asked_only_when_the_landlord_answers(house, model, home):
 @slow
 def test_a_page_costs_a_model_call_for_each_change_and_none_between(house, model, site):
     house.agent.schedules.watch("Is it in stock?", page=f"{site.url}/shop", each_time=True)
+    with pytest.raises(InputError, match="five minutes"):
+        house.agent.schedules.edit(house.agent.schedules.all()[0].id, every="1m")
     house.wait(3)
     assert not model.asked() and len(site.visits) == 4
     for price in ("39", "35"):

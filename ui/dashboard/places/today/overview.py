@@ -11,6 +11,7 @@ from ...page import ViewRouter
 
 router = ViewRouter()
 
+_CALENDAR_SECONDS = 3
 _RUNS_SHOWN = 20
 _CLOSED_SHOWN = 20
 
@@ -23,6 +24,7 @@ def today(agent: CurrentAgent) -> Markup:
     return render(
         "today/overview",
         now=now,
+        calendar=agent.calendar.today(now, patience=_CALENDAR_SECONDS),
         waiting=waiting_html(agent),
         troubled=agent.channels.outbox.troubled(),
         days=[(day, list(due)) for day, due in groupby(schedules, lambda s: _heading(s, now))],
