@@ -9,6 +9,7 @@ import pytest
 from certificates import self_signed
 from mail_servers import PASSWORD, Dovecot, Smtp
 from mails import mail
+from serving import serving
 
 from everthread.config.errors import EverthreadError, InputError
 from everthread.config.mail import MailSettings
@@ -132,3 +133,18 @@ def test_an_oauth_sign_in_stands_in_for_the_password(open_agent, dovecot, server
         with pytest.raises(EverthreadError, match=r"refuses the sign-in.*invalid_grant"):
             accounts.test("mail")
         tokens.shutdown()
+
+
+@pytest.mark.slow
+def test_the_dashboard_connects_an_account_that_is_in_use_at_once(open_agent, dovecot, servers):
+    dovecot.deliver(user := dovecot.new_user(), mail(0, "Hello"))
+    agent = open_agent()
+    typed = agent.accounts.get("mail").values | {"address": user, "password": PASSWORD, **servers}
+    form = {"id": "mail", **{f"field:{key}": value for key, value in typed.items()}}
+
+    with serving(agent) as served:
+        assert "1 mail in INBOX" in served.client.post("/ui/accounts/connect", data=form).text
+        page = served.client.get("/ui/view/settings/accounts").text
+
+    assert user in page and "dich-4711" not in page
+    assert agent.mail.sync().imported == 1
