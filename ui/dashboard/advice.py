@@ -2,6 +2,8 @@
 
 import re
 
+from ...config.settings import Settings
+
 FIELDS = {
     "--me": "Your name in these chats",
     "--date-order": "Dates like 01/02/24",
@@ -42,7 +44,7 @@ _COMMAND = rf"`everthread ({'|'.join(_PLACES)})\b[^`]*`"
 _ORDER = re.compile(rf"\b(?:Run|See|Use) {_COMMAND}")
 _MEANS = re.compile(rf"\bwith {_COMMAND}")
 _OPTION = re.compile(rf"(?<=with )({'|'.join(FIELDS)})\b(?!-)")
-_SETTING = re.compile(r"\b([Ss]et|[Rr]aise|needs) [a-z_]+(\.[a-z_]+)+\b")
+_SETTING = re.compile(rf"\b([Ss]et|[Rr]aise|needs) ({'|'.join(Settings.model_fields)})\.[a-z_]+")
 _HINT = re.compile(rf"(?<=[.!?] ){_COMMAND}[^.`]*\.")
 
 

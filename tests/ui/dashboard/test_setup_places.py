@@ -154,3 +154,38 @@ def test_the_first_steps_and_the_editor_in_a_browser(open_agent, tmp_path):
             expect(view.get_by_label("Text")).to_have_value(text)
         view.locator("[type=file]").set_input_files(exports.write(tmp_path / "dot.svg", PICTURE))
         expect(view.get_by_role("img", name="dot.svg")).to_have_js_property("naturalWidth", 40)
+
+
+@pytest.mark.slow
+def test_connecting_a_model_takes_the_browsers_zone(open_agent, new_model, monkeypatch):
+    from playwright.sync_api import expect
+
+    monkeypatch.delenv("EVERTHREAD_TIMEZONE")
+    agent, url = open_agent(), new_model().url
+    with serving(agent) as served, browsing(served, timezone_id="Pacific/Chatham") as page:
+        for name in ("settings/accounts", "settings/skills", "settings/mcp", "settings/start"):
+            view = open_view(page, name)
+            assert barriers(page) == [], name
+        view.get_by_role("button", name="Choose a model").click()
+        page.get_by_label("Provider").select_option("other")
+        page.get_by_role("textbox", name="Server").fill(url)
+        page.get_by_role("button", name="List its models").click()
+        expect(page.get_by_label("time zone, Pacific/Chatham")).to_be_checked()
+        page.get_by_role("button", name="Try and save").click()
+        expect(page.get_by_text("Restarting…")).to_be_visible()
+    saved = load_settings(agent.home)
+    assert (saved.model.base_url, saved.timezone) == (url, "Pacific/Chatham")
+
+
+@pytest.mark.slow
+def test_a_large_import_shows_its_cost_and_then_how_much_is_left(model, open_agent):
+    chat = "\n".join(
+        f"13/02/24, 10:{n:02}:00 - Max: {n} {'bees and honey ' * 90}" for n in range(40)
+    )
+    with serving(open_agent(background=False)) as served:
+        client = served.client
+        client.post("/ui/import/upload", files={"files": ("WhatsApp Chat with Bo.txt", chat)})
+        assert "Learn from them" in imported(client, me="Max", learn="on")
+        assert list(model.requests) == []
+        client.post("/ui/import/learn")
+        assert "Still reading: 40 to go" in client.get("/ui/view/settings/start").text
