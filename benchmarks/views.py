@@ -5,15 +5,19 @@
 
 import argparse
 import shutil
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from urllib.parse import urlencode
 
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+from serving import chromium
+
 from everthread.agent import Agent
 
-from .dashboard import chromium, serve, started
+from .dashboard import serve, started
 from .everything.homes import BEST_KNOWN, SIZES
 from .recall.report import table
 

@@ -157,7 +157,7 @@ class Entities:
         with self._record.read() as db:
             ids = db.scalars(_BY_MENTIONS).all()
             if part:
-                named = db.execute(select(tables.labels.c["entity_id", "name", "qualifier"]))
+                named = db.execute(select(*tables.labels.c["entity_id", "name", "qualifier"]))
                 holding = {key for key, *words in named if part in fold(" ".join(words))}
                 exact = scanning.find_by_name(db, storable(part))
                 ids = [*dict.fromkeys([*exact, *filter(holding.__contains__, ids)])]

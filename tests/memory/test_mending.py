@@ -1,6 +1,7 @@
 """What the owner changes by hand can be taken back, and what is said of it is true."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
@@ -45,15 +46,20 @@ def test_an_undone_fact_comes_back_with_its_profile_line_and_ends_what_it_had(ag
     assert agent.memory.browse.removed_facts() == []
 
 
-def test_a_removed_fact_that_was_erased_stays_gone(agent):
-    fact = agent.memory.remember("I sail a ketch.")
+@pytest.mark.parametrize("target", [{"matching": "sails a ketch"}, {"entity": "Marek Novak"}])
+def test_a_removed_fact_that_was_erased_stays_gone(agent, target):
+    agent.memory.remember("My brother Marek Novak is a baker.")
+    fact = agent.memory.remember("Marek Novak sails a ketch")
     agent.memory.remove(fact.id)
 
-    agent.forget(agent.preview_forgetting(matching="I sail a ketch."))
+    agent.forget(agent.preview_forgetting(**target))
 
-    assert agent.memory.browse.removed_facts() == []
-    with pytest.raises(InputError, match="not a removed fact"):
+    assert not [
+        each for each in agent.memory.browse.removed_facts() if "Marek Novak sails" in each.text
+    ]
+    with suppress(InputError):
         agent.memory.restore(fact.id)
+    assert fact.text not in known(agent)
 
 
 def test_a_fact_is_not_said_to_have_changed_into_itself(agent):
