@@ -4,12 +4,14 @@ from ..config.errors import EverthreadError, Stopped, Veto
 from ..config.past import Filter
 from ..features.commitments.store import Commitment
 from ..features.feature import Confirmation
+from ..memory.browsing import PAGE_ROWS, Paged
 from ..memory.entities.labels import Entity
 from ..memory.erasure.plans import Preview, PreviewChanged
 from ..memory.importers.report import ImportReport
 from ..memory.importers.times import DateOrderNeeded
 from ..memory.past.pages import PastPage
 from ..memory.personalities import COMMON
+from ..memory.score_parts import score_parts
 from ..memory.search.hits import Hit
 from ..nodes import events
 from ..nodes.events import (
@@ -46,6 +48,7 @@ __all__ = [
     "COMMON",
     "INSIDE",
     "MAIN",
+    "PAGE_ROWS",
     "TO_OWNER",
     "Agent",
     "Approval",
@@ -72,6 +75,7 @@ __all__ = [
     "Message",
     "Notice",
     "OldBranch",
+    "Paged",
     "PastPage",
     "Preview",
     "PreviewChanged",
@@ -95,4 +99,5 @@ __all__ = [
     "Update",
     "Veto",
     "events",
+    "score_parts",
 ]

@@ -1,7 +1,7 @@
 """The shelf: drafts to edit and confirm, and episodes to read, expire and purge."""
 
+from .....agent import PAGE_ROWS, Paged
 from .....config.errors import InputError
-from .....memory.browsing import PAGE_ROWS, Paged
 from ...forms import CurrentAgent, FormField, FormResult, Undo, as_typed
 from ...markup import Markup, address, render
 from ...page import ViewRouter

@@ -2,8 +2,7 @@
 
 from datetime import date, timedelta
 
-from .....agent import MAIN
-from .....memory.browsing import Paged
+from .....agent import MAIN, Paged
 from ...forms import CurrentAgent, FormField, FormResult
 from ...markup import Markup, address, render
 from ...page import ViewRouter

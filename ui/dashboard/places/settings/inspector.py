@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 
-from .....agent import MAIN, Agent, EverthreadError, Message
-from .....memory.score_parts import score_parts
+from .....agent import MAIN, Agent, EverthreadError, Message, score_parts
 from ...forms import CurrentAgent
 from ...markup import Markup, render
 from ...page import ViewRouter
