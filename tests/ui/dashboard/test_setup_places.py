@@ -86,6 +86,7 @@ def test_settings_that_would_do_harm_are_refused_or_asked_about(agent, client):
     assert load_settings(agent.home).fast_model.api_key
     assert change(*moved, confirmed="yes").json()["say"].startswith("Saved")
     assert not load_settings(agent.home).fast_model.api_key
+    assert "scripted answers" in client.get("/ui/settings/model/test").text
     said = refusal(client.post("/ui/accounts/test", data={"name": "calendar"}))
     assert said == "calendar is not set up. Go to Settings, under Accounts."
 
@@ -163,6 +164,7 @@ def test_connecting_a_model_takes_the_browsers_zone(open_agent, new_model, monke
     monkeypatch.delenv("EVERTHREAD_TIMEZONE")
     agent, url = open_agent(), new_model().url
     with serving(agent) as served, browsing(served, timezone_id="Pacific/Chatham") as page:
+        expect(open_view(page, "settings/backups")).to_contain_text("backup.enabled is false")
         for name in ("settings/accounts", "settings/skills", "settings/mcp", "settings/start"):
             view = open_view(page, name)
             assert barriers(page) == [], name

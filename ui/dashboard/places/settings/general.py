@@ -1,11 +1,12 @@
 """The views of the model, the theme, access, MCP servers, backups and every setting."""
 
 from fastapi import Request
+from fastapi.responses import HTMLResponse
 
 from .....config.editing import in_force
 from .....config.loading import flatten, load_settings
 from ... import themes
-from ...forms import CurrentAgent
+from ...forms import CurrentAgent, fragment
 from ...markup import Markup, render, table
 from ...page import ViewRouter
 from ...routes.settings import connect_form
@@ -43,11 +44,17 @@ def backups(agent: CurrentAgent) -> Markup:
     rows = [(each.name, each.made.astimezone(zone), each.size) for each in found]
     return render(
         "backups",
-        checks=agent.backups.health_checks(agent.home, agent.settings),
         listed=table(("Backup", "Made", "Size"), rows) if rows else "",
         folder=agent.home.backups,
         command=agent.backups.store.restore_command,
     )
+
+
+@router.get("/backups/checks")
+def backup_checks(agent: CurrentAgent) -> HTMLResponse:
+    """Apart from the view, since they read the whole of the newest backup."""
+    checks = agent.backups.health_checks(agent.home, agent.settings)
+    return fragment("settings/checks", checks=checks)
 
 
 @router.view("settings/all", "All settings", order=70)
