@@ -49,6 +49,7 @@ _QUOTED = regex.compile(
 _CODE_BLOCK = regex.compile(r"```.*?(?:```|\Z)", regex.DOTALL)
 _CLAUSE = regex.compile(r"(?<=^|[,;，] ?| and | but )[^ ](?:(?! and | but )[^,;，])*")
 _BARE_QUESTION_WORDS = 7
+_HEADING = regex.compile(r"^#+ |^[^,;.]*[:：]$")
 _COLON = regex.compile(r":(?=\s|$)|：")
 
 
@@ -100,7 +101,7 @@ class Spotter:
             total = sum(float(odds[topic][row]) for topic in TOPICS)
             topic: Topic = max(TOPICS, key=lambda each: odds[each][row])
             is_question = said[row].endswith(QUESTION_MARKS)
-            if is_question and _is_bare(said[row]):
+            if (is_question and _is_bare(said[row])) or _HEADING.search(said[row]):
                 continue
             following = float(health[row + 1]) if row + 1 < len(said) else 0.0
             cued: list[Topic] = [

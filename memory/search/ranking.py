@@ -37,6 +37,9 @@ _SAFE_LEAD = 1.0
 # Below this logit the cross-encoder's differences are mostly noise.
 _NOISE_LOGIT = -5.0
 
+# The owner says what they want first, and what they paste after it repeats its words.
+_OPENING_LEAD = 0.1
+
 _LAST_QUESTION = re.compile(r"[^.!?。！？\n]{1,120}[?？؟]\s*$")
 
 
@@ -180,6 +183,8 @@ def best_span(indexes: Indexes, query: Query, item: ContextItem) -> Span:
     if pieces is not None and len(pieces) == len(spans):
         with suppress(ModelError):  # The semantic arm has reported it.
             worth = worth + similarities(pieces, indexes.embedder.embed_query(query.subject))
+    if item.role == "user":
+        worth[0] += _OPENING_LEAD
     return spans[int(worth.argmax())]
 
 

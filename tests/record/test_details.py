@@ -43,7 +43,7 @@ VALUES = st.sampled_from([None, True, False, 0, 7, "", "Ёж", [], [3], {}, {"a"
 @pytest.mark.parametrize("kind", STORED_KEYS)
 def test_the_stored_keys_stay_as_homes_have_them(kind):
     names = {each.name for each in fields(kind)}
-    assert names == {"past", "until", "unknown", *STORED_KEYS[kind].split()}
+    assert names == {"past", "until", "known_as", "unknown", *STORED_KEYS[kind].split()}
 
 
 @seed(18)

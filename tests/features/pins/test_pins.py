@@ -283,13 +283,14 @@ def test_a_move_and_what_stands_beside_a_code_are_pinned_but_no_bare_question(ag
     assert [each.text for each in agent.pins.all()] == pinned
 
 
-def test_an_instruction_is_pinned_whatever_its_subject_and_a_habit_is_not(agent):
+def test_an_instruction_is_pinned_whatever_its_subject_and_a_habit_or_a_plan_is_not(agent):
     rules = [
         "Always mention the frost dates when I ask about my allotment.",
         "Always compare interest rates if the subject is mortgages.",
         "Always credit the composer when we talk about film music.",
     ]
-    for said in [*rules, "Always loved the sea.", "Never seen so much snow in April."]:
+    plans = ["I'll make sure to use shorter words in my speech.", "I'll keep my notes tidy."]
+    for said in [*rules, *plans, "Always loved the sea.", "Never seen so much snow in April."]:
         agent.ask(said)
 
     assert [each.text for each in agent.pins.all()] == rules
