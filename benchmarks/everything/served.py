@@ -73,7 +73,7 @@ class Served:
             question, reply = self._visit.turn(with_tools=with_tools)
             client.post("/ui/chat/send", data={"text": question})
             with feed(client, "chat") as until:
-                until(lambda state: state.get("busy") is False)
+                until(lambda state: state.get("busy") is False and reply in str(state))
             assert not self._visit.model.script["chat"], reply
 
         return {
