@@ -1,6 +1,7 @@
 """Puts a request together, what changes least first: providers charge less for a known start."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -55,6 +56,7 @@ _LARGE_TABLE = (
     "sandbox_exec, not from the sample or from memories. Where a chart helps, as for sums over "
     "time or by kind, save a PNG in /workspace and attach it with file_send."
 )
+_ID_AND_DATE = re.compile(r"(?<=^- )\[#\d+, [\d-]+\] ", re.MULTILINE)
 _CAN_BE_CUT = ("log", "history", "message", "context", "tool_calls")
 _LONG_TOKENS = 1_000
 _SMALL_MODEL_CONTEXT = 8_192
@@ -108,6 +110,8 @@ def build_prompt(state: TurnState, services: Services, run: Run, rounds: list[Ro
     if tier.is_local or (not tools and tier.models[0].context_tokens <= _SMALL_MODEL_CONTEXT):
         # A small model goes on with whatever it read last, and nobody bills for its prompt.
         rules, last = _LOCAL_RULES, [("context", f"{context}\n\n"), last[0]]
+        # It has no tool that takes an id, and would mistake such a line for the answer.
+        feature_text = _ID_AND_DATE.sub("", feature_text)
     if tier.is_local:
         images = []
 
