@@ -174,8 +174,9 @@ def test_the_owner_edits_commits_and_decides_under_files_and_apps(coder, home):
         expect(tab.get_by_text("reverted ·")).to_be_visible()
         assert not (home / "plugins/mine.py").exists()
 
-        press("Files", "tab")
-        press("<b>.py")
-        expect(tab.locator(".cm-content")).to_contain_text("theirs")
+        open_view(page, "files/workspace")
+        press("<b>.py", "link")
+        press("Discard")
+        expect(tab.get_by_label("Text")).to_have_value("theirs = 3\n")
         press("Delete")
-        expect(tab.get_by_text("The workspace is empty.")).to_be_visible()
+        expect(tab.get_by_text("No files yet.")).to_be_visible()

@@ -62,7 +62,7 @@ def test_an_edit_outlasts_back_a_reload_and_a_restart_but_not_an_erasure(agent, 
         with serving(agent, port=served.client.base_url.port):
             expect(page.get_by_text("Reconnecting")).to_be_hidden()
             page.get_by_role("button", name="Save").click()
-            expect(page.locator(".et-entry .et-plain")).to_contain_text("both ferns")
+            expect(page.locator(".et-agenda .et-plain")).to_contain_text("both ferns")
             assert "both ferns" in agent.schedules.timetable.get(reminder.id).text
 
             page.get_by_label("Edit").click()

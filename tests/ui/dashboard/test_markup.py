@@ -21,12 +21,14 @@ PIECES = [
     r"$\text{<img src=x onerror=y>}$",
     r"$$\href{javascript:x}{y}\style{background:url(x)}{z}$$",
     "| a |\n|---|\n| <u> |",
+    "- [x] <br onload=x><br>",
     *"\n `*[]()<>\"'&",
 ]
 HOSTILE = st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=8).map("".join)
 TAGS = "div p a span pre code button em strong s br hr ul ol li blockquote h1 h2 h3 h4 h5 h6"
-TAGS += " table thead tbody tr th td article"
-ATTRIBUTES = "class dir href title target rel type data-copy tabindex start data-action data-ask"
+TAGS += " table thead tbody tr th td article form input"
+ATTRIBUTES = "class dir href title target rel type data-copy tabindex start data-post data-ask"
+ATTRIBUTES += " name value role aria-label"
 
 
 @given(HOSTILE)
@@ -35,7 +37,10 @@ def test_no_text_becomes_html_that_runs_or_fetches(text):
         markup.markdown(text),
         markup.code(text, text),
         markup.table([text], [[text]]),
-        markup.card(text, markup.plain(text), meta=text, buttons=[markup.button(text, text)]),
+        markup.card(
+            text, markup.plain(text), meta=text, buttons=[markup.action(text, text, id=text)]
+        ),
+        markup.link(text, text, id=text),
         markup.arguments_html(json.dumps({text: text})),
     ]
     for tag in BeautifulSoup(markup.join(shown), "html.parser").find_all():

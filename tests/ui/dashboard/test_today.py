@@ -53,7 +53,7 @@ def test_today_adds_takes_back_settles_and_tells_of_a_reminder(agent):
         expect(page.get_by_text("Write 18:30")).to_be_visible()
         reminders.get_by_label("When").fill("in 1h")
         press(reminders, "Add")
-        listed = reminders.locator(".et-entry:has(time)")
+        listed = reminders.locator(".et-agenda:has(time)")
         expect(listed).to_contain_text("Call <b>Vera</b>")
         press(listed, "Delete")
         expect(listed).to_have_count(0)
@@ -77,7 +77,7 @@ def test_today_adds_takes_back_settles_and_tells_of_a_reminder(agent):
         expect(commitments).to_contain_text("done 20")
         commitments.get_by_label("Commitment", exact=True).fill("Fix the brakes")
         press(commitments, "Add commitment")
-        expect(commitments.locator(".et-entry")).to_have_count(2)
+        expect(commitments.locator(".et-agenda")).to_have_count(2)
 
         press(page, "Use the browser's")
         expect(page.get_by_text("Restarting")).to_be_visible()

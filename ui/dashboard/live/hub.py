@@ -44,14 +44,12 @@ class LiveTurn:
     calls: dict[str, LiveCall] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     delay: str = ""
-    """What it waits for now."""
+    """Its latest wait, which is shown only while the turn runs."""
     recalled: int = 0
     running: set[tuple[str, ...]] = field(default_factory=set)
     steps: list[events.Step] = field(default_factory=list)
 
     def apply(self, event: Event | events.Step) -> None:
-        if not isinstance(event, events.Step):
-            self.delay = ""
         match event:
             case events.Text():
                 self.text.append(event.text)
