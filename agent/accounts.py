@@ -11,7 +11,9 @@ from pydantic import SecretStr
 from ..config.accounts import Account, AccountSignIn
 from ..config.editing import in_force, update_settings
 from ..config.errors import EverthreadError, InputError
-from ..config.loading import load_settings, validate
+from ..config.loading import load_settings, read_file, validate
+from ..config.member_settings import check_member_settings
+from ..config.members import member_of
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..features.feature import Feature
@@ -90,7 +92,7 @@ class Accounts:
     def disconnect(self, name: str) -> str:
         title = self.get(name).account.title
         update_settings(self._home, {name: None})
-        return f"{title} is disconnected. What is in memory stays.{_overridden(name)}"
+        return f"{title} is disconnected. What is in memory stays.{_overridden(self._home, name)}"
 
     def _changes(self, state: AccountState, typed: Mapping[str, str]) -> Changes:
         fields = {each.key: each for each in state.account.fields}
@@ -114,6 +116,9 @@ class Accounts:
         settings = load_settings(self._home)
         saved = getattr(settings, name)
         values = {key: getattr(saved, key) for key in saved.model_fields_set} | changes
+        if member := member_of(self._home):  # What is in force may be the owner's, by a grant.
+            values = read_file(self._home.config).get(name, {}) | changes
+            check_member_settings(member, {name: values})
         tree = {name: {key: value for key, value in values.items() if value is not None}}
         section = getattr(validate(tree, "Nothing was saved"), name)
         return settings.model_copy(update={name: section})
@@ -125,13 +130,15 @@ class Accounts:
         except EverthreadError as error:
             raise error.with_outcome("Nothing was saved.") from None
         update_settings(self._home, {f"{name}.{key}": value for key, value in changes.items()})
-        return ConnectResult(f"{found.removesuffix('.')}. Saved.{_overridden(name)}")
+        return ConnectResult(f"{found.removesuffix('.')}. Saved.{_overridden(self._home, name)}")
 
 
 def _as_typed(value: object) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")
 
 
-def _overridden(name: str) -> str:
+def _overridden(home: Home, name: str) -> str:
+    if home.member:
+        return ""
     names = [each for each in os.environ if each.startswith(f"EVERTHREAD_{name.upper()}__")]
     return f" The environment still sets {', '.join(sorted(names))}." if names else ""

@@ -42,6 +42,8 @@ from .accounts import Accounts
 from .background import Background
 from .fork_waking import ForkWaker
 from .forks import Clone, fork_agent
+from .household.members import Members
+from .household.sharing import SharedSpace
 from .inspection import Inspection
 from .messaging.channels import Channels
 from .messaging.inbox import Inbox
@@ -86,6 +88,8 @@ class Agent:
         self.mail = of_type(MailFeature)
         self.accounts = Accounts(self.home, self.features.values())
         self.night = Night(of_type(Consolidation), of_type(LifeEvents))
+        self.household = of_type(SharedSpace)
+        self.members = Members(self.home, partial(Agent, background=background), self.household)
         self.forks = ForkWaker(self.home, self.settings, Agent)
         self.schedules.run_due_in_forks = self.forks.run_due
         if background and not self.memory.record.is_read_only:
@@ -212,6 +216,7 @@ class Agent:
     def forget(self, preview: Preview) -> None:
         """Erase what the preview lists, here and in clones. The text is gone when this returns."""
         self._parts.eraser.forget(preview)
+        self.household.deliver()
 
     def work(self, seconds: float | None = None) -> None:
         """Run the jobs that are due until none is left, or for this long.
@@ -229,6 +234,7 @@ class Agent:
         if not self.loop.is_closed:
             self.runner.is_closing = True
             self.forks.close()
+            self.members.close()
             with self._held:
                 self.loop.close(self._stop)
 

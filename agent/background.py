@@ -29,6 +29,10 @@ _NOTICE = (
     "reminders go on as usual. To go on now, accept the request to allow more, or run "
     "`everthread budget --more`."
 )
+_HARD_NOTICE = (
+    "{reason} I can answer again after midnight, and your reminders go on as usual. The owner of "
+    "this install can raise the budget, and with a key of your own it does not apply."
+)
 # The other readers take a text up again when they next come across it.
 _JOB_OF_READER = {
     EXTRACT_JOB: BACKLOG_JOB,
@@ -112,6 +116,9 @@ class Background(Feature):
                 yield Check("budget", "ok", str(today))
 
     def _tell_owner(self, reason: str) -> None:
+        if self._budget.is_hard:
+            self.context.say(_HARD_NOTICE.format(reason=reason))
+            return
         notice = self.context.say(_NOTICE.format(reason=reason))
         with self.memory.record.write() as db:
             set_property(db, _OFFER, notice.id)

@@ -51,7 +51,7 @@ def _check_data(home: Home, settings: Settings) -> Iterator[Check]:
 def _load_named_parts(home: Home, settings: Settings) -> None:
     from ..graphs.turn import build_turn
 
-    add_plugin_folder((home.parent or home).plugins)
+    add_plugin_folder(home.install.plugins)
     feature_types()
     build_turn(settings)
     Hooks(settings.hooks)

@@ -12,6 +12,7 @@ from ..config.errors import SettingsError
 from ..config.event_loop import EventLoopThread
 from ..config.live import LiveSettings
 from ..config.loading import load_settings
+from ..config.members import is_granted
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, installed
 from ..config.privacy import disable_telemetry
@@ -45,6 +46,7 @@ from ..tools.sandbox.sandbox import Sandbox
 from .background import Background
 from .erasure import Eraser
 from .feed import Feed, say
+from .household.sharing import SharedSpace
 from .inspection import Inspection
 from .job_handlers import MemoryJobs
 from .messaging.channels import Channels
@@ -85,11 +87,11 @@ FEATURES: dict[str, type[Feature]] = {
 }
 
 
-def feature_types() -> dict[str, type[Feature]]:
+def feature_types(*, with_installed: bool = True) -> dict[str, type[Feature]]:
     """Our features, then those of the entry-point group `everthread.features`."""
-    others = installed("features")
+    others = installed("features") if with_installed else {}
     for name, kind in others.items():
-        if name in (*FEATURES, "inbox", "inspection", "backups") or ":" in name:
+        if name in (*FEATURES, "inbox", "inspection", "household", "backups") or ":" in name:
             raise SettingsError(f"An installed feature cannot be named {name!r}.")
         if not (isinstance(kind, type) and issubclass(kind, Feature)):
             raise SettingsError(f"The installed feature {name} is no subclass of Feature.")
@@ -133,8 +135,10 @@ def open_parts(home: Home) -> Iterator[Parts]:
 
 
 def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
-    add_plugin_folder((home.parent or home).plugins)
-    kinds = feature_types()  # Before the record opens, since they declare their tables.
+    add_plugin_folder(home.install.plugins)
+    has_plugins = is_granted(home, "plugins")
+    # Before the record opens, since they declare their tables.
+    kinds = feature_types(with_installed=has_plugins)
     hooks, feed, config = Hooks(settings.hooks), Feed(), LiveSettings(home, settings)
     memory = held.enter_context(closing(Memory(home, settings, find_export)))
     record, url = memory.record, settings.database_url
@@ -150,7 +154,8 @@ def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
     def toolbox() -> "Toolbox":
         from ..tools.toolbox import Toolbox
 
-        return Toolbox(settings, [feature.tools for feature in features.values()])
+        sources = [feature.tools for feature in features.values()]
+        return Toolbox(settings, sources, with_installed=has_plugins)
 
     @_once
     def services() -> "Services":
@@ -200,6 +205,7 @@ def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
         features=features.values,
     )
     features |= {"inbox": inbox, "inspection": Inspection(memory, runner, checkpoints)}
+    features["household"] = SharedSpace(context, eraser, _open_shared_space)
     features |= {name: kind(context) for name, kind in kinds.items()}
     memory_jobs = MemoryJobs(context, hooks, feature_of(features, Commitments))
     for source in (memory_jobs, *features.values()):
@@ -227,6 +233,12 @@ def open_memory(home: Home) -> Iterator[Memory]:
 def _open_eraser(home: Home) -> Iterator[Eraser]:
     with open_parts(home) as parts:
         yield parts.eraser
+
+
+@contextmanager
+def _open_shared_space(home: Home) -> Iterator[SharedSpace]:
+    with open_parts(home) as parts:
+        yield feature_of(parts.features, SharedSpace)
 
 
 def _once(build: Callable[[], T]) -> Callable[[], T]:

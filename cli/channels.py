@@ -8,6 +8,10 @@ from ..config.errors import SettingsError
 from .command import Commands, CurrentAgent
 from .output import Report, table, tell
 
+AnotherOption = Annotated[
+    bool, typer.Option("--another", help="The same person has a second account.")
+]
+
 app = Commands()
 channels = app.group("channels", "Pair a chat channel, and see what it could not deliver.")
 telegram = app.group("telegram", "Pair the bot, and see what it could not deliver.")
@@ -24,14 +28,14 @@ def status(agent: CurrentAgent) -> Report:
 
 
 @channels.command()
-def pair(agent: CurrentAgent, name: str) -> Report:
-    """Make a one-time code. Whoever sends it to the bot becomes its owner."""
-    from ..agent.messaging.channels import CODE_MINUTES, setup_of
+def pair(agent: CurrentAgent, name: str, another: AnotherOption = False) -> Report:
+    """Make a one-time code. The account that sends it to the bot gets this memory."""
+    from ..agent.messaging.channels import CODE_MINUTES
 
-    if not setup_of(name, agent.settings):
+    if not agent.channels.is_set_up(name):
         step = " Run `everthread config set telegram.token`." if name == "telegram" else ""
         raise SettingsError(f"The channel {name} is not set up yet.{step}")
-    code = agent.channels.store(name).owners.new_code()
+    code = agent.channels.store(name).owners.new_code(another=another)
     tell(f"With `everthread serve` running, send your bot this within {CODE_MINUTES} minutes:")
     return {"code": code}, f"/start {code}"
 
@@ -51,8 +55,8 @@ def telegram_status(agent: CurrentAgent) -> Report:
 
 
 @telegram.command("pair", help=pair.__doc__)
-def telegram_pair(agent: CurrentAgent) -> Report:
-    return pair(agent, "telegram")
+def telegram_pair(agent: CurrentAgent, another: AnotherOption = False) -> Report:
+    return pair(agent, "telegram", another)
 
 
 @telegram.command("unpair", help=unpair.__doc__)
@@ -80,5 +84,7 @@ def _status_of(agent: CurrentAgent, name: str) -> Report:
     )
     listed = table(("number", "state", "time", "chat", "what", "problem"), rows)
     text = f"Owners: {', '.join(owners) or 'none'}\n"
+    if suspended := store.owners.suspended():
+        text += f"No longer served, until they are paired anew: {', '.join(suspended)}\n"
     text += listed if unsent else "Everything is delivered."
     return {"owners": owners, "unsent": unsent}, text

@@ -72,7 +72,13 @@ def _as_callback(function: Callable[..., Any]) -> Callable[..., None]:
         from ..config.paths import Home
 
         options = context.find_root().params
-        home = Home.locate(options["home"], options["agent"])
+        root = options["home"]
+        if options["member"]:
+            from ..config.members import read_roster
+
+            install = Home.locate(root)
+            root = install.of_member(read_roster(install).get(options["member"]).name).root
+        home = Home.locate(root, options["agent"])
         with ExitStack() as held:
             if "home" in declared.parameters:
                 arguments["home"] = home

@@ -37,6 +37,7 @@ def _show_version(asked: bool) -> None:
 def options(
     home: Annotated[Path | None, typer.Option(help="The folder that holds all your data.")] = None,
     agent: Annotated[str | None, typer.Option(help="Work on this forked agent.")] = None,
+    member: Annotated[str | None, typer.Option(help="Work as this member.")] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log details.")] = False,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -58,6 +59,7 @@ for name in (
     "entities",
     "personalities",
     "agents",
+    "members",
     "settings",
     "accounts",
     "mail",

@@ -13,6 +13,8 @@ from tomlkit.exceptions import ConvertError
 
 from .errors import InputError, SettingsError, one_line
 from .loading import flatten, load_settings, overlay, read_file, unknown_key, validate
+from .member_settings import check_member_settings, check_own_model
+from .members import member_of
 from .models import SERVER_SECRETS, SERVER_TRAITS
 from .paths import Home, write_private
 from .sections import McpServer
@@ -152,6 +154,10 @@ def _changed(home: Home, changes: Mapping[str, Any]) -> str:
             except ConvertError:
                 raise SettingsError(f"Nothing was changed: {key} cannot hold null.") from None
     tree = document.unwrap()
+    if member := member_of(home):
+        touched = {key.partition(".")[0] for key, value in changes.items() if value is not None}
+        check_member_settings(member, {key: tree[key] for key in touched})
+        check_own_model(overlay(read_file((home.parent or home).config), tree), touched)
     for_forks = tree.pop("fork_agent", {})
     validate(tree, "Nothing was changed")
     validate(overlay(tree, for_forks), "Nothing was changed")

@@ -30,6 +30,7 @@ class LiveSettings:
 
     def __init__(self, home: Home, settings: Settings) -> None:
         self._home, self._at_start = home, settings
+        self._files = {each.config for each in (home, home.parent or home, home.install)}
         self._settings, self._version = settings, self._files_version()
 
     def current(self) -> Settings:
@@ -58,7 +59,8 @@ class LiveSettings:
             set_typed(self._home, key, typed_value.strip())
         else:
             unset(self._home, key)
-        if (variable := f"EVERTHREAD_{key.upper().replace('.', '__')}") in os.environ:
+        variable = f"EVERTHREAD_{key.upper().replace('.', '__')}"
+        if variable in os.environ and not self._home.member:
             return f"Saved {key}, but the variable {variable} overrides it."
         when = (
             "from the next message"
@@ -68,6 +70,5 @@ class LiveSettings:
         return f"Saved {key}. It applies {when}."
 
     def _files_version(self) -> list[tuple[int, int, int]]:
-        homes = (self._home, self._home.parent)
-        states = (home.config.stat() for home in homes if home and home.config.exists())
+        states = (path.stat() for path in self._files if path.exists())
         return [(each.st_mtime_ns, each.st_size, each.st_ino) for each in states]

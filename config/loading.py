@@ -13,6 +13,8 @@ from pydantic_settings import EnvSettingsSource
 from pydantic_settings import SettingsError as EnvironmentParseError
 
 from .errors import SettingsError, one_line
+from .member_settings import member_tree
+from .members import Member, member_of
 from .models import SERVER_SECRETS, SERVER_TRAITS, Endpoint
 from .paths import Home
 from .settings import PRESETS, HookSettings, Settings
@@ -26,6 +28,8 @@ _OPEN_TABLES = re.compile(r"(nodes|mcpservers|\w*model\.(headers|extra_body))\."
 
 
 def load_settings(home: Home) -> Settings:
+    if member := member_of(home):
+        return _settings_of_member(home, member)
     inherited = read_file((home.parent or home).config)
     for_forks = inherited.pop("fork_agent", {})
     validate(overlay(inherited, {}), str((home.parent or home).config))
@@ -36,6 +40,15 @@ def load_settings(home: Home) -> Settings:
         tree = overlay(overlay(tree, for_forks), read_file(home.config))
     tree = overlay(PRESETS.get(str(tree.get("preset")), {}), _with_openai_variables(tree))
     return validate(tree, f"{home.config} or the environment" if home.parent else "The environment")
+
+
+def _settings_of_member(home: Home, member: Member) -> Settings:
+    """A part of the owner's settings, then the member's own. The environment is the owner's."""
+    own = read_file((home.parent or home).config)
+    if home.parent:
+        own = overlay(own, read_file(home.config))
+    tree = overlay(*member_tree(member, load_settings(home.install), own))
+    return validate(overlay(PRESETS.get(str(tree.get("preset")), {}), tree), str(home.config))
 
 
 def read_file(path: Path) -> Tree:

@@ -13,6 +13,7 @@ from .limits import checked_file_name
 StrPath = str | os.PathLike[str]
 
 BACKUP_MANIFEST = "backup.json"
+_MEMBERS, _ROSTER = "members", ".roster.json"
 
 
 def user_path(path: StrPath) -> Path:
@@ -46,6 +47,8 @@ class Home:
     attachments = _InHome("attachments")
     plugins = _InHome("plugins")
     workspace = _InHome("workspace")
+    token = _InHome("web-token")
+    roster = _InHome(f"{_MEMBERS}/{_ROSTER}")
 
     @classmethod
     def locate(cls, path: StrPath | None = None, agent: str | None = None) -> "Home":
@@ -69,6 +72,29 @@ class Home:
 
     def fork(self, name: str) -> "Home":
         return Home(self.agents / checked_file_name(name, "forked agent"), self.parent or self)
+
+    def of_member(self, name: str) -> "Home":
+        return Home(self.members / checked_file_name(name, "member"))
+
+    @property
+    def member(self) -> str | None:
+        """The member of a household whose agent this is. Where it lies says so, however opened."""
+        root = self.root.parents[1] if self.root.parent.name == "agents" else self.root
+        is_members = root.parent.name == _MEMBERS and (root.parent / _ROSTER).exists()
+        return root.name if is_members else None
+
+    @property
+    def install(self) -> "Home":
+        """The home of the owner's first agent."""
+        if self.member:
+            return Home(
+                next(each for each in self.root.parents if (each / _ROSTER).exists()).parent
+            )
+        return self.parent or self
+
+    @property
+    def members(self) -> Path:
+        return self.install.root / _MEMBERS
 
     def fork_names(self) -> list[str]:
         return sorted(path.name for path in self.agents.glob("[!.]*") if path.is_dir())

@@ -355,6 +355,8 @@ class BudgetSettings(SettingsSection):
     tokens_per_day: NonNegativeInt = 3_000_000
     dollars_per_day: NonNegativeFloat = 10
     images_per_day: NonNegativeInt = 10
+    hard: bool = False
+    """Whether talk counts too, and no more can be allowed. So it is for a member."""
 
 
 class BackupSettings(SettingsSection):

@@ -55,7 +55,7 @@ class UsageLedger:
     async def spending(self, purpose: str, estimate: Usage) -> AsyncIterator[Charge]:
         """Count the request that the block makes. Raises BudgetReached before it, if need be."""
         charge, reservation = Charge(), None
-        if purpose not in ATTENDED:
+        if purpose not in ATTENDED or self.budget.is_hard:
             reservation = await asyncio.to_thread(self.budget.reserve, purpose, estimate)
         try:
             yield charge

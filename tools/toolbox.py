@@ -68,14 +68,17 @@ class Toolset:
 
 
 class Toolbox:
-    def __init__(self, settings: Settings, sources: Iterable[Source] = ()) -> None:
+    def __init__(
+        self, settings: Settings, sources: Iterable[Source] = (), *, with_installed: bool = True
+    ) -> None:
         self._sources, self._off = list(sources), set(settings.tools.off)
         self._index = ToolIndex()
         self._told: set[str] = set()
         self._built_in = memory.tools(settings)
         if settings.memory.personalities:
             self._built_in += personality.TOOLS
-        installed = [point.name for point in entry_points(group="everthread.tools")]
+        points = entry_points(group="everthread.tools") if with_installed else ()
+        installed = [point.name for point in points]
         found = (resolve(name, "tools", {}) for name in (*settings.tools.own, *installed))
         self.own = [as_tool(each) for each in found]
 

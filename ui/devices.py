@@ -18,6 +18,7 @@ from ..config.paths import Home, write_private
 
 SESSION_SECONDS = 90 * 24 * 3600
 PAIRING_MINUTES = 5
+INVITATION_DAYS = 7
 BEARER_SESSION = "bearer"
 """The session of programs, which send the token and never sign out."""
 
@@ -121,12 +122,16 @@ class Sessions:
             self._drop_codes()
         write_private(last, fingerprint)
 
-    def new_code(self) -> str:
+    def new_code(self, extra_seconds: float = 0) -> str:
         """A code that signs in one device, within a few minutes. Any earlier one is void."""
         self._drop_codes()
         code = "-".join("".join(secrets.choice(_CODE_LETTERS) for _ in range(4)) for _ in range(3))
-        self._file_of_code(code).touch()
+        (path := self._file_of_code(code)).touch()
+        os.utime(path, (made := time.time() + extra_seconds, made))
         return code
+
+    def has_code(self, typed: str) -> bool:
+        return self._file_of_code(typed).exists()
 
     def use_code(self, typed: str) -> bool:
         path = self._file_of_code(typed)
@@ -187,6 +192,11 @@ class Sessions:
 def pairing_link(url: str, code: str) -> str:
     # A fragment is sent to no server, so no proxy logs the code and no link preview uses it up.
     return f"{url}/#pair={code}"
+
+
+def invitation_link(member: Home, url: str) -> str:
+    """A link that signs one browser in as this member."""
+    return pairing_link(url, Sessions(member).new_code(INVITATION_DAYS * 24 * 3600))
 
 
 def short_id(device: SignedInDevice) -> str:

@@ -122,7 +122,8 @@ class Cards:
 
     async def _open_card(self, number: str) -> OutboxEntry | None:
         cards = await asyncio.to_thread(self._outbox.open_cards)
-        return next((each for each in cards if str(each.id) == number), None)
+        prefix = self._router.card_prefix
+        return next((each for each in cards if f"{prefix}{each.id}" == number), None)
 
     def _answer(self, asked: OutboxEntry, choice: str, shown_in: str | None) -> None:
         if review := self._review_after(asked, choice):

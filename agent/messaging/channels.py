@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import Connection, or_, select
 
-from ...config.errors import EverthreadError, SettingsError
+from ...config.errors import EverthreadError, InputError, SettingsError
 from ...config.health import Check
 from ...config.limits import storable
+from ...config.loading import load_settings
 from ...config.paths import Home
 from ...config.plugins import resolve
 from ...config.settings import Settings
@@ -33,7 +34,7 @@ from .tables import inbox, outbox, places
 CODE_MINUTES = 30
 _CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
 _CODE_LENGTH = 10
-_PAIRED, _CODE = "_paired", "_code"
+_PAIRED, _CONFIRMED, _CODE = "_paired", "_confirmed_paired", "_code"
 """How the names of a channel's properties end."""
 # Telegram offers an update for one day, and may use its id again after a silent week.
 _REMEMBERED = timedelta(days=3)
@@ -45,44 +46,79 @@ CLONED_AT = "cloned_at"
 
 
 class Owners:
-    """Whom a channel serves: the ids in its settings, and those that sent a pairing code."""
+    """One person's accounts in a channel: the ids in its settings, and those that sent a code."""
 
     def __init__(self, record: Record, channel: str, configured: Sequence[str]) -> None:
-        self._record, self._configured = record, configured
+        self._record, self._configured, self._channel = record, configured, channel
         self._paired, self._code = channel + _PAIRED, channel + _CODE
+        self._confirmed = channel + _CONFIRMED
 
     def all(self) -> list[str]:
         with self._record.read() as db:
-            paired = json.loads(get_property(db, self._paired) or "[]")
-        return list(dict.fromkeys([*self._configured, *paired]))
+            known = [*self._configured, *_ids_in(db, self._paired)]
+            served = {*known[:1], *self._configured, *_ids_in(db, self._confirmed)}
+        return [each for each in dict.fromkeys(known) if each in served]
 
-    def new_code(self) -> str:
-        """Make a one-time code, which replaces any earlier one."""
+    def suspended(self) -> list[str]:
+        """Further accounts that were paired before anyone was asked whose they are."""
+        served = self.all()
+        with self._record.read() as db:
+            return [each for each in _ids_in(db, self._paired) if each not in served]
+
+    def new_code(self, *, another: bool = False) -> str:
+        """Make a one-time code, which replaces any earlier one.
+
+        With `another`, the person says that a second account is theirs too.
+        """
+        if self.all() and not another:
+            raise InputError(
+                f"A {self._channel} account is paired already, and a second would get the same "
+                "memory. For another person, run `everthread members add NAME`. For another "
+                "account of the same person, add --another."
+            )
         code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
         kept = f"{self._hash(code)} {time.time() + CODE_MINUTES * 60}"
         with self._record.write() as db:
             set_property(db, self._code, kept)
         return code
 
+    def has_code(self, code: str) -> bool:
+        given = self._hash(code)
+        with self._record.read() as db:
+            return self._is_waiting(db, given)
+
     def pair(self, user_id: str, code: str) -> bool:
-        """Make this user an owner if the code is right, and spend it."""
+        """Make this account the person's if the code is right, and spend it."""
         given = self._hash(code)
         with self._record.write() as db:
-            wanted, _, until = get_property(db, self._code).partition(" ")
-            if not hmac.compare_digest(given, wanted) or float(until) < time.time():
+            if not self._is_waiting(db, given):
                 return False
-            paired = json.loads(get_property(db, self._paired) or "[]")
-            set_property(db, self._paired, json.dumps([*paired, user_id]))
+            for name in (self._paired, self._confirmed):
+                set_property(db, name, json.dumps([*_ids_in(db, name), user_id]))
             set_property(db, self._code, "")
         return True
 
+    def drop_suspended(self, user_id: str) -> None:
+        if user_id in self.suspended():
+            with self._record.write() as db:
+                kept = [each for each in _ids_in(db, self._paired) if each != user_id]
+                set_property(db, self._paired, json.dumps(kept))
+
     def unpair(self) -> None:
         with self._record.write() as db:
-            set_property(db, self._paired, "")
-            set_property(db, self._code, "")
+            for name in (self._paired, self._confirmed, self._code):
+                set_property(db, name, "")
+
+    def _is_waiting(self, db: Connection, hashed_code: str) -> bool:
+        wanted, _, until = get_property(db, self._code).partition(" ")
+        return hmac.compare_digest(hashed_code, wanted) and float(until) >= time.time()
 
     def _hash(self, code: str) -> str:
         return self._record.keyed_hash("pairing", code.upper()).hex()
+
+
+def _ids_in(db: Connection, name: str) -> list[str]:
+    return json.loads(get_property(db, name) or "[]")
 
 
 @dataclass(frozen=True)
@@ -162,7 +198,12 @@ class Channels(Feature):
 
     def store(self, name: str) -> ChannelStore:
         setup = setup_of(name, self.memory.settings)
-        return ChannelStore(self.memory.record, name, setup.owner_ids if setup else ())
+        configured = setup.owner_ids if setup and not self.memory.home.member else ()
+        return ChannelStore(self.memory.record, name, configured)
+
+    def is_set_up(self, name: str) -> bool:
+        """Whether the install has this channel. Its bot serves the members too."""
+        return bool(setup_of(name, load_settings(self.memory.home.install)))
 
     def erase(self, intent: Intent) -> None:
         """Give up the turns in hand whose messages are being erased."""
@@ -193,7 +234,7 @@ class Channels(Feature):
 
     @staticmethod
     def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
-        if home.parent or not has_record(home):
+        if home != home.install or not has_record(home):
             return
         for name in channel_names():
             try:
@@ -211,6 +252,9 @@ def _health_of(home: Home, name: str, setup: ChannelSetup) -> Check:
         store = ChannelStore(record, name, setup.owner_ids)
         if not store.owners.all():
             return Check(name, "note", f"nobody is served. Run `everthread channels pair {name}`.")
+        if suspended := store.owners.suspended():
+            advice = "Pair each anew, to a member or with --another; see docs/household.md"
+            return Check(name, "note", f"no longer served: {', '.join(suspended)}. {advice}.")
         if troubled := len(store.outbox.troubled()):
             return Check(name, "note", f"{troubled} in doubt. See `everthread channels`.")
     return Check(name, "ok", "the bot has an owner, and no message is in doubt")

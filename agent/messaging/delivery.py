@@ -311,11 +311,11 @@ class ChatDelivery:
     def _own_words(self, entry: OutboxEntry) -> list[Outgoing]:
         """A note, or a card with its buttons or the commands that stand in for them."""
         text, choices = entry.body["text"], entry.body.get("buttons", [])
-        buttons = {}
+        buttons, number = {}, f"{self._router.card_prefix}{entry.id}"
         if self._channel.has_buttons:
-            buttons = {f"{entry.id}:{choice}": label for choice, label in choices}
+            buttons = {f"{number}:{choice}": label for choice, label in choices}
         elif choices:
-            lines = (f"{label}: /answer {entry.id} {choice}" for choice, label in choices)
+            lines = (f"{label}: /answer {number} {choice}" for choice, label in choices)
             text = "\n".join([text, "", *lines])
         *first, last = self._channel.split(text, is_markdown=False)
         # Proposals are made at night.

@@ -34,6 +34,10 @@ from .tasks import explained, log_fault
 log = logging.getLogger(__name__)
 
 _PAIRED = "We are paired. Write to me as you would to a person; /help lists the commands."
+_SUSPENDED = (
+    "A chat account now belongs to one person, so this one no longer reaches the owner's memory. "
+    "Ask whoever runs Everthread for a new pairing code, and send your message again after it."
+)
 _UNREADABLE = "{} gave me your message in a form that I cannot read. Please send it again."
 _EDITED_COMMAND = "An edited command is not run. Send it as a new message."
 _UNSERVED_GROUP = "I do not answer in that group. To let me, add {} to {}.group_ids and restart."
@@ -132,9 +136,9 @@ class Dispatcher:
         return partial(self._enqueue, arrival)
 
     def _pair(self, row: StoredUpdate, message: InboundMessage) -> Work | None:
-        words = message.text[:_LONGEST_CODE].split()
-        if not (words and self._store.owners.pair(message.sender, words[-1])):
-            return None
+        if not self._store.owners.pair(message.sender, pairing_code_in(message)):
+            is_suspended = message.sender in self._store.owners.suspended()
+            return self._notice(row, message.sender, _SUSPENDED) if is_suspended else None
         log.info("Paired with the %s user %s.", self._store.name.title(), message.sender)
         return self._notice(row, message.sender, _PAIRED)
 
@@ -189,6 +193,11 @@ class Dispatcher:
                 await self._sender.tell(key, to, "I am on it.")
             case answer:
                 await self._sender.tell(key, to, str(answer))
+
+
+def pairing_code_in(message: InboundMessage) -> str:
+    """What would be the code, if the message were meant to pair its sender."""
+    return "".join(message.text[:_LONGEST_CODE].split()[-1:])
 
 
 def _may_be_another_bots(command: TypedCommand, address: ChatAddress) -> bool:

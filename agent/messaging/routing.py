@@ -44,6 +44,8 @@ class AgentRouter:
         self.first, self.channel, self.store = first, channel, store
         self.owners = store.owners.all()
         """As `read_owners` last found them."""
+        self.card_prefix = ""
+        """Before a card's number, so that in a group nobody's answer fits another's card."""
         self._forks: dict[str, Agent] = {}
         self._lock = threading.RLock()
         self._watcher: Callable[[str, Update], object] = lambda *_: None

@@ -10,13 +10,10 @@ from ...config.errors import EverthreadError, SettingsError
 from ...features.feature import Periodic
 from ..agent import Agent
 from ..periodic import run_periodically
-from .cards import Cards
-from .channel import ChannelSetup
+from .channel import Channel
 from .channels import channel_names, setup_of
-from .delivery import Sender
-from .dispatch import Dispatcher
-from .routing import AgentRouter
-from .tasks import log_fault
+from .household import ServedHousehold
+from .tasks import Tasks, log_fault
 
 log = logging.getLogger(__name__)
 
@@ -51,39 +48,24 @@ async def run_channel(agent: Agent, name: str) -> None:
         aclosing(await asyncio.to_thread(setup.open)) as channel,
     ):
         await channel.connect(store.chats)
-        await asyncio.to_thread(store.outbox.recover)
-        await _serve(await asyncio.to_thread(AgentRouter, agent, channel, store), setup)
+        if not await asyncio.to_thread(store.owners.all):
+            log.warning("Nobody is served. Run `everthread channels pair %s`.", name)
+        await _serve(ServedHousehold(agent, name, channel, setup, LOOK_SECONDS), channel)
 
 
-async def _serve(router: AgentRouter, setup: ChannelSetup) -> None:
-    if not router.owners:
-        log.warning("Nobody is served. Run `everthread channels pair %s`.", router.store.name)
-    sender = Sender(router, verbose=setup.verbose)
-    cards = Cards(sender)
-    dispatcher = Dispatcher(sender, cards, setup.burst_seconds)
-
-    async def keep_up() -> None:
-        await sender.changed.wait()
-        sender.changed.clear()
-        await sender.collect()
-        await cards.reconcile()
-        await sender.wake_waiting_chats()
-
-    async def look() -> None:
-        sender.changed.set()
-
-    sender.tasks.repeat(keep_up)
-    sender.tasks.start(run_periodically([Periodic(look, LOOK_SECONDS)]))
+async def _serve(household: ServedHousehold, channel: Channel) -> None:
+    tasks = Tasks()
+    tasks.start(run_periodically([Periodic(household.follow_roster, LOOK_SECONDS)]))
     try:
         while True:
             try:
-                await dispatcher.receive({})
-                await router.channel.listen(dispatcher.receive)
+                await household.receive({})
+                await channel.listen(household.receive)
             except SettingsError:
                 raise
             except Exception as error:  # noqa: BLE001
                 log_fault(error)  # What was not stored was not acknowledged, so it comes again.
             await asyncio.sleep(LOOK_SECONDS)
     finally:
-        await sender.close()
-        await asyncio.to_thread(router.close)
+        await tasks.stop()
+        await household.close()

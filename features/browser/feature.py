@@ -10,6 +10,7 @@ from ...config.browser import BrowserSettings
 from ...config.errors import EverthreadError, InputError
 from ...config.event_loop import EventLoopThread
 from ...config.health import Check
+from ...config.members import require_owner
 from ...config.paths import Home
 from ...config.settings import Settings
 from ...tools.images.store import ImageStore
@@ -49,6 +50,7 @@ class WebBrowser(Feature):
 
     def set_up(self, path: str = "") -> str:
         """Test the browser, and turn it on if it works. `path` is its program, if not on PATH."""
+        require_owner(self.memory.home, "set the browser up, and grant it")
         now = self._settings()
         tried = now.browser.model_copy(update={"path": path or now.browser.path})
         version = self._loop.run(_test(now.model_copy(update={"browser": tried})))

@@ -13,6 +13,7 @@ from pydantic import SecretStr
 from ...config.editing import update_settings
 from ...config.errors import InputError, StorageError, one_line
 from ...config.loading import load_settings, read_file, validate
+from ...config.members import read_roster
 from ...config.paths import BACKUP_MANIFEST, Home, StrPath, user_path
 from ...memory.index.indexer import Progress, no_progress
 from ...memory.memory import Memory
@@ -28,7 +29,7 @@ from .occupancy import readable
 # What is rebuilt, lasts only while a process runs, or belongs to this folder alone.
 _LEFT_OUT = (
     *("chroma", "uploads", "agents", "backups", "web-sessions", "mcp-tokens", BACKUP_MANIFEST),
-    *("*.lock", "*.db", "*.db-wal", "*.db-shm", "*.sock"),
+    *("members", "*.lock", "*.db", "*.db-wal", "*.db-shm", "*.sock"),
 )
 
 
@@ -99,6 +100,17 @@ def copy_home(home: Home, target: Path) -> None:
     if not home.parent:
         for name in home.fork_names():
             copy_home(home.fork(name), copy.fork(name).root)
+    if home == home.install and home.roster.exists():
+        _copy_members(home, copy)
+
+
+def _copy_members(home: Home, copy: Home) -> None:
+    for member in read_roster(home).members:
+        copy_home(home.of_member(member.name), copy.of_member(member.name).root)
+    for path in (*home.members.glob(".*.json"), *home.members.glob(".shared/*.json")):
+        target = copy.root / path.relative_to(home.root)
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.copy2(path, target)
 
 
 def _export(memory: Memory, folder: Path, secrets: set[str], progress: Progress) -> ExportReport:
@@ -116,7 +128,7 @@ def _secrets_of(memory: Memory) -> set[str]:
     in_file = {key: each for key, each in read_file(first.config).items() if key != "fork_agent"}
     both = [memory.settings.model_dump(), validate(in_file, str(first.config)).model_dump()]
     values = [*_secret_values(both), os.environ.get("OPENAI_API_KEY", "")]
-    if (token := first.root / "web-token").exists():
+    if (token := first.token).exists():
         values.append(token.read_text(encoding="utf-8").strip())
     return {
         each

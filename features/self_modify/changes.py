@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ...config.errors import InputError, one_line
 from ...config.loading import flatten, read_file
+from ...config.members import require_owner
 from ...config.paths import Home, write_private
 from ...tools.sandbox.tools import diff_of
 
@@ -145,6 +146,7 @@ class ChangeStore:
 
     def approve(self, change_id: int) -> Change:
         """Install it. It runs from the agent's next start, outside the sandbox."""
+        require_owner(self._home, "install code")
         with self._alone():
             change = self._waiting(change_id)
             if not change.passed:

@@ -113,7 +113,7 @@ class SelfModification(Feature):
         self.store = ChangeStore(self.memory.home)
 
     def tools(self) -> Iterable[Tool]:
-        if (settings := self.context.sandbox.settings).backend == "off":
+        if (settings := self.context.sandbox.settings).backend == "off" or self.memory.home.member:
             return ()
         risk, category = risk_under(settings), "changing your own code"
         return [Tool.of(self.self_propose, risk=risk, repeatable=True, category=category)]

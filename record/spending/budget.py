@@ -9,8 +9,9 @@ from functools import cached_property
 
 from sqlalchemy import Connection, select
 
-from ...config.errors import EverthreadError
+from ...config.errors import EverthreadError, InputError
 from ...config.loading import load_settings
+from ...config.members import member_of
 from ...config.paths import Home
 from ...config.settings import Settings
 from ...config.wording import counted, dollars
@@ -97,7 +98,7 @@ class Budget:
     def __init__(
         self, home: Home, settings: Settings, record: Record, *, read_only: bool = False
     ) -> None:
-        self._read_only = read_only
+        self._read_only, self.is_hard = read_only, settings.budget.hard
         self._home, self._own_settings, self._own_record = home, settings, record
         self._parent_record: Record | None = None
         self._opening = threading.Lock()
@@ -139,6 +140,8 @@ class Budget:
 
     def extend(self) -> None:
         """Allow another day's budget today."""
+        if self.is_hard:
+            raise InputError("This budget is fixed. Only the owner of this install can raise it.")
         with self._ledger().write() as db:
             set_property(db, _EXTENDED, f"{self._today()} {self._multiple(db)}")
         self.resume_work()
@@ -176,8 +179,17 @@ class Budget:
         if self._parent_record:
             self._parent_record.close()
 
-    @cached_property
+    @property
     def _settings(self) -> Settings:
+        """With a member's limits as the owner has them now."""
+        first = self._first_settings
+        if not (member := self.is_hard and member_of(self._home)):
+            return first
+        limits = member.model_dump(include={"tokens_per_day", "dollars_per_day"})
+        return first.model_copy(update={"budget": first.budget.model_copy(update=limits)})
+
+    @cached_property
+    def _first_settings(self) -> Settings:
         """The first agent's settings: a fork cannot give itself more."""
         return load_settings(self._home.parent) if self._home.parent else self._own_settings
 

@@ -26,7 +26,7 @@ TITLES: dict[Share, str] = {
 }
 
 _PURPOSES: dict[Share, tuple[str, ...]] = {
-    "talk": ("extract", "commitments", "observe", "reflect", "consolidate"),
+    "talk": (*ATTENDED, "extract", "commitments", "observe", "reflect", "consolidate"),
     "upkeep": ("judge", "portraits", "slice", "episode", "propose_skill", "think", "client"),
     "backlog": ("backlog",),
     "jobs": ("job",),

@@ -45,7 +45,7 @@ def test_nobody_is_served_until_the_one_time_code_is_sent(start_bot, telegram, m
 def test_a_code_lapses(open_agent, monkeypatch):
     owners = open_agent().channels.store("telegram").owners
     monkeypatch.setattr("everthread.agent.messaging.channels.CODE_MINUTES", -1)
-    assert not owners.pair(str(OWNER), owners.new_code())
+    assert not owners.pair(str(OWNER), owners.new_code(another=True))
 
 
 def test_an_update_that_cannot_be_parsed_is_logged_and_skipped(bot, telegram, caplog):

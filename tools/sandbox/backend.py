@@ -93,7 +93,7 @@ def owner_mounts(home: Home, settings: SandboxSettings) -> list[Mount]:
 
 
 def private_paths(home: Home) -> list[Path]:
-    first = home.parent or home
+    first = home.install
     return [first.root.resolve(), first.config.resolve()]  # The settings may be linked elsewhere.
 
 

@@ -1,0 +1,1 @@
+"""A household on one install: its members, and what they share."""
