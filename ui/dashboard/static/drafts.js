@@ -11,6 +11,7 @@ const FIELDS = `:is(textarea, select, input:not([type=password], [type=file], [t
   [data-kept])[name]:not([data-no-draft], [data-no-draft] *)`;
 /** A line that has this share of an erased line's words is that line, touched up. */
 const ALIKE = 0.6;
+const FOLLOW_MILLISECONDS = 600;
 
 let erasures;
 
@@ -168,5 +169,17 @@ document.addEventListener("reset", ({ target }) => {
   unsaved.delete(target);
 });
 document.addEventListener("et:signed-out", dropAll);
-// Another tab has typed, sent or cancelled.
-addEventListener("storage", ({ key }) => key?.startsWith(PREFIX) && show(key));
+// Another tab has typed, sent or cancelled. This one follows in a pause, so as not to slow it.
+const changedElsewhere = new Set();
+let following;
+function catchUp() {
+  changedElsewhere.forEach(show);
+  changedElsewhere.clear();
+}
+addEventListener("storage", ({ key }) => {
+  if (!key?.startsWith(PREFIX)) return;
+  changedElsewhere.add(key);
+  clearTimeout(following);
+  following = setTimeout(catchUp, FOLLOW_MILLISECONDS);
+});
+addEventListener("focus", catchUp);
