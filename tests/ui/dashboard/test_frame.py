@@ -48,7 +48,7 @@ def test_an_edit_outlasts_back_a_reload_and_a_restart_but_not_an_erasure(agent, 
         with serving(agent) as served:
             page.goto(served.link)
             message.fill("Tell Bo that it is zq4417, please")
-            page.get_by_role("link", name="Today").click()
+            page.get_by_role("link", name="Today", exact=True).click()
             page.get_by_label("Edit").click()
             editor.fill("Water both ferns\nThe gate code is still zq4417")
             page.go_back()
@@ -67,11 +67,11 @@ def test_an_edit_outlasts_back_a_reload_and_a_restart_but_not_an_erasure(agent, 
 
             page.get_by_label("Edit").click()
             editor.fill("Water three ferns\nThe gate code is still zq4417")
-            page.get_by_role("link", name="Settings").click()
+            page.get_by_role("link", name="Settings", exact=True).click()
             elsewhere = open_agent()
             elsewhere.forget(elsewhere.preview_forgetting(matching="zq4417"))
             eventually(lambda: "zq4417" not in stored(page))
-            page.get_by_role("link", name="Talk").click()
+            page.get_by_role("link", name="Talk", exact=True).click()
             expect(message).to_have_value("Tell Bo that it is [erased], please")
     assert files_holding(home, "zq4417") == [] and not (home / "erased-phrases").exists()
 
