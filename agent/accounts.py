@@ -38,6 +38,8 @@ class ConnectResult:
 
     summary: str = ""
     sign_in_url: str | None = None
+    asks: str | None = None
+    """For a sign-in by code, which one is wanted."""
 
 
 class Accounts:
@@ -75,13 +77,13 @@ class Accounts:
         for field in account.fields:
             if field.required and not getattr(getattr(settings, name), field.key):
                 raise InputError(f"{field.label} is needed: give {field.key}.")
-        if account.sign_in and (begun := account.sign_in(settings)):
+        if account.sign_in and (begun := account.sign_in(self._home, settings)):
             self._waiting[name] = begun, changes
-            return ConnectResult(sign_in_url=begun.url)
+            return ConnectResult(sign_in_url=begun.url, asks=begun.asks)
         return self._save(account, changes)
 
     def finish_sign_in(self, name: str, address: str) -> ConnectResult:
-        """End the sign-in that `connect` began, with the address at which the browser ended."""
+        """End the sign-in that `connect` began, with the browser's last address or the code."""
         if name not in self._waiting:
             raise InputError(f"No sign-in to {name} is under way. Start again.")
         begun, changes = self._waiting[name]
@@ -90,9 +92,12 @@ class Accounts:
         return self._save(self.get(name).account, changes)
 
     def disconnect(self, name: str) -> str:
-        title = self.get(name).account.title
+        account, left = self.get(name).account, ""
+        if account.sign_out:
+            left = account.sign_out(self._home, load_settings(self._home))
         update_settings(self._home, {name: None})
-        return f"{title} is disconnected. What is in memory stays.{_overridden(self._home, name)}"
+        said = f"{account.title} is disconnected. What is in memory stays. {left}"
+        return said.strip() + _overridden(self._home, name)
 
     def _changes(self, state: AccountState, typed: Mapping[str, str]) -> Changes:
         fields = {each.key: each for each in state.account.fields}

@@ -45,7 +45,8 @@ def connect(
     result = agent.accounts.connect(name, typed)
     if result.sign_in_url:
         tell(f"Open this address, and allow access:\n{result.sign_in_url}")
-        tell("The last page will not load. Paste its address here:")
+    if result.sign_in_url or result.asks:
+        tell(result.asks or "The last page will not load. Paste its address here:")
         result = agent.accounts.finish_sign_in(name, sys.stdin.readline())
     return {"summary": result.summary}, result.summary
 

@@ -29,11 +29,13 @@ class AccountField:
 
 @dataclass(frozen=True)
 class AccountSignIn:
-    """A sign-in in the browser, which set-up waits for."""
+    """A sign-in that set-up waits for: in the browser at `url`, or by a code."""
 
-    url: str
-    finish: Callable[[str], Mapping[str, str]]
-    """From the address at which the browser ended, the settings to save with the rest."""
+    url: str | None
+    finish: Callable[[str], Mapping[str, str | None]]
+    """From the browser's last address or the code, the settings to save with the rest."""
+    asks: str | None = None
+    """Which code is wanted, in words for the owner."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,10 @@ class Account:
     fields: Sequence[AccountField]
     test: Callable[[Home, Settings], str]
     """Connects, changes nothing, and says what it found; or raises an `EverthreadError`."""
-    sign_in: Callable[[Settings], AccountSignIn | None] | None = None
+    sign_in: Callable[[Home, Settings], AccountSignIn | None] | None = None
     """Begins a sign-in, if these settings need one."""
+    sign_out: Callable[[Home, Settings], str] | None = None
+    """Ends a sign-in that is kept outside the settings. It returns what is left to the owner."""
 
     def is_set_up(self, settings: Settings) -> bool:
         section = getattr(settings, self.section)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
@@ -99,16 +99,21 @@ def _server(protocol: str) -> AfterValidator:
         if url.scheme not in (protocol, f"{protocol}s") or not url.hostname or url.port == 0:
             raise ValueError(f"write it like {protocol}s://mail.example.org")
         if url.password:
-            raise ValueError("put the password in mail.password")
+            raise ValueError("put the password in the setting `password`")
         return value.strip()
 
     return AfterValidator(checked)
 
 
-class MailSettings(SettingsSection):
-    """[mail]: the owner's account."""
+MailAddress = Annotated[str, AfterValidator(_address)]
 
-    address: Annotated[str, AfterValidator(_address)] | None = None
+
+class MailboxSettings(SettingsSection):
+    """The servers of a mailbox, and the keys to them."""
+
+    section: ClassVar[str]
+
+    address: MailAddress | None = None
     name: str | None = None
     """Shown beside the address in what is sent."""
     username: str | None = None
@@ -116,10 +121,6 @@ class MailSettings(SettingsSection):
     provider: MailProviderName | None = None
     imap_url: Annotated[str, _server("imap")] | None = None
     smtp_url: Annotated[str, _server("smtp")] | None = None
-    folders: tuple[str, ...] = ("INBOX", "Sent")
-    check_seconds: Annotated[float, Field(ge=1)] = 30
-    extract: bool = True
-    """Whether background work may show mail to a model."""
     client_id: str | None = None
     client_secret: SecretStr | None = None
     refresh_token: SecretStr | None = None
@@ -139,3 +140,14 @@ class MailSettings(SettingsSection):
             if not self.imap_url and re.fullmatch(each.domains, domain):
                 return each
         return MailProvider()
+
+
+class MailSettings(MailboxSettings):
+    """[mail]: the owner's account."""
+
+    section: ClassVar[str] = "mail"
+
+    folders: tuple[str, ...] = ("INBOX", "Sent")
+    check_seconds: Annotated[float, Field(ge=1)] = 30
+    extract: bool = True
+    """Whether background work may show mail to a model."""

@@ -31,7 +31,7 @@ def _test(home: Home, settings: Settings) -> str:
         return f"{reading}, and can send through {login.server('smtp')}"
 
 
-def _sign_in(settings: Settings) -> AccountSignIn | None:
+def _sign_in(_: Home, settings: Settings) -> AccountSignIn | None:
     from ...tools.mail.login import begin_sign_in
 
     return begin_sign_in(settings.mail) if settings.mail.client_id else None

@@ -19,7 +19,13 @@ from ...memory.facts.backlog import BACKLOG_JOB
 from ...memory.importers.report import ImportReport
 from ...memory.index.indexer import INDEX_JOB
 from ...record.leases import Lease
-from ...tools.mail.login import CONNECT_AGAIN, MailError, MailLogin, MailLoginRefused
+from ...tools.mail.login import (
+    AFTER_A_REFUSAL_SECONDS,
+    MailError,
+    MailLogin,
+    MailLoginRefused,
+    connect_again,
+)
 from ...tools.sandbox.attachments import AttachedFiles
 from ...tools.sandbox.workspace import Workspace
 from ...tools.taint import Section
@@ -34,8 +40,6 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 5
 _SEARCH_WAITS_SECONDS = 15
-# A provider locks an account whose wrong password is tried again and again.
-_AFTER_A_REFUSAL_SECONDS = 1_800
 _FAILURES_BEFORE_A_NOTICE = 5
 _NOTHING_LOST = "No mail is lost: it is fetched once this works again."
 
@@ -54,7 +58,9 @@ class MailFeature(Feature):
     def sync(self) -> ImportReport:
         """Fetch what is new now. It can be found by keyword when this returns."""
         if not (tools := self._current()):
-            raise SettingsError(f"This agent has no mail account. {CONNECT_AGAIN}")
+            raise SettingsError(
+                f"This agent has no mail account. {connect_again(self._settings())}"
+            )
         return self.context.loop.run(self._fetch(tools.login))
 
     def tools(self) -> Iterable[Tool]:
@@ -115,14 +121,14 @@ class MailFeature(Feature):
             return "Mail is still being fetched, so the newest may be missing."
         return f"New mail could not be fetched: {error}" if (error := task.exception()) else ""
 
-    def _start(self, login: MailLogin) -> "asyncio.Task[ImportReport]":
+    def _start(self, login: MailLogin[MailSettings]) -> "asyncio.Task[ImportReport]":
         if not self._syncing or self._syncing.done():
             # It may outlast the turn that asks for it, so it is not under that turn's lease.
             self._syncing = asyncio.create_task(self._fetch_and_tell(login), context=Context())
             self._syncing.add_done_callback(_log_failure)
         return self._syncing
 
-    async def _fetch_and_tell(self, login: MailLogin) -> ImportReport:
+    async def _fetch_and_tell(self, login: MailLogin[MailSettings]) -> ImportReport:
         self._due = time.monotonic() + login.settings.check_seconds
         try:
             report = await self._fetch(login)
@@ -134,7 +140,7 @@ class MailFeature(Feature):
             await asyncio.to_thread(self._tell, note)
         return report
 
-    async def _fetch(self, login: MailLogin) -> ImportReport:
+    async def _fetch(self, login: MailLogin[MailSettings]) -> ImportReport:
         from .syncing import UNREADABLE_MAILS, MailSync
 
         sync = MailSync(self.memory, login, self._stop)
@@ -155,7 +161,7 @@ class MailFeature(Feature):
     def _failed(self, error: MailError | SettingsError) -> None:
         self._failures += 1
         if isinstance(error, MailLoginRefused):
-            self._refusal, self._due = error, time.monotonic() + _AFTER_A_REFUSAL_SECONDS
+            self._refusal, self._due = error, time.monotonic() + AFTER_A_REFUSAL_SECONDS
         will_pass = type(error) is MailError and self._failures < _FAILURES_BEFORE_A_NOTICE
         if not will_pass:
             # The server's own words would make the conversation untrusted.

@@ -10,6 +10,7 @@ from email.parser import BytesHeaderParser
 
 from sqlalchemy import Connection
 
+from ...config.mail import MailSettings
 from ...memory.facts import backlog
 from ...memory.importers.report import ImportReport, LeftOut
 from ...memory.mail.conversations import FORMAT, IncomingMail, MailStore, in_mail_batches
@@ -34,7 +35,7 @@ class MailSync:
     """One pass over the chosen folders."""
 
     memory: Memory
-    login: MailLogin
+    login: MailLogin[MailSettings]
     stop: threading.Event = field(default_factory=threading.Event)
     """Once it is set, the pass ends after the batch in hand."""
     report: ImportReport = field(init=False)
@@ -126,7 +127,7 @@ class MailSync:
         return f"mail_folder {place.hex()}"
 
 
-def chosen_folders(mailbox: Mailbox, login: MailLogin, notes: list[str]) -> list[str]:
+def chosen_folders(mailbox: Mailbox, login: MailLogin[MailSettings], notes: list[str]) -> list[str]:
     """The server's names of the folders in the settings. Those that it lacks go into `notes`."""
     found = {each: mailbox.resolve(each) for each in login.settings.folders}
     # An account that has sent nothing may have no such folder yet.

@@ -82,7 +82,7 @@ class HistoryImport:
         for importer in self._importers:
             for batch in batches(importer):
                 with self._record.write() as db:
-                    self._store_batch(db, importer, batch)
+                    self.store_batch(db, importer, batch)
                 done += len(batch)
                 progress(f"Storing {Path(self.report.path).name}", done, self._total)
         names = select(schema.threads.c.name).where(schema.threads.c.name.is_not(None))
@@ -121,9 +121,8 @@ class HistoryImport:
             if row and row.name:  # The thread may have been renamed since.
                 self._thread_ids[line.chat] = row.thread_id
 
-    def _store_batch(
-        self, db: Connection, importer: Importer, batch: list[ImportedMessage]
-    ) -> None:
+    def store_batch(self, db: Connection, importer: Importer, batch: list[ImportedMessage]) -> None:
+        """Store those of the messages that are new, in the caller's transaction."""
         lines = [line for line in batch if line.text.strip()]
         self.report.empty += len(batch) - len(lines)
         drafts = [draft_of(self._record, importer, line) for line in lines]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -133,6 +133,19 @@ class Mailbox:
             span = f"{start}:{min(start + step - 1, folder.last_uid)}"
             for uids in in_batches(sorted(self._client.search(["UID", span])), _MAILS_AT_ONCE):
                 yield from self._fetch(folder, uids)
+
+    def uid_before(self, folder: MailFolder, time: datetime) -> int:
+        """A UID past which are all mails that have come since then, and few others."""
+        self._return_to(folder)
+        # The server counts whole days, in its own zone.
+        recent = self._client.search(["SINCE", (time - timedelta(days=1)).date()])
+        return min([folder.last_uid, *(uid - 1 for uid in recent)])
+
+    def headers_of(self, folder: MailFolder, uid: int) -> bytes:
+        """Empty if the mail is gone."""
+        self._return_to(folder)
+        found = self._client.fetch([uid], ["BODY.PEEK[HEADER]"])
+        return found.get(uid, {}).get(b"BODY[HEADER]") or b""
 
     def add(self, role: str, data: bytes, flags: Sequence[str]) -> None:
         """Put a mail into the folder with this role, which is made if it is missing."""

@@ -6,19 +6,22 @@ import secrets
 import threading
 import time
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 from ...config.accounts import AccountSignIn
 from ...config.editing import update_settings
 from ...config.errors import EverthreadError, InputError, SettingsError, one_line
 from ...config.loading import read_file
-from ...config.mail import MailSettings
+from ...config.mail import MailboxSettings
 from ...config.network import is_loopback, tls_context
 from ...config.paths import Home
 
 TIMEOUT_SECONDS = 30
-CONNECT_AGAIN = "Run `everthread accounts connect mail`, or see Settings in the dashboard."
+AFTER_A_REFUSAL_SECONDS = 1_800
+"""A provider locks an account whose wrong password is tried again and again."""
+
+S = TypeVar("S", bound=MailboxSettings, covariant=True)
 
 _PORTS = {"imap": 143, "imaps": 993, "smtp": 587, "smtps": 465}
 _REDIRECT = "http://localhost"
@@ -50,10 +53,10 @@ class MailServer:
         return f"{self.host}:{self.port}"
 
 
-class MailLogin:
+class MailLogin(Generic[S]):
     """The servers and the secret of one account. It keeps an OAuth access token while it lasts."""
 
-    def __init__(self, settings: MailSettings, home: Home | None = None) -> None:
+    def __init__(self, settings: S, home: Home | None = None) -> None:
         """With `home`, a refresh token that the provider replaces is saved there."""
         self.settings, self._home = settings, home
         self._lock, self._access, self._expires = threading.Lock(), "", 0.0
@@ -66,7 +69,8 @@ class MailLogin:
         settings, key = self.settings, f"{protocol}_url"
         url = urlsplit(getattr(settings, key) or getattr(settings.preset, key))
         if not url.hostname:
-            raise SettingsError(f"Set mail.{key}, such as {protocol}s://mail.example.org.")
+            example = f"{protocol}s://mail.example.org"
+            raise SettingsError(f"Set {settings.section}.{key}, such as {example}.")
         plain = "none" if is_loopback(url.hostname) else "starttls"
         return MailServer(
             url.hostname,
@@ -79,7 +83,8 @@ class MailLogin:
         """The password, or an access token."""
         if not (refresh := self.settings.refresh_token):
             if not self.settings.password:
-                raise SettingsError(f"The mail account has no password. {CONNECT_AGAIN}")
+                advice = connect_again(self.settings)
+                raise SettingsError(f"The mail account has no password. {advice}")
             return self.settings.password.get_secret_value()
         with self._lock:
             if time.time() >= self._expires:
@@ -90,7 +95,8 @@ class MailLogin:
         self._expires = 0
         what = "sign-in" if self.uses_oauth else "password"
         advice = "" if self.uses_oauth else self.settings.preset.advice
-        said = [f"{server} refuses the {what} of {server.username}.", advice, CONNECT_AGAIN]
+        refused = f"{server} refuses the {what} of {server.username}."
+        said = [refused, advice, connect_again(self.settings)]
         return MailLoginRefused(" ".join(filter(None, said)), answer)
 
     def _refresh(self, token: str) -> None:
@@ -98,12 +104,18 @@ class MailLogin:
         self._access = given["access_token"]
         self._expires = time.time() + float(given.get("expires_in", 3600)) - 120
         if self._home and (newer := given.get("refresh_token", token)) != token:
-            saved = read_file(self._home.config).get("mail", {})
+            saved = read_file(self._home.config).get(section := self.settings.section, {})
             if saved.get("refresh_token") == token:
-                update_settings(self._home, {"mail.refresh_token": newer})
+                update_settings(self._home, {f"{section}.refresh_token": newer})
 
 
-def begin_sign_in(settings: MailSettings) -> AccountSignIn:
+def connect_again(settings: MailboxSettings) -> str:
+    return (
+        f"Run `everthread accounts connect {settings.section}`, or see Settings in the dashboard."
+    )
+
+
+def begin_sign_in(settings: MailboxSettings) -> AccountSignIn:
     """OAuth's code flow with PKCE. The owner brings back the address that holds the code."""
     if not (page := settings.authorize_url or settings.preset.authorize_url):
         raise SettingsError("This provider's sign-in is not known. Use an app password.")
@@ -137,18 +149,18 @@ def begin_sign_in(settings: MailSettings) -> AccountSignIn:
             code_verifier=verifier,
         )
         if "refresh_token" not in given:
-            raise MailLoginRefused("The provider gave no lasting access. Check mail.scope.")
+            raise MailLoginRefused(f"No lasting access was given. Check {settings.section}.scope.")
         return {"refresh_token": given["refresh_token"]}
 
     return AccountSignIn(f"{page}{'&' if '?' in page else '?'}{urlencode(query)}", finish)
 
 
-def _request_token(settings: MailSettings, **form: str) -> dict[str, str]:
+def _request_token(settings: MailboxSettings, **form: str) -> dict[str, str]:
     import httpx
 
     url = urlsplit(settings.token_url or settings.preset.token_url)
     if url.scheme != "https" and not is_loopback(url.hostname or ""):
-        raise SettingsError("Set mail.token_url to an address that starts with https://.")
+        raise SettingsError(f"{settings.section}.token_url must start with https://.")
     form["client_id"] = settings.client_id or ""
     if settings.client_secret:
         form["client_secret"] = settings.client_secret.get_secret_value()
@@ -160,6 +172,6 @@ def _request_token(settings: MailSettings, **form: str) -> dict[str, str]:
     if "access_token" in given:
         return given
     if answer.status_code in (400, 401):
-        refused = f"{url.hostname} refuses the sign-in to the mail account. {CONNECT_AGAIN}"
-        raise MailLoginRefused(refused, given.get("error"))
+        refused = f"{url.hostname} refuses the sign-in to the mail account."
+        raise MailLoginRefused(f"{refused} {connect_again(settings)}", given.get("error"))
     raise MailError(f"{url.hostname} gave no token for the mail account.", answer.status_code)

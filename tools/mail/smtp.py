@@ -12,7 +12,7 @@ from email.utils import format_datetime, getaddresses, make_msgid
 
 from ...config.errors import InputError
 from ...config.limits import storable
-from ...config.mail import ADDRESS, MailSettings
+from ...config.mail import ADDRESS, MailboxSettings
 from ...config.network import tls_context
 from ...memory.reading.mail.parsing import MAILER, MailFile
 from .imap import open_mailbox
@@ -21,10 +21,15 @@ from .login import TIMEOUT_SECONDS, MailError, MailLogin, MailServer
 # Seven bits pass every server, and a long Message-ID must not be folded or encoded.
 _POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 _ACCEPTING_SECONDS = 300
+_NOT_SIGNED_IN = 530
 
 
 class MailInDoubt(MailError):
     """The connection broke after the mail was handed over, so it may have been sent."""
+
+
+class MailRejected(MailError):
+    """The server will not take this mail, now or later."""
 
 
 def recipients_in(text: str) -> list[headerregistry.Address]:
@@ -40,7 +45,7 @@ def recipients_in(text: str) -> list[headerregistry.Address]:
 
 
 def compose(
-    settings: MailSettings,
+    settings: MailboxSettings,
     to: str,
     subject: str,
     body: str,
@@ -159,7 +164,8 @@ def _expect(answer: tuple[int, bytes | str], refusal: str) -> None:
     code, words = answer
     if code not in (250, 251):
         said = words.decode(errors="replace") if isinstance(words, bytes) else words
-        raise MailError(f"{refusal}. Nothing was sent.", f"{code} {said}")
+        kind = MailRejected if code >= 500 and code != _NOT_SIGNED_IN else MailError
+        raise kind(f"{refusal}. Nothing was sent.", f"{code} {said}")
 
 
 def _person(name: str, address: str) -> headerregistry.Address:

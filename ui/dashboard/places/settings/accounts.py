@@ -44,4 +44,6 @@ def disconnect(agent: CurrentAgent, name: FormField) -> FormResult:
 def _result(name: str, result: ConnectResult) -> FormResult:
     if url := result.sign_in_url:
         return FormResult(sheet=render("settings/sign_in", name=name, url=url, to="accounts"))
+    if result.asks:
+        return FormResult(sheet=render("settings/sign_in_code", name=name, asks=result.asks))
     return FormResult(result.summary)
