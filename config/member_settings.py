@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from .errors import SettingsError
-from .members import MCP_GRANT, Member
+from .members import MCP_GRANT, Member, is_granted
+from .paths import Home
 from .settings import Settings
 
 Tree = dict[str, Any]
@@ -53,6 +54,7 @@ _OWN = (
     *("speech.language", "voice.speaker"),
 )
 _REMOTE_APIS = ("chat", "responses", "messages", "gemini", "ollama")
+_MUST_BE_PUBLIC = "must be an encrypted, public address, unless the owner grants `network`"
 _ENCRYPTED = ("https", "webcal", "webcals", "imaps", "smtps")
 
 
@@ -89,6 +91,12 @@ def check_member_settings(member: Member, tree: Tree) -> None:
             raise SettingsError(f"Nothing was changed: {key} leads to a private address.")
 
 
+def check_address(home: Home, url: str) -> None:
+    """Refuse an address that this home's person may not have the server connect to."""
+    if not is_granted(home, "network") and (not _looks_public("", url) or _leads_inside(url)):
+        raise SettingsError(f"That {_MUST_BE_PUBLIC}.")
+
+
 def check_own_model(tree: Tree, changed_sections: set[str]) -> None:
     if changed_sections.intersection(_TIERS) and not _has_own_model(tree):
         raise SettingsError(
@@ -114,7 +122,7 @@ def _refusal(member: Member, tree: Tree) -> str | None:
         is_local = section in _TIERS and last in ("api", "provider") and "llama" in value
         is_inside = _is_address(key, value) and not _looks_public(key, value)
         if (is_local or is_inside) and "network" not in member.grants:
-            return f"{key} must be an encrypted, public address, unless the owner grants `network`"
+            return f"{key} {_MUST_BE_PUBLIC}"
     return None
 
 

@@ -10,7 +10,7 @@ from filelock import FileLock
 from starlette.requests import HTTPConnection
 
 from ..agent import Agent
-from ..config.paths import write_private
+from ..config.paths import Home, write_private
 from .devices import SESSION_SECONDS, Sessions
 
 HOST_ONLY = "__Host-"
@@ -22,11 +22,11 @@ _REMEMBERED_CLIENTS = 10_000
 def owner_token(agent: Agent) -> str:
     """`web.token`, or else the one generated for this home."""
     chosen = agent.settings.web.token
-    return chosen.get_secret_value() if chosen else _home_secret(agent)
+    return chosen.get_secret_value() if chosen else _home_secret(agent.home)
 
 
-def _home_secret(agent: Agent) -> str:
-    path = (agent.home.parent or agent.home).root / "web-token"
+def _home_secret(home: Home) -> str:
+    path = (home.parent or home).token
     with FileLock(path.with_suffix(".lock")):
         if not (path.exists() and path.read_text(encoding="utf-8-sig").strip()):
             write_private(path, secrets.token_urlsafe(32))
@@ -36,13 +36,15 @@ def _home_secret(agent: Agent) -> str:
 class Credentials:
     """Checks the token, and signs and checks the cookies that stand for it."""
 
-    def __init__(self, agent: Agent) -> None:
-        self._token = owner_token(agent)
+    def __init__(self, of: Agent | Home) -> None:
+        """A member's home is enough, since their token is never a setting."""
+        home = of if isinstance(of, Home) else of.home
+        self._token = _home_secret(home) if isinstance(of, Home) else owner_token(of)
         # With the home's secret in the key, a forged cookie is no way to try out tokens.
-        self._key = f"{_home_secret(agent)} {self._token}".encode()
+        self._key = f"{_home_secret(home)} {self._token}".encode()
         # Browsers share cookies between ports, so each home needs a name of its own.
         self.cookie_name = f"everthread-{self._sign('name')[:8]}"
-        self.sessions = Sessions(agent.home)
+        self.sessions = Sessions(home)
 
     def end_sessions_of_old_token(self) -> None:
         """Their cookies are void already. This ends their pushes, and takes them off the list."""

@@ -17,7 +17,7 @@ from .http import LOOPBACK, SHARE_PATH, body_within, editing_headers, error_resp
 
 log = logging.getLogger(__name__)
 
-_FORM_BYTES = 4096
+FORM_BYTES = 4096
 # Gradio would build its addresses from these, which `Host` is checked to prevent.
 _DROPPED = (b"x-forwarded-host", b"x-gradio-server")
 # Gradio needs inline scripts and eval. What matters here is that nothing loads from elsewhere.
@@ -90,11 +90,11 @@ class Guard:
         if route == ("GET", "/") and "token" in visit.query_params:
             return self._sign_in(visit, session, visit.query_params["token"])
         if route == ("POST", "/sign-in"):
-            return self._sign_in(visit, session, await _typed_token(Request(visit.scope, receive)))
+            body = await body_within(Request(visit.scope, receive), FORM_BYTES) or b""
+            return self._sign_in(visit, session, token_in_form(body))
         if session:
             return self._sign_out(visit, session) if route == ("POST", "/sign-out") else None
-        scheme, _, token = visit.headers.get("authorization", "").partition(" ")
-        return self._check(visit, token if scheme.lower() == "bearer" else "")
+        return self._check(visit, bearer_token(visit))
 
     def _is_our_host(self, visit: HTTPConnection) -> bool:
         host = visit.headers.get("host", "").lower()
@@ -134,8 +134,12 @@ class Guard:
         return RedirectResponse("/", 303, {"Set-Cookie": self._keys.cookie(visit, None)})
 
 
-async def _typed_token(request: Request) -> str:
-    body = await body_within(request, _FORM_BYTES) or b""
+def bearer_token(visit: HTTPConnection) -> str:
+    scheme, _, token = visit.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else ""
+
+
+def token_in_form(body: bytes) -> str:
     return parse_qs(body.decode(errors="replace")).get("token", [""])[0]
 
 

@@ -20,10 +20,11 @@ from filelock import AsyncFileLock, FileLock, Timeout
 from ..agent import Agent
 from ..config.errors import InputError, one_line
 from ..config.health import Check
+from ..config.members import read_roster
 from ..config.network import tls_context
 from ..config.paths import Home
 from ..config.sections import HttpsSettings
-from .apps.hosts import apps_host_of
+from .apps.hosts import apps_hosts_of
 from .devices import Sessions
 
 log = logging.getLogger(__name__)
@@ -83,7 +84,8 @@ class HttpsProxy:
         """Run what `[https]` asks for, and follow its changes, until cancelled."""
 
         def wanted() -> _Program | None:
-            return _program_for(agent.config.current().https, upstream, self._home.fork_names())
+            members = (self._home.of_member(x.name) for x in read_roster(self._home).members)
+            return _program_for(agent.config.current().https, upstream, [self._home, *members])
 
         lock = Sessions(self._home).file("https", self._lock.name)
         async with AsyncFileLock(lock, poll_interval=LOOK_SECONDS):
@@ -179,17 +181,17 @@ class HttpsProxy:
         return ""
 
 
-def _program_for(settings: HttpsSettings, upstream: str, forks: list[str]) -> _Program | None:
+def _program_for(settings: HttpsSettings, upstream: str, homes: list[Home]) -> _Program | None:
     match settings.via:
         case "tailscale":
             return _Program(
                 ("tailscale", "serve", f"--https={settings.port}", f"http://{upstream}")
             )
         case "caddy":
-            return _caddy(settings, upstream, forks)
+            return _caddy(settings, upstream, homes)
         case "ssh":
             there = f"127.0.0.1:{settings.tunnel_port}"
-            script = _caddy(settings, there, forks).as_script()
+            script = _caddy(settings, there, homes).as_script()
             words = ["ssh", "-T", *(f"-o{each}" for each in _SSH_OPTIONS)]
             words += ["-R", f"{there}:{upstream}", "--", str(settings.server)]
             command = "cat" if settings.tunnel_only else shlex.join(["sh", "-c", script])
@@ -197,11 +199,11 @@ def _program_for(settings: HttpsSettings, upstream: str, forks: list[str]) -> _P
     return None
 
 
-def _caddy(settings: HttpsSettings, upstream: str, forks: list[str]) -> _Program:
+def _caddy(settings: HttpsSettings, upstream: str, homes: list[Home]) -> _Program:
     """A Caddy of our own, which leaves any other on the machine and the system's trust alone."""
     names = [str(settings.host)]
     if settings.apps_url:
-        names += [apps_host_of(f"apps.{settings.host}", fork) for fork in (None, *forks)]
+        names += [name for home in homes for name in apps_hosts_of(f"apps.{settings.host}", home)]
     interface = "127.0.0.1" if f".{settings.host}".endswith(".localhost") else ""
     proxy = {"handler": "reverse_proxy", "upstreams": [{"dial": upstream}]}
     server = {

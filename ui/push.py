@@ -23,6 +23,7 @@ from ..agent import INSIDE, TO_OWNER, Agent, Message, Update, events
 from ..agent.messaging.addresses import ChatAddress
 from ..agent.messaging.channel import backoff
 from ..config.errors import EverthreadError, InputError, one_line
+from ..config.member_settings import check_address
 from ..config.network import proxies_for, tls_context
 from ..config.paths import write_private
 from .devices import Sessions
@@ -108,6 +109,7 @@ class PushNotifier:
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise InputError(f"The browser's subscription cannot be used: {cause}.") from None
+        check_address(self._served.home, subscription.endpoint)
         # Apple refuses a contact on localhost.
         is_public = origin.startswith("https:") and "localhost" not in origin
         host = urlsplit(origin).hostname

@@ -7,6 +7,7 @@ import shutil
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -23,6 +24,7 @@ from .dashboard.advice import in_page_words
 from .dashboard.app import mount_dashboard
 from .dashboard.live.hub import ServedAgents
 from .guard import Guard
+from .household import HouseholdRouter, MemberSites
 from .http import error_response
 from .https import HttpsProxy
 from .push import PushNotifier
@@ -31,7 +33,8 @@ _GRACE_SECONDS = 2
 _TICK_SECONDS = 0.5
 
 
-def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
+def create_app(agent: Agent, restart: Callable[[], None], owners: FastAPI | None = None) -> FastAPI:
+    """One person's app. A member's is given the owner's, and lives behind it."""
     agents, uploads = ServedAgents(agent), agent.home.uploads
 
     @asynccontextmanager
@@ -39,7 +42,8 @@ def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
         async with AsyncExitStack() as held:
             held.callback(shutil.rmtree, uploads, ignore_errors=True)
             held.push_async_callback(asyncio.to_thread, agents.close)
-            held.enter_context(agents.logs.attached())
+            if not owners:  # The process's log tells of everyone.
+                held.enter_context(agents.logs.attached())
             yield
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
@@ -58,12 +62,22 @@ def create_app(agent: Agent, restart: Callable[[], None]) -> FastAPI:
 
     for module in (completions, mcp, webhook, events, gate):
         module.add(app, agent)
-    mount_dashboard(app, agents, uploads)  # Last, since Gradio takes every path that is left.
+    mount_dashboard(app, agents, owners)  # Last, since Gradio takes every path that is left.
     unguarded = {"/healthz", webhook.PATH}  # The webhook checks a secret of its own.
     keys, frames = Credentials(agent), gate.AppHosts(agent).frames
     keys.end_sessions_of_old_token()
     app.add_middleware(Guard, keys, agent.config.current, unguarded, frames)
     app.add_middleware(gate.AppsGuard, agent)  # Outside the guard: apps have their own sign-in.
+    if not owners:
+        app.state.members = MemberSites(agent, partial(_members_app, agent, app))
+        app.add_middleware(HouseholdRouter, agent, app.state.members)
+    return app
+
+
+def _members_app(owner: Agent, owners_app: FastAPI, agent: Agent) -> FastAPI:
+    name = str(agent.home.member)
+    app = create_app(agent, partial(owner.members.restart, name), owners_app)
+    app.state.leave = partial(owner.members.remove, name)
     return app
 
 
@@ -109,6 +123,7 @@ class WebServer(uvicorn.Server):
         upstream = local_address(self.servers[0].sockets[0].getsockname())
         beside = [
             asyncio.create_task(self.app.state.push.run()),
+            asyncio.create_task(self.app.state.members.keep_up()),
             asyncio.create_task(HttpsProxy(self._agent.home).keep_up(self._agent, upstream)),
         ]
         try:

@@ -10,7 +10,7 @@ from ...config.browser import BrowserSettings
 from ...config.errors import EverthreadError, InputError
 from ...config.event_loop import EventLoopThread
 from ...config.health import Check
-from ...config.members import require_owner
+from ...config.members import is_granted, require_owner
 from ...config.paths import Home
 from ...config.settings import Settings
 from ...tools.images.store import ImageStore
@@ -189,6 +189,8 @@ class WebBrowser(Feature):
         return self._signing_in
 
     async def _start_sign_in(self, session: SignInSession, window: bool) -> None:
+        if not is_granted(self.memory.home, "browser"):
+            raise InputError("The owner of this install has not granted you the browser.")
         await self._end_sign_in()
         self._signing_in, self._last_used = session, time.monotonic()
         try:

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from ...agent import TO_OWNER, Agent, Incoming, Terms
-from ..access import GuessLimiter
+from ..access import GuessLimiter, owner_token
 from ..http import body_within, error_response
 
 PATH = "/webhook"
@@ -28,6 +28,9 @@ def from_webhook(text: str, key: str | None = None) -> Incoming:
 
 def add(app: FastAPI, agent: Agent) -> None:
     settings, guesses = agent.settings.webhook, GuessLimiter()
+    secret = settings.secret.get_secret_value() if settings.secret else ""
+    if agent.home.member:  # It is their token that brings a request to their app.
+        secret = owner_token(agent)
     accepted: deque[float] = deque(maxlen=settings.per_minute)
 
     @app.post(PATH)
@@ -36,7 +39,6 @@ def add(app: FastAPI, agent: Agent) -> None:
         offered = request.headers.get("authorization", "").partition(" ")[2].strip()
         if offered and guesses.is_exhausted(client):
             return error_response(429, "Too many wrong secrets.", _RETRY_LATER)
-        secret = settings.secret.get_secret_value() if settings.secret else ""
         if not (secret and hmac.compare_digest(offered.encode(), secret.encode())):
             guesses.note(client, offered)
             return error_response(

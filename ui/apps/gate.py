@@ -50,7 +50,7 @@ class AppHosts(Credentials):
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(agent)
-        self._settings = agent.config.current
+        self._settings, self.member = agent.config.current, agent.home.member
 
     def base_of(self, host: str) -> str | None:
         """The main agent's host name for apps, if `host` is that or a forked agent's."""
@@ -71,7 +71,7 @@ class AppHosts(Credentials):
                 "Apps need a host name of their own. Point one at this server and set "
                 "sandbox.apps_url, or reach the dashboard through an SSH tunnel."
             )
-        host = apps_host_of(str(base.hostname), fork)
+        host = apps_host_of(str(base.hostname), fork, self.member)
         session = self.session_in(visit) or self.sessions.begin(BEARER_SESSION)
         ticket = self.issue(f"ticket {host}", TICKET_SECONDS, session)
         query = urlencode({"ticket": ticket, "to": path})
@@ -152,11 +152,11 @@ class AppsGuard:
         return redirect
 
     async def _agent_at(self, visit: HTTPConnection, base: str, host: str) -> Agent | None:
-        agents = visit.app.state.agents
-        if host == base:
+        agents, member = visit.app.state.agents, self._hosts.member
+        if host == apps_host_of(base, None, member):
             return agents.served
         for name in agents.names():
-            if apps_host_of(base, name) == host:
+            if apps_host_of(base, name, member) == host:
                 return await asyncio.to_thread(agents.get, name)
         return None
 

@@ -1,6 +1,7 @@
 """The Gradio app: the frame, and the views and routes that are found in `places` and `routes`."""
 
 import os
+import re
 from importlib import import_module
 from pathlib import Path
 from pkgutil import walk_packages
@@ -10,16 +11,20 @@ import gradio as gr
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.routing import Mount
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from ...agent import ConfirmationNeeded, EverthreadError
 from ...config.loading import load_settings
+from ..http import error_response
 from . import places, routes, themes
 from .live.hub import ServedAgents
 from .markup import render
 from .page import PLACES, View, ViewRouter
 
 _QUEUE_SECONDS = 5
+_OF_THE_PAGE = re.compile(r"/|/config|/gradio_api/info|/(assets|static)/.+")
 _STATIC = Path(__file__).parent / "static"
 
 
@@ -33,14 +38,30 @@ def _without_view_address(app: ASGIApp) -> ASGIApp:
     return hiding
 
 
-def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
+def _only_the_page(gradio: ASGIApp) -> ASGIApp:
+    """Gradio as members get it. Its other routes serve files from the owner's uploads."""
+
+    async def page(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await WebSocketClose()(scope, receive, send)
+        elif scope["method"] in ("GET", "HEAD") and _OF_THE_PAGE.fullmatch(scope["path"]):
+            await gradio({**scope, "query_string": b""}, receive, send)
+        else:
+            await error_response(404, "There is no such page.")(scope, receive, send)
+
+    return page
+
+
+def mount_dashboard(app: FastAPI, agents: ServedAgents, owners: FastAPI | None = None) -> None:
+    """A member's app borrows the frame of the owner's, which holds nothing of anyone."""
     routers = [each.router for each in modules_in(routes, places) if hasattr(each, "router")]
     for router in routers:
         app.include_router(router)
     views = [view for each in routers if isinstance(each, ViewRouter) for view in each.views]
     app.state.views = sorted(views, key=lambda view: view.order)
-    os.environ["GRADIO_TEMP_DIR"] = str(uploads)
-    blocks = _frame(app.state.views)
+    if not owners:
+        os.environ["GRADIO_TEMP_DIR"] = str(agents.served.home.uploads)
+    blocks = app.state.blocks = owners.state.blocks if owners else _frame(app.state.views)
     app.add_middleware(_without_view_address)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))
 
@@ -63,6 +84,10 @@ def mount_dashboard(app: FastAPI, agents: ServedAgents, uploads: Path) -> None:
     def icon() -> FileResponse:
         return FileResponse(_STATIC / "icon.svg")
 
+    if owners:
+        gradio = next(each for each in owners.routes if isinstance(each, Mount) and not each.path)
+        app.mount("/", _only_the_page(gradio.app))
+        return
     gr.mount_gradio_app(
         app,
         blocks,

@@ -12,6 +12,8 @@ from ....agent.model_setup import Server, check_models, connect_model, separate_
 from ....config.editing import add_servers, in_force, parse_value, unset, update_settings
 from ....config.errors import EverthreadError, InputError, SettingsError
 from ....config.loading import flatten, load_settings, read_file
+from ....config.member_settings import check_address
+from ....config.members import require_owner
 from ....config.models import SERVER_SECRETS
 from ....graphs.turn import build_turn
 from ....models.chat import WITHOUT_TOOLS
@@ -43,8 +45,15 @@ def connect_form(agent: Agent) -> str:
 
 
 def _server(
-    provider: FormField, url: FormField = "", key: FormField = "", header: FormField = ""
+    agent: CurrentAgent,
+    provider: FormField,
+    url: FormField = "",
+    key: FormField = "",
+    header: FormField = "",
 ) -> Server:
+    usual = PROVIDERS[provider].base_url if provider in PROVIDERS else None
+    if address := url.strip() or usual:
+        check_address(agent.home, address)
     return Server.reach(provider, url.strip(), key.strip(), headers=[*filter(None, [header])])
 
 
@@ -124,6 +133,7 @@ def set_value(
         raise InputError("This holds a hidden secret. Type the secret in place of the asterisks.")
     value = value.strip()
     if key == "topology" and value:
+        require_owner(agent.home, "set the topology")
         build_turn(load_settings(agent.home), str(parse_value(value)))
     if key == "web.token" and 0 < len(value) < _TOKEN_CHARS:
         raise InputError(f"That is easy to guess. Use at least {_TOKEN_CHARS} characters.")
