@@ -23,8 +23,14 @@ log = logging.getLogger(__name__)
 
 _SECRET_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")
 _EXAMPLE = '{"mcpServers": {"name": {"command": "…"}}}'
-_MAIL_SERVERS = ("imap_url", "smtp_url", "token_url", "provider")
-_MAIL_SECRETS = ("password", "client_secret", "refresh_token")
+# By section: the keys that say where its secrets go, and those secrets.
+_SERVERS_AND_SECRETS = {
+    "mail": (
+        ("imap_url", "smtp_url", "token_url", "provider"),
+        ("password", "client_secret", "refresh_token"),
+    ),
+    "matrix": (("homeserver",), ("password",)),
+}
 _OUR_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "includeTools": "tools"}
 
 # Only the first agent's are in force, since its process runs the server, the bot and the timers.
@@ -32,6 +38,8 @@ _OF_THE_INSTALL = (
     "web",
     "https",
     "telegram",
+    "matrix",
+    "discord",
     "webhook",
     "proactive",
     "events",
@@ -138,10 +146,10 @@ def _changed(home: Home, changes: Mapping[str, Any]) -> str:
             for stale in (*SERVER_SECRETS, *SERVER_TRAITS):
                 if f"{key.removesuffix(last)}{stale}" not in changes and table.pop(stale, None):
                     log.warning("The old server's %s was removed. Set the new one's.", stale)
-        is_mail_server = sections == ["mail"] and last in _MAIL_SERVERS
-        if is_mail_server and value is not None and table.get(last, value) != value:
-            for stale in _MAIL_SECRETS:
-                if f"mail.{stale}" not in changes and table.pop(stale, None):
+        servers, secrets = _SERVERS_AND_SECRETS.get(".".join(sections), ((), ()))
+        if last in servers and value is not None and table.get(last, value) != value:
+            for stale in secrets:
+                if f"{sections[0]}.{stale}" not in changes and table.pop(stale, None):
                     log.warning("The old server's %s was removed. Set the new one's.", stale)
         is_servers_url = sections[:1] == ["mcpServers"] and last == "url"
         if is_servers_url and table.get(last, value) != value and table.pop("headers", None):

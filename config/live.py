@@ -22,6 +22,8 @@ _LIVE_SECTIONS = (
     "mcpServers",
     "calendar",
     "contacts",
+    "matrix",
+    "discord",
 )
 
 

@@ -41,6 +41,7 @@ class Home:
     record = _InHome("record.db")
     checkpoints = _InHome("checkpoints.db")
     backups = _InHome("backups")
+    channels = _InHome("channels")
     chroma = _InHome("chroma")
     personalities = _InHome("personalities")
     skills = _InHome("skills")

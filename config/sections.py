@@ -106,7 +106,7 @@ def _matching(pattern: str, otherwise: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _listed(ids: Any) -> Any:
+def listed(ids: Any) -> Any:
     return [ids] if isinstance(ids, int | str) else ids
 
 
@@ -128,8 +128,8 @@ WebhookSecret = Annotated[ApiKey, _matching(r"[\w-]{1,256}", "use letters, digit
 
 class TelegramSettings(SettingsSection):
     token: Token | None = None
-    owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
-    group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(_listed)] = ()
+    owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(listed)] = ()
+    group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(listed)] = ()
     verbose: bool = False
     voice_replies: bool = False
     burst_seconds: Annotated[float, Field(ge=0, le=30)] = 1.0

@@ -15,6 +15,7 @@ from tzlocal import get_localzone
 
 from .browser import BrowserSettings
 from .calendars import CalendarSettings, DavSettings
+from .channels import DiscordSettings, MatrixSettings
 from .mail import MailSettings
 from .models import LocalModelSettings, ModelSettings
 from .sections import (
@@ -116,6 +117,8 @@ class Settings(SettingsSection):
     web: WebSettings = WebSettings()
     https: HttpsSettings = HttpsSettings()
     telegram: TelegramSettings = TelegramSettings()
+    matrix: MatrixSettings = MatrixSettings()
+    discord: DiscordSettings = DiscordSettings()
     calendar: CalendarSettings = CalendarSettings()
     contacts: DavSettings = DavSettings()
     mail: MailSettings = MailSettings()

@@ -1,20 +1,17 @@
 """Text as Telegram's messages: parts that keep its limits, cut between words."""
 
-import re
 from dataclasses import dataclass, field
 
-import regex
 from aiogram.types import MessageEntity
 
 from ..agent.messaging.channel import Outgoing
+from ..agent.messaging.splitting import best_cut, utf16_units
 from .markdown import StyledSpan, StyledText, read_markdown
 
 MESSAGE_UNITS = 4096
 """Telegram counts UTF-16 units, so an emoji costs two."""
 _MESSAGE_ENTITIES = 90
 """Telegram silently drops all after the 100th, and splits those that overlap a link."""
-# Between paragraphs, lines, sentences or words.
-_BREAKS = [re.compile(each) for each in (r"\n\n", r"\n", r"(?<=[.!?…]) |(?<=[。！？])", r"\s")]
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ def _split(styled: StyledText) -> list[Piece]:
         spans = [span for span in styled.spans if span.end > start]
         end = _farthest_end(text, spans, start)
         if end < len(text):
-            end = start + _best_cut(text[start : end + 1])
+            end = start + best_cut(text[start : end + 1])
         if text[start:end].strip():
             pieces.append(_piece(text, spans, start, end))
         start = end
@@ -55,25 +52,12 @@ def _farthest_end(text: str, spans: list[StyledSpan], start: int) -> int:
     addresses = {max(span.start, start): span.style.url for span in spans if span.style.url}
     room = MESSAGE_UNITS
     for at in range(start, end):
-        room -= _units(text[at])
+        room -= utf16_units(text[at])
         if at in addresses:
-            room -= _units(f"\n{addresses[at]}")
+            room -= utf16_units(f"\n{addresses[at]}")
         if room < 0:
             return at
     return end
-
-
-def _best_cut(text: str) -> int:
-    """Where to end a part. The text is one character longer than fits."""
-    for pattern in _BREAKS:
-        # A fine break is not worth a part that is half empty, but a whole word is.
-        earliest = 1 if pattern is _BREAKS[-1] else max(1, len(text) // 2)
-        cuts = [found.start() for found in pattern.finditer(text, earliest)]
-        if cuts := [cut for cut in cuts if cut < len(text)]:
-            return cuts[-1]
-    # One word fills the message. An accent still stays with its letter, and an emoji whole.
-    last = regex.findall(r"\X", text)[-1]
-    return len(text) - len(last) or len(text) - 1
 
 
 def _piece(text: str, spans: list[StyledSpan], start: int, end: int) -> Piece:
@@ -89,14 +73,10 @@ def _piece(text: str, spans: list[StyledSpan], start: int, end: int) -> Piece:
         if first < last:
             entity = MessageEntity(
                 type=span.style.kind,
-                offset=_units(text[start:first]),
-                length=_units(text[first:last]),
+                offset=utf16_units(text[start:first]),
+                length=utf16_units(text[first:last]),
                 url=span.style.url,
                 language=span.style.language,
             )
             entities.append(entity)
     return Piece(text[start:end], entities=entities)
-
-
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2

@@ -14,9 +14,18 @@ from ...record.runs.approvals import Approval
 from ..agent import Agent
 from .addresses import ChatAddress
 from .channel import ButtonPress
+from .commands import BRIEF_CHARS
 from .delivery import Sender
 from .outbox import OutboxEntry, card, note
-from .presenters import approval_arguments, approval_choices, approval_heading, shortened
+from .presenters import (
+    answer_commands,
+    approval_arguments,
+    approval_choices,
+    approval_heading,
+    approvals,
+    shortened,
+)
+from .routing import BoundChat
 
 CONFIRMATIONS_SECONDS = 20
 _OPEN_CONFIRMATIONS = 5
@@ -88,11 +97,30 @@ class Cards:
         self._reviews[key] = ErasureReview(plan.listing, "", _ERASE_OR_KEEP)
         await self._sender.post(self._reviews[key].card(key, to))
 
-    async def reconcile(self) -> None:
-        """Close the cards whose questions are resolved, and ask those that are new."""
+    async def reconcile(self, also: Mapping[str, ChatAddress] | None = None) -> None:
+        """Close the cards whose questions are resolved, and ask those that are new.
+
+        `also` says where to ask approvals that belong to another door, by their cards' keys.
+        """
         if owners := self._router.owners:
             async with self._lock:
-                await self._sender.post(*await asyncio.to_thread(self._missing, owners[0]))
+                missing = await asyncio.to_thread(self._missing, owners[0], also or {})
+                await self._sender.post(*missing)
+
+    async def list_approvals(self, chat: BoundChat, to: ChatAddress) -> str:
+        """`/approvals`. Those that were asked through another door get a card here too."""
+        pending = await asyncio.to_thread(chat.agent.approvals.pending)
+        keys = [_approval_key(chat.agent_name, each) for each in pending]
+        await self.reconcile(dict.fromkeys(keys, to))
+        cards = await asyncio.to_thread(self._outbox.open_cards)
+        numbers = {each.key: f"{self._router.card_prefix}{each.id}" for each in cards}
+        shown = []
+        for key, approval in zip(keys, pending, strict=True):
+            lines = [approvals([approval], BRIEF_CHARS)]
+            if key in numbers and not self._router.channel.has_buttons:
+                lines.append(answer_commands(numbers[key], approval_choices(approval)))
+            shown.append("\n".join(lines))
+        return "\n\n".join(shown) or approvals([])
 
     async def press(self, press: ButtonPress, *, from_owner: bool) -> None:
         number, _, choice = press.data.partition(":")
@@ -201,13 +229,16 @@ class Cards:
         # These words are stored until they are sent, and a note may name a telltale file.
         return replace(listing, notes=plan.discreet_notes).outcome
 
-    def _missing(self, owner_id: str) -> list[OutboxEntry]:
+    def _missing(self, owner_id: str, also: Mapping[str, ChatAddress]) -> list[OutboxEntry]:
         agents, owner = self._router.agents(), self._router.private_chat(owner_id)
         kinds, wanted = ["approval:", "doubt:"], list(self._doubts(owner))
         in_full: dict[str, str] = {}
+        open_cards = self._outbox.open_cards()
+        shown_in = {**also, **{each.key: each.address for each in open_cards}}
         for name, agent in agents.items():
             for approval in agent.approvals.pending():
-                if address := self._router.address_for(approval.channel):
+                address = self._router.address_for(approval.channel)
+                if address := address or shown_in.get(_approval_key(name, approval)):
                     wanted.append(_approval_card(name, approval, address))
                     in_full[wanted[-1].key] = _too_long_for_a_card(approval)
         if time.monotonic() >= self._next_look:
@@ -215,7 +246,7 @@ class Cards:
             kinds.append("confirm:")
             wanted += list(_confirmations(agents, owner))[:_OPEN_CONFIRMATIONS]
         missing = {each.key: each for each in wanted}
-        for asked in self._outbox.open_cards():
+        for asked in open_cards:
             if not missing.pop(asked.key, None) and asked.key.startswith(tuple(kinds)):
                 self._reviews.pop(asked.key, None)
                 self._outbox.close_card(asked.id, _last_words(asked, agents))
@@ -248,8 +279,12 @@ def _review_of(approval: Approval) -> ErasureReview | None:
     return ErasureReview(approval.preview, approval_heading(approval), approval_choices(approval))
 
 
+def _approval_key(name: str, approval: Approval) -> str:
+    return f"approval:{name}:{approval.id}"
+
+
 def _approval_card(name: str, approval: Approval, to: ChatAddress) -> OutboxEntry:
-    key = f"approval:{name}:{approval.id}"
+    key = _approval_key(name, approval)
     if review := _review_of(approval):
         return review.card(key, to)
     text = approval_heading(approval, _SHOWN_CHARS)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from ...record.incoming import Attachment, Quoted
@@ -105,6 +106,8 @@ class Channel(Protocol):
     """If not, a card lists the commands that answer it."""
     upload_bytes: int = 0
     """The largest file that `send_file` takes."""
+    state_folder: Path
+    """For its keys and its place in the stream. Set before `connect`, and never exported."""
 
     async def listen(self, receive: Receive) -> None:
         """Pass the service's updates to `receive`, for ever. If it raises, it is called again."""

@@ -7,12 +7,13 @@ import secrets
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, or_, select
 
+from ...config.accounts import Account
 from ...config.errors import EverthreadError, InputError, SettingsError
 from ...config.health import Check
 from ...config.limits import storable
@@ -26,6 +27,7 @@ from ...record.database import Record, get_property, has_record, place_of, set_p
 from ...record.items import load_items
 from ...record.schema import CURSOR_SUFFIX, properties
 from ...record.storing import LAST_ID
+from .adapters import ACCOUNTS
 from .addresses import ChatBindings
 from .channel import ChannelSetup
 from .outbox import Outbox
@@ -39,7 +41,11 @@ _PAIRED, _CONFIRMED, _CODE = "_paired", "_confirmed_paired", "_code"
 # Telegram offers an update for one day, and may use its id again after a silent week.
 _REMEMBERED = timedelta(days=3)
 _HANDLED = {"handled": True, "body": None, "text": None}
-BUILT_IN = {"telegram": "everthread.telegram_bot:setup"}
+BUILT_IN = {
+    "telegram": "everthread.telegram_bot:setup",
+    "matrix": "everthread.agent.messaging.adapters:setup_matrix",
+    "discord": "everthread.agent.messaging.adapters:setup_discord",
+}
 """Like an entry point in `everthread.channels`, each takes the settings and gives its setup."""
 CLONED_AT = "cloned_at"
 """The property that holds the id of the last item that a clone was given."""
@@ -197,7 +203,7 @@ class Channels(Feature):
         self.outbox = Outbox(self.memory.record)
 
     def store(self, name: str) -> ChannelStore:
-        setup = setup_of(name, self.memory.settings)
+        setup = setup_of(name, self.context.config.current())
         configured = setup.owner_ids if setup and not self.memory.home.member else ()
         return ChannelStore(self.memory.record, name, configured)
 
@@ -233,9 +239,16 @@ class Channels(Feature):
             set_property(db, CLONED_AT, str(db.execute(LAST_ID).scalar_one()))
 
     @staticmethod
+    def accounts() -> Iterable[Account]:
+        return ACCOUNTS
+
+    @staticmethod
     def health_checks(home: Home, settings: Settings) -> Iterable[Check]:
         if home != home.install or not has_record(home):
             return
+        for account in ACCOUNTS:
+            if account.is_set_up(settings):
+                yield replace(account.check(home, settings), name=f"{account.section} sign-in")
         for name in channel_names():
             try:
                 setup = setup_of(name, settings)

@@ -14,11 +14,13 @@ from ...record.old_branches import ConfirmationNeeded
 from ...record.runs.run import Terms
 from ..agent import Agent
 from . import presenters
+from .addresses import ChatAddress
 from .outbox import Outbox
+from .reminders import choose_reminders_channel, where_reminders_go
 
 _LISTED = 20
 _BRIEF_THREADS = 30
-_BRIEF_CHARS = 400
+BRIEF_CHARS = 400
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 _OPTION = re.compile(
     r'(?<!\S)(mode|since|until|speaker|about|thread|kind|offset):(?:["“]([^"”]*)["”]|(\S+))'
@@ -313,6 +315,16 @@ def _jobs(chat: CommandChat, argument: str) -> str:
     return "\n\n".join(lines)
 
 
+def _reminders(chat: CommandChat, where: str) -> str:
+    if (where := where.lower()) == "here":
+        if not (address := ChatAddress.parse(chat.terms.channel)):
+            raise InputError("Name a channel, as in /reminders telegram.")
+        where = address.channel
+    if where:
+        choose_reminders_channel(chat.agent, "" if where == "reset" else where)
+    return where_reminders_go(chat.agent)
+
+
 def _commitments(chat: CommandChat, argument: str) -> str:
     book = chat.agent.commitments
     match argument.split(maxsplit=1):
@@ -343,7 +355,7 @@ def _refuse_in_group(chat: CommandChat, reason: str) -> None:
 
 
 def _most_chars(chat: CommandChat) -> int | None:
-    return _BRIEF_CHARS if chat.brief else None
+    return BRIEF_CHARS if chat.brief else None
 
 
 COMMANDS = {
@@ -375,5 +387,6 @@ COMMANDS = {
     "personality": SlashCommand("[NAME]", "list the personalities, or show one", _personality),
     "commitments": SlashCommand("[done|drop ID]", "what is promised or waited for", _commitments),
     "jobs": SlashCommand("[pause|resume|delete ID]", "reminders and scheduled jobs", _jobs),
+    "reminders": SlashCommand("[here|CHANNEL|reset]", "where reminders go", _reminders),
     "config": SlashCommand("[KEY [VALUE]]", "show or change a setting", _config),
 }

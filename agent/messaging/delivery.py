@@ -29,7 +29,8 @@ from .addresses import ChatAddress
 from .channel import Channel, Outgoing, SendError, backoff
 from .channels import CLONED_AT
 from .outbox import CLOSED, Kind, OutboxEntry, note
-from .presenters import shortened
+from .presenters import answer_commands, shortened
+from .reminders import destination_of
 from .routing import AgentRouter
 from .tasks import Tasks, explained
 
@@ -99,7 +100,11 @@ class Sender:
         await self.tasks.stop()
 
     async def _queue(self, name: str, agent: Agent, message: Message) -> None:
-        if not (address := self.router.address_for(message.channel)):
+        destination = message.channel
+        if not name:
+            channel = self.router.store.name
+            destination = await asyncio.to_thread(destination_of, message, agent, channel)
+        if not (address := self.router.address_for(destination)):
             return
         drafts, run = self._delivery(address.chat).drafts, (name, message.run_id or 0)
         if run in drafts and drafts[run].follows != message.id:
@@ -315,8 +320,7 @@ class ChatDelivery:
         if self._channel.has_buttons:
             buttons = {f"{number}:{choice}": label for choice, label in choices}
         elif choices:
-            lines = (f"{label}: /answer {number} {choice}" for choice, label in choices)
-            text = "\n".join([text, "", *lines])
+            text = f"{text}\n\n{answer_commands(number, dict(choices))}"
         *first, last = self._channel.split(text, is_markdown=False)
         # Proposals are made at night.
         return [*first, replace(last, buttons=buttons, is_quiet=entry.key.startswith("confirm:"))]

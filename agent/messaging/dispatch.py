@@ -181,6 +181,9 @@ class Dispatcher:
             await self._cards.answer_typed(command.argument)
             return
         chat = await asyncio.to_thread(self._router.chat, message.address, message.title)
+        if command.name == "approvals":
+            await self._sender.tell(key, to, await self._cards.list_approvals(chat, to))
+            return
         if command.name == "fork" and message.address.topic and not command.argument:
             await self._sender.post(topic_card(message.address, secrets.token_hex(4)))
             return

@@ -5,8 +5,9 @@ With `brief`, long results are cut to fit a phone. An erasure is worded by its `
 
 import json
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
+from typing import Any
 
 from ...config.wording import counted, dollars
 from ...features.commitments.store import Commitment
@@ -292,6 +293,11 @@ def approval(asked: Approval, most: int | None = None) -> str:
 def approvals(found: Iterable[Approval], most: int | None = None) -> str:
     shown = (f"Approval {each.id}, in {each.thread}. {approval(each, most)}" for each in found)
     return "\n\n".join(shown) or "Nothing waits."
+
+
+def answer_commands(number: str, choices: Mapping[Any, str]) -> str:
+    """What stands in for a card's buttons."""
+    return "\n".join(f"{label}: /answer {number} {choice}" for choice, label in choices.items())
 
 
 def approval_arguments(asked: Approval, most: int | None = None) -> str:

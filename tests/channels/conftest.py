@@ -3,14 +3,23 @@ from contextlib import ExitStack
 
 import pytest
 from folder_chat import channels_running
+from synapse_server import synapse_running
 
 DRIVERS = {
     "telegram": "telegram_driver:TelegramDriver",
+    "matrix": "matrix_driver:MatrixDriver",
+    "discord": "discord_driver:DiscordDriver",
 }
 QUICK = {
     "agent.messaging.channel.FIRST_WAIT_SECONDS": 0.01,
     "agent.messaging.server.LOOK_SECONDS": 0.1,
 }
+
+
+@pytest.fixture(scope="session")
+def synapse(tmp_path_factory):
+    with synapse_running(tmp_path_factory.mktemp("synapse")) as url:
+        yield url
 
 
 @pytest.fixture
