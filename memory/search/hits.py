@@ -1,5 +1,6 @@
 """The hits that callers get: made within a token budget, and shown as JSON or HTML."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
@@ -22,6 +23,8 @@ from .relevance import EXCERPT_TOKENS
 
 # The best few hits are the likeliest to be read for their details.
 _LEADERS, _LEADER_TOKENS = 2, 220
+# Of one file. A table's rows all match alike, and would leave no room for anything else.
+_PASSAGES, _PASSAGES_FOR_LIST = 6, 30
 # The kinds of a hit are fixed, and a slice is one more summary of messages.
 _PUBLIC_KINDS: dict[str, Kind] = {"slice": "observation", "commitment": "observation"}
 
@@ -163,10 +166,15 @@ def fit(
     hits: list[Hit] = []
     shown: set[int] = set()
     covered: set[int] = set()
+    passages = Counter[str]()
     for candidate, item in _distinct(ranked, found):
         info = infos[item.id]
         if limit is None and not covered.isdisjoint(info.covers):
             continue
+        if limit is None and (file := item.kind == "document" and info.details.get("file")):
+            passages[file] += 1
+            if passages[file] > (_PASSAGES_FOR_LIST if is_wide else _PASSAGES):
+                continue
         room = _LEADER_TOKENS if len(hits) < _LEADERS and not is_wide else EXCERPT_TOKENS
         excerpts = [
             (part, [*span, candidate.twins] if part is item and candidate.twins else list(span))

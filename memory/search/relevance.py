@@ -5,6 +5,7 @@ import re
 import numpy as np
 from sqlalchemy import Connection
 
+from ...record.turns import NEEDS_APPROVAL
 from ..entities.scanning import find_names, named_in
 from . import cues
 from .arms import ARMS_WITH_SIGNALS
@@ -28,6 +29,7 @@ _RELEVANT_CLOSENESS = 0.35
 _RELEVANT_WORDS, _SURE_WORDS = 0.4, 0.75
 _VOUCHED_RANK = 3
 _RARE_LETTERS, _RARE_TEXTS, _LEADS_TO_REPLIES = 5, 2, 2
+_ASKS_APPROVAL = NEEDS_APPROVAL.partition("{")[0]
 _PLEASANTRY, _PLEASANTRY_TOKENS = 0.6, 30
 # Only memory can answer a personal question, so there a miss costs more than padding does.
 _PERSONAL, _PERSONAL_CLOSENESS = 0.8, 0.25
@@ -54,7 +56,8 @@ def says_nothing(matrix: FeatureMatrix) -> Column:
         for each in matrix.context.items
     ]
     polite = matrix.context.is_reply & is_brief & (matrix.signals["pleasantry"] > _PLEASANTRY)
-    return polite | (matrix.signals["asked_before"] > 0)
+    waits = [each.text.startswith(_ASKS_APPROVAL) for each in matrix.context.items]
+    return polite | (matrix.context.is_reply & waits) | (matrix.signals["asked_before"] > 0)
 
 
 def keep_relevant(

@@ -121,6 +121,15 @@ def test_a_long_list_gives_each_day_once_and_every_line_its_time(agent, shown):
         assert (str(day) in line.partition("]")[0]) == (day != before)
 
 
+def test_a_tables_rows_do_not_flood_the_prompt(agent, shown, tmp_path):
+    shops = ["Uber", "Pret", "Ryman", "Figma", "Northern Rail"]
+    rows = (f"2026-10-{n % 28 + 1:02},{shops[n % 5]},{n * 37 % 90}.{n % 100}" for n in range(300))
+    (tmp_path / "expenses.csv").write_text("\n".join(["date,merchant,amount", *rows]))
+    agent.memory.import_file(tmp_path / "expenses.csv")
+
+    assert 1 <= len(shown("What did I pay Ryman on 2026-10-03?")) <= 6
+
+
 def test_the_budget_follows_the_need(agent, shown):
     agent.memory.import_file(OWNER_CHAT)
     pointed = shown("What's my cat called?")
