@@ -13,7 +13,7 @@ from ...config.calendars import CalendarSettings
 from ...config.errors import EverthreadError, InputError
 from ...memory.reading.calendars import Occurrence, Series, in_zone, read_series, values_of
 from ...memory.reading.content import UnreadableDocument
-from ...memory.reading.text import decode_text
+from ...memory.reading.text import decode_text, unfold_characters
 from . import editing
 from .dav import ChangedElsewhere, DavAccount, DavCollection, DavResource, ServerError, send
 
@@ -131,7 +131,7 @@ class Agenda:
             if answer.status != 200:
                 raise ServerError(f"The subscribed address at {host} answered {answer.status}.")
             try:
-                read = read_series(decode_text(answer.body), self.zone)
+                read = read_series(decode_text(unfold_characters(answer.body)), self.zone)
             except UnreadableDocument:
                 raise ServerError(f"The address at {host} gives no whole calendar.") from None
             self._subscribed[address] = monotonic(), *read

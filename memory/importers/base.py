@@ -279,12 +279,6 @@ def branch(parents: dict[Any, Any], leaf: Any) -> list[Any]:
     return list(reversed(path))
 
 
-def with_address(shown: str, address: str | None) -> str:
-    """A link as text. Its address follows its words, unless they are the address."""
-    is_shown = not address or (address.rstrip("/").endswith(shown.rstrip("/")) and "." in shown)
-    return shown if is_shown else f"{shown} ({address})".removeprefix(" ")
-
-
 def abandoned(parents: dict[str, str | None], lines: dict[str, ImportedMessage]) -> set[str]:
     """Prompts that the user went back and wrote again, with all that followed them.
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .base import MEDIA, SERVICE, ImportedMessage, Importer, keyword, label, with_address
+from ..reading.text import address_after
+from .base import MEDIA, SERVICE, ImportedMessage, Importer, keyword, label
 
 _SPEECH = ("", "thread_broadcast", "me_message", "file_share", "file_comment", "bot_message")
 _SERVICE = re.compile(
@@ -85,4 +86,4 @@ class Slack(Importer):
                 return f"#{shown or channel.get('name') or target[1:]}"
             case "!":
                 return shown or f"@{target[1:]}"
-        return with_address(shown, target) if shown else target
+        return shown + address_after(shown, target) if shown else target

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ...config.limits import DOCUMENT_BYTES
-from .base import MEDIA, SERVICE, ImportedMessage, Importer, forwarded, label, with_address
+from ..reading.text import address_after
+from .base import MEDIA, SERVICE, ImportedMessage, Importer, forwarded, label
 from .input_files import refusal
 from .json_stream import JsonStream, is_json
 from .times import parse_time
@@ -98,7 +99,8 @@ def _plain(text: Any) -> str:
         return "".join(map(_plain, text))
     if not isinstance(text, dict):
         return text or ""
-    return with_address(_plain(text.get("text", text.get("source"))), text.get("href"))
+    shown = _plain(text.get("text", text.get("source")))
+    return shown + address_after(shown, text.get("href") or "")
 
 
 def _shared(message: dict[str, Any]) -> Iterator[str]:
@@ -202,7 +204,7 @@ def _html_text(element: Any) -> str:
     for link in element.iter("a"):
         shown, address = link.text_content(), link.get("href", "")
         if "://" in address and not shown.startswith("@"):
-            link.tail = with_address(shown, address).removeprefix(shown) + (link.tail or "")
+            link.tail = address_after(shown, address) + (link.tail or "")
     for line_break in element.iter("br"):
         line_break.tail = "\n" + (line_break.tail or "")
     return element.text_content().strip()

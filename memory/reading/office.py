@@ -11,6 +11,7 @@ import lxml.etree as etree
 
 from ...config.limits import DOCUMENT_BYTES
 from .content import EMBEDDED_FILES, ENCRYPTED, PICTURES, DocumentContent, Page, UnreadableDocument
+from .office_parts import check_part, is_well_formed, listed_parts
 from .text import address_after
 
 PARTS = 50_000
@@ -28,6 +29,18 @@ _COUNTED = {
 _RTF_MARGIN = re.compile(rb"(?<!\\)\{(?:\\\*)?\\(?:header|footer)[lrf]?(?![a-z]) ?")
 _RTF_DELETED = re.compile(rb"(?<!\\)\\deleted(?![a-z])")
 _RTF_COMMENT = re.compile(rb"(?<!\\)\{\\\*\\annotation(?![a-z])")
+# The characters of the Symbol font, from code 0x20 to 0x7E and from 0xA0 to 0xFE.
+_SYMBOL_CODES = (*range(0x20, 0x7F), *range(0xA0, 0xFF))
+_SYMBOLS = (
+    " !∀#∃%&∋()∗+,−./01234567"
+    "89:;<=>?≅ΑΒΧ∆ΕΦΓΗΙϑΚΛΜΝΟ"
+    "ΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_\ufffdαβχδεφγ"
+    "ηιϕκλμνοπθρστυϖωξψζ{|}∼"
+    "€ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•"
+    "÷≠≡≈…\ufffd\ufffd↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉"
+    "∠∇\ufffd\ufffd\ufffd∏√⋅¬∧∨⇔⇐⇑⇒⇓◊〈\ufffd\ufffd\ufffd∑\ufffd\ufffd"
+    "\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd〉∫⌠\ufffd⌡\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd\ufffd"
+)
 
 
 @dataclass(frozen=True)
@@ -95,12 +108,17 @@ def read_office(data: bytes, form: anydoc.Format) -> DocumentContent:
 
 def _repacked(package: zipfile.ZipFile, content: DocumentContent) -> bytes:
     """The package without its pictures' bytes, and with what anydoc would drop written as text."""
+    listed = listed_parts(package)
+    content.faults += [f"{x}, which is missing" for x in sorted(listed - {*package.namelist()})]
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as copy:
         for name in dict.fromkeys(package.namelist()):
             part = b"" if _MEDIA.search(name) else _part(package, name)
             if name == "META-INF/encryption.xml" and _ENCRYPTED_CHAPTER.search(part):
                 raise UnreadableDocument("is encrypted, as a book with copy protection is")
-            if name.endswith(".xml"):
+            part, is_sound = check_part(name, part, name in listed)
+            if not is_sound:
+                content.faults.append(f"{name}, which is damaged")
+            elif name.endswith(".xml"):
                 for what, pattern in _COUNTED.items():
                     content.left_out[what] += len(pattern.findall(part))
                 if name.startswith("word/") and _TO_SPELL_OUT.search(part):
@@ -152,9 +170,9 @@ def _symbol(font: str, code: str) -> str:
     """The character that a font has under a code. A font of pictographs gives a damaged one."""
     if (number := int(code, 16)) < 0xF000 and font != "Symbol":
         return chr(max(number, 0x20))
-    from pypdf._codecs import charset_encoding
-
-    return charset_encoding["/Symbol"][max(number % 256, 0x20)] if font == "Symbol" else "\ufffd"
+    if font == "Symbol" and number % 256 in _SYMBOL_CODES:
+        return _SYMBOLS[_SYMBOL_CODES.index(number % 256)]
+    return "\ufffd"
 
 
 def _xml(part: bytes) -> etree._Element:
@@ -173,6 +191,8 @@ def margins(package: zipfile.ZipFile) -> list[str]:
             part = _part(package, name)
             if not re.search(rf"[<:]({'|'.join(margin.tags)})[\s>]".encode(), part):
                 continue  # A large body need not be parsed a second time.
+            if not is_well_formed(part):
+                continue
             for element in [*_xml(part).iter(*_any_namespace(margin.tags))]:
                 if text := _text_in(element):
                     found.append(f"{margin.label}: {text}")

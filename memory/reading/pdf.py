@@ -4,7 +4,7 @@ import io
 import logging
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cache
 from typing import Any
@@ -34,6 +34,9 @@ _LABEL_WORDS = 8
 # PDFium writes U+FFFE for a hyphen at a line's end.
 _SPLIT_WORD = re.compile(r"\b(\w+)(?:\ufffe\n?|(?<=[^\W\d])[-\u2010\xad]\n)(?=(\w+))")
 _WORD = re.compile(r"\w+(?:-\w+)?")
+# How often a word of the dictionary must occur to be taken for half of a compound.
+_COMMON = 1_000
+_ENGLISH_SHARE = 0.6
 
 _Box = tuple[float, float, float, float]
 
@@ -177,13 +180,29 @@ def _rejoined(pages: list[str]) -> list[str]:
         word for page in pages for word in _WORD.findall(_SPLIT_WORD.sub(r"\1_", page).lower())
     }
 
+    @cache
+    def english() -> Mapping[str, int]:
+        """How common each English word is. It is empty for a text in another language."""
+        from spellchecker import SpellChecker
+
+        known = SpellChecker().word_frequency.dictionary
+        plain = [word for word in words if word.isalpha()]
+        return known if sum(x in known for x in plain) >= _ENGLISH_SHARE * len(plain) else {}
+
     def join(match: re.Match[str]) -> str:
         start, end = match[1].lower(), match[2].lower()
         if start + end in words:
             return match[1]
-        # The document's other words show whether the hyphen belongs to this one.
-        is_compound = f"{start}-{end}" in words or (len(start) > 3 and {start, end} <= words)
         is_name = match[2].istitle() or match[2][0].isdigit()
-        return f"{match[1]}-" if is_compound or is_name else match[1]
+        if is_name or f"{start}-{end}" in words:
+            return f"{match[1]}-"
+        if start + end in english():
+            return match[1]
+        # Typesetters break a word that has hyphens, such as "mother-in-law", only at those.
+        text = match.string
+        is_chain = text.endswith("-", 0, match.start()) or text.startswith("-", match.end(2))
+        are_common = len(end) > 3 and all(english().get(x, 0) >= _COMMON for x in (start, end))
+        are_used = len(start) > 3 and {start, end} <= words
+        return f"{match[1]}-" if (is_chain and english()) or are_common or are_used else match[1]
 
     return [_SPLIT_WORD.sub(join, page).replace("\ufffe", "-") for page in pages]

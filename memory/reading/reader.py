@@ -18,7 +18,7 @@ from .content import ENCRYPTED, DocumentContent, Page, UnreadableDocument, check
 from .mail.files import is_mail, read_mail
 from .pictures import Ocr, is_image, read_picture
 from .sheets import looks_like_csv, read_csv, read_workbook
-from .text import decode_text, read_html
+from .text import decode_text, read_html, unfold_characters
 
 SUFFIXES = (
     *(".txt", ".md", ".markdown", ".html", ".htm", ".xhtml", ".pdf", ".epub", ".rtf"),
@@ -44,6 +44,7 @@ _HTML = re.compile(
 _STARTS_WITH_TAG = re.compile(r"\s*<(div|p|table|h[1-6])[\s>]", re.I)
 _CALENDAR = re.compile(r"\s*BEGIN:VCALENDAR", re.I)
 _VCARD = re.compile(r"\s*BEGIN:VCARD", re.I)
+_FOLDED = re.compile(rb"(?:\xef\xbb\xbf)?\s*BEGIN:V(?:CALENDAR|CARD)", re.I)
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _UNKNOWN = "is no document, table, picture or text that can be read"
 _TOO_HEAVY = f"is damaged, or needs more than {MEMORY_BYTES / 10**9:g} GB of memory"
@@ -157,6 +158,8 @@ def _parsed(suffix: str, data: bytes, ocr: Ocr, zone: tzinfo) -> DocumentContent
         return read_picture(data, ocr)
     if re.fullmatch(r"\.crypt\d+", suffix):
         raise UnreadableDocument("is an encrypted WhatsApp backup. Use Export chat in the app")
+    if _FOLDED.match(data):
+        data = unfold_characters(data)
     text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     start = text[:16_384]
     # A stray one does not make it binary, nor do a few in a file that is named as text.

@@ -15,6 +15,8 @@ _BLOCKS = (
 )
 # A browser shows what follows these, and the parser would drop it.
 _END_OF_PAGE = re.compile(r"</(?:body|html)\s*>", re.I)
+_LINK = re.compile(r"(?:(?!javascript)\w+://(?:www\.)?|mailto:|tel:)(.+?)/?", re.I)
+_FOLD_IN_CHARACTER = re.compile(rb"(?<=[\x80-\xff])\r?\n[ \t](?=[\x80-\xbf])")
 _HIDDEN = ".//*[contains(translate(@style, ' ', ''), 'display:none')][normalize-space()]"
 
 
@@ -29,6 +31,11 @@ def encoding_of(data: bytes) -> str:
     era, size = chardet.EncodingEra.MODERN_WEB, len(data) + 1
     guess = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=size)
     return guess["encoding"] or "utf-8"  # It names none for what is binary.
+
+
+def unfold_characters(data: bytes) -> bytes:
+    """A calendar or a card, less the folds that fell between the bytes of one character."""
+    return _FOLD_IN_CHARACTER.sub(b"", data)
 
 
 def html_text(markup: str) -> str:
@@ -50,10 +57,8 @@ def read_html(markup: str) -> DocumentContent:
 
 def address_after(label: str, address: str) -> str:
     """What to write after a link's label, so that its address is kept."""
-    shown = address.removeprefix("mailto:").rstrip("/")
-    if not address.startswith(("http:", "https:", "mailto:")) or shown in label:
-        return ""
-    return f" ({address})"
+    link = _LINK.fullmatch(address.strip())
+    return f" ({address})" if link and link[1] not in label else ""
 
 
 def _tree(markup: str) -> "HtmlElement":

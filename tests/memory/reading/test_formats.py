@@ -365,3 +365,66 @@ def test_a_document_past_a_limit_is_refused_and_the_next_is_read(name, make, cau
     with pytest.raises(UnreadableDocument, match=cause):
         read(make(), name)
     assert read(word_file(run("Fine"))).text == "Fine"
+
+
+@pytest.mark.parametrize(
+    ("lines", "text"),
+    [
+        ("My mother-in-\nlaw is here", "My mother-in-law is here"),
+        ("A well-\nknown, self-\nemployed cook", "A well-known, self-employed cook"),
+        ("We are to-\ngether in the apart-\nment", "We are together in the apartment"),
+        ("Eine gute Hand-\nlung wird belohnt", "Eine gute Handlung wird belohnt"),
+    ],
+)
+def test_a_compound_that_stands_once_keeps_its_hyphen_at_a_lines_end(lines, text):
+    assert read(pdf([lines])).text == text
+
+
+def changed(data, changes):
+    with zipfile.ZipFile(io.BytesIO(data)) as package:
+        parts = {name: package.read(name) for name in package.namelist()} | changes
+    return zipped({name: part for name, part in parts.items() if part is not None})
+
+
+@pytest.mark.parametrize(("part", "cause"), [("<p:sld", "damaged"), (None, "missing")])
+def test_a_slide_that_cannot_be_read_is_named(part, cause):
+    deck = pptx.Presentation()
+    for title in ("Budget", "Roof"):
+        deck.slides.add_slide(deck.slide_layouts[5]).shapes.title.text = title
+    assert read(saved(deck)).faults == []
+    content = read(changed(saved(deck), {"ppt/slides/slide1.xml": part}))
+    assert (content.text, content.faults) == ("Roof", [f"ppt/slides/slide1.xml, which is {cause}"])
+
+
+def test_a_chapter_in_loose_html_is_read_and_a_lost_one_is_named():
+    item = '<item id="{0}" href="{0}%20.xhtml" media-type="application/xhtml+xml"/>'
+    spine = "".join(f'<itemref idref="{name}"/>' for name in "abc")
+    book = {
+        "mimetype": "application/epub+zip",
+        "META-INF/container.xml": '<container><rootfiles><rootfile full-path="in/book.opf"/>'
+        "</rootfiles></container>",
+        "in/book.opf": f"<package><manifest>{''.join(map(item.format, 'abc'))}</manifest>"
+        f"<spine>{spine}</spine></package>",
+        "in/a .xhtml": "<html><head><title/></head><body><p>Salt & <b>pepper</p></body></html>",
+        "in/c .xhtml": "",
+    }
+    content = read(zipped(book))
+    assert content.text == "Salt & pepper"
+    assert content.faults == ["in/b .xhtml, which is missing", "in/c .xhtml, which is damaged"]
+
+
+def test_a_damaged_header_is_named_and_the_body_is_read():
+    content = read(word_file(run("Rent"), header1='<w:hdr xmlns:w="'))
+    assert (content.text, content.faults) == ("Rent", ["word/header1.xml, which is damaged"])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "BEGIN:VCALENDAR|BEGIN:VEVENT|DTSTART:20260315T100000Z|SUMMARY:{}|END:VEVENT|END:VCALENDAR",
+        "BEGIN:VCARD|VERSION:3.0|FN:{}|END:VCARD",
+    ],
+)
+def test_a_line_folded_inside_a_character_is_whole(lines):
+    data = lines.replace("|", "\r\n").format("Müller, Köln").encode()
+    assert read(data.replace("ü".encode(), b"\xc3\r\n \xbc")).text == read(data).text
