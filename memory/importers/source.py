@@ -237,6 +237,7 @@ class Source:
             if (importer := self._importer_of(file)) and importer.comes_with_files:
                 folder = file.path.parent
                 found |= marked.intersection(file.path.parents)
-                if file.depth or folder.name.lower().startswith(_EXPORT_FOLDERS):
+                is_archives_top = file.depth and (folder == self.path or folder.suffix == ".zip")
+                if is_archives_top or folder.name.lower().startswith(_EXPORT_FOLDERS):
                     found.add(folder)
         return found

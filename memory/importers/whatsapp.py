@@ -72,7 +72,7 @@ class WhatsApp(Importer):
             starts = chat.starts(self.options.date_order)
         except AmbiguousDate as error:
             raise DateOrderNeeded(f"{self.file.path}: {error}") from None
-        title, group, ids, minute = self._title(starts), chat.group, TextIds(), ""
+        (chat_key, title), group, ids, minute = self._names(starts), chat.group, TextIds(), ""
         for header, line, written in self._messages(starts):
             if not header.speaker:
                 self.leave_out(label(written.translate(UNMARKED))[:80], SYSTEM)
@@ -92,7 +92,7 @@ class WhatsApp(Importer):
                 own_id = ids.next("\n".join(each.rstrip() for each in text.split("\n")))
                 role = "user" if self.options.is_me(header.speaker) else "other"
                 thread, key = self.titled(title), f"{minute}-{own_id}"
-                yield ImportedMessage(title, thread, key, time, header.speaker, role, text)
+                yield ImportedMessage(chat_key, thread, key, time, header.speaker, role, text)
 
     def _messages(self, starts: list[Header]) -> Iterator[tuple[Header, str, str]]:
         """Each header, with its own line and all of its text."""
@@ -114,17 +114,18 @@ class WhatsApp(Importer):
         if header:
             yield header, first, "\n".join(parts).rstrip()
 
-    def _title(self, starts: list[Header]) -> str:
-        """The chat's name. iOS calls every file _chat.txt, and names the archive around it."""
+    def _names(self, starts: list[Header]) -> tuple[str, str]:
+        """The chat's key and title. A name that WhatsApp did not give may be another chat's too."""
         path = self.file.path
-        if not path.stem.startswith("_chat"):
-            name = path.stem
-        elif "whatsapp" in path.parent.name.lower():
-            name = path.parent.name.removesuffix(".zip")
-        else:
-            name = ", ".join(sorted({each.speaker for each in starts[:50]} - {""})[:4])
+        name = path.stem
+        if name.startswith("_chat"):  # iOS calls every file so, and names the archive around it.
+            is_named = "whatsapp" in path.parent.name.lower()
+            name = path.parent.name.removesuffix(".zip") if is_named else ""
+        speakers = label(", ".join(sorted({each.speaker for each in starts[:50]} - {""})[:4]))
         match = _FILE_NAME.fullmatch(label(name.translate(UNMARKED)))
-        return match[1] if match else "chat"
+        if not match or match[1].lower() == "chat":
+            return speakers or "chat", speakers or "chat"
+        return match[1] if "whatsapp" in name.lower() else f"{match[1]}: {speakers}", match[1]
 
 
 def _without_placeholders(chat: ChatLines, line: str, written: str) -> str:

@@ -173,3 +173,21 @@ def test_a_direction_mark_does_not_make_a_text_a_notice(tmp_path):
 )
 def test_a_note_whose_lines_start_with_dates_is_a_document(bring, tmp_path, note):
     assert bring(write(tmp_path / "note.txt", note)).kind == "document"
+
+
+def chat_with(name):
+    return f"15/03/2026, 14:30 - {name}: ok\n15/03/2026, 14:31 - Max: Bye, {name}\n"
+
+
+@pytest.mark.parametrize("name", ["chat.txt", "WhatsApp Chat.txt", "export.txt"])
+def test_two_chats_in_files_of_one_name_stay_apart(bring, stored, tmp_path, name):
+    for other in ("Anna", "Boris", "Anna"):
+        bring(write(tmp_path / name, chat_with(other)))
+    speakers = sorted([said[0] for said in thread] for thread in stored().values() if thread)
+    assert speakers == [["Anna", "Max"], ["Boris", "Max"]]
+
+
+def test_a_chat_in_a_zipped_folder_of_notes_does_not_hide_them(memory, tmp_path):
+    files = {"notes/chat.txt": chat_with("Anna"), "notes/key.md": "The key is under the pot."}
+    reports = memory.import_files([zipped(tmp_path / "notes.zip", files)], wait=False)
+    assert [(each.imported, each.skipped) for each in reports] == [(2, {}), (1, {})]
