@@ -42,6 +42,7 @@ _WORD = re.compile(r"(?=([\u2e80-\u9fff]{2}))|([^\W\u2e80-\u9fff]{4,})")
 _SHARED_BY_A_VERSION = 0.5
 
 _GLIMPSE_CHARS = 60
+_ANY_FILE = ""
 _SENTENCE_END = re.compile(r"(?<=[.!?] )|(?<=[\n。！？])")
 
 _CHOICE_CHARS = 40
@@ -236,7 +237,11 @@ def _without_erased(
             report.erased += 1
             kept.append(replace(draft, text=blanked))
             continue
-        allowed = [each for each, key in _sentences(record, path, draft.text) if key not in barred]
+        allowed = [
+            each
+            for each in _SENTENCE_END.split(draft.text)
+            if barred.isdisjoint(_sentence_key(record, x, each) for x in (path, _ANY_FILE))
+        ]
         text = "" if draft.fingerprint in erased else "".join(allowed).strip()
         if text != draft.text:
             report.erased += 1
@@ -249,6 +254,8 @@ def bar_sentences(record: Record, db: Connection, left: Mapping[int, str]) -> No
     """Keep erased sentences from being imported again.
 
     An edit elsewhere in a file changes its passages, so what is erased is noted by sentence.
+    One that lost words is barred in any file. Those of a whole passage are barred only in their
+    own, since another contract may have the same clauses.
 
     `left` has what remains of each item that is being erased.
     """
@@ -256,18 +263,17 @@ def bar_sentences(record: Record, db: Connection, left: Mapping[int, str]) -> No
         passages.join(documents).join(items)
     )
     keys = {
-        key
+        _sentence_key(record, _ANY_FILE if left[row.id] else row.path, sentence)
         for row in select_in(db, erased.where(items.c.text.is_not(None)), items.c.id, left)
-        for sentence, key in _sentences(record, row.path, row.text)
+        for sentence in _SENTENCE_END.split(row.text)
         if sentence.strip() not in left[row.id]
     }
     if keys := keys.difference(db.scalars(select(barred_sentences.c.hash))):
         db.execute(barred_sentences.insert(), [{"hash": key} for key in keys])
 
 
-def _sentences(record: Record, path: str, text: str) -> list[tuple[str, bytes]]:
-    path = _given_path(path)
-    return [(each, record.keyed_hash(path, *each.split())) for each in _SENTENCE_END.split(text)]
+def _sentence_key(record: Record, path: str, sentence: str) -> bytes:
+    return record.keyed_hash(_given_path(path), *sentence.split())
 
 
 def passages_of(db: Connection, name: str) -> list[int]:

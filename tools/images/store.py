@@ -15,7 +15,7 @@ from ...memory.reading.pictures import open_picture, upright
 from ...record.database import Record
 from ...record.details import DocumentDetail
 from ...record.items import IMAGE_NAME, load_items
-from ...record.schema import items
+from ...record.schema import items, submission_files
 from ...record.storing import Draft, store
 from ..tool import ToolContext
 
@@ -23,7 +23,7 @@ LONGEST_SIDE = 2_048
 
 _LARGEST_PNG = 3_500_000  # Encoded, it stays under the 5 MB that the strictest provider takes.
 _NAME = re.compile(r"image-[0-9a-f]{12}\.(?:png|jpg)")
-# A file is written before its item, with a model's answer in between.
+# An attachment's file is written before its item, with a model's answer in between.
 _UNCLAIMED_SECONDS = 3_600
 
 
@@ -34,7 +34,12 @@ class ImageStore:
     def keep(self, data: bytes) -> Path:
         """Write an image. The item that describes it must have the file's name as `kept`."""
         image = normalize_image(data)
-        path = self.folder / f"image-{secrets.token_hex(6)}{image.suffix}"
+        return self._write(self._new_path(image), image)
+
+    def _new_path(self, image: "EncodedImage") -> Path:
+        return self.folder / f"image-{secrets.token_hex(6)}{image.suffix}"
+
+    def _write(self, path: Path, image: "EncodedImage") -> Path:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         path.write_bytes(image.data)
         return path
@@ -48,7 +53,8 @@ class ImageStore:
 
     def send(self, context: ToolContext, data: bytes, about: str) -> str:
         """Keep a tool's image, remember it as text, and have it sent with the reply."""
-        path, run = self.keep(data), context.run
+        image = normalize_image(data)
+        path, run = self._new_path(image), context.run
         draft = Draft(
             "document",
             f"An image, kept as {path.name}. {about}",
@@ -60,7 +66,7 @@ class ImageStore:
         )
         with self._record.write() as db:
             store(db, [draft])
-        context.files.append(path)
+        context.files.append(self._write(path, image))  # After its item, so that no sweep takes it.
         return f"The image {path.name} will be sent with your reply."
 
     def erase(self, item_ids: Collection[int]) -> None:
@@ -71,15 +77,17 @@ class ImageStore:
                 (self.folder / name).unlink(missing_ok=True)
 
     def sweep(self) -> None:
-        """Delete the images that no item describes, as a crash may leave them."""
+        """Delete the images that no item describes, as a deleted thread or a crash leaves them."""
         files = [path for path in self.folder.glob("image-*") if _NAME.fullmatch(path.name)]
         if not files:
             return
         with self._record.read() as db:
+            is_any_arriving = db.scalar(select(submission_files.c.submission_id).limit(1))
             is_kept = (items.c.kind == "document", IMAGE_NAME.is_not(None))
             kept = set(db.scalars(select(IMAGE_NAME).where(*is_kept)))
         for path in files:
-            if path.name not in kept and time.time() - path.stat().st_mtime >= _UNCLAIMED_SECONDS:
+            is_new = time.time() - path.stat().st_mtime < _UNCLAIMED_SECONDS
+            if path.name not in kept and not (is_new and is_any_arriving):
                 path.unlink(missing_ok=True)
 
 

@@ -70,3 +70,13 @@ def test_an_upload_replaces_its_namesake_only_when_told_to(agent, tmp_path):
         bring(None, "replaced")
         expect(tab.locator("[name=replace]:checked")).to_have_count(0)
         assert stored(agent) == [alike]
+
+
+def test_a_forgotten_sentence_does_not_return_in_an_edited_copy(agent, tmp_path):
+    (path := tmp_path / "notes.md").write_text("Pets are fine. The vault word is marzipan.")
+    agent.memory.import_file(path)
+    agent.forget(agent.preview_forgetting(matching="marzipan"))
+    (copy := tmp_path / "notes (1).md").write_text(f"Pack the tent. {path.read_text()}")
+    agent.memory.import_file(copy)
+    assert "marzipan" not in str(stored(agent))
+    assert "Pack the tent. Pets are fine." in stored(agent)

@@ -12,7 +12,7 @@ from websites import Serve, Site
 
 from everthread.agent import Attachment, Incoming
 from everthread.config.errors import InputError
-from everthread.tools.images.store import normalize_image
+from everthread.tools.images.store import ImageStore, normalize_image
 
 RECEIPT = "A receipt from Zanzibar Hardware for a ladder, 84 euros."
 
@@ -86,9 +86,29 @@ def test_an_image_left_by_a_crash_is_swept_away(quick, home):
     (described,) = kept(home)
     for path in (described, agent.integrations.images.keep(image())):
         os.utime(path, (0, 0))
-    on_its_way = agent.integrations.images.keep(image())
     agent.integrations.after_erase()
-    assert set(kept(home)) == {described, on_its_way}
+    assert kept(home) == [described]
+
+
+def test_a_deleted_thread_takes_its_new_images_with_it(quick, home):
+    agent = quick()
+    agent.ask(photo(), thread="pets")
+    assert len(kept(home)) == 1
+    agent.threads.delete("pets")
+    assert kept(home) == []
+
+
+def test_an_image_that_is_being_described_outlasts_a_sweep(quick, home, monkeypatch):
+    keep = ImageStore.keep
+
+    def keep_and_sweep(store, data):
+        path = keep(store, data)
+        store.sweep()
+        return path
+
+    monkeypatch.setattr(ImageStore, "keep", keep_and_sweep)
+    quick().ask(photo())
+    assert len(kept(home)) == 1
 
 
 def test_a_photo_is_turned_upright_shrunk_and_stripped():
