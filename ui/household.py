@@ -100,8 +100,8 @@ class HouseholdRouter:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
+        app, member = self._app, None
         try:
-            app = self._app
             if members := self._owner.members.all():
                 visit = HTTPConnection(scope)
                 typed, receive = await _typed_token(visit, receive)
@@ -112,8 +112,9 @@ class HouseholdRouter:
                     app = await self._sites.app_of(member)
         except EverthreadError as error:
             log.warning("A member cannot be served: %s", error)
-            problem = "This agent cannot be opened. The owner's log says why."
-            app = error_response(503, problem) if scope["type"] == "http" else WebSocketClose(1013)
+            if member:  # Otherwise the owner's guard judges it, so that they are not locked out.
+                refusal = error_response(503, "Your agent cannot be opened. Tell the owner.")
+                app = refusal if scope["type"] == "http" else WebSocketClose(1013)
         return await app(scope, receive, send)
 
     def _member_behind(

@@ -17,11 +17,10 @@ from ...features.feature import Feature, FeatureContext, Periodic
 from ...features.schedules.timing import Timing
 from ...memory.documents.library import passages_of
 from ...memory.documents.tables import passages
-from ...memory.erasure.plans import Preview
+from ...memory.erasure.plans import Preview, stamp_of
 from ...memory.facts.facts import holds_now, wording_of
 from ...record.details import DocumentDetail
 from ...record.items import Origin, link_sources, load_item, load_items, parse_id
-from ...record.runs.run import Run
 from ...record.schema import facts
 from ...record.storing import Draft, rewrite, store
 from ...tools.taint import Objection, Section
@@ -32,7 +31,7 @@ from .shares import Share, ShareKind, changing_shares, is_standing, read_shares,
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
+LOOK_SECONDS = 5.0
 _LIST_CHARS = 8_000
 _TITLE_CHARS = 80
 _REMINDER_CHARS = 1_000
@@ -72,12 +71,15 @@ class SharedSpace(Feature):
         self._home, self._eraser, self._open_other = self.memory.home, eraser, open_other
         member = member_of(self._home)
         self._me = member.id if member else OWNER_ID
+        self._takes_part = not (self._home.parent or self.memory.record.is_read_only)
+        # How the others' shares, and this record, stood when they were last looked at.
         self._seen: object = None
+        self._followed: object = None
         self._has_news = False
 
     def others(self) -> dict[str, str]:
         """The other people's names, by their ids. A forked agent is no part of the household."""
-        if self._home.parent or self.memory.record.is_read_only:
+        if not self._takes_part:
             return {}
         people = read_roster(self._home).people()
         return {key: name for key, name in people.items() if key != self._me}
@@ -119,16 +121,7 @@ class SharedSpace(Feature):
                 f"{_LIST_CHARS:,}. Import a longer one, and share it as a document."
             )
         self._follow_record()
-        with changing_shares(self._home, self._me) as shares:
-            lists = (each for each in shares if each.kind == "list")
-            if old := next((x for x in lists if x.title.casefold() == title.casefold()), None):
-                with self.memory.record.write() as db:
-                    item = load_item(db, min(old.texts))
-                    rewrite(db, item, f"{title}\n{text}")
-                    link_sources(db, item.id, [asked_in] if asked_in else [], derived=False)
-                    new = old.model_copy(update={"edits": old.edits + 1}).as_it_stands(db)
-                shares[shares.index(old)] = new
-        if old:
+        if new := self._rewrite_list(title, text, asked_in):
             self.memory.upkeep.index_soon(list(new.texts))
             self._has_news = True
             self.deliver()
@@ -171,7 +164,7 @@ class SharedSpace(Feature):
 
     def receive(self) -> None:
         """Bring this person's copies up to date, if anyone's shares have changed."""
-        if self._home.parent or self.memory.record.is_read_only or not self._home.members.is_dir():
+        if not (self._takes_part and self._home.members.is_dir()):
             return
         if (stamps := [*map(self._stamp, self.others())]) != self._seen:
             update_copies(self.memory, self._eraser, self._me)
@@ -198,9 +191,6 @@ class SharedSpace(Feature):
     def periodic(self) -> Iterable[Periodic]:
         return [Periodic(self._keep_up, LOOK_SECONDS)]
 
-    def after_turn(self, run: Run) -> None:
-        self._follow_record()
-
     def preview_erasure(self, plan: Preview) -> None:
         going = {*plan.reach.whole, *plan.reach.cuts}
         mine = [] if self._home.parent else read_shares(self._home, self._me)
@@ -209,6 +199,7 @@ class SharedSpace(Feature):
 
     def after_erase(self) -> None:
         # The others are told once the erasure's lock is free, or two could wait for each other.
+        self._followed = None
         self._follow_record()
 
     async def stop(self) -> None:
@@ -273,6 +264,19 @@ class SharedSpace(Feature):
             raise InputError("There is nobody to share with. See `everthread members add`.")
         return others
 
+    def _rewrite_list(self, title: str, text: str, asked_in: int | None) -> Share | None:
+        with changing_shares(self._home, self._me) as shares:
+            for at, old in enumerate(shares):
+                if old.kind == "list" and old.title.casefold() == title.casefold():
+                    with self.memory.record.write() as db:
+                        item = load_item(db, min(old.texts))
+                        rewrite(db, item, f"{title}\n{text}")
+                        link_sources(db, item.id, [asked_in] if asked_in else [], derived=False)
+                        edited = old.model_copy(update={"edits": old.edits + 1})
+                        shares[at] = edited.as_it_stands(db)
+                    return shares[at]
+        return None
+
     def _keep(self, text: str, asked_in: int | None, *, searched: bool) -> int:
         """Store words that are about to be shared. `asked_in` is the turn of a model's words."""
         origin: Origin = "agent" if asked_in else "owner"
@@ -301,12 +305,16 @@ class SharedSpace(Feature):
 
     def _follow_record(self) -> None:
         """Carry corrections and erasures over to this person's shares."""
-        if not (self._stamp(self._me) and self.others()):
+        if not (self._takes_part and self._stamp(self._me)):
             return
+        with self.memory.record.read() as db:
+            if (stamp := stamp_of(db)) == self._followed:
+                return
         with changing_shares(self._home, self._me) as shares, self.memory.record.read() as db:
             standing = [now for each in shares if (now := each.as_it_stands(db)).texts]
             if standing != shares:
                 shares[:], self._has_news = standing, True
+        self._followed = stamp
 
     def _keep_up(self) -> None:
         if self._home.members.is_dir():

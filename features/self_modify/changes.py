@@ -166,6 +166,7 @@ class ChangeStore:
 
     def revert(self, expected: int | None = None) -> Change:
         """Take back the newest change that is installed, unless it is not the one expected."""
+        require_owner(self._home, "change installed code")
         with self._alone():
             if not (installed := [each for each in self.all() if each.status == "installed"]):
                 raise InputError("No change is installed.")

@@ -106,20 +106,22 @@ def test_a_member_can_neither_save_nor_load_a_setting_of_the_install(key, value,
 
 def test_the_owners_key_goes_to_no_server_of_a_members(owner, new_model, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    own, sent = new_model(), []
+    own = new_model()
     owner.members.grant("Anna", "network")
     owner.members.set_budget("Anna", tokens=0)
     anna = owner.members.agent("Anna")
     assert KEY not in anna.config.text()
     update_settings(anna.home, {"model.base_url": own.url, "model.name": "hers"})
-    handler = own.RequestHandlerClass
-    post = handler.do_POST
-    monkeypatch.setattr(
-        handler, "do_POST", lambda self: (sent.append(str(self.headers)), post(self))
-    )
     with Agent(anna.home, background=False) as again:
         assert again.ask("Hello").text
-    assert own.asked() and KEY not in "".join(sent)
+    assert own.asked() and KEY not in json.dumps(own.asked())
+
+
+def test_a_server_that_quotes_the_owners_key_does_not_show_it_to_a_member(anna, model):
+    model.key = "another"
+    with pytest.raises(EverthreadError, match="refused") as refused:
+        anna.ask("Hello")
+    assert KEY not in str(refused.value)
 
 
 def test_a_members_talk_stops_at_the_budget_which_only_the_owner_raises(owner, anna, model):
@@ -148,6 +150,23 @@ def test_a_shared_fact_is_anothers_word_and_follows_correction_and_erasure(owner
     assert found(anna, "wifi password") == [f"Shared by Olga: {right.text}"]
     owner.forget(owner.preview_forgetting(matching="nougat-88"))
     assert files_holding(home, "nougat-88") == []
+
+
+@pytest.mark.slow
+def test_a_share_ends_with_its_fact_and_is_erased_with_nobody_left_to_read_it(owner, anna, home):
+    texts = ("I work at Vellacourt", "I drive a Skoda", "The safe opens with 5581-praline")
+    work, car, _ = facts = [owner.memory.remember(text) for text in texts]
+    for fact in facts:
+        owner.household.share_fact(fact.id)
+    owner.memory.remove(car.id)
+    owner.household.deliver()
+    assert "Skoda" not in str(found(anna, "drive Skoda"))
+    owner.memory.remember("I am out of work", replaces=work.id)
+    owner.household.deliver()
+    assert found(anna, "work safe") == [f"Shared by Olga: {texts[2]}"]
+    owner.members.remove("Anna")
+    owner.forget(owner.preview_forgetting(matching="5581-praline"))
+    assert files_holding(home, "5581-praline") == []
 
 
 @pytest.mark.slow

@@ -189,10 +189,10 @@ def test_no_route_or_tool_gives_a_member_anything_of_anothers(
 
         agent = owner.members.agent(name)
         tools = agent.tools()
-        for value in chance.sample(values[6:], 5):
+        for value in chance.sample(values[11:], 2) + chance.sample(values[:11], 1):
             calls = [(each.name, arguments_for(each.parameters, value)) for each in tools]
             calls.append(("sandbox_exec", {"command": f"env; cat {' '.join(values[11:])}"}))
-            for call in calls if value.startswith((".", "/")) else chance.sample(calls, 10):
+            for call in calls:
                 model.script["chat"].clear()
                 model.will(Say(calls=[call]), "Done.")
                 granted = Terms(grants=[call[0]])
@@ -215,11 +215,13 @@ def test_no_route_or_tool_gives_a_member_anything_of_anothers(
         for method, path, route in routes:
             query, form = fields_of(route.dependant) if hasattr(route, "dependant") else ([], [])
             has_values = "{" in path or form or {*query} - {"agent"}
-            tried = values if "{" in path else chance.sample(values, 4) if has_values else ["1"]
-            for value in tried:
+            tried = values if "{" in path else chance.sample(values, 3) if has_values else []
+            for value in ["", *tried]:
                 url = re.sub(r"{[^}]*}", value, path)
                 params = {key: value for key in query if key not in ("agent", "thread", "offset")}
-                if value.startswith(".."):
+                if not value:
+                    params = {}
+                elif value.startswith(".."):
                     params["agent"] = value
                 if method == "WS":
                     address = client.base_url.join(url).copy_with(scheme="ws", params=params)
@@ -233,7 +235,7 @@ def test_no_route_or_tool_gives_a_member_anything_of_anothers(
                     with suppress(httpx.TransportError):
                         answer = client.request(method, url, params=params, data=data or None)
                         seen[method, path, value] = readable(answer)
-        seen["the model"] = json.dumps(list(model.requests)[asked_before:])
+        seen["the model"] = json.dumps([each["messages"] for each in model.requests][asked_before:])
 
     assert [(where, word) for where, text in seen.items() for word in foreign if word in text] == []
     with_own = {where[1] for where, text in seen.items() if WORDS[name] in text}
