@@ -10,12 +10,13 @@ from typing import Literal
 
 from ..config.errors import InputError
 from ..config.limits import storable
-from ..models.chat import Answer, Request, Wire
+from ..models.chat import Answer, DeltaKind, Request, Wire
 from ..nodes.events import Event
 from ..record import seen_hashes as marks
 from ..record.incoming import Incoming
 from ..record.items import Item
 from ..record.runs.run import Terms
+from ..record.spending.shares import CLIENT_TOOLS
 from .agent import Agent
 
 CHANNEL = "api"
@@ -57,6 +58,26 @@ class ClientChats:
         result, cancel = self._agent.loop.start(model.ask(Request(messages)))
         try:
             return await asyncio.wrap_future(result)
+        finally:
+            cancel()
+
+    async def pass_on(self, request: Request) -> AsyncGenerator[tuple[DeltaKind, str] | Answer]:
+        """The main model's pieces, then its answer. No call is run, and nothing is stored."""
+        tier, loop = (await self._agent.models.get()).main, asyncio.get_running_loop()
+        if not tier.models[0].has_tools:
+            raise InputError(f"{tier.models[0].name} takes no tools.")
+        pieces = asyncio.Queue[tuple[DeltaKind, str] | None]()
+
+        def tell(kind: DeltaKind, text: str) -> None:
+            loop.call_soon_threadsafe(pieces.put_nowait, (kind, text))
+
+        result, cancel = self._agent.loop.start(tier.complete(request, CLIENT_TOOLS, tell))
+        answer = asyncio.wrap_future(result)
+        answer.add_done_callback(lambda _: pieces.put_nowait(None))
+        try:
+            while piece := await pieces.get():
+                yield piece
+            yield await answer
         finally:
             cancel()
 

@@ -14,7 +14,8 @@ Share = Literal["talk", "upkeep", "backlog", "jobs", "tasks"]
 
 CHAT = "chat"
 IMAGES = "images"
-ATTENDED = (CHAT, "vision")
+CLIENT_TOOLS = "client_tools"
+ATTENDED = (CHAT, "vision", CLIENT_TOOLS)
 """The owner waits for these, so the budget never holds them up."""
 SHARES: tuple[Share, ...] = get_args(Share)
 TITLES: dict[Share, str] = {

@@ -15,13 +15,12 @@ from ....agent.chats import ClientChats
 from ....config.errors import InputError
 from ....models.chat import Usage
 from ...http import body_within
-from .replies import Completion, ImageGuard, Output, failure
+from .client_tools import tool_answer
+from .replies import RESTARTED, Completion, Ending, ImageGuard, Output, failure
 from .request import ChatRequest, is_utility_request, turn_in
 
 AGENT, PLAIN = "everthread", "everthread-plain"
 REQUEST_BYTES = 50_000_000
-
-_RESTARTED = "\n\n[The model broke off, and starts again.]\n\n"
 
 
 def add(app: FastAPI, agent: Agent) -> None:
@@ -44,7 +43,7 @@ def add(app: FastAPI, agent: Agent) -> None:
         completion, outputs = Completion(request.model or AGENT), _answer(agent, request)
         if not request.stream:
             *pieces, last = [each async for each in outputs]
-            if not isinstance(last, list):
+            if not isinstance(last, Ending):
                 return _refusal(last)
             text = "".join(each.get("content", "") for each in pieces if isinstance(each, dict))
             return JSONResponse(completion.whole(text, last))
@@ -59,8 +58,13 @@ def add(app: FastAPI, agent: Agent) -> None:
 
 
 async def _answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
-    """Answer with a turn or, for a utility request, with the model alone."""
+    """Answer with a turn or, for a utility request or a client's own tools, with a model alone."""
     try:
+        if request.has_own_tools and not request.model.startswith(f"{AGENT}:"):
+            async with aclosing(tool_answer(ClientChats(agent), request)) as outputs:
+                async for output in outputs:
+                    yield output
+            return
         last_turn = await asyncio.to_thread(ClientChats(agent).last_turn, _thread_of(request))
         plain = request.model == PLAIN or is_utility_request(
             request, [each.text or "" for each in last_turn]
@@ -68,7 +72,7 @@ async def _answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Output]:
         if plain:
             answered = await ClientChats(agent).ask_plainly(request.as_plain_messages())
             yield {"content": answered.text}
-            yield [answered.usage] if answered.usage else []
+            yield Ending([answered.usage] if answered.usage else [])
         else:
             async with aclosing(_without_images(_turn_answer(agent, request))) as outputs:
                 async for output in outputs:
@@ -88,7 +92,7 @@ async def _turn_answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Out
                     yield {"content": text}
                 case events.Restarted(_, kept) if request.stream and sent != kept:
                     sent = kept  # What a stream has sent cannot be taken back.
-                    yield {"content": _RESTARTED}
+                    yield {"content": RESTARTED}
                 case events.Reasoning(text) if request.stream:
                     yield {"reasoning_content": text}
                 case events.Notice(text) if request.stream:
@@ -102,7 +106,7 @@ async def _turn_answer(agent: Agent, request: ChatRequest) -> AsyncGenerator[Out
                     raise error
                 case events.Finished(reply):
                     yield {} if request.stream else {"content": reply.text}
-                    yield await asyncio.to_thread(_costs, agent, reply)
+                    yield Ending(await asyncio.to_thread(_costs, agent, reply))
 
 
 async def _without_images(outputs: AsyncGenerator[Output]) -> AsyncGenerator[Output]:

@@ -11,8 +11,8 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from ....agent import EverthreadError
-from ....config.errors import InputError, ModelError, Veto
-from ....models.chat import Usage
+from ....config.errors import ContextOverflowError, InputError, ModelError, Veto
+from ....models.chat import Usage, Wire
 
 _OPENING = re.compile(r"!(?=\[)|<(?=[A-Za-z])")
 _OPENING_OR_ITS_START = re.compile(rf"{_OPENING.pattern}|[!<]\Z")
@@ -21,9 +21,27 @@ _LOADING_HTML = re.compile(
 )
 _ZERO_WIDTH_SPACE = "\u200b"
 
+RESTARTED = "\n\n[The model broke off, and starts again.]\n\n"
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a reply ended: what it cost, and any calls of the client's own tools."""
+
+    costs: list[Usage]
+    calls: list[Wire] = field(default_factory=list)
+    truncated: bool = False
+
+    @property
+    def reason(self) -> str:
+        if self.truncated:
+            return "length"
+        return "tool_calls" if self.calls else "stop"
+
+
 Delta = dict[str, str]
-Output = Delta | list[Usage] | EverthreadError
-"""A piece of the reply; then, last, what it cost or why it failed."""
+Output = Delta | Ending | EverthreadError
+"""A piece of the reply; then, last, how it ended or why it failed."""
 
 
 @dataclass(frozen=True)
@@ -34,27 +52,31 @@ class Completion:
     id: str = field(default_factory=lambda: f"chatcmpl-{uuid.uuid4().hex}")
     created: int = field(default_factory=lambda: int(time.time()))
 
-    def whole(self, text: str, costs: list[Usage]) -> dict[str, Any]:
-        message = {"role": "assistant", "content": text, "refusal": None}
-        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
-        return self._object("chat.completion", [choice], usage=_usage(costs))
+    def whole(self, text: str, ending: Ending) -> dict[str, Any]:
+        message: Wire = {"role": "assistant", "content": text, "refusal": None}
+        if ending.calls:
+            message |= {"content": text or None, "tool_calls": ending.calls}
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": ending.reason}
+        return self._object("chat.completion", [choice], usage=_usage(ending.costs))
 
     async def chunks(self, outputs: AsyncIterator[Output], *, usage: bool) -> AsyncIterator[str]:
         yield self._chunk({"role": "assistant", "content": ""})
         async for output in outputs:
             if isinstance(output, EverthreadError):
                 yield json.dumps(failure(output)[1])
-            elif isinstance(output, list):
-                yield self._chunk({}, "stop")
+            elif isinstance(output, Ending):
+                for index, call in enumerate(output.calls):
+                    yield self._chunk({"tool_calls": [{"index": index, **call}]})
+                yield self._chunk({}, output.reason)
                 if usage:
                     yield json.dumps(
-                        self._object("chat.completion.chunk", [], usage=_usage(output))
+                        self._object("chat.completion.chunk", [], usage=_usage(output.costs))
                     )
             elif output:
                 yield self._chunk(output)
         yield "[DONE]"
 
-    def _chunk(self, delta: Delta, finish: str | None = None) -> str:
+    def _chunk(self, delta: Wire, finish: str | None = None) -> str:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
         return json.dumps(self._object("chat.completion.chunk", [choice]))
 
@@ -64,11 +86,13 @@ class Completion:
 
 def failure(error: EverthreadError) -> tuple[int, dict[str, Any]]:
     """The HTTP status and the body."""
-    if isinstance(error, InputError | Veto):
+    # By this code a coding agent knows to shorten its history.
+    code = "context_length_exceeded" if isinstance(error, ContextOverflowError) else None
+    if code or isinstance(error, InputError | Veto):
         status, kind = 400, "invalid_request_error"
     else:
         status, kind = 502 if isinstance(error, ModelError) else 500, "server_error"
-    return status, {"error": {"message": str(error), "type": kind, "param": None, "code": None}}
+    return status, {"error": {"message": str(error), "type": kind, "param": None, "code": code}}
 
 
 def _usage(costs: list[Usage]) -> dict[str, Any]:

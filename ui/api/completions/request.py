@@ -8,9 +8,9 @@ from base64 import b64decode
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
 from ....agent import Attachment, Incoming, Quoted
 from ....agent.chats import ChatLine
@@ -30,9 +30,45 @@ class ContentPart(BaseModel):
     file: dict[str, str | None] = {}
 
 
+class ClientFunction(BaseModel):
+    """A function that a client offers, or names in `tool_choice`."""
+
+    name: str = Field(min_length=1)
+    description: Annotated[str, BeforeValidator(lambda given: given or "")] = ""
+    parameters: dict[str, Any] | None = Field(None, validate_default=True)
+
+    @field_validator("parameters")
+    @classmethod
+    def _as_object(cls, given: dict[str, Any] | None) -> dict[str, Any]:
+        return {"type": "object", "properties": {}, **(given or {})}
+
+
+class ClientTool(BaseModel):
+    """One of a request's `tools`."""
+
+    type: Literal["function"] = "function"
+    function: ClientFunction
+
+
+class CalledFunction(BaseModel):
+    """What a call asked for."""
+
+    name: str
+    arguments: str = "{}"
+
+
+class ClientCall(BaseModel):
+    """A call in the history that a client sends back."""
+
+    id: str
+    function: CalledFunction
+
+
 class ClientMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[ContentPart] | None = None
+    tool_calls: list[ClientCall] | None = None
+    tool_call_id: str | None = None
 
     @property
     def text(self) -> str:
@@ -46,7 +82,7 @@ class ClientMessage(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """A request's body. Its sampling settings and tools are ignored: the agent has its own."""
+    """A request's body. Its sampling settings are ignored: the agent has its own."""
 
     model: str = ""
     messages: list[ClientMessage] = Field(min_length=1)
@@ -54,6 +90,8 @@ class ChatRequest(BaseModel):
     stream_options: dict[str, Any] | None = None
     n: Literal[1] | None = 1
     response_format: dict[str, Any] | None = None
+    tools: list[ClientTool] | None = None
+    tool_choice: Literal["auto", "none", "required"] | ClientTool | None = None
 
     @classmethod
     def read(cls, body: bytes) -> "ChatRequest":
@@ -63,6 +101,11 @@ class ChatRequest(BaseModel):
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"])) or "The request"
             raise InputError(f"{place}: {first['msg']}.") from None
+
+    @property
+    def has_own_tools(self) -> bool:
+        """Whether it offers tools, or brings back a result of one."""
+        return bool(self.tools) or self.messages[-1].role == "tool"
 
     @property
     def instructions(self) -> str:
@@ -128,14 +171,18 @@ def _attachment(piece: ContentPart) -> Attachment:
     if piece.type == "file":
         data = (piece.file.get("file_data") or "").rpartition(",")[2]
         return Attachment(piece.file.get("filename") or "file", _decoded(data))
+    header, _, data = image_url_of(piece).partition(",")
+    suffix = mimetypes.guess_extension(header.removeprefix("data:").partition(";")[0])
+    return Attachment(f"image{suffix or '.png'}", _decoded(data))
+
+
+def image_url_of(piece: ContentPart) -> str:
     if piece.type != "image_url":
         raise InputError(f"A message cannot hold a part of the type {piece.type!r}.")
     url = piece.image_url if isinstance(piece.image_url, str) else str(piece.image_url.get("url"))
     if not url.startswith("data:"):
         raise InputError("Send an image as a data: URL. It is not fetched from an address.")
-    header, _, data = url.partition(",")
-    suffix = mimetypes.guess_extension(header.removeprefix("data:").partition(";")[0])
-    return Attachment(f"image{suffix or '.png'}", _decoded(data))
+    return url
 
 
 def _decoded(data: str) -> bytes:
