@@ -10,12 +10,13 @@ from ..config.editing import update_settings
 from ..config.errors import EverthreadError, InputError, ModelError, ModelNotFound, RequestRefused
 from ..config.health import Check
 from ..config.loading import read_file, validate
-from ..config.models import Endpoint
+from ..config.models import PROGRAMS, Endpoint
 from ..config.paths import Home
 from ..config.settings import Settings
 from ..models.catalog import ModelInfo, best_first, is_ollama, suggest
+from ..models.plan_accounts import PlanAccounts
 from ..models.probe import ProbeResult, probe_model
-from ..models.providers import OTHER, PROVIDERS, api_of, model_name, provider_of, url_of
+from ..models.providers import OTHER, PROVIDERS, api_of, is_same_server, model_name, provider_of
 from ..models.registry import model_class
 from ..models.tiers import endpoints_of, is_configured
 
@@ -34,7 +35,7 @@ _OF_ONE_MODEL = ("max_tokens", "reasoning_effort", "temperature", "extra_body", 
 class ModelDraft:
     """The settings of a model that is being set up. Those that are None are left unset."""
 
-    base_url: str
+    base_url: str | None
     api_key: str | None = field(repr=False)
     api: str | None
     provider: str | None = None
@@ -42,6 +43,7 @@ class ModelDraft:
     name: str | None = None
     context_tokens: int | None = None
     tools: bool | None = None
+    accounts: dict[str, str] | None = None
 
     @property
     def endpoint(self) -> Endpoint:
@@ -69,7 +71,8 @@ class Server:
         """Ask a server for its models. Each of `headers` is written as `Name: value`."""
         if not (provider := PROVIDERS.get(choice)):
             raise InputError(f"Choose a provider: one of {', '.join(PROVIDERS)}.")
-        if not (url := url or provider.base_url):
+        api = choice if choice in PROGRAMS else api
+        if not (url := url or provider.base_url or None) and api not in PROGRAMS:
             raise InputError("Give the server's address, such as http://localhost:8000/v1.")
         if provider.needs_key and not key:
             raise InputError(f"{provider.title} needs a key.")
@@ -131,6 +134,8 @@ def connect_model(home: Home, server: Server, name: str | None, fast: str | None
     before = read_file(home.config)
     old = before.get("model", {})
     size = old.get("context_tokens") if old.get("name") == name else None
+    if old and is_same_server(_endpoint(old), server.settings.endpoint):
+        server = replace(server, settings=replace(server.settings, accounts=old.get("accounts")))
     main, proof = _probe_choice(server.settings, server.models, name, size)
     notes = [proof.note, proof.size, *_warnings(server.models, name, proof.context_tokens)]
     changes = {f"model.{key}": value for key, value in vars(main).items()}
@@ -140,7 +145,7 @@ def connect_model(home: Home, server: Server, name: str | None, fast: str | None
     if stale and old.get("name") != name:
         changes |= dict.fromkeys(stale)
         notes.append(f"These were the last model's, and are unset: {', '.join(stale)}.")
-    for key, kept in _left_on_old_server(before, main.base_url):
+    for key, kept in _left_on_old_server(before, main.endpoint):
         changes[key] = kept
         notes.append(f"{key} named a model on the old server, which was taken out.")
     if fast == NO_FAST_MODEL:
@@ -166,12 +171,23 @@ def separate_fast_model(home: Home) -> str | None:
     return fast.get("name", "the one that is set") if "base_url" in fast else None
 
 
+def plan_accounts(settings: Settings) -> PlanAccounts:
+    """The main model's accounts with Claude Code or Codex."""
+    return PlanAccounts(settings.model)
+
+
 def check_models(settings: Settings) -> Iterator[Check]:
     """For `doctor`: each model of each tier, against its server's list and with a real round."""
     if not is_configured(settings.model):
         yield Check(
             "model", "note", "none is set, so a weak local one answers. Run `everthread setup`."
         )
+    for account in plan_accounts(settings).all():
+        title = f"account {account.name}"
+        if not account.folder.is_dir():
+            yield Check(title, "fault", f"{account.folder} is missing. Sign in there first.")
+        else:
+            yield Check(title, "note" if account.is_resting else "ok", account.state)
     for tier in ("model", "fast_model", "deep_model"):
         if is_configured(chosen := getattr(settings, tier)):
             for place, endpoint in enumerate(endpoints_of(chosen, settings)):
@@ -269,10 +285,10 @@ def _warnings(models: list[ModelInfo], name: str, context_tokens: int) -> Iterat
         )
 
 
-def _left_on_old_server(before: dict[str, Any], url: str) -> Iterator[tuple[str, Any]]:
+def _left_on_old_server(before: dict[str, Any], new: Endpoint) -> Iterator[tuple[str, Any]]:
     """The settings for models that had no server but the main model's, with what stays of each."""
     old = before.get("model", {})
-    if not old or url_of(_endpoint(old)) == url.rstrip("/"):
+    if not old or is_same_server(_endpoint(old), new):
         return
     for tier in ("fast_model", "deep_model"):
         if "name" in before.get(tier, {}) and "base_url" not in before[tier]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.errors import EverthreadError, InputError
+from ..config.models import PROGRAMS
 from .command import Commands, CurrentHome
 from .output import Report, is_interactive, table, tell
 
@@ -25,7 +26,8 @@ def setup(
     provider: Annotated[
         str | None,
         typer.Option(
-            help="openai, anthropic, gemini, openrouter, deepseek, ollama, llama.cpp or other."
+            help="openai, anthropic, gemini, openrouter, deepseek, ollama, llama.cpp, "
+            "claude-code, codex or other."
         ),
     ] = None,
     base_url: Annotated[str | None, typer.Option(help="The server, if not the usual one.")] = None,
@@ -34,7 +36,8 @@ def setup(
         str | None, typer.Option(help="For background work: a name, or `none`.")
     ] = None,
     api: Annotated[
-        str | None, typer.Option(help="chat, responses, messages, gemini or ollama.")
+        str | None,
+        typer.Option(help="chat, responses, messages, gemini, ollama, claude-code or codex."),
     ] = None,
     header: Annotated[
         list[str] | None, typer.Option(help="`Name: value`, sent with every request.")
@@ -60,6 +63,27 @@ def setup(
     return {**vars(connected), "config": home.config}, text
 
 
+@app.command()
+def plans(
+    home: CurrentHome,
+    use: Annotated[str | None, typer.Option(help="Switch to the account of this name.")] = None,
+) -> Report:
+    """Your Claude Code or Codex accounts, the one in use first."""
+    from ..agent.model_setup import plan_accounts
+    from ..config.loading import load_settings
+
+    accounts = plan_accounts(load_settings(home))
+    if use:
+        accounts.use(use)
+    if not (listed := accounts.all()):
+        return [], "None is listed. Add one: `everthread config set model.accounts.NAME FOLDER`."
+    rows = (
+        (each.name, "in use" if each is listed[0] else "", each.state, str(each.folder))
+        for each in listed
+    )
+    return listed, table(("account", "", "quota", "folder"), rows)
+
+
 def offer_a_model(home: CurrentHome) -> None:
     """In a terminal with no model set, ask before anything large is downloaded or loaded."""
     from ..config.loading import load_settings
@@ -77,7 +101,7 @@ def offer_a_model(home: CurrentHome) -> None:
     )
     tell("No chat model is set.")
     choices = {
-        "setup": "connect one now: an API key, Ollama or llama.cpp",
+        "setup": "connect one now: an API key, Claude Code, Codex, Ollama or llama.cpp",
         "local": f"use the small, weak {local}",
     }
     if _choose(choices) == "setup":
@@ -100,12 +124,13 @@ def _reach(
     from ..models.providers import OTHER, PROVIDERS
 
     asking = is_interactive()
+    choice = choice or (api if api in PROGRAMS else None)
     if not choice and not url and asking:
         choice = _choose({each: provider.title for each, provider in PROVIDERS.items()})
     if not (choice or url) or (choice := (choice or "other").lower()) not in PROVIDERS:
         raise InputError(f"Give --provider, one of {', '.join(PROVIDERS)}; or --base-url.")
     provider = PROVIDERS[choice]
-    asks_url = asking and not url and not provider.needs_key
+    asks_url = asking and not url and not provider.needs_key and choice not in PROGRAMS
     asks_key = asking and key is None and (provider.needs_key or provider is OTHER)
     if provider.needs_key and not (key or asks_key):
         raise InputError(

@@ -24,9 +24,20 @@ HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 ProviderName = Literal[
-    "openai", "anthropic", "gemini", "openrouter", "deepseek", "ollama", "llama.cpp", "other"
+    "openai",
+    "anthropic",
+    "gemini",
+    "openrouter",
+    "deepseek",
+    "ollama",
+    "llama.cpp",
+    "claude-code",
+    "codex",
+    "other",
 ]
-API_NAMES = ("chat", "responses", "messages", "gemini", "ollama")
+PROGRAMS = ("claude-code", "codex")
+"""Makers' programs that answer on the owner's plan. Each names a provider, an api and an extra."""
+API_NAMES = ("chat", "responses", "messages", "gemini", "ollama", *PROGRAMS)
 
 
 def _api(name: str) -> str:
@@ -76,6 +87,10 @@ class Endpoint(SettingsSection):
     headers: dict[HeaderName, ApiKey] = Field(default_factory=dict)
     extra_body: dict[str, Any] = Field(default_factory=dict)
     prices: Prices = Prices()
+    accounts: dict[str, Annotated[str, StringConstraints(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    """For Claude Code and Codex: the folder that each account signed in to, by its name."""
 
     @property
     def key(self) -> str:

@@ -52,7 +52,7 @@ class _Refusal:
 def server_name(endpoint: Endpoint) -> str:
     """How messages name the server: never with a password that its address holds."""
     provider, url = provider_of(endpoint), re.sub(r"//[^/]*@", "//", url_of(endpoint))
-    if provider.needs_key and url == provider.base_url:
+    if not url or (provider.needs_key and url == provider.base_url):
         return provider.title
     return url if provider is OTHER else f"{provider.title} ({url})"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from ..config.errors import SettingsError
-from ..config.models import Endpoint, Prices
+from ..config.models import PROGRAMS, Endpoint, Prices
 from .chat import Usage
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -80,6 +80,26 @@ PROVIDERS = {
     "llama.cpp": Provider(
         "llama.cpp", "chat", "http://localhost:8080/v1", False, is_self_hosted=True
     ),
+    "claude-code": Provider(
+        "Claude Code",
+        "claude-code",
+        "",
+        False,
+        model="sonnet",
+        main=("sonnet",),
+        fast=("haiku",),
+        price_list="anthropic",
+    ),
+    "codex": Provider(
+        "Codex",
+        "codex",
+        "",
+        False,
+        model="gpt-6.2-sol",
+        main=(r"gpt-[\d.]+-sol",),
+        fast=(r"gpt-[\d.]+-luna",),
+        price_list="openai",
+    ),
     "other": Provider("another server", "chat", "", False),
 }
 OTHER = PROVIDERS["other"]
@@ -91,6 +111,8 @@ _PROPRIETARY = re.compile(r"claude-|gemini-|gpt-\d")
 
 def provider_of(endpoint: Endpoint) -> Provider:
     """The one that the settings name, or that the address or else the protocol shows."""
+    if endpoint.api in PROGRAMS:
+        return PROVIDERS[endpoint.api]
     if endpoint.provider:
         return PROVIDERS[endpoint.provider]
     if not endpoint.base_url:
@@ -105,6 +127,15 @@ def provider_of(endpoint: Endpoint) -> Provider:
 
 def api_of(endpoint: Endpoint) -> str:
     return endpoint.api or provider_of(endpoint).api
+
+
+def program_of(endpoint: Endpoint) -> str | None:
+    """The maker's program that it runs through, if it does."""
+    return api if (api := api_of(endpoint)) in PROGRAMS else None
+
+
+def is_same_server(one: Endpoint, other: Endpoint) -> bool:
+    return (url_of(one), program_of(one)) == (url_of(other), program_of(other))
 
 
 def url_of(endpoint: Endpoint) -> str:
@@ -130,6 +161,8 @@ def cost_of(usage: Usage, endpoint: Endpoint, *, kept_long: bool = False) -> flo
     """US dollars, if prices are known. `kept_long` tells that the cache was written for hours."""
     if endpoint.prices.input is not None:
         return _by_own_prices(usage, endpoint.prices)
+    if program_of(endpoint) and not endpoint.api_key:  # The plan is paid for already.
+        return 0.0
     provider = provider_of(endpoint)
     if provider.is_self_hosted:
         return None if usage.model.endswith("cloud") else 0.0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ..config.errors import SettingsError, one_line
 from ..config.models import Endpoint
 from ..config.plugins import resolve
-from .providers import api_of, model_name
+from .providers import api_of, model_name, program_of
 
 if TYPE_CHECKING:
     from .remote import RemoteModel
@@ -18,13 +18,24 @@ APIS = {
     "messages": "messages:MessagesModel",
     "gemini": "gemini:GeminiModel",
     "ollama": "ollama:OllamaModel",
+    "claude-code": "claude_code:ClaudeCodeModel",
+    "codex": "codex:CodexModel",
 }
 
 
 def model_class(endpoint: Endpoint) -> "type[RemoteModel]":
     """The class that speaks the endpoint's protocol: one of ours, or a plug-in's."""
     found = resolve(api_of(endpoint), "providers", APIS)
-    return pkgutil.resolve_name(f"{__package__}.apis.{found}") if isinstance(found, str) else found
+    if not isinstance(found, str):
+        return found
+    try:
+        return pkgutil.resolve_name(f"{__package__}.apis.{found}")
+    except ModuleNotFoundError as error:
+        if not (extra := program_of(endpoint)):
+            raise
+        raise SettingsError(
+            f"{extra} needs its maker's SDK. Install it with `pip install 'everthread[{extra}]'`."
+        ) from error
 
 
 def remote_model(endpoint: Endpoint) -> "RemoteModel":

@@ -13,7 +13,7 @@ from ..config.sections import Served
 from ..config.settings import Settings
 from .chat import Answer, ChatModel, Delta, Meter, Request, Usage, ignore_delta
 from .local import LocalModel
-from .providers import url_of
+from .providers import is_same_server, program_of
 from .registry import remote_model
 from .retrying import RetryingModel
 
@@ -104,7 +104,7 @@ class Models:
 
 
 def is_configured(endpoint: Endpoint) -> bool:
-    return bool(endpoint.name or endpoint.base_url or endpoint.api_key)
+    return bool(endpoint.name or endpoint.base_url or endpoint.api_key or program_of(endpoint))
 
 
 def endpoints_of(tier: ModelSettings, settings: Settings) -> list[Endpoint]:
@@ -123,11 +123,12 @@ def _inherit(endpoint: Endpoint, parent: Endpoint) -> Endpoint:
     """The endpoint on its parent's server, unless it names another. No key goes to another."""
     if endpoint.base_url not in (None, parent.base_url):
         return endpoint
-    shared = ("name", "base_url", "timeout_seconds", "retries", *SERVER_SECRETS, *SERVER_TRAITS)
+    shared = ("name", "base_url", "timeout_seconds", "retries", "accounts")
+    shared += (*SERVER_SECRETS, *SERVER_TRAITS)
     unset = (key for key in shared if key not in endpoint.model_fields_set)
     heir = endpoint.model_copy(update={key: getattr(parent, key) for key in unset})
     # With no address, another protocol or provider means that provider's own server.
-    is_elsewhere = url_of(heir) != url_of(parent) or (
+    is_elsewhere = not is_same_server(heir, parent) or (
         endpoint.provider not in (None, parent.provider) and not endpoint.base_url
     )
     return endpoint if is_elsewhere else heir

@@ -1,4 +1,5 @@
 import pytest
+from isolation import IS_ISOLATED
 from providers import Anthropic, DeepSeek, Gemini, Ollama, OpenAI, OpenRouter
 
 PROTOCOLS = {
@@ -10,6 +11,10 @@ PROTOCOLS = {
     "chat-deepseek": (DeepSeek, "chat"),
     "chat-openrouter": (OpenRouter, "chat"),
 }
+# The makers' real programs, which are started only where `test_programs.py` has shut them in.
+PROGRAMS = {"claude-code": (Anthropic, "claude-code"), "codex": (OpenAI, "codex")}
+if IS_ISOLATED:
+    PROTOCOLS |= PROGRAMS
 
 
 @pytest.fixture
@@ -23,7 +28,7 @@ def start():
         server.key = "a-secret-key"
         server.settings = {
             "name": server.model,
-            "base_url": server.urls[api],
+            "base_url": server.url if api in PROGRAMS else server.urls[api],
             "api": api,
             "api_key": server.key,
         }
@@ -34,7 +39,7 @@ def start():
         server.stop()
 
 
-@pytest.fixture(params=PROTOCOLS)
+@pytest.fixture(params=PROGRAMS if IS_ISOLATED else PROTOCOLS)
 def server(request, start):
     return start(request.param)
 

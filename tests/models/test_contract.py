@@ -5,12 +5,14 @@ import io
 import threading
 
 import pytest
+from isolation import IS_ISOLATED
 from PIL import Image
 from scripted import Refuse, Say
 from toolkit import attended, call, results, with_mail
 
 from everthread.agent import Attachment, EverthreadError, Incoming, Notice, Restarted, Text
 from everthread.config.errors import ReplyWithheld
+from everthread.config.models import PROGRAMS
 
 
 def notices(events):
@@ -61,6 +63,8 @@ def test_a_wrong_key_is_one_sentence_and_is_not_tried_again(server, talk_to):
 
 
 def test_the_providers_delay_is_honoured_and_told(server, talk_to, monkeypatch):
+    if server.settings["api"] in PROGRAMS:
+        pytest.skip("The programs pass on when a plan's quota returns, and no other delay.")
     waits, sleep = [], asyncio.sleep
 
     async def noted(seconds):
@@ -80,7 +84,9 @@ def test_the_providers_delay_is_honoured_and_told(server, talk_to, monkeypatch):
 
 
 def test_a_cut_stream_starts_over_and_a_long_reply_says_that_it_was_cut(server, talk_to):
-    server.will(Say("Half", finish=None), Say("Whole", finish="length"))
+    server.will(Say("Half", finish=None))
+    # Every later one, since Claude Code may ask for the rest before it is ended.
+    server.default["chat"] = lambda asked: Say("Whole", finish="length")
     events = list(talk_to(server).stream("Hello"))
     shown = [(type(each), each.text) for each in events if isinstance(each, Text | Restarted)]
     assert shown == [(Text, "Half"), (Restarted, ""), (Text, "Whole")]
@@ -124,12 +130,15 @@ def test_settings_reach_the_request_and_keys_from_the_environment_do_not(
         "gemini": {"generationConfig": {"seed": 7654}},
         "ollama": {"options": {"seed": 7654}},
         "messages": {"metadata": {"user_id": "7654"}},
+        "claude-code": {"metadata": {"user_id": "7654"}},
     }.get(server.settings["api"], {"user": "7654"})
     chosen = {"max_tokens": 3210, "reasoning_effort": "low", "headers": {"x-team": "blue"}}
     talk_to(server, tools=False, extra_body=extra, **chosen).ask("Hello")
     (asked,) = server.asked()
     sent = str({key: each for key, each in asked.body.items() if key not in ("messages", "input")})
-    assert "3210" in sent and "7654" in sent and "'low'" in sent.lower()
+    assert "'low'" in sent.lower()
+    if server.settings["api"] != "codex":  # It has no setting for these.
+        assert "3210" in sent and "7654" in sent
     assert asked.headers["x-team"] == "blue" and "another-program" not in str(asked.headers)
 
 
@@ -141,7 +150,9 @@ def test_an_image_reaches_a_model_that_sees(server, talk_to):
     assert server.asked()[-1].images and server.refusals == []
 
 
-@pytest.mark.parametrize("name", ["responses", "messages", "gemini", "chat-openai"])
+@pytest.mark.parametrize(
+    "name", PROGRAMS if IS_ISOLATED else ["responses", "messages", "gemini", "chat-openai"]
+)
 def test_a_filtered_reply_is_told_and_not_tried_again(name, start, talk_to):
     (server := start(name)).will(Say(finish="content_filter"))
     with pytest.raises(ReplyWithheld, match="declined to answer"):

@@ -283,7 +283,8 @@ def _check_content(model, body):
     if any(not part["text"].strip() for part in parts_of(body.get("system") or None)):
         raise Fault(400, "system: text content blocks must be non-empty")
     for at, message in enumerate(messages):
-        if not message["content"]:
+        # A system message may do nothing but change the effort.
+        if not (message["content"] or message.get("output_config")):
             raise Fault(400, f"messages.{at}: all messages must have non-empty content")
         for part in parts_of(message["content"]):
             inner = parts_of(part.get("content") or None)

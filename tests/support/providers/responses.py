@@ -70,7 +70,9 @@ class OpenAI(ChatServer):
 
     def error_body(self, fault, call):
         body = super().error_body(fault, call)
-        if fault.status == 429 and "quota" in fault.message:
+        if "x-codex-primary-used-percent" in fault.headers:
+            body["error"].update(type="usage_limit_reached")
+        elif fault.status == 429 and "quota" in fault.message:
             body["error"].update(type="insufficient_quota", code="insufficient_quota")
         elif fault.status == 429:
             body["error"].update(type="tokens", code="rate_limit_exceeded")
@@ -126,7 +128,7 @@ class OpenAI(ChatServer):
         shape = sdk.ResponseCreateParamsNonStreaming
         if body.get("stream"):
             shape = sdk.ResponseCreateParamsStreaming
-        if mismatch := self.checker.mismatch(body, shape):
+        if mismatch := self.checker.mismatch(_without_codex_extras(body), shape):
             raise openai_mismatch(mismatch)
         model = self.find(body.get("model"))
         if model.kind != "chat":
@@ -223,6 +225,17 @@ class OpenAI(ChatServer):
         if body.get("store") is not False:
             self.stored.update(item["id"] for item in output)
         return output
+
+
+def _without_codex_extras(body):
+    """OpenAI's own Codex sends these, though the SDK's types lack them."""
+    if "client_metadata" not in body:
+        return body
+    items = [
+        {name: each for name, each in item.items() if name != "id" and "internal" not in name}
+        for item in body["input"]
+    ]
+    return {name: body[name] for name in body if name != "client_metadata"} | {"input": items}
 
 
 def _unsupported(name, advice=""):

@@ -8,7 +8,13 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
 
 from ....agent import Agent
-from ....agent.model_setup import Server, check_models, connect_model, separate_fast_model
+from ....agent.model_setup import (
+    Server,
+    check_models,
+    connect_model,
+    plan_accounts,
+    separate_fast_model,
+)
 from ....config.editing import add_servers, in_force, parse_value, unset, update_settings
 from ....config.errors import EverthreadError, InputError, SettingsError
 from ....config.loading import flatten, load_settings, read_file
@@ -39,6 +45,7 @@ def connect_form(agent: Agent) -> str:
         current=is_configured(model) and (model.name or "the provider's usual model"),
         server=server_name(model),
         fast=agent.settings.fast_model.name,
+        accounts=plan_accounts(agent.settings).all(),
         has_tools=model.tools,
         without_tools=WITHOUT_TOOLS,
     )
@@ -101,6 +108,12 @@ def connect(
         with suppress(SettingsError):  # A browser may name a zone that this machine lacks.
             update_settings(agent.home, {"timezone": zone})
     return {**restart(request), "say": in_page_words(connected.summary)}
+
+
+@router.post("/settings/model/account")
+def use_account(agent: CurrentAgent, name: FormField) -> FormResult:
+    plan_accounts(agent.settings).use(name)
+    return FormResult(f"{name} is now in use.")
 
 
 @router.get("/settings/model/test")

@@ -1,0 +1,34 @@
+"""Runs tests with an empty environment, a scratch home, and no network but loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from helpers import missing
+
+_MARK = "ISOLATED_TESTS"
+IS_ISOLATED = _MARK in os.environ and [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def run_isolated(home, *arguments):
+    """Runs pytest that way, and returns what it printed. It must pass."""
+    unshare, ip = shutil.which("unshare"), shutil.which("ip", path=f"{os.defpath}:/usr/sbin:/sbin")
+    shut_in = [unshare, "--net", "--map-root-user"]
+    if not (unshare and ip) or subprocess.run([*shut_in, "true"]).returncode:
+        missing("needs Linux's network namespaces, `unshare`, and `ip` from iproute2")
+    with_loopback = ["sh", "-c", '"$0" link set lo up && exec "$@"', ip]
+    pytest = [sys.executable, "-P", "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+    (temporary := home / "tmp").mkdir()
+    done = subprocess.run(
+        [*shut_in, *with_loopback, *pytest, *arguments],
+        env={"HOME": str(home), "TMPDIR": str(temporary), "PATH": os.defpath, _MARK: "1"},
+        cwd=Path(__file__).parents[2],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+    return done.stdout
