@@ -189,7 +189,7 @@ def test_no_route_or_tool_gives_a_member_anything_of_anothers(
 
         agent = owner.members.agent(name)
         tools = agent.tools()
-        for value in chance.sample(values[11:], 2) + chance.sample(values[:11], 1):
+        for value in (chance.choice(values[11:]), "secret"):
             calls = [(each.name, arguments_for(each.parameters, value)) for each in tools]
             calls.append(("sandbox_exec", {"command": f"env; cat {' '.join(values[11:])}"}))
             for call in calls:
@@ -204,6 +204,7 @@ def test_no_route_or_tool_gives_a_member_anything_of_anothers(
                 answer = call_mcp(client, "tools/call", name=tool["name"], arguments=arguments)
                 seen[tool["name"], value] = answer.text
 
+        bearer = {"Authorization": client.headers["Authorization"]}
         routes = sorted(routes_in(served.app), key=lambda each: each[0] not in ("GET", "WS"))
         paths = {path for _, path, _ in routes}
         assert {
@@ -227,9 +228,12 @@ def test_no_route_or_tool_gives_a_member_anything_of_anothers(
                     address = client.base_url.join(url).copy_with(scheme="ws", params=params)
                     with (
                         suppress(WebSocketException, TimeoutError),
-                        connect(str(address), additional_headers=client.headers, proxy=None) as ws,
+                        connect(str(address), additional_headers=bearer, proxy=None) as ws,
                     ):
-                        seen[method, path, value] = ws.recv(2)
+                        seen[method, path, value] = ws.recv(10)
+                        # A feed sends each part of its page in turn, and then falls silent.
+                        for _ in range(20):
+                            seen[method, path, value] += ws.recv(0.3 if value else 1.5)
                 elif path != "/ui/settings/restart" and (method, path) != ("GET", "/mcp"):
                     data = dict.fromkeys(form, value)
                     with suppress(httpx.TransportError):
@@ -270,6 +274,11 @@ def test_a_member_cannot_have_the_server_read_a_folder_or_call_a_private_address
             answer = anna.post(f"/ui/{path}", data=form)
             assert answer.status_code == 400 and "owner" in answer.text, (path, answer.text)
         assert not inside.requests
+
+        entries = [each.get("/apps/").headers["location"] for each in (anna, served.client)]
+        (hers, his), path = (httpx.URL(each) for each in entries), "/.enter"
+        for host, status in ((hers.host, 303), (his.host, 401)):
+            assert anna.get(path, params=hers.params, headers={"Host": host}).status_code == status
 
         boot, owners = (each.get("/ui/settings/boot").text for each in (anna, served.client))
         anna.post("/ui/settings/value", data={"key": "timezone", "value": "Asia/Tokyo"})
