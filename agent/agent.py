@@ -13,6 +13,7 @@ from ..config.paths import Home, StrPath
 from ..features.browser.feature import WebBrowser
 from ..features.calendar.feature import Calendars, Contacts
 from ..features.commitments.feature import Commitments
+from ..features.companion.feature import Companions
 from ..features.consolidation.feature import Consolidation
 from ..features.export.backups import BackupStore
 from ..features.export.feature import Backups
@@ -83,7 +84,7 @@ class Agent:
         self.integrations, self.refused = of_type(Integrations), of_type(Refusals)
         self.commitments = of_type(Commitments).book
         self.pins, self.voice = of_type(Pins), of_type(Voice)
-        self.browser = of_type(WebBrowser)
+        self.browser, self.companions = of_type(WebBrowser), of_type(Companions)
         self.calendar, self.contacts = of_type(Calendars), of_type(Contacts)
         self.mail = of_type(MailFeature)
         self.accounts = Accounts(self.home, self.features.values())

@@ -20,6 +20,7 @@ from ..config.settings import Settings
 from ..features.browser.feature import WebBrowser
 from ..features.calendar.feature import Calendars, Contacts
 from ..features.commitments.feature import Commitments
+from ..features.companion.feature import Companions
 from ..features.consolidation.feature import Consolidation
 from ..features.export.archive.restoring import find_export
 from ..features.export.feature import Backups
@@ -82,6 +83,7 @@ FEATURES: dict[str, type[Feature]] = {
     "mail": MailFeature,
     "refused": Refusals,
     "voice": Voice,
+    "companion": Companions,
     "transfer": Transfer,
     "background": Background,
 }

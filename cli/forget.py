@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..config.errors import InputError
-from .command import Commands, CurrentAgent, YesOption
+from .command import Commands, CurrentAgent, YesOption, read_time
 from .output import Report, is_interactive, tell
 
 if TYPE_CHECKING:
@@ -26,12 +26,26 @@ def forget(
     entity: Annotated[str | None, typer.Option(help="Everything that names this entity.")] = None,
     thread: Annotated[str | None, typer.Option(help="Everything said in this thread.")] = None,
     document: Annotated[str | None, typer.Option(help="This imported file.")] = None,
+    since: Annotated[str | None, typer.Option(help="What a companion captured from then.")] = None,
+    until: Annotated[str | None, typer.Option(help="What it captured until then.")] = None,
+    application: Annotated[
+        str | None, typer.Option("--app", help="What it captured in this application.")
+    ] = None,
     keep: Annotated[list[str] | None, typer.Option(help="Spare this row of the list.")] = None,
     yes: YesOption = False,
 ) -> Report:
     """Erase something, with all that was made from it. It shows what, and asks first."""
+    captured = []
+    if since or until or application:
+        start = read_time(agent, "--since", since)
+        end = read_time(agent, "--until", until, whole_day=True)
+        if matching or entity or thread or document:
+            raise InputError("--since, --until and --app choose captures, and narrow nothing else.")
+        if not (captured := agent.companions.captured(start, end, application)):
+            raise InputError("Nothing was captured then, or in that application.")
     plan = agent.preview_forgetting(
         *ids or (),
+        *captured,
         matching=matching,
         entity=entity,
         thread=thread,

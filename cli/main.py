@@ -65,6 +65,7 @@ for name in (
     "mail",
     "serve",
     "devices",
+    "companion",
     "commitments",
     "jobs",
     "channels",

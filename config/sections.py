@@ -323,9 +323,10 @@ class ThinkingSettings(SettingsSection):
 
 
 class EventSettings(SettingsSection):
-    """[events]: the folder that is watched for files."""
+    """[events]: the folder that is watched for files, and what a companion captures."""
 
     folder: str | None = None
+    capture_days: Annotated[int, Field(ge=1, le=3_650)] = 30
     ocr_languages: Annotated[str, Field(pattern=r"^\w+(\+\w+)*$")] = "eng"
 
 

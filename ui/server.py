@@ -17,7 +17,7 @@ from fastapi.responses import JSONResponse
 from ..agent import Agent, EverthreadError
 from ..config.event_loop import cancel_all
 from .access import Credentials
-from .api import events, mcp, webhook
+from .api import companion, events, mcp, webhook
 from .api.completions import endpoint as completions
 from .apps import gate
 from .dashboard.advice import in_page_words
@@ -60,10 +60,10 @@ def create_app(agent: Agent, restart: Callable[[], None], owners: FastAPI | None
         is_for_a_page = request.url.path.startswith("/ui/")
         return error_response(400, in_page_words(str(error)) if is_for_a_page else str(error))
 
-    for module in (completions, mcp, webhook, events, gate):
+    for module in (completions, mcp, webhook, events, companion, gate):
         module.add(app, agent)
     mount_dashboard(app, agents, owners)  # Last, since Gradio takes every path that is left.
-    unguarded = {"/healthz", webhook.PATH}  # The webhook checks a secret of its own.
+    unguarded = {"/healthz", webhook.PATH, companion.PATH}  # These two check secrets of their own.
     keys, frames = Credentials(agent), gate.AppHosts(agent).frames
     keys.end_sessions_of_old_token()
     app.add_middleware(Guard, keys, agent.config.current, unguarded, frames)

@@ -89,13 +89,16 @@ class Ocr:
         if monotonic() > self.deadline:
             raise UnreadableDocument("needs more time for OCR than one document gets")
 
-    def blocks(self, picture: "Image") -> list[TextBlock]:
+    def blocks(self, picture: "Image", *, sparse: bool = False) -> list[TextBlock]:
+        """The paragraphs or, with `sparse`, the scattered labels of such as a toolbar."""
         import pytesseract
 
         self.check()
         picture.format = None  # It refuses the formats that it does not know, though decoded.
         # Mode 1 also finds a page that was scanned sideways or upside down.
         mode = "--psm 1" if "osd" in (_languages() or ()) else ""
+        if sparse:
+            mode = "--psm 11"
         try:
             columns = pytesseract.image_to_data(
                 picture, self.languages, mode, output_type="dict", timeout=_PAGE_SECONDS

@@ -1,7 +1,7 @@
 """The stages of recall. `run` calls them in order; the recall graph calls them as nodes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -66,6 +66,8 @@ class Search:
         self._planner = Planner(record)
         self._pool = ThreadPoolExecutor(thread_name_prefix="everthread-recall")
         self._warm = False
+        self.unindexed: list[Callable[[Query], list[Candidate]]] = []
+        """Features' searches of texts that are in no index. What they find comes first."""
 
     def run(
         self,
@@ -149,6 +151,7 @@ class Search:
     def fit(
         self, query: Query, ranked: list[Candidate], budget: int, limit: int | None
     ) -> list[Hit]:
+        ranked = [*(each for search in self.unindexed for each in search(query)), *ranked]
         with self._indexes.record.read() as db:
             excerpter = Excerpter(db, query, self.classifiers.sentences)
             found = hits.fit(excerpter, ranked, self._zone, budget, limit)

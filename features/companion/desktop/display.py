@@ -1,0 +1,165 @@
+"""The desktop's windows and pixels, with what is off limits painted over."""
+
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ....memory.reading.pictures import Ocr
+from .discretion import is_browser, is_off_limits, says_private
+from .switches import DesktopSettings
+
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, on the screen."""
+
+_TOOLBAR_POINTS = 130
+
+
+@dataclass(frozen=True)
+class DesktopWindow:
+    """A window as it was at one moment."""
+
+    handle: str
+    app: str
+    title: str
+    box: Box
+
+    def holds(self, x: int, y: int) -> bool:
+        left, top, right, bottom = self.box
+        return left <= x < right and top <= y < bottom
+
+
+class DesktopScreen:
+    """The screen, for several threads. Each call may raise if a window closes under it."""
+
+    def __init__(self) -> None:
+        import mss
+        import pywinctl
+
+        self._lock, self._screen, self._windows = threading.RLock(), mss.MSS(), pywinctl
+        self._private: set[str] = set()
+
+    def close(self) -> None:
+        self._screen.close()
+
+    @property
+    def box(self) -> Box:
+        every = self._screen.monitors[0]
+        left, top = every["left"], every["top"]
+        return left, top, left + every["width"], top + every["height"]
+
+    def front(self) -> DesktopWindow | None:
+        with self._lock:
+            window = self._windows.getActiveWindow()
+            return self._describe(window) if window else None
+
+    def windows(self) -> list[DesktopWindow]:
+        """Those that show, from the bottom up. macOS does not tell their order."""
+        with self._lock:
+            shown = [x for x in self._windows.getAllWindows() if x.isVisible and not x.isMinimized]
+            found = [self._describe(each) for each in shown]
+        return found[::-1] if sys.platform == "win32" else found
+
+    def raise_window(self, window: DesktopWindow) -> None:
+        with self._lock:
+            for each in self._windows.getAllWindows():
+                if str(each.getHandle()) == window.handle:
+                    each.activate(wait=True)
+
+    def is_hidden(self, window: DesktopWindow, settings: DesktopSettings) -> bool:
+        is_private = window.handle in self._private
+        return is_private or is_off_limits(window.app, window.title, settings.never)
+
+    def check_toolbar(self, window: DesktopWindow, settings: DesktopSettings) -> None:
+        """Chrome's title does not say that a window is private. Only its toolbar does."""
+        if not is_browser(window.app) or self.is_hidden(window, settings):
+            return
+        left, top, right, _ = window.box
+        height = max(_TOOLBAR_POINTS, (self.box[3] - self.box[1]) // 8)
+        corner = self._picture((max(left, right - 4 * height), top, right, top + height))
+        blocks = Ocr(settings.languages).blocks(for_ocr(corner, 3), sparse=True)
+        if any(says_private(block.text) for block in blocks):
+            self._private.add(window.handle)
+
+    def sample(self, box: Box) -> np.ndarray:
+        """One in nine of the box's pixels, enough to tell that it has changed."""
+        return np.asarray(self._grab(box))[::3, ::3, 1].copy()
+
+    def picture(self, settings: DesktopSettings, only: DesktopWindow | None = None) -> Image.Image:
+        """The screen or one window. What is hidden, or lies over that one window, is blank."""
+        box = self._on_screen(only.box if only else self.box)
+        before = self.windows()
+        picture = self._picture(box)
+        for windows in (before, self.windows()):  # One may open or move meanwhile.
+            for each in self._to_blank(windows, settings, only):
+                left, top, right, bottom = each.box
+                scale = picture.width / (box[2] - box[0])  # A Retina point is several pixels.
+                place = (left - box[0], top - box[1], right - box[0], bottom - box[1])
+                picture.paste("gray", tuple(round(scale * edge) for edge in place))
+        return picture
+
+    def above(self, windows: Sequence[DesktopWindow], one: DesktopWindow) -> list[DesktopWindow]:
+        """Those of the windows that are known to lie over this one."""
+        handles = [each.handle for each in windows]
+        if sys.platform == "darwin" or one.handle not in handles:
+            return []
+        return list(windows[handles.index(one.handle) + 1 :])
+
+    def _to_blank(
+        self,
+        windows: Sequence[DesktopWindow],
+        settings: DesktopSettings,
+        only: DesktopWindow | None,
+    ) -> list[DesktopWindow]:
+        if only and sys.platform != "darwin" and any(x.handle == only.handle for x in windows):
+            return self.above(windows, only)
+        # A browser whose toolbar is covered may be private, so only the one in front is shown.
+        front = self.front()
+        return [
+            each
+            for each in windows
+            if self.is_hidden(each, settings) or (is_browser(each.app) and each != front)
+        ]
+
+    def _describe(self, window: Any) -> DesktopWindow:
+        handle, app = window.getHandle(), ""
+        if sys.platform == "linux":
+            from ewmhlib import EwmhWindow
+
+            # A Flatpak's process id is not the host's, so its class is the better name.
+            with suppress(TypeError):
+                app = EwmhWindow(handle).xWindow.get_wm_class()[1]
+        return DesktopWindow(
+            str(handle), app or window.getAppName(), window.title, tuple(window.rect)
+        )
+
+    def _on_screen(self, box: Box) -> Box:
+        screen = self.box
+        left, top = (min(max(box[at], screen[at]), screen[at + 2] - 1) for at in (0, 1))
+        return (
+            left,
+            top,
+            max(left + 1, min(box[2], screen[2])),
+            max(top + 1, min(box[3], screen[3])),
+        )
+
+    def _grab(self, box: Box) -> Any:
+        with self._lock:
+            return self._screen.grab(self._on_screen(box))
+
+    def _picture(self, box: Box) -> Image.Image:
+        shot = self._grab(box)
+        return Image.frombytes("RGB", shot.size, shot.bgra, "raw", "BGRX")
+
+
+def for_ocr(picture: Image.Image, scale: int) -> Image.Image:
+    """Tesseract wants dark letters, and larger ones than a screen's."""
+    grey = picture.convert("L")
+    if np.median(np.asarray(grey)[::4, ::4]) < 128:
+        grey = ImageOps.invert(grey)
+    return grey.resize((grey.width * scale, grey.height * scale), Image.Resampling.BICUBIC)
