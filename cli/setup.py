@@ -9,7 +9,7 @@ import typer
 from ..config.errors import EverthreadError, InputError
 from ..config.models import PROGRAMS
 from .command import Commands, CurrentHome
-from .output import Report, is_interactive, table, tell
+from .output import Report, is_interactive, presenters, table, tell
 
 if TYPE_CHECKING:
     from ..agent.model_setup import ConnectedModel, Server
@@ -75,13 +75,8 @@ def plans(
     accounts = plan_accounts(load_settings(home))
     if use:
         accounts.use(use)
-    if not (listed := accounts.all()):
-        return [], "None is listed. Add one: `everthread config set model.accounts.NAME FOLDER`."
-    rows = (
-        (each.name, "in use" if each is listed[0] else "", each.state, str(each.folder))
-        for each in listed
-    )
-    return listed, table(("account", "", "quota", "folder"), rows)
+    listed = accounts.all()
+    return listed, presenters.plans(listed)
 
 
 def offer_a_model(home: CurrentHome) -> None:

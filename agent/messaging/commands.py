@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from ...config.errors import InputError
 from ...config.past import PAGE_HITS, Filter, queries_in
 from ...memory.erasure.plans import Preview
+from ...models.plan_accounts import PlanAccounts
 from ...record.incoming import Incoming
 from ...record.old_branches import ConfirmationNeeded
 from ...record.runs.run import Terms
@@ -341,6 +342,13 @@ def _commitments(chat: CommandChat, argument: str) -> str:
     raise InputError("Write /commitments and closed, add TEXT, or done, drop, reopen or undo ID.")
 
 
+def _plans(chat: CommandChat, argument: str) -> str:
+    accounts = PlanAccounts(chat.agent.settings.model)
+    if argument:
+        accounts.use(argument)
+    return presenters.plans(accounts.all())
+
+
 def _config(chat: CommandChat, argument: str) -> str:
     match argument.split(maxsplit=1):
         case [key, value]:
@@ -388,5 +396,6 @@ COMMANDS = {
     "commitments": SlashCommand("[done|drop ID]", "what is promised or waited for", _commitments),
     "jobs": SlashCommand("[pause|resume|delete ID]", "reminders and scheduled jobs", _jobs),
     "reminders": SlashCommand("[here|CHANNEL|reset]", "where reminders go", _reminders),
+    "plans": SlashCommand("[NAME]", "your Claude Code or Codex accounts, or switch", _plans),
     "config": SlashCommand("[KEY [VALUE]]", "show or change a setting", _config),
 }

@@ -20,6 +20,7 @@ from ...memory.past.pages import PastPage
 from ...memory.personalities import Personality
 from ...memory.score_parts import score_parts
 from ...memory.search.hits import Hit
+from ...models.plan_accounts import PlanAccount
 from ...record.incoming import Submission
 from ...record.items import PRIVATE
 from ...record.messages import Message
@@ -207,6 +208,14 @@ def waiting(found: Iterable[Submission], zone: tzinfo) -> str:
         for each in found
     )
     return "\n".join(shown) or "Nothing waits."
+
+
+def plans(accounts: Sequence[PlanAccount]) -> str:
+    """The accounts with Claude Code or Codex, of which the first is in use."""
+    if not accounts:
+        return "No account is listed. Put their names and folders in the setting model.accounts."
+    first, *others = (f"{each.name} ({each.folder}): {each.state}" for each in accounts)
+    return "\n".join([f"{first}, in use", *others])
 
 
 def personalities(found: Iterable[Personality]) -> str:

@@ -180,7 +180,8 @@ class ClaudeCodeModel(ProgramModel):
 
         async def listed(scratch: Path) -> list[Wire]:
             async with sdk.ClaudeSDKClient(model._options(scratch)) as client:
-                return (await client.get_server_info() or {}).get("models", [])
+                about = await client.get_server_info()
+            return (about or {}).get("models", [])
 
         try:
             with scratch_folder() as scratch:

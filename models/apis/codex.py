@@ -88,6 +88,8 @@ _STATUSES = {
     "serverOverloaded": 503,
     "unauthorized": 401,
 }
+# Codex refuses or drops tools of these names, so they go by an alias.
+_RESERVED_NAME = re.compile(r"mcp|mcp__.*|exec_command|shell_command|write_stdin")
 _KEY_VARIABLE = "EVERTHREAD_CODEX_KEY"
 
 
@@ -114,6 +116,7 @@ class CodexModel(ProgramModel):
         client.start()
         try:
             turn = await asyncio.to_thread(self._begin, client, system, messages, tools)
+            names = {_alias(each["name"]): each["name"] for each in tools}
             calls = 0
             while True:
                 told = await asyncio.to_thread(client.next_turn_notification, turn)
@@ -123,7 +126,8 @@ class CodexModel(ProgramModel):
                     case "item/reasoning/summaryTextDelta", {"delta": text}:
                         yield reasoning_chunk(text)
                     case "rawResponseItem/completed", {"item": {"type": "function_call"} as call}:
-                        yield call_chunk(calls, call["call_id"], call["name"], call["arguments"])
+                        name = names.get(call["name"], call["name"])
+                        yield call_chunk(calls, call["call_id"], name, call["arguments"])
                         calls += 1
                     case "rawResponse/completed", response:
                         yield _ending(response.get("usage") or {})
@@ -249,10 +253,14 @@ def _reset_time(client: CodexClient) -> float | None:
     return max(filter(None, resets), default=None)
 
 
+def _alias(name: str) -> str:
+    return f"_{name}" if _RESERVED_NAME.fullmatch(name) else name
+
+
 def _tool(function: Wire) -> Wire:
     return {
         "type": "function",
-        "name": function["name"],
+        "name": _alias(function["name"]),
         "description": function.get("description", ""),
         "inputSchema": function.get("parameters", {"type": "object"}),
     }
@@ -273,9 +281,11 @@ def _items(message: Wire) -> list[Wire]:
         return [
             {"type": "function_call_output", "call_id": message["tool_call_id"], "output": output}
         ]
-    said = [{"type": "message", "role": role, "content": parts}] if parts else []
-    calls = message.get("tool_calls", ())
-    return said + [{"type": "function_call", "call_id": c["id"], **c["function"]} for c in calls]
+    said: list[Wire] = [{"type": "message", "role": role, "content": parts}] if parts else []
+    for call in message.get("tool_calls", ()):
+        asked = {**call["function"], "name": _alias(call["function"]["name"])}
+        said.append({"type": "function_call", "call_id": call["id"], **asked})
+    return said
 
 
 def _ending(usage: Wire) -> AIMessageChunk:

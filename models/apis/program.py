@@ -15,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from langchain_core.messages import AIMessageChunk
+from langchain_core.messages.tool import tool_call_chunk
 
 from ...config.errors import ModelError, OutOfCredit
 from ...config.models import Endpoint
@@ -148,7 +149,7 @@ def reasoning_chunk(text: str) -> AIMessageChunk:
 
 
 def call_chunk(index: int, call_id: str | None, name: str | None, piece: str) -> AIMessageChunk:
-    call = {"index": index, "id": call_id, "name": name, "args": piece}
+    call = tool_call_chunk(name=name, args=piece, id=call_id, index=index)
     return AIMessageChunk(content=[], tool_call_chunks=[call])
 
 

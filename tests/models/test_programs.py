@@ -1,5 +1,6 @@
 """The real Claude Code and Codex. They run only in the isolation that the first test sets up."""
 
+import asyncio
 import base64
 import json
 import re
@@ -15,7 +16,10 @@ from toolkit import call, results
 
 from everthread.agent import EverthreadError, Notice
 from everthread.config.loading import load_settings
+from everthread.config.models import Endpoint
 from everthread.config.paths import Home
+from everthread.models.chat import Request, ignore_delta
+from everthread.models.registry import remote_model
 from everthread.models.tiers import endpoints_of
 from everthread.ui.dashboard.routes.settings import connect_form, use_account
 
@@ -37,7 +41,9 @@ def test_a_tier_shares_the_accounts_and_a_fallback_to_the_other_program_does_not
     assert (other.name, other.accounts) == (None, {})
 
 
-def test_the_owner_switches_accounts_in_the_dashboard(open_agent, cli, tmp_path, monkeypatch):
+def test_the_owner_switches_accounts_in_the_dashboard_or_a_chat(
+    open_agent, cli, tmp_path, monkeypatch
+):
     monkeypatch.setenv("EVERTHREAD_CACHE", str(tmp_path / "cache"))
     accounts = {"mine": str(tmp_path / "mine"), "<work>": str(tmp_path / "work")}
     agent = open_agent(model={"api": "codex", "accounts": accounts})
@@ -45,6 +51,7 @@ def test_the_owner_switches_accounts_in_the_dashboard(open_agent, cli, tmp_path,
     use_account(agent, "<work>")
     assert "<b>&lt;work&gt;</b>: in use" in connect_form(agent)
     assert cli("plans", "--json").json[0]["name"] == "<work>"
+    assert "mine): ready, in use" in cli("chat", stdin="/plans mine\n").out
 
 
 def sign_in(server, folder, token):
@@ -121,6 +128,15 @@ if IS_ISOLATED:
         server.will(Say(calls=[("Bash", {"command": touch}), ("exec_command", {"cmd": touch})]))
         events = list(talk_to(server).stream("Go"))
         assert len(results(events)) == 2 and not (tmp_path / "ran").exists()
+
+    def test_a_tool_may_have_a_name_that_the_program_uses_itself(server):
+        names = ["Bash", "exec_command", "mcp__git__log", "view_image", "web_search"]
+        tools = [{"type": "function", "function": {"name": name}} for name in names]
+        server.will(lambda asked: Say(calls=[(name, {}) for name in asked.tool_names]))
+        request = Request([{"role": "user", "content": "Go"}], tools)
+        model = remote_model(Endpoint(**server.settings))
+        answer = asyncio.run(model.complete(request, ignore_delta))
+        assert sorted(each.name for each in answer.tool_calls) == names
 
     def test_an_owner_who_is_not_signed_in_is_told_how(server, usual, talk_to):
         with pytest.raises(EverthreadError, match=r"not signed in. Sign in with `\w+ .*login`"):
