@@ -98,9 +98,10 @@ class DiscordApi:
             authorizing_integration_owners={},
             channel={"id": card["channel_id"], "type": 1, "recipients": [user_of(by)]},
             data={"custom_id": buttons[label], "component_type": 2},
-            user=user_of(by),
         )
-        self.thread.run(self._dispatch("INTERACTION_CREATE", press | {"message": card}))
+        self.thread.run(
+            self._dispatch("INTERACTION_CREATE", press | {"message": card, "user": user_of(by)})
+        )
 
     def cut_gateway(self, *, resumable):
         """Ask the bot to connect again. Only a resumed session replays what it missed."""

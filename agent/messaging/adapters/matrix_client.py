@@ -134,7 +134,7 @@ class MatrixClient(nio.AsyncClient):
         if self.should_query_keys:
             await self.keys_query()
         if self.should_claim_keys:
-            await self.keys_claim(self.get_users_for_key_claiming())
+            await self.keys_claim({**self.get_users_for_key_claiming()})
         await self.send_to_device_messages()
 
     async def _since_last_read(self, room_id: str, timeline: nio.Timeline) -> list[Json]:
