@@ -69,10 +69,10 @@ def plans(
     use: Annotated[str | None, typer.Option(help="Switch to the account of this name.")] = None,
 ) -> Report:
     """Your Claude Code or Codex accounts, the one in use first."""
-    from ..agent.model_setup import plan_accounts
     from ..config.loading import load_settings
+    from ..models.plan_accounts import PlanAccounts
 
-    accounts = plan_accounts(load_settings(home))
+    accounts = PlanAccounts.managed_in(home, load_settings(home).model)
     if use:
         accounts.use(use)
     listed = accounts.all()

@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from .errors import SettingsError
 from .members import MCP_GRANT, Member, is_granted
+from .models import PROGRAMS
 from .paths import Home
 from .settings import Settings
 
@@ -117,7 +118,11 @@ def _refusal(member: Member, tree: Tree) -> str | None:
             return f"only the owner of this install can set {key}"
         if section == "mcpServers" and (last in ("command", "callback_port") or "${" in value):
             return "a member's MCP server is a plain address, with no command and no variable"
-        if section in _TIERS and last == "api" and value not in _REMOTE_APIS:
+        # A program would also send the owner's sign-in to the member's address.
+        is_program = (last == "api" and value not in _REMOTE_APIS) or (
+            last == "provider" and value in PROGRAMS
+        )
+        if section in _TIERS and is_program:
             return f"{key} would run a program on this machine"
         is_local = section in _TIERS and last in ("api", "provider") and "llama" in value
         is_inside = _is_address(key, value) and not _looks_public(key, value)

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from ..config.errors import InputError
 from ..config.models import Endpoint
-from ..config.paths import cache_folder, user_path, write_private
+from ..config.paths import Home, cache_folder, user_path, write_private
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class PlanAccounts:
             name: user_path(each).absolute() for name, each in endpoint.accounts.items()
         }
         self._file = cache_folder() / "accounts.json"
+
+    @classmethod
+    def managed_in(cls, home: Home, endpoint: Endpoint) -> "PlanAccounts":
+        """Those that a home's person may see and switch: none, for a household's member."""
+        return cls(Endpoint() if home.member else endpoint)
 
     def all(self) -> list[PlanAccount]:
         """The one in use, then the others in the order in which they would take over."""

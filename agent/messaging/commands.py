@@ -343,7 +343,7 @@ def _commitments(chat: CommandChat, argument: str) -> str:
 
 
 def _plans(chat: CommandChat, argument: str) -> str:
-    accounts = PlanAccounts(chat.agent.settings.model)
+    accounts = PlanAccounts.managed_in(chat.agent.home, chat.agent.settings.model)
     if argument:
         accounts.use(argument)
     return presenters.plans(accounts.all())

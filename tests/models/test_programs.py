@@ -19,6 +19,7 @@ from everthread.config.loading import load_settings
 from everthread.config.models import Endpoint
 from everthread.config.paths import Home
 from everthread.models.chat import Request, ignore_delta
+from everthread.models.plan_accounts import PlanAccounts
 from everthread.models.registry import remote_model
 from everthread.models.tiers import endpoints_of
 from everthread.ui.dashboard.routes.settings import connect_form, use_account
@@ -52,6 +53,15 @@ def test_the_owner_switches_accounts_in_the_dashboard_or_a_chat(
     assert "<b>&lt;work&gt;</b>: in use" in connect_form(agent)
     assert cli("plans", "--json").json[0]["name"] == "<work>"
     assert "mine): ready, in use" in cli("chat", stdin="/plans mine\n").out
+
+
+def test_a_member_cannot_point_a_program_elsewhere_or_switch_accounts(open_agent, home):
+    owner = open_agent(model={"api": "codex", "accounts": {"mine": "~/mine"}})
+    owner.members.add("Anna")
+    theirs = Home(home).of_member("Anna")
+    theirs.config.write_text('[model]\nprovider = "codex"\nbase_url = "https://example.org/v1"')
+    model = load_settings(theirs).model
+    assert model.base_url is None and PlanAccounts.managed_in(theirs, model).all() == []
 
 
 def sign_in(server, folder, token):
