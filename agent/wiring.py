@@ -36,6 +36,7 @@ from ..features.sandbox import SandboxFeature
 from ..features.schedules.feature import Schedules
 from ..features.self_modify.feature import SelfModification
 from ..features.shelf.feature import Shelf
+from ..features.telegram_account.feature import TelegramAccount
 from ..features.voice import Voice
 from ..memory.background_model import LazyModels
 from ..memory.memory import Memory
@@ -81,6 +82,7 @@ FEATURES: dict[str, type[Feature]] = {
     "contacts": Contacts,
     "events": LifeEvents,
     "mail": MailFeature,
+    "telegram_account": TelegramAccount,
     "refused": Refusals,
     "voice": Voice,
     "companion": Companions,

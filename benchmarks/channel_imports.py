@@ -13,6 +13,8 @@ ADAPTERS = {
     "telegram": "everthread.telegram_bot.channel",
     "matrix": "everthread.agent.messaging.adapters.matrix",
     "discord": "everthread.agent.messaging.adapters.discord",
+    "email": "everthread.agent.messaging.adapters.email",
+    "telegram_account": "everthread.agent.messaging.adapters.telegram_account",
 }
 MEASURE = """
 import importlib, json, sys, time

@@ -1,10 +1,12 @@
-"""The settings of the Matrix and Discord channels."""
+"""The settings of the channels besides the Telegram bot."""
 
-from typing import Annotated
+import re
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr
 
+from .mail import MailAddress, MailboxSettings
 from .network import is_loopback
 from .sections import ApiKey, SettingsSection, Url, listed
 
@@ -28,6 +30,12 @@ def _digits(value: str) -> str:
     if not (value.isascii() and value.isdigit()):
         raise ValueError("it must be a number; turn on Developer Mode in Discord to copy one")
     return value
+
+
+def _phone(value: object) -> str:
+    if not re.fullmatch(r"\+?[1-9][0-9]{6,14}", number := re.sub(r"[\s().-]", "", str(value))):
+        raise ValueError("write it with its country, like +4915112345678")
+    return "+" + number.removeprefix("+")
 
 
 ServerUrl = Annotated[Url, AfterValidator(_encrypted)]
@@ -65,3 +73,36 @@ class DiscordSettings(ChatSettings):
     group_ids: DiscordIds = ()
     """Of channels and threads in servers."""
     api_url: ServerUrl = "https://discord.com/api/v10"
+
+
+class EmailSettings(MailboxSettings):
+    """[email]: the agent's own mailbox."""
+
+    section: ClassVar[str] = "email"
+
+    owner_ids: Annotated[tuple[MailAddress, ...], BeforeValidator(listed)] = ()
+    trusted_server: str | None = None
+    """The name under which its server writes Authentication-Results."""
+    check_seconds: Annotated[float, Field(ge=0.1)] = 10
+    voice_replies: bool = False
+
+
+class TelegramAccountSettings(ChatSettings):
+    """[telegram_account]: a user's account, which is the owner's or the agent's."""
+
+    phone: Annotated[str, BeforeValidator(_phone)] | None = None
+    api_id: Annotated[int, Field(gt=0, lt=2**31)] | None = None
+    api_hash: SecretStr | None = None
+    password: SecretStr | None = None
+    """The two-step password, for the time of a sign-in."""
+    whose: Literal["owner", "agent"] = "owner"
+    follow: tuple[Annotated[str, BeforeValidator(str)], ...] = ()
+    check_seconds: Annotated[float, Field(ge=10)] = 120
+    extract: bool = True
+    """Whether background work may show followed chats to a model."""
+    owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(listed)] = ()
+    group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(listed)] = ()
+
+    @property
+    def is_set_up(self) -> bool:
+        return bool(self.phone and self.api_id and self.api_hash)

@@ -23,12 +23,14 @@ log = logging.getLogger(__name__)
 
 _SECRET_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")
 _EXAMPLE = '{"mcpServers": {"name": {"command": "…"}}}'
+_OF_A_MAILBOX = (
+    ("imap_url", "smtp_url", "token_url", "provider"),
+    ("password", "client_secret", "refresh_token"),
+)
 # By section: the keys that say where its secrets go, and those secrets.
 _SERVERS_AND_SECRETS = {
-    "mail": (
-        ("imap_url", "smtp_url", "token_url", "provider"),
-        ("password", "client_secret", "refresh_token"),
-    ),
+    "mail": _OF_A_MAILBOX,
+    "email": _OF_A_MAILBOX,
     "matrix": (("homeserver",), ("password",)),
 }
 _OUR_NAMES = {"serverUrl": "url", "httpUrl": "url", "transport": "type", "includeTools": "tools"}
@@ -40,6 +42,8 @@ _OF_THE_INSTALL = (
     "telegram",
     "matrix",
     "discord",
+    "email",
+    "telegram_account",
     "webhook",
     "proactive",
     "events",

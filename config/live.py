@@ -24,6 +24,8 @@ _LIVE_SECTIONS = (
     "contacts",
     "matrix",
     "discord",
+    "email",
+    "telegram_account",
 )
 
 

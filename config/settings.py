@@ -15,7 +15,7 @@ from tzlocal import get_localzone
 
 from .browser import BrowserSettings
 from .calendars import CalendarSettings, DavSettings
-from .channels import DiscordSettings, MatrixSettings
+from .channels import DiscordSettings, EmailSettings, MatrixSettings, TelegramAccountSettings
 from .mail import MailSettings
 from .models import LocalModelSettings, ModelSettings
 from .sections import (
@@ -119,6 +119,8 @@ class Settings(SettingsSection):
     telegram: TelegramSettings = TelegramSettings()
     matrix: MatrixSettings = MatrixSettings()
     discord: DiscordSettings = DiscordSettings()
+    email: EmailSettings = EmailSettings()
+    telegram_account: TelegramAccountSettings = TelegramAccountSettings()
     calendar: CalendarSettings = CalendarSettings()
     contacts: DavSettings = DavSettings()
     mail: MailSettings = MailSettings()

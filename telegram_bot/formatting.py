@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from aiogram.types import MessageEntity
 
 from ..agent.messaging.channel import Outgoing
+from ..agent.messaging.markdown import StyledSpan, StyledText, read_markdown
 from ..agent.messaging.splitting import best_cut, utf16_units
-from .markdown import StyledSpan, StyledText, read_markdown
 
 MESSAGE_UNITS = 4096
 """Telegram counts UTF-16 units, so an emoji costs two."""

@@ -50,6 +50,15 @@ def chroma(tmp_path_factory):
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def dovecot():
+    from mail_servers import Dovecot
+
+    server = Dovecot()
+    yield server
+    server.stop()
+
+
 @pytest.fixture
 def on_servers(home, postgres, chroma, monkeypatch):
     monkeypatch.setenv("EVERTHREAD_DATABASE_URL", url := postgres.new_database())

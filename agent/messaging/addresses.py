@@ -1,7 +1,7 @@
 """The address of a chat, and which thread of which agent each address leads to."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Self
 from urllib.parse import quote, unquote
 
@@ -9,6 +9,8 @@ from sqlalchemy import select
 
 from ...record.database import Record, get_property, set_property
 from .tables import outbox, places
+
+_ANSWERS = "re:"
 
 
 @dataclass(frozen=True)
@@ -19,18 +21,32 @@ class ChatAddress:
     chat: str
     topic: str = ""
     is_group: bool = False
+    answers: str = field(default="", compare=False)
+    """With no topic: the message that replies are attached to. It makes no thread of its own."""
+
+    @classmethod
+    def within(cls, channel: str, chat: str, place: str, is_group: bool = False) -> Self:
+        """The address with this `place`."""
+        if place.startswith(_ANSWERS):
+            return cls(channel, chat, "", is_group, place.removeprefix(_ANSWERS))
+        return cls(channel, chat, place, is_group)
+
+    @property
+    def place(self) -> str:
+        """Where in its chat it is, as that is stored."""
+        return _ANSWERS + self.answers if self.answers else self.topic
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
         """The reverse of `str`, which does not say whether the chat is a group."""
         match text.split(":"):
             case channel, chat, topic:
-                return cls(channel, unquote(chat), "" if topic == "0" else unquote(topic))
+                return cls.within(channel, unquote(chat), "" if topic == "0" else unquote(topic))
         return None
 
     def __str__(self) -> str:
         """As runs and messages carry it: channel:chat:topic, with 0 for no topic."""
-        topic = "%30" if self.topic == "0" else quote(self.topic)
+        topic = "%30" if self.topic == "0" else quote(self.place)
         return f"{self.channel}:{quote(self.chat)}:{topic or 0}"
 
 

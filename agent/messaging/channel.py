@@ -83,6 +83,16 @@ class Outgoing:
     buttons: Mapping[str, str] = field(default_factory=dict)
     """Each button's label, by the data that a press brings back."""
     is_quiet: bool = False
+    key: str = field(default="", kw_only=True)
+    """The same in each attempt to send it, also after a restart."""
+
+
+@dataclass(frozen=True)
+class OutgoingFile(Attachment):
+    """What `send_file` and `send_voice` are given."""
+
+    key: str = ""
+    """As for `Outgoing`."""
 
 
 class SendError(Exception):
@@ -104,9 +114,11 @@ class Channel(Protocol):
     """If so, slow replies grow in place, and an answered card is replaced by its outcome."""
     has_buttons: bool = False
     """If not, a card lists the commands that answer it."""
+    drops_repeats: bool = False
+    """Whether the service makes one message of sends with one `key`, so that none is in doubt."""
     upload_bytes: int = 0
     """The largest file that `send_file` takes."""
-    state_folder: Path
+    state_folder: Path = Path()
     """For its keys and its place in the stream. Set before `connect`, and never exported."""
 
     async def listen(self, receive: Receive) -> None:

@@ -45,6 +45,8 @@ BUILT_IN = {
     "telegram": "everthread.telegram_bot:setup",
     "matrix": "everthread.agent.messaging.adapters:setup_matrix",
     "discord": "everthread.agent.messaging.adapters:setup_discord",
+    "email": "everthread.agent.messaging.adapters:setup_email",
+    "telegram_account": "everthread.agent.messaging.adapters:setup_telegram_account",
 }
 """Like an entry point in `everthread.channels`, each takes the settings and gives its setup."""
 CLONED_AT = "cloned_at"

@@ -26,7 +26,7 @@ from ...record.storing import LAST_ID
 from ..agent import Agent
 from ..feed import Update
 from .addresses import ChatAddress
-from .channel import Channel, Outgoing, SendError, backoff
+from .channel import Channel, Outgoing, OutgoingFile, SendError, backoff
 from .channels import CLONED_AT
 from .outbox import CLOSED, Kind, OutboxEntry, note
 from .presenters import answer_commands, shortened
@@ -266,11 +266,13 @@ class ChatDelivery:
         if not (entry := await asyncio.to_thread(self._outbox.begin, entry_id)):
             return
         channel, address, message_id = self._channel, entry.address, entry.message_id
+        key = f"{self._router.card_prefix}{entry.id}:{entry.key}"
         try:
             if isinstance(content, Attachment):
                 send = channel.send_voice if entry.kind == "voice" else channel.send_file
-                message_id = await send(address, content)
+                message_id = await send(address, OutgoingFile(content.name, content.data, key=key))
             else:
+                content = [replace(part, key=f"{key}:{n}") for n, part in enumerate(content)]
                 for part in content[:-1]:
                     await channel.send(address, part)
                 if message_id:
@@ -288,7 +290,8 @@ class ChatDelivery:
         if not isinstance(error, SendError):
             error = SendError(str(explained(error)), "unknown")
         fate, cause = error.fate, str(error)
-        if fate == "not yet" or (fate == "unknown" and entry.message_id):
+        may_repeat = entry.message_id or self._channel.drops_repeats
+        if fate == "not yet" or (fate == "unknown" and may_repeat):
             self._outbox.put_off(entry, error.retry_after or backoff(entry.attempts), cause)
         elif entry.key.startswith(CLOSED):
             self._outbox.sent(entry, None)

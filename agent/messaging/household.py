@@ -89,7 +89,7 @@ class ServedHousehold:
 
     def _router_of(self, person_id: str, agent: Agent) -> AgentRouter:
         store = agent.channels.store(self._name)
-        store.outbox.recover()
+        store.outbox.recover(may_repeat=self._channel.drops_repeats)
         router = AgentRouter(agent, self._channel, store)
         router.card_prefix = "" if person_id == OWNER_ID else f"{person_id}-"
         return router

@@ -51,12 +51,12 @@ class OutboxEntry:
     @classmethod
     def to(cls, address: ChatAddress, key: str, kind: Kind, **more: Any) -> Self:
         return cls(
-            key, address.channel, address.chat, address.topic, address.is_group, kind, **more
+            key, address.channel, address.chat, address.place, address.is_group, kind, **more
         )
 
     @property
     def address(self) -> ChatAddress:
-        return ChatAddress(self.channel, self.chat_id, self.topic_id, self.is_group)
+        return ChatAddress.within(self.channel, self.chat_id, self.topic_id, self.is_group)
 
     @property
     def title(self) -> str:
@@ -140,7 +140,7 @@ class Outbox:
         else:
             self._attempted(entry, state=state, due=datetime.now(UTC), problem=problem)
 
-    def recover(self) -> None:
+    def recover(self, *, may_repeat: bool = False) -> None:
         """Deal with what the last process was sending when it died, and drop what is old."""
         with self._record.write() as db:
             old = outbox.c.due < datetime.now(UTC) - _REMEMBERED
@@ -148,7 +148,7 @@ class Outbox:
                 outbox.delete().where(old, outbox.c.state == "sent", outbox.c.kind != "card")
             )
         for entry in self._select(outbox.c.state == "sending"):
-            if entry.message_id:  # An edit does no harm twice.
+            if entry.message_id or may_repeat:  # An edit does no harm twice.
                 self.put_off(entry, 0, "the bot stopped while sending it")
             else:
                 self.give_up(entry, "doubt", "the bot stopped while sending it")

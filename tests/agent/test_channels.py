@@ -112,7 +112,10 @@ def test_two_channels_keep_their_owners_and_replies_apart(chat, open_agent, mode
 
 
 def test_an_unknown_or_unset_channel_is_one_clear_line(chat, cli, monkeypatch):
-    assert "Choose from: telegram, matrix, discord, folder" in cli("channels", "pair", "fax").err
+    assert (
+        "Choose from: telegram, matrix, discord, email, telegram_account, folder"
+        in cli("channels", "pair", "fax").err
+    )
     monkeypatch.delenv("CHAT_FOLDER")
     assert "not set up" in cli("channels", "pair", "folder").err
 

@@ -9,6 +9,8 @@ DRIVERS = {
     "telegram": "telegram_driver:TelegramDriver",
     "matrix": "matrix_driver:MatrixDriver",
     "discord": "discord_driver:DiscordDriver",
+    "email": "email_driver:EmailDriver",
+    "telegram_account": "telegram_account_driver:TelegramAccountDriver",
 }
 QUICK = {
     "agent.messaging.channel.FIRST_WAIT_SECONDS": 0.01,

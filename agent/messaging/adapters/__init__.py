@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from ....config.accounts import Account, AccountField
+from ....config.accounts import Account, AccountField, AccountSignIn
 from ....config.errors import EverthreadError, SettingsError, one_line
 from ....config.network import proxies_for, tls_context
 from ....config.paths import Home
 from ....config.settings import Settings
+from ....features.mail.account import MAIL_ACCOUNT
 from ..channel import Channel, ChannelSetup
 
 _TEST_SECONDS = 20
@@ -37,6 +38,52 @@ def setup_discord(settings: Settings) -> ChannelSetup | None:
         return DiscordChannel(section)
 
     return ChannelSetup(open_channel, section.owner_ids, section.burst_seconds, section.verbose)
+
+
+def setup_email(settings: Settings) -> ChannelSetup | None:
+    section = settings.email
+    if not section.address:
+        return None
+
+    def open_channel() -> Channel:
+        from .email import EmailChannel
+
+        _refuse_the_owners_mailbox(settings)
+        return EmailChannel(section)
+
+    return ChannelSetup(open_channel, [each.lower() for each in section.owner_ids], 0)
+
+
+def setup_telegram_account(settings: Settings) -> ChannelSetup | None:
+    section = settings.telegram_account
+    if not (section.is_set_up and section.whose == "agent"):
+        return None
+
+    def open_channel() -> Channel:
+        from .telegram_account import TelegramAccountChannel
+
+        return TelegramAccountChannel(section)
+
+    owner_ids = [str(each) for each in section.owner_ids]
+    return ChannelSetup(open_channel, owner_ids, section.burst_seconds, section.verbose)
+
+
+def _refuse_the_owners_mailbox(settings: Settings) -> None:
+    if (settings.email.address or "").lower() == (settings.mail.address or "").lower():
+        raise SettingsError("That is your own mailbox. The agent needs another address.")
+
+
+def _test_email(home: Home, settings: Settings) -> str:
+    from .email import try_mailbox
+
+    _refuse_the_owners_mailbox(settings)
+    return try_mailbox(home, settings.email)
+
+
+def _sign_in_to_email(_: Home, settings: Settings) -> AccountSignIn | None:
+    from ....tools.mail.login import begin_sign_in
+
+    return begin_sign_in(settings.email) if settings.email.client_id else None
 
 
 def _test_matrix(_: Home, settings: Settings) -> str:
@@ -117,6 +164,23 @@ ACCOUNTS = [
             AccountField("group_ids", "Ids of server channels to answer in", "list", advanced=True),
         ],
         _test_discord,
+    ),
+    Account(
+        "email",
+        "The agent's e-mail",
+        "Write or forward to an address of the agent's own, once you have paired yours.",
+        [
+            *(each for each in MAIL_ACCOUNT.fields if each.key not in ("name", "folders")),
+            AccountField("name", "The agent's name", advanced=True),
+            AccountField(
+                "trusted_server",
+                "Server that vouches for senders",
+                hint="Its name in Authentication-Results. Without it, mail needs a DKIM signature.",
+                advanced=True,
+            ),
+        ],
+        _test_email,
+        _sign_in_to_email,
     ),
 ]
 """Each is named as its channel is."""

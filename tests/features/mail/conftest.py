@@ -1,12 +1,5 @@
 import pytest
-from mail_servers import PASSWORD, Dovecot, Smtp
-
-
-@pytest.fixture(scope="session")
-def dovecot():
-    server = Dovecot()
-    yield server
-    server.stop()
+from mail_servers import PASSWORD, Smtp
 
 
 @pytest.fixture

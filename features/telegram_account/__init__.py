@@ -1,0 +1,1 @@
+"""A Telegram user account: signing in, and following and writing in the owner's chats."""
