@@ -19,7 +19,6 @@ from ..memory.memory import Memory
 from ..memory.observations.keeper import REBUILD_JOB
 from ..record.turns import end_baseless_runs
 from ..record.withdrawal import erasures_so_far
-from .erased_phrases import leave_mark
 from .forks import clones_of
 
 
@@ -45,6 +44,8 @@ class Eraser:
             if self._may_be_stale(plan):
                 plan = self._confirmed(plan)
             if phrase := (plan.target.matching or "").strip():
+                from .erased_phrases import leave_mark
+
                 with self.memory.record.read() as db:
                     leave_mark(self.memory.home, phrase, erasures_so_far(db))
             if plan:
