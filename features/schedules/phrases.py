@@ -35,6 +35,9 @@ _DAYS_OF_THE_WEEK = {"weekday": "mon-fri", "workday": "mon-fri", "weekend": "sat
 _REPEATS = re.compile(
     rf"(every|each|{'|'.join(_INTERVALS)}|monthly|yearly|(on )?[a-z]+days|(on )?weekends)\b"
 )
+OR_LAST = "-or-last"
+"""After the 29th or 30th in a cron line: a February that lacks the day has its last instead."""
+_LATE_DAYS = {29: f"29{OR_LAST}", 30: f"30{OR_LAST}", 31: "last"}
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,7 @@ def read_repeat(text: str, at: str, now: datetime, zone: tzinfo) -> Repeat:
         at = f"{at_day or day} {f'{clock:%H:%M}' if clock else ''}".strip()
     first = read_moment(at, now, zone).astimezone(zone) if at else None
     shown = first or datetime.combine(now.astimezone(zone), _TIME_OF_A_BARE_DATE)
-    if days := _cron_days(words, shown):
+    if days := _cron_days(words, day, shown):
         return Repeat(cron=f"{shown.minute} {shown.hour} {days}", first=first)
     if first and re.fullmatch(_WEEKDAY, day):
         first += _DAY * ((WEEKDAYS.index(day[:3]) - first.isoweekday()) % 7)
@@ -153,6 +156,8 @@ def repeat_in_words(every: str | None, cron: str | None) -> str:
         (r"\* \* sat,sun", "weekends"),
         (r"\* \* ([a-z,]+)", r"every \1"),
         (r"([1-9]|1\d|2[0-8]) \* \*", "monthly"),
+        (rf"(29|30){OR_LAST} \* \*", r"monthly on the \1th"),
+        (r"last \* \*", "monthly on the 31st"),
         (r"\d+ \d+ \*", "yearly"),
     ):
         if found := re.fullmatch(rf"\d+ \d+ {days}", cron or ""):
@@ -160,7 +165,7 @@ def repeat_in_words(every: str | None, cron: str | None) -> str:
     return cron or ""
 
 
-def _cron_days(words: str, first: datetime) -> str:
+def _cron_days(words: str, day: str, first: datetime) -> str:
     """The last three fields of a cron line, for a repeat that is no fixed length of time."""
     if named := _DAYS_OF_THE_WEEK.get(words.removesuffix("s")):
         return f"* * {named}"
@@ -170,11 +175,9 @@ def _cron_days(words: str, first: datetime) -> str:
         return f"{first.day} {first.month} *"
     if words not in ("month", "1 month", "monthly"):
         return ""
-    if first.day in (29, 30):
-        raise InputError(
-            f"February has no {first.day}th. Choose the 28th, or the 31st for the last day."
-        )
-    return f"{'last' if first.day == 31 else first.day} * *"
+    named = re.fullmatch(r"(?:the )?(29|30|31)(?:th|st)?", day)
+    number = int(named[1]) if named else first.day
+    return f"{_LATE_DAYS.get(number, number)} * *"
 
 
 def split_clock(text: str) -> tuple[time | None, str]:

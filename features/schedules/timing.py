@@ -8,7 +8,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from ...config.errors import InputError, one_line
-from .phrases import WEEKDAYS, is_repeat, read_moment, read_repeat, read_span, repeat_in_words
+from .phrases import (
+    OR_LAST,
+    WEEKDAYS,
+    is_repeat,
+    read_moment,
+    read_repeat,
+    read_span,
+    repeat_in_words,
+)
 from .rules import is_rule, next_by_rule, read_rule
 
 if TYPE_CHECKING:
@@ -136,7 +144,9 @@ def _cron_trigger(line: str, zone: tzinfo) -> "BaseTrigger":
         # Cron takes either of two restricted day fields; APScheduler would want both.
         choices = [days[0] | days[1]] if "*" in (day[0], weekday[0]) else days
         times = {"minute": minute, "hour": hour, "month": month}
-        return OrTrigger([CronTrigger(**times, **each, timezone=zone) for each in choices])
+        if day.endswith(OR_LAST):
+            choices = [{"day": day.removesuffix(OR_LAST)}, {"day": "last", "month": "2"}]
+        return OrTrigger([CronTrigger(**times | each, timezone=zone) for each in choices])
     except ValueError as error:
         raise InputError(
             f"{line[:60]!r} is not a cron line like '30 8 * * mon-fri': {one_line(error, 120)}."
