@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..config.errors import InputError
 from .command import Commands, CurrentAgent
 from .output import Report, presenters, table
 
@@ -61,6 +62,15 @@ def split(
     """Take names, or items, out of an entity and make another of them."""
     parts = agent.memory.entities.split(entity, names or (), item or ())
     return parts, _listing(parts)
+
+
+@group.command()
+def undo(agent: CurrentAgent, entity: EntityArgument) -> Report:
+    """Take back your newest merge or split of an entity."""
+    if not (change := agent.memory.entities.last_change(entity)):
+        raise InputError(f"You have made no merge or split of {entity!r} that can be undone.")
+    agent.memory.entities.undo(change.number)
+    return {"undone": change.kind}, f"The {change.kind} is undone."
 
 
 def _listing(found: "list[Entity]") -> str:

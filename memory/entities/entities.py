@@ -17,11 +17,12 @@ from ...models.encoders import Embedder
 from ...record.database import Record
 from ...record.items import Item, load_items, parse_id
 from ..background_model import Ask
-from . import judging, labels, links, merging, owner, scanning, tables
+from . import judging, labels, links, merging, owner, regrouping, scanning, tables
 from .graph import RecordGraph, count_ties
 from .labels import Entity, Label, load_entities
 from .names import fold
 from .neo4j_graph import Neo4jDown, Neo4jGraph, Neo4jProjection
+from .regrouping import Regrouping
 from .scanning import linked_labels
 from .tables import log_changes, mentions
 
@@ -179,7 +180,7 @@ class Entities:
 
     def merge(self, one: str, other: str) -> Entity:
         ids = self.get(one).id, self.get(other).id
-        with self._record.write() as db:
+        with self._record.write() as db, regrouping.recording(db, "merge"):
             ours, theirs = (labels.of_same_entities(db, [each]) for each in ids)
             if ours == theirs:
                 raise InputError(f"Both are e{ours[0].entity_id} already.")
@@ -197,13 +198,25 @@ class Entities:
         if bool(names) == bool(items):
             raise InputError("Give either the names or the items that are someone else's.")
         entity_id = self.get(entity).id
-        with self._record.write() as db:
+        with self._record.write() as db, regrouping.recording(db, "split") as before:
             if names:
                 ids = _split_names(db, entity_id, names)
             else:
-                ids = _split_items(db, entity_id, [parse_id(each) for each in items])
+                ids = _split_items(db, entity_id, [parse_id(each) for each in items], before)
             parts = load_entities(db, ids)
         return [parts[each] for each in ids]
+
+    def last_change(self, entity: str) -> Regrouping | None:
+        """The owner's newest merge or split of this entity that can be undone."""
+        entity_id = self.get(entity).id
+        with self._record.read() as db:
+            group = labels.of_same_entities(db, [entity_id])
+            return regrouping.latest(db, {label.id for label in group})
+
+    def undo(self, number: int) -> None:
+        """Take back the merge or split with this number, which `last_change` gives."""
+        with self._record.write() as db:
+            regrouping.undo(db, number)
 
     def has_close_calls(self) -> bool:
         with self._record.read() as db:
@@ -229,8 +242,13 @@ def _split_names(db: Connection, entity_id: int, names: Collection[str]) -> tupl
     return _separate(db, [label for label in group if label not in leaving], leaving)
 
 
-def _split_items(db: Connection, entity_id: int, item_ids: Collection[int]) -> tuple[int, int]:
-    """Say that these items are about another of the same name. Returns a label of each part."""
+def _split_items(
+    db: Connection, entity_id: int, item_ids: Collection[int], before: set[merging.Decision]
+) -> tuple[int, int]:
+    """Say that these items are about another of the same name. Returns a label of each part.
+
+    Each label that is copied for them is noted in `before` as one with its original.
+    """
     group, linked = labels.of_same_entities(db, [entity_id]), linked_labels(db, item_ids)
     for item_id in item_ids:
         if not set(linked[item_id]) & set(group):
@@ -245,6 +263,7 @@ def _split_items(db: Connection, entity_id: int, item_ids: Collection[int]) -> t
         staying.append(label)
         if any(label in found for found in linked.values()):
             leaving.append(labels.create(db, label))
+            before.add(merging.Decision(label.id, leaving[-1].id, True, "name", None))
             db.execute(mentions.update().where(its, moved).values(label_id=leaving[-1].id))
     log_changes(db, "item_id", item_ids)
     return _separate(db, staying, leaving)

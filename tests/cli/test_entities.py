@@ -44,3 +44,19 @@ def test_a_mistake_is_one_line(cli):
         assert result.code != 0
         (line,) = result.err.splitlines()
         assert advice in line
+
+
+def test_merges_and_splits_are_undone_one_by_one(cli):
+    def listed():
+        return cli("entities", "--json").json
+
+    before = listed()
+    cli("entities", "merge", "Kuzya", "Anna")
+    merged = listed()
+    cli("entities", "split", "Anna", "--item", "1")
+    assert listed() != merged
+    assert cli("entities", "undo", "Kuzya").out == "The split is undone.\n"
+    assert listed() == merged
+    cli("entities", "undo", "Kuzya")
+    assert listed() == before
+    assert "no merge or split" in cli("entities", "undo", "Kuzya").err

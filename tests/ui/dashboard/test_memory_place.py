@@ -221,3 +221,28 @@ def test_the_inspector_shows_the_prompts_text_and_a_score_in_words(agent):
         follow(view, "Prompt")
         expect(view).to_contain_text("never stored")
         expect(view).not_to_contain_text("flowerpot")
+
+
+def test_a_merge_and_a_split_are_taken_back_at_once_or_later(agent, tmp_path):
+    said = "I met Marek today.", "I rang Kuzya today."
+    agent.memory.import_file(write_history(tmp_path / "old.jsonl", *said))
+    agent.memory.entities.rebuild()
+    marek = f"e{agent.memory.entities.get('Marek').id}"
+    with serving(agent) as served, browsing(served) as page:
+        view = open_view(page, "memory/people/one", id=marek)
+        mentions, notice = view.locator(".et-memory"), page.locator(".et-toast")
+        view.get_by_text("Names, and forgetting").click()
+        view.get_by_label("The same as").fill("Kuzya")
+        press(view, "Merge")
+        expect(mentions).to_have_count(2)
+        page.reload()
+        view.get_by_text("Names, and forgetting").click()
+        view.get_by_role("button", name="is someone else").click(timeout=15_000)
+        expect(mentions).to_have_count(1)
+        press(notice, "Undo")
+        expect(mentions).to_have_count(2)
+        page.reload()
+        view.get_by_text("Names, and forgetting").click()
+        press(view, "Undo the last merge")
+        expect(mentions).to_have_count(1)
+        expect(view.get_by_role("button", name="Undo the last")).to_have_count(0)
