@@ -1,6 +1,7 @@
 """Addresses, drafts, many tabs and accessibility: what every view gets from the frame."""
 
 import re
+import shutil
 import threading
 
 import pytest
@@ -29,11 +30,24 @@ def stored(page):
     [
         ("It refused the key. Run `everthread setup`.", "Go to Settings, under Model."),
         ("No such topic. `everthread timeline` lists them.", "See Memory, under Timeline."),
+        ("Nobody is here. See `everthread members add`.", "Go to Settings, under Household."),
         ("It is damaged. Run `everthread reindex`.", "Run `everthread reindex`."),
     ],
 )
 def test_advice_names_a_view_where_one_does_the_work(said, shown):
     assert in_page_words(said).partition(". ")[2] == shown
+
+
+def test_what_an_erasure_leaves_for_drafts_is_of_use_only_to_the_running_server(agent, home):
+    agent.memory.remember("The PIN is 4417.")
+    with serving(agent) as served:
+        agent.forget(agent.preview_forgetting(matching="4417"))
+        copied = shutil.copytree(home / "erased-phrases", home.parent / "copied")
+        draft = {"texts": ["Is it 4417?"], "erasures": 0}
+        assert served.client.post("/ui/drafts/sift", json=draft).json() == ["Is it [erased]?"]
+    shutil.copytree(copied, home / "erased-phrases")
+    with serving(agent) as served:
+        assert served.client.post("/ui/drafts/sift", json=draft).json() == draft["texts"]
 
 
 @pytest.mark.slow

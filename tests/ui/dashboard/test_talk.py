@@ -42,7 +42,7 @@ def test_a_page_that_missed_a_rename_still_writes_to_its_thread(agent):
 
 @pytest.mark.slow
 def test_a_message_opens_in_its_place_and_the_box_stays_with_its_thread(
-    agent, open_agent, tmp_path
+    agent, open_agent, model, tmp_path
 ):
     agent.memory.import_file(write_history(tmp_path / "old.jsonl", *map("n{}".format, range(150))))
     sought = agent.threads.history("old", 150)[40]
@@ -77,3 +77,12 @@ def test_a_message_opens_in_its_place_and_the_box_stays_with_its_thread(
         expect(page.get_by_role("heading", name="older")).to_be_visible()
         expect(chip).to_be_visible()
         expect(box).to_have_value("half a thought")
+
+        page.reload()
+        expect(chip).to_be_visible()
+        box.press("Enter")
+        expect(page.locator(".et-messages")).to_contain_text("Noted.")
+        assert "Buy quinces." in model.prompt
+        page.reload()
+        expect(page.locator(".et-messages")).to_contain_text("Noted.")
+        expect(chip).to_have_count(0)

@@ -1,16 +1,17 @@
 // Where the owner types, attaches and records.
 
 import { complain, showResult } from "./controls.js";
-import { fill, move, save } from "./drafts.js";
+import { fill, keyOf, move, save } from "./drafts.js";
 import { known, request, thread } from "./location.js";
+import { keepFiles, keptFiles, onKeptElsewhere } from "./unsent.js";
 import { Microphone, Speaker } from "./voice.js";
 
 const hasKeyboard = matchMedia("(pointer: fine)");
 
 export class Composer {
   files = [];
-  /** The files that wait in each thread's box. */
-  waiting = new Map();
+  /** For each box, the files that the browser's storage has not taken, or not yet. */
+  unsaved = new Map();
 
   constructor(chat, transcript) {
     this.form = chat.querySelector(".et-composer");
@@ -37,9 +38,9 @@ export class Composer {
       this.attach(picker.files);
       picker.value = "";
     });
-    // Unlike text, a file cannot be saved, so leaving the page asks first.
+    onKeptElsewhere((key) => key === keyOf(this.form) && this.loadFiles());
     addEventListener("beforeunload", (event) => {
-      if ([...this.waiting.values()].some((files) => files.length)) event.preventDefault();
+      if ([...this.unsaved.values()].some((files) => files.length)) event.preventDefault();
     });
     this.speaker = new Speaker(() => this.update());
     new Microphone(record, this.speaker, (file) => this.attach([file]));
@@ -51,14 +52,24 @@ export class Composer {
     this.fields.text.disabled = false;
     this.form.dataset.draft = `message ${thread()}`;
     fill(this.form);
-    this.setFiles(this.waiting.get(thread()) ?? []);
+    this.showFiles([]);
+    this.loading = this.loadFiles();
     if (hasKeyboard.matches) this.fields.text.focus();
   }
 
   /** Takes the text and the files along to the thread's new name. */
   moveTo(name) {
+    const { files } = this;
+    this.setFiles([]);
     move(this.form, `message ${name}`);
-    this.waiting.set(name, this.files).delete(thread());
+    // Another tab may have taken them there already.
+    if (files.length) this.setFiles(files);
+  }
+
+  async loadFiles() {
+    const [key, shown] = [keyOf(this.form), this.files];
+    const kept = this.unsaved.get(key) ?? (await keptFiles(key).catch(() => [])) ?? [];
+    if (key === keyOf(this.form) && this.files === shown) this.showFiles(kept);
   }
 
   add(text, files) {
@@ -90,14 +101,24 @@ export class Composer {
     }
   }
 
-  attach(files, event) {
-    if (files.length) event?.preventDefault();
+  async attach([...files], event) {
+    if (!files.length) return this.update();
+    event?.preventDefault();
+    await this.loading;
     this.setFiles([...this.files, ...files]);
   }
 
   setFiles(files) {
+    const key = keyOf(this.form);
+    this.unsaved.set(key, files);
+    this.showFiles(files);
+    const onSaved = () => this.unsaved.get(key) === files && this.unsaved.delete(key);
+    // If the storage is full, they stay unsaved, and leaving the page asks first.
+    keepFiles(key, files).then(onSaved, () => {});
+  }
+
+  showFiles(files) {
     this.files = files;
-    this.waiting.set(thread(), files);
     const chips = files.map((file) => {
       const chip = Object.assign(document.createElement("button"), {
         type: "button",
