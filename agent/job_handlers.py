@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from ..config.plugins import LANGCHAIN_IMPORT
 from ..features.feature import FeatureContext, JobHandler
 from ..memory.background_model import has_background_model
 from ..memory.batches.reader import Batch, Reader
@@ -183,7 +184,8 @@ class MemoryJobs:
 
 @cache
 def _extraction_graph() -> Any:
-    from ..graphs.extraction import extraction_graph
+    with LANGCHAIN_IMPORT:
+        from ..graphs.extraction import extraction_graph
 
     return extraction_graph()
 

@@ -4,6 +4,8 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..config.plugins import LANGCHAIN_IMPORT
+
 if TYPE_CHECKING:
     from .store import Checkpoints
 
@@ -16,7 +18,8 @@ class LazyCheckpoints:
         self._open: Checkpoints | None = None
 
     def load(self) -> "Checkpoints":
-        from .store import Checkpoints
+        with LANGCHAIN_IMPORT:
+            from .store import Checkpoints
 
         with self._opening:
             self._open = self._open or Checkpoints(self._place)

@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,9 @@ from typing import Any, TypeVar
 from .errors import SettingsError, one_line
 
 Plugin = TypeVar("Plugin")
+
+LANGCHAIN_IMPORT = threading.RLock()
+"""Held for each late import that loads LangChain. Two threads can deadlock in its packages."""
 
 
 def add_plugin_folder(folder: Path) -> None:

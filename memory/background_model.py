@@ -8,6 +8,7 @@ from datetime import tzinfo
 from functools import partial
 from typing import Any
 
+from ..config.plugins import LANGCHAIN_IMPORT
 from ..config.settings import Settings
 from ..models.chat import Answer, Meter, Request
 from ..models.tiers import Models, Tier, is_configured
@@ -49,7 +50,9 @@ class LazyModels:
 
     def load(self) -> Models:
         with self._building:
-            self._models = self._models or Models(self._settings, self._meter)
+            if not self._models:
+                with LANGCHAIN_IMPORT:
+                    self._models = Models(self._settings, self._meter)
             return self._models
 
     async def get(self) -> Models:

@@ -12,6 +12,7 @@ from typing import Any, Literal, Protocol, Self
 from pydantic import BaseModel, ValidationError, create_model
 
 from ..config.errors import InputError
+from ..config.plugins import LANGCHAIN_IMPORT
 from ..memory.erasure.plans import Preview
 from ..memory.memory import Memory
 from ..memory.search.scope import Scope
@@ -223,7 +224,8 @@ class _Signature(tuple[inspect.Parameter, ...]):
 
 @lru_cache(maxsize=512)
 def _arguments_of(name: str, parameters: _Signature) -> tuple[type[BaseModel], Wire]:
-    from langchain_core.utils.function_calling import convert_to_openai_tool
+    with LANGCHAIN_IMPORT:
+        from langchain_core.utils.function_calling import convert_to_openai_tool
 
     fields: dict[str, Any] = {
         each.name: (

@@ -12,6 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ...config.errors import EverthreadError, SettingsError, Stopped, one_line
+from ...config.plugins import LANGCHAIN_IMPORT
 from ...config.settings import Settings
 from ...nodes import events
 from ...nodes.events import Emit, Event, Reply
@@ -254,7 +255,8 @@ class Runner:
         self.services()
         saver = self.lifecycle.checkpoints.load().saver
         # LangGraph takes seconds to import, and `recall` and `import` do not need it.
-        from ...graphs.turn import build_turn
+        with LANGCHAIN_IMPORT:
+            from ...graphs.turn import build_turn
 
         return build_turn(self._settings, topology).compile(saver)
 
