@@ -58,6 +58,7 @@ from .runner.intake import Intake
 from .runner.lifecycle import TurnLifecycle
 from .runner.runner import Runner
 from .runner.runs import Runs
+from .setting_checks import check_setting
 from .threads import ThreadManager
 from .worker import Worker
 
@@ -143,7 +144,7 @@ def _wire(home: Home, settings: Settings, held: ExitStack) -> Parts:
     has_plugins = is_granted(home, "plugins")
     # Before the record opens, since they declare their tables.
     kinds = feature_types(with_installed=has_plugins)
-    hooks, feed, config = Hooks(settings.hooks), Feed(), LiveSettings(home, settings)
+    hooks, feed, config = Hooks(settings.hooks), Feed(), LiveSettings(home, settings, check_setting)
     memory = held.enter_context(closing(Memory(home, settings, find_export)))
     record, url = memory.record, settings.database_url
     checkpoints = LazyCheckpoints(url.get_secret_value() if url else home.checkpoints)

@@ -30,8 +30,10 @@ def get(home: CurrentHome, key: str) -> Report:
 @group.command("set")
 def set_(home: CurrentHome, key: str, value: str) -> Report:
     """Change a setting in config.toml."""
+    from ..agent.setting_checks import check_setting
     from ..config.editing import set_typed
 
+    check_setting(home, key, value)
     set_typed(home, key, value)
     return {"set": key}, f"Set {key}. If Everthread is running, restart it."
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 
 from .editing import as_lines, in_force
 from .errors import SettingsError
@@ -32,8 +33,11 @@ _LIVE_SECTIONS = (
 class LiveSettings:
     """Shows and changes settings, as `agent.config`."""
 
-    def __init__(self, home: Home, settings: Settings) -> None:
-        self._home, self._at_start = home, settings
+    def __init__(
+        self, home: Home, settings: Settings, check: Callable[[Home, str, str], None]
+    ) -> None:
+        """`check` is given each key and typed value before it is saved, and may refuse it."""
+        self._home, self._at_start, self._check = home, settings, check
         self._files = {each.config for each in (home, home.parent or home, home.install)}
         self._settings, self._version = settings, self._files_version()
 
@@ -60,6 +64,7 @@ class LiveSettings:
         from .editing import set_typed, unset
 
         if typed_value.strip():
+            self._check(self._home, key, typed_value.strip())
             set_typed(self._home, key, typed_value.strip())
         else:
             unset(self._home, key)

@@ -131,3 +131,24 @@ def test_the_demo_remembers_and_keeps_nothing(cli, model, home):
         True,
     )
     assert not home.exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "advice"),
+    [
+        ("topology", "nonsense", "not among the topologies"),
+        ("web.token", "a", "easy to guess"),
+        ("web", '{"token": "a"}', "easy to guess"),
+    ],
+)
+def test_config_set_refuses_what_the_dashboard_refuses(cli, key, value, advice):
+    before = cli("config", "show").out
+    refused = cli("config", "set", key, value)
+    assert refused.code != 0 and advice in refused.err
+    assert cli("config", "show").out == before
+
+
+def test_a_short_token_from_before_does_not_stop_other_changes(cli, home):
+    home.mkdir(exist_ok=True)
+    (home / "config.toml").write_text('web.token = "short"', "utf-8")
+    assert cli("config", "set", "web.theme", "paper").code == 0

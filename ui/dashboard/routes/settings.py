@@ -17,11 +17,9 @@ from ....agent.model_setup import (
 )
 from ....config.editing import add_servers, in_force, parse_value, unset, update_settings
 from ....config.errors import EverthreadError, InputError, SettingsError
-from ....config.loading import flatten, load_settings, read_file
+from ....config.loading import flatten, read_file
 from ....config.member_settings import check_address
-from ....config.members import require_owner
 from ....config.models import SERVER_SECRETS
-from ....graphs.turn import build_turn
 from ....models.chat import WITHOUT_TOOLS
 from ....models.failures import server_name
 from ....models.providers import PROVIDERS, provider_of
@@ -33,7 +31,6 @@ from ..markup import render
 router = APIRouter(prefix="/ui")
 
 _SECRET_ENDINGS = ("key", "token", "password", "secret")
-_TOKEN_CHARS = 16
 
 
 def connect_form(agent: Agent) -> str:
@@ -145,11 +142,6 @@ def set_value(
     if "*" * 10 in value:  # A secret as it is shown, which would replace the real one.
         raise InputError("This holds a hidden secret. Type the secret in place of the asterisks.")
     value = value.strip()
-    if key == "topology" and value:
-        require_owner(agent.home, "set the topology")
-        build_turn(load_settings(agent.home), str(parse_value(value)))
-    if key == "web.token" and 0 < len(value) < _TOKEN_CHARS:
-        raise InputError(f"That is easy to guess. Use at least {_TOKEN_CHARS} characters.")
     if not confirmed and (dropped := _dropped_with(agent, key, value)):
         warning = f"{' and '.join(dropped)} will be removed, being meant for the old server."
         return {"ask": f"{warning} Go on?"}
