@@ -107,6 +107,8 @@ class AccountMessage(BaseModel):
 class AccountClient(TelegramClient):
     """Telethon's client. It raises our errors, and no process asks again during a flood wait."""
 
+    session: Any
+
     def __init__(
         self, home: Home, settings: TelegramAccountSettings, session: str, *, listens: bool = False
     ) -> None:
@@ -173,7 +175,7 @@ class AccountClient(TelegramClient):
         self, chat: Any, cursor: int, since: datetime
     ) -> tuple[list[AccountMessage], int]:
         """The next messages past an id, or with none past a time; and the id that they reach."""
-        start = {"min_id": cursor} if cursor else {"offset_date": since}
+        start: Any = {"min_id": cursor} if cursor else {"offset_date": since}
         page = [each async for each in self.iter_messages(chat, PAGE, reverse=True, **start)]
         written = [AccountMessage.of(each) for each in page if not each.action]
         return written, page[-1].id if page else cursor
@@ -190,7 +192,7 @@ class AccountClient(TelegramClient):
 
     def random_id(self, key: str) -> int:
         """The same for one key, and unlike that of any other sign-in."""
-        digest = hashlib.sha256(self.session.auth_key.key + key.encode()).digest()  # pyright: ignore[reportOptionalMemberAccess]
+        digest = hashlib.sha256(self.session.auth_key.key + key.encode()).digest()
         return int.from_bytes(digest[:8], signed=True)
 
     def _barred(self) -> dict[str, float]:

@@ -48,7 +48,7 @@ def begin_sign_in(home: Home, settings: TelegramAccountSettings) -> AccountSignI
     async def ask() -> tuple[str, str]:
         async with AccountClient(home, settings, "").online() as client:
             sent: Any = await client.send_code_request(phone)
-            return client.session.save(), sent.phone_code_hash  # pyright: ignore[reportOptionalMemberAccess, reportReturnType]
+            return client.session.save(), sent.phone_code_hash
 
     async def answer(code: str) -> dict[str, None]:
         if not (digits := "".join(filter(str.isdecimal, code))):

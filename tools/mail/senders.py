@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from email.parser import BytesHeaderParser
 from email.utils import getaddresses
+from typing import Any
 
 import authres
 import dkim
@@ -103,9 +104,8 @@ class SenderCheck:
 def _public_key(name: bytes, timeout: float) -> bytes | None:
     """The library's own look-up does not tell a missing key from DNS being down."""
     try:
-        return b"".join(
-            dns.resolver.resolve(name.decode(), "TXT", lifetime=_DNS_SECONDS)[0].strings
-        )
+        answer: Any = dns.resolver.resolve(name.decode(), "TXT", lifetime=_DNS_SECONDS)
+        return b"".join(answer[0].strings)
     except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
         return None
     except dns.exception.DNSException:
