@@ -45,7 +45,12 @@ def test_500_updates_through_kills_floods_and_drops_are_each_answered_once(
     chance = random.Random(8)
     model.default["chat"] = echo
     # Turns are as cheap as they can be, since it is the channel that is tried.
-    serve(chat, topology="on-demand", memory__facts=False, recall__enabled=False)
+    agent = serve(
+        chat, paired=False, topology="on-demand", memory__facts=False, recall__enabled=False
+    )
+    chat.write(f"/start {agent.channels.store(chat.name).owners.new_code()}")
+    chat.shown("We are paired")
+    eventually(lambda: not agent.channels.outbox.unsent())
     serve.stop()
     agent = open_agent()
     post = agent.channels.store(chat.name)
