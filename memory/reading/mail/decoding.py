@@ -1,12 +1,11 @@
 """Turns the bytes, encoded headers and HTML of a mail into text."""
 
 import re
-from contextlib import suppress
 from email.errors import HeaderParseError
 from email.header import decode_header
 
 from ....config.limits import storable
-from ..text import decode_text, read_html
+from ..text import read_html
 
 # Mail programs write the name of a charset and use a larger one.
 _SUPERSETS = {
@@ -29,13 +28,13 @@ _INVISIBLE = re.compile("[\u034f\u200b\ufeff\xad]|(?<= )\u200c")
 
 def decoded(data: bytes, charset: str | None) -> str:
     """The text of the bytes, though their charset may be missing, unknown or wrong."""
+    from bs4 import UnicodeDammit
+
     named = (charset or "ascii").lower().partition("*")[0]
-    # Text in another charset is hardly ever valid UTF-8, and UTF-8 is often mislabelled.
-    first = [] if data.isascii() else ["utf-8-sig"]
-    for each in (*first, _SUPERSETS.get(named, named), named, "ascii"):
-        with suppress(LookupError, ValueError):
-            return data.decode(each)
-    return decode_text(data)
+    # Mail programs often put UTF-8 under another name. ISO-2022 has only ASCII's bytes.
+    first = [] if data.isascii() else ["utf-8"]
+    names = [*first, _SUPERSETS.get(named, named), named]
+    return UnicodeDammit(data, user_encodings=names).unicode_markup or ""
 
 
 def header_text(value: str, charset: str | None = None) -> str:
