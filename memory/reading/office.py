@@ -20,6 +20,11 @@ _MEDIA = re.compile(r"\.(png|jpe?g|gif|tiff?|bmp|webp|heic|[ew]mf|mp[34]|m4[av]|
 _NO_BREAK_HYPHEN = re.compile(rb"<(\w+:|)noBreakHyphen\s*(?:/>|></\1noBreakHyphen>)")
 _TO_SPELL_OUT = re.compile(rb':ffData|"superscript"|:sym |:ruby>')
 _ENCRYPTED_CHAPTER = re.compile(rb'URI="[^"]*\.x?html?"')
+_WITH_CELL_LINKS = re.compile(r"xl/worksheets/_rels/[^/]*|content\.xml")
+_CELL_LINK = re.compile(rb'/hyperlink"|<text:a ')
+_CELL_ADDRESSES = (
+    "//*[contains(@Type, '/hyperlink')]/@Target | //*[local-name() = 'a']/@*[local-name() = 'href']"
+)
 _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _COUNTED = {
     "deletions under tracked changes": re.compile(rb"<w:del [^>]*[^/]>|<text:deletion>"),
@@ -197,6 +202,15 @@ def margins(package: zipfile.ZipFile) -> list[str]:
                 if text := _text_in(element):
                     found.append(f"{margin.label}: {text}")
     return [*dict.fromkeys(found)]
+
+
+def cell_links(package: zipfile.ZipFile) -> list[str]:
+    """The addresses behind a workbook's cells, each once. Calamine gives only their labels."""
+    found: list[str] = []
+    for name in filter(_WITH_CELL_LINKS.fullmatch, package.namelist()):
+        if _CELL_LINK.search(part := package.read(name)) and is_well_formed(part):
+            found += _xml(part).xpath(_CELL_ADDRESSES)
+    return [f"Link: {each}" for each in dict.fromkeys(found) if address_after("", each)]
 
 
 def _text_in(element: etree._Element) -> str:

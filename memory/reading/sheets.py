@@ -23,6 +23,8 @@ from .content import (
 CELLS = 5_000_000
 
 _TOO_MANY_CELLS = f"has more than {CELLS:,} cells"
+# Calamine's own limit on cells is higher than ours, but is met first.
+_OVER_LIMIT = "limit exceeded"
 _DELIMITERS = "\t;,|"
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\n')
 _SAMPLE_CHARS = 100_000
@@ -43,7 +45,13 @@ def _sheets(data: bytes, content: DocumentContent) -> list[str]:
         if about.typ != calamine.SheetTypeEnum.WorkSheet:
             content.left_out["sheets of charts or macros"] += 1
             continue
-        sheet = workbook.get_sheet_by_index(index)
+        try:
+            sheet = workbook.get_sheet_by_index(index)
+        except calamine.CalamineError as error:
+            if _OVER_LIMIT in str(error) or len(workbook.sheet_names) == 1:
+                raise
+            content.faults.append(f"the sheet “{about.name}”, which is damaged")
+            continue
         _check_cells(cells := cells + sheet.height * sheet.width)
         rows = ([*map(_cell_text, row)] for row in sheet.to_python(preserve_errors=True))
         paragraphs += _add_table(content, about.name, rows)
@@ -53,7 +61,7 @@ def _sheets(data: bytes, content: DocumentContent) -> list[str]:
 def read_workbook(data: bytes, form: str) -> DocumentContent:
     import python_calamine as calamine
 
-    from .office import count_media, margins, open_package
+    from .office import cell_links, count_media, margins, open_package
 
     package, content = open_package(data), DocumentContent(form)
     try:
@@ -61,11 +69,11 @@ def read_workbook(data: bytes, form: str) -> DocumentContent:
     except calamine.PasswordError:
         raise UnreadableDocument(ENCRYPTED) from None
     except calamine.CalamineError as error:
-        if "limit exceeded" in str(error):  # Its own limit is higher, and is met first.
+        if _OVER_LIMIT in str(error):
             raise UnreadableDocument(_TOO_MANY_CELLS) from None
         raise
     if package:
-        paragraphs += margins(package)
+        paragraphs += [*cell_links(package), *margins(package)]
         content.left_out[PICTURES] = count_media(package)
         parts = (package.read(x) for x in package.namelist() if x.startswith("xl/worksheets/s"))
         uncomputed = sum(len(_UNCOMPUTED.findall(part)) for part in parts)

@@ -321,6 +321,32 @@ def test_a_workbook_gives_every_sheet_with_its_dates_and_comments():
     assert content.left_out == {"formulas saved without a value": 1}
 
 
+def test_the_address_behind_a_cell_is_kept():
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Hotel"
+    book.active["A1"].hyperlink = "https://example.com/?a=1&b=2"
+    link = (
+        '<text:a xmlns:x="http://www.w3.org/1999/xlink" x:href="https://example.com/?a=1&amp;b=2">'
+    )
+    label = f"<text:p>{link}Hotel</text:a></text:p>"
+    cell = f'<table:table-cell office:value-type="string">{label}</table:table-cell>'
+    sheet = f'<table:table table:name="A"><table:table-row>{cell}</table:table-row></table:table>'
+    for data in (saved(book), open_document("spreadsheet", sheet)):
+        assert read(data).text.endswith("Hotel\n\nLink: https://example.com/?a=1&b=2")
+
+
+def test_a_damaged_sheet_is_named_and_the_others_are_read():
+    book = openpyxl.Workbook()
+    book.active.append(["lost", 1])
+    book.create_sheet("Codes").append(["gate", 9931])
+    whole = zipfile.ZipFile(io.BytesIO(saved(book)))
+    parts = {name: whole.read(name) for name in whole.namelist()}
+    parts["xl/worksheets/sheet1.xml"] = parts["xl/worksheets/sheet1.xml"].partition(b"</row>")[0]
+    content = read(zipped(parts))
+    assert [table.rows for table in content.tables] == [[["gate", "9931"]]]
+    assert content.omissions == "the sheet “Sheet”, which is damaged"
+
+
 def test_a_formula_gives_its_saved_value():
     cell = '<table:table-cell table:formula="of:=6*7" office:value-type="float" office:value="42"/>'
     sheet = f'<table:table table:name="Sum"><table:table-row>{cell}</table:table-row></table:table>'
