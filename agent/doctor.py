@@ -1,10 +1,12 @@
 """Checks everything an agent depends on, without opening it."""
 
+import shlex
 from collections.abc import Iterator
 
 from ..config.errors import EverthreadError, StorageError
 from ..config.health import Check
 from ..config.loading import load_settings
+from ..config.members import read_roster
 from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, resolve
 from ..config.settings import Settings
@@ -25,6 +27,7 @@ def examine(home: Home) -> Iterator[Check]:
     try:
         settings = load_settings(home)
         _load_named_parts(home, settings)
+        read_roster(home)
     except EverthreadError as error:
         yield Check("settings", "fault", str(error))
         return
@@ -36,6 +39,7 @@ def examine(home: Home) -> Iterator[Check]:
             yield from _check_data(shown, settings)
     except StorageError as error:
         yield Check("record", "fault", str(error))
+    yield from _check_members(home)
     yield from check_models(settings)
 
 
@@ -46,6 +50,25 @@ def _check_data(home: Home, settings: Settings) -> Iterator[Check]:
         yield Check("personalities", "fault", problem)
     for feature in feature_types().values():
         yield from feature.health_checks(home, settings)
+
+
+def _check_members(home: Home) -> Iterator[Check]:
+    """A row for each member's record. Their accounts are theirs, and are not signed in to."""
+    if home.root != home.install.root:
+        return
+    for member in read_roster(home).members:
+        theirs, name = home.of_member(member.name), f"member {member.name}"
+        try:
+            space = Embedder.of(load_settings(theirs).recall).space
+            with readable(theirs) as shown:
+                rows = list(check_storage(shown, space))
+        except EverthreadError as error:
+            rows = [Check("settings", "fault", str(error))]
+        if faults := [each.name for each in rows if each.status == "fault"]:
+            command = f"everthread --member {shlex.quote(member.name)} doctor"
+            yield Check(name, "fault", f"a fault in their {', '.join(faults)}. See `{command}`")
+        else:
+            yield Check(name, "ok", "their record is sound")
 
 
 def _load_named_parts(home: Home, settings: Settings) -> None:

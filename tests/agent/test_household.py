@@ -44,6 +44,17 @@ def test_a_member_is_added_listed_and_removed_with_all_that_is_theirs(cli, home)
     assert files_holding(home, "Zephyrine") == [] and cli("members", "--json").json == []
 
 
+def test_the_owners_doctor_finds_a_members_damaged_record(cli, home, model):
+    def row():
+        return next(line for line in cli("doctor").out.splitlines() if "member Anna" in line)
+
+    cli("members", "add", "Anna")
+    cli("--member", "Anna", "reindex")
+    assert "sound" in row()
+    Home(home).of_member("Anna").record.write_bytes(b"not a database" * 100)
+    assert "a fault in their record" in row()
+
+
 def test_a_member_has_nothing_of_the_host_until_it_is_granted(owner, configure, tmp_path):
     calendar = {"url": "https://dav.example.org", "user": "olga", "password": "owners-password"}
     configure(
