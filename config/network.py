@@ -4,6 +4,7 @@ import re
 import ssl
 from contextlib import suppress
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -32,6 +33,15 @@ def tls_context() -> ssl.SSLContext:
 
         context.load_verify_locations(certifi.where())
     return context
+
+
+async def stay_on_host(response: Any) -> None:
+    """An httpx response hook that keeps a client from following a redirect to another host."""
+    if not response.has_redirect_location:
+        return
+    if response.url.join(response.headers["location"]).host != response.url.host:
+        await response.aread()
+        response.raise_for_status()
 
 
 def is_loopback(host: str) -> bool:

@@ -100,6 +100,8 @@ def explain(error: Exception, endpoint: Endpoint, who: str, timeout: float) -> M
         )
     if status is None:
         return TransientModelError(f"{who} broke off its reply {why}.", "Try again.")
+    if status < 400:
+        return RequestRefused(f"{who} redirects to another host.", "Set model.base_url to that.")
     if status >= 500 or status in (408, 409):
         return TransientModelError(
             f"{who} failed {why}.", "Try again later.", retry_after=refusal.retry_after

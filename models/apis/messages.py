@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from pydantic import SecretStr
 
 from ...config.models import Endpoint
+from ...config.network import stay_on_host
 from ..caching import anthropic_marks, with_marks
 from ..catalog import ModelInfo, ask_server, is_on_this_machine, may_chat
 from ..chat import Request, Wire
@@ -29,7 +30,7 @@ class MessagesModel(RemoteModel):
             timeout=anthropic.Timeout(self.timeout, connect=CONNECT_SECONDS),
             max_retries=0,
             http_client=anthropic.DefaultAsyncHttpxClient(
-                trust_env=not is_on_this_machine(endpoint)
+                trust_env=not is_on_this_machine(endpoint), event_hooks={"response": [stay_on_host]}
             ),
         )
         options: Wire = {"model": name, "temperature": endpoint.temperature}

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_ollama import ChatOllama
 
 from ...config.models import Endpoint
+from ...config.network import stay_on_host
 from ..catalog import ModelInfo, ask_server, bearer, is_on_this_machine, may_chat
 from ..chat import Request, Wire
 from ..providers import url_of
@@ -36,7 +37,7 @@ class OllamaModel(RemoteModel):
             },
             async_client_kwargs={
                 "auth": _RequestRewriter(endpoint),
-                "event_hooks": {"response": [_raise_refusal]},
+                "event_hooks": {"response": [stay_on_host, _raise_refusal]},
             },
         )
 

@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from ...config.errors import ModelNotFound
 from ...config.models import Endpoint
+from ...config.network import stay_on_host
 from ..caching import is_recent_gpt
 from ..catalog import ModelInfo, ask_server, bearer, is_on_this_machine, may_chat
 from ..chat import Answer, Delta, Request, Wire
@@ -35,7 +36,9 @@ class OpenAIFamilyModel(RemoteModel):
             default_headers=endpoint.plain_headers,
             timeout=openai.Timeout(self.timeout, connect=CONNECT_SECONDS),
             max_retries=0,
-            http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_on_this_machine(endpoint)),
+            http_client=openai.DefaultAsyncHttpxClient(
+                trust_env=not is_on_this_machine(endpoint), event_hooks={"response": [stay_on_host]}
+            ),
         )
 
     def new_client(self, send: Callable[..., Any], **options: Any) -> ChatOpenAI:

@@ -62,6 +62,16 @@ def test_a_wrong_key_is_one_sentence_and_is_not_tried_again(server, talk_to):
     assert len(server.refusals) <= 3  # Ollama is also asked about the model.
 
 
+@pytest.mark.parametrize("name", ["responses", "messages", "gemini", "ollama"])
+def test_a_prompt_does_not_follow_a_redirect_to_another_host(name, start, talk_to):
+    server, other = start(name), start(name)
+    elsewhere = other.url.replace("127.0.0.1", "localhost")
+    server.will(Refuse(307, headers={"location": elsewhere}))
+    with pytest.raises(EverthreadError, match="redirects to another host"):
+        talk_to(server).ask("Hello")
+    assert not other.refusals and not other.asked()
+
+
 def test_the_providers_delay_is_honoured_and_told(server, talk_to, monkeypatch):
     if server.settings["api"] in PROGRAMS:
         pytest.skip("The programs pass on when a plan's quota returns, and no other delay.")
