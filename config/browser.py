@@ -7,7 +7,8 @@ class BrowserSettings(SettingsSection):
     """[browser]: Chromium, for pages that need JavaScript, clicks or forms."""
 
     enabled: bool = False
+    """Whether the agent has it."""
     path: str | None = None
     """Its program, if that is not on PATH."""
     sandbox: bool = True
-    """Chromium's own, which some containers and systems deny it."""
+    """Chromium's own sandbox, which some containers deny and root never has."""

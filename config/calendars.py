@@ -34,18 +34,23 @@ class DavSettings(SettingsSection):
     """[contacts]: a CardDAV account."""
 
     url: Annotated[str, AfterValidator(lambda x: _server(x, _CONTACT_SERVERS))] | None = None
+    """The server, or `icloud` or `fastmail`. HTTPS, unless it is on this machine."""
     user: str = ""
+    """The account's name."""
     password: SecretStr | None = None
+    """Its password."""
 
 
 class CalendarSettings(DavSettings):
     """[calendar]: a CalDAV account, and calendars that are only read."""
 
     url: Annotated[str, AfterValidator(lambda x: _server(x, _CALENDAR_SERVERS))] | None = None
+    """The server, or `icloud` or `fastmail`. HTTPS, unless it is on this machine."""
     subscriptions: tuple[Annotated[SecretStr, AfterValidator(_subscription)], ...] = ()
-    """Secret, since whoever has such an address can read the calendar."""
+    """`https://` or `webcal://` addresses. They are secret, since each opens a calendar."""
     default: str = ""
-    """The name of the calendar for new events."""
+    """The calendar for new events. Unset, the first that can be written to."""
     day_from: ClockTime = "09:00"
+    """From when free time is looked for."""
     day_until: ClockTime = "18:00"
-    """Free time is looked for between these."""
+    """Until when."""

@@ -49,18 +49,26 @@ class ChatSettings(SettingsSection):
     """What the sections of chat channels share."""
 
     verbose: bool = False
+    """Show each tool call."""
     voice_replies: bool = False
+    """Answer a voice note with one too."""
     burst_seconds: Annotated[float, Field(ge=0, le=30)] = 1.0
+    """How long to wait for another message before answering."""
 
 
 class MatrixSettings(ChatSettings):
     """[matrix]: the agent's own account."""
 
     homeserver: ServerUrl | None = None
+    """HTTPS, unless it is on this machine."""
     user: MatrixUser | None = None
+    """Such as `@agent:example.org`."""
     password: SecretStr | None = None
+    """Its password. Single sign-on is not supported."""
     owner_ids: MatrixUsers = ()
+    """Your accounts, which then need no pairing."""
     group_ids: Annotated[tuple[MatrixRoomId, ...], BeforeValidator(listed)] = ()
+    """The rooms to answer in."""
     bridge_ids: MatrixUsers = ()
     """Bridges' bots, whose presence leaves a room private."""
 
@@ -69,10 +77,13 @@ class DiscordSettings(ChatSettings):
     """[discord]: the agent's bot."""
 
     token: ApiKey | None = None
+    """The bot's token."""
     owner_ids: DiscordIds = ()
+    """Your user ids, which then need no pairing."""
     group_ids: DiscordIds = ()
-    """Of channels and threads in servers."""
+    """The channels and threads to answer in."""
     api_url: ServerUrl = "https://discord.com/api/v10"
+    """Discord's API."""
 
 
 class EmailSettings(MailboxSettings):
@@ -81,27 +92,38 @@ class EmailSettings(MailboxSettings):
     section: ClassVar[str] = "email"
 
     owner_ids: Annotated[tuple[MailAddress, ...], BeforeValidator(listed)] = ()
+    """Your addresses, which then need no pairing."""
     trusted_server: str | None = None
     """The name under which its server writes Authentication-Results."""
     check_seconds: Annotated[float, Field(ge=0.1)] = 10
+    """How often the inbox is looked at."""
     voice_replies: bool = False
+    """Answer a recording aloud too."""
 
 
 class TelegramAccountSettings(ChatSettings):
     """[telegram_account]: a user's account, which is the owner's or the agent's."""
 
     phone: Annotated[str, BeforeValidator(_phone)] | None = None
+    """Its number, with the country."""
     api_id: Annotated[int, Field(gt=0, lt=2**31)] | None = None
+    """From my.telegram.org."""
     api_hash: SecretStr | None = None
+    """From there too."""
     password: SecretStr | None = None
     """The two-step password, for the time of a sign-in."""
     whose: Literal["owner", "agent"] = "owner"
+    """Whose account it is."""
     follow: tuple[Annotated[str, BeforeValidator(str)], ...] = ()
+    """Your chats to remember, by name, `@username` or id."""
     check_seconds: Annotated[float, Field(ge=10)] = 120
+    """How often they are looked at."""
     extract: bool = True
     """Whether background work may show followed chats to a model."""
     owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(listed)] = ()
+    """For the agent's account: your ids, which then need no pairing."""
     group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(listed)] = ()
+    """The groups that it answers in."""
 
     @property
     def is_set_up(self) -> bool:

@@ -1,24 +1,39 @@
-"""Sizes past which input is refused or cut. docs/settings.md lists them for the owner."""
+"""Sizes past which input is refused or cut. The manual lists each with its docstring."""
 
 from dataclasses import dataclass
 
 from .errors import InputError
 
 MESSAGE_CHARS = 2_000_000
+"""Characters in a message."""
 IMPORT_LINE_CHARS = 16_000_000
+"""Characters in a line of an imported history."""
 DOCUMENT_BYTES = 200_000_000
+"""Bytes in a document, also when unpacked."""
 DOCUMENT_CHARS = 20_000_000
+"""Characters in a document."""
 REPEAT_DATES = 400
+"""Dates that are listed of an imported event, those nearest to today."""
 REPEAT_YEARS_BACK = 2
+"""Years back for which an endless event is listed."""
 REPEAT_YEARS_AHEAD = 1
+"""Years ahead for which it is listed."""
 CALENDAR_DATES = 20_000
+"""Dates that are listed of a calendar file."""
 FACT_CHARS = 2_000
+"""Characters in a fact."""
 NAME_CHARS = 200
+"""Characters in the name of a thread or speaker."""
 QUERY_CHARS = 2_000
+"""Characters of a question that recall reads."""
 RECALL_HITS = 1_000
+"""Hits in one recall."""
 PERSONALITY_CHARS = 16_000
+"""Characters in a personality."""
 APPROVAL_HOURS = 24
+"""Hours for which an approval is valid."""
 TASKS_AT_ONCE = 4
+"""Tasks under way at once."""
 
 
 @dataclass(frozen=True)

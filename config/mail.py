@@ -114,19 +114,31 @@ class MailboxSettings(SettingsSection):
     section: ClassVar[str]
 
     address: MailAddress | None = None
+    """The account."""
     name: str | None = None
     """Shown beside the address in what is sent."""
     username: str | None = None
+    """For signing in. Unset, the address."""
     password: SecretStr | None = None
+    """Usually an app password."""
     provider: MailProviderName | None = None
+    """Whose servers to use. Unset, it follows from the address."""
     imap_url: Annotated[str, _server("imap")] | None = None
+    """`imaps://` is TLS. `imap://` must offer STARTTLS, unless on loopback."""
     smtp_url: Annotated[str, _server("smtp")] | None = None
+    """The same, with `smtps://` or `smtp://`."""
     client_id: str | None = None
+    """Your own OAuth app, in place of a password."""
     client_secret: SecretStr | None = None
+    """That app's secret."""
     refresh_token: SecretStr | None = None
+    """Saved by the sign-in."""
     authorize_url: Url | None = None
+    """For OAuth at another provider, or for one Microsoft tenant."""
     token_url: Url | None = None
+    """The same, for its tokens."""
     scope: str | None = None
+    """What the sign-in asks for there."""
 
     @property
     def preset(self) -> MailProvider:
@@ -148,6 +160,8 @@ class MailSettings(MailboxSettings):
     section: ClassVar[str] = "mail"
 
     folders: tuple[str, ...] = ("INBOX", "Sent")
+    """What flows into memory. `Sent` and `Archive` are found under any name."""
     check_seconds: Annotated[float, Field(ge=1)] = 30
+    """How often they are looked at."""
     extract: bool = True
     """Whether background work may show mail to a model."""

@@ -54,9 +54,13 @@ class Prices(SettingsSection):
     """US dollars for a million tokens."""
 
     input: NonNegativeFloat | None = None
+    """For input."""
     output: NonNegativeFloat | None = None
+    """For output."""
     cache_read: NonNegativeFloat | None = None
+    """For cached input. Unset, as `input`."""
     cache_write: NonNegativeFloat | None = None
+    """For writing to the cache. Unset, as `input`."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -69,24 +73,39 @@ class Endpoint(SettingsSection):
     """One model on one server."""
 
     name: str | None = None
+    """The model's name."""
     base_url: Url | None = None
+    """Its server, with or without `/v1`. Unset in another tier, the main model's."""
     api_key: ApiKey | None = None
+    """It is sent to no other server."""
     api: Annotated[str, AfterValidator(_api)] | None = None
-    """The protocol. By default it is the provider's."""
+    """The protocol. Unset, the provider's."""
     provider: ProviderName | None = None
-    """Whose server it is. By default it follows from the address."""
+    """Set it for a proxy, or for Ollama on an unusual port. Unset, by the address."""
     context_tokens: Annotated[int, Field(ge=1024)] | None = None
+    """Unset, 128,000 unless it is known."""
     max_tokens: PositiveInt | None = None
+    """The longest reply, reasoning included."""
     reasoning_effort: str | None = None
+    """`none`, `low`, `medium`, `high`, or another that the model has."""
     temperature: float | None = None
+    """Unset, the server's."""
     timeout_seconds: PositiveFloat | None = None
+    """Of silence. Unset, 300; for a server of your own, 900."""
     retries: NonNegativeInt = 3
+    """How often a failed request is tried again."""
     tools: bool = True
+    """`false` for a model that has none."""
     cache_markers: bool | None = None
+    """`false` marks nothing for the provider's cache. Unset, by the model."""
     cache_lifetime: Literal["long", "short"] = "long"
+    """How long the provider is asked to cache."""
     headers: dict[HeaderName, ApiKey] = Field(default_factory=dict)
+    """HTTP headers, which are hidden like keys."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
+    """Fields for each request's body, in the protocol's own form."""
     prices: Prices = Prices()
+    """US dollars for a million tokens, where they are not known or yours differ."""
     accounts: dict[str, Annotated[str, StringConstraints(min_length=1)]] = Field(
         default_factory=dict
     )
@@ -103,11 +122,17 @@ class Endpoint(SettingsSection):
 
 class ModelSettings(Endpoint):
     fallbacks: tuple[Endpoint, ...] = ()
+    """Models to try next, in order."""
 
 
 class LocalModelSettings(SettingsSection):
     name: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    """A chat model on Hugging Face, or a folder."""
     context_tokens: Annotated[int, Field(ge=1024)] = 4096
+    """Its context."""
     reply_tokens: PositiveInt = 400
+    """Its longest reply."""
     idle_seconds: PositiveFloat = 300
+    """When it is unloaded."""
     background: bool = False
+    """Whether it may observe and extract."""
