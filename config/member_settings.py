@@ -28,11 +28,13 @@ _MEMORY = tuple(
     for key in type(Settings().memory).model_fields
     if key not in ("compressor", "observer", "reflector")
 )
-_COMMON = (*_MEMORY, "preset", "timezone", "night", "shelf", "tools.off", "tools.budget_tokens")
+_COMMON = (*_MEMORY, "preset", "timezone", "night", "tools.off", "tools.budget_tokens")
 _RECALL = ("recall.enabled", "recall.effort", "recall.budget_tokens")
 _INHERITED = (
     *_COMMON,
     *_RECALL,
+    # Not shelf.redact, whose patterns spell out what the owner keeps private.
+    *("shelf.slices", "shelf.drafts", "shelf.quiet_seconds", "shelf.index_tokens"),
     *("recall.embedder", "recall.embedder_url", "recall.embedder_api_key", "recall.reranker"),
     *("recall.device", "local_model", "backup", "web.hosts", "https", "events.ocr_languages"),
     *("search.engine", "search.base_url", "search.api_key", "search.fetch"),
@@ -51,7 +53,7 @@ _OWN = (
     *_RECALL,
     *_TIERS,
     *_ACCOUNTS,
-    *("mcpServers", "mcp", "proactive", "thinking", "web.theme", "web.colours"),
+    *("mcpServers", "mcp", "shelf", "proactive", "thinking", "web.theme", "web.colours"),
     *("speech.language", "voice.speaker"),
 )
 _REMOTE_APIS = ("chat", "responses", "messages", "gemini", "ollama")

@@ -1,5 +1,6 @@
 """The sections of the settings, except those of chat models. `settings` puts them together."""
 
+import math
 import re
 from datetime import time
 from typing import Annotated, Any, Literal, Self
@@ -155,11 +156,30 @@ class ProactiveSettings(SettingsSection):
     most_per_day: PositiveInt = 4
 
 
+def _pattern(value: str) -> str:
+    import regex
+
+    # The library unrolls a count as it compiles, which no time limit covers.
+    if math.prod(max(int(count), 1) for count in re.findall(r"\)\{(\d+)", value)) > 1_000 or (
+        re.search(r"\{\d{4}", value)
+    ):
+        raise ValueError("it repeats something too often; keep counts under 1000")
+    try:
+        matches_nothing = regex.compile(value).fullmatch("")
+    except regex.error as error:
+        raise ValueError(f"it is no regular expression: {error}") from None
+    if matches_nothing:
+        raise ValueError("it matches empty text; use + in place of *")
+    return value
+
+
 class ShelfSettings(SettingsSection):
     slices: bool = True
     drafts: bool = True
     quiet_seconds: float = Field(default=1_800, gt=0)
     index_tokens: int = Field(default=2_000, ge=200)
+    redact: tuple[Annotated[str, AfterValidator(_pattern)], ...] = ()
+    """Regular expressions for what else is kept off the shelves, besides secrets."""
 
 
 class McpSettings(SettingsSection):

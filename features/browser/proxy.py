@@ -70,7 +70,7 @@ class CheckingProxy:
         admitted = list(filter(AddressFilter(self._allowed()).admits, await addresses_of(host)))
         if not admitted:
             self.refusals += 1
-        # As for a fetch: an HTTP proxy would look the name up again, so only SOCKS is used.
+        # Only SOCKS is used: many an HTTP proxy opens tunnels to port 443 alone.
         proxies = proxies_for(f"https://[{host}]" if ":" in host else f"https://{host}")
         socks = next((each for each in proxies if each.startswith("socks")), None)
         for address in admitted:

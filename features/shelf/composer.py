@@ -10,7 +10,6 @@ from operator import attrgetter
 from anyascii import anyascii
 
 from ...config.errors import InputError
-from ...memory.secrets import redact
 from . import catalogue
 from .entries import ShelfEntry
 from .episode import (
@@ -82,10 +81,10 @@ def refusing(what: object) -> Iterator[None]:
 def composed(
     text: str, folder: Folder, category: str | None, title: str, today: date
 ) -> ShelfEntry:
-    episode = parse(redact(decode(text[: EPISODE_BYTES + 1].encode("utf-8", "replace"))))
+    episode = parse(folder.redacted(decode(text[: EPISODE_BYTES + 1].encode("utf-8", "replace"))))
     category = category_of(category or episode.fields.get("category") or "topics")
     faults = episode.faults(category, folder.holds)
-    if not (title := episode.title or " ".join(redact(title).split())):
+    if not (title := episode.title or " ".join(folder.redacted(title).split())):
         faults.append("it has no title; start it with a line such as `# Moving house`")
     if faults:
         raise InputError("; ".join(faults))

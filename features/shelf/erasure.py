@@ -12,7 +12,7 @@ from ...memory.index.terms import terms_of
 from ...memory.secrets import find_secrets
 from . import catalogue, entries
 from .entries import ShelfEntry
-from .folder import Folder, blob_id, shelf_names
+from .folder import blob_id, shelf_names
 from .syncer import Syncer
 
 _KEY = "shelf"
@@ -55,7 +55,7 @@ def erase(syncer: Syncer, intent: Intent) -> None:
         with syncer.record.read() as db:
             known = entries.load(db)
         for name in _affected(syncer, known, erased, intent.copies):
-            folder, own = Folder(syncer.root / name), [e for e in known if e.shelf == name]
+            folder, own = syncer.folder(name), [e for e in known if e.shelf == name]
             doomed = [entry for entry in own if entry.id in erased]
             # A path that an episode has left may be another's by now.
             paths = {path for entry in doomed for path in (entry.path, *entry.former_paths)}
@@ -70,7 +70,7 @@ def erase(syncer: Syncer, intent: Intent) -> None:
                     folder.write(path, clean)
             with repository.opened(folder.path) as repo:
                 Rewriter(repo, paths, objects).run()
-            syncer.mirror(Folder(folder.path), own)  # So that the record loses the links too.
+            syncer.mirror(syncer.folder(name), own)  # So that the record loses the links too.
 
 
 def _add_matches(syncer: Syncer, plan: Preview, name: str, known: list[ShelfEntry]) -> None:

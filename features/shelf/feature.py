@@ -243,7 +243,8 @@ class Shelf(Feature, Shelves):
                 known = entries.load(db)
         today = datetime.now(settings.zone).date()
         for name in names:
-            folder, own = Folder(root / name), [entry for entry in known if entry.shelf == name]
+            folder = Folder(root / name, settings.shelf.redact)
+            own = [entry for entry in known if entry.shelf == name]
             try:
                 faults = [redact(each) for each in _faults(folder, own, today)]
             except StorageError as error:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,10 @@ from ...memory.secrets import find_secrets, redact
 from . import catalogue
 from .entries import ShelfEntry
 from .episode import CATEGORIES, decode, parse, read_file
+from .redaction import redact_own
+
+_OURS_IN_NAME = re.compile(r"^\d{4}-\d\d-\d\d-|redacted-own-pattern|-\d\d?$")
+"""What we add to a file's name, which a broad pattern must not count as a match."""
 
 
 def shelf_names(root: Path) -> list[str]:
@@ -46,6 +51,11 @@ class Folder:
     """One shelf's folder. It reads its files once."""
 
     path: Path
+    patterns: Sequence[str]
+    """The owner's own, for what is redacted."""
+
+    def redacted(self, text: str) -> str:
+        return redact_own(redact(text), self.patterns)
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -61,12 +71,16 @@ class Folder:
 
     def faults(self, path: str) -> list[str]:
         try:
-            episode = parse(decode(self.files[path]))
+            episode = parse(text := decode(self.files[path]))
+            texts = (text, _OURS_IN_NAME.sub("", posixpath.basename(path).removesuffix(".md")))
+            matches_own = any(redact_own(each, self.patterns) != each for each in texts)
             for field in ("date", "expires"):
                 episode.day(field)
         except InputError as error:
             return [str(error)]
         named = ["its name holds a secret"] if find_secrets(path) else []
+        if matches_own:
+            named.append("it holds a match of shelf.redact")
         return named + episode.faults(posixpath.dirname(path), self.holds)
 
     def entries(self, known: Sequence[ShelfEntry], today: date) -> list[ShelfEntry]:
@@ -80,7 +94,7 @@ class Folder:
             )
             if entry.blob != blob:
                 try:
-                    entry = entry.with_content(parse(redact(decode(self.files[path]))))
+                    entry = entry.with_content(parse(self.redacted(decode(self.files[path]))))
                 except InputError:  # What it last said stands until it can be read again.
                     if entry.id:
                         found.append(entry)

@@ -1,5 +1,6 @@
 """What the owner and the agent do with the shelves."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -20,6 +21,8 @@ from .episode import decode, read_file, with_field, written
 from .folder import Folder, shelf_names
 from .syncer import Syncer
 from .tables import episodes
+
+OUTSIDE_DRAFTS = 20
 
 
 class Shelves:
@@ -102,7 +105,7 @@ class Shelves:
 
         `title` serves if it has none. Its faults are raised as a clause, for `refusing`.
         """
-        folder = Folder(self.root / self.named(shelf))
+        folder = self.syncer.folder(self.named(shelf))
         return composed(text, folder, category, title, self.syncer.today)
 
     def checked_file(
@@ -123,6 +126,16 @@ class Shelves:
                 if any(item.text is None or item.replaced for item in found):
                     raise InputError("What the episode was written from has been withdrawn since.")
                 return entries.save(db, replace(entry, origin=origin), self.syncer.zone, sources)
+
+    def propose_from(self, author: str, text: str, shelf: str = SHARED) -> ShelfEntry:
+        """Keep another program's episode as a draft. It stays outside text, also once shelved."""
+        with refusing("The draft"), self.syncer.holding():
+            if sum(each.origin == "external" for each in self.drafts()) >= OUTSIDE_DRAFTS:
+                raise InputError(f"{OUTSIDE_DRAFTS} drafts wait for the owner already")
+            entry = self.checked(text, shelf)
+            front = with_field(entry.front, "drafted_by", json.dumps(author, ensure_ascii=False))
+            entry = self.checked(written(front, entry.body), shelf)
+            return self.propose(replace(entry, tainted=True), "external")
 
     def add(self, entry: ShelfEntry) -> ShelfEntry:
         """Shelve a checked episode of the owner's own."""
@@ -147,7 +160,7 @@ class Shelves:
         """Commit a draft, or the owner's edit of it."""
         with self.syncer.holding():
             draft = self._draft(draft_id)
-            folder = Folder(self.root / draft.shelf)
+            folder = self.syncer.folder(draft.shelf)
             with refusing(f"Draft #{draft.id}"):
                 final = draft.text if text is None else text
                 entry = self.checked(final, draft.shelf, None, draft.title)
@@ -184,7 +197,7 @@ class Shelves:
             entry = self.get(name)
             if entry.state not in ("shelved", "expired"):
                 raise InputError(f"#{entry.id} is not on a shelf.")
-            folder = Folder(self.root / entry.shelf)
+            folder = self.syncer.folder(entry.shelf)
             if faults := folder.faults(entry.path):
                 raise InputError(f"{entry.name}: {'; '.join(faults)}. Put that right first.")
             text = written(with_field(entry.front, "expires", on), entry.body)

@@ -88,6 +88,11 @@ class Syncer:
     def __init__(self, home: Home, memory: Memory) -> None:
         self.root, self.record, self.zone = shelves_of(home), memory.record, memory.zone
         self._upkeep, self._lock = memory.upkeep, lock_of(home)
+        self._patterns = memory.settings.shelf.redact
+
+    def folder(self, shelf: str) -> Folder:
+        """The shelf's folder, as it is now."""
+        return Folder(self.root / shelf, self._patterns)
 
     @property
     def today(self) -> date:
@@ -119,7 +124,7 @@ class Syncer:
                 known = entries.load(db)
             names, failure = shelf_names(self.root), None
             for name in sorted({*names, *(entry.shelf for entry in known)}):
-                folder = Folder(self.root / name)
+                folder = self.folder(name)
                 try:
                     current = self.mirror(folder, [each for each in known if each.shelf == name])
                     if name in names:

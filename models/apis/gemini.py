@@ -1,27 +1,33 @@
 """Gemini's own API. Its cache needs no marks."""
 
+import asyncio
 import base64
+import math
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import httpx
 from google import genai
-from google.genai import types
+from google.genai import errors, types
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_google_genai import ChatGoogleGenerativeAI
 
 from ...config.models import Endpoint
 from ..catalog import ModelInfo, ask_server, is_on_this_machine, may_chat
-from ..chat import Request, Wire
-from ..providers import url_of
+from ..chat import Request, Usage, Wire
+from ..failures import explain
+from ..providers import model_name, url_of
 from ..remote import Kept, RemoteModel
 
 _SIGNATURES = "__gemini_function_call_thought_signatures__"
 # What Google's guide says to send with a call that Gemini did not make.
 _NOT_SIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
+_IMAGE_SECONDS = 300
+_RATIOS = ((1, 1), (2, 3), (3, 2), (3, 4), (4, 3), (9, 16), (16, 9), (21, 9))
 
 
 class GeminiModel(RemoteModel):
@@ -41,15 +47,7 @@ class GeminiModel(RemoteModel):
             max_retries=1,  # It counts attempts.
             **options,
         )
-        # Left to itself the SDK takes aiohttp, which knows neither SOCKS nor certifi's roots.
-        self._http = httpx.AsyncClient(trust_env=not is_on_this_machine(endpoint))
-        transport = types.HttpOptions(
-            base_url=_root(endpoint),
-            headers=endpoint.plain_headers,
-            extra_body=endpoint.extra_body or None,
-            httpx_async_client=self._http,
-        )
-        self._client.client = genai.Client(api_key=key, vertexai=False, http_options=transport)
+        self._client.client, self._http = _connect(endpoint, endpoint.extra_body or None)
         self.use_profile(self._client.profile)
 
     async def stream(self, request: Request, messages: list[Wire]) -> AsyncIterator[AIMessageChunk]:
@@ -89,6 +87,69 @@ class GeminiModel(RemoteModel):
             if not page.get("nextPageToken"):
                 return [*map(_info, listed)]
             query["pageToken"] = page["nextPageToken"]
+
+
+async def make_image(
+    endpoint: Endpoint, prompt: str, sources: Sequence[Path], size: str
+) -> tuple[bytes | str, Usage]:
+    """An image made from the prompt and those JPEG or PNG files, or else why there is none."""
+    name = model_name(endpoint)
+    config = types.GenerateContentConfig(
+        response_modalities=["TEXT", "IMAGE"],
+        image_config=_shape(size),
+        automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+    )
+    parts = [*await asyncio.to_thread(lambda: [*map(_picture, sources)]), types.Part(text=prompt)]
+    client, http = _connect(endpoint, None)
+    try:
+        async with http, asyncio.timeout(_IMAGE_SECONDS):
+            answer = await client.aio.models.generate_content(
+                model=name, contents=types.Content(role="user", parts=parts), config=config
+            )
+    except (errors.APIError, httpx.HTTPError, TimeoutError, ValueError) as error:
+        raise explain(error, endpoint, f"The image model {name}", _IMAGE_SECONDS) from None
+    counts = answer.usage_metadata or types.GenerateContentResponseUsageMetadata()
+    made = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)
+    return _image_in(answer), Usage(name, counts.prompt_token_count or 0, made)
+
+
+def _picture(path: Path) -> types.Part:
+    kind = "image/png" if path.suffix == ".png" else "image/jpeg"
+    return types.Part.from_bytes(data=path.read_bytes(), mime_type=kind)
+
+
+def _shape(size: str) -> types.ImageConfig | None:
+    """Gemini takes no size, so this is the nearest of its aspect ratios."""
+    if not (sides := re.fullmatch(r"([1-9]\d{0,5}) ?[x×:] ?([1-9]\d{0,5})", size.strip())):
+        return None
+    wanted = int(sides[1]) / int(sides[2])
+    width, height = min(_RATIOS, key=lambda each: abs(math.log(each[0] / each[1] / wanted)))
+    return types.ImageConfig(aspect_ratio=f"{width}:{height}")
+
+
+def _image_in(answer: types.GenerateContentResponse) -> bytes | str:
+    # A model that thinks sends its sketches too.
+    parts = [part for part in answer.parts or () if not part.thought]
+    if images := [data for part in parts if part.inline_data and (data := part.inline_data.data)]:
+        return images[-1]
+    blocked = answer.prompt_feedback and answer.prompt_feedback.block_reason
+    reason = blocked or next((each.finish_reason for each in answer.candidates or ()), None)
+    said = "".join(part.text or "" for part in parts)
+    return said or (reason.value if reason else "no reason given")
+
+
+def _connect(endpoint: Endpoint, extra_body: Wire | None) -> tuple[genai.Client, httpx.AsyncClient]:
+    # Left to itself the SDK takes aiohttp, which knows neither SOCKS nor certifi's roots.
+    http = httpx.AsyncClient(trust_env=not is_on_this_machine(endpoint))
+    transport = types.HttpOptions(
+        base_url=_root(endpoint),
+        headers=endpoint.plain_headers,
+        extra_body=extra_body,
+        httpx_async_client=http,
+    )
+    return genai.Client(
+        api_key=endpoint.key or "none", vertexai=False, http_options=transport
+    ), http
 
 
 def _root(endpoint: Endpoint) -> str:

@@ -1,4 +1,4 @@
-"""Describes images, and makes and edits them on an OpenAI-compatible server."""
+"""Describes images, and makes and edits them on Gemini or an OpenAI-compatible server."""
 
 import asyncio
 import base64
@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...config.errors import InputError, ModelError
+from ...config.errors import InputError, ModelError, one_line
 from ...config.models import Endpoint
 from ...config.sections import Served
 from ...config.settings import Settings
 from ...models.chat import Meter, Request, Usage, image_part
-from ...models.providers import cost_of
-from ...models.registry import remote_model
+from ...models.providers import api_of, cost_of
+from ...models.registry import model_class, remote_model
 from ...models.served import client_of
 from ...models.tiers import Tier, endpoint_of, is_configured
 from ...record.spending.shares import IMAGES
@@ -78,6 +78,31 @@ class ImageTools:
             raise InputError(f"At most {SOURCE_IMAGES} images can be combined.")
         sources = [self.store.find(name) for name in edit]
         endpoint = endpoint_of(self.settings.images, self.settings)
+        # Imagen has no `generateContent`, but Google's compatible layer serves it.
+        is_gemini = api_of(endpoint) == "gemini" and "imagen" not in (endpoint.name or "")
+        make = self._on_gemini if is_gemini else self._on_openai
+        data = await make(context, endpoint, prompt, sources, size)
+        origin = f"Made from {', '.join(edit)}" if edit else "Made"
+        about = f"{origin} for the request: {prompt}"
+        return await asyncio.to_thread(self.store.send, context, data, about)
+
+    async def _on_gemini(
+        self, context: ToolContext, endpoint: Endpoint, prompt: str, sources: list[Path], size: str
+    ) -> bytes:
+        await asyncio.to_thread(model_class, endpoint)  # Its import would hold up the loop.
+        from ...models.apis.gemini import make_image
+
+        estimate = Usage(endpoint.name or "", 0, 0, reported=False)
+        async with context.memory.usage.spending(IMAGES, estimate) as charge:
+            made, usage = await make_image(endpoint, prompt, sources, size)
+            charge.usage = replace(usage, cost=await asyncio.to_thread(cost_of, usage, endpoint))
+        if isinstance(made, str):
+            raise ModelError(f"Gemini made no image: {one_line(made)}")
+        return made
+
+    async def _on_openai(
+        self, context: ToolContext, endpoint: Endpoint, prompt: str, sources: list[Path], size: str
+    ) -> bytes:
         served = Served(name=endpoint.name, base_url=endpoint.base_url, api_key=endpoint.api_key)
         options: Any = {"model": served.name, "prompt": prompt, **({"size": size} if size else {})}
         estimate = Usage(served.name or "", 0, 0, reported=False)
@@ -91,10 +116,7 @@ class ImageTools:
             else:
                 made = await client.images.generate(**options)
             charge.usage = await asyncio.to_thread(_usage_of, made, estimate, endpoint)
-        data = await self._image_in(made, served)
-        origin = f"Made from {', '.join(edit)}" if edit else "Made"
-        about = f"{origin} for the request: {prompt}"
-        return await asyncio.to_thread(self.store.send, context, data, about)
+        return await self._image_in(made, served)
 
     async def _image_in(self, answer: Any, served: Served) -> bytes:
         try:

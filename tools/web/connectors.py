@@ -15,27 +15,37 @@ from .addresses import AddressFilter
 PROXY_IS_DOWN = "cannot be reached, because the proxy does not answer"
 
 
-class _SocksConnector(TCPConnector):
-    """Connects through SOCKS. With a filter, names are looked up here and then checked.
+class _TunnelConnector(TCPConnector):
+    """Connects by SOCKS or by HTTP's CONNECT, with the proxy chosen anew for each redirect.
 
+    With a filter, names are looked up here, and the proxy is given only an address that passed.
     aiohttp_socks's connector would then check the site's certificate against the address.
     """
 
-    def __init__(self, proxy: str, allowed: AddressFilter | None) -> None:
+    def __init__(self, allowed: AddressFilter | None) -> None:
         resolver = ThreadedResolver() if allowed else NoResolver()
         super().__init__(socket_factory=allowed, resolver=resolver, ssl=tls_context())
-        self._socks, self._allowed = Proxy.from_url(proxy, rdns=True), allowed
+        self._allowed = allowed
 
     async def _wrap_create_connection(
         self, *arguments: Any, addr_infos: Any, req: Any, timeout: Any, **options: Any
     ) -> Any:
+        if not (proxies := proxies_for(str(req.url))):
+            return await super()._wrap_create_connection(
+                *arguments, addr_infos=addr_infos, req=req, timeout=timeout, **options
+            )
         # IPv4 first, since not every proxy has IPv6.
         targets = [info[4][:2] for info in sorted(addr_infos, key=lambda info: info[0])]
         if self._allowed and not (targets := [t for t in targets if self._allowed.admits(t[0])]):
             self._allowed.refused = True
             raise PermissionError("not a public address")
+        # SOCKS first, since many an HTTP proxy opens tunnels only to port 443.
+        proxy = next((each for each in proxies if each.startswith("socks")), proxies[0])
         try:
-            tunnel = await self._socks.connect(*targets[0])
+            by_name = {"rdns": True} if proxy.startswith("socks") else {}
+            tunnel = await Proxy.from_url(proxy, **by_name).connect(*targets[0])
+        except ValueError:
+            raise InputError("The proxy must have an http:// or socks5:// address.") from None
         except (ProxyConnectionError, ProxyTimeoutError):
             raise InputError(f"The site {PROXY_IS_DOWN}.") from None
         except ProxyError:
@@ -46,11 +56,7 @@ class _SocksConnector(TCPConnector):
 
 def connector_for(url: str, allowed: AddressFilter | None) -> tuple[TCPConnector, str | None]:
     """The connector, and the HTTP proxy that its session is to use, if any."""
-    proxies = proxies_for(url)
-    if allowed:  # An HTTP proxy looks names up by itself, out of the filter's sight.
-        proxies = [each for each in proxies if each.startswith("socks")]
-    proxy = next(iter(proxies), None)
-    if proxy and proxy.startswith("socks"):
-        return _SocksConnector(proxy, allowed), None
-    direct = TCPConnector(socket_factory=allowed, resolver=ThreadedResolver(), ssl=tls_context())
-    return direct, proxy
+    proxy = next(iter(proxies_for(url)), None)
+    if allowed or (proxy and proxy.startswith("socks")):
+        return _TunnelConnector(allowed), None
+    return TCPConnector(resolver=ThreadedResolver(), ssl=tls_context()), proxy

@@ -44,7 +44,8 @@ def memory_server(agent: Agent, *, allow_writes: bool = False) -> MCPServer:
         server.add_tool(_with_error_messages(tool), annotations=_READS)
     server.add_tool(_with_error_messages(tools.commitments), annotations=_READS)
     if allow_writes or agent.settings.mcp.allow_writes:
-        server.add_tool(_with_error_messages(tools.remember), annotations=_ADDS)
+        for tool in (tools.remember, tools.shelf_draft):
+            server.add_tool(_with_error_messages(tool), annotations=_ADDS)
     return server
 
 
@@ -165,6 +166,15 @@ class _Tools:
             field: getattr(entries[0], field) for field in ("name", "state", "origin", "outdated")
         }
         return {**about, "text": text}
+
+    def shelf_draft(self, markdown: str, context: Context, shelf: str = SHARED) -> Fields:
+        """Draft an episode of the work you did together. It is shelved if the owner accepts it.
+
+        markdown is "# Title", then the sections ## Digest (120 words at most), ## Done, ## Decided,
+        ## Rejected, ## Errors and ## Open. shelf names a project.
+        """
+        draft = self._shelf.propose_from(_client_name(context), markdown, shelf)
+        return {"id": str(draft.id), "state": draft.state, "text": draft.text}
 
     def _moment(self, day: date | None, at: time) -> datetime | None:
         return day and datetime.combine(day, at, self._memory.zone)

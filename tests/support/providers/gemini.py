@@ -22,6 +22,7 @@ STATUSES = {
     503: "UNAVAILABLE",
 }
 FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}
+ASPECT_RATIOS = ("1:1", "2:3", "3:2", "3:4", "4:3", "9:16", "16:9", "21:9")
 NOT_COMPATIBLE = ("store", "frequency_penalty", "logprobs", "prompt_cache_key", "metadata")
 OUT_OF_ORDER = (
     "Please ensure that a function call turn comes immediately after a user turn or a function "
@@ -55,6 +56,10 @@ class Gemini(ChatServer):
     )
     overflow_code = None
     page_size = 3  # far below the real one, so that a client has to turn pages
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.pictures, self.painted = [], []
 
     def key_in(self, call):
         given = call.headers.get("x-goog-api-key") or call.query.get("key", [None])[0]
@@ -156,6 +161,8 @@ class Gemini(ChatServer):
         request, model = _parse(call.body), self.find(name)
         if model.kind == "embedding":
             raise Fault(404, f"models/{name} is not supported for generateContent.")
+        if model.kind == "image":
+            return self._paint(request)
         if model.kind != "chat":
             raise Fault(400, f"The requested response modalities are not supported by {name}.")
         asked = _asked(call, model, request)
@@ -169,6 +176,30 @@ class Gemini(ChatServer):
         if method == "generateContent":
             return _answer(asked, parts, say.finish)
         return _stream(asked, parts, say)
+
+    def _paint(self, request):
+        """Answers with the next of `pictures`: an image's bytes, or the reason for none."""
+        from google.genai import types
+
+        config = request["generationConfig"]
+        if not config or "IMAGE" not in (config.response_modalities or ()):
+            raise Fault(400, "The requested combination of response modalities is not supported.")
+        if (shape := request["imageConfig"]) and shape.aspect_ratio not in ASPECT_RATIOS:
+            raise Fault(400, "image_config.aspect_ratio is not one of the supported ratios.")
+        _check_contents(request["contents"])
+        self.painted.append(request)
+        if isinstance(picture := self.pictures.pop(0), str):
+            candidate = types.Candidate(finish_reason=types.FinishReason[picture])
+        else:
+            image = types.Blob(data=picture, mime_type="image/png")
+            sketch = types.Part(
+                inline_data=types.Blob(data=b"x", mime_type="image/png"), thought=True
+            )
+            parts = [sketch, types.Part(text="Here it is."), types.Part(inline_data=image)]
+            candidate = types.Candidate(content=types.ModelContent(parts), finish_reason="STOP")
+        counts = {"prompt_token_count": 12, "candidates_token_count": 1290}
+        answer = types.GenerateContentResponse(candidates=[candidate], usage_metadata=counts)
+        return answer.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def _check_signatures(self, model, contents):
         starts = [
@@ -213,8 +244,14 @@ def _parse(body):
         "toolConfig": types.ToolConfig,
         "safetySettings": list[types.SafetySetting],
         "generationConfig": types.GenerationConfig,
+        "imageConfig": types.ImageConfig,
     }
     request = dict.fromkeys(shapes)
+    if "imageConfig" in body:
+        raise _unknown_name("imageConfig")
+    # It belongs in generationConfig, but the SDK's type for that lacks it.
+    if shape := (config := dict(body.get("generationConfig", {}))).pop("imageConfig", None):
+        body = {**body, "generationConfig": config, "imageConfig": shape}
     for name, value in body.items():
         if name not in shapes:
             raise _unknown_name(name)

@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Implementation
 from serving import serving
+from shelving import episode
 
 from everthread.ui.api.mcp_server import PAGE_CHARS, memory_server
 
@@ -140,3 +141,20 @@ def test_the_shelf_is_listed_searched_and_read(agent, cli, tmp_path):
 )
 def test_a_mistake_is_answered_with_its_cause(agent, tool, arguments, cause):
     assert cause in call(agent, tool, True, **arguments)
+
+
+def test_an_assistant_drafts_an_episode_and_only_the_owner_shelves_it(agent, cli, monkeypatch):
+    text = episode(done="We set token=abc123def456 on the host.")
+    assert "Unknown tool" in call(agent, "shelf_draft", markdown=text)
+    assert "lacks the heading" in call(agent, "shelf_draft", True, markdown="# Only a title")
+    draft = call(agent, "shelf_draft", True, markdown=text)
+    assert draft["state"] == "draft" and "abc123def456" not in draft["text"]
+    assert call(agent, "shelf_draft", True, markdown=text)["id"] == draft["id"]
+    monkeypatch.setattr("everthread.features.shelf.shelves.OUTSIDE_DRAFTS", 1)
+    assert "wait for the owner" in call(agent, "shelf_draft", True, markdown=episode("Another"))
+    assert agent.shelf.episodes() == []
+
+    assert cli("shelf", "confirm", draft["id"]).code == 0
+    (shelved,) = agent.shelf.episodes()
+    assert 'drafted_by: "my-editor (MCP)"' in shelved.text
+    assert shelved.origin == "external" and not shelved.is_trusted
