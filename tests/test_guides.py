@@ -1,4 +1,4 @@
-"""What the README, the changelog and the guides tell an owner to type is accepted."""
+"""What the README and the guides tell an owner to type is accepted, and their links hold."""
 
 import re
 import shlex
@@ -35,13 +35,11 @@ def root_command():
 def parse(words):
     """Reads a command line as the program does, without running it."""
     command, context = root_command(), None
-    while hasattr(command, "commands"):
-        context = command.context_class(command, parent=context)
-        _, rest, _ = command.make_parser(context).parse_args(list(words))
-        if not rest:
+    while True:
+        context = command.make_context(command.name, list(words), parent=context)
+        if not (rest := [*context._protected_args, *context.args]):
             return
         _, command, words = command.resolve_command(context, rest)
-    command.make_context(command.name, list(words), parent=context)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
