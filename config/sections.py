@@ -63,21 +63,32 @@ def _dns_name(value: str) -> str:
 
 class WebSettings(SettingsSection):
     token: ApiKey | None = None
+    """The secret, of 16 characters or more. Unset, it is in the home's `web-token`."""
     hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
+    """Host names to answer to, besides `localhost` and the server's address."""
     theme: ThemeName = "indigo"
+    """The dashboard's look."""
     colours: Annotated[tuple[Colour, ...], Field(max_length=2)] = ()
+    """For `custom`: an accent such as `#0e7490`, and optionally a background."""
 
 
 class HttpsSettings(SettingsSection):
     """[https]: the dashboard's HTTPS address, as `everthread https` writes it."""
 
     via: Literal["tailscale", "caddy", "ssh"] | None = None
+    """What provides it."""
     host: Annotated[str, AfterValidator(_dns_name)] | None = None
+    """Its name."""
     port: Annotated[int, Field(ge=1, le=65535)] = 443
+    """Its port. A public certificate needs 443 or 80 to lead to Caddy."""
     own_ca: bool = False
+    """Whether Caddy signs the certificate itself."""
     server: Annotated[str, Field(pattern=r"^\w\S*$")] | None = None
+    """The server, as `ssh` takes it."""
     tunnel_port: Annotated[int, Field(ge=1, le=65535)] = 8767
+    """Where the tunnel ends, on the server's loopback."""
     tunnel_only: bool = False
+    """Start no Caddy on the server, which has a proxy already."""
 
     @property
     def url(self) -> str | None:
@@ -129,31 +140,50 @@ WebhookSecret = Annotated[ApiKey, _matching(r"[\w-]{1,256}", "use letters, digit
 
 class TelegramSettings(SettingsSection):
     token: Token | None = None
+    """From BotFather."""
     owner_ids: Annotated[tuple[PositiveInt, ...], BeforeValidator(listed)] = ()
+    """Your accounts, which then need no pairing. Reminders go to the first."""
     group_ids: Annotated[tuple[Annotated[int, Field(lt=0)], ...], BeforeValidator(listed)] = ()
+    """The groups to answer in."""
     verbose: bool = False
+    """Show each tool call; in a group, its name only."""
     voice_replies: bool = False
+    """Answer a voice note with one too."""
     burst_seconds: Annotated[float, Field(ge=0, le=30)] = 1.0
+    """How long to wait for another message before answering."""
     api_url: Url = "https://api.telegram.org"
+    """The Bot API server."""
     proxy: Proxy | None = None
+    """An HTTP or SOCKS proxy. Unset, `HTTPS_PROXY` or `ALL_PROXY`."""
     webhook_url: Url | None = None
+    """A public HTTPS address for Telegram to post to. Unset, the bot polls."""
     webhook_host: str = "127.0.0.1"
+    """Where your reverse proxy passes those posts."""
     webhook_port: Annotated[int, Field(ge=1, le=65535)] = 8766
+    """Its port, which is not the dashboard's."""
     webhook_secret: WebhookSecret | None = None
+    """A post without it is refused. Unset, it is new at each start."""
 
 
 class ProactiveSettings(SettingsSection):
     """[proactive]: messages that the agent sends unasked."""
 
     enabled: bool = False
+    """Whether any are sent."""
     briefing: bool = True
+    """Whether there is a morning briefing."""
     briefing_at: ClockTime = "08:00"
+    """Its time."""
     quiet_from: ClockTime = "23:00"
+    """When the quiet hours begin."""
     quiet_until: ClockTime = "08:00"
+    """When they end."""
     minutes_before: Annotated[int, Field(ge=0, le=720)] = 45
     """How long before a meeting it speaks up. 0 is never."""
     hours_apart: Annotated[float, Field(ge=0, le=24)] = 2
+    """The least time between two messages."""
     most_per_day: PositiveInt = 4
+    """In any 24 hours."""
 
 
 def _pattern(value: str) -> str:
@@ -175,9 +205,13 @@ def _pattern(value: str) -> str:
 
 class ShelfSettings(SettingsSection):
     slices: bool = True
+    """Cut threads into topics in the background."""
     drafts: bool = True
+    """Draft episodes of closed topics unasked."""
     quiet_seconds: float = Field(default=1_800, gt=0)
+    """The pause after which a thread is cut."""
     index_tokens: int = Field(default=2_000, ge=200)
+    """Room for the index in a prompt. More than 2,000 has no effect."""
     redact: tuple[Annotated[str, AfterValidator(_pattern)], ...] = ()
     """Regular expressions for what else is kept off the shelves, besides secrets."""
 
@@ -186,6 +220,7 @@ class McpSettings(SettingsSection):
     """[mcp]: Everthread's own MCP server."""
 
     allow_writes: bool = False
+    """Let other assistants store facts."""
 
 
 def _postgres_address(url: SecretStr) -> SecretStr:
@@ -200,32 +235,49 @@ DatabaseUrl = Annotated[SecretStr, AfterValidator(_postgres_address)]
 
 class ChromaSettings(SettingsSection):
     url: Url | None = None
+    """Such as `http://host:8000`."""
     token: ApiKey | None = None
+    """A bearer token, if a proxy wants one."""
 
 
 class SandboxSettings(SettingsSection):
     backend: Literal["auto", "podman", "docker", "bubblewrap", "off"] = "auto"
+    """What isolates the code."""
     image: str = "python:3.11-slim"
+    """The containers' image. It is never pulled for you."""
     network: bool = False
+    """Whether code has the network. On bubblewrap, that includes loopback."""
     container_network: str | None = None
     """The engine's network that a container joins when it may have one."""
     read_only: tuple[str, ...] = ()
+    """Full paths of folders to mount. None may hold the home."""
     writable: tuple[str, ...] = ()
+    """The same, for folders that code may change."""
     seconds: PositiveFloat = 300
+    """The time for a command. A background process has no limit."""
     memory_mb: Annotated[int, Field(ge=64)] = 2048
+    """For all processes together."""
     processes: Annotated[int, Field(ge=16)] = 256
+    """Threads count too."""
     disk_mb: Annotated[int, Field(ge=8)] = 8192
+    """For all that the sandbox writes."""
     output_bytes: Annotated[int, Field(ge=1000)] = 100_000
+    """A command that prints more is stopped."""
     apps_url: Url | None = None
+    """The apps' address, behind a proxy."""
 
 
 class WebhookSettings(SettingsSection):
     secret: Annotated[ApiKey, _matching(".{16,}", "it must have at least 16 characters")] | None = (
         None
     )
+    """16 characters or more. Unset, the webhook is closed."""
     thread: str = "webhook"
+    """Where its messages go."""
     max_bytes: PositiveInt = 64_000
+    """More is refused with 413."""
     per_minute: PositiveInt = 10
+    """More are refused with 429."""
 
 
 Device = Literal["auto", "cpu", "gpu"]
@@ -233,15 +285,25 @@ Device = Literal["auto", "cpu", "gpu"]
 
 class RecallSettings(SettingsSection):
     enabled: bool = True
+    """Whether turns recall."""
     arms: tuple[str, ...] = ("semantic", "keyword", "entities", "temporal")
+    """Its searches: names, entry points or import paths."""
     keyword_backend: str = "fts5"
+    """Or `rank-bm25`, which is rebuilt in memory after each change."""
     embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    """A sentence-transformers model or folder. A change rebuilds the vectors."""
     embedder_url: Url | None = None
+    """An OpenAI-compatible server for `embedder`. It receives every stored text."""
     embedder_api_key: ApiKey | None = None
+    """That server's key."""
     device: Device = "auto"
+    """Where the models run. `auto` uses a GPU for large batches only."""
     reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+    """A sentence-transformers cross-encoder."""
     effort: Literal["fast", "full"] = "full"
+    """`fast` skips the cross-encoder."""
     budget_tokens: PositiveInt = 8000
+    """Room for memories in a prompt; less in a context under 80,000 tokens."""
 
     @property
     def pairs(self) -> int:
@@ -256,10 +318,15 @@ class SearchSettings(SettingsSection):
     """[search]: the web search engine, and fetching pages."""
 
     engine: Engine | Literal["auto", "off"] = "auto"
+    """`auto` is SearXNG with a `base_url`, Brave with an `api_key`, else DuckDuckGo."""
     base_url: Url | None = None
+    """A SearXNG server, with its JSON format on."""
     api_key: ApiKey | None = None
+    """Brave's key."""
     fetch: bool = True
+    """Whether pages may be fetched."""
     private_networks: tuple[IPvAnyNetwork, ...] = ()
+    """What fetching and the browser may reach besides public addresses."""
 
     @property
     def chosen(self) -> Engine | None:
@@ -274,42 +341,63 @@ class Served(SettingsSection):
     """A model for one task, on an OpenAI-compatible server."""
 
     name: str | None = None
+    """The model."""
     base_url: Url | None = None
+    """An OpenAI-compatible server for it."""
     api_key: ApiKey | None = None
+    """That server's key."""
 
 
 class ImageSettings(Served):
     vision: Served = Served()
+    """The model that describes images, if the main one cannot."""
 
 
 class SpeechSettings(Served):
     language: str | None = None
+    """Such as `en`. Unset, it is detected."""
 
 
 class VoiceSettings(Served):
     """[voice]: the voice that reads replies aloud."""
 
     speaker: str | None = None
+    """One of the model's speakers. Unset, the first; on a server, `alloy`."""
 
 
 class McpServer(SettingsSection):
     """One of [mcpServers]. Its arguments and address are secret, since they often hold keys."""
 
     command: str | None = None
+    """A program that speaks over stdio."""
     args: tuple[SecretStr, ...] = ()
+    """Its arguments."""
     env: dict[str, SecretStr] = Field(default_factory=dict)
+    """Its environment, besides `PATH`, `HOME` and the like."""
     cwd: str | None = None
+    """Its folder."""
     url: SecretStr | None = None
+    """A streamable HTTP server, in place of a program."""
     headers: dict[str, ApiKey] = Field(default_factory=dict)
+    """Sent with each request."""
     type: Literal["stdio", "http", "streamable-http", "streamableHttp", "sse"] | None = None
+    """`sse` chooses the older transport."""
     disabled: bool = False
+    """Keep the entry, and do not use it."""
     tools: tuple[str, ...] | None = None
+    """Use only these."""
     timeout_seconds: PositiveFloat = 60
+    """For a call."""
     scopes: tuple[str, ...] | None = None
+    """What an OAuth sign-in asks for. Unset, what the server suggests."""
     client_id: str | None = None
+    """For a service that takes only programs registered with it."""
     client_secret: ApiKey | None = None
+    """That registration's secret."""
     issuer: Url | None = None
+    """Its authorization server. The secret goes to no other."""
     callback_port: int | None = Field(default=None, ge=1, le=65_535)
+    """The loopback port of its redirect address. Unset, any free one."""
 
     @property
     def may_sign_in(self) -> bool:
@@ -328,26 +416,37 @@ class McpServer(SettingsSection):
 
 class NightSettings(SettingsSection):
     consolidate: bool = True
+    """Whether it runs by itself."""
     hour: Annotated[int, Field(ge=0, le=23)] = 3
+    """When, in your time zone."""
     profile_tokens: NonNegativeInt = 600
+    """Room for the profile; 0 keeps it out of the prompt."""
     propose_skills: bool = True
+    """Whether skills are drafted."""
 
 
 class ThinkingSettings(SettingsSection):
     """[thinking]: reflection while the agent is idle."""
 
     enabled: bool = False
+    """Whether it runs by itself."""
     every_minutes: PositiveInt = 240
+    """The least time between two runs."""
     steps: Annotated[int, Field(ge=1, le=50)] = 5
+    """Model calls in a run."""
     tokens_per_day: NonNegativeInt = 30_000
+    """Its cap, within the daily budget."""
 
 
 class EventSettings(SettingsSection):
     """[events]: the folder that is watched for files, and what a companion captures."""
 
     folder: str | None = None
+    """The watched folder. A relative path starts at the home."""
     capture_days: Annotated[int, Field(ge=1, le=3_650)] = 30
+    """How long a companion's captures are kept."""
     ocr_languages: Annotated[str, Field(pattern=r"^\w+(\+\w+)*$")] = "eng"
+    """Tesseract's languages, such as `eng+rus`; for imports and attachments too."""
 
 
 _SCHEMES = {f"{base}{tls}" for base in ("bolt", "neo4j") for tls in ("", "+s", "+ssc")}
@@ -364,23 +463,30 @@ def _bolt_address(value: str) -> str:
 
 class Neo4jSettings(SettingsSection):
     uri: Annotated[str, AfterValidator(_bolt_address)] | None = None
+    """Such as `bolt://localhost:7687`, or `neo4j+s://host` for TLS."""
     user: str = "neo4j"
+    """Its user."""
     password: SecretStr | None = None
+    """Its password."""
     database: str | None = None
-    """The server's default, if unset."""
+    """Unset, the server's default."""
 
 
 class BudgetSettings(SettingsSection):
     """[budget]: what all unattended work together may spend in a day."""
 
     tokens_per_day: NonNegativeInt = 3_000_000
+    """Input and output. Cached input counts for a tenth."""
     dollars_per_day: NonNegativeFloat = 10
+    """Of models whose prices are known."""
     images_per_day: NonNegativeInt = 10
+    """Made or edited."""
     hard: bool = False
-    """Whether talk counts too, and no more can be allowed. So it is for a member."""
+    """Whether talk counts too, and no more can be allowed, as for a member."""
 
 
 class BackupSettings(SettingsSection):
     enabled: bool = True
+    """Whether they are made by themselves."""
     days: PositiveInt = 7
-    """For how many days with changes a backup is kept."""
+    """How many days' backups are kept."""

@@ -268,7 +268,7 @@ def _health_of(home: Home, name: str, setup: ChannelSetup) -> Check:
         if not store.owners.all():
             return Check(name, "note", f"nobody is served. Run `everthread channels pair {name}`.")
         if suspended := store.owners.suspended():
-            advice = "Pair each anew, to a member or with --another; see docs/household.md"
+            advice = "Pair each anew, to a member or with --another: docs/reference/household.md"
             return Check(name, "note", f"no longer served: {', '.join(suspended)}. {advice}.")
         if troubled := len(store.outbox.troubled()):
             return Check(name, "note", f"{troubled} in doubt. See `everthread channels`.")

@@ -11,7 +11,7 @@ from scripted import Refuse, Say
 from everthread.agent import Agent, EverthreadError, Text
 from everthread.agent.hosting import ChatState, TurnNodes
 
-PAGE = (ROOT / "docs/langgraph.md").read_text("utf-8")
+PAGE = (ROOT / "docs/reference/python.md").read_text("utf-8").split("\n## LangGraph\n")[1]
 EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.S)
 TRIP = {"configurable": {"thread_id": "trip"}}
 

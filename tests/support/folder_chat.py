@@ -1,4 +1,4 @@
-"""The channel of docs/channels.md, installed as another package would be, and its other end."""
+"""The channel of the manual, installed as another package would be, and its other end."""
 
 import asyncio
 import itertools
@@ -13,7 +13,7 @@ from helpers import ROOT, eventually
 
 from everthread.agent.messaging.server import run_channels
 
-PAGE = (ROOT / "docs/channels.md").read_text("utf-8")
+PAGE = (ROOT / "docs/reference/channels.md").read_text("utf-8")
 
 
 class FolderChat:

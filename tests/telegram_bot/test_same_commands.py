@@ -83,6 +83,6 @@ def test_a_group_cannot_retry_or_work(bot, telegram, model):
 
 
 def test_the_manual_lists_every_command():
-    manual = (Path(__file__).parents[2] / "docs" / "conversation.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text("utf-8")
     listed = re.findall(r"`/([a-z]+)", "".join(re.findall(r"^\| `/.*?` \|", manual, re.MULTILINE)))
     assert set(listed) >= set(COMMANDS)

@@ -37,7 +37,7 @@ def test_the_docs_and_the_model_are_given_the_same_limits(agent, model):
     )
     head = "| run | rounds | calls | characters of a result | characters of all results |"
     table = "\n".join([head, "|---|---|---|---|---|", *rows])
-    assert table in (ROOT / "docs/tools.md").read_text("utf-8")
+    assert table in (ROOT / "docs/reference/settings.md").read_text("utf-8")
 
 
 def test_calls_past_the_limit_do_not_run(agent, model):
