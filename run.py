@@ -120,11 +120,17 @@ def tell(text: str) -> None:
 def main(arguments: list[str]) -> int:
     if not (3, 11) <= sys.version_info < (3, 15):
         sys.exit("Everthread needs Python 3.11, 3.12, 3.13 or 3.14.")
+    # Nothing is installed over an unfinished update. The import refuses, or undoes the update.
+    is_updating = (VENV / "everthread-update" / "plan.json").exists()
+    if is_updating and subprocess.run([PYTHON, "-c", "import everthread"]).returncode:
+        return 1
     testing = arguments[:1] == ["test"]
     install("[dev]" if testing else "")
     if testing:
         workers = min(os.cpu_count() or 1, 4)
         command = [PROGRAMS / "pytest", "-n", str(workers), *arguments[1:]]
+    elif "update" in arguments:  # Windows could not replace the launcher while it runs.
+        command = [PYTHON, "-P", "-m", "everthread.cli", *arguments]
     else:
         command = [PROGRAMS / "everthread", *(arguments or ["serve"])]
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the command's to act on.

@@ -23,7 +23,7 @@ from .model_setup import check_models
 from .wiring import feature_types
 
 
-def examine(home: Home) -> Iterator[Check]:
+def examine(home: Home, *, with_models: bool = True) -> Iterator[Check]:
     try:
         settings = load_settings(home)
         _load_named_parts(home, settings)
@@ -40,7 +40,8 @@ def examine(home: Home) -> Iterator[Check]:
     except StorageError as error:
         yield Check("record", "fault", str(error))
     yield from _check_members(home)
-    yield from check_models(settings)
+    if with_models:
+        yield from check_models(settings)
 
 
 def _check_data(home: Home, settings: Settings) -> Iterator[Check]:

@@ -20,7 +20,8 @@ from everthread.config.paths import Home
 from everthread.tools.sandbox.bubblewrap import Bubblewrap
 from everthread.tools.sandbox.container import Container
 from everthread.ui.access import owner_token
-from everthread.ui.server import WebServer, listen
+from everthread.ui.listening import listen
+from everthread.ui.server import WebServer
 
 ROUNDS = 60
 PAGE = "print(f\"<h1>Hello, {request.query['name']}</h1>\")"

@@ -64,6 +64,7 @@ for name in (
     "accounts",
     "mail",
     "serve",
+    "service",
     "devices",
     "companion",
     "commitments",
@@ -77,6 +78,7 @@ for name in (
     "browser",
     "integrations",
     "maintenance",
+    "update",
 ):
     app.add_typer(import_module(f".{name}", __package__).app)
 

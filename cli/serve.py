@@ -18,19 +18,22 @@ if TYPE_CHECKING:
 
 app = Commands()
 
+HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8765
+
 
 @app.command()
 def serve(
-    home: CurrentHome,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
+    home: CurrentHome, host: HostOption = DEFAULT_HOST, port: PortOption = DEFAULT_PORT
 ) -> None:
     """Run the dashboard, the API, the scheduler, the jobs, Telegram and any other channel."""
     import asyncio
 
     from ..agent import Agent
     from ..ui.access import owner_token
-    from ..ui.server import WebServer, listen
+    from ..ui.listening import listen
+    from ..ui.server import WebServer
 
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -64,7 +67,7 @@ async def _serve_with_channels(
 
 
 def _announce(listener: "socket", token: str) -> None:
-    from ..ui.server import local_address
+    from ..ui.listening import local_address
 
     if not ip_address(listener.getsockname()[0]).is_loopback:
         tell("Other machines can reach this port, unencrypted. See `everthread https --help`.")

@@ -1,14 +1,12 @@
 """The web server: the API, the dashboard and the apps on one port, behind the guard."""
 
 import asyncio
-import os
 import secrets
 import shutil
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request
@@ -27,6 +25,7 @@ from .guard import Guard
 from .household import HouseholdRouter, MemberSites
 from .http import error_response
 from .https import HttpsProxy
+from .listening import local_address
 from .push import PushNotifier
 
 _GRACE_SECONDS = 2
@@ -79,27 +78,6 @@ def _members_app(owner: Agent, owners_app: FastAPI, agent: Agent) -> FastAPI:
     app = create_app(agent, partial(owner.members.restart, name), owners_app)
     app.state.leave = partial(owner.members.remove, name)
     return app
-
-
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        number = error.errno or 0
-        reason = os.strerror(number) if number > 0 else "there is no such address"
-        raise EverthreadError(
-            f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port."
-        ) from error
-    # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def local_address(bound: tuple[Any, ...]) -> str:
-    """The host and port at which this machine reaches a socket with that name."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound[0]) or bound[0]
-    return f"[{host}]:{bound[1]}" if ":" in host else f"{host}:{bound[1]}"
 
 
 class WebServer(uvicorn.Server):

@@ -13,7 +13,8 @@ from helpers import eventually, missing
 from websockets.sync.client import connect
 
 from everthread.ui.access import owner_token
-from everthread.ui.server import WebServer, listen
+from everthread.ui.listening import listen
+from everthread.ui.server import WebServer
 
 QUIET = [
     "--disable-gpu",

@@ -1,0 +1,1 @@
+"""This installation of Everthread: starting it at login, and updating it."""
