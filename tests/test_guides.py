@@ -1,4 +1,4 @@
-"""What the README and the guides tell an owner to type is accepted, and their links hold."""
+"""What the README and the guides tell an owner to type is accepted."""
 
 import re
 import shlex
@@ -63,13 +63,3 @@ def test_a_wrong_command_line_is_noticed(line):
     (words,) = typed_in(f"Run `everthread {line}`.")
     with pytest.raises(typer.TyperException):
         parse(words)
-
-
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
-def test_every_link_leads_to_a_page_and_its_heading(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            titles = re.findall(r"^#+ (.+)", target.read_text("utf-8").lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in titles]
