@@ -10,11 +10,10 @@ import subprocess
 import sys
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import numpy as np
 from filelock import FileLock
@@ -24,9 +23,7 @@ from ..config.errors import ModelError, one_line
 from ..config.paths import cache_folder
 from ..config.privacy import disable_telemetry
 from .download import model_folder
-
-if TYPE_CHECKING:
-    from tokenizers import Encoding, Tokenizer
+from .tokenizing import Tokenizer, write_tokenizer
 
 Kind = Literal["embedder", "reranker"]
 Floats = NDArray[np.float32]
@@ -41,30 +38,30 @@ _BATCH_TOKENS = 512
 
 class OnnxModel:
     def __init__(self, folder: Path) -> None:
-        disable_telemetry()
+        options = _session_options()
         import onnxruntime
 
         description = json.loads((folder / "model.json").read_text(encoding="utf-8"))
         self.query_prefix: str = description["query_prefix"]
         self.text_prefix: str = description["text_prefix"]
         self._pad_id: int = description["pad_id"]
-        self._max_tokens: int = description["max_tokens"]
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
+        loadable = _loadable_copy(folder)
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # Spinning threads burn a core between queries.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
             options.intra_op_num_threads = int(threads)
-        self._session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+        self._session = onnxruntime.InferenceSession(loadable / "model.onnx", options)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
-        self._tokenizer = _tokenizer(folder / "tokenizer.json")
+        self._tokenizer = Tokenizer(loadable, description["max_tokens"])
 
     def run(self, texts: Texts) -> Floats:
-        encodings = [self._encode([text] if isinstance(text, str) else text) for text in texts]
+        encodings = self._tokenizer.encode(
+            [[text] if isinstance(text, str) else text for text in texts]
+        )
         rows: dict[int, Floats] = {}
-        for batch in _batches_by_length([len(encoding) for encoding in encodings]):
-            shape = (len(batch), len(encodings[batch[-1]]))
+        for batch in _batches_by_length([len(encoding.ids) for encoding in encodings]):
+            shape = (len(batch), len(encodings[batch[-1]].ids))
             feed = {
                 "input_ids": np.full(shape, self._pad_id, np.int64),
                 "attention_mask": np.zeros(shape, np.int64),
@@ -72,38 +69,52 @@ class OnnxModel:
             }
             for row, index in enumerate(batch):
                 encoding = encodings[index]
-                feed["input_ids"][row, : len(encoding)] = encoding.ids
-                feed["attention_mask"][row, : len(encoding)] = 1
-                feed["token_type_ids"][row, : len(encoding)] = encoding.type_ids
+                feed["input_ids"][row, : len(encoding.ids)] = encoding.ids
+                feed["attention_mask"][row, : len(encoding.ids)] = 1
+                feed["token_type_ids"][row, : len(encoding.ids)] = encoding.type_ids
             output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
             rows.update(zip(batch, np.asarray(output), strict=True))
         return np.stack([rows[index] for index in range(len(texts))])
 
-    def _encode(self, parts: Sequence[str]) -> "Encoding":
-        """Cut to the model's length here, since the tokenizer may serve another model too."""
-        encoded = [self._tokenizer.encode(part, add_special_tokens=False) for part in parts]
-        room = self._max_tokens - self._tokenizer.num_special_tokens_to_add(len(parts) > 1)
-        for waiting, each in zip((len(parts), 1), sorted(encoded, key=len), strict=False):
-            each.truncate(room // waiting)
-            room -= len(each)
-        return self._tokenizer.post_process(encoded[0], encoded[1] if encoded[1:] else None)
+
+def _session_options() -> Any:
+    disable_telemetry()
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    return options
 
 
-_tokenizers: dict[int, "Tokenizer"] = {}
-_tokenizers_lock = threading.Lock()
+def _loadable_copy(folder: Path) -> Path:
+    """The model as this version of ONNX Runtime optimises it, which is made on first use.
 
+    Its weights are in a file of their own. That is mapped, not read, so loading takes no time and
+    the vectors of words that never come up take no memory.
+    """
+    import onnxruntime
 
-def _tokenizer(path: Path) -> "Tokenizer":
-    """One for each distinct file: it is the slowest part of a cold start, and models share it."""
-    from tokenizers import Tokenizer
-
-    source = path.read_bytes()
-    with _tokenizers_lock:
-        if (key := zlib.crc32(source)) not in _tokenizers:
-            _tokenizers[key] = tokenizer = Tokenizer.from_buffer(source)
-            tokenizer.no_padding()
-            tokenizer.no_truncation()
-        return _tokenizers[key]
+    loadable = folder / f"runtime-{onnxruntime.__version__}"
+    if loadable.is_dir():
+        return loadable
+    with FileLock(f"{folder}.lock"):
+        if loadable.is_dir():
+            return loadable
+        for outdated in folder.glob("runtime-*"):
+            shutil.rmtree(outdated, ignore_errors=True)
+        (draft := folder / "runtime-draft").mkdir(exist_ok=True)
+        options = _session_options()
+        # The next level would fit the file to this processor.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(draft / "model.onnx")
+        weights = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(weights, "weights")
+        onnxruntime.InferenceSession(folder / "model.onnx", options)
+        write_tokenizer(folder / "tokenizer.json", draft)
+        draft.rename(loadable)
+    _release_freed_memory()
+    return loadable
 
 
 def _batches_by_length(lengths: list[int]) -> Iterator[list[int]]:
@@ -123,7 +134,7 @@ def prepared_folder(kind: Kind, name: str) -> Path:
 
 
 class UnloadableModel:
-    """An encoder that an idle process unloads until its next use. The default ones hold 600 MB."""
+    """An encoder that an idle process unloads until its next use."""
 
     def __init__(self, kind: Kind, name: str) -> None:
         self._open = partial(_open, kind, name, prepared_folder(kind, name))
@@ -166,8 +177,10 @@ class IdleUnloader:
 
 def _unload_all() -> None:
     _open.cache_clear()
-    with _tokenizers_lock:
-        _tokenizers.clear()
+    _release_freed_memory()
+
+
+def _release_freed_memory() -> None:
     # glibc keeps freed memory for itself unless it is asked.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -17,7 +17,7 @@ def test_an_idle_model_is_let_go_and_answers_as_before(monkeypatch):
         patched.setattr(onnx_model, "IDLE_SECONDS", 0.01)
         patched.setattr(onnx_model, "_unloader", onnx_model.IdleUnloader(onnx_model._unload_all))
         embedder.embed(texts)
-        eventually(lambda: loaded() is None and not onnx_model._tokenizers)
+        eventually(lambda: loaded() is None)
     assert np.array_equal(embedder.embed(texts), before)
 
 
