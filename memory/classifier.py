@@ -7,6 +7,7 @@ embedder in use, so the classifier knows all of its languages, and a change of e
 import hashlib
 import threading
 import zipfile
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from ..models.onnx_model import Floats
 
 _STEPS, _STEP_SIZE, _MOMENTUM = 400, 2.0, 0.9
 _SHRINKAGE = 3e-4
+_SPELLING_COLUMNS = 2048
 
 
 class SentenceClassifier:
@@ -28,18 +30,19 @@ class SentenceClassifier:
     Its methods raise `ModelError` when they need the embedder and it fails.
     """
 
-    def __init__(self, embedder: Embedder, examples: Path) -> None:
-        self._embedder, self._path = embedder, examples
+    def __init__(self, embedder: Embedder, examples: Path, spelling: float = 0) -> None:
+        """`spelling` weighs a text's letters beside its vector, which blurs tense and person."""
+        self._embedder, self._path, self._spelling = embedder, examples, spelling
         self._lock = threading.Lock()
         self._fitted: dict[str, Floats] | None = None
 
-    def classify(self, texts: Sequence[str]) -> dict[str, Floats]:
-        """For each label, its probability for each text."""
-        vectors = self._embedder.embed(texts) if texts else np.zeros((0, 0), np.float32)
-        return self.classify_vectors(vectors)
+    def classify(self, texts: Sequence[str], vectors: Floats | None = None) -> dict[str, Floats]:
+        """For each label, its probability for each text. `vectors` are theirs, if known."""
+        table = self._table(texts, vectors) if texts else np.zeros((0, 0), np.float32)
+        return self.classify_vectors(table)
 
     def classify_vectors(self, vectors: Floats) -> dict[str, Floats]:
-        """The same for texts that are embedded already, one a row."""
+        """The same for texts that are embedded already, one a row, if spelling has no weight."""
         rows = self._rows()
         weights = np.stack(list(rows.values()), axis=1)
         vectors = vectors.reshape(len(vectors), len(weights) - 1)
@@ -49,6 +52,10 @@ class SentenceClassifier:
         """The unit vector along which texts grow more like this label's examples."""
         weights = self._rows()[label][:-1]
         return weights / max(float(np.linalg.norm(weights)), 1e-9)
+
+    def _table(self, texts: Sequence[str], vectors: Floats | None = None) -> Floats:
+        vectors = self._embedder.embed(texts) if vectors is None else vectors
+        return np.c_[vectors, self._spelling * _spellings(texts)] if self._spelling else vectors
 
     def _rows(self) -> dict[str, Floats]:
         """Each label's weights, with its bias last."""
@@ -61,11 +68,13 @@ class SentenceClassifier:
         # A vector stands for the embedder, since a server may change the model behind a name.
         size = len(self._embedder.embed_query("."))
         key = f"{self._embedder.space} {size} {_STEPS} {_SHRINKAGE} {source}"
+        if self._spelling:
+            key += f" {self._spelling} {_SPELLING_COLUMNS}"
         cached = cache_folder() / "classifiers" / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cached) as stored:
             return dict(stored)
         examples = read_examples(source)
-        vectors = self._embedder.embed([text for texts in examples.values() for text in texts])
+        vectors = self._table([text for texts in examples.values() for text in texts])
         labels = np.repeat(np.arange(len(examples)), [len(texts) for texts in examples.values()])
         fitted = dict(zip(examples, fit_weights(vectors, labels).T, strict=True))
         with suppress(OSError):  # With no cache, the next process fits it again.
@@ -89,13 +98,28 @@ def fit_weights(vectors: Floats, labels: np.ndarray) -> Floats:
     spread = max(float(np.linalg.norm(vectors - centre, axis=1).mean()), 1e-6)
     table = np.c_[(vectors - centre) / spread, np.full(len(vectors), 0.3)].astype(np.float32)
     wanted = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    weights, speed = np.zeros((2, table.shape[1], wanted.shape[1]), np.float32)
+    # The weights are a sum of the examples, so the steps need only each one's share in it.
+    alike = table @ table.T
+    shares, speed = np.zeros((2, *wanted.shape), np.float32)
     for _ in range(_STEPS):
-        slope = table.T @ (_softmax(table @ weights) - wanted) / len(table) + _SHRINKAGE * weights
+        # Not `@`: BLAS's threads wait for each other at each step, for seconds on a busy machine.
+        logits = np.einsum("ij,kj->ik", alike, np.ascontiguousarray(shares.T))
+        slope = (_softmax(logits) - wanted) / len(table) + _SHRINKAGE * shares
         speed = _MOMENTUM * speed - _STEP_SIZE * slope
-        weights += speed
+        shares += speed
+    weights = table.T @ shares
     scaled = weights[:-1] / spread
     return np.vstack([scaled, 0.3 * weights[-1] - centre @ scaled]).astype(np.float32)
+
+
+def _spellings(texts: Sequence[str]) -> Floats:
+    """For each text, a unit vector of the runs of two to four letters in it, hashed."""
+    table = np.zeros((len(texts), _SPELLING_COLUMNS), np.float32)
+    for row, text in zip(table, texts, strict=True):
+        text = f" {text.lower()} ".replace("’", "'")
+        runs = (text[at : at + size] for size in (2, 3, 4) for at in range(len(text) - size + 1))
+        row[[zlib.crc32(run.encode(errors="replace")) % len(row) for run in runs]] = 1
+    return table / np.linalg.norm(table, axis=1, keepdims=True)
 
 
 def _softmax(logits: Floats) -> Floats:

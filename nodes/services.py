@@ -1,6 +1,6 @@
 """What nodes work with. It reaches them through LangGraph's runtime context."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
@@ -24,8 +24,9 @@ from ..record.runs.journal import Call, Round
 from ..record.runs.run import Run, Status
 from ..tools.hooks import Hooks
 from ..tools.taint import Section
-from ..tools.tool import Host, ToolContext
+from ..tools.tool import Host, Tool, ToolContext
 from ..tools.toolbox import Toolbox, Toolset
+from .act.claims import ClaimFinder
 from .act.history import History
 from .act.reply import store_reply
 from .events import Emit
@@ -37,7 +38,7 @@ class CallInfo:
     """What a host is told of the call that it serves."""
 
     call: Call
-    offered: Collection[str]
+    offered: Mapping[str, Tool]
     emit: Emit
     context: Callable[[], ToolContext]
     models: Models
@@ -62,6 +63,7 @@ class Services:
         self.compressor = resolve(settings.memory.compressor, "compressors", COMPRESSORS)
         self.keeper = LogKeeper(settings, memory.record, memory.jobs, memory.usage, self.models)
         self.history = History(memory, dated=not self.models.main.is_local)
+        self.claims = ClaimFinder(memory.search.embedder)
         self.queries: dict[int, Query] = {}
         """The plans of the turns that are recalling. They hold text, so no checkpoint has them."""
 

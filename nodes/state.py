@@ -18,6 +18,7 @@ class TurnUpdate(TypedDict, total=False):
     notes: list[str]
     kind: str
     rounds: list[int]
+    put_back: bool
 
 
 class TurnState(TypedDict):
@@ -48,6 +49,8 @@ class TurnState(TypedDict):
     """Which limits hold: those of a `chat` turn, a `subagent` or `work`."""
     rounds: NotRequired[list[int]]
     """The ids of this turn's rounds of tool calls, which are in the journal."""
+    put_back: NotRequired[bool]
+    """Whether an answer was withdrawn, for claiming an action that no call had taken."""
 
 
 CARRIED = ("window_after", "log", "personalities")

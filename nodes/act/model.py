@@ -1,7 +1,7 @@
 """Calls the model."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from langgraph.runtime import Runtime
@@ -12,6 +12,7 @@ from ...memory.compression import slide
 from ...models.chat import WITHOUT_TOOLS, Answer, Delta, DeltaKind
 from ...models.tiers import Tier
 from ...record.database import get_property, set_property
+from ...record.details import MessageDetail
 from ...record.items import load_item
 from ...record.runs import journal, ledger
 from ...record.runs.journal import Call, Round
@@ -23,6 +24,7 @@ from ..compress import make_room
 from ..events import Notice, Reasoning, Restarted, Text
 from ..services import Services
 from ..state import TurnState, TurnUpdate
+from .claims import ClaimGuard
 from .prompt import Prompt, build_prompt
 from .reply import say_in_run, store_reply, unsaid
 
@@ -31,8 +33,10 @@ _SHORTENED = (
     "A shorter prompt worked, so prompts stay shorter for an hour. If the model's context is the "
     "cause, set model.context_tokens."
 )
+_NOTHING_DONE = "No tool was used for this reply, so it has set, sent and changed nothing."
 _MOST_GUESSES = 5
 _TOLD_OF_TOOLS = "no_tools_notice"
+_Completed = tuple[TurnUpdate, Prompt, Answer]
 _EVENTS = {
     "text": Text,
     "reasoning": Reasoning,
@@ -59,10 +63,17 @@ async def model(state: TurnState, runtime: Runtime[Services]) -> TurnUpdate:
     def relay(kind: DeltaKind, text: str) -> None:
         runtime.stream_writer(Restarted(text, said) if kind == "restart" else _EVENTS[kind](text))
 
-    update, prompt, answer = await _complete(state, services, run, rounds, relay)
+    ask = partial(_complete, state, services, run, rounds)
+    (update, prompt, answer), claims = await _checked(ask, state, services, run, rounds, relay)
     assert answer.usage
     traced = (run.thread_id, run.id, prompt.sections, answer.usage, state.get("failed_arms", []))
     await asyncio.to_thread(services.memory.traces.add, *traced, prompt.request, erasures)
+    if claims and not state.get("put_back"):
+        runtime.stream_writer(Restarted("it claimed what it had not done", ""))
+        update["put_back"] = True
+        return {**update, **await model({**state, **update}, runtime)}
+    if claims:
+        runtime.stream_writer(Notice(_NOTHING_DONE))
     if run.is_scheduled and not (answer.text.strip() or answer.tool_calls):
         quiet = (services.memory.record, state, NOTHING_TO_SAY, "done", prompt.tainted)
         return {**update, **await asyncio.to_thread(store_reply, *quiet)}
@@ -99,9 +110,37 @@ def _load_turn(state: TurnState, services: Services) -> tuple[int, bool, Run, li
     return erasures, message.text is not None and not message.replaced, *services.progress(state)
 
 
+async def _checked(
+    ask: Callable[[Delta], Awaitable[_Completed]],
+    state: TurnState,
+    services: Services,
+    run: Run,
+    rounds: list[Round],
+    relay: Delta,
+) -> tuple[_Completed, bool]:
+    """The answer, and whether it claims an action with no call. The first such is held back."""
+    is_chat = state.get("kind", "chat") == "chat" and run.terms.driver != "job"
+    may_claim = is_chat and not rounds and services.settings.recall.enabled
+    if not (may_claim and await asyncio.to_thread(_invites_action, state, services)):
+        return await ask(relay), False
+    guard = ClaimGuard(services.claims, relay)
+    completed, claims = await guard.watch(ask(guard.relay))
+    claims = claims and not completed[2].tool_calls
+    if not claims or state.get("put_back"):
+        guard.release()
+    return completed, claims
+
+
+def _invites_action(state: TurnState, services: Services) -> bool:
+    replies = [each for each in services.window(state).messages if each.role == "assistant"]
+    follows_calls = bool(replies and MessageDetail.of(replies[-1].detail).results)
+    message = services.message(state).text or ""
+    return services.claims.invites_action(message, follows_calls=follows_calls)
+
+
 async def _complete(
     state: TurnState, services: Services, run: Run, rounds: list[Round], relay: Delta
-) -> tuple[TurnUpdate, Prompt, Answer]:
+) -> _Completed:
     tier, update = services.tier(state), TurnUpdate()
 
     def fitted_prompt() -> Prompt:

@@ -51,6 +51,12 @@ _NO_TOOLS_RULE = (
     "\n\nYou have no tools here. If asked to set a reminder, search the web or take another "
     "action, say that you cannot; never say that you have done it."
 )
+_PUT_BACK = (
+    "Your first answer to this message was withdrawn unseen: it said that something was done or "
+    "arranged, but you called no tool, so nothing was. If it should be done and you have a tool "
+    "for it, call the tool now. If you cannot, say so. If it was done in an earlier turn, or is "
+    "only text in your reply, make that plain and do not do it again. Do not mention this note."
+)
 _LARGE_TABLE = (
     "A large table is only described here. Work out every figure from the whole file with "
     "sandbox_exec, not from the sample or from memories. Where a chart helps, as for sums over "
@@ -193,6 +199,8 @@ def _context(
         paths, shown = _attached_files(enclosed)
         lines += paths
     lines += [*_enclosures(shown, budgets.tool_results // 2), folded]
+    if state.get("put_back"):
+        lines.append(_PUT_BACK)
     names = dict.fromkeys(filter(None, (DocumentDetail.of(each.detail).image for each in enclosed)))
     files = (services.memory.home.attachments / name for name in names)
     text = "<context>\n{}\n</context>".format("\n".join(filter(None, lines)))

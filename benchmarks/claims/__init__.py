@@ -1,0 +1,1 @@
+"""The check of replies for false claims."""
