@@ -122,10 +122,11 @@ class SandboxFeature(Feature):
     @cached_property
     def _built_in(self) -> list[Tool]:
         from ..tools.sandbox.tools import FileTools, exec_tool, risk_under
+        from ..tools.sandbox.worktrees import WorktreeTools
 
         risk = risk_under(self.runtime.settings)
         files = FileTools(self.files, self._sent, self._remark_on).tools(risk)
-        return [exec_tool(self.runtime), *files]
+        return [exec_tool(self.runtime), *files, *WorktreeTools(self.git).tools(risk)]
 
     @cached_property
     def _self_made(self) -> "SelfMadeTools":

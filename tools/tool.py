@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -35,6 +35,11 @@ class Host(Protocol):
     @property
     def context_tokens(self) -> int:
         """The context size of the calling turn's model."""
+        ...
+
+    @property
+    def tools(self) -> Collection["Tool"]:
+        """Those that the calling turn may use."""
         ...
 
     def offers(self, tool: str) -> bool:
@@ -136,9 +141,9 @@ class Tool:
     call can then run unasked."""
     preview: Callable[[ToolContext, Arguments], Preview] | None = None
     """Works out what a call would erase. The owner approves that list, and not just the call."""
-    offered_to: Literal["private", "group", "anyone", "scheduled"] = "private"
+    offered_to: Literal["private", "group", "anyone", "scheduled", "work"] = "private"
     """`group` adds the owner's turns in a group, and `anyone` those of its other members.
-    `scheduled` leaves only the runs of a scheduled job."""
+    `scheduled` leaves only the runs of a scheduled job, and `work` only those of long work."""
     core: bool = False
     """Whether it is in every request of a run that may use it, whatever the budget."""
     category: str | None = None

@@ -13,7 +13,7 @@ from everthread.memory.budgets import Budgets
 from everthread.models.tokens import count_tokens
 from everthread.tools.tool import Tool
 
-JOBS_ONLY = {"stay_quiet"}
+JOBS_ONLY = {"stay_quiet", "worktree_start", "worktree_merge"}
 CORE = {
     *("memory_recall", "memory_read", "memory_remember", "memory_forget", "sandbox_exec"),
     *("personality_load", "personality_update", "schedule_add", "schedule_manage"),

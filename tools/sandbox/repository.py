@@ -13,8 +13,9 @@ SHOWN_BYTES = 500_000
 HISTORY = 50
 
 _SECONDS = 60
+_ERROR_CHARS = 1_000
 _NOT_FOUND = 99
-_PLAIN = "--no-color --no-ext-diff --no-textconv"
+PLAIN_DIFF = "--no-color --no-ext-diff --no-textconv"
 _PREPARE = f"""
 command -v git >/dev/null || exit {_NOT_FOUND}
 set -e
@@ -30,7 +31,7 @@ scratch=$(mktemp -d); trap 'rm -rf "$scratch"' EXIT
 export GIT_INDEX_FILE=$scratch/index
 [ ! -e .git/index ] || cp -p .git/index "$GIT_INDEX_FILE"
 git add --all --intent-to-add
-git diff {_PLAIN} "$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)" --
+git diff {PLAIN_DIFF} "$(git rev-parse -q --verify HEAD || git hash-object -t tree /dev/null)" --
 """
 _LOG = f"""
 git rev-parse -q --verify HEAD >/dev/null || exit 0
@@ -57,16 +58,16 @@ class Repository:
 
     async def diff(self) -> str:
         """All that has changed since the last commit, new files included."""
-        return _shown(await self._git(_UNCOMMITTED))
+        return _shown(await self.run(_UNCOMMITTED))
 
     async def commit(self, message: str) -> None:
         """Commit everything, as the owner."""
         if not message.strip():
             raise InputError("Say what the commit changes.")
-        await self._git(_COMMIT, message)
+        await self.run(_COMMIT, message)
 
     async def history(self) -> list[Commit]:
-        log = (await self._git(_LOG)).output.decode(errors="replace")
+        log = (await self.run(_LOG)).output.decode(errors="replace")
         return [
             Commit(name, datetime.fromtimestamp(int(time), UTC), author, subject)
             for name, time, author, subject in re.findall(
@@ -75,16 +76,17 @@ class Repository:
         ]
 
     async def show(self, commit: str) -> str:
-        return _shown(await self._git(f'git show {_PLAIN} "$1" --', _checked(commit)))
+        return _shown(await self.run(f'git show {PLAIN_DIFF} "$1" --', _checked(commit)))
 
     async def archive(self, branch: str, *paths: str) -> bytes:
         """These paths as they are on a branch, as a tar file."""
-        result = await self._git('git archive --format=tar "$@"', _checked(branch), *paths)
+        result = await self.run('git archive --format=tar "$@"', _checked(branch), *paths)
         if result.stopped:
             raise InputError(f"A change may have {SHOWN_BYTES:,} bytes.")
         return result.output
 
-    async def _git(self, script: str, *arguments: str) -> CommandResult:
+    async def run(self, script: str, *arguments: str) -> CommandResult:
+        """Run a shell script in the workspace. What it writes as errors is raised if it fails."""
         process = await self._sandbox.process()
         argv = ["sh", "-c", _PREPARE + script, "git", *arguments]
         result = await process.run(argv, seconds=_SECONDS, limit=SHOWN_BYTES)
@@ -92,7 +94,8 @@ class Repository:
             advice = self._sandbox.backend.how_to_install("git")
             raise SandboxError(f"The sandbox has no git. {advice}")
         if not result.ok and result.stopped != "output":
-            raise SandboxError(one_line(result.errors.decode(errors="replace") or result.ending))
+            said = result.errors.decode(errors="replace") or result.ending
+            raise SandboxError(one_line(said, _ERROR_CHARS))
         return result
 
 
