@@ -17,6 +17,7 @@ from ..config.paths import Home
 from ..config.plugins import add_plugin_folder, installed
 from ..config.privacy import disable_telemetry
 from ..config.settings import Settings
+from ..features.abilities import Abilities
 from ..features.browser.feature import WebBrowser
 from ..features.calendar.feature import Calendars, Contacts
 from ..features.commitments.feature import Commitments
@@ -70,6 +71,7 @@ T = TypeVar("T")
 
 FEATURES: dict[str, type[Feature]] = {
     "integrations": Integrations,
+    "abilities": Abilities,
     "sandbox": SandboxFeature,
     "browser": WebBrowser,
     "changes": SelfModification,

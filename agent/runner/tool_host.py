@@ -1,7 +1,7 @@
 """What a running tool call may ask of the agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -26,6 +26,7 @@ from ...record.storing import Draft
 from ...record.turns import Opening, checked_message
 from ...tools.builtin.tasks import SUBAGENT
 from ...tools.hooks import HookCall, Hooks
+from ...tools.tool import Tool
 from .runner import Runner
 from .runs import Runs
 
@@ -53,6 +54,10 @@ class ToolHost:
     @property
     def context_tokens(self) -> int:
         return self._tier(self._run.terms.tier).context_tokens
+
+    @property
+    def tools(self) -> Collection[Tool]:
+        return self.info.offered.values()
 
     def offers(self, tool: str) -> bool:
         return tool in self.info.offered

@@ -182,7 +182,7 @@ def test_anyone_else_gets_web_search_alone_and_no_private_memory(agent, model):
     model.will(call("memory_recall", query="locker code"))
     guest = Incoming("What is the locker code?", terms=Terms(driver="other"), speaker="Bo")
     assert "no tool named" in results(agent.stream(guest, "club"))[0]
-    assert offered(model) == {"web_search"}
+    assert offered(model) == {"abilities", "web_search"}
     model.will(call("memory_recall", query="locker code"))
     agent.ask("What is my locker code?", "club")
     assert "4417" not in model.prompt
