@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Self
 
@@ -30,7 +31,7 @@ from ..features.schedules.feature import Schedules
 from ..features.self_modify.feature import SelfModification
 from ..features.shelf.feature import Shelf
 from ..features.voice import Voice
-from ..memory.erasure.plans import Preview, Target
+from ..memory.erasure.plans import CaptureChoice, Preview, Target
 from ..nodes.events import Event, Reply, outcome_of
 from ..record import old_branches
 from ..record.incoming import Incoming, Submission
@@ -209,9 +210,18 @@ class Agent:
         thread: str | None = None,
         document: str | None = None,
         keep: Sequence[str] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
+        app: str | None = None,
     ) -> Preview:
-        """All that forgetting these would erase. Nothing is changed."""
-        target = Target([*map(str, ids)], matching, entity, thread, document, keep)
+        """All that forgetting these would erase. Nothing is changed.
+
+        `since`, `until` and `app` choose among what companions have captured.
+        """
+        captures = CaptureChoice(since, until, app) if since or until or app else None
+        target = Target(
+            [*map(str, ids)], matching, entity, thread, document, keep, captures=captures
+        )
         return self._parts.eraser.preview(target)
 
     def forget(self, preview: Preview) -> None:

@@ -33,6 +33,8 @@ class Eraser:
     open_clone: Callable[[Home], AbstractContextManager["Eraser"]]
 
     def preview(self, target: Target) -> Preview:
+        chosen = (each for feature in self.features for each in feature.chosen_by(target))
+        target = replace(target, ids=list(dict.fromkeys([*target.ids, *chosen])))
         plan = self.memory.preview_forgetting(target)
         self._complete(plan)
         return plan.without(*target.keep) if target.keep else plan

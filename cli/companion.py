@@ -8,7 +8,7 @@ import typer
 
 from ..config.errors import InputError
 from .command import Commands, CurrentHome
-from .output import Report, is_interactive, table
+from .output import Report, is_interactive, table, tell
 
 if TYPE_CHECKING:
     from ..features.companion.desktop.switches import Switches
@@ -68,11 +68,16 @@ def revoke(home: CurrentHome, name: str) -> Report:
 def connect(home: CurrentHome, url: str) -> Report:
     """On the desktop: test and keep the server's address and the token, which it asks for."""
     from ..features.companion.desktop.program import check_connection
+    from ..features.companion.desktop.spool import CaptureSpool
 
     typed = typer.prompt("Token", hide_input=True) if is_interactive() else sys.stdin.readline()
-    with _switches(home).changing() as settings:
+    with (switches := _switches(home)).changing() as settings:
+        is_another = settings.token != typed.strip()
         settings.url, settings.token = url, typed.strip()
         check_connection(settings)
+        # The new token may be another person's, and knows nothing of what was forgotten.
+        if is_another and (count := CaptureSpool(switches.spool).clear()):
+            tell(f"The captures that waited under the old token are deleted: {count:,}.")
     return status(home)
 
 

@@ -35,23 +35,22 @@ def forget(
     yes: YesOption = False,
 ) -> Report:
     """Erase something, with all that was made from it. It shows what, and asks first."""
-    captured = []
-    if since or until or application:
-        start = read_time(agent, "--since", since)
-        end = read_time(agent, "--until", until, whole_day=True)
-        if matching or entity or thread or document:
-            raise InputError("--since, --until and --app choose captures, and narrow nothing else.")
-        if not (captured := agent.companions.captured(start, end, application)):
-            raise InputError("Nothing was captured then, or in that application.")
+    chooses_captures = since or until or application
+    if chooses_captures and (matching or entity or thread or document):
+        raise InputError("--since, --until and --app choose captures, and narrow nothing else.")
     plan = agent.preview_forgetting(
         *ids or (),
-        *captured,
         matching=matching,
         entity=entity,
         thread=thread,
         document=document,
         keep=keep or (),
+        since=read_time(agent, "--since", since),
+        until=read_time(agent, "--until", until, whole_day=True),
+        app=application,
     )
+    if chooses_captures and not (plan or keep):
+        raise InputError("Nothing was captured then, or in that application.")
     return erase_after_asking(agent, plan, yes=yes)
 
 

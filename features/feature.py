@@ -170,6 +170,10 @@ class Feature:
         """Accept or reject one of those, and say what came of it."""
         raise InputError(f"Nothing waits under {key!r}.")
 
+    def chosen_by(self, target: Target) -> Iterable[str]:
+        """The ids of the items that a target names in a way that only this feature can resolve."""
+        return ()
+
     def preview_erasure(self, plan: Preview) -> None:
         """Add to the plan the copies that only this feature knows of."""
 

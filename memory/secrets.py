@@ -20,6 +20,7 @@ _MORE = {
     "Telegram Bot Token": r"(?<!\d)\d{6,12}(?::|%3A)[\w-]{34,}",
     "API Key": rf"\b(?:sk-|[sr]k_(?:test|live)_|xai-|gsk_|pplx-|tvly-|hf_|r8_|glpat-|github_pat_"
     rf"|pypi-|lsv2_|whsec_)(?:{_HAS_DIGIT}|(?=[\w-]{{0,60}}[A-Z]))[\w-]{{20,}}|\bAIza[\w-]{{35}}",
+    "Companion Token": r"\betc_(?=[\w-]{0,42}[A-Z])[\w-]{43}",
     "Bearer Token": rf"\bBearer +({_HAS_DIGIT}[\w.~+/-]{{16,}}=*)",
     "Password": rf"{_PASSWORD}(?:_\w{{1,20}})?[\"'*`]{{0,2}} ?(?:[:=：]| is )[* ]{{0,4}}[\"'`]?"
     rf"(?![\[$<{{/~]|\w+://|\d+-[a-z]+\b)(?={_VALUE}*\d)(?={_VALUE}*[A-Za-z])({_VALUE}{{6,}}[^\s\"'`.,;)])",

@@ -7,17 +7,23 @@ import key starts with its time, which makes any period one range of that key's 
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
 
+import numpy as np
 from sqlalchemy import ColumnElement, Row, select
 
 from ...config.errors import ModelError
+from ...memory.classifier import SentenceClassifier
 from ...memory.documents.loaders import cut_passages
 from ...memory.index.terms import folded, telling_terms, terms_of
 from ...memory.memory import Memory
-from ...memory.search.periods import period_asked
+from ...memory.search.periods import Period, period_asked
 from ...memory.secrets import redact
+from ...models.onnx_model import Floats
 from ...record import withdrawal
 from ...record.schema import items
 from ...record.storing import Draft, store
@@ -27,13 +33,16 @@ log = logging.getLogger(__name__)
 
 _PREFIX = b"capture:"
 _EPOCH, _END = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
-_BY_WORDS, _BY_MEANING, _OPENINGS, _OPENING_CHARS = 10, 6, 200, 160
-_LEAST_LOGIT, _MARGIN = -5.0, 3.0
+_BY_WORDS, _BY_MEANING = 10, 6
+_OPENINGS, _OPENINGS_AT_ONCE, _OPENING_CHARS, _BATCH = 5_000, 200, 160, 32
+_LIKELY = 0.4
+_NEARNESS_WEIGHT, _LEAST_SCORE, _MARGIN = 10.0, -3.0, 4.0
 # Words that say how something was met, and nothing of what it was.
 _CUE = re.compile(
     r"\b(?:(?:I|we)(?:'ve| have| had| was| were| just| been)* "
     r"(?:look(?:ed|ing)? (?:at|up)|saw|see|seen|read(?:ing)?|view(?:ed|ing)?|brows(?:e|ed|ing)"
     r"|open(?:ed)?|watch(?:ed|ing)?|hear|heard|overheard)"
+    r"|found online|(?:page|tab|window) (?:up|open)"
     r"|on (?:my |the )?screen|(?:in|on|during) (?:the|that|our|my|\w+'s) (?:call|meeting)|aloud"
     r"|я (?:\w+ )?(?:смотрел|видел|читал|слышал|открывал)а?|на (?:экране|созвоне|встрече)"
     r"|auf dem bildschirm|à l'écran|en (?:la )?pantalla)\b|屏幕上",
@@ -41,27 +50,27 @@ _CUE = re.compile(
 )
 
 
-def asks_about_captures(question: str) -> bool:
-    return bool(_CUE.search(question))
-
-
 class Captures:
     """One person's captured text."""
 
     def __init__(self, memory: Memory) -> None:
         self._memory, self._record = memory, memory.record
+        examples = Path(__file__).with_name("question_examples.md")
+        self._questions = SentenceClassifier(memory.search.embedder, examples)
+        # By the hash of an opening. They are never stored, so an erasure has none to find.
+        self._vectors: dict[int, Floats] = {}
 
     def has(self, capture: Capture) -> bool:
         """Whether it has come before, even if it is erased by now."""
         with self._record.read() as db:
             return db.scalar(select(items.c.id).where(_is_first_of(capture))) is not None
 
-    def add(self, capture: Capture, text: str) -> None:
+    def add(self, capture: Capture) -> None:
         """Store the text that was seen or heard in it, once."""
         is_owners = capture.is_owners and capture.source == "microphone"
         heading = {
             "screen": f'On screen in {capture.app}, "{" ".join(capture.title.split())}":',
-            "microphone": "Said aloud:" if is_owners else "Heard nearby, speaker unknown:",
+            "microphone": "The owner, aloud:" if is_owners else "Heard nearby, speaker unknown:",
             "meeting": "Heard in a call, speaker unknown:",
         }[capture.source]
         drafts = [
@@ -70,12 +79,12 @@ class Captures:
                 redact(f"{heading}\n{passage}"),
                 "owner" if is_owners else "external",
                 time=capture.time,
-                speaker=capture.app if capture.source == "screen" else capture.source,
+                speaker=capture.place,
                 import_key=_key(capture, number),
                 searched=False,
                 mined=is_owners,
             )
-            for number, passage in enumerate(filter(None, cut_passages(text)))
+            for number, passage in enumerate(filter(None, cut_passages(capture.text)))
         ]
         with self._record.write() as db:
             if drafts and db.scalar(select(items.c.id).where(_is_first_of(capture))) is None:
@@ -85,11 +94,8 @@ class Captures:
         self, since: datetime | None = None, until: datetime | None = None, app: str | None = None
     ) -> list[Row]:
         """The id, application and text of each, newest first."""
-        during = items.c.import_key.between(
-            _start(since or _EPOCH), _start(until or _END) + b"\xff"
-        )
         chosen = select(items.c.id, items.c.speaker, items.c.text)
-        chosen = chosen.where(during, items.c.text.is_not(None)).order_by(items.c.import_key.desc())
+        chosen = chosen.where(*_kept(since, until)).order_by(items.c.import_key.desc())
         with self._record.read() as db:
             rows = db.execute(chosen).all()
         return [row for row in rows if not app or app.casefold() in (row.speaker or "").casefold()]
@@ -101,34 +107,106 @@ class Captures:
                 withdrawal.erase(db, ids, set(withdrawal.with_derived(db, ids)) - ids)
             self._record.scrub()
 
+    def are_asked_for(self, question: str) -> bool:
+        """Whether there are any, and the question is about something that was seen or heard."""
+        with self._record.read() as db:
+            if not question or db.scalar(select(items.c.id).where(*_kept()).limit(1)) is None:
+                return False
+        if _CUE.search(question):
+            return True
+        try:
+            vector = self._memory.search.embedder.embed_query(question)
+            return self._questions.classify_vectors(vector[np.newaxis])["captured"][0] > _LIKELY
+        except ModelError:  # Recall's own search reports it.
+            return False
+
     def search(
-        self, question: str, since: datetime | None, until: datetime | None, *, insist: bool
+        self,
+        question: str,
+        since: datetime,
+        until: datetime | None,
+        period: Period | None,
+        *,
+        insist: bool,
     ) -> list[Row]:
-        """Those that bear on the question, best first. With `insist`, the nearest in any case."""
-        if not (rows := self.between(since, until)):
+        """Those that bear on the question, best first. With `insist`, the nearest in any case.
+
+        The period is tried first. It may be misremembered, or be the date of what was shown.
+        """
+        if period:
+            rows = self.between(max(since, period[0]), min(until or _END, period[1]))
+            if found := self._best(rows, question, insist=False):
+                return found
+        else:
+            rows = []
+        found = self._best(self.between(since, until), question, insist=insist and not rows)
+        return found or (self._best(rows, question, insist=True) if insist else [])
+
+    def prepare(self) -> None:
+        """Embed every opening that a search may compare, and let go of the others."""
+        openings = _openings(self.between())
+        with suppress(ModelError):
+            self._embed(openings)
+        held = self._vectors
+        self._vectors = {key: held[key] for key in map(hash, openings) if key in held}
+
+    def _best(self, rows: Sequence[Row], question: str, *, insist: bool) -> list[Row]:
+        if not rows:
             return []
         subject = _subject(question)
         found = _by_words(rows, telling_terms(subject))
         try:
             found = list(dict.fromkeys([*found, *self._by_meaning(rows, subject)]))
             logits = self._memory.search.ranker.reranker.score(subject, [x.text for x in found])
+            nearness = self._nearness([x.text[:_OPENING_CHARS] for x in found], subject)
         except ModelError as error:
             log.warning("Captures are searched by their words alone: %s", error)
             return found
-        least = -math.inf if insist else max(_LEAST_LOGIT, max(logits) - _MARGIN)
-        ranked = sorted(zip(logits, found, strict=True), key=lambda pair: -pair[0])
-        return [row for logit, row in ranked if logit >= least]
+        # The reranker alone often misses a page that never names what kind of thing it is.
+        scores = np.array(logits) + _NEARNESS_WEIGHT * nearness
+        least = -math.inf if insist else max(_LEAST_SCORE, scores.max() - _MARGIN)
+        return [found[at] for at in (-scores).argsort() if scores[at] >= least]
+
+    def _nearness(self, openings: Sequence[str], subject: str) -> Floats:
+        vectors = self._embed(openings)
+        asked = self._memory.search.embedder.embed_query(subject)
+        return np.stack([vectors[hash(text)] for text in openings]) @ asked
 
     def _by_meaning(self, rows: Sequence[Row], subject: str) -> list[Row]:
-        """Compares how the newest windows begin. No vectors are kept, as few are ever asked for."""
-        first: dict[str, Row] = {}
-        for row in rows:
-            heading = row.text.partition("\n")[0]
-            first[heading if heading.startswith("On screen") else row.text] = row
-        newest, embedder = list(first.values())[:_OPENINGS], self._memory.search.embedder
-        vectors = embedder.embed([row.text[:_OPENING_CHARS] for row in newest])
-        order = (-(vectors @ embedder.embed_query(subject))).argsort()
-        return [newest[at] for at in order[:_BY_MEANING]]
+        """Compares how the windows begin, of the newest and of those that were prepared."""
+        openings = _openings(rows)
+        known = [
+            text
+            for at, text in enumerate(openings)
+            if at < _OPENINGS_AT_ONCE or hash(text) in self._vectors
+        ]
+        order = (-self._nearness(known, subject)).argsort()
+        return [openings[known[at]] for at in order[:_BY_MEANING]]
+
+    def _embed(self, openings: Iterable[str]) -> dict[int, Floats]:
+        vectors = self._vectors
+        new = [text for text in openings if hash(text) not in vectors]
+        for at in range(0, len(new), _BATCH):  # In batches, so that a turn can get in between.
+            batch = new[at : at + _BATCH]
+            embedded = self._memory.search.embedder.embed(batch)
+            vectors.update(zip(map(hash, batch), embedded, strict=True))
+        return vectors
+
+
+def _openings(rows: Sequence[Row]) -> dict[str, Row]:
+    """How each of the newest windows and utterances begins, with the row that it begins in."""
+    first: dict[str, Row] = {}
+    for row in rows:
+        heading = row.text.partition("\n")[0]
+        first[heading if heading.startswith("On screen") else row.text] = row
+    return {row.text[:_OPENING_CHARS]: row for row in islice(first.values(), _OPENINGS)}
+
+
+def _kept(
+    since: datetime | None = None, until: datetime | None = None
+) -> list[ColumnElement[bool]]:
+    during = items.c.import_key.between(_start(since or _EPOCH), _start(until or _END) + b"\xff")
+    return [during, items.c.text.is_not(None)]
 
 
 def _subject(question: str) -> str:
@@ -139,13 +217,14 @@ def _subject(question: str) -> str:
 
 
 def _by_words(rows: Sequence[Row], terms: Sequence[str]) -> list[Row]:
-    """The rows that hold the rarest of the terms."""
+    """The rows that hold the rarest of the terms. A window's title counts twice."""
     texts, scores = [folded(row.text) for row in rows], dict[int, float]()
     for term in terms:
         start = term[:-1] if len(term) > 3 else term  # A stem's last letter may not be the word's.
         holding = [at for at, text in enumerate(texts) if start in text]
         for at in holding:
-            scores[at] = scores.get(at, 0) + math.log(1 + len(rows) / len(holding))
+            weight = 2 if start in texts[at].partition("\n")[0] else 1
+            scores[at] = scores.get(at, 0) + weight * math.log(1 + len(rows) / len(holding))
     likely = sorted(scores, key=lambda at: -scores[at])[: 10 * _BY_WORDS]
     likely.sort(key=lambda at: set(terms).isdisjoint(terms_of(rows[at].text)))
     return [rows[at] for at in likely[:_BY_WORDS]]

@@ -18,11 +18,13 @@ from pathlib import Path
 from ...config.errors import InputError
 from ...config.limits import checked_file_name
 from ...config.paths import Home, write_private
+from .bars import Bar
 from .protocol import DesktopReceipt, DesktopRequest, DesktopStatus
 
 POLL_SECONDS = 0.25
 _ALIVE_SECONDS = 10
 _GRACE_SECONDS = 15
+_BAR_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,31 @@ class CompanionLink:
     def describe(self) -> str:
         if not (status := self.status()):
             return "not connected"
-        return "paused" if status.paused else f"on: {', '.join(status.abilities) or 'nothing'}"
+        state = "paused" if status.paused else f"on: {', '.join(status.abilities) or 'nothing'}"
+        return f"{state}; captures wait there" if status.is_behind else state
+
+    def may_be_behind(self) -> bool:
+        """Whether that desktop may hold captures that have not arrived."""
+        status = self.status()
+        return not status or status.is_behind
+
+    def add_bar(self, bar: Bar) -> None:
+        with suppress(FileNotFoundError):
+            write_private(self.folder / f"bar-{secrets.token_hex(8)}", bar.model_dump_json())
+
+    def bars(self) -> list[Bar]:
+        found = []
+        for path in self.folder.glob("bar-*"):
+            with suppress(FileNotFoundError):
+                found.append(Bar.model_validate_json(path.read_bytes()))
+        return found
+
+    def drop_bars(self, older_than: float) -> None:
+        """A short phrase could be guessed from its hash, so none is kept longer than needed."""
+        for path in self.folder.glob("bar-*"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > older_than:
+                    path.unlink()
 
     def report(self, status: DesktopStatus | None) -> None:
         """Say that it is connected, for the next few seconds, or that it no longer is."""
@@ -67,6 +93,8 @@ class CompanionLink:
             os.utime(self.folder / "status")
         except FileNotFoundError:  # An earlier socket of this companion has just closed.
             self.report(status)
+        if not status.is_behind:
+            self.drop_bars(_BAR_SECONDS)
 
     async def ask(self, request: DesktopRequest) -> DesktopReceipt:
         """Have the request sent, once, and wait for its receipt."""

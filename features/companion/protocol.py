@@ -17,9 +17,11 @@ OUTPUT_CHARS = 20_000
 REVOKED = 4001
 """The code with which the server closes the socket of a token that it does not know."""
 
-MessageId = Annotated[
-    str, Field(pattern=r"^[0-9a-f]{32}$", default_factory=lambda: secrets.token_hex(16))
-]
+MessageId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+
+
+def _new_id() -> str:
+    return secrets.token_hex(16)
 
 
 class _Message(BaseModel):
@@ -32,21 +34,28 @@ class DesktopStatus(_Message):
     type: Literal["status"] = "status"
     abilities: list[Ability] = []
     paused: bool = False
+    is_behind: bool = False
+    """Whether captures have been waiting there for more than a moment."""
 
 
 class Capture(_Message):
     """New text from one window, or one utterance. It is sent until the server acknowledges it."""
 
     type: Literal["capture"] = "capture"
-    id: MessageId
+    id: MessageId = Field(default_factory=_new_id)
     time: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     source: Literal["screen", "microphone", "meeting"] = "screen"
-    app: str = Field("", max_length=LABEL_CHARS)
-    title: str = Field("", max_length=LABEL_CHARS)
-    text: str = Field("", max_length=CAPTURE_CHARS)
+    app: str = Field(default="", max_length=LABEL_CHARS)
+    title: str = Field(default="", max_length=LABEL_CHARS)
+    text: str = Field(default="", max_length=CAPTURE_CHARS)
     sound: bytes = b""
     is_owners: bool = False
     """Whether it was spoken on the owner's own channel."""
+
+    @property
+    def place(self) -> str:
+        """The application, or for speech the channel."""
+        return self.app if self.source == "screen" else self.source
 
 
 class Acknowledgement(_Message):
@@ -117,10 +126,10 @@ class DesktopRequest(_Message):
     """One action. The companion holds it to these limits, and never carries an id out twice."""
 
     type: Literal["request"] = "request"
-    id: MessageId
+    id: MessageId = Field(default_factory=_new_id)
     action: DesktopAction = Field(discriminator="do")
-    seconds: float = Field(30, gt=0, le=MOST_SECONDS)
-    output_chars: int = Field(OUTPUT_CHARS, gt=0, le=OUTPUT_CHARS)
+    seconds: float = Field(default=30, gt=0, le=MOST_SECONDS)
+    output_chars: int = Field(default=OUTPUT_CHARS, gt=0, le=OUTPUT_CHARS)
 
 
 class DesktopReceipt(_Message):
@@ -129,7 +138,7 @@ class DesktopReceipt(_Message):
     type: Literal["receipt"] = "receipt"
     id: MessageId
     outcome: Literal["done", "refused", "failed", "stopped"]
-    output: str = Field("", max_length=OUTPUT_CHARS)
+    output: str = Field(default="", max_length=OUTPUT_CHARS)
     is_cut: bool = False
     seconds: float = 0
     picture: bytes = b""

@@ -29,7 +29,7 @@ from .occupancy import readable
 # What is rebuilt, lasts only while a process runs, or belongs to this folder alone.
 _LEFT_OUT = (
     *("chroma", "uploads", "agents", "backups", "web-sessions", "mcp-tokens", BACKUP_MANIFEST),
-    "channels",
+    *("channels", "companions", "desktop"),
     *("members", "*.lock", "*.db", "*.db-wal", "*.db-shm", "*.sock"),
 )
 

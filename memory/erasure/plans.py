@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from typing import Self
 
 from sqlalchemy import Connection, select
@@ -36,6 +36,15 @@ _ASKING_NOTE = "My own notes and answers in the turn that asks for this lose the
 
 
 @dataclass(frozen=True)
+class CaptureChoice:
+    """What a companion captured in a period, in an application, or both."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    app: str | None = None
+
+
+@dataclass(frozen=True)
 class Target:
     """What the owner wants forgotten. Any of these may be given together."""
 
@@ -48,6 +57,7 @@ class Target:
     """The keys of the rows that are to stay."""
     asking: int | None = None
     """The run in which the model asks for it."""
+    captures: CaptureChoice | None = None
 
     @property
     def entities(self) -> list[str]:
@@ -215,7 +225,8 @@ def preview(
 ) -> Preview:
     if target.matching is not None and len(target.matching.strip()) < _SHORTEST_NEEDLE:
         raise InputError(f"The text to forget must have at least {_SHORTEST_NEEDLE} characters.")
-    if not (target.ids or target.matching or target.entity or target.thread or target.document):
+    ways = target.ids, target.matching, target.entity, target.thread, target.document
+    if not (any(ways) or target.captures):
         raise InputError("Say what to forget: ids, a text, an entity, a thread or a document.")
     entity_ids = [entities.get(name).id for name in target.entities]
     thread = known.get(target.thread) if target.thread else None

@@ -70,8 +70,9 @@ def sound_server():
     with ExitStack() as held:
         folder = held.enter_context(tempfile.TemporaryDirectory())
         modules = [
-            "module-null-sink sink_name=speakers sink_properties=device.description=Speakers",
-            "module-null-sink sink_name=mouth",
+            "module-null-sink sink_name=speakers norewinds=1 "
+            "sink_properties=device.description=Speakers",
+            "module-null-sink sink_name=mouth norewinds=1",
             "module-remap-source master=mouth.monitor source_name=headset "
             "source_properties=device.description=Headset",
             f"module-native-protocol-unix auth-anonymous=1 socket={folder}/socket",

@@ -9,7 +9,9 @@ _GUARDED = re.compile(
     r"1password|bitwarden|keepass|lastpass|dashlane|enpass|nordpass|proton ?pass|roboform"
     r"|keeper ?(?:password|security)|strongbox|keychain|seahorse|kwallet|gnome-secrets|qtpass"
     r"|authenticator|authy\b|pinentry|askpass|gcr-prompter|polkit|credential|securityagent"
-    r"|password ?(?:manager|safe)|\bpasswords\b|about:logins|tor browser|everthread companion",
+    r"|password ?(?:manager|safe)|\bpasswords\b|about:logins|tor browser"
+    # Its own windows would bring back what was forgotten, and answer a question with itself.
+    r"|everthread companion|· everthread\b",
     re.IGNORECASE,
 )
 _PRIVATE = re.compile(
@@ -18,6 +20,7 @@ _PRIVATE = re.compile(
     r"|инкогнито|приватный просмотр|无痕|隐私浏览|シークレット|プライベートブラウジング",
     re.IGNORECASE,
 )
+_FORGETTING = re.compile(r"everthread\b.*\bforget\b|erase what is ticked", re.IGNORECASE)
 _BROWSER = re.compile(r"chrom|firefox|edge|brave|opera|vivaldi|safari|librewolf", re.IGNORECASE)
 # OCR misreads a key's letters, after which no provider's pattern fits it.
 _KEY_LIKE = re.compile(r"(?=\S*\d\S*\d)(?=\S*[A-Za-z])[A-Za-z0-9+_=]{20,}\S*")
@@ -42,6 +45,11 @@ def is_browser(app: str) -> bool:
 
 def says_private(text: str) -> bool:
     return bool(_PRIVATE.search(text))
+
+
+def shows_an_erasure(text: str) -> bool:
+    """Whether it is a terminal with `forget` in it, which lists the very text that is to go."""
+    return bool(_FORGETTING.search(text))
 
 
 def without_secrets(text: str) -> str:

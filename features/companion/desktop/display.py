@@ -2,9 +2,8 @@
 
 import sys
 import threading
+import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,25 +12,10 @@ from PIL import Image, ImageOps
 from ....memory.reading.pictures import Ocr
 from .discretion import is_browser, is_off_limits, says_private
 from .switches import DesktopSettings
-
-Box = tuple[int, int, int, int]
-"""Left, top, right and bottom, on the screen."""
+from .windows import Box, DesktopWindow, system_windows
 
 _TOOLBAR_POINTS = 130
-
-
-@dataclass(frozen=True)
-class DesktopWindow:
-    """A window as it was at one moment."""
-
-    handle: str
-    app: str
-    title: str
-    box: Box
-
-    def holds(self, x: int, y: int) -> bool:
-        left, top, right, bottom = self.box
-        return left <= x < right and top <= y < bottom
+_RAISE_TRIES, _RAISE_SECONDS = 40, 0.05
 
 
 class DesktopScreen:
@@ -39,9 +23,8 @@ class DesktopScreen:
 
     def __init__(self) -> None:
         import mss
-        import pywinctl
 
-        self._lock, self._screen, self._windows = threading.RLock(), mss.MSS(), pywinctl
+        self._lock, self._screen, self._windows = threading.RLock(), mss.MSS(), system_windows()
         self._private: set[str] = set()
 
     def close(self) -> None:
@@ -55,21 +38,21 @@ class DesktopScreen:
 
     def front(self) -> DesktopWindow | None:
         with self._lock:
-            window = self._windows.getActiveWindow()
-            return self._describe(window) if window else None
+            return self._windows.front()
 
     def windows(self) -> list[DesktopWindow]:
-        """Those that show, from the bottom up. macOS does not tell their order."""
+        """Those that show, from the bottom up."""
         with self._lock:
-            shown = [x for x in self._windows.getAllWindows() if x.isVisible and not x.isMinimized]
-            found = [self._describe(each) for each in shown]
-        return found[::-1] if sys.platform == "win32" else found
+            return self._windows.shown()
 
     def raise_window(self, window: DesktopWindow) -> None:
+        """Bring it to the front, and give that a moment."""
         with self._lock:
-            for each in self._windows.getAllWindows():
-                if str(each.getHandle()) == window.handle:
-                    each.activate(wait=True)
+            self._windows.activate(window)
+        for _ in range(_RAISE_TRIES):
+            if (front := self.front()) and front.handle == window.handle:
+                return
+            time.sleep(_RAISE_SECONDS)
 
     def is_hidden(self, window: DesktopWindow, settings: DesktopSettings) -> bool:
         is_private = window.handle in self._private
@@ -100,7 +83,8 @@ class DesktopScreen:
                 left, top, right, bottom = each.box
                 scale = picture.width / (box[2] - box[0])  # A Retina point is several pixels.
                 place = (left - box[0], top - box[1], right - box[0], bottom - box[1])
-                picture.paste("gray", tuple(round(scale * edge) for edge in place))
+                left, top, right, bottom = (round(scale * edge) for edge in place)
+                picture.paste("gray", (left, top, right, bottom))
         return picture
 
     def above(self, windows: Sequence[DesktopWindow], one: DesktopWindow) -> list[DesktopWindow]:
@@ -125,18 +109,6 @@ class DesktopScreen:
             for each in windows
             if self.is_hidden(each, settings) or (is_browser(each.app) and each != front)
         ]
-
-    def _describe(self, window: Any) -> DesktopWindow:
-        handle, app = window.getHandle(), ""
-        if sys.platform == "linux":
-            from ewmhlib import EwmhWindow
-
-            # A Flatpak's process id is not the host's, so its class is the better name.
-            with suppress(TypeError):
-                app = EwmhWindow(handle).xWindow.get_wm_class()[1]
-        return DesktopWindow(
-            str(handle), app or window.getAppName(), window.title, tuple(window.rect)
-        )
 
     def _on_screen(self, box: Box) -> Box:
         screen = self.box

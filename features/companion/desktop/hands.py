@@ -24,8 +24,9 @@ from ..protocol import (
     UseFile,
 )
 from .discretion import without_secrets
-from .display import DesktopScreen, DesktopWindow
+from .display import DesktopScreen
 from .switches import Switches
+from .windows import DesktopWindow
 
 _TICK_SECONDS = 0.05
 _SETTLE_SECONDS = 1

@@ -106,7 +106,8 @@ class Ears:
                 f"{headset if channel == 'microphone' else 'A loopback device'} is absent"
             )
         is_headset = channel == "microphone" and bool(headset)
-        with device.recorder(RATE, channels=1) as recorder:
+        # In small blocks, or one channel would be heard up to two seconds after the other.
+        with device.recorder(RATE, channels=1, blocksize=4 * FRAME) as recorder:
             while not is_closing():
                 samples, now = recorder.record(FRAME)[:, 0], self._settings()
                 if not now.allows(channel) or now.headset != headset:

@@ -55,7 +55,7 @@ class DesktopCompanion:
     """Works in threads of its own between `start` and `stop`."""
 
     def __init__(self, switches: Switches, display: DesktopScreen) -> None:
-        self._switches, self._spool = switches, CaptureSpool(switches.folder / "spool")
+        self._switches, self._spool = switches, CaptureSpool(switches.spool)
         self._screen, self._ears = ScreenReader(display), Ears(switches.now)
         self._hands = Hands(switches, display)
         self.closing, self.is_connected = self._hands.closing, False
@@ -119,9 +119,9 @@ class DesktopCompanion:
     def _stay_connected(self) -> None:
         while not self.closing.is_set():
             try:
-                with dial(self._switches.now()) as socket:
+                with dial(dialled := self._switches.now()) as socket:
                     self.is_connected = True
-                    self._converse(socket)
+                    self._converse(socket, dialled)
             except (OSError, WebSocketException, ValueError) as error:
                 if _is_revoked(error):
                     raise SettingsError(_NOT_ACCEPTED) from None
@@ -129,11 +129,17 @@ class DesktopCompanion:
             self.is_connected = False
             self.closing.wait(_REDIAL_SECONDS)
 
-    def _converse(self, socket: ClientConnection) -> None:
+    def _converse(self, socket: ClientConnection, dialled: DesktopSettings) -> None:
         told, is_waiting = None, False
         while not self.closing.is_set():
             settings = self._switches.now()
-            status = DesktopStatus(abilities=settings.abilities, paused=settings.paused)
+            if (settings.url, settings.token) != (dialled.url, dialled.token):
+                return  # What is captured from now on may be another person's.
+            status = DesktopStatus(
+                abilities=settings.abilities,
+                paused=settings.paused,
+                is_behind=self._spool.is_behind(),
+            )
             if status != told:
                 socket.send((told := status).model_dump_json())
             if not (is_waiting or settings.paused) and (capture := self._spool.next()):

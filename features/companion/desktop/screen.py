@@ -7,9 +7,10 @@ import numpy as np
 
 from ....memory.reading.pictures import Ocr
 from ..protocol import CAPTURE_CHARS, LABEL_CHARS, Capture
-from .discretion import without_secrets
-from .display import DesktopScreen, DesktopWindow, for_ocr
+from .discretion import shows_an_erasure, without_secrets
+from .display import DesktopScreen, for_ocr
 from .switches import DesktopSettings
+from .windows import DesktopWindow
 
 LOOK_SECONDS = 3
 _CHANGED_SAMPLES = 50  # More than a blinking cursor or a ticking clock.
@@ -35,7 +36,7 @@ class SeenLines:
             if len(letters) > 1 and (key := hash((window, letters))) not in self._seen:
                 self._seen.add(key)
                 new.append(line)
-        if not new:
+        if not new or shows_an_erasure(text):
             return None
         title, text = without_secrets(title)[:LABEL_CHARS], "\n".join(new)[:CAPTURE_CHARS]
         return Capture(time=time, app=app[:LABEL_CHARS], title=title, text=text)
@@ -83,4 +84,4 @@ class ScreenReader:
 
 
 def _differ(one: np.ndarray, other: np.ndarray) -> bool:
-    return one.shape != other.shape or np.count_nonzero(one != other) > _CHANGED_SAMPLES
+    return one.shape != other.shape or int(np.count_nonzero(one != other)) > _CHANGED_SAMPLES

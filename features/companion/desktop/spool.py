@@ -10,6 +10,7 @@ from ..protocol import Acknowledgement, Capture
 SPOOL_BYTES = 500_000_000
 _AGAIN_SECONDS = 60
 _TRIM_EVERY = 50
+_BEHIND_SECONDS = 10
 
 
 class CaptureSpool:
@@ -29,6 +30,17 @@ class CaptureSpool:
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("*.json"))
+
+    def is_behind(self) -> bool:
+        """Whether a capture has waited for longer than sending one takes."""
+        lately = f"{time.time_ns() - _BEHIND_SECONDS * 10**9:020}"
+        return any(path.name < lately for path in self._folder.glob("*.json"))
+
+    def clear(self) -> int:
+        """Delete them all, and say how many there were."""
+        for path in (paths := self.files()):
+            path.unlink(missing_ok=True)
+        return len(paths)
 
     def next(self) -> Capture | None:
         for path in self.files():

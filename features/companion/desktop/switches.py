@@ -38,7 +38,7 @@ class Switches:
 
     def __init__(self, home: Home) -> None:
         self.folder = home.root / "desktop"
-        self._path = self.folder / "settings.json"
+        self._path, self.spool = self.folder / "settings.json", self.folder / "spool"
         self._read = b"{}", DesktopSettings()
 
     def now(self) -> DesktopSettings:

@@ -3,13 +3,15 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from helpers import files_holding
-from scripted import Say
+from helpers import files_holding, mine
+from scripted import Say, finds
 from toolkit import call, offered, results
 
+from everthread.agent import PreviewChanged
 from everthread.features.companion.desktop.discretion import is_off_limits, without_secrets
 from everthread.features.companion.desktop.screen import SeenLines
-from everthread.features.companion.protocol import Capture
+from everthread.features.companion.desktop.switches import Switches
+from everthread.features.companion.protocol import Capture, DesktopStatus
 
 NOW = datetime.now(UTC)
 HOTEL = "Pensão Aurora, Porto\nDouble room with breakfast, 96 euros a night. Check-in from 15:00."
@@ -51,6 +53,19 @@ def test_the_model_can_search_captures_once_there_is_a_companion(agent, model):
         assert "96 euros" in results(agent.stream("Und die Unterkunft?"))[0]
 
 
+def test_only_speech_on_the_owners_channel_becomes_a_fact(agent, model):
+    for source, text, is_owners in (
+        ("microphone", "My sister lives in London.", True),
+        ("microphone", "I have two dogs.", False),
+        ("meeting", "I have three cats.", True),
+        ("screen", "I have four hens.", True),
+    ):
+        agent.companions.receive(Capture(source=source, text=text, is_owners=is_owners))
+    facts = ("My sister", "The owner has a sister."), ("I have", "The owner has animals.")
+    model.will(finds(*facts), purpose="extract")
+    assert mine(agent) == ["The owner has a sister."]
+
+
 def test_a_group_is_shown_no_capture(agent):
     from everthread.memory.search.scope import Scope
 
@@ -87,6 +102,78 @@ def test_forget_takes_an_application_a_period_or_words(agent, cli, home):
     assert "Nothing was captured" in cli("forget", "--app", "mail", "--yes").err
 
 
+def test_forgetting_reaches_what_a_desktop_sends_later(agent, cli, home):
+    agent.companions.links.add("laptop")
+    day = f"{NOW - timedelta(days=4):%F}"
+    for choice in (["--app", "mail"], ["--since", day, "--until", day]):
+        assert cli("forget", *choice, "--yes").code == 0
+    assert "laptop has captured" in cli("forget", "--matching", "Thistledown Lane").err
+    assert cli("forget", "--matching", "Thistledown Lane", "--yes").code == 0
+
+    seen(agent, "Quillfeather invoice", 1, app="Mail")
+    seen(agent, "Marrowbone stew", 4)
+    seen(agent, "Turn into THISTLEDOWN\nlane\nThen park.", 6, title="Thistledown Lane")
+    seen(agent, "A letter of the next day", -1, app="Mail")
+
+    assert [row.text.split("\n")[-1] for row in agent.companions.captures.between()] == [
+        "A letter of the next day",
+        "Then park.",
+    ]
+    for word in ("Quillfeather", "Marrowbone", "Thistledown", "THISTLEDOWN"):
+        assert files_holding(home, word) == []
+
+
+def test_an_erasure_is_not_kept_for_a_desktop_that_has_caught_up(agent, time_machine):
+    agent.companions.links.add("laptop")
+    (link,) = agent.companions.links.all()
+    agent.forget(agent.preview_forgetting(matching="Thistledown"))
+    link.report(DesktopStatus())
+    assert not agent.preview_forgetting(matching="Marrowbone")
+    time_machine.move_to(datetime.now(UTC) + timedelta(minutes=5))
+    link.keep_alive(DesktopStatus(is_behind=True))
+    assert len(link.bars()) == 1
+    link.keep_alive(DesktopStatus())
+    assert link.bars() == []
+
+
+def test_what_arrives_after_the_preview_of_a_period_is_not_passed_over(agent):
+    seen(agent, "Marrowbone stew", 1)
+    plan = agent.preview_forgetting(since=NOW - timedelta(days=2))
+    seen(agent, "Quillfeather invoice", 1)
+    with pytest.raises(PreviewChanged) as changed:
+        agent.forget(plan)
+    assert len(changed.value.preview.items) == 2
+
+
+@pytest.mark.slow
+def test_exports_and_backups_hold_no_token_and_nothing_that_was_forgotten(
+    agent, model, cli, home, tmp_path
+):
+    token = agent.companions.links.add("laptop")
+    with Switches(agent.home).changing() as settings:  # The desktop is the server's machine.
+        settings.token = token
+    seen(agent, "Quillfeather invoice", app="Mail", title="Inbox")
+    seen(agent, f"{HOTEL}\n{token}")
+    model.will(call("desktop_recall", query="invoice"), Say("It is from Quillfeather."))
+    agent.ask("Und die Rechnung?")
+    assert files_holding(agent.backups.make().path, "Quillfeather")
+    assert cli("forget", "--app", "mail", "--yes").code == 0
+    assert files_holding(home, "Quillfeather") == []
+
+    agent.ask("What was that hotel I looked at?")
+    assert "96 euros" in model.prompt and token not in model.prompt
+    agent.transfer.export(tmp_path / "export")
+    agent.transfer.backup(tmp_path / "copy")
+    for folder in (tmp_path / "export", tmp_path / "copy", agent.backups.make().path):
+        assert files_holding(folder, "96 euros")
+        assert files_holding(folder, token) == files_holding(folder, "Quillfeather") == []
+
+
+def test_a_terminal_that_lists_an_erasure_is_not_captured():
+    listing = "$ everthread forget --matching stew\n#4 document Marrowbone stew"
+    assert SeenLines().capture("XTerm", "bash", listing, NOW) is None
+
+
 def test_text_goes_when_its_time_is_up(agent, open_agent, home):
     seen(agent, "Marrowbone stew", 20)
     seen(agent, "Too late to keep", 31)
@@ -113,6 +200,7 @@ def test_a_line_is_captured_once_a_day_for_each_window():
         ("firefox", "News — Mozilla Firefox Private Browsing", True),
         ("msedge.exe", "News - [InPrivate] - Microsoft Edge", True),
         ("", "Untitled", True),
+        ("firefox", "Talk · Everthread — Mozilla Firefox", True),
         ("Signal", "Ana", True),
         ("firefox", "Private rooms in Porto", False),
     ],

@@ -7,14 +7,15 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 
 import httpx
 import psutil
 import pytest
 from desktops import lacking, process, sound_server, spoken, utterances, window, x_server
-from helpers import COMMAND, eventually, files_holding, free_port, mine, missing
+from helpers import COMMAND, eventually, files_holding, free_port, missing
 from PIL import Image
-from scripted import Say, finds
+from scripted import Say
 from serving import QUIET, serving
 from toolkit import attended, call, offered
 
@@ -31,6 +32,8 @@ HOTEL = "Hotel Aurora in Porto\nDouble room with breakfast, 96 euros a night."
 def x11():
     if absent := lacking("Xvfb", "openbox", "tesseract", "xclip", "espeak-ng", "pulseaudio"):
         missing(f"Install {', '.join(absent)} to run the companion's tests.")
+    if not find_spec("mss"):
+        missing("Install the extra `companion` to run its tests.")
     with x_server("1280x800") as names, pytest.MonkeyPatch.context() as patch:
         for name, value in names.items():
             patch.setenv(name, value)
@@ -211,7 +214,7 @@ def test_a_command_is_held_to_its_limits_and_runs_at_most_once(ask, desk, tmp_pa
     assert (tmp_path / "log").read_text() == "x\n"
 
 
-def test_a_change_waits_for_approval_in_any_process_and_speech_is_a_fact_only_from_the_headset(
+def test_a_change_waits_for_approval_in_any_process_and_each_channel_is_transcribed(
     model, open_agent, desk, cli, tmp_path, monkeypatch
 ):
     agent, terminal = (
@@ -253,11 +256,8 @@ def test_a_change_waits_for_approval_in_any_process_and_speech_is_a_fact_only_fr
         switch(desk, paused=True)
         eventually(lambda: recorders() == 0)
 
-    assert "Said aloud:\nMy sister" in captured(agent)
+    assert "The owner, aloud:\nMy sister" in captured(agent)
     assert "Heard in a call, speaker unknown:\nI have" in captured(agent)
-    facts = ("My sister", "The owner has a sister."), ("I have", "The owner has two dogs.")
-    model.will(finds(*facts), purpose="extract")
-    assert mine(agent) == ["The owner has a sister."]
 
 
 def test_no_voice_is_the_owners_unless_it_is_near_and_alone_on_their_headset(x11):
