@@ -3,8 +3,10 @@
 import regex
 
 # A full stop ends none after an initial, a title such as "Dr.", or the number of a list's entry.
+# Plain characters are skipped in runs, since that test is slow.
 _SENTENCE = regex.compile(
-    r"\S.*?(?:(?<!\b(?:\p{Lu}|[DMS]ra?s?|Ms|St|e\.g|i\.e)|^[^\w\n]{0,8}\d{1,2})"
+    r"\S(?:[^.!?…؟।。！？\n]*+[^\n])*?[^.!?…؟।。！？\n]*+"
+    r"(?:(?<!\b(?:\p{Lu}|[DMS]ra?s?|Ms|St|e\.g|i\.e)|^[^\w\n]{0,8}\d{1,2})"
     r"[.!?…؟।]+[\"'”’»)*]*(?=\s)|[。！？]+|$)",
     regex.MULTILINE,
 )

@@ -87,7 +87,7 @@ def load_items(db: Connection, ids: Collection[int]) -> dict[int, Item]:
     return {
         row[0]: Item(*row)
         for batch in in_batches(list(ids))
-        for row in db.execute(_BY_ID, {"ids": batch})
+        for row in db.execute(_BY_ID, {"ids": batch}).all()
     }
 
 

@@ -121,7 +121,7 @@ def causal_neighbours(db: Connection, item_ids: Collection[int]) -> list[int]:
 
 def entities_of(db: Connection, item_ids: Collection[int]) -> dict[int, list[int]]:
     """For each item that mentions any, its entities' ids."""
-    found = grouped(db.execute(_ENTITIES, {"ids": list(item_ids)}))
+    found = grouped(db.execute(_ENTITIES, {"ids": list(item_ids)}).all())
     return {item_id: sorted(set(ids)) for item_id, ids in found.items()}
 
 

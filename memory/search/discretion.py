@@ -94,10 +94,13 @@ class Discretion:
         pieces = vectors.pieces_of_items(db, self._embedder.space, found)
         placed = select(*table.c["id", "vector", "start", "stop"])
         rows = db.execute(placed.where(table.c.id.in_([each.id for each in pieces]))).all()
+        shown: dict[int, list[Span]] = {}
+        for key, start, stop, *_ in excerpts:
+            shown.setdefault(key, []).append((start, stop))
         passages = []
         for row, vector in zip(rows, VectorBatch.of(rows).matrix, strict=True):
             key = row.id >> PIECE_BITS
-            if any(at == key and a < row.stop and row.start < b for at, a, b, *_ in excerpts):
+            if any(start < row.stop and row.start < stop for start, stop in shown[key]):
                 text = (found[key].text or "")[row.start : row.stop]
                 passages.append(_Passage(key, (row.start, row.stop), text, vector))
         return passages

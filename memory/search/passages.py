@@ -81,11 +81,12 @@ class Excerpter:
         before = item.parent_id and load_item(self.db, item.parent_id)
         if not before or not (text := before.text):
             return []
-        sentences, room = sentences_of(text), _NEIGHBOUR_TOKENS
+        room = _NEIGHBOUR_TOKENS
         if before.role == "assistant":
             if item.tokens > _ANSWER_TOKENS or (item.text or "").endswith(QUESTION_MARKS):
                 return []
             room = 0
+        sentences = sentences_of(text)
         start = _around(text, sentences, sentences[-1], room)[0][0]
         asks = any(mark in text[start:] for mark in QUESTION_MARKS)
         if not (asks or item.tokens <= _SHORT_TOKENS) or not self._adjoins(item, before):

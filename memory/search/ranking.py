@@ -79,8 +79,9 @@ class Ranker:
             places = uncertain_places(scores[rows].tolist(), limit, pairs)
         if not rows:
             return []
-        by_row = {row: self._candidate(query, matrix, row) for row in rows}
+        by_row = _candidates(matrix, rows)
         read = [rows[at] for at in places]
+        self._find_spans(query, matrix.context, [by_row[row] for row in read])
         texts = [reranker_input(matrix.context, row, by_row[row].span) for row in read]
         if logits := self._cross_encode(query, texts):
             for row, logit in zip(rows, fill_unread_logits(logits, places, len(rows)), strict=True):
@@ -92,6 +93,7 @@ class Ranker:
                     db, query, matrix, by_row, dict(zip(read, logits, strict=False))
                 )
             ranked = put_current_first(db, query, matrix.context, ranked)
+        self._find_spans(query, matrix.context, ranked)
         return sorted(ranked, key=lambda each: (-each.score, -each.id))
 
     def _worth_showing(
@@ -129,18 +131,13 @@ class Ranker:
         if not query.period and len(pieces_of(newest)) == 1 and (held[:, 1] >= held[:, 0]).all():
             candidate.id, candidate.span = found[-1].id, [0, len(newest)]
 
-    def _candidate(self, query: Query, matrix: FeatureMatrix, row: int) -> Candidate:
-        item = matrix.context.items[row]
-        parts = {
-            name: round(matrix.weights[name] * float(values[row]), 4)
-            for name, values in matrix.signals.items()
-        }
-        return Candidate(
-            item.id,
-            matrix.arms.get(item.id, {}),
-            {name: part for name, part in parts.items() if part},
-            list(best_span(self.indexes, query, item)),
-        )
+    def _find_spans(
+        self, query: Query, context: CandidateContext, candidates: list[Candidate]
+    ) -> None:
+        """Give a span to those that lack one. It is slow, so it waits until one is needed."""
+        items = {item.id: item for item in context.items}
+        for each in candidates:
+            each.span = each.span or list(best_span(self.indexes, query, items[each.id]))
 
     def _cross_encode(self, query: Query, texts: list[str]) -> list[float]:
         try:
@@ -148,6 +145,18 @@ class Ranker:
         except ModelError as error:
             log.warning("Recall goes on without the reranker: %s", error)
             return []
+
+
+def _candidates(matrix: FeatureMatrix, rows: list[int]) -> dict[int, Candidate]:
+    """The candidate of each row, with no span yet."""
+    names = list(matrix.signals)
+    table = np.array([matrix.weights[name] * matrix.signals[name][rows] for name in names])
+    found = {}
+    for row, values in zip(rows, table.T.round(4).tolist(), strict=True):
+        key = matrix.context.items[row].id
+        parts = {name: part for name, part in zip(names, values, strict=True) if part}
+        found[row] = Candidate(key, matrix.arms.get(key, {}), parts, [])
+    return found
 
 
 def uncertain_places(scores: list[float], hits: int, pairs: int) -> range:

@@ -337,6 +337,8 @@ def _has_cue(context: CandidateContext, cue: re.Pattern[str], asked_for: bool) -
 
 def find_terms(terms: Sequence[str], texts: Sequence[str]) -> tuple[Column, Column]:
     """For each term and text: whether it is there, and whether a word that starts alike is."""
+    if not terms:
+        return np.zeros((0, len(texts)), bool), np.zeros((0, len(texts)), bool)
     normalized = [folded(text) for text in texts]
     whole, ends = "\n".join(normalized), list(accumulate(len(text) + 1 for text in normalized))
     present, same_prefix = np.zeros((2, len(terms), len(texts)), bool)

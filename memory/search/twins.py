@@ -42,12 +42,17 @@ def crowd_size(query: Query) -> int:
 def group_twins(found: Iterable[Item | ContextItem]) -> list[Twins]:
     """The messages in groups, each in the order given."""
     groups: dict[str | None, list[Twins]] = {}
+    by_word: dict[tuple[str | None, str], list[int]] = {}
     for each in found:
         if each.position is None or len(words := _words(each)) < _LEAST_WORDS:
             continue
         theirs = groups.setdefault(each.speaker, [])
-        group = next((group for group in theirs if _are_alike(words, group.words)), None)
+        places = [by_word.setdefault((each.speaker, word), []) for word in _longest(words)]
+        near = (theirs[at] for at in sorted(set().union(*places)))
+        group = next((group for group in near if _are_alike(words, group.words)), None)
         if group is None:
+            for groups_with_word in places:
+                groups_with_word.append(len(theirs))
             theirs.append(group := Twins(words))
         group.members.append(each)
     return [group for theirs in groups.values() for group in theirs]
@@ -78,7 +83,13 @@ def _words(said: Item | ContextItem) -> frozenset[str]:
     text = said.text or ""
     if len(text) > _COMPARED_CHARS:  # Long texts often open alike, so their ends count too.
         text = f"{text[: _COMPARED_CHARS // 2]} {text[-_COMPARED_CHARS // 2 :]}"
-    return frozenset(term for term in terms_of(text) if term.isalpha())
+    return frozenset(filter(str.isalpha, terms_of(text)))
+
+
+def _longest(words: frozenset[str]) -> list[str]:
+    """More words than a twin can lack, in one fixed order. So two twins share one of these."""
+    in_order = sorted(sorted(words), key=len, reverse=True)
+    return in_order[: len(words) - int(_ALIKE * len(words)) + 1]
 
 
 def _are_alike(one: frozenset[str], other: frozenset[str]) -> bool:
