@@ -1,6 +1,8 @@
 """Builds the model that an endpoint names, from the table of protocols behind `model.api`."""
 
 import pkgutil
+import shlex
+import sys
 from typing import TYPE_CHECKING
 
 from ..config.errors import SettingsError, one_line
@@ -33,8 +35,10 @@ def model_class(endpoint: Endpoint) -> "type[RemoteModel]":
     except ModuleNotFoundError as error:
         if not (extra := program_of(endpoint)):
             raise
+        # Another Python's pip would not find Everthread installed, and would look for it by name.
+        command = shlex.join([sys.executable, "-m", "pip", "install", f"everthread[{extra}]"])
         raise SettingsError(
-            f"{extra} needs its maker's SDK. Install it with `pip install 'everthread[{extra}]'`."
+            f"{extra} needs its maker's SDK. Install it with `{command}`."
         ) from error
 
 

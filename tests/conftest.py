@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+from isolation import withhold_programs
 from scripted import ScriptedModel
 from seeding import fix_examples
 
@@ -15,6 +16,7 @@ from everthread.config.editing import update_settings
 from everthread.config.paths import Home
 
 fix_examples()
+withhold_programs()
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from toolkit import call
 
 from everthread.agent import Approval
 from everthread.cli.replies import ask_owner
+from everthread.models.providers import PROVIDERS
 
 pexpect = pytest.importorskip("pexpect")
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")
@@ -72,7 +73,7 @@ def test_with_no_model_it_offers_setup_or_a_download_of_a_stated_size(
     setup.expect("3.4 GB download")
     for prompt, answer in [
         ("Choose", "1"),
-        ("Choose", "8"),
+        ("Choose", str(list(PROVIDERS).index("other") + 1)),
         ("Server", server.url),
         ("hidden", "typed-key"),
         (r"Model \[scripted", ""),

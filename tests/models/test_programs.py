@@ -33,6 +33,13 @@ def test_the_real_programs_pass_their_tests_and_those_of_every_protocol(tmp_path
     assert re.search(r"\d\d passed", run_isolated(tmp_path, *paths, "-k", "claude-code or codex"))
 
 
+@pytest.mark.skipif(IS_ISOLATED, reason="the SDKs are withheld only outside isolation")
+@pytest.mark.parametrize("api", ["claude-code", "codex"])
+def test_without_its_sdk_a_program_is_refused_with_the_command_to_install_it(api):
+    with pytest.raises(EverthreadError, match=rf"-m pip install 'everthread\[{api}\]'"):
+        remote_model(Endpoint(api=api))
+
+
 def test_a_tier_shares_the_accounts_and_a_fallback_to_the_other_program_does_not(configure, home):
     main = {"api": "claude-code", "name": "opus", "accounts": {"work": "~/work"}}
     configure(model={**main, "fallbacks": [{"api": "codex"}]}, fast_model__name="haiku")

@@ -14,6 +14,14 @@ IS_ISOLATED = _MARK in os.environ and [name for _, name in socket.if_nameindex()
 NEEDS = "needs Linux's network namespaces, `unshare`, and `ip` from iproute2"
 
 
+def withhold_programs():
+    """Outside isolation, keeps this process and its children from starting Claude Code or Codex."""
+    if not IS_ISOLATED:
+        sys.path.insert(0, folder := str(Path(__file__).with_name("withheld")))
+        paths = filter(None, [folder, os.environ.get("PYTHONPATH")])
+        os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+
+
 def isolating_command():
     """What to put before a command so that it has only loopback. None if that cannot be done."""
     unshare, ip = shutil.which("unshare"), shutil.which("ip", path=f"{os.defpath}:/usr/sbin:/sbin")
