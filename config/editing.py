@@ -22,7 +22,6 @@ from .sections import McpServer
 log = logging.getLogger(__name__)
 
 _SECRET_IN_URL = re.compile(r"(?<=://)[^/]*(?=@)|(?<=\?).+")
-_TOKEN_CHARS = 16
 _EXAMPLE = '{"mcpServers": {"name": {"command": "…"}}}'
 _OF_A_MAILBOX = (
     ("imap_url", "smtp_url", "token_url", "provider"),
@@ -172,11 +171,7 @@ def _changed(home: Home, changes: Mapping[str, Any]) -> str:
         check_member_settings(member, {key: tree[key] for key in touched})
         check_own_model(overlay(read_file((home.parent or home).config), tree), touched)
     for_forks = tree.pop("fork_agent", {})
-    web = validate(tree, "Nothing was changed").web
-    # Only a new one, so that a short token from before locks nobody out.
-    is_new = not changes.keys().isdisjoint(("web", "web.token"))
-    if is_new and web.token and len(web.token.get_secret_value()) < _TOKEN_CHARS:
-        raise SettingsError(f"That token is easy to guess. Use at least {_TOKEN_CHARS} characters.")
+    validate(tree, "Nothing was changed")
     validate(overlay(tree, for_forks), "Nothing was changed")
     return tomlkit.dumps(document)
 

@@ -50,7 +50,7 @@ def test_every_route_is_closed_without_the_token(served, stranger):
         ("POST", "/ui/chat/send"),
         ("GET", "/ui/static"),
     }
-    own = {"/webhook"}
+    own = {"/webhook", "/companion"}  # They check secrets of their own.
     answers = {route: stranger.request(*route).status_code for route in listed}
     refused = {
         r for r, status in answers.items() if status in ((401, 403, 404) if r[1] in own else (401,))

@@ -21,9 +21,9 @@ def test_a_token_changed_in_a_forked_agent_replaces_the_servers(agent, open_agen
 
 def test_a_forked_agent_keeps_only_its_own_settings(agent, cli):
     fork = agent.fork("work")
-    for key, value in (("telegram.owner_ids", "[7]"), ("topology", "minimal")):
+    for key, value in (("telegram.owner_ids", "[7]"), ("topology", "window")):
         assert cli("--agent", "work", "config", "set", key, value).code == 0
-    assert read_file(fork.config) == {"topology": "minimal"}
+    assert read_file(fork.config) == {"topology": "window"}
     assert cli("config", "get", "telegram.owner_ids", "--json").json == [7]
     assert cli("--agent", "work", "config", "unset", "telegram.owner_ids").code == 0
     assert cli("config", "get", "telegram.owner_ids", "--json").json == []
