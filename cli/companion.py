@@ -167,7 +167,9 @@ def headset(
         try:
             import soundcard
         except (ImportError, OSError, AssertionError):
-            raise InputError("No sound system is reachable. See docs/companion.md.") from None
+            raise InputError(
+                "No sound system is reachable. See docs/reference/companion.md."
+            ) from None
         every = [each.name for each in soundcard.all_microphones()]
         names = [each for each in every if name and name.casefold() in each.casefold()]
         if len(names) != 1:

@@ -108,3 +108,13 @@ def test_a_missing_page_or_heading_is_a_broken_link(tmp_path):
         "# The `[web]` part\n\n[a](#the-web-part) [b](a.md#gone) ![c](c.png) [d](https://d.test)"
     )
     assert broken_links(page) == ["a.md#gone", "c.png"]
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = [each.parent for each in ROOT.glob("*/py.typed")] + [ROOT / "deploy"]
+    files = [
+        x for each in folders for x in each.rglob("*") if x.suffix in (".py", ".html", ".yaml")
+    ]
+    named = {x for file in files for x in re.findall(r"docs/[\w/-]+\.md", file.read_text("utf-8"))}
+    assert named
+    assert [path for path in named if not (ROOT / path).exists()] == []

@@ -175,7 +175,7 @@ def run_companion(switches: Switches) -> None:
     except ImportError as error:
         raise SettingsError(
             f"The companion needs Tk and the extra `companion`: {one_line(error)}. "
-            "See docs/companion.md."
+            "See docs/reference/companion.md."
         ) from None
     companion = DesktopCompanion(switches, display)
     try:
