@@ -28,7 +28,7 @@ from .databases import copy_between, database_files, tables_in_transit
 from .occupancy import alone_in
 from .snapshots import MEMORY, SETUP, Snapshot, remove
 
-_IF_MISSING = (*SETUP, "workspace", "agents")
+_IF_MISSING = (*SETUP, "workspace", "agents", "members")
 
 
 def move_to_server(home: Home, url: str | None, progress: Progress = no_progress) -> int:

@@ -263,11 +263,13 @@ def test_an_erasure_that_meets_damage_keeps_the_backups_and_the_restore_finishes
     assert said()[0] == "I keep bees" and files_holding(home, "quokka4417") == []
 
 
-def test_a_copy_is_restored_into_a_new_home_with_its_settings_workspace_and_forks(cli, tmp_path):
+def test_a_copy_is_restored_into_a_new_home_with_its_settings_files_and_people(cli, tmp_path):
     with Agent.open(background=False) as agent:
         agent.say("I keep bees")
         agent.sandbox.files.write("notes.txt", "hive 2")
         agent.fork("twin", "everything")
+        agent.members.add("Anna")
+        agent.members.agent("Anna").say("I keep hens")
         agent.transfer.backup(tmp_path / "copy")
     new = tmp_path / "new"
     assert cli("--home", new, "backup", "restore", tmp_path / "copy").code == 0
@@ -275,6 +277,7 @@ def test_a_copy_is_restored_into_a_new_home_with_its_settings_workspace_and_fork
     with Agent.open(new, agent="twin", background=False) as twin:
         assert twin.memory.threads.history("main", 1)[0].text == "I keep bees"
     assert (new / "workspace" / "notes.txt").read_text("utf-8") == "hive 2"
+    assert "I keep hens" in cli("--home", new, "--member", "Anna", "recall", "hens").out
 
 
 def test_looking_into_a_backup_does_not_spoil_it(cli, tmp_path):
