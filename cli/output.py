@@ -180,7 +180,10 @@ class _ToStandardError(logging.Handler):
 
 def show_logs(verbose: bool) -> None:
     logger = logging.getLogger("everthread")
-    logger.handlers, logger.propagate = [_ToStandardError()], False
+    handler = _ToStandardError()
+    # The dashboard's log keeps such a line. Here it would stand twice, once as the error.
+    handler.addFilter(lambda record: verbose or not hasattr(record, "is_raised"))
+    logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
     download_bar.follow_downloads()
 

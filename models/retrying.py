@@ -84,7 +84,7 @@ class RetryingModel:
                 return answer
             raise TransientModelError(f"{name} gave an empty reply.", "Try again.")
         except ModelError as error:
-            log.info("%s", error.cause)
+            log.info("%s", error.cause, extra={"is_raised": True})
             if has_begun:
                 on_delta("restart", str(error))
             raise
