@@ -135,7 +135,7 @@ class OneMessage(Channel):
         self.way_out.set_result(self.tracer.path())
 
 
-def test_a_channel_is_five_hops_from_the_graph_each_way(model, open_agent, tracer, monkeypatch):
+def test_a_channel_is_six_hops_from_the_graph_and_five_back(model, open_agent, tracer, monkeypatch):
     agent = open_agent(recall__enabled=False)
 
     async def one_turn():
@@ -154,5 +154,13 @@ def test_a_channel_is_five_hops_from_the_graph_each_way(model, open_agent, trace
     dispatch, delivery = "agent/messaging/dispatch.py", "agent/messaging/delivery.py"
     inbox, runner = "agent/messaging/inbox.py", "agent/runner/runner.py"
     # A file comes twice where it hands over to the chat's own task.
-    assert way_in == ["channel", dispatch, dispatch, inbox, runner, "graph"]
+    assert way_in == [
+        "channel",
+        "agent/messaging/household.py",
+        dispatch,
+        dispatch,
+        inbox,
+        runner,
+        "graph",
+    ]
     assert way_back == ["graph", runner, "agent/feed.py", delivery, delivery, "channel"]

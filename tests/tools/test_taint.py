@@ -217,12 +217,15 @@ def test_a_reminder_is_set_unasked_and_a_job_asks_each_time(tainted, model):
         (approval,) = tainted.ask(attended("Find kettle news")).approvals
         tainted.approvals.answer(approval.id, answer)
     (job,) = [each for each in tainted.schedules.all() if each.kind == "job"]
+    asked_before = len(model.asked())
     for _ in range(2):
         model.will(call("web_search", query="kettle news"))
         tainted.schedules.run_due(
             next(e.next_run for e in tainted.schedules.all() if e.id == job.id)
         )
-    assert ["Find kettle news" in text_of(each) for each in model.asked("read")] == [True, True]
+    # Only the second run has outside text in view, which is the first one's results.
+    assert "Hello there" not in text_of(model.asked()[asked_before])
+    assert ["Find kettle news" in text_of(each) for each in model.asked("read")] == [True]
     assert tainted.approvals.pending() == tainted.approvals.allowed() == []
 
 
