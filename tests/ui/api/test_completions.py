@@ -215,7 +215,7 @@ def test_a_system_prompt_cannot_speak_for_the_owner(agent, send, model):
 
 def test_a_stream_that_restarts_says_so_and_a_whole_reply_is_clean(post, send, model):
     model.will(Say("Half a", finish=None), "Whole.", Say("Half a", finish=None), "Whole.")
-    assert "starts again" in post(user("One"), stream=True).text
+    assert "starts again" in post(user("Hello"), stream=True).text
     assert send(user("Two"))["content"] == "Whole."
 
 
