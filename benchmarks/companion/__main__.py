@@ -176,7 +176,7 @@ def chats(folder: Path) -> None:
 def voices(_: Path) -> None:
     """How often a voice in the headset counts as the owner's, by how much quieter it is."""
     sounds = [spoken(text, voice) for text, voice in product(SENTENCES, VOICES)]
-    for decibels, in_call in (*((x, False) for x in (0, -6, -12, -18, -24)), (0, True)):
+    for decibels, in_call in (*((x, False) for x in (0, -6, -9, -12, -18)), (0, True)):
         heard = (utterances(x, decibels, meeting_speaks=in_call) for x in sounds)
         taken = sum(any(each.is_near_and_alone for each in one) for one in heard)
         print(f"{decibels} dB{', from the call' if in_call else ''}: {taken} of {len(sounds)}")

@@ -158,7 +158,7 @@ class Captures:
         try:
             found = list(dict.fromkeys([*found, *self._by_meaning(rows, subject)]))
             logits = self._memory.search.ranker.reranker.score(subject, [x.text for x in found])
-            nearness = self._nearness([x.text[:_OPENING_CHARS] for x in found], subject)
+            nearness = self._nearness([*map(_opening, found)], subject)
         except ModelError as error:
             log.warning("Captures are searched by their words alone: %s", error)
             return found
@@ -173,7 +173,7 @@ class Captures:
         return np.stack([vectors[hash(text)] for text in openings]) @ asked
 
     def _by_meaning(self, rows: Sequence[Row], subject: str) -> list[Row]:
-        """Compares how the windows begin, of the newest and of those that were prepared."""
+        """Compares the openings of the newest windows, and of those that were prepared."""
         openings = _openings(rows)
         known = [
             text
@@ -193,13 +193,20 @@ class Captures:
         return vectors
 
 
+def _opening(row: Row) -> str:
+    """Its heading and its wordiest lines. A window's first lines are only tabs and menus."""
+    heading, *lines = row.text.split("\n")
+    lines.sort(key=lambda line: -line.count(" "))
+    return "\n".join([heading, *lines])[:_OPENING_CHARS]
+
+
 def _openings(rows: Sequence[Row]) -> dict[str, Row]:
-    """How each of the newest windows and utterances begins, with the row that it begins in."""
+    """The opening of each of the newest windows and utterances, with its first row."""
     first: dict[str, Row] = {}
     for row in rows:
         heading = row.text.partition("\n")[0]
         first[heading if heading.startswith("On screen") else row.text] = row
-    return {row.text[:_OPENING_CHARS]: row for row in islice(first.values(), _OPENINGS)}
+    return {_opening(row): row for row in islice(first.values(), _OPENINGS)}
 
 
 def _kept(

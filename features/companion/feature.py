@@ -117,7 +117,7 @@ class Companions(Feature):
         ]
 
     def prepare(self) -> None:
-        """Embed how the windows begin, which a question would have too little time for."""
+        """Embed the windows' openings, which a question would have too little time for."""
         if self._is_set_up():
             self.captures.prepare()
 

@@ -20,10 +20,15 @@ _PRIVATE = re.compile(
     r"|инкогнито|приватный просмотр|无痕|隐私浏览|シークレット|プライベートブラウジング",
     re.IGNORECASE,
 )
-_FORGETTING = re.compile(r"everthread\b.*\bforget\b|erase what is ticked", re.IGNORECASE)
+_OWN_COMMAND = re.compile(
+    r"everthread (?:\S+ ){0,3}(?:ask|chat|recall|forget|token)\b|what is ticked"
+)
 _BROWSER = re.compile(r"chrom|firefox|edge|brave|opera|vivaldi|safari|librewolf", re.IGNORECASE)
 # OCR misreads a key's letters, after which no provider's pattern fits it.
 _KEY_LIKE = re.compile(r"(?=\S*\d\S*\d)(?=\S*[A-Za-z])[A-Za-z0-9+_=]{20,}\S*")
+_LONG_WORD = re.compile(r"\S{10,}")
+_SWITCH = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_LEAST_SWITCHES = 5
 _CARD = re.compile(r"(?<!\d)\d{4}(?:[ -]?\d){9,15}(?!\d)")
 _LABELLED = re.compile(
     r"((?:pass(?:word|wd|phrase)|secret|token|api[ _-]?key|cvv|cvc)\w*[\"']? ?[:=]"
@@ -47,13 +52,22 @@ def says_private(text: str) -> bool:
     return bool(_PRIVATE.search(text))
 
 
-def shows_an_erasure(text: str) -> bool:
-    """Whether it is a terminal with `forget` in it, which lists the very text that is to go."""
-    return bool(_FORGETTING.search(text))
+def shows_everthread(text: str) -> bool:
+    """Whether it is a terminal with a chat, a token, or the very text that `forget` is to erase."""
+    return bool(_OWN_COMMAND.search(text))
 
 
 def without_secrets(text: str) -> str:
     """Stricter than for a chat: nobody chose to say this, and a lost line costs little."""
-    text = _LABELLED.sub(r"\1 [redacted]", redact(text))
+    lines = ("[redacted]" if _looks_random(x) else x for x in redact(text).split("\n"))
+    text = _LABELLED.sub(r"\1 [redacted]", "\n".join(lines))
     text = _CARD.sub("[redacted]", _KEY_LIKE.sub("[redacted]", text))
     return "\n".join("[redacted]" if holds_secret(line) else line for line in text.split("\n"))
+
+
+def _looks_random(line: str) -> bool:
+    """Whether a word keeps switching case or to digits. OCR splits keys, so its whole line goes."""
+    return any(
+        len(_SWITCH.findall(word)) >= max(_LEAST_SWITCHES, len(word) / 8)
+        for word in _LONG_WORD.findall(line)
+    )

@@ -14,7 +14,7 @@ from .discretion import is_browser, is_off_limits, says_private
 from .switches import DesktopSettings
 from .windows import Box, DesktopWindow, system_windows
 
-_TOOLBAR_POINTS = 130
+_TOOLBAR_POINTS, _BORDER_POINTS = 130, 16
 _RAISE_TRIES, _RAISE_SECONDS = 40, 0.05
 
 
@@ -26,6 +26,7 @@ class DesktopScreen:
 
         self._lock, self._screen, self._windows = threading.RLock(), mss.MSS(), system_windows()
         self._private: set[str] = set()
+        self._ordinary: set[str] = set()
 
     def close(self) -> None:
         self._screen.close()
@@ -58,16 +59,27 @@ class DesktopScreen:
         is_private = window.handle in self._private
         return is_private or is_off_limits(window.app, window.title, settings.never)
 
-    def check_toolbar(self, window: DesktopWindow, settings: DesktopSettings) -> None:
-        """Chrome's title does not say that a window is private. Only its toolbar does."""
-        if not is_browser(window.app) or self.is_hidden(window, settings):
-            return
+    def may_read(self, window: DesktopWindow, settings: DesktopSettings) -> bool:
+        """Whether it is not hidden and, if it is a browser, has shown an ordinary toolbar.
+
+        Chrome's title does not say that a window is private. Only its toolbar does.
+        """
+        if is_browser(window.app) and not self.is_hidden(window, settings):
+            self._check_toolbar(window, settings)
+        is_known = not is_browser(window.app) or window.handle in self._ordinary
+        return is_known and not self.is_hidden(window, settings)
+
+    def _check_toolbar(self, window: DesktopWindow, settings: DesktopSettings) -> None:
         left, top, right, _ = window.box
         height = max(_TOOLBAR_POINTS, (self.box[3] - self.box[1]) // 8)
-        corner = self._picture((max(left, right - 4 * height), top, right, top + height))
-        blocks = Ocr(settings.languages).blocks(for_ocr(corner, 3), sparse=True)
-        if any(says_private(block.text) for block in blocks):
-            self._private.add(window.handle)
+        corner, windows = (max(left, right - 4 * height), top, right, top + height), self.windows()
+        self._ordinary &= {each.handle for each in windows}  # A closed one's handle is used again.
+        is_outside = right > self.box[2] + _BORDER_POINTS or top < self.box[1] - _BORDER_POINTS
+        if is_outside or any(each.overlaps(corner) for each in self.above(windows, window)):
+            return
+        blocks = Ocr(settings.languages).blocks(for_ocr(self._picture(corner), 3), sparse=True)
+        is_private = any(says_private(block.text) for block in blocks)
+        (self._private if is_private else self._ordinary).add(window.handle)
 
     def sample(self, box: Box) -> np.ndarray:
         """One in nine of the box's pixels, enough to tell that it has changed."""
@@ -102,12 +114,12 @@ class DesktopScreen:
     ) -> list[DesktopWindow]:
         if only and sys.platform != "darwin" and any(x.handle == only.handle for x in windows):
             return self.above(windows, only)
-        # A browser whose toolbar is covered may be private, so only the one in front is shown.
-        front = self.front()
+        # A browser whose toolbar has never been seen may be private.
         return [
             each
             for each in windows
-            if self.is_hidden(each, settings) or (is_browser(each.app) and each != front)
+            if self.is_hidden(each, settings)
+            or (is_browser(each.app) and each.handle not in self._ordinary)
         ]
 
     def _on_screen(self, box: Box) -> Box:

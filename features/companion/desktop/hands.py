@@ -145,9 +145,7 @@ class _Job:
     def _readable(self) -> list[DesktopWindow]:
         """The windows that are not off limits."""
         settings, display = self._switches.now(), self._display
-        for window in (windows := display.windows()):
-            display.check_toolbar(window, settings)
-        return [each for each in windows if not display.is_hidden(each, settings)]
+        return [each for each in display.windows() if display.may_read(each, settings)]
 
     def _look(self, action: Look) -> str:
         lines = [f"{x.app}: {without_secrets(x.title)} {x.box}" for x in self._readable()]

@@ -22,7 +22,8 @@ class Indicator:
         root.title("Everthread companion")
         root.attributes("-topmost", True)
         root.resizable(False, False)
-        root.geometry("-16+40")
+        root.focusmodel("active")  # It never takes the keyboard from the window that is in use.
+        root.geometry("-16-64")  # At the top it would cover a browser's word for a private window.
         self._label = tkinter.Label(
             root, fg="white", padx=10, pady=6, justify="left", wraplength=260
         )
@@ -35,7 +36,10 @@ class Indicator:
             self._root.after(_REFRESH_MILLISECONDS, refresh)
             if closing.is_set():
                 self._root.destroy()
-            elif (text := summary()) != self._shown:
+                return
+            if self._root.state() == "iconic" and not self._switches.now().paused:
+                self._root.deiconify()
+            if (text := summary()) != self._shown:
                 settings, self._shown = self._switches.now(), text
                 is_on = settings.abilities and not settings.paused
                 self._label.configure(text=text, bg="#b3261e" if is_on else "#555555")

@@ -181,6 +181,9 @@ def run_companion(switches: Switches) -> None:
     try:
         with FileLock(switches.folder / "running.lock", timeout=0):
             companion.start()
+            log.info("The companion runs until you close its window, or press Ctrl-C.")
+            if not switches.now().abilities:
+                log.info("Nothing is on yet. Try `everthread companion on screen`.")
             try:
                 indicator.show(companion.summary, companion.closing)
             finally:

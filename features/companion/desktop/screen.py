@@ -7,7 +7,7 @@ import numpy as np
 
 from ....memory.reading.pictures import Ocr
 from ..protocol import CAPTURE_CHARS, LABEL_CHARS, Capture
-from .discretion import shows_an_erasure, without_secrets
+from .discretion import shows_everthread, without_secrets
 from .display import DesktopScreen, for_ocr
 from .switches import DesktopSettings
 from .windows import DesktopWindow
@@ -36,7 +36,7 @@ class SeenLines:
             if len(letters) > 1 and (key := hash((window, letters))) not in self._seen:
                 self._seen.add(key)
                 new.append(line)
-        if not new or shows_an_erasure(text):
+        if not new or shows_everthread(text):
             return None
         title, text = without_secrets(title)[:LABEL_CHARS], "\n".join(new)[:CAPTURE_CHARS]
         return Capture(time=time, app=app[:LABEL_CHARS], title=title, text=text)
@@ -71,8 +71,7 @@ class ScreenReader:
 
     def _read_window(self, window: DesktopWindow, settings: DesktopSettings) -> Capture | None:
         display, time = self._display, datetime.now().astimezone()
-        display.check_toolbar(window, settings)
-        if display.is_hidden(window, settings):
+        if not display.may_read(window, settings):
             return None
         picture = display.picture(settings, window)
         if display.front() != window:

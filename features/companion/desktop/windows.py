@@ -28,6 +28,10 @@ class DesktopWindow:
         left, top, right, bottom = self.box
         return left <= x < right and top <= y < bottom
 
+    def overlaps(self, box: Box) -> bool:
+        left, top, right, bottom = self.box
+        return left < box[2] and box[0] < right and top < box[3] and box[1] < bottom
+
 
 class X11Windows:
     """Asks the window manager of `DISPLAY`."""

@@ -214,6 +214,7 @@ def test_which_windows_are_off_limits(app, title, expected):
     [
         ("export KEY=sk-pr0j-Ab3dEf6hIj9kLm2nOp5qRs8t", "Ab3dEf"),
         ("ghp Ab3dEf6hIj9kLm2nOp5qRs8tUv1w", "Ab3dEf"),
+        ("etc_PlmuNZgVbQORIeuEUdayICiA-oiDJM5 bANXa8AbR8fw", "bANXa"),
         ("Password: correct horse", "horse"),
         ("Card 4111 1111 1111 1111", "4111"),
         ("Your verification code is 482913", "482913"),

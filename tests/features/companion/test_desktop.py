@@ -145,6 +145,8 @@ def test_chromium_is_read_unless_its_window_is_private(desk, tmp_path, private):
     ):
         front = eventually(lambda: (x := display.front()) and "Aurora" in x.title and x)
         if private:
+            with window("Clock", "Clock", place=f"300x90+{front.box[2] - 300}+{front.box[1]}"):
+                assert not display.may_read(front, desk.now())  # Its toolbar is covered.
             eventually(lambda: read_all(display, desk) or display.is_hidden(front, desk.now()))
             assert display.is_hidden(front, desk.now())
         else:
