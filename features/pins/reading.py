@@ -5,6 +5,7 @@ import threading
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from ...memory.batches.tables import unmined
+from ...memory.confidences import drawn_from_confidences
 from ...memory.erasure.words import overlaps
 from ...memory.index import vectors
 from ...memory.memory import Memory
@@ -52,6 +53,7 @@ class PinReader:
                 batch = list(load_items(db, self._next(db)).values())
                 own = [*filter(_is_own_words, batch)]
                 known = self._stored_vectors(db, own)
+                confided = drawn_from_confidences(db, [e.id for e in batch if e.kind == "fact"])
             if not batch:
                 return False
             spotted = self.spotter.spot([each.text or "" for each in own], known)
@@ -62,10 +64,10 @@ class PinReader:
                     # Another process may have read it meanwhile, or erased some of it.
                     taken = pin_queue.delete().where(pin_queue.c.item_id == item.id)
                     if are_unchanged(db, [item]) and db.execute(taken).rowcount:
-                        if item.kind == "fact":
-                            _pin_fact(db, item, marked.get(item.id), found.get(item.id, []))
-                        else:
+                        if item.kind != "fact":
                             _pin_sentences(db, item, found.get(item.id, []))
+                        elif item.id not in confided:
+                            _pin_fact(db, item, marked.get(item.id), found.get(item.id, []))
             return len(batch) == _BATCH
 
     def read_again_what_lost_a_pin(self) -> None:
@@ -142,7 +144,7 @@ def _pin_fact(db: Connection, fact: Item, marked: Topic | None, spotted: list[Sp
     before = db.execute(replaced.where(facts.c.closed_by == fact.id, ~pins.c.removed)).first()
     if marked:
         add_row(db, fact.id, marked, BY_MODEL)
-    elif before and is_own_statement(fact):
+    elif before and len(fact.text or "") <= SENTENCE_CHARS:
         add_row(db, fact.id, before.topic, before.weight)
     elif spotted:
         add_row(db, fact.id, spotted[0].topic, spotted[0].probability)

@@ -8,6 +8,7 @@ import numpy as np
 import regex
 
 from ...memory.classifier import SentenceClassifier
+from ...memory.confidences import confided_spans
 from ...memory.erasure.words import Span, overlaps
 from ...memory.passed_on import FIRST_PERSON, passed_on_spans
 from ...memory.search.cues import QUESTION_MARKS
@@ -49,6 +50,17 @@ _QUOTED = regex.compile(
 _CODE_BLOCK = regex.compile(r"```.*?(?:```|\Z)", regex.DOTALL)
 _CLAUSE = regex.compile(r"(?<=^|[,;，] ?| and | but )[^ ](?:(?! and | but )[^,;，])*")
 _BARE_QUESTION_WORDS = 7
+_HELPER = r"(?:am|are|is|was|were|do|does|did|have|has|can|could|should|will|would)"
+_SUBJECT = r"(?:i|we|my|our|he|she|they|it|there)"
+# In a chat, most questions have no question mark.
+_OPENS_QUESTION = regex.compile(
+    r"(?i)(?:(?:and|so|ok|hey|hi|btw|also) )*(?:(?:what|where|who|when|how)['’]?s"
+    rf"|(?:what|where|who|when|why|how|which) {_HELPER}|how (?:old|many|much|long|often)"
+    rf"|(?:what|which) \w+ {_HELPER} {_SUBJECT}|(?:do|have|will) (?:i|we)"
+    rf"|(?:am|are|is|was|were|does|did|has|can|could|should) {_SUBJECT}"
+    r"|wo|wer|где|кто|сколько|d[oó]nde|qui[eé]n|cu[aá]l|cu[aá]nt[oa]s?|où)\b"
+)
+_NEXT_CLAUSE = regex.compile(r"[,;，、] ?| (?:and|but) ")
 _HEADING = regex.compile(r"^#+ |^[^,;.]*[:：]$")
 _COLON = regex.compile(r":(?=\s|$)|：")
 
@@ -100,7 +112,7 @@ class Spotter:
             # A sentence may be split between two topics, as "my son has asthma" is.
             total = sum(float(odds[topic][row]) for topic in TOPICS)
             topic: Topic = max(TOPICS, key=lambda each: odds[each][row])
-            is_question = said[row].endswith(QUESTION_MARKS)
+            is_question = said[row].endswith(QUESTION_MARKS) or _opens_question(said[row])
             if (is_question and _is_bare(said[row])) or _HEADING.search(said[row]):
                 continue
             following = float(health[row + 1]) if row + 1 < len(said) else 0.0
@@ -121,9 +133,10 @@ class Spotter:
         return found
 
     def _own_sentences(self, text: str) -> list[Span]:
-        """The sentences outside quotations, up to where someone else's text is introduced."""
+        """The sentences outside quotations and confidences, up to someone else's text."""
         foreign = [*passed_on_spans(text), *(each.span() for each in _CODE_BLOCK.finditer(text))]
         foreign += (each.span() for each in _QUOTED.finditer(text) if not _is_phrase(each[0]))
+        foreign += confided_spans(text)
         spans = [span for span in sentence_spans(text) if not overlaps(span, foreign)]
         leads = {
             start: text[start : colon.start()]
@@ -141,9 +154,18 @@ class Spotter:
         return [(start, stop) for start, stop in spans if 4 <= stop - start <= SENTENCE_CHARS]
 
 
+def _opens_question(sentence: str) -> bool:
+    """Whether it is a question and no more, by the first words of each clause."""
+    return all(map(_OPENS_QUESTION.match, _NEXT_CLAUSE.split(sentence)))
+
+
 def _is_bare(question: str) -> bool:
-    """Whether it is too short to state anything beside what it asks."""
-    return len(question.split()) <= _BARE_QUESTION_WORDS and not regex.search("[,;，、]", question)
+    """Whether it, or each question in it, is too short to state anything beside what it asks."""
+    parts = _NEXT_CLAUSE.split(question) if _opens_question(question) else [question]
+    return all(
+        len(each.split()) <= _BARE_QUESTION_WORDS and not regex.search("[,;，、]", each)
+        for each in parts
+    )
 
 
 def _without_codes(text: str, span: Span) -> list[Span]:

@@ -8,6 +8,7 @@ from typing import Literal
 from sqlalchemy import Connection, Row, select
 
 from ...memory.batches.tables import set_aside, unmined
+from ...memory.confidences import confided_spans
 from ...memory.erasure.statements import StatedFact
 from ...memory.erasure.words import Span, overlaps, words_of
 from ...memory.facts.facts import holds_now
@@ -98,7 +99,8 @@ def standing(db: Connection, zone: tzinfo, ceiling: int) -> list[Pin]:
     wanted = [
         pin
         for pin in shown.values()
-        if (pin.by == "hand" or _wording(pin.text) not in unwanted) and not holds_secret(pin.text)
+        if pin.by == "hand" or (_wording(pin.text) not in unwanted and not confided_spans(pin.text))
+        if not holds_secret(pin.text)
     ]
     wanted.sort(key=lambda pin: (TOPICS.index(pin.topic), pin.time, int(pin.id)))
     return _within(_without_repeats(wanted), ceiling)

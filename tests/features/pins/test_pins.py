@@ -304,3 +304,44 @@ def test_an_edited_pin_is_forgotten_with_its_message(agent):
 
     assert agent.pins.all() == []
     assert agent.memory.recall("asthma", limit=5) == []
+
+
+@slow
+def test_a_question_without_its_mark_is_no_pin(agent, tmp_path):
+    told = ["when i ask for recipes always use metric", "can i take ibuprofen, im on warfarin"]
+    asked = [
+        "where do i work",
+        "is my son allergic to nuts",
+        "what meds am i on",
+        "whats ada alergic to again and wheres the pen",
+        "wo wohne ich",
+    ]
+    agent.memory.import_file(write_history(tmp_path / "old.jsonl", *told, *asked))
+
+    assert sorted(texts(agent)) == sorted(told)
+
+
+@slow
+def test_the_owners_own_confidence_is_pinned_neither_as_said_nor_as_a_fact(agent, model, prefix):
+    model.default["extract"] = finds(
+        ("i had a biopsy", "The owner had a biopsy.", {"pin": "health"}),
+        ("leo is allergic to sesame", "Leo is allergic to sesame.", {"pin": "health"}),
+    )
+    agent.ask("between us, i had a biopsy on friday. also leo is allergic to sesame")
+    agent.ask("im on antidepressants now. pls dont tell anyone")
+    assert texts(agent) == ["also leo is allergic to sesame"]
+
+    assert len(mine(agent)) == 2
+    assert texts(agent) == ["Leo is allergic to sesame."]
+
+
+@slow
+def test_what_the_model_stores_in_a_pinned_facts_place_is_pinned(agent, model):
+    old = agent.pins.add("Leo's pen is in the blue bag.", "health")
+    new = "It lives in the red rucksack now."
+    stored = {"text": new, "quote": new, "replaces": old.id}
+    model.will(Say(calls=[("memory_remember", stored)]), "Noted.")
+
+    agent.ask(new)
+
+    assert [(pin.topic, pin.text) for pin in agent.pins.all()] == [("health", new)]
