@@ -25,6 +25,7 @@ from .shares import Share, read_shares
 
 COPIES = "household_copies"
 """The property that lists them, with ids and keyed hashes only."""
+_SHARED_BY, _FROM = "Shared by {}: ", " (from {})"
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class SharedText:
     @property
     def text(self) -> str:
         if self.share.kind == "reminder":
-            return f"{self.words} (from {self.by})"
-        return f"Shared by {self.by}: {self.words}"
+            return self.words + _FROM.format(self.by)
+        return _SHARED_BY.format(self.by) + self.words
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ def update_copies(memory: Memory, eraser: Eraser, reader_id: str) -> None:
         gone = [k for k in changed if k not in wanted or wanted[k].share.edits == held[k].edits]
         if gone:
             ids = [held.pop(key).item_id for key in gone]
+            with record.write() as db:
+                _drop_labels(db, ids)
             eraser.forget(_sparing_the_readers_own(memory, eraser, ids))
             with record.write() as db:
                 _save(db, held)
@@ -87,6 +90,14 @@ def _offered(memory: Memory, reader_id: str) -> Iterator[tuple[str, SharedText]]
             if share.to in (None, reader_id):
                 for item_id, words in share.texts.items():
                     yield f"{person_id}:{share.id}:{item_id}", SharedText(name, share, words)
+
+
+def _drop_labels(db: Connection, ids: list[int]) -> None:
+    """Leave only the shared words, or a reply that names their author counts as a quotation."""
+    for item in load_items(db, ids).values():
+        if item.text:
+            words = item.text.removeprefix(_SHARED_BY.format(item.speaker))
+            rewrite(db, item, words.removesuffix(_FROM.format(item.speaker)))
 
 
 def _sparing_the_readers_own(memory: Memory, eraser: Eraser, ids: list[int]) -> Preview:
