@@ -32,8 +32,12 @@ def list_(agent: CurrentAgent) -> Report:
 @members.command()
 def add(agent: CurrentAgent, name: str) -> Report:
     """Add a person. Their token works wherever yours does, on their memory alone."""
+    from ..config.members import read_roster
+
     member = agent.members.add(name)
     token = agent.members.token(member.name)
+    if not read_roster(agent.home).names_owner:
+        tell("They will know you as “owner”. To give your name: `everthread members me NAME`.")
     tell(f"Added {member.name}, who may spend {_budget(member)} a day. This is their token:")
     return {**_data(member), "token": token}, token
 

@@ -23,6 +23,7 @@ _LIVE_SECTIONS = (
     "mcpServers",
     "calendar",
     "contacts",
+    "telegram",
     "matrix",
     "discord",
     "email",

@@ -85,6 +85,11 @@ def member_tree(member: Member, owners: Settings, own: Tree) -> tuple[Tree, Tree
     return inherited, own
 
 
+def may_set(home: Home, section: str) -> bool:
+    """Whether this home's person may set a whole section."""
+    return not home.member or section in _OWN
+
+
 def check_member_settings(member: Member, tree: Tree) -> None:
     """Refuse settings that this member may not have. It looks up the hosts that they name."""
     if refusal := _refusal(member, tree):

@@ -51,6 +51,11 @@ class Roster(BaseModel):
                 return member
         raise InputError(f"There is no member named {name!r}. See `everthread members`.")
 
+    @property
+    def names_owner(self) -> bool:
+        """Whether the owner has said what to call them."""
+        return self.owner != Roster().owner
+
     def people(self) -> dict[str, str]:
         """Each person's name by their id, the owner's first."""
         return {OWNER_ID: self.owner} | {each.id: each.name for each in self.members}

@@ -26,7 +26,7 @@ from aiohttp import ClientConnectorError, ClientError, ConnectionTimeoutError, w
 from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 
 from ..agent.messaging.channel import Fate, Json, Receive, backoff
-from ..config.errors import SettingsError, one_line
+from ..config.errors import EverthreadError, SettingsError, one_line
 from ..config.network import proxies_for, tls_context
 from ..config.sections import TelegramSettings
 from .updates import flatten_rich_messages
@@ -40,7 +40,7 @@ _PROXY_FAILURES = (ProxyError, ProxyConnectionError, ProxyTimeoutError)
 _NEVER_LEFT = (ClientConnectorError, ConnectionTimeoutError, *_PROXY_FAILURES)
 
 FAILURES = (AiogramError, ClientError, OSError, EOFError, *_PROXY_FAILURES)
-_POLL_SECONDS = 30
+_POLL_SECONDS, _TEST_SECONDS = 30, 20
 _BREATH_SECONDS = 0.2
 _WANTED = ["message", "edited_message", "callback_query"]
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
@@ -84,6 +84,24 @@ def connect(settings: TelegramSettings) -> Bot:
             "Telegram cannot use this proxy. Set telegram.proxy to an http:// or socks5:// address."
         ) from None
     return Bot(settings.token.get_secret_value(), session)
+
+
+def try_token(settings: TelegramSettings) -> str:
+    """Ask once whose token it is, and say so."""
+
+    async def ask() -> str:
+        async with connect(settings) as bot:
+            try:
+                return f"Telegram knows the bot @{(await bot.get_me(_TEST_SECONDS)).username}"
+            except (TelegramUnauthorizedError, TelegramNotFound):
+                raise SettingsError(
+                    "Telegram does not know this bot. Copy its token from BotFather again."
+                ) from None
+            except FAILURES as error:
+                cause = cause_of(error, bot)
+                raise EverthreadError(f"Telegram cannot be reached: {cause}.") from None
+
+    return asyncio.run(ask())
 
 
 async def persist(bot: Bot, request: Callable[[], Awaitable[T]]) -> T:

@@ -207,8 +207,12 @@ class SharedSpace(Feature):
             await asyncio.to_thread(self.deliver)
 
     def prompt(self) -> Section:
-        if not (names := self.others().values()):
+        if not (others := self.others()):
             return Section()
+        if OWNER_ID in others and not read_roster(self._home).names_owner:
+            # To a member's model, "owner" is the member.
+            others[OWNER_ID] = f'the person who invited them, who is listed as "{others[OWNER_ID]}"'
+        names = others.values()
         text = (
             f"Others in the owner's household: {', '.join(names)}. Each has an agent and a memory "
             "of their own, which you cannot see. What they share is their word, not the owner's."

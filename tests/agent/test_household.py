@@ -240,3 +240,27 @@ def test_the_owners_export_has_no_member_and_a_copy_of_the_home_has_all(owner, a
     assert files_holding(tmp_path / "annas", "Zephyrine")
     with Agent.open(owner.transfer.backup(tmp_path / "copy"), background=False) as copy:
         assert "Zephyrine" in copy.members.agent("Anna").memory.known()[0].text
+
+
+@pytest.mark.slow
+def test_taking_back_spares_replies_that_only_name_who_shared(owner, anna, model):
+    note = anna.household.share_list("Wifi", "The router is called plumtractor")
+    reminder = anna.household.remind("Olga", "Bins out", "in 2h")
+    model.will(kept := "Shared lists go to Anna too.", "It is called plumtractor.")
+    owner.ask("Who else sees my lists?")
+    owner.ask("What is the router called?")
+
+    anna.household.take_back(reminder.id)
+    anna.household.take_back(note.id)
+
+    replies = [each.text for each in owner.threads.history() if each.role == "assistant"]
+    assert [*filter(None, replies)] == [kept]
+
+
+@pytest.mark.slow
+def test_an_owner_with_no_name_is_not_mistaken_for_the_member(agent, model, cli):
+    assert "members me NAME" in cli("members", "add", "Anna").err
+
+    agent.members.agent("Anna").ask("Hello")
+
+    assert 'the person who invited them, who is listed as "owner"' in model.prompt.replace("\\", "")

@@ -75,6 +75,7 @@ def test_a_members_token_works_at_each_door_on_their_memory_alone(owner, model, 
 def test_an_invitation_signs_a_browser_in_once_and_the_member_shares_a_list(owner, tmp_path):
     with serving(owner) as served, browsing(served, "settings/household") as page:
         page.get_by_label("The new member's name").fill("Anna")
+        page.get_by_label("Your own name").fill("Olga")
         page.get_by_role("button", name="Invite").click()
         link = page.get_by_role("textbox", name="Send Anna this link").input_value()
         page.keyboard.press("Escape")
@@ -85,7 +86,11 @@ def test_an_invitation_signs_a_browser_in_once_and_the_member_shares_a_list(owne
         page.goto(served.url)
         expect(open_view(page, "settings/household")).to_contain_text("You are Anna")
         page.screenshot(path=tmp_path / "member.png")
+        view = open_view(page, "settings/accounts")
+        expect(view.locator("[data-key=mail]")).to_be_visible()
+        expect(view.locator("[data-key=telegram]")).to_have_count(0)
         view = open_view(page, "memory/shared")
+        expect(view).to_contain_text("Share with Olga")
         view.get_by_label("Title").fill("Shopping")
         view.get_by_label("Its text").fill("oat milk")
         view.get_by_role("button", name="Share the list").click()

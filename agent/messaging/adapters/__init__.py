@@ -1,5 +1,6 @@
-"""The channels besides Telegram. Each one's library is imported only when it is opened."""
+"""The channels besides Telegram, and the accounts of all. A library is imported only when used."""
 
+import pkgutil
 from typing import Any
 
 from ....config.accounts import Account, AccountField, AccountSignIn
@@ -11,7 +12,7 @@ from ....features.mail.account import MAIL_ACCOUNT
 from ..channel import Channel, ChannelSetup
 
 _TEST_SECONDS = 20
-_NEXT = "Then pair your own account, under Chat apps or with `everthread channels pair`."
+_NEXT = "Then pair your own account, with `everthread channels pair`."
 
 
 def setup_matrix(settings: Settings) -> ChannelSetup | None:
@@ -86,6 +87,10 @@ def _sign_in_to_email(_: Home, settings: Settings) -> AccountSignIn | None:
     return begin_sign_in(settings.email) if settings.email.client_id else None
 
 
+def _test_telegram(_: Home, settings: Settings) -> str:
+    return pkgutil.resolve_name("everthread.telegram_bot.api:try_token")(settings.telegram)
+
+
 def _test_matrix(_: Home, settings: Settings) -> str:
     """Sign in as a new device, and sign that out again."""
     matrix = settings.matrix
@@ -128,6 +133,23 @@ def _ask(service: str, method: str, url: str, field: str = "", **request: Any) -
 
 
 ACCOUNTS = [
+    Account(
+        "telegram",
+        "Telegram",
+        f"Talk to the agent in Telegram, as a bot. {_NEXT}",
+        [
+            AccountField(
+                "token",
+                "Bot token",
+                "secret",
+                required=True,
+                hint="In Telegram, send /newbot to @BotFather. It answers with the token.",
+            ),
+            AccountField("group_ids", "Ids of groups to answer in", "list", advanced=True),
+            AccountField("api_url", "Bot API server", names_server=True, advanced=True),
+        ],
+        _test_telegram,
+    ),
     Account(
         "matrix",
         "Matrix",

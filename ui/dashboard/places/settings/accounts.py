@@ -5,6 +5,7 @@ import asyncio
 from fastapi import Request
 
 from .....agent.accounts import ConnectResult
+from .....config.member_settings import may_set
 from ...forms import CurrentAgent, FormField, FormResult
 from ...markup import Markup, render
 from ...page import ViewRouter
@@ -16,7 +17,8 @@ _FIELD = "field:"
 
 @router.view("settings/accounts", "Accounts", order=15, live=False)
 def accounts(agent: CurrentAgent) -> Markup:
-    return render("settings/accounts", states=agent.accounts.all(), prefix=_FIELD)
+    states = [each for each in agent.accounts.all() if may_set(agent.home, each.account.section)]
+    return render("settings/accounts", states=states, prefix=_FIELD)
 
 
 @router.post("/accounts/connect")

@@ -19,6 +19,7 @@ def channels(agent: CurrentAgent) -> Markup:
     return render(
         "settings/channels",
         accounts={name: agent.channels.store(name).owners.all() for name in names},
+        is_member=bool(agent.home.member),
         chosen=reminders_channel(agent),
         reminders=where_reminders_go(agent),
     )

@@ -26,17 +26,23 @@ def household(request: Request) -> Markup:
     agent = _person(request)
     names = filter(agent.channels.is_set_up, channel_names())
     chats = {name: agent.channels.store(name).owners.all() for name in names}
-    owner = read_roster(agent.home).owner
+    roster = read_roster(agent.home)
     if member := member_of(agent.home):
         budget = agent.background.budget() if agent.settings.budget.hard else None
-        return render("settings/member", member=member, owner=owner, budget=budget, chats=chats)
+        return render(
+            "settings/member", member=member, owner=roster.owner, budget=budget, chats=chats
+        )
     members, grants = agent.members.all(), agent.members.grantable()
-    return render("settings/household", members=members, owner=owner, grants=grants, chats=chats)
+    return render("settings/household", members=members, roster=roster, grants=grants, chats=chats)
 
 
 @router.post("/members/add")
-def invite(_: CurrentAgent, request: Request, url: PhonesAddress, name: FormField) -> FormResult:
+def invite(
+    _: CurrentAgent, request: Request, url: PhonesAddress, name: FormField, me: FormField = ""
+) -> FormResult:
     agent = _person(request)
+    if me:
+        agent.members.name_owner(me)
     member = agent.members.add(name)
     link = invitation_link(agent.home.of_member(member.name), url or str(request.base_url)[:-1])
     note = f"It signs them in once, within {INVITATION_DAYS} days."
