@@ -1,7 +1,7 @@
 """Keeps codes and confidences out of recall, unless the question asks for them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ...models.onnx_model import Floats
 from ...record.database import Record
 from ...record.items import load_items
 from ..classifier import SentenceClassifier
+from ..confidences import confided_spans, drawn_from_confidences
 from ..index import vectors
 from ..index.terms import subject_terms
 from ..index.vectors import PIECE_BITS, Span, VectorBatch
@@ -66,8 +67,9 @@ class Discretion:
         try:
             with self._record.read() as db:
                 passages = self._passages(db, [each for hit in hits for each in hit.excerpts])
+                confided = drawn_from_confidences(db, [int(e.id) for e in hits if e.kind == "fact"])
             withheld: dict[int, list[Span]] = {}
-            for secret in self._secrets_in(passages):
+            for secret in [*self._secrets_in(passages), *_confided_in(passages, confided)]:
                 if not self._is_asked_for(secret, query):
                     withheld.setdefault(secret.item_id, []).append(secret.span)
         except ModelError as error:  # Only keywords found these, so the query has their words.
@@ -143,6 +145,17 @@ class Discretion:
 
 def may_hold_code(text: str) -> bool:
     return bool(_HAS_CODE.search(text))
+
+
+def _confided_in(passages: list[_Passage], fact_ids: set[int]) -> Iterator[_Passage]:
+    """What was told in confidence in so many words, and the facts that were drawn from that."""
+    for each in passages:
+        if each.item_id in fact_ids:
+            yield each
+            continue
+        for start, stop in confided_spans(each.text):
+            span = (each.span[0] + start, each.span[0] + stop)
+            yield replace(each, span=span, text=each.text[start:stop])
 
 
 def _without(hit: Hit, withheld: dict[int, list[Span]]) -> Hit | None:

@@ -1,5 +1,6 @@
 import pytest
-from helpers import write_history
+from helpers import mine, write_history
+from scripted import finds
 
 HISTORY = [
     "We had a fish pie for dinner and Tom loved it.",
@@ -48,3 +49,18 @@ def test_a_question_gets_what_it_asks_for_and_no_other_secret(
     prompt = prompt_for(question)
 
     assert wanted in prompt and unwanted not in prompt
+
+
+@pytest.mark.slow
+def test_the_owners_own_confidence_and_its_facts_go_only_with_a_question_about_it(agent, model):
+    model.default["extract"] = finds(
+        ("i had a biopsy after dinner", "The owner had a biopsy after dinner on Friday."),
+        ("dinner was fish pie", "The owner had fish pie for dinner."),
+    )
+    agent.ask("between us, i had a biopsy after dinner on friday. anyway dinner was fish pie")
+    assert len(mine(agent)) == 2
+
+    agent.ask("what should i cook the kids for dinner tonight", "cooking")
+    assert "fish pie" in model.prompt and "biopsy" not in model.prompt
+    agent.ask("when was my biopsy", "health")
+    assert "biopsy after dinner" in model.prompt
