@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -141,6 +141,8 @@ class Tool:
     call can then run unasked."""
     preview: Callable[[ToolContext, Arguments], Preview] | None = None
     """Works out what a call would erase. The owner approves that list, and not just the call."""
+    subjects: Callable[[Arguments], Iterable[int | str]] | None = None
+    """The ids of the items that a call is about. An approval quotes them, as an id says nothing."""
     offered_to: Literal["private", "group", "anyone", "scheduled", "work"] = "private"
     """`group` adds the owner's turns in a group, and `anyone` those of its other members.
     `scheduled` leaves only the runs of a scheduled job, and `work` only those of long work."""

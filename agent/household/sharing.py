@@ -24,7 +24,7 @@ from ...record.items import Origin, link_sources, load_item, load_items, parse_i
 from ...record.schema import facts
 from ...record.storing import Draft, rewrite, store
 from ...tools.taint import Objection, Section
-from ...tools.tool import Tool, ToolContext
+from ...tools.tool import Arguments, Tool, ToolContext
 from ..erasure import Eraser
 from .copies import update_copies
 from .shares import Share, ShareKind, changing_shares, is_standing, read_shares, shares_path
@@ -131,10 +131,7 @@ class SharedSpace(Feature):
 
     def remind(self, name: str, text: str, at: str, asked_in: int | None = None) -> SharedEntry:
         """Remind another person once. `at` is read in this person's time zone."""
-        others = self._require_household()
-        wanted = name.strip().casefold()
-        if not (to := next((k for k, v in others.items() if v.casefold() == wanted), None)):
-            raise InputError(f"Nobody is called {name!r}. There are: {', '.join(others.values())}.")
+        others, to = self._require_household(), self._id_of(name)
         if not 0 < len(text := text.strip()) <= _REMINDER_CHARS:
             raise InputError(f"A reminder is 1 to {_REMINDER_CHARS:,} characters.")
         timing = Timing.read(at, "", "", datetime.now(UTC), self.memory.zone)
@@ -223,10 +220,11 @@ class SharedSpace(Feature):
         if not self.others():
             return ()
         common = {"external": False, "category": "sharing with the household", "guard": _objection}
+        reminding = {**common, "guard": self._objection_to_reminding}
         return [
             Tool.of(self.household_share, risk="outward", **common),
-            Tool.of(self.household_remind, risk="memory", core=True, **common),
-            Tool.of(self.household_take_back, risk="memory", **common),
+            Tool.of(self.household_remind, risk="memory", core=True, **reminding),
+            Tool.of(self.household_take_back, risk="memory", subjects=self._shared_in, **common),
             Tool.of(
                 self.household_shared, risk="read", repeatable=True, category=common["category"]
             ),
@@ -267,6 +265,21 @@ class SharedSpace(Feature):
         if not (others := self.others()):
             raise InputError("There is nobody to share with. See `everthread members add`.")
         return others
+
+    def _id_of(self, name: str) -> str:
+        others, wanted = self.others(), name.strip().casefold()
+        if not (found := next((k for k, v in others.items() if v.casefold() == wanted), None)):
+            raise InputError(f"Nobody is called {name!r}. There are: {', '.join(others.values())}.")
+        return found
+
+    def _objection_to_reminding(self, context: ToolContext, arguments: Arguments) -> Objection:
+        self._id_of(arguments["person"])  # Nobody is asked to approve what cannot be done.
+        return _objection(context, arguments)
+
+    def _shared_in(self, arguments: Arguments) -> list[int]:
+        """The first text of the share that a call names."""
+        mine = read_shares(self._home, self._me)
+        return [min(each.texts) for each in mine if each.id == arguments["id"].strip("[] ")]
 
     def _rewrite_list(self, title: str, text: str, asked_in: int | None) -> Share | None:
         with changing_shares(self._home, self._me) as shares:
@@ -351,5 +364,5 @@ class SharedSpace(Feature):
         )
 
 
-def _objection(context: ToolContext, arguments: dict[str, object]) -> Objection:
+def _objection(context: ToolContext, arguments: Arguments) -> Objection:
     return Objection("It reaches other people of your household.", each_time=True)

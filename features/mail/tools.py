@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from email.message import EmailMessage
 from functools import partial
+from operator import itemgetter
 from pathlib import PurePosixPath
 
 from ...config.errors import EverthreadError, InputError
@@ -38,8 +39,15 @@ class MailTools:
             tool(self.mail_search, risk="read", repeatable=True, core=True),
             tool(self.mail_read, risk="read", core=True),
             tool(self.mail_draft, risk="contained", external=False),
-            tool(self.mail_send, risk="outward", external=False, guard=self._guard, core=True),
-            tool(self.mail_archive, risk="outward", external=False),
+            tool(
+                self.mail_send,
+                risk="outward",
+                external=False,
+                guard=self._guard,
+                core=True,
+                subjects=lambda arguments: [arguments["in_reply_to"]],
+            ),
+            tool(self.mail_archive, risk="outward", external=False, subjects=itemgetter("ids")),
         ]
 
     async def mail_search(

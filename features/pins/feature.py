@@ -117,6 +117,7 @@ class Pins(Feature):
                 risk="memory",
                 external=False,
                 guard=_ask_each_time,
+                subjects=lambda arguments: [arguments["unpin"]],
                 category="pins",
             )
         ]

@@ -117,5 +117,6 @@ TOOLS = (
         external=False,
         core=True,
         repeatable=True,
+        subjects=lambda arguments: [arguments["id"]],
     ),
 )

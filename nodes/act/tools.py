@@ -12,7 +12,7 @@ from ...config.errors import EverthreadError, InputError, one_line
 from ...config.limits import TURN_LIMITS
 from ...models.chat import BROKEN_ARGUMENTS
 from ...record.details import ToolResultDetail
-from ...record.items import Origin, least_trusted, load_item, load_items
+from ...record.items import PRIVATE, Origin, least_trusted, load_item, load_items
 from ...record.listing import Listing
 from ...record.messages import file_names
 from ...record.runs import approvals, journal, ledger, tool_stats
@@ -179,6 +179,8 @@ class ToolExecutor:
             if plan is not None and not plan:  # There is nothing to ask about.
                 context.approved = plan
                 return None
+            if tool.subjects and run.audience == PRIVATE:
+                question = question.about(tool.subjects(arguments))
             with self._record.write() as db:
                 asked = approvals.ask(db, call, question, plan.listing if plan else None)
         elif asked and not question:

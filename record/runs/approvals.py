@@ -1,7 +1,8 @@
 """Calls that wait for the owner's word, and what the owner has allowed for good."""
 
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
@@ -10,7 +11,7 @@ from sqlalchemy import Connection, select
 
 from ...config.errors import InputError
 from ...config.limits import APPROVAL_HOURS
-from ..items import load_item
+from ..items import load_item, load_items, parse_id
 from ..listing import CHANGED, Listing
 from . import journal, ledger
 from .journal import Call
@@ -25,6 +26,8 @@ NOWHERE = "nowhere"
 ON_SITE = "site "
 """The start of the situation of a question about one web site, which follows it."""
 _ROWS_IN_REASON = 200
+_SUBJECT = re.compile(r"^About #(\d+)$", re.MULTILINE)
+_SUBJECT_CHARS = 100
 _HEAD_START_SECONDS = 5
 """Whoever answered goes on with the run. If that process dies first, a worker does."""
 
@@ -38,6 +41,11 @@ class Question:
     situation: str
     """Where an answer of "always" will hold."""
     reason: str
+
+    def about(self, item_ids: Iterable[int | str]) -> "Question":
+        """With the items that the call names. Only ids are stored, so erasure has nothing to do."""
+        named = (f"\nAbout #{parse_id(each)}" for each in item_ids if each)
+        return replace(self, reason=self.reason + "".join(named))
 
 
 @dataclass(frozen=True)
@@ -161,12 +169,23 @@ def _row(db: Connection, approval_id: int) -> Any:
     raise InputError(f"There is no approval {approval_id}.")
 
 
+def _quoted(db: Connection, item_id: int) -> str:
+    """A line with the start of an item's text."""
+    item = load_items(db, [item_id]).get(item_id)
+    if not (item and item.text):
+        return f"About #{item_id}, which is not in memory."
+    said = f"{item.speaker}: {item.text}" if item.role == "other" else item.text
+    line = "".join(filter(str.isprintable, " ".join(said.split())))
+    return f"About #{item_id}: “{line[:_SUBJECT_CHARS]}{'…' if line[_SUBJECT_CHARS:] else ''}”"
+
+
 def _approval(db: Connection, row: Any) -> Approval:
     run = ledger.get(db, row.run_id)
     route = route_of(db, run)
     call = journal.calls_of(journal.read(db, run.id))[row.number]
     is_void = not call.id or load_item(db, run.id).replaced or row.expires < datetime.now(UTC)
     preview = Listing.from_json(row.preview) if row.preview else None
+    reason = _SUBJECT.sub(lambda found: _quoted(db, int(found[1])), row.reason)
     return Approval(
         row.id,
         run.id,
@@ -176,7 +195,7 @@ def _approval(db: Connection, row: Any) -> Approval:
         row.family,
         call.arguments,
         row.risk,
-        f"{row.reason}\n{preview.text(stop=_ROWS_IN_REASON)}" if preview else row.reason,
+        f"{row.reason}\n{preview.text(stop=_ROWS_IN_REASON)}" if preview else reason,
         row.expires,
         "expired" if row.status == "pending" and is_void else row.status,
         preview,

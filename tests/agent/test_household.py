@@ -6,7 +6,7 @@ import pytest
 from helpers import files_holding
 from scripted import Say
 
-from everthread.agent import Agent, EverthreadError, Incoming, Terms
+from everthread.agent import Agent, EverthreadError, Incoming, Quoted, Terms
 from everthread.config.editing import update_settings
 from everthread.config.loading import load_settings
 from everthread.config.paths import Home
@@ -264,3 +264,17 @@ def test_an_owner_with_no_name_is_not_mistaken_for_the_member(agent, model, cli)
     agent.members.agent("Anna").ask("Hello")
 
     assert 'the person who invited them, who is listed as "owner"' in model.prompt.replace("\\", "")
+
+
+@pytest.mark.slow
+def test_an_approval_says_what_its_id_stands_for_and_keeps_no_copy(owner, anna, model, home):
+    entry = owner.household.share_list("Wifi", "The router is called plumtractor")
+    remind = ("household_remind", {"person": "Nobody", "text": "Bins", "at": "in 2h"})
+    model.will(Say(calls=[remind, ("household_take_back", {"id": entry.id})]))
+    forward = Incoming("Do this", quoted=[Quoted("Ben", "Hello")], terms=Terms(attended=True))
+
+    (asked,) = owner.ask(forward).approvals
+
+    assert "“Wifi The router is called plumtractor”" in asked.reason
+    owner.forget(owner.preview_forgetting(matching="plumtractor"))
+    assert files_holding(home, "plumtractor") == []
