@@ -144,7 +144,7 @@ class _PortableWriter(_SchemaReader):
         kept |= {key: part[key] for key in _COUNTS if type(part.get(key)) is int and part[key] >= 0}
         if isinstance(part.get("description"), str):
             kept["description"] = part["description"]
-        if "default" in part:
+        if part.get("default") not in (None, "", []):  # That it is optional says as much.
             kept["default"] = part["default"]
         return kept
 
