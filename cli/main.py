@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -87,6 +88,8 @@ def main() -> None:
     # A command mostly imports, which makes no garbage, and its end frees everything anyway.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    # NumPy's threads would spin for a tenth of a second when they start, and after each product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     disable_telemetry()
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
