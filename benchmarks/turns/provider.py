@@ -31,7 +31,7 @@ def reflect(request: Request) -> str:
     return summarise(request, group=2, words=20)
 
 
-def _serve(replies: list[str], pipe: Connection) -> None:
+def _serve(replies: list[str], observer_seconds: float, pipe: Connection) -> None:
     server, next_reply = ScriptedModel(keep_requests=False), cycle(replies)
     sizes: list[tuple[int, int]] = []
     last = ""
@@ -45,7 +45,7 @@ def _serve(replies: list[str], pipe: Connection) -> None:
         return next(next_reply)
 
     def slowly_observe(request: Request) -> str:
-        time.sleep(OBSERVER_SECONDS)
+        time.sleep(observer_seconds)
         return observe(request)
 
     server.default |= {"chat": chat, "observe": slowly_observe, "reflect": reflect}
@@ -55,11 +55,13 @@ def _serve(replies: list[str], pipe: Connection) -> None:
 
 
 @contextmanager
-def provider(replies: list[str]) -> Iterator[tuple[str, list[tuple[int, int]]]]:
+def provider(
+    replies: list[str], observer_seconds: float = OBSERVER_SECONDS
+) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     """Its URL, and a list that ends up with each request's tokens: all, and those that are new."""
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(
-        target=_serve, args=(replies, theirs), daemon=True
+        target=_serve, args=(replies, observer_seconds, theirs), daemon=True
     )
     process.start()
     sizes: list[tuple[int, int]] = []

@@ -51,35 +51,38 @@ def texts_in(folder: Path) -> list[str]:
     return [json.loads(line)["text"] for line in lines]
 
 
+def settings_for(url: str) -> dict[str, Any]:
+    return {
+        "model.name": "scripted",
+        "model.base_url": url,
+        # Recall's time is set aside. One arm fills the same budget, and the run ends sooner.
+        "recall.effort": "fast",
+        "recall.arms": ["keyword"],
+        # The run holds months of talk in one day.
+        "memory.background_tokens_per_day": 10**9,
+    }
+
+
 def everthread(talk: Talk, turns: int) -> Run:
     run = Run()
     with (
         provider(talk.replies) as (url, run.requests),
         tempfile.TemporaryDirectory() as folder,
     ):
-        settings = {
-            "model.name": "scripted",
-            "model.base_url": url,
-            # Recall's time is set aside. One arm fills the same budget, and the run ends sooner.
-            "recall.effort": "fast",
-            "recall.arms": ["keyword"],
-            # The run holds months of talk in one day.
-            "memory.background_tokens_per_day": 10**9,
-        }
-        update_settings(Home(Path(folder)), settings)
+        update_settings(Home(Path(folder)), settings_for(url))
         messages, vectors = cycle(talk.messages), dict[tuple[str, str], Floats]()
         for end in sorted({min(1_000, turns), max(turns // 2, min(1_000, turns)), turns}):
             # Closed between stages, so that write-ahead logs are folded in before it is weighed.
             with Agent.open(folder) as agent:
-                _remember_vectors(agent.memory.search.embedder, vectors)
+                remember_vectors(agent.memory.search.embedder, vectors)
                 agent.memory.indexer.catch_up()  # Opens Chroma, which is then kept up to date.
-                _converse(agent, list(islice(messages, end - len(run.cpu))), run)
+                converse(agent, list(islice(messages, end - len(run.cpu))), run)
                 agent.work()
             run.disk[end] = _bytes_in(folder)
     return run
 
 
-def _converse(agent: Agent, messages: list[str], run: Run) -> None:
+def converse(agent: Agent, messages: list[str], run: Run) -> None:
     plan, recall_began = agent.memory.search.plan, 0.0
 
     def timed_plan(*arguments: Any, **options: Any) -> Any:
@@ -103,9 +106,10 @@ def _converse(agent: Agent, messages: list[str], run: Run) -> None:
             print(f"turn {len(run.cpu)}", file=sys.stderr)
         if number > 1:  # The first turns of a process load libraries and models.
             run.wall.append(time.perf_counter() - wall)
+    agent.memory.search.plan = plan
 
 
-def _remember_vectors(embedder: Embedder, known: dict[tuple[str, str], Floats]) -> None:
+def remember_vectors(embedder: Embedder, known: dict[tuple[str, str], Floats]) -> None:
     """The talk repeats, and embedding it again would be most of the run's time."""
     embed, embed_query = embedder.embed, embedder.embed_query
 
