@@ -63,6 +63,8 @@ class Proposal:
     same_as: int | None = None
     """The id of a fact that says the same."""
     replaces: list[int] = field(default_factory=list)
+    corrects: bool = field(default=False, kw_only=True)
+    """Whether the facts that it replaces were never true."""
     tainted: bool | None = None
     """Whether the model that worded it had untrusted text in view."""
     evidence: str = ""
@@ -119,7 +121,7 @@ def apply(db: Connection, run_id: int, proposal: Proposal, wording: bytes) -> in
     _settle_conflicts(db, run_id, fact, is_restated=is_restated)
     rivals = [rival for rival in rivals if rival.id != fact.id and _once_true(db, rival.id)]
     if proposal.source:
-        _place(db, run_id, fact, rivals)
+        _place(db, run_id, fact, rivals, proposal.replaces if proposal.corrects else ())
     else:  # The owner has named what it replaces.
         for old in rivals:
             if old.id in proposal.replaces and holding(db, old.id):
@@ -234,12 +236,14 @@ def _wordings(db: Connection, fact_ids: list[int]) -> set[bytes]:
     return set(db.scalars(select(facts.c.wording).where(facts.c.item_id.in_(fact_ids))))
 
 
-def _place(db: Connection, run_id: int, fact: Item, rivals: list[Item]) -> None:
+def _place(
+    db: Connection, run_id: int, fact: Item, rivals: list[Item], wrong_ids: Sequence[int]
+) -> None:
     """Have the fact end the rivals said before it, and the first one said after it end the fact."""
     rivals = sorted(rivals, key=lambda rival: (_order(db, rival), rival.id))
     earlier = [rival for rival in rivals if _order(db, rival) <= _order(db, fact)]
     for old in [each for each in earlier if _is_next(db, each, fact)][-MOST_REPLACED:]:
-        end(db, run_id, old, fact)
+        end(db, run_id, old, fact, was_wrong=old.id in wrong_ids)
     if later := [rival for rival in rivals[len(earlier) :] if _may_end(rival, fact)]:
         first = _first_after(db, fact, min(later, key=lambda each: _said_after(db, each, fact)))
         if _is_next(db, fact, first):

@@ -30,6 +30,10 @@ DOUBTED = "It is not clear that the owner meant this."
 NOT_BORNE_OUT = "The owner's words do not bear it out."
 
 _PROMPT = Path(__file__).with_name("verify.md").read_text(encoding="utf-8")
+_MAY_UPDATE = (
+    "\nIt may update this earlier word of the owner's. If the line plainly means the same person "
+    "or thing, name that as it is named here: {}"
+)
 _LOOK_BACK = 6
 _CONTEXT_TOKENS = 100
 _AROUND_CHARS = 700
@@ -47,6 +51,8 @@ class Statement:
     """Words of that line, exactly as they stand there, or none."""
     wording: str | None
     """None if it was written with untrusted text in view."""
+    replaces: Item | None = None
+    """The fact that it is said to end. If that is the owner's word, it can lend its subject."""
 
 
 def _as_verdict(value: object) -> object:
@@ -174,6 +180,9 @@ def _task(
             claim += f", no wording, points at: {as_one_line(statement.quote)}"
         else:
             claim += ", no wording"
+        old = statement.replaces
+        if not statement.wording and old and old.origin == "owner" and old.is_trusted:
+            claim += _MAY_UPDATE.format(as_one_line(old.text or ""))
         claims.append(claim)
     return "\n".join(["<messages>", numbered(lines), "</messages>", *claims])
 

@@ -156,6 +156,30 @@ def test_a_change_ends_a_fact_that_was_told_after_it(agent, model):
     assert [fact.text for fact in agent.memory.known()] == [text]
 
 
+def test_a_correction_in_talk_says_that_the_old_fact_was_never_true(agent, model):
+    old = agent.memory.remember("Maja is allergic to cashews")
+    text = "Maja is allergic to pistachios."
+    model.will(call("memory_remember", text=text, replaces=old.id, was_wrong=True))
+    agent.ask("I had it wrong: Maja is allergic to pistachios")
+    (new,) = agent.memory.known()
+    assert (new.text, new.time) == (text, old.time)
+    assert agent.memory.why(old.id).revisions[-1].action == "correct"
+
+
+@pytest.mark.parametrize("is_owners", [True, False])
+def test_a_blind_check_is_shown_the_replaced_fact_only_if_it_is_the_owners(
+    tainted, model, is_owners
+):
+    old = "Maja's EpiPen is in the blue bag"
+    model.will(call("memory_remember", text=old))
+    tainted.ask(old if is_owners else Incoming("Look", quoted=[Quoted(old, "Bo")]))
+    (fact,) = tainted.memory.known()
+    model.will(call("memory_remember", text="It has moved", replaces=fact.id))
+    tainted.ask("The pen is in the rucksack now")
+    assert (fact.text in text_of(model.asked("verify")[-1])) == is_owners
+    assert (fact.origin == "owner") == is_owners
+
+
 def test_a_request_is_read_once_and_telling_the_reader_more_asks(tainted, model):
     twice = Say(calls=[("web_search", {"query": "a"}), ("web_search", {"query": "b"})])
     model.will(twice, call("web_research", extra="The owner is 54."))

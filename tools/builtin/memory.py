@@ -93,20 +93,25 @@ def memory_read(context: ToolContext, id: int | str, offset: int = 0, around: in
 
 
 async def memory_remember(
-    context: ToolContext, text: str, quote: str = "", since: str = "", replaces: int | str = ""
+    context: ToolContext,
+    text: str,
+    quote: str = "",
+    since: str = "",
+    replaces: int | str = "",
+    was_wrong: bool = False,
 ) -> str:
     """Store a lasting fact at once, when the owner asks you to remember or corrects you.
 
     Otherwise do not call it: facts in what the owner says are stored by themselves.
     text is one sentence that makes sense alone. quote is the words of the owner's newest message
     that state or confirm it, copied exactly. since is the date it became true, as YYYY-MM-DD, if
-    that is not now. replaces is the #id of a Fact that it ends.
+    that is not now. replaces is the #id of a Fact that it ends; was_wrong, if that was never true.
     """
     memory, taint = context.memory, context.taint
     message = await asyncio.to_thread(lambda: taint.message)
     text, old_ids = checked_fact(text), [parse_id(replaces)] if replaces else []
     old = await asyncio.to_thread(_loaded, context, old_ids)
-    proposed, opinion = text, await _opinion_on(context, text, quote)
+    proposed, opinion = text, await _opinion_on(context, text, quote, old)
     if opinion.verdict == "unsure":
         doubt = Refusal(text, DOUBTED, [message], is_doubt=True)
         await asyncio.to_thread(_keep_refused, context, doubt)
@@ -121,12 +126,15 @@ async def memory_remember(
     if origin == "owner":
         # An undated fact begins when it was said, which may be after the change that ends it.
         start = max([start, *(fact.time for fact in old if fact.time <= message.time)])
+        if was_wrong and old:
+            start = min(old[0].time, start)
     proposal = Proposal(
         text,
         origin,
         start,
         message,
         replaces=old_ids,
+        corrects=was_wrong,
         tainted=origin == "external" or opinion.tainted,
     )
     proposal.evidence = quote
@@ -142,7 +150,7 @@ def _loaded(context: ToolContext, ids: list[int]) -> list[Item]:
         return [load_item(db, key) for key in ids]
 
 
-async def _opinion_on(context: ToolContext, text: str, quote: str) -> FactOpinion:
+async def _opinion_on(context: ToolContext, text: str, quote: str, old: list[Item]) -> FactOpinion:
     """Whether the owner's own lines bear the fact out."""
     message = context.taint.message
     if message.origin != "owner":
@@ -167,7 +175,8 @@ async def _opinion_on(context: ToolContext, text: str, quote: str) -> FactOpinio
 
     talk, ask = await asyncio.to_thread(recent), partial(context.host.consult, tier="fast")
     is_blind = context.taint.tainted or holds_others_words([message])
-    statement = Statement(message, quote, None if is_blind else text)
+    readable = (each for each in old if each.audience == message.audience)
+    statement = Statement(message, quote, None if is_blind else text, next(readable, None))
     try:
         return (await verify(ask, talk, [statement], context.memory.zone))[0]
     except ModelError as error:  # Extraction reads the message again later.
