@@ -111,7 +111,7 @@ def read_pages(name: str, now: datetime) -> Iterator[tuple[Capture, str]]:
         with window(app, title, text, "700x200+40+200"):
             reader = ScreenReader(screen)
             capture = eventually(lambda reader=reader: reader.look(DesktopSettings()))
-        at = now.replace(hour=10, minute=number) - timedelta(days=1 + number % 6)
+        at = now.replace(hour=10, minute=0) - timedelta(days=1 + number % 6, minutes=-number)
         yield capture.model_copy(update={"time": at}), question.format(day=f"{at:%A}")
     screen.close()
 

@@ -33,10 +33,10 @@ log = logging.getLogger(__name__)
 
 _PREFIX = b"capture:"
 _EPOCH, _END = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
-_BY_WORDS, _BY_MEANING = 10, 6
+_BY_WORDS, _BY_MEANING = 10, 10
 _OPENINGS, _OPENINGS_AT_ONCE, _OPENING_CHARS, _BATCH = 5_000, 200, 160, 32
 _LIKELY = 0.4
-_NEARNESS_WEIGHT, _LEAST_SCORE, _MARGIN = 10.0, -3.0, 4.0
+_NEARNESS_WEIGHT, _LEAST_SCORE, _MARGIN = 14.0, -2.0, 4.5
 # Words that say how something was met, and nothing of what it was.
 _CUE = re.compile(
     r"\b(?:(?:I|we)(?:'ve| have| had| was| were| just| been)* "
@@ -46,6 +46,13 @@ _CUE = re.compile(
     r"|on (?:my |the )?screen|(?:in|on|during) (?:the|that|our|my|\w+'s) (?:call|meeting)|aloud"
     r"|я (?:\w+ )?(?:смотрел|видел|читал|слышал|открывал)а?|на (?:экране|созвоне|встрече)"
     r"|auf dem bildschirm|à l'écran|en (?:la )?pantalla)\b|屏幕上",
+    re.IGNORECASE,
+)
+# Other words that are not about the thing: what the owner did, where, and the request.
+_ASIDE = re.compile(
+    r"\b(?:(?:I|we)(?:'ve| have| had| was| were| just| been)* \w+(?: (?:across|out|up|open))?"
+    r"|web ?(?:site|page)|site|page|tab|window|online|again|the other day|(?:last|this) week"
+    r"|(?:show|remind|tell) me|pull up|find)\b|[?.!,]+(?!\S)",
     re.IGNORECASE,
 )
 
@@ -194,10 +201,11 @@ class Captures:
 
 
 def _opening(row: Row) -> str:
-    """Its heading and its wordiest lines. A window's first lines are only tabs and menus."""
+    """Its window's title and its wordiest lines. A window's first lines are only tabs and menus."""
     heading, *lines = row.text.split("\n")
     lines.sort(key=lambda line: -line.count(" "))
-    return "\n".join([heading, *lines])[:_OPENING_CHARS]
+    title = heading.partition('"')[2].removesuffix('":')
+    return "\n".join([title, *lines])[:_OPENING_CHARS]
 
 
 def _openings(rows: Sequence[Row]) -> dict[str, Row]:
@@ -218,7 +226,7 @@ def _kept(
 
 def _subject(question: str) -> str:
     """The thing that is asked for. With the rest of the question, the reranker tells less apart."""
-    words, now = _CUE.sub(" ", question).replace("?", " ").split(), datetime.now(UTC)
+    words, now = _ASIDE.sub(" ", _CUE.sub(" ", question)).split(), datetime.now(UTC)
     things = [x for x in words if telling_terms(x) and not period_asked(f"on {x}", now)]
     return " ".join(things) or question
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_IN_RECALL, _IN_RESULT = 4, 8
+_IN_RECALL, _IN_RESULT = 5, 8
 _EXPIRY_SECONDS, _PREPARE_SECONDS = 6 * 3600, 600
 
 
