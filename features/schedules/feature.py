@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -12,6 +13,7 @@ from ...config.event_loop import cancel_all
 from ...config.limits import APPROVAL_HOURS
 from ...config.paths import Home
 from ...nodes.events import Event, Failed, Finished
+from ...record import submissions, turns
 from ...record.database import Record
 from ...record.incoming import Incoming, Quoted
 from ...record.items import PRIVATE
@@ -26,7 +28,7 @@ from ..feature import Feature, FeatureContext, Periodic
 from .clock import check_clock
 from .proactive import Proactive
 from .tables import offers, schedules
-from .timetable import Outcome, Schedule, ScheduleProjection, Timetable
+from .timetable import Outcome, Schedule, ScheduleProjection, Timetable, WatchState
 from .timing import Timing
 from .watches import Watch, first_state, look
 
@@ -100,6 +102,12 @@ async def _run_watch(
             text = f"Watch #{schedule.id} cannot read its page, and keeps trying. {found.problem}"
             outcome, said = "failed", await asyncio.to_thread(tell, text)
         elif found.changes:
+            if seen.telling and await asyncio.to_thread(_was_submitted, context, key):
+                # A crash cut this run off. What has come since is left for the next look.
+                found = replace(found, state=WatchState(**seen.telling))
+            else:
+                begun = replace(seen, telling=asdict(found.state))
+                await asyncio.to_thread(timetable.looked, schedule, begun)
             outcome, said = await _run_job(context, schedule, key, found.changes)
             is_over = outcome in ("done", "asked") and bool(said) and not watch.each_time
         if outcome != "skipped":  # What a skipped run found is found again.
@@ -143,6 +151,12 @@ async def _run_job(
             return "failed", await asyncio.to_thread(_say, context, schedule, key, text, changes)
     is_held_up = await asyncio.to_thread(_waits_for_budget, context, schedule)
     return "waiting" if is_held_up else "stopped", None
+
+
+def _was_submitted(context: FeatureContext, key: str) -> bool:
+    hashed = context.memory.record.keyed_hash("incoming", key)
+    with context.memory.record.read() as db:
+        return bool(turns.keyed(db, hashed)) or hashed in (x.key for x in submissions.waiting(db))
 
 
 def _still_waits(context: FeatureContext, schedule: Schedule) -> bool:

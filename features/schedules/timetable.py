@@ -60,6 +60,8 @@ class WatchState:
     lines: list[str] = field(default_factory=list)
     """A keyed hash of each of the page's lines."""
     failures: int = 0
+    telling: dict[str, Any] | None = None
+    """The state that follows once the task under way has told of what it was given."""
 
 
 @dataclass(frozen=True)

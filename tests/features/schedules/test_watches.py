@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from helpers import files_holding, write_history
-from scripted import Refuse
+from scripted import Refuse, content_of
 from toolkit import attended, call, results
 from websites import Serve, Site
 
@@ -100,6 +100,22 @@ def test_a_change_is_told_even_if_the_model_fails(house, model):
     house.receive("Mr Okafor", "Friday suits me.")
     house.wait(2)
     assert len(house.told) == 1 and "Friday suits me." in house.told[0]
+
+
+@slow
+def test_what_comes_after_a_crash_in_a_watchs_run_is_told_too(house, model, monkeypatch):
+    def crash(*_, **__):
+        raise InputError("The power went.")
+
+    house.agent.schedules.watch("Tell me", sender="Okafor", each_time=True)
+    model.default["chat"] = lambda request: content_of(request["messages"][-1]).split("| ")[-1][:6]
+    house.receive("Mr Okafor", "Friday suits me.")
+    with monkeypatch.context() as cut_off:
+        cut_off.setattr(house.agent.schedules.timetable, "fired", crash)
+        house.wait()
+    house.receive("Mr Okafor", "Monday, after all.")
+    house.wait(3)
+    assert [each[-6:] for each in house.told] == ["Friday", "Monday"]
 
 
 @slow
