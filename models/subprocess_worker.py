@@ -77,7 +77,7 @@ class SubprocessWorker:
                 cause = f"took more than {seconds:g} seconds" if late.is_set() else "crashed"
                 return InputError(f"Reading it {cause}.")
             answered.set()
-            self._idle = threading.Timer(_IDLE_SECONDS, self._end_if_idle)
+            self._idle = threading.Timer(_IDLE_SECONDS, self.stop)
             self._idle.daemon = True
             self._idle.start()
             return result
@@ -101,7 +101,8 @@ class SubprocessWorker:
             self._held.callback(self._process.kill)
         return self._process
 
-    def _end_if_idle(self) -> None:
+    def stop(self) -> None:
+        """End the child, once any call has returned. The next call starts another."""
         with self._busy:
             self._end()
 

@@ -11,7 +11,7 @@ import struct
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 
 from ...config.errors import StorageError, one_line
 from ...models.onnx_model import Floats
+from ...models.subprocess_worker import SubprocessWorker
 from ...record.database import Record
 from . import vectors
 from .exact import ExactIndex, VectorCache
@@ -39,6 +40,7 @@ _LEAST_BATCH, _MOST_BATCH = 1_000, 5_000
 # Opening Chroma takes longer than reading this many vectors, and a command may ask only once.
 _FEWEST_FOR_CHROMA = 20_000
 _FIRST_SEARCHES = 3
+_BATCH_SECONDS = 3_600
 
 
 @dataclass
@@ -157,6 +159,19 @@ def _chroma_lock(folder: Path) -> FileLock:
     return FileLock(f"{folder}.lock", thread_local=False, blocking=False)
 
 
+def _childs_lock(folder: Path) -> FileLock:
+    return FileLock(f"{folder}-child.lock", blocking=False)
+
+
+def _write_batch(folder: Path, identity: str, last_change: int, changed: VectorChanges) -> None:
+    """What the child of the folder's owner runs."""
+    with (
+        _childs_lock(folder).acquire(blocking=True),
+        closing(ChromaIndex(folder, identity, last_change)) as chroma,
+    ):
+        chroma.apply(changed)
+
+
 def chroma_is_open(folder: Path) -> bool:
     lock = _chroma_lock(folder)
     try:
@@ -185,52 +200,98 @@ class SemanticIndex:
         self._exact = ExactIndex(record, space)
         self._closed = False
         self._searches = 0
+        self._is_rebuilding = False
+        self._child: SubprocessWorker | None = None
 
     def nearest(self, query: Floats, count: int) -> set[int]:
         """Ids of items that include those with the `count` closest pieces."""
-        found = None
-        with self._lock, self._discarding_on_error():
-            self._searches += 1
-            if not self._can_skip_chroma() and (chroma := self._open_chroma()):
-                self._tail = self._tail or ExactIndex(self._record, self._space, chroma.sequence)
-                found = chroma.nearest(query, count) + self._tail.nearest(query, count)
-        if found is None:
+        self._searches += 1
+        if (found := self._nearest_in_chroma(query, count)) is None:
             found = self._exact.nearest(query, count)
         return {vector_id >> vectors.PIECE_BITS for vector_id in found}
 
     def backlog(self) -> int:
         """How many changes wait for this process's Chroma; 0 if it has not opened one."""
         chroma = self._chroma
+        if not (chroma or self._is_rebuilding):
+            return 0
         with self._record.read() as db:
-            return vectors.last_change(db) - chroma.sequence if chroma else 0
+            return vectors.last_change(db) - (chroma.sequence if chroma else 0)
 
     def follow(self) -> bool:
         """Apply one batch of the change log to Chroma. False once there is nothing to do."""
+        self._search_exactly_if(self.backlog() > _LEAST_BATCH)
         with self._lock, self._discarding_on_error():
-            if chroma := self._open_chroma():
-                batch = min(_LEAST_BATCH + chroma.sequence // 20, _MOST_BATCH)
-                with self._record.read() as db:
-                    changed = vectors.changes_after(db, self._space, chroma.sequence, batch)
-                if changed:
-                    chroma.apply(changed)
-                    self._tail = None
-                    return True
+            if self._is_rebuilding and self._follow_in_child():
+                return True
+            self._end_rebuilding()
+            if (chroma := self._open_chroma()) and (changed := self._batch_after(chroma.sequence)):
+                chroma.apply(changed)
+                self._tail = None
+                return True
         return False
 
     def reset(self) -> bool:
         """Throw Chroma's files away. False if another process owns them."""
         with self._lock:
-            if owned := self._acquire():
+            if not self._acquire():
+                return False
+        with self._record.read() as db:
+            last_change = vectors.last_change(db)
+        self._search_exactly_if(last_change > _LEAST_BATCH)
+        with self._lock:
+            if owned := self._acquire():  # It may have been closed since.
                 self._discard()
             return owned
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            if self._chroma:
-                self._chroma.close()
-            self._chroma = None
+            self._close_chroma()
+            self._end_rebuilding()
             self._ownership.release(force=True)
+
+    def _nearest_in_chroma(self, query: Floats, count: int) -> list[int] | None:
+        if self._is_rebuilding:
+            return None
+        with self._lock, self._discarding_on_error():
+            if not self._can_skip_chroma() and (chroma := self._open_chroma()):
+                self._tail = self._tail or ExactIndex(self._record, self._space, chroma.sequence)
+                return chroma.nearest(query, count) + self._tail.nearest(query, count)
+        return None
+
+    def _search_exactly_if(self, is_far_behind: bool) -> None:
+        """Keep searches away from Chroma until it has caught up, if this process makes any."""
+        if is_far_behind and self._searches and not self._is_rebuilding:
+            self._exact.load()  # Here, so that no search waits for it.
+            self._is_rebuilding = True
+
+    def _follow_in_child(self) -> bool:
+        """Have a child process write a batch, since Chroma stops every Python thread meanwhile."""
+        if not self._acquire():
+            return False
+        self._close_chroma()
+        identity = chroma_identity(self._record, self._space)
+        with self._record.read() as db:
+            last_change = vectors.last_change(db)
+        seal = intact_seal(self._folder, identity)
+        sequence = seal.sequence if seal and seal.sequence <= last_change else 0
+        if last_change - sequence < TAIL_VECTORS:
+            return False
+        self._child = self._child or SubprocessWorker()
+        batch = (self._folder, identity, last_change, self._batch_after(sequence))
+        self._child.call_blocking(_write_batch, *batch, seconds=_BATCH_SECONDS)
+        return True
+
+    def _end_rebuilding(self) -> None:
+        self._is_rebuilding = False
+        if self._child:
+            self._child.stop()
+
+    def _batch_after(self, sequence: int) -> VectorChanges | None:
+        size = min(_LEAST_BATCH + sequence // 20, _MOST_BATCH)
+        with self._record.read() as db:
+            return vectors.changes_after(db, self._space, sequence, size)
 
     def _can_skip_chroma(self) -> bool:
         """Whether an exact search is quicker. Never if Chroma is damaged: opening it mends it."""
@@ -241,10 +302,11 @@ class SemanticIndex:
             return bool(seal and seal.sequence <= vectors.last_change(db) < _FEWEST_FOR_CHROMA)
 
     def _acquire(self) -> bool:
+        if self._closed or self._ownership.is_locked:
+            return not self._closed
         try:
-            return not self._closed and (
-                self._ownership.is_locked or bool(self._ownership.acquire())
-            )
+            with _childs_lock(self._folder):  # A killed owner's child may still be writing.
+                return bool(self._ownership.acquire())
         except Timeout:
             return False
 
@@ -257,10 +319,13 @@ class SemanticIndex:
             self._exact = ExactIndex(self._record, self._space)  # Gives its memory back.
         return self._chroma
 
-    def _discard(self) -> None:
+    def _close_chroma(self) -> None:
         if self._chroma:
             self._chroma.close()
         self._chroma = self._tail = None
+
+    def _discard(self) -> None:
+        self._close_chroma()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     @contextmanager
@@ -272,5 +337,6 @@ class SemanticIndex:
         # A panic in Chroma's Rust code arrives as a bare BaseException.
         except BaseException as error:  # noqa: BLE001
             log.warning("The vector index will be rebuilt: %s", one_line(error))
+            self._end_rebuilding()  # The next search opens it, and so has it caught up.
             if self._ownership.is_locked:
                 self._discard()

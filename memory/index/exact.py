@@ -35,6 +35,11 @@ class ExactIndex:
         best = np.argpartition(distances, min(count, len(distances)) - 1)[:count]
         return np.concatenate([batch.ids for batch in batches])[best].tolist()
 
+    def load(self) -> None:
+        """Read the vectors now, and not at the first search."""
+        with self._lock:
+            self._catch_up()
+
     def _catch_up(self) -> None:
         with self._record.read() as db:
             if self._sequence is None:

@@ -68,7 +68,9 @@ _OF_ITEMS = (
         vectors,
         vectors.c.id.between(items.c.id * 2**PIECE_BITS, (items.c.id + 1) * 2**PIECE_BITS - 1),
     )
-    .where(items.c.id.in_(bindparam("ids", expanding=True)), vectors.c.space == bindparam("space"))
+    .where(items.c.id.in_(bindparam("ids", expanding=True)))
+    # An expression, or for thousands of ids SQLite indexes the space and reads it all for each.
+    .where(vectors.c.space.concat("") == bindparam("space"))
 )
 _IN_SPACE = select(vectors.c.id, vectors.c.vector).where(vectors.c.space == bindparam("space"))
 _LAST_CHANGE = select(func.coalesce(func.max(changes.c.sequence), 0))

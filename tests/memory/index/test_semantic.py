@@ -1,13 +1,15 @@
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import pytest
 from helpers import EXAMPLE, write_history
-from sqlalchemy import select
+from sqlalchemy import event, select
 
 from everthread.config.paths import Home
-from everthread.memory.index import vectors
+from everthread.memory.index import chroma, vectors
 from everthread.memory.index.exact import ExactIndex
 from everthread.memory.index.vectors import vectors as vectors_table
+from everthread.models.subprocess_worker import SubprocessWorker
 
 OTHER_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 QUESTION, ANSWER = "What am I allergic to?", "hazelnuts"
@@ -79,3 +81,33 @@ def test_chroma_keeps_no_stray_bytes_of_the_process(memory, home):
     # So few vectors are still in Chroma's log, so these files are nothing but spare room.
     assert not any((segment / "length.bin").read_bytes())
     assert not any((segment / "data_level0.bin").read_bytes())
+
+
+@pytest.mark.slow
+def test_a_large_index_is_built_again_in_a_child_and_no_search_waits(memory, many, monkeypatch):
+    memory.import_file(many)
+    semantic, query = memory.indexer.semantic, memory.search.embedder.embed_query("instrument")
+    before, meanwhile, call = semantic.nearest(query, 5), [], SubprocessWorker.call_blocking
+
+    def call_while_searched(*arguments, **options):
+        meanwhile.append(pool.submit(semantic.nearest, query, 5).result(timeout=10))
+        call(*arguments, **options)
+
+    monkeypatch.setattr(chroma, "_LEAST_BATCH", 124)
+    monkeypatch.setattr(SubprocessWorker, "call_blocking", call_while_searched)
+    with ThreadPoolExecutor(1) as pool:
+        memory.indexer.rebuild()
+    assert meanwhile == [before] * 2 and semantic.backlog() == 0
+    monkeypatch.setattr(vectors, "everything", None)  # Chroma answers again.
+    assert semantic.nearest(query, 5) == before
+
+
+def test_the_vectors_of_thousands_of_items_are_each_found_by_their_id(memory):
+    asked = []
+    with memory.record.read() as db:
+        if db.dialect.name != "sqlite":
+            pytest.skip("it reads SQLite's plan")
+        event.listen(db, "before_cursor_execute", lambda *call: asked.append(call[2:4]))
+        vectors.pieces_of_items(db, "a space", range(10_000))
+        plan = db.exec_driver_sql(f"EXPLAIN QUERY PLAN {asked[0][0]}", asked[0][1]).all()
+    assert ["PRIMARY KEY" in step.detail for step in plan] == [True, True]
