@@ -20,7 +20,7 @@ from ..features.export.backups import BackupStore
 from ..features.export.feature import Backups
 from ..features.export.restoring import Restored, restore
 from ..features.export.transfer import Transfer
-from ..features.feature import Confirmation
+from ..features.feature import Confirmation, Periodic
 from ..features.ingest.feature import LifeEvents
 from ..features.integrations import Integrations
 from ..features.mail.feature import MailFeature
@@ -32,6 +32,7 @@ from ..features.self_modify.feature import SelfModification
 from ..features.shelf.feature import Shelf
 from ..features.voice import Voice
 from ..memory.erasure.plans import CaptureChoice, Preview, Target
+from ..models.onnx_model import release_freed_memory
 from ..nodes.events import Event, Reply, outcome_of
 from ..record import old_branches
 from ..record.incoming import Incoming, Submission
@@ -53,6 +54,7 @@ from .periodic import run_periodically
 from .wiring import feature_of, open_memory, open_parts
 
 _HOOKS_GRACE_SECONDS = 3
+_RELEASE_SECONDS = 15
 
 
 class Night:
@@ -96,6 +98,7 @@ class Agent:
         self.schedules.run_due_in_forks = self.forks.run_due
         if background and not self.memory.record.is_read_only:
             tasks = [parts.worker.periodic(), self.runs.periodic(), self.forks.periodic()]
+            tasks.append(Periodic(release_freed_memory, _RELEASE_SECONDS, at_start=False))
             tasks += (task for feature in self.features.values() for task in feature.periodic())
             self.loop.start(parts.worker.run_when_woken())
             self.loop.start(run_periodically(tasks))

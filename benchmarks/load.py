@@ -40,6 +40,12 @@ def _serve(pipe: Connection) -> None:
     pipe.recv()
 
 
+def _megabytes() -> int:
+    """Without mapped files, such as the encoders' weights, which the system takes back at will."""
+    used = psutil.Process().memory_info()
+    return round((used.rss - getattr(used, "shared", 0)) / 1e6)
+
+
 async def talk(agent: Agent, number: int, until: float, faults: list[str]) -> int:
     for turn in count():
         if time.monotonic() > until:
@@ -63,10 +69,14 @@ async def run(agent: Agent, threads: int, minutes: float) -> None:
     sizes = []
     for _ in range(10):
         await asyncio.sleep(minutes * 6)
-        sizes.append(round(psutil.Process().memory_info().rss / 1e6))
+        sizes.append(_megabytes())
     turns = await talking
     print(f"{sum(turns):,} turns, {min(turns)} to {max(turns)} a thread; {len(faults)} faults.")
-    print(f"MB in memory after each tenth of the run: {sizes}", *faults[:10], sep="\n")
+    print(
+        f"MB in memory, less mapped files, after each tenth of the run: {sizes}",
+        *faults[:10],
+        sep="\n",
+    )
 
 
 def main() -> None:

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 IDLE_SECONDS = 300.0
 
 _BATCH_TOKENS = 512
+_RUNS_AT_ONCE = 2
 
 
 class OnnxModel:
@@ -54,6 +55,8 @@ class OnnxModel:
         self._session = onnxruntime.InferenceSession(loadable / "model.onnx", options)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
         self._tokenizer = Tokenizer(loadable, description["max_tokens"])
+        # The session keeps as much memory as its runs have ever needed together.
+        self._running = threading.Semaphore(_RUNS_AT_ONCE)
 
     def run(self, texts: Texts) -> Floats:
         encodings = self._tokenizer.encode(
@@ -72,7 +75,8 @@ class OnnxModel:
                 feed["input_ids"][row, : len(encoding.ids)] = encoding.ids
                 feed["attention_mask"][row, : len(encoding.ids)] = 1
                 feed["token_type_ids"][row, : len(encoding.ids)] = encoding.type_ids
-            output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+            with self._running:
+                output = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
             rows.update(zip(batch, np.asarray(output), strict=True))
         return np.stack([rows[index] for index in range(len(texts))])
 
@@ -113,7 +117,7 @@ def _loadable_copy(folder: Path) -> Path:
         onnxruntime.InferenceSession(folder / "model.onnx", options)
         write_tokenizer(folder / "tokenizer.json", draft)
         draft.rename(loadable)
-    _release_freed_memory()
+    release_freed_memory()
     return loadable
 
 
@@ -177,10 +181,10 @@ class IdleUnloader:
 
 def _unload_all() -> None:
     _open.cache_clear()
-    _release_freed_memory()
+    release_freed_memory()
 
 
-def _release_freed_memory() -> None:
+def release_freed_memory() -> None:
     # glibc keeps freed memory for itself unless it is asked.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
