@@ -12,8 +12,8 @@ from helpers import ROOT, missing
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it forks")
 def test_no_acknowledged_message_is_lost_or_doubled_by_random_kills(model, tmp_path):
-    killed, stored = faults.run(tmp_path, model.url, kills=12, seed=1)
-    assert killed.total() == 12 and len(+killed) >= 4 and stored > 5
+    killed, promised = faults.run(tmp_path, model, kills=12, seed=1)
+    assert killed.total() == 12 and len(+killed) >= 6 and sum(promised.values()) > 12
 
 
 @pytest.mark.slow

@@ -15,24 +15,34 @@ import sys
 import tempfile
 import time
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
+import feature_faults
 from helpers import ROOT, files_holding, write_history
 from scripted import ScriptedModel
 
 from everthread.agent import Agent, Finished, Incoming, Started
 from everthread.agent.doctor import examine
 from everthread.config.editing import update_settings
+from everthread.config.loading import load_settings
 from everthread.config.paths import Home
+from everthread.models.encoders import Embedder
 from everthread.record import leases
 from everthread.record.database import Record
 from everthread.record.schema import items
 
 # How long after its start each activity may be killed, in seconds of the victim's own CPU time.
 ACTIVITIES = {"turns": 1.5, "compression": 2.0, "import": 0.8, "erasure": 0.5, "migration": 0.3}
+ACTIVITIES |= {name: seconds for name, (_, seconds) in feature_faults.STEPS.items()}
 IMPORTED = 40
+PRELOADED = (
+    *("alembic.command", "chromadb", "everthread.graphs.turn", "everthread.models.remote"),
+    *("everthread.models.apis.chat_completions", "everthread.agent.runner.tool_host", "icalendar"),
+)
 OLD_HOME = ROOT / "tests/stored/0002.zip"
 
 
@@ -56,6 +66,9 @@ def victim(folder, activity, number, seconds):
         arm()
         Agent.open(folder / f"old-{number}", background=False).close()
         return
+    if activity in feature_faults.STEPS:
+        feature_faults.act(folder / "house", activity, number, arm, promise)
+        return
     with Agent.open(folder / "home") as agent:
         if activity == "erasure":
             talk(agent, "secrets", f"The phrase is zanzibar{number}x")
@@ -77,11 +90,11 @@ def victim(folder, activity, number, seconds):
 
 
 def serve_victims(folder):
-    import alembic.command  # noqa: F401
-    import chromadb  # noqa: F401
-
-    import everthread.graphs.turn
-    import everthread.models.remote  # noqa: F401
+    for name in PRELOADED:
+        import_module(name)
+    # With one thread each, the embedder and its tokenizer can be forked.
+    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    Embedder.of(load_settings(Home(folder / "home")).recall).embed(["warm up"])
 
     for line in sys.stdin:
         if not (child := os.fork()):
@@ -108,28 +121,33 @@ def check(folder, promised):
         assert files_holding(folder / "home", secret) == []
 
 
-def recover(folder, home, promised, imports=()):
+def recover(folder, house, promised, imports):
     time.sleep(1)
-    with Agent.open(home, background=False) as agent:
+    house.recover(promised)
+    with Agent.open(folder / "home", background=False) as agent:
         for path in imports:
             agent.memory.import_file(path)
             assert agent.threads.ensure(path.stem).messages == IMPORTED
         agent.memory.jobs.retry_now()
         agent.work()
         assert agent.runs.all(active=True) == []
-    assert [each for each in examine(Home(home)) if each.status == "fault"] == []
+    for home in (folder / "home", house.home):
+        checks = examine(Home(home), with_models=False)
+        assert [each for each in checks if each.status == "fault"] == []
     check(folder, promised)
 
 
-def run(folder, model_url, kills, seed):
+def run(folder, model, kills, seed):
     """Returns how many times each activity was cut off."""
     small = {"observe_every_tokens": 400, "compress_after_tokens": 1_500, "recent_tokens": 400}
-    settings = {"model.name": "scripted", "model.base_url": model_url, "recall.effort": "fast"}
+    settings = {"model.name": "scripted", "model.base_url": model.url, "recall.effort": "fast"}
     settings |= {f"memory.{key}": value for key, value in small.items()}
-    update_settings(Home(folder / "home"), {**settings, "memory.background_tokens_per_day": 10**9})
+    settings["memory.background_tokens_per_day"] = 10**9
+    model.default["chat"] = feature_faults.answer
+    update_settings(Home(folder / "home"), settings)
     Agent.open(folder / "home", background=False).close()
     chance, killed, imports = random.Random(seed), Counter(), []
-    promised = {kind: set() for kind in ("stored", "answered", "erasing", "erased")}
+    promised = defaultdict(set)
     command = [
         sys.executable,
         "-P",
@@ -138,7 +156,10 @@ def run(folder, model_url, kills, seed):
     ]
     path = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": path}, **pipes) as victims:
+    with (
+        subprocess.Popen(command, env={**os.environ, "PYTHONPATH": path}, **pipes) as victims,
+        feature_faults.House(folder, settings) as house,
+    ):
         for number in range(kills * 10):
             activity = min(ACTIVITIES, key=lambda name: killed[name] + chance.random() * 2)
             if activity == "import":
@@ -147,26 +168,28 @@ def run(folder, model_url, kills, seed):
             elif activity == "migration":
                 with zipfile.ZipFile(OLD_HOME) as archive:
                     archive.extractall(old := folder / f"old-{number}")
+            house.prepare(activity, number)
             seconds = chance.uniform(0.001, ACTIVITIES[activity])
             print(json.dumps([activity, number, seconds]), file=victims.stdin)
             while (line := json.loads(victims.stdout.readline()))[0] != "ended":
                 promised[line[0]].add(line[1])
             assert line[1] in (0, -signal.SIGPROF), f"{activity} {number} failed by itself"
             killed[activity] += bool(line[1])
-            check(folder, promised)
+            (house.check if activity in feature_faults.STEPS else partial(check, folder))(promised)
             if activity == "migration":
                 assert "I keep bees" in messages_in(old)[0]
             if killed.total() >= kills or number % 25 == 24:
-                recover(folder, folder / "home", promised, imports)
+                recover(folder, house, promised, imports)
                 imports.clear()
+                print(f"Sound after {killed.total()} kills.", file=sys.stderr)
             if killed.total() >= kills:
                 break
         victims.stdin.close()
-    return killed, len(promised["stored"])
+    return killed, {kind: len(each) for kind, each in promised.items()}
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         count, seed = map(int, [*sys.argv[1:], 1][:2])
-        killed, stored = run(Path(scratch), ScriptedModel(keep_requests=False).url, count, seed)
-    print(f"Killed during {dict(killed)}. All {stored} acknowledged messages are accounted for.")
+        killed, promised = run(Path(scratch), ScriptedModel(keep_requests=False), count, seed)
+    print(f"Killed during {dict(killed)}. Every promise was kept: {promised}.")
