@@ -39,8 +39,13 @@ def test_it_opens_whole(archive, home, model, open_agent, cli):
     assert memory.observations()
     assert agent.threads.history(limit=100)[1].calls[0].name == "personality_load"
     if archive.stem > "0002":
-        assert [each.text for each in agent.schedules.all()] == ["Water the bees"]
+        assert "Water the bees" in [each.text for each in agent.schedules.all()]
         assert [call.tool for call in agent.runs.calls(agent.runs.all()[0].id)] == ["memory_forget"]
+    if archive.stem > "0018":
+        assert any("Okafor" in each.text for each in agent.schedules.all())
+        assert (home / "attachments/files/hives.csv").read_text() == "hive,kg\nOak,12\n"
+        annas = agent.members.agent("Anna").memory.known()
+        assert [fact.text for fact in annas] == ["I play the oboe"]
     agent.ask("Ahoy", "plan-b")
     assert "Say arr." in model.prompt and "<log>" in model.prompt
     agent.work()

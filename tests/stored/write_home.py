@@ -14,7 +14,7 @@ from pathlib import Path
 from helpers import EXAMPLE, mine
 from scripted import Say, ScriptedModel, finds
 
-from everthread.agent import Agent, Incoming, Terms
+from everthread.agent import Agent, Attachment, Incoming, Terms
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
 from everthread.record.schema import REVISION
@@ -37,6 +37,10 @@ def fill(agent, model, folder):
         agent.ask(text)
         agent.work()
     agent.schedules.add("Water the bees", every="1w")
+    agent.schedules.watch("Tell me what he says", sender="Okafor")
+    agent.ask(Incoming("Keep this", attachments=[Attachment("hives.csv", b"hive,kg\nOak,12\n")]))
+    agent.members.add("Anna")
+    agent.members.agent("Anna").memory.remember("I play the oboe")
     model.will(Say(calls=[("memory_forget", {"ids": [1]})]))
     agent.ask(Incoming("Forget the first thing", terms=Terms(attended=True)), "asking")
     agent.threads.fork("main", "plan-b")
@@ -62,7 +66,7 @@ def write(folder):
     ) as kept:
         kept.writestr("rows.json", json.dumps(rows))
         for path in sorted(home.root.rglob("*")):
-            if path.suffix != ".lock" and not path.is_relative_to(home.chroma):
+            if path.suffix != ".lock" and not {home.chroma.name, "web-token"} & set(path.parts):
                 kept.write(path, path.relative_to(home.root))
 
 
