@@ -28,7 +28,10 @@ _MEMORY = tuple(
     for key in type(Settings().memory).model_fields
     if key not in ("compressor", "observer", "reflector")
 )
-_COMMON = (*_MEMORY, "preset", "timezone", "night", "tools.off", "tools.budget_tokens")
+_COMMON = (
+    *_MEMORY,
+    *("preset", "timezone", "night", "tools.off", "tools.budget_tokens", "events.capture_days"),
+)
 _RECALL = ("recall.enabled", "recall.effort", "recall.budget_tokens")
 _INHERITED = (
     *_COMMON,
