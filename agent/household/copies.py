@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
 from ...config.members import read_roster
+from ...features.feature import Say
 from ...features.schedules.timetable import Timetable
 from ...features.schedules.timing import Timing
 from ...memory.erasure.plans import Preview, Target
@@ -26,6 +27,10 @@ from .shares import Share, read_shares
 COPIES = "household_copies"
 """The property that lists them, with ids and keyed hashes only."""
 _SHARED_BY, _FROM = "Shared by {}: ", " (from {})"
+_REPLIES_ERASED = (
+    "Something that was shared with you is no longer shared. "
+    "I erased what quoted it, in {} of my replies."
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class StoredCopy:
 _STORED = TypeAdapter(dict[str, StoredCopy])
 
 
-def update_copies(memory: Memory, eraser: Eraser, reader_id: str) -> None:
+def update_copies(memory: Memory, eraser: Eraser, reader_id: str, say: Say) -> None:
     """Erase what was taken back or changed, and then add what is new."""
     record = memory.record
     with FileLock(memory.home.root / "household.lock"):
@@ -69,9 +74,12 @@ def update_copies(memory: Memory, eraser: Eraser, reader_id: str) -> None:
             ids = [held.pop(key).item_id for key in gone]
             with record.write() as db:
                 _drop_labels(db, ids)
-            eraser.forget(_sparing_the_readers_own(memory, eraser, ids))
+            eraser.forget(plan := _sparing_the_readers_own(memory, eraser, ids))
             with record.write() as db:
                 _save(db, held)
+            reached = [*plan.items, *(each.item for each in plan.blanks)]
+            if replies := sum(each.kind == "message" for each in reached):
+                say(_REPLIES_ERASED.format(replies), quiet=True)
         if not (new := [key for key in wanted if key not in held or key in changed]):
             return
         reminders = {key: _schedule(memory, wanted[key]) for key in new if wanted[key].share.due}

@@ -164,7 +164,7 @@ class SharedSpace(Feature):
         if not (self._takes_part and self._home.members.is_dir()):
             return
         if (stamps := [*map(self._stamp, self.others())]) != self._seen:
-            update_copies(self.memory, self._eraser, self._me)
+            update_copies(self.memory, self._eraser, self._me, self.context.say)
             self._seen = stamps
 
     def deliver(self) -> None:

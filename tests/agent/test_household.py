@@ -254,7 +254,8 @@ def test_taking_back_spares_replies_that_only_name_who_shared(owner, anna, model
     anna.household.take_back(note.id)
 
     replies = [each.text for each in owner.threads.history() if each.role == "assistant"]
-    assert [*filter(None, replies)] == [kept]
+    first, notice = filter(None, replies)
+    assert first == kept and "in 1 of my replies" in notice
 
 
 @pytest.mark.slow
