@@ -29,8 +29,6 @@ def test_a_conversation_goes_on_elsewhere_and_reminders_go_where_chosen(
         ("Remind us of the bins", GROUP, "For all."),
     ):
         telegram.write(text, place=place)
-        if "sky" in text:
-            telegram.choose(telegram.shown("Allow schedule_add?"), "Allow once")
         telegram.shown(reply)
     discord.write("How often was that?")
     discord.shown("Hourly.")
@@ -48,7 +46,7 @@ def test_a_conversation_goes_on_elsewhere_and_reminders_go_where_chosen(
     assert telegram.shown("Reminder: Take the bins out").place == GROUP
     telegram.write("Are you there?")
     telegram.shown("Noted.")
-    assert not re.search("fern|clear|morning", " ".join(telegram.texts()))
+    assert telegram.texts() == ["It is set.", "So is that.", "Noted."]
 
     cli("channels", "unpair", "discord")
     agent.say("Not lost.", channel="owner")
