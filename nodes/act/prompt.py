@@ -25,6 +25,7 @@ from ..state import TurnState
 from .history import as_outside, excerpt, is_kept_outside
 from .rounds import write_chat, write_work
 from .taint import is_tainted
+from .unfinished import unfinished
 
 _CLOCK_STEP = timedelta(minutes=15)
 _LEAST_TOKENS = 100
@@ -180,7 +181,9 @@ def _context(
     if instructions := state.get("instructions"):
         lines.append(f"The program that the owner writes through adds: {as_one_line(instructions)}")
     lines += map(as_one_line, state.get("notes", []))
+    window = services.window(state)
     with services.memory.record.read() as db:
+        lines += unfinished(db, run, window).lines
         guides = tool_stats.guides(db) if tools.listed else {}
         memories = quote_all(db, state.get("recalled", []), zone)
         message = load_item(db, run.id)

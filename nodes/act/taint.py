@@ -11,6 +11,7 @@ from ...tools.taint import Section, quotes_untrusted
 from ...tools.tool import Tool
 from ..services import Services
 from ..state import TurnState
+from .unfinished import unfinished
 
 
 def is_tainted(
@@ -37,6 +38,8 @@ def is_tainted(
     with services.memory.record.read() as db:
         message = load_item(db, run.id)
         if any_untrusted([message, *enclosed_in(db, message)]):
+            return True
+        if unfinished(db, run, window).tainted:
             return True
         return quotes_untrusted(db, services.recalled(db, state))
 

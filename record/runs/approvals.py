@@ -16,7 +16,8 @@ from ..listing import CHANGED, Listing
 from . import journal, ledger
 from .journal import Call
 from .reports import route_of
-from .tables import allowances, approvals
+from .run import Status
+from .tables import allowances, approvals, turn_runs
 
 Decision = Literal["once", "run", "always", "family", "deny"]
 
@@ -108,6 +109,16 @@ def pending(db: Connection, run_id: int | None = None) -> list[Approval]:
     query = select(approvals).where(approvals.c.status == "pending").order_by(approvals.c.id)
     rows = db.execute(query.where(approvals.c.run_id == run_id) if run_id else query).all()
     return [found for row in rows if (found := _approval(db, row)).status == "pending"]
+
+
+def unfinished_askers(db: Connection, thread_id: int) -> list[tuple[int, Status]]:
+    """The thread's runs that asked for approval and still wait, or ended with no last reply."""
+    query = select(turn_runs.c.id, turn_runs.c.status).where(
+        turn_runs.c.status.in_(("waiting", "cancelled", "failed")),
+        turn_runs.c.thread_id == thread_id,
+        select(approvals.c.id).where(approvals.c.run_id == turn_runs.c.id).exists(),
+    )
+    return [(row.id, row.status) for row in db.execute(query.order_by(turn_runs.c.id))]
 
 
 def decide(

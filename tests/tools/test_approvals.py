@@ -68,6 +68,32 @@ def test_two_calls_in_a_round_each_get_their_own(agent, model, sent):
     assert "refused" in seen[0] and "Sent." in seen[1]
 
 
+def test_a_later_turn_is_told_which_calls_ran_and_which_wait(agent, model, sent):
+    def told():
+        agent.ask("Yes, go on")
+        return content_of(model.asked()[-1]["messages"][-1])
+
+    model.will(TWO_MAILS)
+    first, second = agent.ask(attended("Mail both")).approvals
+    agent.approvals.answer(second.id)
+    waiting = told()
+    assert '- send_mail {"to": "bo"}: waits for the owner' in waiting
+    assert '- send_mail {"to": "cy"}: done' in waiting
+    assert "do not make the call again" in waiting
+
+    agent.runs.cancel(first.run_id)
+    ended = told()
+    assert '{"to": "bo"}: not run' in ended and '{"to": "cy"}: done' in ended
+    assert "do not make the call again" not in ended
+
+
+def test_a_later_turn_is_not_told_twice_of_calls_that_are_in_the_history(agent, model, sent):
+    model.will(call("send_mail", to="bo"), "Mailed.")
+    agent.approvals.answer(agent.ask(attended("Mail Bo")).approvals[0].id)
+    agent.ask("Thanks")
+    assert '{"to": "bo"}' not in content_of(model.asked()[-1]["messages"][-1])
+
+
 def test_an_approval_is_valid_once_even_when_pressed_twice_at_once(agent, model, sent):
     model.will(call("send_mail", to="bo"))
     (approval,) = agent.ask(attended("Mail Bo")).approvals
