@@ -15,6 +15,10 @@ _SENTENCE = regex.compile(
     r"\S.*?(?:(?<!\b\p{Lu}\p{Ll}?)[.!?…]+[\"'”’)*]*(?=\s+[^\s\p{Ll}\d])|[。！？]+|$)",
     regex.MULTILINE,
 )
+# Unless its writer uses no capitals. Then only a short word, which may be an abbreviation, goes on.
+_SMALL_SENTENCE = regex.compile(
+    r"\S.*?(?:(?:(?<=\p{L}{5}|\d{3})(?<!approx)\.|[!?])(?=\s+\p{Ll})|$)"
+)
 _CLAUSE = regex.compile(
     r"\S.*?(?:(?=[,;:.!?]+(?:\s|$)|\s\p{Pd}\s|[，；。！？])|$)", regex.MULTILINE
 )
@@ -100,7 +104,11 @@ def joined(text: str, spans: Iterable[Span]) -> list[Span]:
 
 
 def sentences(text: str) -> list[Span]:
-    return [each.span() for each in _SENTENCE.finditer(text)]
+    spans: list[Span] = []
+    for each in _SENTENCE.finditer(text):
+        parts = _SMALL_SENTENCE.finditer(text, *each.span()) if each[0][0].islower() else [each]
+        spans += (part.span() for part in parts)
+    return spans
 
 
 def telling_words(text: str) -> set[str]:

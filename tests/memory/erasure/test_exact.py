@@ -160,6 +160,20 @@ def test_a_reply_in_another_thread_that_quotes_an_attachment_goes(agent, model, 
     assert texts(agent, "other") == ["Who is my landlord?"]
 
 
+@pytest.mark.parametrize(
+    ("told", "left"),
+    [
+        ("j'ai une biopsie a Léon Bérard. et le code c 7391", "[erased] et le code c 7391"),
+        ("le code c 7391. biopsie le 19, tel. du labo demain", "le code c 7391. [erased]"),
+        ("Hello there. My biopsie is at the Radiol. dept. on Monday", "Hello there. [erased]"),
+    ],
+)
+def test_a_text_takes_only_its_sentence_from_someone_who_writes_no_capitals(agent, told, left):
+    agent.ask(told)
+    agent.forget(agent.preview_forgetting(matching="biopsie"))
+    assert texts(agent)[0] == left
+
+
 def test_an_unticked_message_stays_with_what_only_went_along_with_it(agent):
     ex, holiday = agent.ask("Eve left me"), agent.ask("We sing on Christmas Eve")
     plan = agent.preview_forgetting(matching="Eve")
