@@ -206,3 +206,14 @@ def test_set_up_tries_the_mailbox_and_doctor_says_why_a_mail_is_ignored(chat, cl
     chat.dovecot.deliver(chat.address, bytes(chat.mail("Unsigned")))
     assert "no valid DKIM signature" in cli("accounts", "test", "email").out
     assert "no valid DKIM signature" in " ".join(cli("doctor").out.split())
+
+
+@slow
+def test_an_answer_counts_with_a_signature_right_below_it(chat, serve, model):
+    sent = with_mail(serve(chat))
+    model.will(call("send_mail", to="bo"), "Mailed.")
+    chat.write("Mail Bo")
+    command = chat.shown("Allow once: ").text.partition("Allow once: ")[2].splitlines()[0]
+    chat.write(f"{command}\nMax Berg - Catering\n06 12 34 56 78")
+    chat.shown("Mailed.")
+    assert len(sent) == 1

@@ -51,6 +51,8 @@ _ID_MARK = ".everthread@"
 _FORWARD = re.compile(
     r"(?:^|\s)(?:fwd?|wg|tr|rv|enc|vs|vb|i|doorst|pd|пересл|转发|転送) ?[:：]", re.I
 )
+_ONE_LINE = re.compile(r"/answer +\S+ +\S+|/start +\S+", re.IGNORECASE)
+"""Commands that are too short to be wrapped, so that the next line is a signature's."""
 _SIGNATURE = re.compile(r"^-- ?$", re.MULTILINE)
 _ROBOT_HEADERS = ("x-autoreply", "x-autorespond", "x-failed-recipients")
 _ROBOT_SECONDS = 20
@@ -313,7 +315,8 @@ def _contents_of(mail: Mail, own_address: str) -> MessageContents:
     subject = "" if mail.continues or is_relayed else mail.subject
     found = MessageContents()
     if command_in(first := words.partition("\n\n")[0]):  # A greeting or a signature follows.
-        return MessageContents([first])
+        line = first.partition("\n")[0].strip()
+        return MessageContents([line if _ONE_LINE.fullmatch(line) else first])
     if subject.startswith("/start "):
         return MessageContents([subject])
     if text := "\n\n".join(filter(None, [subject, words])):
