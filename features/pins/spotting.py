@@ -43,6 +43,11 @@ _CUES: dict[Topic, regex.Pattern[str]] = {
     ),
 }
 _LEAST_CUED = 0.2
+# Its vector tells the subject, so a pin would put in every prompt just what is to be forgotten.
+_ASKS_ERASURE = regex.compile(
+    r"(?i)(?:(?:and|please|pls|ok|now|stp),? )*(?:forget|erase|oubliez?|effacez?|vergiss|olvida"
+    r"|забудь|сотри)\b"
+)
 _PHRASE_WORDS, _PHRASE_BYTES = 2, 24
 _QUOTED = regex.compile(
     r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|»[^«]*«|「[^」]*」|(?<!\w)['‘](?:[^'’\n]|\b['’]\b)*['’](?!\w)"
@@ -124,6 +129,8 @@ class Spotter:
             is_owners_aside = is_question and FIRST_PERSON.search(said[row]) and total >= _LEAST
             if cued and (is_owners_aside or not is_question):
                 found.append(Spotted(spans[row], cued[0], 1.0))
+            elif topic != "instruction" and _ASKS_ERASURE.match(said[row]):
+                continue
             elif health[row] >= (_LEAST_QUESTION if is_question else _LEAST_HEALTH):
                 found.append(Spotted(spans[row], "health", total))
             elif total >= (_LEAST_QUESTION if is_question else _LEAST):

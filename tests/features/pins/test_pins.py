@@ -47,6 +47,13 @@ def test_an_allergy_is_in_every_prompt_from_the_next_turn_with_no_background_wor
     assert agent.memory.why(agent.pins.all()[0].id).sources[0].text.startswith("What a morning")
 
 
+def test_a_request_to_forget_something_does_not_pin_it(agent):
+    agent.ask("oublie l'histoire de la biopsie, efface tout")
+    agent.ask("Please forget what I told you about my cancer diagnosis.")
+    agent.ask(SESAME)
+    assert texts(agent) == [SESAME]
+
+
 def test_an_import_pins_the_owners_sentences_in_any_language_and_nobody_elses(
     agent, prefix, tmp_path
 ):
