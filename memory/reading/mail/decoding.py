@@ -30,6 +30,8 @@ def decoded(data: bytes, charset: str | None) -> str:
     """The text of the bytes, though their charset may be missing, unknown or wrong."""
     from bs4 import UnicodeDammit
 
+    if not data:  # For that, the library warns that characters were lost.
+        return ""
     named = (charset or "ascii").lower().partition("*")[0]
     # Mail programs often put UTF-8 under another name. ISO-2022 has only ASCII's bytes.
     first = [] if data.isascii() else ["utf-8"]

@@ -5,6 +5,7 @@ from mails import MARCH, MAX, VERA, mail, mbox
 from outlook_files import compound_file, part
 from sqlalchemy import select
 
+from everthread.memory.reading.mail.decoding import decoded
 from everthread.memory.reading.mail.history import comparable, split_history, unknown_history
 from everthread.memory.reading.mail.parsing import parse_mail
 from everthread.memory.reading.reader import read_document
@@ -168,3 +169,7 @@ def test_history_is_told_apart_as_each_program_writes_it(body, html):
 def test_a_text_that_only_looks_like_history_stays_whole():
     body = "On 3 May 2026:\n\nFrom: Lisbon\nTo: Porto\nDate: 3 May 09:30\n\n-- Seat --\n4A"
     assert split_history(body) == (body, [])
+
+
+def test_an_empty_body_gives_no_warning_of_lost_characters(caplog):
+    assert (decoded(b"", "utf-8"), caplog.text) == ("", "")
