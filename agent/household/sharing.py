@@ -126,6 +126,12 @@ class SharedSpace(Feature):
             self._has_news = True
             self.deliver()
             return self._entry(self._me, new)
+        for each in self.all():
+            if each.kind == "list" and each.title.casefold() == title.casefold():
+                raise InputError(
+                    f"The list with that title is {each.by}'s, and only they can change it. "
+                    "Nothing was added. Send them a reminder, or give a new list another title."
+                )
         item_id = self._keep(f"{title}\n{text}", asked_in, searched=True)
         return self._add(Share(kind="list", texts={}, times={}), [item_id])
 

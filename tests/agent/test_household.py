@@ -242,6 +242,13 @@ def test_the_owners_export_has_no_member_and_a_copy_of_the_home_has_all(owner, a
         assert "Zephyrine" in copy.members.agent("Anna").memory.known()[0].text
 
 
+def test_another_persons_list_is_not_copied_in_place_of_being_changed(owner, anna):
+    owner.household.share_list("Shopping", "Milk")
+    with pytest.raises(EverthreadError, match="Olga's, and only they can change it"):
+        anna.household.share_list("shopping", "Milk\nJam")
+    assert [each.by for each in anna.household.all()] == ["Olga"]
+
+
 @pytest.mark.slow
 def test_taking_back_spares_replies_that_only_name_who_shared(owner, anna, model):
     note = anna.household.share_list("Wifi", "The router is called plumtractor")
