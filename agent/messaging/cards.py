@@ -56,6 +56,8 @@ class ErasureReview:
     """The buttons that end it: each choice, and its label."""
     start: int = 0
     """The first row of the page."""
+    earlier: tuple[int, ...] = ()
+    """The cards that showed the same rows before a row or a page was chosen."""
 
     def after(self, choice: str) -> Self | None:
         """The review once a row's or a page's button is pressed. None for any other."""
@@ -141,7 +143,8 @@ class Cards:
             raise InputError("Write /answer NUMBER CHOICE, as the question shows it.")
         number, choice = words
         async with self._lock:
-            if not ((asked := await self._open_card(number)) and asked.choices):
+            asked = await self._open_card(number) or await self._successor_of(number)
+            if not (asked and asked.choices):
                 raise InputError(f"No open question has the number {number}.")
             if choice not in asked.choices:
                 raise InputError(f"Question {number} takes one of: {', '.join(asked.choices)}.")
@@ -153,9 +156,17 @@ class Cards:
         prefix = self._router.card_prefix
         return next((each for each in cards if f"{prefix}{each.id}" == number), None)
 
+    async def _successor_of(self, number: str) -> OutboxEntry | None:
+        """Each tick makes a new card, and the owner goes on typing the number that they know."""
+        for each in await asyncio.to_thread(self._outbox.open_cards):
+            earlier = review.earlier if (review := self._reviews.get(each.key)) else ()
+            if number in (f"{self._router.card_prefix}{card_id}" for card_id in earlier):
+                return each
+        return None
+
     def _answer(self, asked: OutboxEntry, choice: str, shown_in: str | None) -> None:
         if review := self._review_after(asked, choice):
-            self._show(asked, review, shown_in)
+            self._show(asked, replace(review, earlier=(*review.earlier, asked.id)), shown_in)
         elif asked.key.startswith("approval:"):
             self._approve(asked, choice)
         else:

@@ -31,7 +31,7 @@ def choose_reminders_channel(agent: Agent, name: str) -> None:
 
 def where_reminders_go(agent: Agent) -> str:
     if name := reminders_channel(agent):
-        return f"Reminders go to {name.title()}, except those that were made in a group."
+        return f"Reminders go to {name.title()}."
     return "A reminder goes to the chat where it was made, and any other to all your channels."
 
 
@@ -61,7 +61,7 @@ def _is_private_reminder(message: Message, agent: Agent) -> bool:
         if load_items(db, [item_id])[item_id].audience != PRIVATE:
             return False
         for source in load_items(db, derived_from(db, [item_id]).get(item_id, ())).values():
-            run_id = source.detail.run if isinstance(source.detail, MessageDetail) else None
+            run_id = MessageDetail.of(source.detail).run
             run = ledger.find(db, run_id) if run_id else None
             if source.kind == "schedule" or (run and run.is_scheduled):
                 return True

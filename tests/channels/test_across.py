@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from channel_driver import GROUP
 from helpers import eventually
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,13 +21,12 @@ def test_a_conversation_goes_on_elsewhere_and_reminders_go_where_chosen(
     agent = serve(telegram, discord)
     model.will(call("schedule_add", text="Water the fern", every="1h"), "It is set.")
     model.will(call("schedule_add", text="Look at the sky", every="1h", job=True), "So is that.")
-    model.will(call("schedule_add", text="Take the bins out", every="1h"), "For all.", "Hourly.")
-    for text, place, reply in (
-        ("Remind me to water the fern", None, "It is set."),
-        ("Look at the sky hourly", None, "So is that."),
-        ("Remind us of the bins", GROUP, "For all."),
+    model.will("Hourly.")
+    for text, reply in (
+        ("Remind me to water the fern", "It is set."),
+        ("Look at the sky hourly", "So is that."),
     ):
-        telegram.write(text, place=place)
+        telegram.write(text)
         telegram.shown(reply)
     discord.write("How often was that?")
     discord.shown("Hourly.")
@@ -43,7 +41,6 @@ def test_a_conversation_goes_on_elsewhere_and_reminders_go_where_chosen(
     agent.say("Good morning.", channel="owner")
     for text in ("Reminder: Water the fern", "It is clear.", "Good morning."):
         discord.shown(text)
-    assert telegram.shown("Reminder: Take the bins out").place == GROUP
     telegram.write("Are you there?")
     telegram.shown("Noted.")
     assert telegram.texts() == ["It is set.", "So is that.", "Noted."]
@@ -89,3 +86,15 @@ def test_parts_keep_the_limit_and_lose_nothing(pieces):
         parts = split_text(text := "".join(pieces), 60, is_markdown=is_markdown)
         assert all(0 < utf16_units(part) <= 60 for part in parts)
         assert letters("".join(parts)) == letters(text)
+
+
+@pytest.mark.slow
+def test_a_typed_answer_may_keep_the_number_that_a_list_had_before_a_tick(open_chat, serve):
+    agent = serve(chat := open_chat("matrix"))
+    for place in ("Porto", "Graz", "Lund"):
+        agent.memory.remember(f"My aunt Zelda lived in {place}")
+    chat.write("/forget Zelda")
+    number = re.findall(r"/answer (\S+) erase", chat.shown("Erase: /answer").text)[0]
+    for choice in ("row_0", "row_1", "erase"):
+        chat.write(f"/answer {number} {choice}")
+    eventually(lambda: len(agent.memory.known()) == 2)

@@ -69,7 +69,11 @@ class Driver:
 
     def shown(self, words):
         """Wait for the newest message that holds the words."""
-        return eventually(lambda: [each for each in self.seen() if words in each.text])[-1]
+        try:
+            return eventually(lambda: [each for each in self.seen() if words in each.text])[-1]
+        except AssertionError as error:
+            error.add_note(f"{words!r} is not among {[each.text for each in self.seen()]}")
+            raise
 
     def files(self):
         return eventually(lambda: [each.file for each in self.seen() if each.file])
