@@ -112,6 +112,8 @@ MACHINES = [
     ("x86_64-manylinux_2_17", "Linux x86_64 2.17", "glibc 2.28"),
     ("aarch64-manylinux_2_28", "Linux aarch64 2.28", None),
 ]
+# These have no wheel, but are all Python, so they need no compiler.
+PURE_SOURCES = ("atomicwrites", "authres", "dkimpy", "http-ece", "odfpy", "pyaes", "quotequail")
 
 
 @pytest.mark.parametrize(("reported", "told"), [each[1:] for each in MACHINES])
@@ -138,6 +140,7 @@ def test_the_resolver_agrees_on_which_machines_can_install(monkeypatch, target, 
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", reported.split()[2] if "apple" in target else "")
     command = [sys.executable, "-m", "uv", "pip", "compile", "--python-platform", target]
     command += ["--only-binary", ":all:", "--constraint", "constraints.txt", "pyproject.toml"]
+    command += (f"--no-binary={name}" for name in PURE_SOURCES)
     resolved = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert ("No solution found" in resolved.stderr) is bool(told), resolved.stderr
     assert bool(resolved.returncode) is bool(told), resolved.stderr

@@ -160,7 +160,8 @@ def test_holding_talks_the_reply_is_heard_as_it_comes_and_stop_ends_it(model, op
         held.set()
 
         agent.say("One more thing.")
-        page.get_by_role("button", name="Read aloud").last.click()
+        last = page.locator(".et-message", has_text="One more thing.")
+        last.get_by_role("button", name="Read aloud").click()
         eventually(lambda: page.evaluate("played.length") == 2)
         expect(stop).to_be_hidden()
 
