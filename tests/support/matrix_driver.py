@@ -6,8 +6,11 @@ The bot reaches the server through a relay, which fails requests when it is told
 import asyncio
 import io
 import secrets
+import threading
+from contextlib import contextmanager
 
 import nio
+import peewee
 from aiohttp import ClientSession, web
 from channel_driver import GROUP, OWNER, STRANGER, Driver, Seen
 from helpers import eventually
@@ -20,12 +23,21 @@ from yarl import URL
 PASSWORD = "correct horse"
 ENCRYPTION = nio.EnableEncryptionBuilder().as_dict()
 FAULTS = ["drop before", "drop after", "gateway", "flood", "error"]
+_BINDING, _bind = threading.RLock(), peewee.Database.bind_ctx
+
+
+@contextmanager
+def _bind_alone(database, models):
+    """nio binds its tables for the whole process, where the bot and the people have two threads."""
+    with _BINDING, _bind(database, models) as bound:
+        yield bound
 
 
 class MatrixDriver(Driver):
     name = "matrix"
 
     def __init__(self, request):
+        request.getfixturevalue("monkeypatch").setattr(peewee.Database, "bind_ctx", _bind_alone)
         self.url, self.thread = request.getfixturevalue("synapse"), LoopThread()
         self.rooms, self.people, self._syncs, self._suffix = {}, {}, [], secrets.token_hex(4)
         self.sealed = []
