@@ -102,11 +102,11 @@ async def _run_watch(
             text = f"Watch #{schedule.id} cannot read its page, and keeps trying. {found.problem}"
             outcome, said = "failed", await asyncio.to_thread(tell, text)
         elif found.changes:
-            if seen.telling and await asyncio.to_thread(_was_submitted, context, key):
+            if seen.telling and await asyncio.to_thread(_was_submitted, context, seen.run_key):
                 # A crash cut this run off. What has come since is left for the next look.
-                found = replace(found, state=WatchState(**seen.telling))
+                key, found = seen.run_key, replace(found, state=WatchState(**seen.telling))
             else:
-                begun = replace(seen, telling=asdict(found.state))
+                begun = replace(seen, telling=asdict(found.state), run_key=key)
                 await asyncio.to_thread(timetable.looked, schedule, begun)
             outcome, said = await _run_job(context, schedule, key, found.changes)
             is_over = outcome in ("done", "asked") and bool(said) and not watch.each_time

@@ -62,6 +62,8 @@ class WatchState:
     failures: int = 0
     telling: dict[str, Any] | None = None
     """The state that follows once the task under way has told of what it was given."""
+    run_key: str = ""
+    """That task's key, which a pause or a change of the clock would otherwise alter."""
 
 
 @dataclass(frozen=True)

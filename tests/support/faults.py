@@ -30,6 +30,7 @@ from everthread.agent.doctor import examine
 from everthread.config.editing import update_settings
 from everthread.config.loading import load_settings
 from everthread.config.paths import Home
+from everthread.models import onnx_model
 from everthread.models.encoders import Embedder
 from everthread.record import leases
 from everthread.record.database import Record
@@ -95,6 +96,11 @@ def serve_victims(folder):
     # With one thread each, the embedder and its tokenizer can be forked.
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     Embedder.of(load_settings(Home(folder / "home")).recall).embed(["warm up"])
+    # Or a child could inherit this lock held, by a thread that it does not have.
+    lock = onnx_model._unloader._lock
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
 
     for line in sys.stdin:
         if not (child := os.fork()):

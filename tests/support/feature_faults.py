@@ -7,6 +7,7 @@ have promised. A step's mark is a word that stands in nothing else.
 import hashlib
 import json
 import re
+import time
 from collections import Counter
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -174,7 +175,9 @@ class House(ExitStack):
             agent.schedules.watch("Tell me", sender="Okafor", each_time=True)
 
     def prepare(self, activity, number):
-        if activity == "mail sync":
+        if activity == "watches":
+            time.sleep(1.1)  # Until the last victim's lease of the watch has run out.
+        elif activity == "mail sync":
             marks = [f"mark{number}x{each}x" for each in range(MAILS_A_KILL)]
             first = number * MAILS_A_KILL
             letters = (mail(first + n, each, subject=f"No. {n}") for n, each in enumerate(marks))
@@ -205,9 +208,10 @@ class House(ExitStack):
             came = marks_in(
                 texts_in(agent, items.c.speaker == "Mr Okafor", items.c.role == "other")
             )
-            for _ in range(3):
+            for _ in range(3 + len(came) // 4):  # A look tells of only a few.
                 look(agent)
-            told = (x.text for x in agent.threads.replies_after(0) if x.thread == "main")
+            replies = agent.threads.replies_after(0, limit=10**6)
+            told = (each.text for each in replies if each.thread == "main")
             assert promised["watched"] <= came.keys()
             assert_once(marks_in(told), came, came, "told by the watch")
 

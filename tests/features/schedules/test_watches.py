@@ -103,16 +103,20 @@ def test_a_change_is_told_even_if_the_model_fails(house, model):
 
 
 @slow
-def test_what_comes_after_a_crash_in_a_watchs_run_is_told_too(house, model, monkeypatch):
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_what_comes_after_a_crash_in_a_watchs_run_is_told_too(house, model, monkeypatch, is_paused):
     def crash(*_, **__):
         raise InputError("The power went.")
 
-    house.agent.schedules.watch("Tell me", sender="Okafor", each_time=True)
+    watch = house.agent.schedules.watch("Tell me", sender="Okafor", each_time=True)
     model.default["chat"] = lambda request: content_of(request["messages"][-1]).split("| ")[-1][:6]
     house.receive("Mr Okafor", "Friday suits me.")
     with monkeypatch.context() as cut_off:
         cut_off.setattr(house.agent.schedules.timetable, "fired", crash)
         house.wait()
+    if is_paused:
+        house.agent.schedules.pause(watch.id)
+        house.agent.schedules.resume(watch.id)
     house.receive("Mr Okafor", "Monday, after all.")
     house.wait(3)
     assert [each[-6:] for each in house.told] == ["Friday", "Monday"]
