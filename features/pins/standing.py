@@ -35,6 +35,8 @@ _HEADINGS: dict[Topic, str] = {
 
 _LIVE = select(pins).join(items).where(items.c.text.is_not(None), ~items.c.replaced)
 _STATED = select(sources).join(facts, facts.c.item_id == sources.c.item_id).where(sources.c.derived)
+_PRIVATE: dict[int, bool] = {}
+"""Each turn asks again of every pin. By a hash, so that no erased text is kept here."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,8 @@ def standing(db: Connection, zone: tzinfo, ceiling: int) -> list[Pin]:
     wanted = [
         pin
         for pin in shown.values()
-        if pin.by == "hand" or (_wording(pin.text) not in unwanted and not confided_spans(pin.text))
-        if not holds_secret(pin.text)
+        if pin.by == "hand" or _wording(pin.text) not in unwanted
+        if not _is_private(pin)
     ]
     wanted.sort(key=lambda pin: (TOPICS.index(pin.topic), pin.time, int(pin.id)))
     return _within(_without_repeats(wanted), ceiling)
@@ -113,6 +115,16 @@ def written(shown: Collection[Pin]) -> str:
         if under := [pin.line for pin in shown if pin.topic == topic and pin.in_prompt]:
             lines += [f"## {heading}", *under]
     return "\n".join([_HEAD, *lines]) if lines else ""
+
+
+def _is_private(pin: Pin) -> bool:
+    """Whether it gives away a code or, unless the owner pinned it, a confidence."""
+    key = hash((pin.text, by_hand := pin.by == "hand"))
+    if (verdict := _PRIVATE.get(key)) is None:
+        verdict = _PRIVATE[key] = holds_secret(pin.text) or (
+            not by_hand and bool(confided_spans(pin.text))
+        )
+    return verdict
 
 
 def _candidates(db: Connection) -> Iterator[Row]:
