@@ -44,9 +44,11 @@ class SentenceClassifier:
     def classify_vectors(self, vectors: Floats) -> dict[str, Floats]:
         """The same for texts that are embedded already, one a row, if spelling has no weight."""
         rows = self._rows()
-        weights = np.stack(list(rows.values()), axis=1)
-        vectors = vectors.reshape(len(vectors), len(weights) - 1)
-        return dict(zip(rows, _softmax(vectors @ weights[:-1] + weights[-1]).T, strict=True))
+        weights = np.stack(list(rows.values()))
+        vectors = vectors.reshape(len(vectors), weights.shape[1] - 1)
+        # Not `@`: BLAS's threads would spin on through the rest of the turn.
+        logits = np.einsum("ij,kj->ik", vectors, weights[:, :-1]) + weights[:, -1]
+        return dict(zip(rows, _softmax(logits).T, strict=True))
 
     def direction(self, label: str) -> Floats:
         """The unit vector along which texts grow more like this label's examples."""

@@ -183,14 +183,15 @@ def word_signals(context: CandidateContext, query: Query) -> Signals:
     of_all, of_found = rarity / (rarity.sum() or 1), rarity / (rarity[found].sum() + 1)
     asks = [any(mark in each.text for mark in cues.QUESTION_MARKS) for each in context.items]
     codes = [bool(_CODE.search(term)) and not _YEAR.fullmatch(term) for term in query.topic]
+    in_stretch = context.best_within(present, NEIGHBOURS, NEIGHBOURS)
     return {
-        "words": of_all @ present,
+        "words": similarities(present.T, of_all),
         # To an embedder, order 4417 and order 4418 mean the same.
         "code": np.array(codes, bool) @ present,
-        "kindred_words": of_all @ (same_prefix & ~present),
-        "question_answered": context.shifted(of_found @ present * asks, -1),
-        "words_in_exchange": of_found @ context.best_within(present, 2, 0),
-        "words_in_stretch": of_found @ context.best_within(present, NEIGHBOURS, NEIGHBOURS),
+        "kindred_words": similarities((same_prefix & ~present).T, of_all),
+        "question_answered": context.shifted(similarities(present.T, of_found) * asks, -1),
+        "words_in_exchange": similarities(context.best_within(present, 2, 0).T, of_found),
+        "words_in_stretch": similarities(in_stretch.T, of_found),
     }
 
 

@@ -1,8 +1,9 @@
 """Near twins: messages by one speaker that differ only in numbers or in a word or two."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from sqlalchemy import Connection
 
@@ -15,7 +16,7 @@ from .query import Query
 _COMPARED_CHARS = 400
 _ALIKE = 0.7
 _LEAST_WORDS = 2
-_MOST_COUNTED = 2_000
+_MOST_COUNTED, _READ_AT_ONCE = 2_000, 32
 # Fewer than these may be a value and its changes, or the very list that was asked for.
 _CROWD, _CROWD_IN_A_LIST = 5, 25
 
@@ -43,11 +44,14 @@ def group_twins(found: Iterable[Item | ContextItem]) -> list[Twins]:
     """The messages in groups, each in the order given."""
     groups: dict[str | None, list[Twins]] = {}
     by_word: dict[tuple[str | None, str], list[int]] = {}
-    for each in found:
-        if each.position is None or len(words := _words(each)) < _LEAST_WORDS:
+    messages = [(each, _words(each)) for each in found if each.position is not None]
+    counts = Counter(chain.from_iterable(words for _, words in messages))
+    for each, words in messages:
+        if len(words) < _LEAST_WORDS:
             continue
         theirs = groups.setdefault(each.speaker, [])
-        places = [by_word.setdefault((each.speaker, word), []) for word in _longest(words)]
+        rarest = (word for word in _rarest(words, counts) if counts[word] > 1)
+        places = [by_word.setdefault((each.speaker, word), []) for word in rarest]
         near = (theirs[at] for at in sorted(set().union(*places)))
         group = next((group for group in near if _are_alike(words, group.words)), None)
         if group is None:
@@ -72,10 +76,16 @@ def all_twins(
     """The message and its twins within the query's scope, oldest first."""
     words = _words(first)
     terms = [term for term in subject_terms((first.text or "")[:_COMPARED_CHARS]) if term in words]
-    ids = [key for key, _ in islice(indexes.keywords.search(terms), _MOST_COUNTED)]
-    found = load_items(db, query.compiled_scope.keep(db, list({first.id, *ids}))).values()
-    theirs = (each for each in found if each.kind == "message" and each.speaker == first.speaker)
-    alike = [each for each in theirs if _are_alike(words, _words(each))]
+    best_first = (key for key, _ in islice(indexes.keywords.search(terms), _MOST_COUNTED))
+    alike = list(load_items(db, [first.id]).values())
+    # Twins score alike, so they come together, and a batch with none of them is past the last.
+    while batch := list(islice(best_first, _READ_AT_ONCE)):
+        found = load_items(db, batch).values()
+        if not (new := [each for each in found if _are_alike(words, _words(each))]):
+            break
+        theirs = (each for each in new if each.kind == "message" and each.speaker == first.speaker)
+        kept = set(query.compiled_scope.keep(db, [each.id for each in theirs])) - {first.id}
+        alike += (each for each in new if each.id in kept)
     return sorted(alike, key=lambda each: (each.time, each.id))
 
 
@@ -86,9 +96,9 @@ def _words(said: Item | ContextItem) -> frozenset[str]:
     return frozenset(filter(str.isalpha, terms_of(text)))
 
 
-def _longest(words: frozenset[str]) -> list[str]:
+def _rarest(words: frozenset[str], counts: Counter[str]) -> list[str]:
     """More words than a twin can lack, in one fixed order. So two twins share one of these."""
-    in_order = sorted(sorted(words), key=len, reverse=True)
+    in_order = sorted(sorted(words), key=counts.__getitem__)
     return in_order[: len(words) - int(_ALIKE * len(words)) + 1]
 
 
