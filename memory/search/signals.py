@@ -185,14 +185,19 @@ def word_signals(context: CandidateContext, query: Query) -> Signals:
     codes = [bool(_CODE.search(term)) and not _YEAR.fullmatch(term) for term in query.topic]
     in_stretch = context.best_within(present, NEIGHBOURS, NEIGHBOURS)
     return {
-        "words": similarities(present.T, of_all),
+        "words": _weighed(of_all, present),
         # To an embedder, order 4417 and order 4418 mean the same.
         "code": np.array(codes, bool) @ present,
-        "kindred_words": similarities((same_prefix & ~present).T, of_all),
-        "question_answered": context.shifted(similarities(present.T, of_found) * asks, -1),
-        "words_in_exchange": similarities(context.best_within(present, 2, 0).T, of_found),
-        "words_in_stretch": similarities(in_stretch.T, of_found),
+        "kindred_words": _weighed(of_all, same_prefix & ~present),
+        "question_answered": context.shifted(_weighed(of_found, present) * asks, -1),
+        "words_in_exchange": _weighed(of_found, context.best_within(present, 2, 0)),
+        "words_in_stretch": _weighed(of_found, in_stretch),
     }
+
+
+def _weighed(weights: Column, table: Column) -> Column:
+    """The weighted sum of the rows. `@` would wake BLAS's threads, which then spin."""
+    return np.einsum("i,ij->j", weights, table)
 
 
 def meaning_signals(context: CandidateContext, similarity: Similarity) -> Signals:

@@ -179,6 +179,7 @@ class ClaudeCodeModel(ProgramModel):
         model = cls(endpoint, "default")
 
         async def listed(scratch: Path) -> list[Wire]:
+            about = None
             async with sdk.ClaudeSDKClient(model._options(scratch)) as client:
                 about = await client.get_server_info()
             return (about or {}).get("models", [])
