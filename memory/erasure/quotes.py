@@ -12,13 +12,14 @@ from typing import Any
 
 import regex
 from sqlalchemy import Connection, select
+from stop_words import get_stop_words
 
 from ...record.database import in_batches
 from ...record.details import Citation, MessageDetail
 from ...record.items import SELECT_ITEMS, Item, is_own_statement, linked_to, load_items
 from ...record.runs.indirect import real_call
 from ...record.schema import items, threads
-from ..index.terms import is_unspaced, subject_terms, terms_of
+from ..index.terms import is_unspaced, likely_languages, subject_terms, terms_of
 from .statements import says_something, telling_words
 from .words import PlacedWord, Span, joined_numbers, terms_and_numbers, words_of
 
@@ -77,6 +78,7 @@ class Secret:
         numbers = (number for text in texts for number in joined_numbers(text))
         self._telltale = self._rare.intersection([*terms_of(" | ".join(named)), *numbers])
         self._telltale = {term for term in self._telltale if not _YEAR.fullmatch(term)}
+        self._uncommon = self._telltale | (self._rare - _stop_terms(texts))
         self._threads = _with_forks(db, {item.thread_id for item in roots})
         self._recalled = linked_to(db, {*erased, *self._subjects}, derived=False)
         # The words that each text has lost for good: they tell in a reply to it or a summary.
@@ -106,7 +108,7 @@ class Secret:
         return [(run[0].start, run[-1].stop) for run in sure or runs]
 
     def _is_among(self, terms: list[str], *, in_view: bool) -> bool:
-        words = self._rare if in_view else self._telltale
+        words = self._uncommon if in_view else self._telltale
         return not (words.isdisjoint(terms) and self._phrases.isdisjoint(_phrases(terms)))
 
     def _lost_by_sources_of(self, item: Item) -> set[str]:
@@ -119,7 +121,8 @@ class Secret:
         terms, recalled = terms_and_numbers(all_text(item)), self._recalled.get(item.id, ())
         lost = self._lost_by_sources_of(item).intersection(terms)
         # A summary is written again, so any doubt is enough.
-        if len(lost) >= (1 if item.kind in ("observation", "slice") else 2) or lost & self._rare:
+        enough = 1 if item.kind in ("observation", "slice") else 2
+        if len(lost) >= enough or lost & self._uncommon:
             return True
         if item.id == self._asking:
             return self._is_among(terms, in_view=True)
@@ -134,7 +137,10 @@ class Secret:
             shared = subject.intersection(terms)
             if len(shared) * 2 > len(subject) or any(len(t) > 2 and t.isdigit() for t in shared):
                 return True
-        if not (nearby and (rare := self._rare.intersection(terms))):
+        # Stop words tell only if they are most of it, as in a code that is spelt out.
+        if nearby and len(self._rare.intersection(terms)) > max(1, len(self._subject) / 2):
+            return True
+        if not (nearby and (rare := self._uncommon.intersection(terms))):
             return False
         # Character pairs overlap, so it takes more of them to make two words.
         if sum(0.7 if is_unspaced(term) else 1 for term in rare) >= 2:
@@ -205,6 +211,18 @@ def _runs_of(subject: set[str], text: str) -> list[list[PlacedWord]]:
             runs.append([])
         runs[-1].append(word)
     return runs
+
+
+def _stop_terms(texts: Iterable[str]) -> set[str]:
+    """The stop words of the texts' languages. In a young home, nobody else has used them yet.
+
+    The English list is left out: it holds many words that do tell, such as "affected".
+    """
+    words = (regex.findall(r"\w+", text.casefold()) for text in texts)
+    languages = {
+        each for found in map(likely_languages, words) if "english" not in found for each in found
+    }
+    return {term for each in languages for term in terms_of(" ".join(get_stop_words(each)))}
 
 
 def _phrases(terms: list[str]) -> Iterator[int]:

@@ -215,6 +215,42 @@ def test_everyday_words_do_not_make_a_reply_a_quotation(model, open_agent, told,
     assert [hit.text for hit in going if hit.kind != "pin"] == [told, "Noted."]
 
 
+@pytest.mark.parametrize(
+    ("told", "unrelated"),
+    [
+        (
+            "Je vois un psychiatre depuis mars, mais cela reste très difficile chez moi.",
+            "Il pleut depuis hier, mais cela sera très calme demain.",
+        ),
+        (
+            "Ich gehe seit März zum Psychiater, aber das ist noch sehr schwer für mich.",
+            "Es regnet noch, aber morgen wird es sehr ruhig.",
+        ),
+        (
+            "Voy al psiquiatra desde marzo, pero todavía es muy difícil para mí.",
+            "Llueve desde ayer, pero todavía hace muy buen tiempo.",
+        ),
+    ],
+)
+def test_the_small_words_of_another_language_do_not_make_a_reply_a_quotation(
+    model, open_agent, told, unrelated
+):
+    agent = open_agent(recall__enabled=False)
+    said = agent.ask(told)
+    model.will(unrelated, f"Oh. {told}")
+    _, quoting = agent.ask("?"), agent.ask("??")
+    going = agent.preview_forgetting(said.message_id).items
+    assert {hit.id for hit in going if hit.kind != "pin"} == {said.message_id, said.id, quoting.id}
+
+
+def test_a_code_that_is_spelt_in_small_words_is_found_in_a_reply(model, open_agent):
+    agent = open_agent(recall__enabled=False)
+    told = agent.ask("La clave de mi candado es cinco siete ocho cuatro")
+    model.will("Es cinco, siete, ocho y cuatro.")
+    reply = agent.ask("Repítelo")
+    assert reply.id in [hit.id for hit in agent.preview_forgetting(told.message_id).items]
+
+
 def test_a_turn_of_phrase_that_was_in_use_before_is_no_quotation(model, open_agent):
     agent = open_agent(recall__enabled=False)
     habit = "Let me know if you need anything else."
