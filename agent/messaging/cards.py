@@ -22,6 +22,7 @@ from .presenters import (
     approval_arguments,
     approval_choices,
     approval_heading,
+    approval_text,
     approvals,
     shortened,
 )
@@ -117,10 +118,11 @@ class Cards:
         cards = await asyncio.to_thread(self._outbox.open_cards)
         numbers = {each.key: f"{self._router.card_prefix}{each.id}" for each in cards}
         shown = []
-        for key, approval in zip(keys, pending, strict=True):
-            lines = [approvals([approval], BRIEF_CHARS)]
+        for key, asked in zip(keys, pending, strict=True):
+            # Not by its own id, which the owner would take for the number that `/answer` needs.
+            lines = [f"In {asked.thread}: {approval_text(asked, BRIEF_CHARS)}"]
             if key in numbers and not self._router.channel.has_buttons:
-                lines.append(answer_commands(numbers[key], approval_choices(approval)))
+                lines.append(answer_commands(numbers[key], approval_choices(asked)))
             shown.append("\n".join(lines))
         return "\n\n".join(shown) or approvals([])
 

@@ -293,14 +293,14 @@ def approval_heading(asked: Approval, most: int | None = None) -> str:
     return f"Allow {asked.tool}?\n{reason}\n\n{arguments}".strip()
 
 
-def approval(asked: Approval, most: int | None = None) -> str:
+def approval_text(asked: Approval, most: int | None = None) -> str:
     """All that the owner needs to answer. Its reason and arguments are each cut to `most`."""
     heading = approval_heading(asked, most)
     return f"{heading}\n{asked.preview}" if asked.preview else heading
 
 
 def approvals(found: Iterable[Approval], most: int | None = None) -> str:
-    shown = (f"Approval {each.id}, in {each.thread}. {approval(each, most)}" for each in found)
+    shown = (f"Approval {each.id}, in {each.thread}. {approval_text(each, most)}" for each in found)
     return "\n\n".join(shown) or "Nothing waits."
 
 

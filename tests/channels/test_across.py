@@ -60,7 +60,10 @@ def test_approvals_lists_the_commands_that_answer_whichever_door_asked(open_chat
     chat.write("Mail Bo")
     chat.shown("to: bo")
     chat.write("/approvals")
-    for command in re.findall("Allow once: (.*)", chat.shown("Approval ").text):
+    listed = chat.shown("In desk").text
+    commands = re.findall("Allow once: (.*)", listed)
+    assert set(re.findall(r"\d+", listed)) == set(re.findall(r"\d+", " ".join(commands)))
+    for command in commands:
         chat.write(command)
     eventually(lambda: sorted(mails) == [("al", ""), ("bo", "")])
 
