@@ -1,7 +1,8 @@
 """Tells which of the agent's texts give an erased text away.
 
 A phrase, name or number that nobody else used is enough. An ordinary word that nobody else
-happened to use counts only in a text that was written with the erased one in view.
+happened to use counts only in a text that was written with the erased one in view, and a stop
+word does not count by itself.
 """
 
 import json
@@ -20,13 +21,15 @@ from ...record.items import SELECT_ITEMS, Item, is_own_statement, linked_to, loa
 from ...record.runs.indirect import real_call
 from ...record.schema import items, threads
 from ..index.terms import is_unspaced, likely_languages, subject_terms, terms_of
-from .statements import says_something, telling_words
+from .statements import CALENDAR, says_something, telling_words
 from .words import PlacedWord, Span, joined_numbers, terms_and_numbers, words_of
 
 _PHRASE_TERMS = 6
+_SHORT_REPLY_TERMS = 10
 # A word with a digit in it, or with a capital that does not just start a sentence.
 _NAME_OR_NUMBER = regex.compile(r"\w*\d\w*|(?<=[\w,;:] )\p{Lu}\w+|\w+\p{Lu}\w*")
-_YEAR = regex.compile(r"(19|20)\d\d")
+_YEAR_DAY_OR_HOUR = regex.compile(r"(19|20)\d\d|\d\d?(st|nd|rd|th|[ap]m)")
+_CALENDAR_TERMS = frozenset(terms_of(" ".join(CALENDAR)))
 _BREAK = regex.compile(r"[.!?]\s|[\n。！？]")
 # Of every other kind, a feature's own too, all of the detail is searched for words.
 _WORDS_IN_TEXT = (
@@ -70,15 +73,23 @@ class Secret:
                 self._suspects.append(item)
             else:
                 innocent.append(left.get(item.id, item.text or ""))
+                if item.role == "other":  # Facts call people by the names that they write under.
+                    innocent.append(item.speaker or "")
         for batch in in_batches(innocent):
             terms = terms_and_numbers("\n|".join(batch))
             self._rare.difference_update(terms)
             self._phrases.difference_update(_phrases(terms))
-        named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
-        numbers = (number for text in texts for number in joined_numbers(text))
-        self._telltale = self._rare.intersection([*terms_of(" | ".join(named)), *numbers])
-        self._telltale = {term for term in self._telltale if not _YEAR.fullmatch(term)}
-        self._uncommon = self._telltale | (self._rare - _stop_terms(texts))
+        self._drop_words_used_before()
+        self._telltale = _names_and_numbers(texts) & self._rare
+        # A long reply has many words that the owner never used, and the model uses them again.
+        plain = set[str]().union(
+            *(
+                self._subjects[item.id]
+                for item in roots
+                if item.role != "assistant" or len(self._subjects[item.id]) <= _SHORT_REPLY_TERMS
+            )
+        )
+        self._uncommon = self._telltale | ((plain & self._rare) - _stop_terms(texts))
         self._threads = _with_forks(db, {item.thread_id for item in roots})
         self._recalled = linked_to(db, {*erased, *self._subjects}, derived=False)
         # The words that each text has lost for good: they tell in a reply to it or a summary.
@@ -106,6 +117,17 @@ class Secret:
             or self.is_in(text[run[0].start : run[-1].stop], in_view=True)
         ]
         return [(run[0].start, run[-1].stop) for run in sure or runs]
+
+    def _drop_words_used_before(self) -> None:
+        """A reply cannot have taken a word from a text that was written after it."""
+        first: dict[str, int] = {}
+        for key in sorted(self._subjects):
+            first = dict.fromkeys(self._subjects[key] & self._rare, key) | first
+        last = max(first.values(), default=0)
+        for item in self._suspects:
+            if item.id < last and item.role == "assistant" and not item.replaced:
+                used = first.keys() & terms_and_numbers(item.text or "")
+                self._rare -= {term for term in used if item.id < first[term]}
 
     def _is_among(self, terms: list[str], *, in_view: bool) -> bool:
         words = self._uncommon if in_view else self._telltale
@@ -135,8 +157,16 @@ class Secret:
             return True
         for subject in (self._subjects[key] for key in recalled if key in self._subjects):
             shared = subject.intersection(terms)
-            if len(shared) * 2 > len(subject) or any(len(t) > 2 and t.isdigit() for t in shared):
+            numbers = (t for t in shared if t.isdigit() and not _YEAR_DAY_OR_HOUR.fullmatch(t))
+            if len(shared) * 2 > len(subject) or any(len(each) > 2 for each in numbers):
                 return True
+        if item.kind == "fact" and item.origin != "agent":
+            # It rests on words of its own, which a model spells out as others do: "Wed" in full.
+            shares_most = any(
+                len(subject.intersection(terms)) * 2 > len(subject)
+                for subject in self._subjects.values()
+            )
+            return nearby and shares_most and not self._rare.isdisjoint(terms)
         # Stop words tell only if they are most of it, as in a code that is spelt out.
         if nearby and len(self._rare.intersection(terms)) > max(1, len(self._subject) / 2):
             return True
@@ -213,15 +243,18 @@ def _runs_of(subject: set[str], text: str) -> list[list[PlacedWord]]:
     return runs
 
 
-def _stop_terms(texts: Iterable[str]) -> set[str]:
-    """The stop words of the texts' languages. In a young home, nobody else has used them yet.
+def _names_and_numbers(texts: Sequence[str]) -> set[str]:
+    """Their terms, without those of dates and hours, which any text may have."""
+    named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
+    numbers = (number for text in texts for number in joined_numbers(text))
+    terms = {*terms_of(" | ".join(named)), *numbers} - _CALENDAR_TERMS
+    return {term for term in terms if not _YEAR_DAY_OR_HOUR.fullmatch(term)}
 
-    The English list is left out: it holds many words that do tell, such as "affected".
-    """
+
+def _stop_terms(texts: Iterable[str]) -> set[str]:
+    """The stop words of the texts' languages. In a young home, nobody else has used them yet."""
     words = (regex.findall(r"\w+", text.casefold()) for text in texts)
-    languages = {
-        each for found in map(likely_languages, words) if "english" not in found for each in found
-    }
+    languages = {each for found in map(likely_languages, words) for each in found}
     return {term for each in languages for term in terms_of(" ".join(get_stop_words(each)))}
 
 

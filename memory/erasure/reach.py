@@ -17,6 +17,7 @@ from .statements import (
     StatedFact,
     joined,
     key_phrases,
+    paragraphs_about,
     says_something,
     sentences_holding,
     stating,
@@ -203,6 +204,8 @@ class Reach:
                 self._cut(item, secret.spans_in(item))
                 if item.kind == "fact" or secret.is_in(_about(item), in_view=False):
                     self._erase([item.id])
+        for key in self.cuts.keys() & _replies_to(db, set(self.stated)).values():
+            self._cut(self._items[key], paragraphs_about(self._text(key), self.cuts[key]))
         self._erase_emptied()
 
     def _secret(self, roots: list[Item]) -> Secret:

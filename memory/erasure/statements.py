@@ -25,7 +25,7 @@ _CLAUSE = regex.compile(
 _ADDRESS = regex.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _YEAR_OR_AMOUNT = regex.compile(r"(19|20)\d\d|\d{1,3}|\d{1,2}0+")
 _QUANTITY = regex.compile(r"([\d\W_]+)\p{Ll}{0,3}")
-_CALENDAR = {*calendar.month_name, *calendar.month_abbr, *calendar.day_name}
+CALENDAR = {*calendar.month_name, *calendar.month_abbr, *calendar.day_name}
 _OWNER = {"owner", "user"}
 _NAME_WEIGHT = 3
 _VERBATIM_WORDS = 6
@@ -96,6 +96,13 @@ def sentences_holding(text: str, found: list[Span], staying: Collection[StatedFa
     return merged([*found, *(span for span in free if overlaps(span, found))])
 
 
+def paragraphs_about(text: str, cuts: Collection[Span]) -> list[Span]:
+    """The paragraphs that lose words in several sentences. The rest of one would tell as much."""
+    touched = [span for span in sentences(text) if overlaps(span, cuts)]
+    paragraphs = (each.span() for each in regex.finditer(r"\S.*", text))
+    return [each for each in paragraphs if sum(overlaps(one, [each]) for one in touched) > 1]
+
+
 def joined(text: str, spans: Iterable[Span]) -> list[Span]:
     """The spans, with those made one that have only spaces or a comma between them."""
     ordered = merged(spans)
@@ -155,7 +162,7 @@ def _runs_of_names(text: str, words: Sequence[PlacedWord]) -> Iterator[list[Plac
         written = text[word.start : word.stop]
         is_name = written[0].isupper() and len(written) > 1 and word.start not in starts
         is_number = written[0].isdigit() and not regex.fullmatch(r"(19|20)\d\d", written)
-        belongs = is_number or (is_name and written not in _CALENDAR)
+        belongs = is_number or (is_name and written not in CALENDAR)
         if run and not (belongs and text[run[-1].stop : word.start].isspace()):
             yield run
             run = []

@@ -251,6 +251,46 @@ def test_a_code_that_is_spelt_in_small_words_is_found_in_a_reply(model, open_age
     assert reply.id in [hit.id for hit in agent.preview_forgetting(told.message_id).items]
 
 
+def test_a_fact_does_not_quote_a_text_by_a_speakers_name_or_a_weekday(model, open_agent, tmp_path):
+    agent = open_agent(recall__effort="fast")
+    visit = {"speaker": "Nurse", "text": "May I visit Mr Orrell on Wednesday at 9am?"}
+    cat = {"speaker": "Ken Orrell", "text": "that cat makes me sneeze"}
+    agent.memory.import_file(write_history(tmp_path / "old.jsonl", visit, cat, "i work wed from 9"))
+    facts = ["Ken Orrell sneezes near the cat.", "The owner works from 9am on Wednesday."]
+    model.default["extract"] = finds(("makes me sneeze", facts[0]), ("i work wed", facts[1]))
+    assert mine(agent) == facts
+    agent.forget(agent.preview_forgetting(matching="Nurse"))
+    assert files_holding(agent.home.root, "May I visit") == []
+    assert {fact.text for fact in agent.memory.known()} == set(facts)
+
+
+def test_a_reply_does_not_quote_what_was_said_after_it(model, open_agent):
+    agent = open_agent(recall__enabled=False)
+    model.will("Noted.", "Open the chart on a laptop or tablet.")
+    agent.ask("The biopsy is booked.")
+    chart = agent.ask("Draw a chart")
+    agent.ask("Keep the chart, but my biopsy must be off this laptop and tablet.")
+    agent.forget(agent.preview_forgetting(matching="biopsy"))
+    assert agent.memory.message(chart.id).text == chart.text
+
+
+def test_a_long_reply_is_not_quoted_by_another_with_the_same_plain_words(model, open_agent):
+    agent = open_agent(recall__enabled=False)
+    long = "A fortnight is a long wait. Rest, walk, ring a friend, and arrange Thursday off early."
+    model.will(long, "Arrange the lift for Thursday.", f"I said: {long}")
+    first, _, quoting = (agent.ask("Go on") for _ in range(3))
+    assert {hit.id for hit in agent.preview_forgetting(first.id).items} == {first.id, quoting.id}
+
+
+def test_a_replys_paragraph_about_an_erased_sentence_goes_whole(model, open_agent):
+    agent = open_agent(recall__enabled=False)
+    about = "Of course you're scared. A fortnight is long to wait. Take someone to see Mrs Okoro."
+    model.will(f"{about}\n\nShall I add cat food to the list?")
+    reply = agent.ask("My biopsy is with Mrs Okoro and I'm scared. Also we need cat food.")
+    agent.forget(agent.preview_forgetting(matching="biopsy"))
+    assert agent.memory.message(reply.id).text == "[erased]\n\nShall I add cat food to the list?"
+
+
 def test_a_turn_of_phrase_that_was_in_use_before_is_no_quotation(model, open_agent):
     agent = open_agent(recall__enabled=False)
     habit = "Let me know if you need anything else."
