@@ -37,6 +37,10 @@ _CAVEATS = {
     "agent": ", as your own inference: the owner's message does not state it",
     "external": ", as coming from an outside source: the owner's message does not state it",
 }
+_PIN_STAYS = (
+    "#{id} is the owner's own sentence, pinned word for word, so it has not changed. To put it "
+    "right now, call memory_pin with unpin={id} and all of the sentence as it should read."
+)
 
 
 def tools(settings: Settings) -> list[Tool]:
@@ -109,8 +113,10 @@ async def memory_remember(
     """
     memory, taint = context.memory, context.taint
     message = await asyncio.to_thread(lambda: taint.message)
-    text, old_ids = checked_fact(text), [parse_id(replaces)] if replaces else []
-    old = await asyncio.to_thread(_loaded, context, old_ids)
+    text = checked_fact(text)
+    named = await asyncio.to_thread(_loaded, context, [parse_id(replaces)] if replaces else [])
+    # A pinned sentence may state more than is corrected, such as an allergy beside a dose.
+    old = [each for each in named if each.kind != "pin"]
     proposed, opinion = text, await _opinion_on(context, text, quote, old)
     if opinion.verdict == "unsure":
         doubt = Refusal(text, DOUBTED, [message], is_doubt=True)
@@ -133,16 +139,17 @@ async def memory_remember(
         origin,
         start,
         message,
-        replaces=old_ids,
+        replaces=[each.id for each in old],
         corrects=was_wrong,
         tainted=origin == "external" or opinion.tainted,
     )
     proposal.evidence = quote
     fact = await asyncio.to_thread(lambda: memory.publish(memory.facts.add(proposal)))
     await asyncio.to_thread(_close_mended, context, proposed)
+    stored = f"Stored as #{fact.id}{_CAVEATS.get(origin, '')}."
     if text != proposed:
-        return f"Stored as #{fact.id}, worded from the owner's own message: {text}"
-    return f"Stored as #{fact.id}{_CAVEATS.get(origin, '')}."
+        stored = f"Stored as #{fact.id}, worded from the owner's own message: {text}"
+    return stored if old == named else f"{stored}\n{_PIN_STAYS.format(id=named[0].id)}"
 
 
 def _loaded(context: ToolContext, ids: list[int]) -> list[Item]:

@@ -352,3 +352,15 @@ def test_what_the_model_stores_in_a_pinned_facts_place_is_pinned(agent, model):
     agent.ask(new)
 
     assert [(pin.topic, pin.text) for pin in agent.pins.all()] == [("health", new)]
+
+
+def test_a_correction_of_a_pinned_sentence_is_stored_and_says_how_to_reword_the_pin(agent, model):
+    agent.ask("My dad takes apixaban 2.5mg and is allergic to penicillin.")
+    (pin,), right = agent.pins.all(), "My dad takes apixaban 5mg."
+    correction = {"text": right, "quote": right, "replaces": pin.id, "was_wrong": True}
+    model.will(Say(calls=[("memory_remember", correction)]), "Noted.")
+    agent.ask(f"I misread the box. {right}")
+
+    assert f"memory_pin with unpin={pin.id}" in model.asked()[-1]["messages"][-1]["content"]
+    assert [fact.text for fact in agent.memory.known()] == [right]
+    assert pin.text in texts(agent)
