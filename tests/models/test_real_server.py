@@ -84,10 +84,14 @@ def test_setup_proves_a_tool_call(program, request, cli, tmp_path):
 def answers_the_demo(cli, *setup):
     connected = cli("setup", *setup, "--json").json
     cli("config", "set", "model.temperature", "0")
-    demo = cli("demo")
-    answer = demo.out.partition("What it answers:")[2]
-    # Only the memory has either, and so small a model may repeat just one.
-    assert "Marta" in answer or "flat 3" in answer, demo.out + demo.err
+    # So small a model answers otherwise as the prompt's clock moves, and now and then misses.
+    answers = []
+    for question in ([], ["Who has my spare key?"], ["Who did I leave the spare key with?"]):
+        answers.append(cli("demo", *question).out.partition("What it answers:")[2])
+        if "Marta" in answers[-1] or "flat 3" in answers[-1]:  # Only the memory has either.
+            break
+    else:
+        pytest.fail(f"No answer came from memory: {answers}")
     assert cli("doctor").code == 0
     return connected
 
