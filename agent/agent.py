@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 from typing import Self
 
+from ..config.allocator import release_freed_memory
 from ..config.errors import InputError
 from ..config.loading import load_settings
 from ..config.paths import Home, StrPath
@@ -32,7 +33,6 @@ from ..features.self_modify.feature import SelfModification
 from ..features.shelf.feature import Shelf
 from ..features.voice import Voice
 from ..memory.erasure.plans import CaptureChoice, Preview, Target
-from ..models.onnx_model import release_freed_memory
 from ..nodes.events import Event, Reply, outcome_of
 from ..record import old_branches
 from ..record.incoming import Incoming, Submission

@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from everthread.agent import Agent, EverthreadError
+from everthread.config.allocator import use_one_arena
 from everthread.config.editing import update_settings
 from everthread.config.paths import Home
 
@@ -84,6 +85,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=50)
     parser.add_argument("--minutes", type=float, default=10)
     options = parser.parse_args()
+    use_one_arena()  # As the command does.
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=_serve, args=(theirs,), daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from ..config.allocator import use_one_arena
 from ..config.errors import EverthreadError
 from ..config.privacy import disable_telemetry
 from .output import show, show_logs, tell
@@ -90,6 +91,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # NumPy's threads would spin for a tenth of a second when they start, and after each product.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    use_one_arena()
     disable_telemetry()
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

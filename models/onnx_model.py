@@ -1,6 +1,5 @@
 """Runs a transformer as int8 ONNX, preparing and caching it on first use."""
 
-import ctypes
 import hashlib
 import json
 import logging
@@ -19,6 +18,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from ..config.allocator import release_freed_memory
 from ..config.errors import ModelError, one_line
 from ..config.paths import cache_folder
 from ..config.privacy import disable_telemetry
@@ -182,12 +182,6 @@ class IdleUnloader:
 def _unload_all() -> None:
     _open.cache_clear()
     release_freed_memory()
-
-
-def release_freed_memory() -> None:
-    # glibc keeps freed memory for itself unless it is asked.
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 _unloader = IdleUnloader(_unload_all)
