@@ -21,7 +21,7 @@ from ...record.threads import MAIN, Threads
 from ...record.withdrawal import revision
 from ..documents.library import passages_of
 from ..documents.tables import documents, passages
-from ..entities import links
+from ..entities import labels, links
 from ..entities.entities import Entities
 from ..importers.storing import titles_lost
 from ..personalities import personality_versions
@@ -232,14 +232,19 @@ def preview(
     thread = known.get(target.thread) if target.thread else None
     with record.read() as db:
         named = {load_item(db, parse_id(each)).id for each in target.ids if not is_entity_id(each)}
-        named.update(key for entity_id in entity_ids for key in links.items_of(db, entity_id))
+        mentions: dict[int, set[str]] = {}
+        for entity_id in entity_ids:
+            names = [label.name for label in labels.of_same_entities(db, [entity_id])]
+            for key in links.items_of(db, entity_id):
+                mentions.setdefault(key, set()).update(names)
         if target.document:
             named.update(passages_of(db, target.document))
         if thread:
             # Not what a fork inherited: that belongs to the thread it was said in.
             own = (items.c.thread_id == thread.id, items.c.position > 0)
             named.update(db.scalars(select(items.c.id).where(*own)))
-        plan = preview_of(record, db, Seeds(named, target.matching, target.asking), zone)
+        seeds = Seeds(named, target.matching, target.asking, mentions=mentions)
+        plan = preview_of(record, db, seeds, zone)
     if thread:
         plan.thread_names.pop(thread.id, None)
     return replace(plan, thread=thread and (thread.id, thread.name), target=target)

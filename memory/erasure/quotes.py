@@ -8,6 +8,7 @@ word does not count by itself.
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
@@ -20,8 +21,9 @@ from ...record.details import Citation, MessageDetail
 from ...record.items import SELECT_ITEMS, Item, is_own_statement, linked_to, load_items
 from ...record.runs.indirect import real_call
 from ...record.schema import items, threads
+from ...record.turns import split_waiting_notice
 from ..index.terms import is_unspaced, likely_languages, subject_terms, terms_of
-from .statements import CALENDAR, says_something, telling_words
+from .statements import CALENDAR, DATE, says_something, telling_words
 from .words import PlacedWord, Span, joined_numbers, terms_and_numbers, words_of
 
 _PHRASE_TERMS = 6
@@ -89,7 +91,8 @@ class Secret:
                 if item.role != "assistant" or len(self._subjects[item.id]) <= _SHORT_REPLY_TERMS
             )
         )
-        self._uncommon = self._telltale | ((plain & self._rare) - _stop_terms(texts))
+        self._stop_terms = _stop_terms(texts) - self._telltale
+        self._uncommon = self._telltale | ((plain & self._rare) - self._stop_terms)
         self._threads = _with_forks(db, {item.thread_id for item in roots})
         self._recalled = linked_to(db, {*erased, *self._subjects}, derived=False)
         # The words that each text has lost for good: they tell in a reply to it or a summary.
@@ -110,6 +113,7 @@ class Secret:
         """Where an item that quotes it does so."""
         text, telling = item.text or "", self._rare | self._lost_by_sources_of(item)
         runs = _runs_of(self._subject, text)
+        runs = [run for run in runs if run[1:] or not run[0].terms <= self._stop_terms] or runs
         sure = [
             run
             for run in runs
@@ -140,6 +144,8 @@ class Secret:
         return {term for key in behind for term in self._lost[key] if len(term) > 1}
 
     def _is_quoted_by(self, db: Connection, item: Item) -> bool:
+        if item.role == "assistant":  # The notice that a call waits is ours, and quotes nobody.
+            item = replace(item, text=split_waiting_notice(item.text or "")[0])
         terms, recalled = terms_and_numbers(all_text(item)), self._recalled.get(item.id, ())
         lost = self._lost_by_sources_of(item).intersection(terms)
         # A summary is written again, so any doubt is enough.
@@ -245,6 +251,7 @@ def _runs_of(subject: set[str], text: str) -> list[list[PlacedWord]]:
 
 def _names_and_numbers(texts: Sequence[str]) -> set[str]:
     """Their terms, without those of dates and hours, which any text may have."""
+    texts = [DATE.sub(" ", text) for text in texts]
     named = (word for text in texts for word in _NAME_OR_NUMBER.findall(text))
     numbers = (number for text in texts for number in joined_numbers(text))
     terms = {*terms_of(" | ".join(named)), *numbers} - _CALENDAR_TERMS

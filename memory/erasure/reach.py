@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import pairwise
 
 from sqlalchemy import Connection, select
@@ -46,6 +47,8 @@ class Seeds:
     """Phrases that are to go wherever they stand."""
     lines: Collection[str] = ()
     """Lines that are to leave the personalities."""
+    mentions: Mapping[int, Collection[str]] = field(default_factory=dict)
+    """The items that mention an entity that is to go, each with that entity's names."""
 
 
 class Reach:
@@ -63,10 +66,12 @@ class Reach:
         """Where it was first said, as against repeated."""
         self._db, self._seeds = db, seeds
         self._secrets: list[Secret] = []
-        self._items = load_items(db, {*seeds.named, *seeds.stated})
+        self._items = load_items(db, {*seeds.named, *seeds.stated, *seeds.mentions})
         self._spared: set[int] = set()
         self._replies: dict[int, int] = {}
-        named = [self._items[key] for key in seeds.named if self._items[key].text is not None]
+        in_passing = self._passing_mentions()
+        named = [self._items[key] for key in {*seeds.named, *seeds.mentions} - in_passing.keys()]
+        named = [item for item in named if item.text is not None]
         self._facts = self._with_repeats([item for item in named if item.kind == "fact"])
         others = {item.id for item in named if item.kind not in ("fact", "personality")}
         self._named = _with_twins(db, _with_observed(db, others))
@@ -80,6 +85,8 @@ class Reach:
         self._matched: list[Item] = []
         for key, spans in seeds.stated.items():
             self._cut(self._items[key], spans, is_source=True)
+        for key, names in in_passing.items():
+            self._cut_sentences(self._items[key], names)
         self._erase(self.named)
         self._find_matches()
         self._find_quotations()
@@ -105,6 +112,24 @@ class Reach:
         """All that an item holds, and the place in it that matched."""
         whole = all_text(self._items[item_id]) if item_id in self._items else text
         return whole, min(self.matcher.spans(whole), default=(0, 0))[0]
+
+    def _passing_mentions(self) -> dict[int, Matcher]:
+        """The texts that tell of more than the entity, each with the names to look for.
+
+        Without facts or plans drawn from someone's words, nothing shows where its subject ends.
+        """
+        found, matcher_of = {}, cache(Matcher)
+        for key in self._seeds.mentions.keys() - set(self._seeds.named):
+            item, names = self._items[key], matcher_of(frozenset(self._seeds.mentions[key]))
+            if item.kind == "fact" or not can_blank(item) or names.is_in(_about(item)):
+                continue
+            if names.is_in(item.text or "") and (
+                item.role == "assistant"
+                or _statements_in(self._db, key)
+                or _plans_in(self._db, key)
+            ):
+                found[key] = names
+        return found
 
     def _with_repeats(self, named: list[Item]) -> list[Item]:
         """The facts, with those merged into them or that say the same from the same text."""
@@ -156,7 +181,6 @@ class Reach:
         self._erase_emptied()
 
     def _match(self, item: Item) -> None:
-        text = item.text or ""
         self._matched.append(item)
         if item.kind == "fact":
             self._erase([item.id])
@@ -164,13 +188,19 @@ class Reach:
             self._named.add(item.id)  # By its speaker's or its file's name.
             self._erase([item.id])
         else:
-            known = _statements_in(self._db, item.id)
-            staying = {key: one for key, one in known.items() if not self._needle.is_in(one.fact)}
-            self._spared.update(staying)
-            spans = sentences_holding(text, self._needle.spans(text), staying.values())
-            for each in (each for key, each in known.items() if key not in staying):
-                spans += stating(text, each, staying.values())
-            self._cut(item, spans, is_source=can_blank(item))
+            self._cut_sentences(item, self._needle)
+
+    def _cut_sentences(self, item: Item, words: Matcher) -> None:
+        """Cut the sentences that hold the words, but for what other facts and plans rest on."""
+        text, known = item.text or "", _statements_in(self._db, item.id)
+        resting = known | _plans_in(self._db, item.id)
+        going = {*self.named, *(key for key, each in resting.items() if words.is_in(each.fact))}
+        staying = {key: each for key, each in resting.items() if key not in going}
+        self._spared.update(staying)
+        spans = sentences_holding(text, words.spans(text), staying.values())
+        for key in known.keys() & going:
+            spans += stating(text, known[key], staying.values())
+        self._cut(item, spans, is_source=can_blank(item))
 
     def _find_quotations(self) -> None:
         """Erase what quotes a named text, and cut the words that others repeat."""
@@ -305,6 +335,13 @@ def _statements_in(db: Connection, source_id: int) -> dict[int, StatedFact]:
         key: StatedFact(text, None if start is None else (start, stop))
         for key, text, start, stop in db.execute(drawn)
     }
+
+
+def _plans_in(db: Connection, source_id: int) -> dict[int, StatedFact]:
+    """The schedules and commitments that were made of an item, by their ids."""
+    made = load_items(db, linked_to(db, [source_id], derived=True)).values()
+    kinds = ("schedule", "commitment")
+    return {each.id: StatedFact(each.text) for each in made if each.kind in kinds and each.text}
 
 
 def _with_observed(db: Connection, ids: set[int]) -> set[int]:

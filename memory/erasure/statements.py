@@ -25,6 +25,7 @@ _CLAUSE = regex.compile(
 _ADDRESS = regex.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _YEAR_OR_AMOUNT = regex.compile(r"(19|20)\d\d|\d{1,3}|\d{1,2}0+")
 _QUANTITY = regex.compile(r"([\d\W_]+)\p{Ll}{0,3}")
+DATE = regex.compile(r"\b(?:\d{4}-\d\d-\d\d|\d\d?([/.])\d\d?\1(?:19|20)\d\d)\b")
 CALENDAR = {*calendar.month_name, *calendar.month_abbr, *calendar.day_name}
 _OWNER = {"owner", "user"}
 _NAME_WEIGHT = 3
@@ -150,6 +151,8 @@ def _is_common_number(term: str) -> bool:
 
 
 def _is_code(word: str) -> bool:
+    if DATE.fullmatch(word):
+        return False
     if quantity := _QUANTITY.fullmatch(word):
         return not _is_common_number(regex.sub(r"\D", "", quantity[1]))
     return len(word) > 4 and bool(regex.search(r"\d", word))
@@ -161,7 +164,8 @@ def _runs_of_names(text: str, words: Sequence[PlacedWord]) -> Iterator[list[Plac
     for word in words:
         written = text[word.start : word.stop]
         is_name = written[0].isupper() and len(written) > 1 and word.start not in starts
-        is_number = written[0].isdigit() and not regex.fullmatch(r"(19|20)\d\d", written)
+        is_date = DATE.fullmatch(written) or regex.fullmatch(r"(19|20)\d\d", written)
+        is_number = written[0].isdigit() and not is_date
         belongs = is_number or (is_name and written not in CALENDAR)
         if run and not (belongs and text[run[-1].stop : word.start].isspace()):
             yield run

@@ -354,3 +354,55 @@ def test_an_attachment_is_forgotten_by_its_name_and_namesakes_are_told_apart(age
     agent.forget(agent.preview_forgetting(first.message_id))
     agent.forget(agent.preview_forgetting(document="notes.md"))
     assert files_holding(home, "quinces") == [] and "Home" in texts(agent)
+
+
+def test_a_person_who_is_mentioned_in_passing_takes_nothing_else(agent, model, home):
+    job, rude = "The owner now works at the library.", "Darren was rude about the new job."
+    model.default["extract"] = finds(("I now work at the library", job), ("Darren was rude", rude))
+    agent.ask("I now work at the library. Sadly, Darren was rude about it.")
+    assert mine(agent) == [job, rude]
+    agent.ask("I saw Darren again. He shouted.")  # No fact shows where this subject ends.
+
+    agent.forget(agent.preview_forgetting(entity="Darren"))
+
+    assert [fact.text for fact in agent.memory.known()] == [job]
+    assert texts(agent)[0] == "I now work at the library. [erased]."
+    assert files_holding(home, "Darren") + files_holding(home, "shouted") == []
+
+
+@pytest.mark.parametrize("way", ["entity", "matching"])
+def test_a_reminder_about_someone_else_in_the_same_sentence_stays(agent, model, home, way):
+    errands = ["Get the microphones back from Priya.", "Chase Darren."]
+    model.will(
+        Say(calls=[("schedule_add", {"text": each, "at": "in 3d"}) for each in errands]), "Set."
+    )
+    agent.ask(asking("Remind me to get the microphones back from Priya, and to chase Darren."))
+
+    agent.forget(agent.preview_forgetting(**{way: "Darren"}))
+
+    assert [each.text for each in agent.schedules.all()] == errands[:1]
+    assert "microphones back from Priya" in texts(agent)[0]
+    assert files_holding(home, "Darren") == []
+
+
+@pytest.mark.parametrize("date", ["2027-03-14", "14.03.2027"])
+def test_a_facts_date_stays_in_other_facts(agent, date):
+    going = agent.memory.remember(f"Bo refused to pay on {date}")
+    agent.memory.remember(staying := f"The interview was on {date}")
+    agent.forget(agent.preview_forgetting(going.id))
+    assert [fact.text for fact in agent.memory.known()] == [staying]
+
+
+def test_a_stop_word_by_itself_stays_in_a_reply(agent, model):
+    model.will("That panic attack sounds awful.\n\nGet it in writing before you sign.")
+    agent.ask("I had a panic attack before the gig. Should I sign the lease?")
+    agent.forget(agent.preview_forgetting(matching="panic attack"))
+    assert texts(agent)[1] == "[erased]\n\nGet it in writing before you sign."
+
+
+def test_the_notice_that_an_erasure_waits_keeps_its_words(agent, model):
+    agent.ask("I had a panic attack.")
+    model.will(Say(calls=[("memory_forget", {"matching": "panic attack"})]))
+    agent.ask(asking("The gig went well. Please forget the panic attack."))
+    agent.approvals.answer(agent.approvals.pending()[0].id)
+    assert "`memory_forget`" in str(texts(agent)) and "panic" not in str(texts(agent))
