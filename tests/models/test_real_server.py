@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from llama_server import SMALL_MODEL, llama_server
 from ollama_server import real_ollama  # noqa: F401
+from recording_proxy import RecordingProxy
 from toolkit import results
 
 from everthread.agent import Text
@@ -81,24 +82,20 @@ def test_setup_proves_a_tool_call(program, request, cli, tmp_path):
     assert "It called a tool" in result.out, result.err
 
 
-def answers_the_demo(cli, *setup):
-    connected = cli("setup", *setup, "--json").json
+def answers_the_demo(cli, proxy, *setup):
+    connected = cli("setup", *setup, "--base-url", proxy.url, "--json").json
     cli("config", "set", "model.temperature", "0")
-    # So small a model answers otherwise as the prompt's clock moves, and now and then misses.
-    answers = []
-    for question in ([], ["Who has my spare key?"], ["Who did I leave the spare key with?"]):
-        answers.append(cli("demo", *question).out.partition("What it answers:")[2])
-        if "Marta" in answers[-1] or "flat 3" in answers[-1]:  # Only the memory has either.
-            break
-    else:
-        pytest.fail(f"No answer came from memory: {answers}")
+    demo = cli("demo")
+    # So small a model's words differ between processors, so what it was shown is checked.
+    assert b"I left the spare key with Marta in flat 3" in proxy.sent
+    assert demo.code == 0 and demo.out.partition("What it answers:")[2].strip(), demo.err
     assert cli("doctor").code == 0
     return connected
 
 
-def test_after_setup_the_demo_answers_from_memory_on_llama_cpp(cli, tmp_path):
-    with llama_server(SMALL_MODEL, tmp_path) as url:
-        connected = answers_the_demo(cli, "--provider", "llama.cpp", "--base-url", url)
+def test_after_setup_the_demo_is_answered_with_memory_on_llama_cpp(cli, tmp_path):
+    with llama_server(SMALL_MODEL, tmp_path) as url, RecordingProxy(url) as proxy:
+        connected = answers_the_demo(cli, proxy, "--provider", "llama.cpp")
         cli("ask", "Hello"), cli("ask", "Thank you")
     assert (connected["context_tokens"], connected["tools"]) == (4096, False)
     usage = cli("trace", "--json").json["requests"][0]["usage"]
@@ -106,9 +103,12 @@ def test_after_setup_the_demo_answers_from_memory_on_llama_cpp(cli, tmp_path):
     assert usage["cost"] == 0
 
 
-def test_after_setup_the_demo_answers_from_memory_on_ollama(cli, real_ollama):  # noqa: F811
+def test_after_setup_the_demo_is_answered_with_memory_on_ollama(cli, real_ollama):  # noqa: F811
     where = ("--provider", "ollama", "--base-url", real_ollama.url)
     listed = {e["name"]: e["tools"] for e in cli("setup", *where, "--list", "--json").json}
     assert (listed[real_ollama.with_tools], listed[real_ollama.plain]) == (True, False)
-    connected = answers_the_demo(cli, *where, "--model", real_ollama.plain)
+    with RecordingProxy(real_ollama.url) as proxy:
+        connected = answers_the_demo(
+            cli, proxy, "--provider", "ollama", "--model", real_ollama.plain
+        )
     assert (connected["context_tokens"], connected["tools"]) == (8192, False)

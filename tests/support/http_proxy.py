@@ -6,7 +6,7 @@ import socketserver
 import threading
 from urllib.parse import urlsplit
 
-from socks_proxy import SocksProxy, _pour
+from socks_proxy import SocksProxy, pour
 
 _LOGIN = "owner:hunter2"
 
@@ -28,8 +28,8 @@ class _Relay(socketserver.StreamRequestHandler):
             else:
                 path = address._replace(scheme="", netloc="").geturl()
                 site.sendall(f"{method} {path} {version}\r\n".encode() + headers + b"\r\n")
-            threading.Thread(target=_pour, args=(site, self.request), daemon=True).start()
-            _pour(self.request, site)
+            threading.Thread(target=pour, args=(site, self.request), daemon=True).start()
+            pour(self.request, site)
 
 
 class HttpProxy(SocksProxy):

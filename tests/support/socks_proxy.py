@@ -21,11 +21,11 @@ class _Tunnel(socketserver.StreamRequestHandler):
         self.server.asked.append(str(host))
         with socket.create_connection(("127.0.0.1", int.from_bytes(read(2)))) as target:
             self.wfile.write(b"\5\0\0\1" + bytes(6))
-            threading.Thread(target=_pour, args=(target, self.request), daemon=True).start()
-            _pour(self.request, target)
+            threading.Thread(target=pour, args=(target, self.request), daemon=True).start()
+            pour(self.request, target)
 
 
-def _pour(source, sink):
+def pour(source, sink):
     with suppress(OSError):
         while data := source.recv(65536):
             sink.sendall(data)
