@@ -126,7 +126,8 @@ class Secret:
         """A reply cannot have taken a word from a text that was written after it."""
         first: dict[str, int] = {}
         for key in sorted(self._subjects):
-            first = dict.fromkeys(self._subjects[key] & self._rare, key) | first
+            for term in self._subjects[key] & self._rare:
+                first.setdefault(term, key)
         last = max(first.values(), default=0)
         for item in self._suspects:
             if item.id < last and item.role == "assistant" and not item.replaced:
@@ -164,15 +165,13 @@ class Secret:
         for subject in (self._subjects[key] for key in recalled if key in self._subjects):
             shared = subject.intersection(terms)
             numbers = (t for t in shared if t.isdigit() and not _YEAR_DAY_OR_HOUR.fullmatch(t))
-            if len(shared) * 2 > len(subject) or any(len(each) > 2 for each in numbers):
+            if _has_most_of(subject, terms) or any(len(each) > 2 for each in numbers):
                 return True
         if item.kind == "fact" and item.origin != "agent":
             # It rests on words of its own, which a model spells out as others do: "Wed" in full.
-            shares_most = any(
-                len(subject.intersection(terms)) * 2 > len(subject)
-                for subject in self._subjects.values()
-            )
-            return nearby and shares_most and not self._rare.isdisjoint(terms)
+            if not nearby or self._rare.isdisjoint(terms):
+                return False
+            return any(_has_most_of(subject, terms) for subject in self._subjects.values())
         # Stop words tell only if they are most of it, as in a code that is spelt out.
         if nearby and len(self._rare.intersection(terms)) > max(1, len(self._subject) / 2):
             return True
@@ -247,6 +246,10 @@ def _runs_of(subject: set[str], text: str) -> list[list[PlacedWord]]:
             runs.append([])
         runs[-1].append(word)
     return runs
+
+
+def _has_most_of(subject: set[str], terms: list[str]) -> bool:
+    return len(subject.intersection(terms)) * 2 > len(subject)
 
 
 def _names_and_numbers(texts: Sequence[str]) -> set[str]:
